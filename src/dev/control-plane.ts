@@ -1,0 +1,205 @@
+import { once } from 'node:events';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { connect } from 'node:tls';
+import type { KeyPair } from '../pki/certificates.ts';
+import { AdminClient } from './admin-client.ts';
+import { type Credentials, KUBELET_CLIENT_USER, writeCredentials } from './credentials.ts';
+import {
+  apiServerFlags,
+  controllerManagerFlags,
+  etcdEnvironment,
+  etcdFlags,
+  schedulerFlags,
+} from './flags.ts';
+import { writeKubeconfig } from './kubeconfig.ts';
+import { claimDirectory, type Layout, planLayout } from './layout.ts';
+import { Parts } from './parts.ts';
+import { type Binaries, FILE_NAMES } from './programs.ts';
+
+export interface ControlPlaneOptions {
+  /** Gets `kubeconfig`, `logs/` and `control-plane/`. Every start is an empty cluster; other files are kept. */
+  directory: string;
+  binaries: Binaries;
+  /** Aborts the start. It has no effect afterwards, so that callers can stop things in their own order. */
+  signal?: AbortSignal;
+  progress?: (line: string) => void;
+  /** Added after the built-in flags. */
+  flags?: { apiServer?: string[]; controllerManager?: string[]; scheduler?: string[] };
+}
+
+export interface ServiceAccountKubeconfig {
+  namespace: string;
+  name: string;
+  file: string;
+  /** Another URL that leads to the API server, on 127.0.0.1 or localhost. */
+  server?: string;
+}
+
+export interface ControlPlane {
+  readonly server: string;
+  /** Signs the API server's certificate, client certificates and approved CSRs. */
+  readonly authority: KeyPair;
+  readonly caFile: string;
+  /** The path of the administrator's kubeconfig. */
+  readonly kubeconfig: string;
+  /** Resolves, and never rejects, when a part exits unasked. The rest keep running until `stop`. */
+  readonly failed: Promise<Error>;
+  /** Resolves with standard output, or rejects with standard error. Leaves the user's ~/.kube alone. */
+  kubectl(args: string[], options?: { input?: string }): Promise<string>;
+  /** The account must exist. Resolves with the file's path. */
+  writeServiceAccountKubeconfig(options: ServiceAccountKubeconfig): Promise<string>;
+  /** Ends it abruptly, as in an outage. */
+  stopApiServer(): Promise<void>;
+  /** Resolves once it is ready again, on the same port and with the same data. */
+  startApiServer(): Promise<void>;
+  /** Safe to repeat. Only the logs and the kubeconfig stay. */
+  stop(): Promise<void>;
+}
+
+interface Setup {
+  options: ControlPlaneOptions;
+  layout: Layout;
+  credentials: Credentials;
+  parts: Parts;
+  admin: AdminClient;
+}
+
+const STOP_ORDER = [
+  FILE_NAMES.scheduler,
+  FILE_NAMES.controllerManager,
+  FILE_NAMES.apiServer,
+  FILE_NAMES.etcd,
+];
+const TOKEN_LIFETIME_SECONDS = 365 * 24 * 3600;
+
+/** Runs etcd, the API server, the controller manager and the scheduler on loopback, as the current user. */
+export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
+  options.signal?.throwIfAborted();
+  const layout = await planLayout(options.directory);
+  const parts = new Parts(layout.logs);
+  const releaseDirectory = claimDirectory(options.directory);
+  const removeState = (): Promise<void> => rm(layout.state, { recursive: true, force: true, maxRetries: 3 });
+  let stopped: Promise<void> | undefined;
+  const stop = (): Promise<void> =>
+    (stopped ??= parts.close(STOP_ORDER).then(removeState).finally(releaseDirectory));
+
+  try {
+    await removeState();
+    const credentials = await writeCredentials(join(layout.state, 'pki'));
+    const admin = new AdminClient(layout, credentials, options.binaries.kubectl);
+    const setup = { options, layout, credentials, parts, admin };
+    await boot(setup);
+    return {
+      server: layout.server,
+      authority: { cert: credentials.authority.cert, key: credentials.authority.key },
+      caFile: credentials.authority.certFile,
+      kubeconfig: layout.kubeconfig,
+      failed: parts.failed,
+      kubectl: (args, { input } = {}) => admin.kubectl(args, input),
+      writeServiceAccountKubeconfig: (account) => writeServiceAccountKubeconfig(setup, account),
+      stopApiServer: () => parts.stop(FILE_NAMES.apiServer),
+      startApiServer: () => startApiServer(setup),
+      stop,
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+async function boot(setup: Setup): Promise<void> {
+  const { progress, signal } = setup.options;
+  progress?.('Starting etcd');
+  await startEtcd(setup);
+  progress?.('Starting the API server');
+  await startApiServer(setup, signal);
+  progress?.('Starting the controller manager and the scheduler');
+  await writeKubeconfigs(setup);
+  startControllers(setup);
+  await allowKubeletAccess(setup.admin);
+  await waitUntilUsable(setup);
+  signal?.throwIfAborted();
+}
+
+async function startEtcd({ options, layout, credentials, parts }: Setup): Promise<void> {
+  const args = etcdFlags(layout, credentials);
+  parts.start({ name: FILE_NAMES.etcd, command: options.binaries.etcd, args, env: etcdEnvironment() });
+  // An API server that finds the port closed backs off for longer than etcd takes to start.
+  async function handshake(): Promise<void> {
+    const { etcdAuthority, etcdClient } = credentials;
+    const socket = connect({
+      host: '127.0.0.1',
+      port: layout.etcdPort,
+      ca: etcdAuthority.cert,
+      ...etcdClient,
+    });
+    await once(socket, 'secureConnect', { signal: AbortSignal.timeout(1000) }).finally(() =>
+      socket.destroy(),
+    );
+  }
+  await parts.waitFor('etcd', handshake, options.signal);
+}
+
+async function startApiServer(setup: Setup, signal?: AbortSignal): Promise<void> {
+  const { options, layout, credentials, parts, admin } = setup;
+  const args = [...apiServerFlags(layout, credentials), ...(options.flags?.apiServer ?? [])];
+  parts.start({ name: FILE_NAMES.apiServer, command: options.binaries.apiServer, args });
+  await parts.waitFor('the API server', () => admin.request('/readyz'), signal);
+}
+
+async function writeKubeconfigs({ layout, credentials }: Setup): Promise<void> {
+  const cluster = { server: layout.server, ca: credentials.authority.cert };
+  await writeKubeconfig(layout.kubeconfig, { ...cluster, user: credentials.admin });
+  await writeKubeconfig(layout.controllerManagerKubeconfig, {
+    ...cluster,
+    user: credentials.controllerManager,
+  });
+  await writeKubeconfig(layout.schedulerKubeconfig, { ...cluster, user: credentials.scheduler });
+}
+
+function startControllers({ options: { binaries, flags }, layout, credentials, parts }: Setup): void {
+  parts.start({
+    name: FILE_NAMES.controllerManager,
+    command: binaries.controllerManager,
+    args: [...controllerManagerFlags(layout, credentials), ...(flags?.controllerManager ?? [])],
+  });
+  parts.start({
+    name: FILE_NAMES.scheduler,
+    command: binaries.scheduler,
+    args: [...schedulerFlags(layout), ...(flags?.scheduler ?? [])],
+  });
+}
+
+async function allowKubeletAccess(admin: AdminClient): Promise<void> {
+  const apiGroup = 'rbac.authorization.k8s.io';
+  await admin.request(`/apis/${apiGroup}/v1/clusterrolebindings`, {
+    metadata: { name: KUBELET_CLIENT_USER },
+    roleRef: { apiGroup, kind: 'ClusterRole', name: 'system:kubelet-api-admin' },
+    subjects: [{ apiGroup, kind: 'User', name: KUBELET_CLIENT_USER }],
+  });
+}
+
+async function waitUntilUsable({ options: { signal }, parts, admin }: Setup): Promise<void> {
+  async function clientAuthorityPublished(): Promise<void> {
+    const path = '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
+    const { data } = JSON.parse(await admin.request(path)) as { data?: Record<string, string> };
+    if (!data?.['client-ca-file']) throw new Error(`${path} has no client-ca-file`);
+  }
+  await parts.waitFor('the client CA to be published', clientAuthorityPublished, signal);
+  // Pods are refused until this exists. It also shows that the controllers are at work.
+  const account = '/api/v1/namespaces/default/serviceaccounts/default';
+  await parts.waitFor('the default service account', () => admin.request(account), signal);
+}
+
+async function writeServiceAccountKubeconfig(
+  { layout, credentials, admin }: Setup,
+  { namespace, name, file, server = layout.server }: ServiceAccountKubeconfig,
+): Promise<string> {
+  const answer = await admin.request(`/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`, {
+    spec: { expirationSeconds: TOKEN_LIFETIME_SECONDS },
+  });
+  const { token } = (JSON.parse(answer) as { status: { token: string } }).status;
+  await writeKubeconfig(file, { server, ca: credentials.authority.cert, user: { token }, namespace });
+  return file;
+}

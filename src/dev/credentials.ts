@@ -1,0 +1,86 @@
+import { generateKeyPairSync } from 'node:crypto';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { createAuthority, issueCertificate, type KeyPair, type Subject } from '../pki/certificates.ts';
+
+export interface StoredPair extends KeyPair {
+  certFile: string;
+  keyFile: string;
+}
+
+type Holder =
+  | 'authority'
+  | 'apiServer'
+  | 'admin'
+  | 'controllerManager'
+  | 'scheduler'
+  | 'kubeletClient'
+  | 'frontProxyAuthority'
+  | 'frontProxyClient'
+  | 'etcdAuthority'
+  | 'etcdServer'
+  | 'etcdClient';
+
+export interface Credentials extends Record<Holder, StoredPair> {
+  tokenSigning: { publicKeyFile: string; privateKeyFile: string };
+}
+
+export const KUBELET_CLIENT_USER = 'kube-apiserver-kubelet-client';
+export const FRONT_PROXY_USER = 'front-proxy-client';
+
+const LOOPBACK = ['127.0.0.1', 'localhost'];
+
+/** Three authorities, as kubeadm has, so that a cluster client can neither pose as the proxy nor open etcd. */
+export async function writeCredentials(directory: string): Promise<Credentials> {
+  await mkdir(directory, { recursive: true, mode: 0o700 });
+
+  async function write(name: string, pem: string): Promise<string> {
+    await writeFile(join(directory, name), pem, { mode: 0o600 });
+    return join(directory, name);
+  }
+  async function store(name: string, pending: Promise<KeyPair>): Promise<StoredPair> {
+    const { cert, key } = await pending;
+    return {
+      cert,
+      key,
+      certFile: await write(`${name}.crt`, cert),
+      keyFile: await write(`${name}.key`, key),
+    };
+  }
+  const server = (issuer: KeyPair, commonName: string): Promise<StoredPair> =>
+    store(commonName, issueCertificate(issuer, { commonName, hosts: LOOPBACK }, 'server'));
+  const client = (issuer: KeyPair, subject: Subject): Promise<StoredPair> =>
+    store(subject.commonName.replace('system:', ''), issueCertificate(issuer, subject, 'client'));
+
+  const authority = await store('ca', createAuthority('motelet-dev-ca'));
+  const frontProxyAuthority = await store('front-proxy-ca', createAuthority('motelet-dev-front-proxy-ca'));
+  const etcdAuthority = await store('etcd-ca', createAuthority('motelet-dev-etcd-ca'));
+  const tokenKeys = generateKeyPairSync('ec', {
+    namedCurve: 'P-256',
+    publicKeyEncoding: { type: 'spki', format: 'pem' },
+    privateKeyEncoding: { type: 'sec1', format: 'pem' },
+  });
+  const organizations = ['system:masters'];
+
+  return {
+    authority,
+    apiServer: await server(authority, 'kube-apiserver'),
+    admin: await client(authority, { commonName: 'admin', organizations }),
+    // One identity for all controllers spares start-up a service account and a token for each.
+    controllerManager: await client(authority, {
+      commonName: 'system:kube-controller-manager',
+      organizations,
+    }),
+    scheduler: await client(authority, { commonName: 'system:kube-scheduler' }),
+    kubeletClient: await client(authority, { commonName: KUBELET_CLIENT_USER }),
+    frontProxyAuthority,
+    frontProxyClient: await client(frontProxyAuthority, { commonName: FRONT_PROXY_USER }),
+    etcdAuthority,
+    etcdServer: await server(etcdAuthority, 'etcd'),
+    etcdClient: await client(etcdAuthority, { commonName: 'etcd-client' }),
+    tokenSigning: {
+      publicKeyFile: await write('tokens.pub', tokenKeys.publicKey),
+      privateKeyFile: await write('tokens.key', tokenKeys.privateKey),
+    },
+  };
+}

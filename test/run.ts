@@ -1,0 +1,114 @@
+// Runs each test/**/*.test.ts in a process of its own. Arguments select files by a part of their path.
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { findBinaries } from '../src/dev/binaries.ts';
+import { type Child, describeExit, type Exit, startChild } from '../src/dev/child.ts';
+import { scratchDirectory } from './support/scratch.ts';
+import {
+  type Entry,
+  formatResult,
+  JOURNAL_VARIABLE,
+  readJournal,
+  type Result,
+} from './support/suite-journal.ts';
+
+const FILES_AT_ONCE = 2;
+const LOAD_TIMEOUT_MS = 120_000;
+// A file enforces its own deadlines, unless its event loop is blocked.
+const OVERDUE_MS = 10_000;
+
+const totals = { passed: 0, failed: 0, skipped: 0 };
+const failures: string[] = [];
+const running = new Set<Child>();
+const interruption = new AbortController();
+
+function selectFiles(filters: string[]) {
+  return readdirSync('test', { recursive: true, encoding: 'utf8' })
+    .map((path) => join('test', path))
+    .filter((path) => path.endsWith('.test.ts'))
+    .filter((path) => filters.length === 0 || filters.some((filter) => path.includes(filter)))
+    .sort((a, b) => statSync(b).size - statSync(a).size);
+}
+
+async function runFile(file: string) {
+  const directory = scratchDirectory();
+  const journal = join(directory, 'journal');
+  const logFile = join(directory, 'output');
+  const startedAt = Date.now();
+  const child = startChild({
+    name: file,
+    command: process.execPath,
+    args: ['--import', import.meta.resolve('tsx'), file],
+    env: { [JOURNAL_VARIABLE]: journal },
+    logFile,
+  });
+  running.add(child);
+  let hung = false;
+  const watch = setInterval(() => {
+    const deadline = readJournal(journal).findLast((entry) => entry.deadline)?.deadline;
+    hung ||= Date.now() > (deadline ? deadline + OVERDUE_MS : startedAt + LOAD_TIMEOUT_MS);
+    if (hung) void child.stop(1000);
+  }, 1000);
+  const exit = await child.exited;
+  clearInterval(watch);
+  running.delete(child);
+  printFile(file, resultsOf(readJournal(journal), exit, hung), Date.now() - startedAt, logFile);
+}
+
+function resultsOf(journal: Entry[], exit: Exit, hung: boolean): Result[] {
+  const results = journal.flatMap((entry) => entry.result ?? []);
+  const finished = journal.some((entry) => entry.finished);
+  const explained = exit.code === 0 || results.some(({ outcome }) => outcome === 'failed');
+  if (finished && explained && !hung) return results;
+  const ending = exit.code === 0 ? 'ran no suite' : describeExit(exit);
+  return [
+    ...results,
+    { name: 'the file', outcome: 'failed', reason: hung ? 'hung and was stopped' : ending },
+  ];
+}
+
+function printFile(file: string, results: Result[], durationMs: number, logFile: string) {
+  if (results.length === 0) return;
+  console.log(`${file} (${(durationMs / 1000).toFixed(1)} s)`);
+  for (const result of results) {
+    totals[result.outcome]++;
+    console.log(formatResult(result));
+  }
+  const failed = results.filter(({ outcome }) => outcome === 'failed');
+  failures.push(...failed.map(({ name }) => `${file}: ${name}`));
+  if (failed.length > 0) console.log(readFileSync(logFile, 'utf8').trimEnd().replace(/^/gm, '  | '));
+}
+
+function failRun(reason: string) {
+  totals.failed++;
+  failures.push(reason);
+}
+
+async function runAll(files: string[]) {
+  const { signal } = interruption;
+  // Fetched here so that no file spends its deadline on it. Files that need them report a failure themselves.
+  await findBinaries({ progress: console.log, signal }).catch((error: Error) => console.log(error.message));
+  async function takeFiles() {
+    for (let file = files.shift(); file && !signal.aborted; file = files.shift()) await runFile(file);
+  }
+  await Promise.all(Array.from({ length: FILES_AT_ONCE }, takeFiles));
+}
+
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
+  process.on(signal, () => {
+    interruption.abort();
+    for (const child of running) void child.stop(3000);
+  });
+}
+
+const files = selectFiles(process.argv.slice(2));
+if (process.env.CI === 'true' && process.env.ONLY) failRun('ONLY is for local work; unset it when CI=true.');
+else if (files.length > 0) await runAll(files);
+
+if (interruption.signal.aborted) failRun('The run was interrupted.');
+if (totals.passed + totals.failed + totals.skipped === 0) failRun('No test matched.');
+if (failures.length > 0) console.log(`\nFailed:\n${failures.map((failure) => `  ${failure}`).join('\n')}`);
+console.log(
+  `\n${totals.passed} passed, ${totals.failed} failed${totals.skipped ? `, ${totals.skipped} skipped` : ''}`,
+);
+process.exitCode = totals.failed > 0 ? 1 : 0;

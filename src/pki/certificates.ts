@@ -90,11 +90,8 @@ function leafExtensions(subject: Subject, usage: Usage): x509.Extension[] {
 
 function alternativeNames({ hosts = [] }: Subject): x509.Extension[] {
   if (hosts.length === 0) return [];
-  return [
-    new x509.SubjectAlternativeNameExtension(
-      hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value })),
-    ),
-  ];
+  const names = hosts.map((value): x509.JsonGeneralName => ({ type: isIP(value) ? 'ip' : 'dns', value }));
+  return [new x509.SubjectAlternativeNameExtension(names)];
 }
 
 function distinguishedName({ commonName, organizations = [] }: Subject): x509.Name {

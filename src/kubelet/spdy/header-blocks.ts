@@ -1,0 +1,54 @@
+import { constants, inflateRawSync, inflateSync } from 'node:zlib';
+import { DICTIONARY } from './dictionary.ts';
+
+const WINDOW_BYTES = 32 * 1024;
+
+export type Headers = ReadonlyMap<string, string>;
+
+/**
+ * All header blocks in one direction are one zlib stream, flushed after each (2.6.10.1). At a flush its
+ * only state is the window, so each block is inflated alone with the window as its dictionary. That is
+ * synchronous, where a zlib stream would make every later frame wait for the thread pool.
+ */
+export class HeaderBlockReader {
+  readonly #mostBytes: number;
+  #window: Buffer | undefined;
+
+  constructor(mostBytes: number) {
+    this.#mostBytes = mostBytes;
+  }
+
+  read(compressed: Buffer): Headers {
+    const dictionary = this.#window ?? DICTIONARY;
+    const inflate = this.#window ? inflateRawSync : inflateSync;
+    let block: Buffer;
+    try {
+      block = inflate(compressed, {
+        dictionary,
+        finishFlush: constants.Z_SYNC_FLUSH,
+        maxOutputLength: this.#mostBytes,
+      });
+    } catch (cause) {
+      throw new Error(`a header block is corrupt, or larger than ${this.#mostBytes} bytes`, { cause });
+    }
+    this.#window = Buffer.concat([dictionary, block]).subarray(-WINDOW_BYTES);
+    return parse(block);
+  }
+}
+
+/** A block with no headers needs no compressor: a stored block of four zeros, then the flush. */
+export function emptyHeaderBlock(isFirst: boolean): Buffer {
+  return Buffer.from(`${isFirst ? '7801' : ''}000400fbff00000000000000ffff`, 'hex');
+}
+
+function parse(block: Buffer): Headers {
+  let at = 0;
+  const take = (length: number): Buffer => {
+    if (length > block.length - at) throw new Error('a header block is cut short');
+    return block.subarray(at, (at += length));
+  };
+  const text = (): string => take(take(4).readUInt32BE()).toString();
+  const headers = new Map<string, string>();
+  for (let left = take(4).readUInt32BE(); left > 0; left--) headers.set(text().toLowerCase(), text());
+  return headers;
+}

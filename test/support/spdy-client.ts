@@ -1,0 +1,71 @@
+import { constants, deflateRawSync, deflateSync } from 'node:zlib';
+import { LIMITS } from '../../src/kubelet/limits.ts';
+import { DICTIONARY } from '../../src/kubelet/spdy/dictionary.ts';
+import { FrameReader } from '../../src/kubelet/spdy/frame-reader.ts';
+import { CONTROL, controlFrame, dataHead, FIN, type Frame } from '../../src/kubelet/spdy/frames.ts';
+import type { Duplex } from 'node:stream';
+
+export function headerBlock(headers: Record<string, string>) {
+  const word = (value: number) => Buffer.from(new Uint32Array([value]).buffer).reverse();
+  const texts = Object.entries(headers)
+    .flat()
+    .map((text) => Buffer.from(text));
+  return Buffer.concat([word(texts.length / 2), ...texts.flatMap((text) => [word(text.length), text])]);
+}
+
+export function openFrame(id: number, compressedHeaders: Buffer) {
+  return controlFrame(CONTROL.synStream, [id, 0], Buffer.concat([Buffer.alloc(2), compressedHeaders]));
+}
+
+export function dataFrame(id: number, bytes: Buffer | string, fin = false) {
+  return Buffer.concat([dataHead(id, Buffer.byteLength(bytes), fin ? FIN : 0), Buffer.from(bytes)]);
+}
+
+/** A caller that works frame by frame, so that a test can also do what kubectl never would. */
+export class SpdyClient {
+  readonly socket: Duplex;
+  readonly frames: Frame[] = [];
+  #nextId = 1;
+
+  constructor(socket: Duplex) {
+    const reader = new FrameReader(LIMITS);
+    this.socket = socket;
+    socket.on('error', () => {});
+    socket.on('data', (chunk) =>
+      reader.read(chunk, (frame) => {
+        this.frames.push(frame);
+        if (frame.type === 'ping' && frame.id % 2 === 0) this.send(controlFrame(CONTROL.ping, [frame.id]));
+      }),
+    );
+  }
+
+  /** Returns the new stream's id. */
+  open(headers: Record<string, string>) {
+    const id = this.#nextId;
+    this.#nextId += 2;
+    const finishFlush = constants.Z_SYNC_FLUSH;
+    const block = headerBlock(headers);
+    const compressed =
+      id === 1
+        ? deflateSync(block, { finishFlush, dictionary: DICTIONARY })
+        : deflateRawSync(block, { finishFlush });
+    this.send(openFrame(id, compressed));
+    return id;
+  }
+
+  send(bytes: Buffer) {
+    if (this.socket.writable) this.socket.write(bytes);
+  }
+
+  received(id: number) {
+    return Buffer.concat(
+      this.frames.flatMap((frame) => (frame.type === 'data' && frame.id === id ? [frame.bytes] : [])),
+    );
+  }
+
+  hasEnded(id: number) {
+    return this.frames.some(
+      (frame) => (frame.type === 'reset' || (frame.type === 'data' && frame.fin)) && frame.id === id,
+    );
+  }
+}

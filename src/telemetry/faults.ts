@@ -22,9 +22,14 @@ export class Faults {
     });
   }
 
-  /** `kind` comes from a fixed set; `sender` and `detail` may hold anything that the peer sent. */
-  report(kind: string, sender: string, detail: string): void {
+  /** `kind` comes from a fixed set. */
+  count(kind: string): void {
     this.#counter.inc({ kind });
+  }
+
+  /** Counts and logs. `sender` and `detail` may hold anything that the peer sent. */
+  report(kind: string, sender: string, detail: string): void {
+    this.count(kind);
     if (Date.now() >= this.#windowEndsAt) {
       this.#logged.clear();
       this.#windowEndsAt = Date.now() + WINDOW_MS;

@@ -2,8 +2,7 @@ import { pino, type Logger } from 'pino';
 
 export type { Logger };
 
-export const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const;
-export type LogLevel = (typeof LOG_LEVELS)[number];
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 
 /** One JSON object per line on stderr. Messages are constant; what varies goes in fields. */
 export function createLogger(level: LogLevel | 'silent'): Logger {

@@ -1,0 +1,7 @@
+/** Makes a device's text safe for a status field or a terminal: one line, bounded, no control codes. */
+export function printable(text: string, maxLength: number): string {
+  return text
+    .slice(0, maxLength)
+    .replace(/[\p{Cc}\p{Cs}\p{Bidi_Control}]+/gu, ' ')
+    .trim();
+}

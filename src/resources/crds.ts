@@ -1,0 +1,47 @@
+import { stringify } from 'yaml';
+import { z } from 'zod';
+import { edgeDeviceDefinition } from './edge-device.ts';
+import { GROUP } from './names.ts';
+import type { ResourceDefinition } from './schema.ts';
+
+const DEFINITIONS = [edgeDeviceDefinition];
+
+function openApiSchema(schema: z.ZodType): object {
+  return z.toJSONSchema(schema, { target: 'openapi-3.0', io: 'input' });
+}
+
+function customResourceDefinition(definition: ResourceDefinition): object {
+  const { kind, plural, shortNames, description, spec, status, rules, columns } = definition;
+  const openAPIV3Schema = {
+    type: 'object',
+    description,
+    properties: { spec: { ...openApiSchema(spec), default: {} }, status: openApiSchema(status) },
+    'x-kubernetes-validations': rules,
+  };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${GROUP}` },
+    spec: {
+      group: GROUP,
+      scope: 'Namespaced',
+      names: { kind, plural, singular: kind.toLowerCase(), shortNames, categories: ['motelet'] },
+      versions: [
+        {
+          name: 'v1alpha1',
+          served: true,
+          storage: true,
+          subresources: { status: {} },
+          additionalPrinterColumns: columns,
+          schema: { openAPIV3Schema },
+        },
+      ],
+    },
+  };
+}
+
+/** Every CRD, as one YAML stream. */
+export function crdManifest(): string {
+  const options = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 } as const;
+  return DEFINITIONS.map((each) => stringify(customResourceDefinition(each), options)).join('---\n');
+}

@@ -1,0 +1,143 @@
+import { z } from 'zod';
+import { DURATION_PATTERN } from './duration.ts';
+import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, LABEL_VALUE_PATTERN } from './names.ts';
+import { condition, rule, timestamp, type CustomResource, type ResourceDefinition } from './schema.ts';
+
+const duration = z.string().max(32).regex(DURATION_PATTERN);
+const labelValue = z.string().max(63).regex(LABEL_VALUE_PATTERN);
+
+const auth = z.object({
+  passwordHashes: z
+    .array(z.string().regex(/^(sha256:[0-9a-fA-F]{64}|scrypt:[0-9a-f]{32}:[0-9a-f]{64})$/))
+    .max(4)
+    .default([])
+    .describe(
+      'Any of these lets the device in: "sha256:<hex>" for a generated secret, scrypt for a chosen one.',
+    ),
+});
+
+const connectivity = z.object({
+  offlineAfter: duration
+    .default('10s')
+    .describe('How long the link may be down before the Node is NotReady.'),
+  mqtt: z
+    .object({
+      topicNamespace: z
+        .string()
+        .max(200)
+        .regex(/^[^/+#$\s]+(\/[^/+#\s]+)*$/)
+        .meta(rule("!self.endsWith('/json')", 'must not end in /json'))
+        .optional()
+        .describe(
+          'The prefix of its topics: motelet/<namespace>/<name>, or any unclaimed one outside motelet/.',
+        ),
+    })
+    .prefault({}),
+});
+
+const taint = z.object({
+  key: z.string().min(1).max(317),
+  value: labelValue.optional(),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']),
+});
+
+const node = z.object({
+  labels: z.record(z.string(), labelValue).default({}).describe('Added to the Node.'),
+  annotations: z.record(z.string(), z.string().max(16384)).default({}).describe('Added to the Node.'),
+  taints: z.array(taint).max(32).default([]).describe('Added to the Node.'),
+  timers: z
+    .object({
+      forceSyncInterval: duration.default('0s').describe('How often to ask for its conditions; 0s is never.'),
+    })
+    .prefault({}),
+});
+
+const pod = z.object({
+  allocatable: z.int32().min(0).max(1000).default(16).describe('How many pods it takes at once.'),
+  allowedNamespaces: z
+    .array(z.string().max(63).regex(DNS_LABEL_PATTERN))
+    .max(256)
+    .default([])
+    .describe(
+      'Other namespaces whose pods it runs, if they name its namespace in motelet.dev/device-namespaces.',
+    ),
+});
+
+const spec = z
+  .object({
+    nodeName: z
+      .string()
+      .max(63)
+      .regex(DNS_NAME_PATTERN)
+      .optional()
+      .describe("The name of its Node; by default the device's own. It cannot be changed."),
+    disabled: z.boolean().default(false).describe('Disconnects the device and keeps it out.'),
+    auth: auth.prefault({}),
+    connectivity: connectivity.prefault({}),
+    node: node.prefault({}),
+    pod: pod.prefault({}),
+  })
+  .meta(
+    rule(
+      'has(self.nodeName) ? has(oldSelf.nodeName) && self.nodeName == oldSelf.nodeName : !has(oldSelf.nodeName)',
+      'nodeName cannot be changed',
+    ),
+  );
+
+const incident = z.object({ time: timestamp, reason: z.string(), message: z.string() });
+
+const status = z.object({
+  observedGeneration: z.int().optional(),
+  phase: z
+    .string()
+    .optional()
+    .describe(
+      'Pending (never seen), Running, Unhealthy, Offline (said goodbye), Unknown (fell silent) or Disabled.',
+    ),
+  nodeName: z.string().optional().describe('Its Node, once it has one.'),
+  topicNamespace: z.string().optional().describe('The topic namespace that it holds.'),
+  conditions: z.array(condition).optional(),
+  connection: z
+    .object({
+      connected: z.boolean().optional().describe('Stays true through a loss shorter than offlineAfter.'),
+      since: timestamp.optional().describe('When `connected` last changed.'),
+      lastDisconnect: incident.optional().describe('Why it last left.'),
+      lastRefusal: incident.optional().describe('Why a login in its name was last refused.'),
+    })
+    .optional(),
+  agent: z
+    .object({
+      name: z.string().optional(),
+      version: z.string().optional(),
+      capabilities: z.array(z.string()).optional(),
+      allow: z.array(z.string()).optional(),
+    })
+    .optional()
+    .describe('What the device announced about its software.'),
+});
+
+/** The API server fills in the defaults, so a stored device has them all. */
+export type EdgeDevice = CustomResource<z.output<typeof spec>, z.output<typeof status>>;
+export type EdgeDeviceSpecInput = z.input<typeof spec>;
+export type EdgeDeviceStatus = z.output<typeof status>;
+export type Incident = z.output<typeof incident>;
+
+export const edgeDeviceDefinition: ResourceDefinition = {
+  kind: 'EdgeDevice',
+  plural: 'edgedevices',
+  shortNames: ['ed', 'eds'],
+  description: 'A device that may connect to the gateway, and appears as a Node.',
+  spec,
+  status,
+  rules: [{ rule: 'self.metadata.name.size() <= 63', message: 'the name must be at most 63 characters' }],
+  columns: [
+    { name: 'Phase', type: 'string', jsonPath: '.status.phase' },
+    { name: 'Node', type: 'string', jsonPath: '.status.nodeName' },
+    { name: 'Connected', type: 'boolean', jsonPath: '.status.connection.connected' },
+    { name: 'Since', type: 'date', jsonPath: '.status.connection.since' },
+    { name: 'Reason', type: 'string', jsonPath: '.status.conditions[?(@.type=="Ready")].reason' },
+    { name: 'Agent', type: 'string', jsonPath: '.status.agent.version', priority: 1 },
+    { name: 'Refused', type: 'string', jsonPath: '.status.connection.lastRefusal.reason', priority: 1 },
+    { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
+  ],
+};

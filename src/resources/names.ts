@@ -1,0 +1,39 @@
+export const GROUP = 'motelet.dev';
+export const API_VERSION = `${GROUP}/v1alpha1`;
+
+/** The label and the NoSchedule taint of every device's Node; the value is the device's namespace. */
+export const NAMESPACE_KEY = `${GROUP}/namespace`;
+/** On a Namespace: the namespaces whose devices may run its pods, comma-separated. */
+export const DEVICE_NAMESPACES_ANNOTATION = `${GROUP}/device-namespaces`;
+export const SIMULATED_LABEL = `${GROUP}/simulated`;
+export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
+
+export const HOST_IMAGE = 'motelet.internal/host';
+export const HOSTEXEC_IMAGE = 'virtualimage.arhat.dev/hostexec';
+
+export function runtimeClassName(namespace: string): string {
+  return `motelet-${namespace}`;
+}
+
+const DNS_LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
+export const DNS_LABEL_PATTERN = new RegExp(`^${DNS_LABEL}$`);
+export const DNS_NAME_PATTERN = new RegExp(`^${DNS_LABEL}(\\.${DNS_LABEL})*$`);
+export const LABEL_VALUE_PATTERN = /^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$/;
+
+export function isLabelValue(value: string): boolean {
+  return value.length <= 63 && LABEL_VALUE_PATTERN.test(value);
+}
+
+/** Whether Kubernetes takes it as the key of a label, an annotation or a taint. */
+export function isQualifiedName(key: string): boolean {
+  const parts = key.split('/');
+  const name = parts.pop() ?? '';
+  const prefixIsValid = parts.every((prefix) => prefix.length <= 253 && DNS_NAME_PATTERN.test(prefix));
+  return parts.length <= 1 && prefixIsValid && name !== '' && isLabelValue(name);
+}
+
+/** Whether the key's prefix is one of the domains or a subdomain of one. */
+export function isUnderDomain(key: string, domains: readonly string[]): boolean {
+  const prefix = key.slice(0, Math.max(0, key.indexOf('/')));
+  return domains.some((domain) => prefix === domain || prefix.endsWith(`.${domain}`));
+}

@@ -1,0 +1,22 @@
+import { parseDecimal } from './decimal.ts';
+
+const DECIMAL_SUFFIXES = ['n', 'u', 'm', '', 'k', 'M', 'G', 'T', 'P', 'E'];
+const BINARY_SUFFIXES = ['Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
+
+export const MILLI = 1_000_000n;
+export const ONE = 1_000_000_000n;
+
+/** A Kubernetes quantity, such as "250m" or "1.5Gi", in billionths. Text that is none counts as 0. */
+export function parseQuantity(text: string | undefined): bigint {
+  const [, digits = '', suffix = ''] = /^(.*?)([numkMGTPE]|[KMGTPE]i)?$/.exec(text ?? '') ?? [];
+  const number = parseDecimal(digits);
+  if (!number) return 0n;
+  const factor = suffix.endsWith('i')
+    ? ONE * 1024n ** BigInt(BINARY_SUFFIXES.indexOf(suffix) + 1)
+    : 1000n ** BigInt(DECIMAL_SUFFIXES.indexOf(suffix));
+  return divideUp(number.units * factor, 10n ** BigInt(number.scale));
+}
+
+export function divideUp(amount: bigint, divisor: bigint): bigint {
+  return (amount + divisor - 1n) / divisor;
+}

@@ -1,0 +1,145 @@
+import http from 'node:http';
+import https from 'node:https';
+import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Counter, type Registry } from 'prom-client';
+import type { Credentials } from './credentials.ts';
+import { ApiError } from './errors.ts';
+import { Slots, type Priority } from './slots.ts';
+
+const IN_FLIGHT = 32;
+const REQUEST_SILENCE_MS = 30_000;
+const THROTTLED_ATTEMPTS = 8;
+const PATCH_TYPES = {
+  merge: 'application/merge-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
+};
+
+interface Request {
+  method: string;
+  path: string;
+  body?: object;
+  contentType?: string;
+  priority?: Priority;
+}
+
+export interface StreamOptions {
+  /** The connection is given up when nothing has arrived for this long. */
+  silenceMs: number;
+  signal?: AbortSignal;
+}
+
+/** JSON requests to the API server. A refusal rejects with an ApiError; 429 is retried first. */
+export class KubeClient {
+  readonly #credentials: Credentials;
+  readonly #slots = new Slots(IN_FLIGHT);
+  readonly #closing = new AbortController();
+  readonly #requests: Counter<'method' | 'code'>;
+
+  constructor(credentials: Credentials, metrics?: Registry) {
+    this.#credentials = credentials;
+    this.#requests = new Counter({
+      name: 'motelet_api_requests_total',
+      help: 'Requests to the API server, by method and status code (0 for no answer).',
+      labelNames: ['method', 'code'],
+      registers: metrics ? [metrics] : [],
+    });
+  }
+
+  get server(): string {
+    return this.#credentials.server.origin;
+  }
+
+  get<T>(path: string): Promise<T> {
+    return this.#request({ method: 'GET', path });
+  }
+
+  create<T>(path: string, body: object, priority?: Priority): Promise<T> {
+    return this.#request({ method: 'POST', path, body, priority });
+  }
+
+  replace<T>(path: string, body: object): Promise<T> {
+    return this.#request({ method: 'PUT', path, body });
+  }
+
+  patch<T>(path: string, type: keyof typeof PATCH_TYPES, body: object, priority?: Priority): Promise<T> {
+    return this.#request({ method: 'PATCH', path, body, contentType: PATCH_TYPES[type], priority });
+  }
+
+  delete<T>(path: string, options: { gracePeriodSeconds?: number; preconditions?: object } = {}): Promise<T> {
+    return this.#request({ method: 'DELETE', path, body: options });
+  }
+
+  /** A long GET, such as a watch. It takes no slot. */
+  async stream(path: string, options: StreamOptions): Promise<http.IncomingMessage> {
+    const response = await this.#send({ method: 'GET', path }, options);
+    if (response.statusCode !== 200) throw refusal(response, await text(response));
+    return response;
+  }
+
+  /** Fails what is in flight, and all later requests. */
+  close(): void {
+    this.#closing.abort(new Error('the API client is closed'));
+    this.#credentials.close();
+  }
+
+  async #request<T>(request: Request): Promise<T> {
+    for (let attempt = 1; ; attempt++) {
+      const { response, body } = await this.#slots.use(request.priority ?? 'normal', async () => {
+        const response = await this.#send(request, { silenceMs: REQUEST_SILENCE_MS });
+        return { response, body: await text(response) };
+      });
+      const status = response.statusCode ?? 0;
+      if (status < 300) return JSON.parse(body) as T;
+      if (status !== 429 || attempt === THROTTLED_ATTEMPTS) throw refusal(response, body);
+      const seconds = Math.min(Number(response.headers['retry-after']) || 1, 10);
+      await sleep(seconds * 1000 * (1 + Math.random() / 2), undefined, { signal: this.#closing.signal });
+    }
+  }
+
+  async #send(request: Request, { silenceMs, signal }: StreamOptions): Promise<http.IncomingMessage> {
+    const { server } = this.#credentials;
+    const { headers, ...connection } = await this.#credentials.requestOptions();
+    this.#closing.signal.throwIfAborted();
+    const body = request.body && JSON.stringify(request.body);
+    const outgoing = (server.protocol === 'http:' ? http : https).request(server, {
+      ...connection,
+      method: request.method,
+      path: server.pathname.replace(/\/$/, '') + request.path,
+      timeout: silenceMs,
+      signal,
+      headers: {
+        ...(headers as http.OutgoingHttpHeaders),
+        accept: 'application/json',
+        'user-agent': 'motelet',
+        ...(body && {
+          'content-type': request.contentType ?? 'application/json',
+          'content-length': Buffer.byteLength(body),
+        }),
+      },
+    });
+    return new Promise((resolve, reject) => {
+      outgoing.on('timeout', () => outgoing.destroy(new Error(`no answer for ${silenceMs / 1000} s`)));
+      outgoing.on('error', (error) => {
+        this.#requests.inc({ method: request.method, code: 0 });
+        reject(error);
+      });
+      outgoing.on('response', (response) => {
+        this.#requests.inc({ method: request.method, code: response.statusCode });
+        if (response.statusCode === 401) this.#credentials.invalidate();
+        resolve(response);
+      });
+      outgoing.end(body);
+    });
+  }
+}
+
+function refusal(response: http.IncomingMessage, body: string): ApiError {
+  let message = body.trim().slice(0, 200) || response.statusMessage;
+  try {
+    message = (JSON.parse(body) as { message?: string }).message ?? message;
+  } catch {
+    // Not a Status object: a proxy, or the router for an unknown path, answered in plain text.
+  }
+  return new ApiError(response.statusCode ?? 0, message ?? 'refused');
+}

@@ -1,0 +1,37 @@
+import { timestamp } from './objects.ts';
+
+export type Truth = 'True' | 'False' | 'Unknown';
+
+export interface Condition {
+  type: string;
+  status: Truth;
+  reason?: string;
+  message?: string;
+}
+
+interface Stored {
+  type: string;
+  status: string;
+  lastTransitionTime?: string;
+}
+
+export function truth(value: boolean): Truth {
+  return value ? 'True' : 'False';
+}
+
+export function conditionOf<T extends { type: string }>(
+  conditions: T[] | undefined,
+  type: string,
+): T | undefined {
+  return conditions?.find((condition) => condition.type === type);
+}
+
+/** Adds the transition time, which moves only when the status differs from the stored one. */
+export function withTransitionTime<T extends Condition>(
+  condition: T,
+  stored: Stored[] | undefined,
+): T & { lastTransitionTime: string } {
+  const earlier = conditionOf(stored, condition.type);
+  const kept = earlier?.status === condition.status ? earlier.lastTransitionTime : undefined;
+  return { ...condition, lastTransitionTime: kept ?? timestamp() };
+}

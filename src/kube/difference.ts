@@ -1,0 +1,25 @@
+type Fields = Record<string, unknown>;
+
+function isFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null;
+}
+
+/** Equal as the API server stores them: a missing field is the same as null or undefined. */
+export function isSame(a: unknown, b: unknown): boolean {
+  if (!isFields(a) || !isFields(b)) return (a ?? undefined) === (b ?? undefined);
+  return (
+    Object.keys(a).every((key) => isSame(a[key], b[key])) &&
+    Object.keys(b).every((key) => key in a || b[key] == null)
+  );
+}
+
+/** The merge patch that turns one map into another; undefined if they are the same. */
+export function mapPatch(
+  current: Record<string, string> = {},
+  wanted: Record<string, string>,
+): Record<string, string | null> | undefined {
+  const removed = Object.keys(current).filter((key) => !Object.hasOwn(wanted, key));
+  const changed = Object.entries(wanted).filter(([key, value]) => current[key] !== value);
+  const entries = [...removed.map((key) => [key, null] as const), ...changed];
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}

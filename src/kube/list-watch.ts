@@ -1,0 +1,69 @@
+import type { Readable } from 'node:stream';
+import type { KubeClient } from './client.ts';
+import { ApiError } from './errors.ts';
+import type { KubeObject } from './objects.ts';
+
+const PAGE_SIZE = '500';
+
+export interface Selection {
+  path: string;
+  query?: Record<string, string>;
+}
+
+export interface WatchEvent<T> {
+  type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  object: T;
+}
+
+interface Page<T> {
+  metadata: { resourceVersion: string; continue?: string };
+  items: T[];
+}
+
+/** Every selected object, a page at a time, and the version to watch from. */
+export async function listAll<T>(
+  client: KubeClient,
+  { path, query }: Selection,
+  keep: (object: T) => T = (object) => object,
+): Promise<{ items: T[]; version: string }> {
+  const items: T[] = [];
+  const search = new URLSearchParams({ ...query, limit: PAGE_SIZE });
+  for (;;) {
+    const page = await client.get<Page<T>>(`${path}?${search.toString()}`);
+    items.push(...page.items.map(keep));
+    if (!page.metadata.continue) return { items, version: page.metadata.resourceVersion };
+    search.set('continue', page.metadata.continue);
+  }
+}
+
+/** Events after `version`, until the server ends the watch. Throws on a reset, silence or an error event. */
+export async function* watchFrom<T extends KubeObject>(
+  client: KubeClient,
+  { path, query }: Selection,
+  { version, silenceMs, signal }: { version: string; silenceMs: number; signal: AbortSignal },
+): AsyncGenerator<WatchEvent<T>> {
+  const search = new URLSearchParams({
+    ...query,
+    watch: 'true',
+    allowWatchBookmarks: 'true',
+    resourceVersion: version,
+    timeoutSeconds: String(300 + Math.floor(Math.random() * 300)),
+  });
+  for await (const line of lines(
+    await client.stream(`${path}?${search.toString()}`, { silenceMs, signal }),
+  )) {
+    const event = JSON.parse(line) as
+      WatchEvent<T> | { type: 'ERROR'; object: { code: number; message: string } };
+    if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.message);
+    yield event;
+  }
+}
+
+async function* lines(stream: Readable): AsyncGenerator<string> {
+  let unfinished = '';
+  for await (const chunk of stream.setEncoding('utf8') as AsyncIterable<string>) {
+    const complete = (unfinished + chunk).split('\n');
+    unfinished = complete.pop() ?? '';
+    yield* complete;
+  }
+}

@@ -1,0 +1,46 @@
+import type * as k8s from '@kubernetes/client-node';
+
+/** A client-node type as it is on the wire, where times are strings. */
+export type Json<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: Json<T[Key]> } : T;
+
+export interface Metadata extends Json<k8s.V1ObjectMeta> {
+  name: string;
+  uid: string;
+  resourceVersion: string;
+}
+
+export interface KubeObject {
+  metadata: Metadata;
+}
+
+export type NodeStatus = Json<k8s.V1NodeStatus>;
+export type Taint = Json<k8s.V1Taint>;
+export interface Node extends KubeObject {
+  spec: Json<k8s.V1NodeSpec>;
+  status?: NodeStatus;
+}
+
+export type Container = Json<k8s.V1Container>;
+export type ContainerStatus = Json<k8s.V1ContainerStatus>;
+export type ContainerState = Json<k8s.V1ContainerState>;
+export type PodStatus = Json<k8s.V1PodStatus>;
+export interface Pod extends KubeObject {
+  metadata: Metadata & { namespace: string };
+  spec: Json<k8s.V1PodSpec> & { nodeName: string };
+  status: PodStatus;
+}
+
+/** A ConfigMap or a Secret. */
+export interface DataObject extends KubeObject {
+  data?: Record<string, string>;
+}
+
+/** `<namespace>/<name>`, or the name alone for an object that has no namespace. */
+export function keyOf({ metadata }: { metadata: { name: string; namespace?: string } }): string {
+  return metadata.namespace ? `${metadata.namespace}/${metadata.name}` : metadata.name;
+}
+
+/** A time as the API server stores it, so that a written value compares equal when it comes back. */
+export function timestamp(time: number = Date.now()): string {
+  return `${new Date(time).toISOString().slice(0, 19)}Z`;
+}

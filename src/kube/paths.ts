@@ -1,0 +1,25 @@
+import { API_VERSION } from '../resources/names.ts';
+
+const GROUPS = {
+  configmaps: '/api/v1',
+  events: '/api/v1',
+  namespaces: '/api/v1',
+  nodes: '/api/v1',
+  pods: '/api/v1',
+  secrets: '/api/v1',
+  leases: '/apis/coordination.k8s.io/v1',
+  runtimeclasses: '/apis/node.k8s.io/v1',
+  edgedevices: `/apis/${API_VERSION}`,
+};
+export type Resource = keyof typeof GROUPS;
+
+/** The path of a collection or, with a name, of one object. */
+export function pathOf(
+  resource: Resource,
+  { namespace, name }: { namespace?: string; name?: string } = {},
+  subresource?: string,
+): string {
+  const scope = namespace ? ['namespaces', namespace] : [];
+  const parts = [...scope, resource, name, subresource].filter((part) => part !== undefined);
+  return `${GROUPS[resource]}/${parts.map(encodeURIComponent).join('/')}`;
+}

@@ -1,0 +1,82 @@
+import type { Client } from 'aedes';
+import type { Cause, Connection, ConnectionListener, Identity } from './connection.ts';
+import { BROKER_LIMITS } from './limits.ts';
+
+/** aedes has these, and leaves them out of its types. */
+export type AedesClient = Client & { pause(): void; resume(): void; _disconnected: boolean };
+
+/** A logged-in client of the embedded broker. It is published to directly, past aedes's shared queue. */
+export class AedesConnection implements Connection {
+  readonly identity: Identity;
+  readonly remoteAddress: string;
+  /** The QoS that the device subscribed with; undefined until it has. */
+  subscribedQos: number | undefined;
+  readonly #client: AedesClient;
+  /** [MQTT-4.6.0-2]: acknowledgements come in the order of the packets. */
+  readonly #awaitingAck: (() => void)[] = [];
+  #listener: ConnectionListener | undefined;
+  #unsentBytes = 0;
+  #closed = false;
+
+  constructor(client: AedesClient, identity: Identity, remoteAddress: string) {
+    this.#client = client;
+    this.identity = identity;
+    this.remoteAddress = remoteAddress;
+  }
+
+  get commandTopic(): string {
+    return `${this.identity.topicNamespace}/cmd`;
+  }
+
+  mayPublishTo(topic: string): boolean {
+    const { topicNamespace } = this.identity;
+    return topic === `${topicNamespace}/msg` || topic === `${topicNamespace}/status`;
+  }
+
+  listen(listener: ConnectionListener): void {
+    this.#listener = listener;
+  }
+
+  publish(bytes: Uint8Array, onAcknowledged?: () => void): void {
+    if (this.#closed) return;
+    if (this.#unsentBytes > BROKER_LIMITS.unsentBytes) {
+      return this.close({ reason: 'NotReading', message: 'the device stopped reading its commands' });
+    }
+    const qos = onAcknowledged && this.subscribedQos ? 1 : 0;
+    if (onAcknowledged && qos === 1) this.#awaitingAck.push(onAcknowledged);
+    const payload = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.#unsentBytes += payload.length;
+    this.#client.publish(
+      { cmd: 'publish', topic: this.commandTopic, payload, qos, retain: false, dup: false },
+      () => {
+        this.#unsentBytes -= payload.length;
+        if (!this.#closed && qos === 0) onAcknowledged?.();
+        if (this.#closed && this.#unsentBytes === 0) this.#client.close();
+      },
+    );
+  }
+
+  pause(): void {
+    this.#client.pause();
+  }
+
+  resume(): void {
+    if (!this.#client.closed) this.#client.resume();
+  }
+
+  close(cause: Cause): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#listener?.closed(cause);
+    if (this.#unsentBytes === 0) this.#client.close();
+    else setTimeout(() => this.#client.close(), BROKER_LIMITS.lingerMs).unref();
+  }
+
+  deliver(payload: Uint8Array): void {
+    if (!this.#closed) this.#listener?.message(payload);
+  }
+
+  acknowledge(): void {
+    if (!this.#closed) this.#awaitingAck.shift()?.();
+  }
+}

@@ -1,0 +1,72 @@
+import { Aedes, type Client } from 'aedes';
+import type { AedesClient } from './aedes-connection.ts';
+import type { Cause } from './connection.ts';
+import { BROKER_LIMITS } from './limits.ts';
+import { listen, type ListenAddress, type Listener, type TlsIdentity } from './listeners.ts';
+import { Session, type SessionContext } from './session.ts';
+
+const SHUTTING_DOWN: Cause = { reason: 'GatewayStopped', message: 'the gateway is shutting down' };
+const UNSUBSCRIBED: Cause = { reason: 'Unsubscribed', message: 'the device unsubscribed from its commands' };
+
+/** An MQTT broker on which a device can talk to the gateway, and to nobody else. */
+export class EmbeddedBroker {
+  readonly #context: SessionContext;
+  readonly #sessions = new Map<Client, Session>();
+  readonly #listeners: Listener[] = [];
+  readonly #aedes: Aedes;
+
+  constructor(context: SessionContext) {
+    this.#context = context;
+    const sessions = this.#sessions;
+    this.#aedes = new Aedes({
+      connectTimeout: 2 * BROKER_LIMITS.loginMs,
+      // It would cut a slow reader that is making progress. We cap the unsent bytes instead.
+      drainTimeout: 0,
+      preConnect(client, packet, done) {
+        sessions.get(client)?.prepare(packet);
+        done(null, true);
+      },
+      authenticate(client, _username, password, done) {
+        void sessions
+          .get(client)
+          ?.login(password ?? Buffer.alloc(0))
+          .then((refusal) => done(refusal, !refusal));
+      },
+      authorizeSubscribe(client, subscription, done) {
+        done(null, sessions.get(client)?.maySubscribe(subscription) ? subscription : null);
+      },
+      authorizePublish(client, packet, done) {
+        done(client && sessions.get(client)?.publish(packet) ? null : new Error('not authorized'));
+      },
+      authorizeForward: (client, packet) =>
+        packet.topic === sessions.get(client)?.connection?.commandTopic ? packet : null,
+    })
+      .on('subscribe', (subscriptions, client) => sessions.get(client)?.subscribed(subscriptions))
+      .on('unsubscribe', (topics, client) => {
+        const connection = sessions.get(client)?.connection;
+        if (!client.closed && connection && topics.includes(connection.commandTopic))
+          connection.close(UNSUBSCRIBED);
+      })
+      .on('ack', (_, client) => sessions.get(client)?.connection?.acknowledge())
+      .on('clientError', (client, error) => sessions.get(client)?.failed(error))
+      .on('connectionError', (client, error) => sessions.get(client)?.failed(error));
+  }
+
+  /** Resolves to the URL that was bound. */
+  async listen(address: ListenAddress, identity?: TlsIdentity): Promise<string> {
+    if (this.#aedes.closed) await this.#aedes.listen();
+    const listener = await listen(address, identity, (stream, socket) => {
+      const client = this.#aedes.handle(stream) as AedesClient;
+      this.#sessions.set(client, new Session(client, socket, this.#context));
+      stream.once('close', () => this.#sessions.delete(client));
+    });
+    this.#listeners.push(listener);
+    return listener.url;
+  }
+
+  async close(): Promise<void> {
+    for (const { connection } of this.#sessions.values()) connection?.close(SHUTTING_DOWN);
+    await Promise.all(this.#listeners.splice(0).map((listener) => listener.close()));
+    await new Promise<void>((resolve) => this.#aedes.close(resolve));
+  }
+}

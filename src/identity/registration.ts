@@ -1,0 +1,23 @@
+import type { KubeClient } from '../kube/client.ts';
+import { pathOf } from '../kube/paths.ts';
+import type { EdgeDevice, EdgeDeviceSpecInput } from '../resources/edge-device.ts';
+import { API_VERSION } from '../resources/names.ts';
+
+export interface Registration {
+  namespace: string;
+  name: string;
+  passwordHash: string;
+  labels?: Record<string, string>;
+  spec?: EdgeDeviceSpecInput;
+}
+
+/** Creates an EdgeDevice that the password lets in. */
+export function registerDevice(client: KubeClient, registration: Registration): Promise<EdgeDevice> {
+  const { namespace, name, passwordHash, labels, spec } = registration;
+  return client.create(pathOf('edgedevices', { namespace }), {
+    apiVersion: API_VERSION,
+    kind: 'EdgeDevice',
+    metadata: { name, labels },
+    spec: { ...spec, auth: { passwordHashes: [passwordHash] } },
+  });
+}

@@ -1,0 +1,20 @@
+const MIB = 1024 * 1024;
+
+export const LINK_LIMITS = {
+  /** How long a device may stay silent about a call. */
+  replyMs: 30_000,
+  /** A sliced reply, once joined. */
+  replyBytes: 4 * MIB,
+  /** How long a missing envelope is awaited after a later one has come. */
+  gapMs: 5000,
+  /** Held per stream for a missing envelope. */
+  reorder: { envelopes: 1024, bytes: 4 * MIB },
+  /** Exec, attach, log and port-forward streams open at once on one device. */
+  streams: 256,
+  /** A device without credit is not read from while a stream holds this much for its reader... */
+  unreadBytes: 2 * MIB,
+  /** ...and the stream fails when it has held up the device's others for this long. */
+  stallMs: 10_000,
+  /** Kept after a reconnect for jobs that have yet to pick up their streams. */
+  early: { ms: 60_000, envelopes: 256, bytes: MIB },
+};

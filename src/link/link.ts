@@ -1,0 +1,71 @@
+import { Subject, type Observable } from 'rxjs';
+import { GOODBYE, type Cause, type Connection, type Identity } from '../broker/connection.ts';
+import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
+import type { Capability } from '../protocol/vocabulary.ts';
+import type { Faults } from '../telemetry/faults.ts';
+import { Channel } from './channel.ts';
+import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
+
+/** What a device says, decoded and checked. */
+export type DeviceMessage = { type: 'status'; report: StatusReport; isFull: boolean };
+
+/** One connection of one device. It ends with the connection, and fails all that waits on it. */
+export class Link {
+  readonly identity: Identity;
+  readonly channel: Channel;
+  /** Never errors, and completes when the link ends; by then `cause` says why. */
+  readonly messages$: Observable<DeviceMessage>;
+  cause: Cause | undefined;
+  /** What the device announced on this link; undefined for one that announces nothing. */
+  agent: AgentInfo | undefined;
+  readonly #connection: Connection;
+  readonly #messages = new Subject<DeviceMessage>();
+  #saidGoodbye = false;
+
+  constructor(connection: Connection, faults: Faults) {
+    this.identity = connection.identity;
+    this.#connection = connection;
+    this.messages$ = this.#messages.asObservable();
+    this.channel = new Channel(connection, faults, {
+      unasked: {
+        [MsgKind.NODE_STATUS]: (body) => this.#onStatus(body, false),
+        [MsgKind.STATE]: (body) => {
+          this.#saidGoodbye = decodeBody(wire.StateMsg, body).kind === wire.StateMsg.Kind.OFFLINE;
+        },
+      },
+      closed: (cause) => {
+        this.cause = this.#saidGoodbye ? GOODBYE : cause;
+        this.#messages.complete();
+      },
+    });
+  }
+
+  get remoteAddress(): string {
+    return this.#connection.remoteAddress;
+  }
+
+  can(capability: Capability): boolean {
+    return this.agent?.capabilities.includes(capability) ?? false;
+  }
+
+  /** Asks for the device's status, and resolves once the answer has gone to `messages$`. */
+  requestStatus(extent: 'ALL' | 'DYN'): Promise<void> {
+    const payload = encodeBody(wire.NodeInfoGetCmd, { kind: wire.NodeInfoGetCmd.Kind[extent] });
+    const onReply = (body: Uint8Array): void => this.#onStatus(body, extent === 'ALL');
+    return this.channel.call({ kind: CmdKind.NODE_INFO_GET, payload }, MsgKind.NODE_STATUS, onReply);
+  }
+
+  /** Tells the device why, and disconnects it. Safe to repeat. */
+  close(cause: Cause): void {
+    const reason = wire.RejectCmd.Reason.INITIAL_CHECK_FAILURE;
+    const payload = encodeBody(wire.RejectCmd, { reason, message: cause.message });
+    this.channel.send(0, { kind: CmdKind.REJECT, payload });
+    this.#connection.close(cause);
+  }
+
+  #onStatus(body: Uint8Array, isFull: boolean): void {
+    const report = decodeStatusReport(body, isFull);
+    if (isFull) this.agent = report.agent;
+    this.#messages.next({ type: 'status', report, isFull });
+  }
+}

@@ -1,0 +1,84 @@
+import { decodeBody, toNumber, wire } from '../protocol/envelope.ts';
+import { printable } from '../protocol/text.ts';
+import { isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
+
+const TEXT_LENGTH = 256;
+const MOST_CAPABILITIES = 32;
+
+export type Health = 'healthy' | 'unhealthy' | 'unknown';
+export type ExtInfoEntry = wire.NodeExtInfo.$Properties;
+
+export interface AgentInfo {
+  name: string;
+  version: string;
+  capabilities: string[];
+  allow: AllowWord[];
+}
+
+/** A NodeStatusMsg, with its text made printable. An undefined part was not reported. */
+export interface StatusReport {
+  system?: Record<
+    'os' | 'osImage' | 'arch' | 'kernelVersion' | 'bootId' | 'machineId' | 'systemUuid',
+    string
+  >;
+  capacity?: { cpuCount: number; memoryBytes: number; storageBytes: number };
+  health?: Record<'ready' | 'memory' | 'disk' | 'pid' | 'network', Health>;
+  extInfo?: ExtInfoEntry[];
+  agent?: AgentInfo;
+}
+
+const text = (value = ''): string => printable(value, TEXT_LENGTH);
+const amount = (value: Parameters<typeof toNumber>[0]): number =>
+  Math.min(toNumber(value), Number.MAX_SAFE_INTEGER);
+
+function health(value: wire.NodeConditions.Health | undefined): Health {
+  if (value === wire.NodeConditions.Health.HEALTHY) return 'healthy';
+  return value === wire.NodeConditions.Health.UNHEALTHY ? 'unhealthy' : 'unknown';
+}
+
+/** `isFull` says that it answers NODE_INFO_GET ALL, where no ext info means none rather than no news. */
+export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusReport {
+  const message: wire.NodeStatusMsg.$Properties = decodeBody(wire.NodeStatusMsg, body);
+  const { systemInfo, capacity, conditions, extInfo = [], agent } = message;
+  const report: StatusReport = {};
+  if (systemInfo) {
+    report.system = {
+      os: text(systemInfo.os),
+      osImage: text(systemInfo.osImage),
+      arch: text(systemInfo.arch),
+      kernelVersion: text(systemInfo.kernelVersion),
+      bootId: text(systemInfo.bootId),
+      machineId: text(systemInfo.machineId),
+      systemUuid: text(systemInfo.systemUuid),
+    };
+  }
+  if (capacity) {
+    report.capacity = {
+      cpuCount: amount(capacity.cpuCount),
+      memoryBytes: amount(capacity.memoryBytes),
+      storageBytes: amount(capacity.storageBytes),
+    };
+  }
+  if (conditions) {
+    const { ready, memory, disk, pid, network } = conditions;
+    report.health = {
+      ready: health(ready),
+      memory: health(memory),
+      disk: health(disk),
+      pid: health(pid),
+      network: health(network),
+    };
+  }
+  if (isFull || extInfo.length > 0) report.extInfo = extInfo;
+  if (isFull && agent) report.agent = agentInfo(agent);
+  return report;
+}
+
+function agentInfo({ name, version, capabilities = [], allow = [] }: wire.AgentInfo.$Properties): AgentInfo {
+  return {
+    name: text(name),
+    version: text(version),
+    capabilities: capabilities.slice(0, MOST_CAPABILITIES).map((word) => printable(word, 32)),
+    allow: [...new Set(allow.filter(isAllowWord))],
+  };
+}

@@ -1,0 +1,48 @@
+import { ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { pathOf } from '../kube/paths.ts';
+import { WorkQueue } from '../kube/work-queue.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { Cluster } from './cluster.ts';
+import { leasePath } from './leases.ts';
+import { releaseNode } from './node-writer.ts';
+import { nodeNameOf, ownerOf } from './ownership.ts';
+import type { VirtualNodes } from './virtual-nodes.ts';
+
+export interface AbandonedNodesOptions {
+  cluster: Cluster;
+  virtualNodes: VirtualNodes;
+  log: Logger;
+  /** Ends and deletes the pods that are bound to the Node. */
+  removePods: (nodeName: string) => Promise<void>;
+}
+
+/** Removes our Nodes whose EdgeDevice is gone, also if it went while no gateway ran. */
+export function abandonedNodes({ cluster, virtualNodes, log, removePods }: AbandonedNodesOptions): WorkQueue {
+  const { client, nodes } = cluster;
+
+  async function reconcile(name: string): Promise<void> {
+    const node = nodes.get(name);
+    const owner = node && ownerOf(node);
+    if (!node || !owner || virtualNodes.behind(name)) return;
+    // This cannot be undone, so the watch's word is not enough.
+    const [namespace, deviceName] = owner.split('/');
+    const path = pathOf('edgedevices', { namespace, name: deviceName });
+    const device = await ignoring([NOT_FOUND], client.get<EdgeDevice>(path));
+    if (device && nodeNameOf(device) === name) return queue.addAfter(name, 5000);
+    if (!node.metadata.deletionTimestamp) {
+      // Our finalizer keeps it, and with it the record that the rest is yet to be done.
+      const preconditions = { uid: node.metadata.uid };
+      await ignoring([NOT_FOUND], client.delete(pathOf('nodes', { name }), { preconditions }));
+    }
+    await removePods(name);
+    await ignoring([NOT_FOUND], client.delete(leasePath(name)));
+    const deleting = nodes.get(name);
+    if (deleting?.metadata.deletionTimestamp) await releaseNode(client, deleting);
+  }
+
+  const queue: WorkQueue = new WorkQueue({ name: 'abandoned-nodes', concurrency: 8, log, reconcile });
+  nodes.onChange((node) => node && !virtualNodes.behind(node.metadata.name) && queue.add(node.metadata.name));
+  virtualNodes.changes$.subscribe(({ virtual, what }) => what === 'removed' && queue.add(virtual.nodeName));
+  return queue;
+}

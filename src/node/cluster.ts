@@ -1,0 +1,38 @@
+import type { KubeClient } from '../kube/client.ts';
+import type { EventRecorder } from '../kube/events.ts';
+import type { KubeObject, Node, Pod } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import { Watched } from '../kube/watched.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import { ownerOf } from './ownership.ts';
+
+/** The gateway's one watch of each kind. */
+export type Watches = {
+  devices: Watched<EdgeDevice>;
+  nodes: Watched<Node>;
+  /** Those that are bound to a node. */
+  pods: Watched<Pod>;
+  namespaces: Watched<KubeObject>;
+  runtimeClasses: Watched<KubeObject>;
+};
+
+/** The cluster as a controller sees it: watches to read from, and a client to write with. */
+export interface Cluster extends Watches {
+  client: KubeClient;
+  events: EventRecorder;
+}
+
+export function createWatches(client: KubeClient, log: Logger): Watches {
+  return {
+    devices: new Watched(client, log, { path: pathOf('edgedevices') }),
+    nodes: new Watched<Node>(client, log, {
+      path: pathOf('nodes'),
+      // Of another's Node we need to know only that its name is taken.
+      trim: (node) => (ownerOf(node) ? node : { metadata: node.metadata, spec: {} }),
+    }),
+    pods: new Watched(client, log, { path: pathOf('pods'), query: { fieldSelector: 'spec.nodeName!=' } }),
+    namespaces: new Watched(client, log, { path: pathOf('namespaces') }),
+    runtimeClasses: new Watched(client, log, { path: pathOf('runtimeclasses') }),
+  };
+}

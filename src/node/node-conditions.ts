@@ -1,0 +1,54 @@
+import type { Condition, Truth } from '../kube/conditions.ts';
+import type { Health } from '../link/status-report.ts';
+import type { VirtualNode } from './virtual-node.ts';
+
+/** The Node's condition, the device's report that it follows, and its reasons when well and when not. */
+const TROUBLES = [
+  ['MemoryPressure', 'memory', 'DeviceHasSufficientMemory', 'DeviceHasInsufficientMemory'],
+  ['DiskPressure', 'disk', 'DeviceHasNoDiskPressure', 'DeviceHasDiskPressure'],
+  ['PIDPressure', 'pid', 'DeviceHasSufficientPID', 'DeviceHasInsufficientPID'],
+  ['NetworkUnavailable', 'network', 'DeviceNetworkIsUp', 'DeviceNetworkIsDown'],
+] as const;
+
+const READY: Record<Health, Omit<Condition, 'type'>> = {
+  healthy: { status: 'True', reason: 'DeviceReady', message: 'the device is connected and ready' },
+  unhealthy: {
+    status: 'False',
+    reason: 'DeviceNotReady',
+    message: 'the device reports that it is not ready',
+  },
+  unknown: {
+    status: 'Unknown',
+    reason: 'NotReported',
+    message: 'the device does not say whether it is ready',
+  },
+};
+
+/** Undefined while the device is briefly away: then whatever the cluster shows stands. */
+export function readyCondition({ presence, status }: VirtualNode): Condition | undefined {
+  const type = 'Ready';
+  switch (presence.state) {
+    case 'online':
+      // One too small to report conditions is ready when it answers.
+      return { type, ...READY[status.health?.ready ?? 'healthy'] };
+    case 'offline':
+      return { type, status: 'False', reason: 'DeviceOffline', message: presence.cause.message };
+    case 'unseen':
+      return { type, status: 'False', reason: 'NeverConnected', message: 'the device has not connected yet' };
+    case 'away':
+      return undefined;
+  }
+}
+
+export function troubleConditions({ status }: VirtualNode): Condition[] {
+  return TROUBLES.map(([type, subject, well, unwell]) => {
+    const health = status.health?.[subject] ?? 'unknown';
+    const [state, reason]: [Truth, string] =
+      health === 'unknown'
+        ? ['Unknown', 'NotReported']
+        : health === 'healthy'
+          ? ['False', well]
+          : ['True', unwell];
+    return { type, status: state, reason, message: `the device reports its ${subject} status as ${health}` };
+  });
+}

@@ -1,0 +1,138 @@
+import type { Node, Taint } from '../kube/objects.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import { GROUP, isLabelValue, isQualifiedName, isUnderDomain, NAMESPACE_KEY } from '../resources/names.ts';
+import type { MetadataField } from './ext-info.ts';
+import { MANAGED_ANNOTATION, managedOn, setByOthers, type Managed } from './ownership.ts';
+import type { VirtualNode } from './virtual-node.ts';
+
+const ALLOW_PREFIX = `allow.${GROUP}/`;
+/** The control plane takes these off a Ready Node too, but only a few Nodes a second. */
+const NOT_READY_TAINTS = [
+  'node.kubernetes.io/not-ready:NoSchedule',
+  'node.kubernetes.io/unreachable:NoSchedule',
+];
+
+export interface NodeMetadata {
+  labels: Record<string, string>;
+  annotations: Record<string, string>;
+  taints: Taint[];
+}
+
+const taintId = ({ key, effect }: Taint): string => `${key}:${effect}`;
+
+/** The keys of an EdgeDevice's spec that cannot go on a Node. They are left out, and hold nothing up. */
+export function unusableKeys({ spec: { node } }: EdgeDevice): string[] {
+  const keys = [
+    ...Object.keys(node.labels),
+    ...Object.keys(node.annotations),
+    ...node.taints.map(({ key }) => key),
+  ];
+  return keys.filter((key) => !isUsable(key));
+}
+
+function isUsable(key: string): boolean {
+  return (
+    isQualifiedName(key) &&
+    key !== NAMESPACE_KEY &&
+    key !== MANAGED_ANNOTATION &&
+    !isUnderDomain(key, [`allow.${GROUP}`])
+  );
+}
+
+/** Go's name for an architecture, as kubernetes.io/arch has it. */
+export function kubernetesArch(arch: string): string {
+  const aliases = new Map([
+    ['x86', '386'],
+    ['x86_64', 'amd64'],
+    ['aarch64', 'arm64'],
+  ]);
+  return aliases.get(arch) ?? arch.replace(/^armv[5-7]\w*$/, 'arm').replace(/^(mips.*)hf$/, '$1');
+}
+
+function platformLabels(virtual: VirtualNode, node: Node | undefined): Record<string, string> {
+  const known = node?.status?.nodeInfo;
+  const { os = known?.operatingSystem ?? '', arch = known?.architecture ?? '' } = virtual.status.system ?? {};
+  const labels = { 'kubernetes.io/os': os, 'kubernetes.io/arch': kubernetesArch(arch) };
+  return Object.fromEntries(Object.entries(labels).filter(([, value]) => value && isLabelValue(value)));
+}
+
+function allowLabels(virtual: VirtualNode): Record<string, string> {
+  const { agent = virtual.device.status?.agent } = virtual.status;
+  return Object.fromEntries((agent?.allow ?? []).map((word) => [ALLOW_PREFIX + word, 'true']));
+}
+
+function ownEntries(
+  virtual: VirtualNode,
+  node: Node | undefined,
+): Record<MetadataField, Record<string, string>> {
+  const { metadata, spec } = virtual.device;
+  const usable = (field: MetadataField): Record<string, string> =>
+    Object.fromEntries(Object.entries(spec.node[field]).filter(([key]) => isUsable(key)));
+  return {
+    labels: {
+      // In a zone of their own and exempt from disruption, offline devices cannot slow the
+      // eviction of pods from a real node that has failed.
+      'topology.kubernetes.io/zone': 'motelet',
+      'node.kubernetes.io/exclude-disruption': 'true',
+      'node.kubernetes.io/exclude-from-external-load-balancers': 'true',
+      ...platformLabels(virtual, node),
+      ...usable('labels'),
+      ...allowLabels(virtual),
+      'kubernetes.io/hostname': virtual.nodeName,
+      [NAMESPACE_KEY]: metadata.namespace,
+    },
+    annotations: usable('annotations'),
+  };
+}
+
+function ownTaints({ metadata, spec }: EdgeDevice): Taint[] {
+  const taints: Taint[] = [
+    { key: NAMESPACE_KEY, value: metadata.namespace, effect: 'NoSchedule' },
+    ...spec.node.taints
+      .filter(({ key }) => isUsable(key))
+      .map((taint) => ({ ...taint, value: taint.value || undefined })),
+  ];
+  return [...new Map(taints.map((taint) => [taintId(taint), taint])).values()];
+}
+
+/** What the Node should carry: ours, the device's, and untouched all that others put on `node`. */
+export function wantedMetadata(virtual: VirtualNode, node: Node | undefined, isReady: boolean): NodeMetadata {
+  const before = managedOn(node);
+  const own = ownEntries(virtual, node);
+  const reported = virtual.status.extInfo ?? before.extInfo;
+  const merge = (field: MetadataField): { all: Record<string, string>; ext: Record<string, string> } => {
+    const operators = { ...setByOthers(node, field), ...own[field] };
+    const ext = Object.fromEntries(
+      Object.entries(reported[field]).filter(([key]) => !Object.hasOwn(operators, key)),
+    );
+    return { all: { ...ext, ...operators }, ext };
+  };
+  const [labels, annotations] = [merge('labels'), merge('annotations')];
+  const taints = ownTaints(virtual.device);
+  const managed: Managed = {
+    version: 1,
+    labels: Object.keys(own.labels).sort(),
+    annotations: Object.keys(own.annotations).sort(),
+    taints: taints.map(taintId),
+    extInfo: { labels: labels.ext, annotations: annotations.ext },
+  };
+  return {
+    labels: labels.all,
+    annotations: { ...annotations.all, [MANAGED_ANNOTATION]: JSON.stringify(managed) },
+    taints: mergeTaints(node?.spec.taints ?? [], taints, [
+      ...before.taints,
+      ...(isReady ? NOT_READY_TAINTS : []),
+    ]),
+  };
+}
+
+/** Keeps the order and the times of those that stay, so that an unchanged list compares equal. */
+function mergeTaints(current: Taint[], own: Taint[], unwanted: string[]): Taint[] {
+  const missing = new Map(own.map((taint) => [taintId(taint), taint]));
+  const kept = current.flatMap((taint) => {
+    const wanted = missing.get(taintId(taint));
+    if (missing.delete(taintId(taint))) return [{ ...taint, value: wanted?.value }];
+    return unwanted.includes(taintId(taint)) ? [] : [taint];
+  });
+  return [...kept, ...missing.values()];
+}

@@ -1,0 +1,102 @@
+import { conditionOf, withTransitionTime, type Condition } from '../kube/conditions.ts';
+import { isSame } from '../kube/difference.ts';
+import { timestamp, type NodeStatus } from '../kube/objects.ts';
+import { parseQuantity } from '../resources/quantity.ts';
+import { readyCondition, troubleConditions } from './node-conditions.ts';
+import { kubernetesArch } from './node-metadata.ts';
+import type { VirtualNode } from './virtual-node.ts';
+
+/** What every Node of this gateway says about its kubelet. */
+export interface KubeletInfo {
+  address: string;
+  port: number;
+  version: string;
+}
+
+function wantedConditions(virtual: VirtualNode, current: NodeStatus): Condition[] {
+  const ready = readyCondition(virtual);
+  if (!ready) return [];
+  if (virtual.presence.state === 'online') return [...troubleConditions(virtual), ready];
+  // Once the Lease runs out the control plane turns False into Unknown. That is not worth a fight.
+  return conditionOf(current.conditions, 'Ready')?.status === 'Unknown' && !conditionIsOurs(current)
+    ? []
+    : [ready];
+}
+
+function conditionIsOurs({ conditions }: NodeStatus): boolean {
+  return conditionOf(conditions, 'Ready')?.reason === 'NotReported';
+}
+
+function changedConditions(virtual: VirtualNode, current: NodeStatus): NodeStatus['conditions'] {
+  const changed = wantedConditions(virtual, current).filter((wanted) => {
+    const { type, status, reason, message } = conditionOf(current.conditions, wanted.type) ?? {};
+    return !isSame(wanted, { type, status, reason, message });
+  });
+  const lastHeartbeatTime = timestamp();
+  const stamped = changed.map((each) => ({
+    ...withTransitionTime(each, current.conditions),
+    lastHeartbeatTime,
+  }));
+  return stamped.length > 0 ? stamped : undefined;
+}
+
+function resources({ device, status: { capacity } }: VirtualNode): Record<string, string> {
+  const bytes = (count: number): string => (count % 1024 === 0 ? `${count / 1024}Ki` : String(count));
+  return {
+    pods: String(device.spec.pod.allocatable),
+    ...(capacity && {
+      cpu: String(capacity.cpuCount),
+      memory: bytes(capacity.memoryBytes),
+      'ephemeral-storage': bytes(capacity.storageBytes),
+    }),
+  };
+}
+
+function changedResources(
+  wanted: Record<string, string>,
+  current: Record<string, string> = {},
+): typeof wanted | undefined {
+  // The API server rewrites a quantity in its shortest form.
+  const holds = ([name, amount]: [string, string]): boolean =>
+    name in current && parseQuantity(current[name]) === parseQuantity(amount);
+  return Object.entries(wanted).every(holds) ? undefined : wanted;
+}
+
+function nodeInfo(
+  { status: { system } }: VirtualNode,
+  kubelet: KubeletInfo,
+): Partial<NodeStatus['nodeInfo']> {
+  return {
+    kubeletVersion: kubelet.version,
+    ...(system && {
+      operatingSystem: system.os,
+      osImage: system.osImage,
+      architecture: kubernetesArch(system.arch),
+      kernelVersion: system.kernelVersion,
+      bootID: system.bootId,
+      machineID: system.machineId,
+      systemUUID: system.systemUuid,
+    }),
+  };
+}
+
+/** The fields of the Node's status that differ from `current`. What the device has not reported stays. */
+export function statusChanges(virtual: VirtualNode, current: NodeStatus, kubelet: KubeletInfo): NodeStatus {
+  const unlessSame = <Field extends keyof NodeStatus>(field: Field, wanted: NodeStatus[Field]): NodeStatus =>
+    isSame(wanted, current[field]) ? {} : { [field]: wanted };
+  const amounts = resources(virtual);
+  const changes: NodeStatus = {
+    conditions: changedConditions(virtual, current),
+    capacity: changedResources(amounts, current.capacity),
+    allocatable: changedResources(amounts, current.allocatable),
+    ...unlessSame('phase', virtual.presence.state === 'unseen' ? 'Pending' : 'Running'),
+    ...unlessSame('nodeInfo', {
+      ...current.nodeInfo,
+      ...nodeInfo(virtual, kubelet),
+    } as NodeStatus['nodeInfo']),
+    // Only InternalIP: the API server would prefer a Hostname, and fail to resolve it.
+    ...unlessSame('addresses', [{ type: 'InternalIP', address: kubelet.address }]),
+    ...unlessSame('daemonEndpoints', { kubeletEndpoint: { Port: kubelet.port } }),
+  };
+  return Object.fromEntries(Object.entries(changes).filter(([, value]) => value !== undefined));
+}

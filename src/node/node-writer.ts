@@ -1,0 +1,116 @@
+import type { KubeClient } from '../kube/client.ts';
+import { conditionOf } from '../kube/conditions.ts';
+import { isSame, mapPatch } from '../kube/difference.ts';
+import { ignoring, NOT_FOUND } from '../kube/errors.ts';
+import type { Node } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import type { Watched } from '../kube/watched.ts';
+import { isUnderDomain } from '../resources/names.ts';
+import { wantedMetadata } from './node-metadata.ts';
+import { statusChanges, type KubeletInfo } from './node-status.ts';
+import { NODE_FINALIZER, ownerOf, providerId } from './ownership.ts';
+import type { VirtualNode } from './virtual-node.ts';
+
+/** Taints that describe one Node object's condition, and do not carry over to the next. */
+const CONDITION_TAINT_DOMAINS = ['node.kubernetes.io', 'node.cloudprovider.kubernetes.io'];
+
+/** Writes a virtual node's Node. Every change is guarded by the version that it was computed from. */
+export class NodeWriter {
+  readonly #client: KubeClient;
+  readonly #nodes: Watched<Node>;
+  readonly #kubelet: KubeletInfo;
+  /** A deleted Node, kept until its successor has been given its labels, taints and cordon. */
+  readonly #deleted = new WeakMap<VirtualNode, Node>();
+
+  constructor(client: KubeClient, nodes: Watched<Node>, kubelet: KubeletInfo) {
+    this.#client = client;
+    this.#nodes = nodes;
+    this.#kubelet = kubelet;
+  }
+
+  noteDeleted(virtual: VirtualNode, node: Node): void {
+    this.#deleted.set(virtual, node);
+  }
+
+  /** Resolves to the Node, or to undefined if its name is another's. */
+  async sync(virtual: VirtualNode): Promise<Node | undefined> {
+    let node = this.#nodes.get(virtual.nodeName) ?? (await this.#create(virtual));
+    if (ownerOf(node) !== virtual.key) return undefined;
+    if (node.metadata.deletionTimestamp && virtual.presence.state === 'online') {
+      // The watch will report it gone, and then it is made anew.
+      await releaseNode(this.#client, node);
+      return node;
+    }
+    node = await this.#writeStatus(virtual, node);
+    return this.#writeSpec(virtual, node);
+  }
+
+  async #create(virtual: VirtualNode): Promise<Node> {
+    const earlier = this.#deleted.get(virtual);
+    const { labels, annotations, taints } = wantedMetadata(virtual, earlier, false);
+    const { capacity, allocatable, nodeInfo, conditions } = earlier?.status ?? {};
+    const inherited = {
+      capacity,
+      allocatable,
+      nodeInfo,
+      ...(virtual.presence.state === 'away' && { conditions }),
+    };
+    const created = await this.#client.create<Node>(pathOf('nodes'), {
+      metadata: { name: virtual.nodeName, labels, annotations, finalizers: [NODE_FINALIZER] },
+      spec: {
+        providerID: providerId(virtual.key),
+        unschedulable: earlier?.spec.unschedulable,
+        taints: taints.filter(({ key }) => !isUnderDomain(key, CONDITION_TAINT_DOMAINS)),
+      },
+      status: { ...inherited, ...statusChanges(virtual, inherited, this.#kubelet) },
+    });
+    this.#deleted.delete(virtual);
+    return this.#nodes.remember(created);
+  }
+
+  /** Labels and annotations go along, which saves a write. */
+  async #writeStatus(virtual: VirtualNode, node: Node): Promise<Node> {
+    const wanted = wantedMetadata(virtual, node, false);
+    const labels = mapPatch(node.metadata.labels, wanted.labels);
+    const annotations = mapPatch(node.metadata.annotations, wanted.annotations);
+    const { addresses, ...status } = statusChanges(virtual, node.status ?? {}, this.#kubelet);
+    if (!addresses && Object.keys(status).length === 0) return node;
+    // The record of our taints must change together with them.
+    const alongside = isSame(wanted.taints, node.spec.taints) ? { labels, annotations } : {};
+    const patch = {
+      metadata: { resourceVersion: node.metadata.resourceVersion, ...alongside },
+      status: { ...status, addresses: addresses && [...addresses, { $patch: 'replace' }] },
+    };
+    const path = pathOf('nodes', node.metadata, 'status');
+    return this.#nodes.remember(await this.#client.patch<Node>(path, 'strategic', patch));
+  }
+
+  async #writeSpec(virtual: VirtualNode, node: Node): Promise<Node> {
+    const { metadata } = node;
+    const wanted = wantedMetadata(
+      virtual,
+      node,
+      conditionOf(node.status?.conditions, 'Ready')?.status === 'True',
+    );
+    const lacksFinalizer = !metadata.deletionTimestamp && !metadata.finalizers?.includes(NODE_FINALIZER);
+    const changes = {
+      labels: mapPatch(metadata.labels, wanted.labels),
+      annotations: mapPatch(metadata.annotations, wanted.annotations),
+      finalizers: lacksFinalizer ? [...(metadata.finalizers ?? []), NODE_FINALIZER] : undefined,
+    };
+    if (isSame(changes, {}) && isSame(wanted.taints, node.spec.taints)) return node;
+    const patch = {
+      metadata: { resourceVersion: metadata.resourceVersion, ...changes },
+      spec: { taints: wanted.taints },
+    };
+    return this.#nodes.remember(await this.#client.patch<Node>(pathOf('nodes', metadata), 'merge', patch));
+  }
+}
+
+/** Lets a Node that is being deleted go. */
+export async function releaseNode(client: KubeClient, { metadata }: Node): Promise<void> {
+  if (!metadata.finalizers?.includes(NODE_FINALIZER)) return;
+  const finalizers = metadata.finalizers.filter((name) => name !== NODE_FINALIZER);
+  const patch = { metadata: { resourceVersion: metadata.resourceVersion, finalizers } };
+  await ignoring([NOT_FOUND], client.patch(pathOf('nodes', metadata), 'merge', patch));
+}

@@ -1,0 +1,71 @@
+import type { Node } from '../kube/objects.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import { GROUP } from '../resources/names.ts';
+import { NO_EXT_INFO, type ExtInfo, type MetadataField } from './ext-info.ts';
+
+const PROVIDER = 'motelet://';
+/** Keeps an offline device's Node, and so its pods, from a cloud controller that does not know it. */
+export const NODE_FINALIZER = `${GROUP}/device`;
+export const MANAGED_ANNOTATION = `${GROUP}/managed`;
+
+/** What the gateway put on a Node, so that it can take that away and nothing else. Stored as JSON. */
+export interface Managed {
+  version: 1;
+  labels: string[];
+  annotations: string[];
+  /** Each as `<key>:<effect>`. */
+  taints: string[];
+  /** With their values: a key that now has another was taken over by the operator. */
+  extInfo: ExtInfo;
+}
+
+const NOTHING_MANAGED: Managed = {
+  version: 1,
+  labels: [],
+  annotations: [],
+  taints: [],
+  extInfo: NO_EXT_INFO,
+};
+
+export function nodeNameOf(device: EdgeDevice): string {
+  return device.spec.nodeName ?? device.metadata.name;
+}
+
+export function providerId(device: string): string {
+  return PROVIDER + device;
+}
+
+/** The key of the device that we made this Node for; undefined if we did not make it. */
+export function ownerOf({ metadata, spec }: Node): string | undefined {
+  const isMarked =
+    metadata.annotations?.[MANAGED_ANNOTATION] ?? metadata.finalizers?.includes(NODE_FINALIZER);
+  return isMarked && spec.providerID?.startsWith(PROVIDER)
+    ? spec.providerID.slice(PROVIDER.length)
+    : undefined;
+}
+
+export function managedOn(node: Node | undefined): Managed {
+  try {
+    const { labels, annotations, taints, extInfo } = JSON.parse(
+      node?.metadata.annotations?.[MANAGED_ANNOTATION] ?? '',
+    ) as Managed;
+    return {
+      version: 1,
+      labels: [...labels],
+      annotations: [...annotations],
+      taints: [...taints],
+      extInfo: { labels: { ...extInfo.labels }, annotations: { ...extInfo.annotations } },
+    };
+  } catch {
+    return NOTHING_MANAGED;
+  }
+}
+
+/** The Node's labels or annotations that someone else set. */
+export function setByOthers(node: Node | undefined, field: MetadataField): Record<string, string> {
+  const managed = managedOn(node);
+  const entries = Object.entries(node?.metadata[field] ?? {});
+  return Object.fromEntries(
+    entries.filter(([key, value]) => !managed[field].includes(key) && managed.extInfo[field][key] !== value),
+  );
+}

@@ -1,0 +1,49 @@
+import { isSame } from '../kube/difference.ts';
+import { ignoring, NOT_FOUND } from '../kube/errors.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import { WorkQueue } from '../kube/work-queue.ts';
+import { MANAGED_BY_LABEL, NAMESPACE_KEY, runtimeClassName } from '../resources/names.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { Cluster } from './cluster.ts';
+import type { VirtualNodes } from './virtual-nodes.ts';
+
+const PREFIX = runtimeClassName('');
+
+/** Keeps a RuntimeClass for each namespace with devices, which selects and tolerates just their Nodes. */
+export function runtimeClasses(cluster: Cluster, virtualNodes: VirtualNodes, log: Logger): WorkQueue {
+  const { client, runtimeClasses: watched } = cluster;
+
+  async function reconcile(namespace: string): Promise<void> {
+    const name = runtimeClassName(namespace);
+    const current: (KubeObject & { scheduling?: object }) | undefined = watched.get(name);
+    if (current && current.metadata.labels?.[MANAGED_BY_LABEL] !== 'motelet') return;
+    const scheduling = {
+      nodeSelector: { [NAMESPACE_KEY]: namespace },
+      tolerations: [{ key: NAMESPACE_KEY, operator: 'Equal', value: namespace, effect: 'NoSchedule' }],
+    };
+    const path = pathOf('runtimeclasses', { name });
+    if (virtualNodes.inNamespace(namespace).size === 0) {
+      if (current)
+        await ignoring([NOT_FOUND], client.delete(path, { preconditions: { uid: current.metadata.uid } }));
+    } else if (!current) {
+      const metadata = { name, labels: { [MANAGED_BY_LABEL]: 'motelet' } };
+      watched.remember(
+        await client.create(pathOf('runtimeclasses'), { metadata, handler: 'motelet', scheduling }),
+      );
+    } else if (!isSame(current.scheduling, scheduling)) {
+      watched.remember(await client.replace(path, { ...current, scheduling }));
+    }
+  }
+
+  const queue = new WorkQueue({ name: 'runtime-classes', concurrency: 2, log, reconcile });
+  for (const { device } of virtualNodes.values()) queue.add(device.metadata.namespace);
+  virtualNodes.changes$.subscribe(({ virtual, what }) => {
+    if (what === 'spec' || what === 'removed') queue.add(virtual.device.metadata.namespace);
+  });
+  watched.onChange((current, previous) => {
+    const name = (current ?? previous)?.metadata.name;
+    if (name?.startsWith(PREFIX)) queue.add(name.slice(PREFIX.length));
+  });
+  return queue;
+}

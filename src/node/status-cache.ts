@@ -1,0 +1,36 @@
+import type { Node } from '../kube/objects.ts';
+import type { StatusReport } from '../link/status-report.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import { applyExtInfo, type ExtInfo } from './ext-info.ts';
+import { managedOn, setByOthers } from './ownership.ts';
+
+/** The latest of each thing that a device has reported. What it has not is read from its Node. */
+export class StatusCache {
+  system: StatusReport['system'];
+  capacity: StatusReport['capacity'];
+  health: StatusReport['health'];
+  /** Null for a device that was asked and announced nothing. */
+  agent: StatusReport['agent'] | null;
+  extInfo: ExtInfo | undefined;
+
+  update(report: StatusReport, isFull: boolean): void {
+    this.system = report.system ?? this.system;
+    this.capacity = report.capacity ?? this.capacity;
+    this.health = report.health ?? this.health;
+    if (isFull) this.agent = report.agent ?? null;
+  }
+
+  /** Applied once, as it arrives, so that a write that is retried does not add twice. */
+  applyExtInfo(
+    entries: NonNullable<StatusReport['extInfo']>,
+    device: EdgeDevice,
+    node: Node | undefined,
+  ): void {
+    const others = { labels: setByOthers(node, 'labels'), annotations: setByOthers(node, 'annotations') };
+    this.extInfo = applyExtInfo(
+      entries,
+      this.extInfo ?? managedOn(node).extInfo,
+      (field, key) => Object.hasOwn(others[field], key) || Object.hasOwn(device.spec.node[field], key),
+    );
+  }
+}

@@ -1,0 +1,222 @@
+import {
+  asyncScheduler,
+  exhaustMap,
+  interval,
+  Subscription,
+  tap,
+  throttleTime,
+  timer,
+  type SchedulerLike,
+} from 'rxjs';
+import type { Cause } from '../broker/connection.ts';
+import type { EventText } from '../kube/events.ts';
+import { keyOf, timestamp, type Node } from '../kube/objects.ts';
+import { DeviceError } from '../link/errors.ts';
+import type { DeviceMessage, Link } from '../link/link.ts';
+import { printable } from '../protocol/text.ts';
+import { parseDuration } from '../resources/duration.ts';
+import type { EdgeDevice, Incident } from '../resources/edge-device.ts';
+import { messageOf } from '../telemetry/logger.ts';
+import { nodeNameOf } from './ownership.ts';
+import type { Presence } from './presence.ts';
+import { StatusCache } from './status-cache.ts';
+
+/** A device that keeps reporting costs at most one write in this time. */
+const STATUS_WINDOW_MS = 1000;
+/** Anyone can try a device's name, so refusals must not turn into a stream of writes. */
+const REFUSAL_INTERVAL_MS = { sameReason: 600_000, otherReason: 2000 };
+const LEAST_FORCE_SYNC_MS = 1000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+const REPLACED: Cause = { reason: 'Replaced', message: 'a newer connection of the same device took over' };
+const NOT_BACK: Cause = {
+  reason: 'GatewayRestarted',
+  message: 'the device did not reconnect after the gateway restarted',
+};
+
+export interface VirtualNodeContext {
+  /** Its Node, if that exists and is its own. */
+  nodeOf(virtual: VirtualNode): Node | undefined;
+  /** Something changed that the cluster should show. */
+  changed(virtual: VirtualNode): void;
+  /** It gained or lost its link, or its presence changed. */
+  presenceChanged(virtual: VirtualNode): void;
+  /** How long devices have to come back to a gateway that has just started. */
+  restartGraceMs: number;
+  scheduler?: SchedulerLike;
+}
+
+/** All that the gateway knows of one device. It does no I/O towards the cluster; reconcilers read it. */
+export class VirtualNode {
+  readonly key: string;
+  readonly nodeName: string;
+  readonly status = new StatusCache();
+  /** To be recorded once there is a Node to record them on. */
+  readonly pendingEvents: EventText[] = [];
+  device: EdgeDevice;
+  presence: Presence;
+  lastDisconnect: Incident | undefined;
+  lastRefusal: Incident | undefined;
+  readonly #context: VirtualNodeContext;
+  readonly #scheduler: SchedulerLike;
+  #newest: Link | undefined;
+  #messages = Subscription.EMPTY;
+  #forceSync = Subscription.EMPTY;
+  #offlineTimer = Subscription.EMPTY;
+
+  constructor(device: EdgeDevice, context: VirtualNodeContext) {
+    this.key = keyOf(device);
+    this.nodeName = nodeNameOf(device);
+    this.device = device;
+    this.#context = context;
+    this.#scheduler = context.scheduler ?? asyncScheduler;
+    const { connected, since, lastDisconnect, lastRefusal } = device.status?.connection ?? {};
+    this.lastDisconnect = lastDisconnect;
+    this.lastRefusal = lastRefusal;
+    this.presence = since
+      ? { state: 'offline', since, cause: lastDisconnect ?? NOT_BACK }
+      : { state: 'unseen' };
+    if (connected && since) this.#awaitReturn(since, NOT_BACK, context.restartGraceMs);
+  }
+
+  /** The link that commands can be sent on. */
+  get link(): Link | undefined {
+    return this.presence.state === 'online' ? this.#newest : undefined;
+  }
+
+  /** The newest connection, also before the device has answered on it. */
+  get connection(): Link | undefined {
+    return this.#newest;
+  }
+
+  /** Online, or away for less than `offlineAfter`. */
+  get isPresent(): boolean {
+    return this.presence.state === 'online' || this.presence.state === 'away';
+  }
+
+  update(device: EdgeDevice): void {
+    const interval = this.device.spec.node.timers.forceSyncInterval;
+    this.device = device;
+    if (device.spec.node.timers.forceSyncInterval !== interval) this.#scheduleForceSync();
+  }
+
+  attach(link: Link): void {
+    this.#newest?.close(REPLACED);
+    this.#newest = link;
+    this.#messages = link.messages$
+      .pipe(
+        tap({ next: (message) => this.#take(message), complete: () => this.#detach(link) }),
+        throttleTime(STATUS_WINDOW_MS, this.#scheduler, { leading: true, trailing: true }),
+      )
+      .subscribe({
+        next: () => this.#context.changed(this),
+        error: (error) => {
+          this.#detach(link);
+          link.close({ reason: 'InternalError', message: messageOf(error) });
+        },
+      });
+    void this.#greet(link);
+  }
+
+  /** Cuts the device off, with no time allowed for a return. */
+  expel(cause: Cause): void {
+    this.#newest?.close(cause);
+    if (this.isPresent) this.#goOffline({ ...cause, time: this.#now() });
+  }
+
+  refused({ reason, message }: Cause): void {
+    const wait = REFUSAL_INTERVAL_MS[this.lastRefusal?.reason === reason ? 'sameReason' : 'otherReason'];
+    if (this.lastRefusal && this.#scheduler.now() - Date.parse(this.lastRefusal.time) < wait) return;
+    this.lastRefusal = { reason, message: printable(message, 512), time: this.#now() };
+    this.#context.changed(this);
+  }
+
+  /** Ends its timers and subscriptions, and leaves the link to the caller. */
+  dispose(): void {
+    this.#messages.unsubscribe();
+    this.#forceSync.unsubscribe();
+    this.#offlineTimer.unsubscribe();
+  }
+
+  async #greet(link: Link): Promise<void> {
+    try {
+      await link.requestStatus('ALL');
+    } catch (error) {
+      if (link !== this.#newest) return;
+      const message = `the device did not report its status: ${messageOf(error)}`;
+      // A device that answers with an error is there all the same.
+      if (error instanceof DeviceError) return this.#take({ type: 'status', report: {}, isFull: true });
+      this.refused({ reason: 'NoStatus', message });
+      link.close({ reason: 'NoStatus', message });
+    }
+  }
+
+  #take({ report, isFull }: DeviceMessage): void {
+    this.status.update(report, isFull);
+    try {
+      if (report.extInfo) this.status.applyExtInfo(report.extInfo, this.device, this.#context.nodeOf(this));
+    } catch (error) {
+      this.#note('Warning', 'ExtInfoRejected', `The device's ext info was not applied: ${messageOf(error)}`);
+    }
+    if (isFull) this.#goOnline();
+  }
+
+  #goOnline(): void {
+    this.#offlineTimer.unsubscribe();
+    if (!this.isPresent)
+      this.#note('Normal', 'DeviceConnected', `Connected from ${this.#newest?.remoteAddress}`);
+    this.#setPresence({
+      state: 'online',
+      since: this.presence.state === 'away' ? this.presence.since : this.#now(),
+    });
+    this.#scheduleForceSync();
+  }
+
+  #detach(link: Link): void {
+    this.#newest = undefined;
+    this.#forceSync.unsubscribe();
+    if (this.presence.state === 'online') this.#awaitReturn(this.presence.since, link.cause ?? REPLACED, 0);
+    this.#context.presenceChanged(this);
+  }
+
+  #awaitReturn(since: string, cause: Cause, extraMs: number): void {
+    const left = { ...cause, time: this.#now() };
+    this.presence = { state: 'away', since, left };
+    const delay = Math.min(
+      extraMs + parseDuration(this.device.spec.connectivity.offlineAfter),
+      LONGEST_TIMER_MS,
+    );
+    this.#offlineTimer = timer(delay, this.#scheduler).subscribe(() => this.#goOffline(left));
+  }
+
+  #goOffline({ reason, message, time }: Incident): void {
+    this.#offlineTimer.unsubscribe();
+    this.lastDisconnect = { reason, message: printable(message, 512), time };
+    this.#note('Warning', 'DeviceDisconnected', `Disconnected: ${this.lastDisconnect.message}`);
+    this.#setPresence({ state: 'offline', since: time, cause: this.lastDisconnect });
+  }
+
+  #setPresence(presence: Presence): void {
+    this.presence = presence;
+    this.#context.presenceChanged(this);
+  }
+
+  #scheduleForceSync(): void {
+    this.#forceSync.unsubscribe();
+    const { link } = this;
+    const period = Math.min(parseDuration(this.device.spec.node.timers.forceSyncInterval), LONGEST_TIMER_MS);
+    if (!link || !(period > 0)) return;
+    this.#forceSync = interval(Math.max(period, LEAST_FORCE_SYNC_MS), this.#scheduler)
+      // An unanswered request changes nothing: the keepalive decides whether the link is dead.
+      .pipe(exhaustMap(() => link.requestStatus('DYN').catch(() => {})))
+      .subscribe();
+  }
+
+  #note(type: EventText['type'], reason: string, message: string): void {
+    if (this.pendingEvents.push({ type, reason, message }) > 8) this.pendingEvents.shift();
+  }
+
+  #now(): string {
+    return timestamp(this.#scheduler.now());
+  }
+}

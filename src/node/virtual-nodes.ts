@@ -1,0 +1,144 @@
+import { Subject, type Observable } from 'rxjs';
+import type { Cause, Connection, Gatekeeper, Identity } from '../broker/connection.ts';
+import { Logins } from '../identity/logins.ts';
+import { Grouping } from '../kube/grouping.ts';
+import { keyOf, type Node } from '../kube/objects.ts';
+import type { Watched } from '../kube/watched.ts';
+import { Link } from '../link/link.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { Telemetry } from '../telemetry/telemetry.ts';
+import { ownerOf } from './ownership.ts';
+import { VirtualNode, type VirtualNodeContext } from './virtual-node.ts';
+
+const DELETED: Cause = { reason: 'Deleted', message: 'its EdgeDevice was deleted' };
+
+export interface VirtualNodeChange {
+  virtual: VirtualNode;
+  /** `removed` is sent while its link is still open. */
+  what: 'status' | 'presence' | 'spec' | 'removed';
+}
+
+export interface VirtualNodesOptions {
+  devices: Watched<EdgeDevice>;
+  nodes: Watched<Node>;
+  telemetry: Telemetry;
+  restartGraceMs: number;
+}
+
+/** One virtual node for each EdgeDevice, and each connection handed to its own. */
+export class VirtualNodes implements Gatekeeper {
+  readonly changes$: Observable<VirtualNodeChange>;
+  readonly #changes = new Subject<VirtualNodeChange>();
+  readonly #byKey = new Map<string, VirtualNode>();
+  readonly #byNodeName = new Grouping<VirtualNode>();
+  readonly #byNamespace = new Grouping<VirtualNode>();
+  readonly #options: VirtualNodesOptions;
+  readonly #context: VirtualNodeContext;
+  readonly #logins: Logins;
+
+  constructor(options: VirtualNodesOptions) {
+    this.#options = options;
+    this.changes$ = this.#changes.asObservable();
+    this.#context = {
+      restartGraceMs: options.restartGraceMs,
+      nodeOf: (virtual) => this.nodeOf(virtual),
+      changed: (virtual) => this.#changes.next({ virtual, what: 'status' }),
+      presenceChanged: (virtual) => this.#changes.next({ virtual, what: 'presence' }),
+    };
+    this.#logins = new Logins(options.devices, (key) => this.#review(this.#byKey.get(key)));
+    options.devices.onChange((current, previous) => {
+      if (current) this.#put(current, current.metadata.generation !== previous?.metadata.generation);
+      else if (previous) this.#remove(keyOf(previous));
+    });
+  }
+
+  get(device: string): VirtualNode | undefined {
+    return this.#byKey.get(device);
+  }
+
+  values(): IterableIterator<VirtualNode> {
+    return this.#byKey.values();
+  }
+
+  inNamespace(namespace: string): ReadonlySet<VirtualNode> {
+    return this.#byNamespace.get(namespace);
+  }
+
+  /** Those that ask for a Node of this name. At most one of them has it. */
+  wanting(nodeName: string): ReadonlySet<VirtualNode> {
+    return this.#byNodeName.get(nodeName);
+  }
+
+  /** The one whose Node this is. */
+  behind(nodeName: string): VirtualNode | undefined {
+    const node = this.#options.nodes.get(nodeName);
+    const virtual = node && this.#byKey.get(ownerOf(node) ?? '');
+    return virtual?.nodeName === nodeName ? virtual : undefined;
+  }
+
+  nodeOf(virtual: VirtualNode): Node | undefined {
+    const node = this.#options.nodes.get(virtual.nodeName);
+    return node && ownerOf(node) === virtual.key ? node : undefined;
+  }
+
+  /** Its topic namespace, or why it may not connect. */
+  standing(virtual: VirtualNode): string | Cause {
+    return this.#logins.standing(virtual.device);
+  }
+
+  login(username: string, password: Buffer): Promise<Identity | Cause> {
+    return this.#logins.login(username, password);
+  }
+
+  refused(username: string, cause: Cause): void {
+    this.#byKey.get(username)?.refused(cause);
+  }
+
+  connected(connection: Connection): void {
+    const virtual = this.#byKey.get(connection.identity.device);
+    // The EdgeDevice may have changed between the login and the subscription.
+    const objection = virtual && this.#logins.objection(connection.identity, virtual.device);
+    if (!virtual || objection) connection.close(objection ?? DELETED);
+    else virtual.attach(new Link(connection, this.#options.telemetry.faults));
+  }
+
+  /** After this, a connection that ends starts no timer and changes nothing. */
+  dispose(): void {
+    for (const virtual of this.#byKey.values()) virtual.dispose();
+    this.#changes.complete();
+  }
+
+  #put(device: EdgeDevice, specChanged: boolean): void {
+    let virtual = this.#byKey.get(keyOf(device));
+    if (!virtual) {
+      virtual = new VirtualNode(device, this.#context);
+      this.#byKey.set(virtual.key, virtual);
+      this.#byNodeName.add(virtual.nodeName, virtual);
+      this.#byNamespace.add(device.metadata.namespace, virtual);
+    }
+    virtual.update(device);
+    if (specChanged) this.#review(virtual);
+    else this.#changes.next({ virtual, what: 'status' });
+  }
+
+  #review(virtual: VirtualNode | undefined): void {
+    if (!virtual) return;
+    const standing = this.standing(virtual);
+    const identity = virtual.connection?.identity;
+    const objection = identity && this.#logins.objection(identity, virtual.device);
+    if (typeof standing !== 'string') virtual.expel(standing);
+    else if (objection) virtual.connection?.close(objection);
+    this.#changes.next({ virtual, what: 'spec' });
+  }
+
+  #remove(key: string): void {
+    const virtual = this.#byKey.get(key);
+    if (!virtual) return;
+    this.#byKey.delete(key);
+    this.#byNodeName.delete(virtual.nodeName, virtual);
+    this.#byNamespace.delete(virtual.device.metadata.namespace, virtual);
+    this.#changes.next({ virtual, what: 'removed' });
+    virtual.dispose();
+    virtual.connection?.close(DELETED);
+  }
+}

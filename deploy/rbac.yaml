@@ -1,0 +1,89 @@
+# The gateway's identity, and all that it may do.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: motelet-system
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: motelet-gateway
+  namespace: motelet-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: motelet-gateway
+rules:
+  # Who may connect, and what became of them.
+  - apiGroups: [motelet.dev]
+    resources: [edgedevices]
+    verbs: [get, list, watch]
+  - apiGroups: [motelet.dev]
+    resources: [edgedevices/status]
+    verbs: [update]
+  # A Node for each device, and a RuntimeClass for each namespace with devices.
+  - apiGroups: ['']
+    resources: [nodes]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: ['']
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch, create, update, delete]
+  # Running pods. A Namespace's annotation says whose devices may run its pods.
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list, watch, delete]
+  - apiGroups: ['']
+    resources: [pods/status]
+    verbs: [update]
+  - apiGroups: ['']
+    resources: [namespaces]
+    verbs: [list, watch]
+  # What a pod's environment names, and the CA of the kubelet API's callers.
+  - apiGroups: ['']
+    resources: [configmaps, secrets]
+    verbs: [get]
+  - apiGroups: ['']
+    resources: [events]
+    verbs: [create, patch]
+  # Checking callers of the kubelet API.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # For --kubelet-csr. Approving needs csr-approval.yaml as well.
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [create, get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: motelet-gateway
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: motelet-gateway }
+subjects:
+  - { kind: ServiceAccount, name: motelet-gateway, namespace: motelet-system }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: motelet-gateway
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: motelet-gateway
+  namespace: kube-node-lease
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: motelet-gateway }
+subjects:
+  - { kind: ServiceAccount, name: motelet-gateway, namespace: motelet-system }

@@ -1,0 +1,99 @@
+import { isMap, isScalar, isSeq, LineCounter, parseDocument, type Node } from 'yaml';
+import type { ExtInfoRule } from './ext-info.ts';
+import { readTextFile } from './text-file.ts';
+
+export interface ConfigFile {
+  /** The agent's flags, by their camelCase names, each with the place where it was written. */
+  flags: Map<string, { value: string; place: string }>;
+  extInfo: ExtInfoRule[];
+}
+
+const RULE_KEYS = ['label', 'annotation', 'value', 'file', 'command', 'type', 'operator'];
+
+/** Reads YAML nodes, and refuses the wrong ones with their file and line. */
+class Reader {
+  readonly lines = new LineCounter();
+  readonly #path: string;
+
+  constructor(path: string) {
+    this.#path = path;
+  }
+
+  placeOf(node: unknown): string {
+    return `${this.#path}:${this.lines.linePos((node as Node | null)?.range?.[0] ?? 0).line}`;
+  }
+
+  fail(node: unknown, problem: string): never {
+    throw new Error(`${this.placeOf(node)}: ${problem}`);
+  }
+
+  /** A key that is left without a value counts as absent. */
+  fields(node: unknown, known: string[]): Map<string, unknown> {
+    if (!isMap(node)) this.fail(node, 'expected lines of "key: value"');
+    const fields = new Map<string, unknown>();
+    for (const { key, value } of node.items) {
+      const name = this.text(key).replace(/[-_]([a-z])/g, (_, letter: string) => letter.toUpperCase());
+      if (!known.includes(name))
+        this.fail(key, `unknown key "${this.text(key)}"; the keys are ${known.join(', ')}`);
+      if (fields.has(name)) this.fail(key, `"${name}" is given twice`);
+      if (!(isScalar(value) && value.value === '' && value.type === 'PLAIN')) fields.set(name, value);
+    }
+    return fields;
+  }
+
+  text(node: unknown): string {
+    return isScalar(node) ? String(node.value) : this.fail(node, 'expected a single value');
+  }
+
+  list(node: unknown): unknown[] {
+    return isSeq(node) ? node.items : this.fail(node, 'expected a list');
+  }
+
+  choice<Word extends string>(node: unknown, words: [Word, ...Word[]]): Word {
+    const word = node === undefined ? words[0] : words.find((each) => each === this.text(node).toUpperCase());
+    return word ?? this.fail(node, `expected one of ${words.join(', ').toLowerCase()}`);
+  }
+
+  onlyOne(node: unknown, fields: Map<string, unknown>, keys: string[]): string {
+    const [key, other] = keys.filter((each) => fields.has(each));
+    return key && !other ? key : this.fail(node, `an extInfo entry needs exactly one of ${keys.join(', ')}`);
+  }
+}
+
+function extInfoRule(reader: Reader, node: unknown): ExtInfoRule {
+  const fields = reader.fields(node, RULE_KEYS);
+  const target = reader.onlyOne(node, fields, ['label', 'annotation']);
+  const origin = reader.onlyOne(node, fields, ['value', 'file', 'command']);
+  const given = fields.get(origin);
+  return {
+    target: target === 'label' ? 'LABEL' : 'ANNOTATION',
+    key: reader.text(fields.get(target)),
+    type: reader.choice(fields.get('type'), ['STRING', 'NUMBER']),
+    operator: reader.choice(fields.get('operator'), ['SET', 'ADD', 'MINUS']),
+    source:
+      origin === 'command'
+        ? { command: reader.list(given).map((word) => reader.text(word)) }
+        : origin === 'file'
+          ? { file: reader.text(given) }
+          : { value: reader.text(given) },
+  };
+}
+
+export function readConfigFile(path: string, flagNames: string[]): ConfigFile {
+  const reader = new Reader(path);
+  // With this schema every value is text, so 1.10, 0644 and "no" stay as they were typed.
+  const options = { schema: 'failsafe', lineCounter: reader.lines, prettyErrors: false } as const;
+  const { contents, errors } = parseDocument(readTextFile(path, '--config'), options);
+  if (errors[0]) reader.fail({ range: errors[0].pos }, errors[0].message);
+  const fields = contents ? reader.fields(contents, [...flagNames, 'extInfo']) : new Map<string, unknown>();
+  const rules = fields.has('extInfo') ? reader.list(fields.get('extInfo')) : [];
+  fields.delete('extInfo');
+  const flags = [...fields].map(([name, node]) => {
+    const value =
+      name === 'allow' && isSeq(node)
+        ? node.items.map((word) => reader.text(word)).join()
+        : reader.text(node);
+    return [name, { value, place: reader.placeOf(node) }] as const;
+  });
+  return { flags: new Map(flags), extInfo: rules.map((node) => extInfoRule(reader, node)) };
+}

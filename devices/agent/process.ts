@@ -1,0 +1,71 @@
+import { spawn, type ChildProcess, type StdioOptions } from 'node:child_process';
+import { once } from 'node:events';
+import { statSync } from 'node:fs';
+import { constants } from 'node:os';
+import { resolve } from 'node:path';
+import { DEFAULT_PATH, START_ERROR_CODE } from '../../src/protocol/vocabulary.ts';
+import { CommandError } from '../client/device.ts';
+
+/** How to run a command. `env` is its whole environment. */
+export interface Launch {
+  command: string[];
+  env: Record<string, string>;
+  cwd: string;
+  uid?: number;
+  gid?: number;
+}
+
+export function startError(message: string): CommandError {
+  return new CommandError(message, { code: START_ERROR_CODE });
+}
+
+function statOf(path: string): { isFile(): boolean; isDirectory(): boolean; mode: number } | undefined {
+  try {
+    return statSync(path);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The file that the command names, by the command's own PATH. Refuses in a container runtime's words. */
+export function findProgram({ command: [name = ''], env, cwd }: Launch): string {
+  if (!statOf(cwd)?.isDirectory()) throw startError(`chdir to "${cwd}": no such directory`);
+  const isPath = name.includes('/');
+  const candidates = (isPath ? [''] : (env.PATH ?? DEFAULT_PATH).split(':')).map((directory) =>
+    resolve(cwd, directory, name),
+  );
+  const found = candidates.find((path) => {
+    const stat = statOf(path);
+    return stat?.isFile() && stat.mode & 0o111;
+  });
+  if (found) return found;
+  const problem = statOf(candidates[0] ?? '') ? 'permission denied' : 'no such file or directory';
+  throw startError(`exec: "${name}": ${isPath ? problem : 'executable file not found in $PATH'}`);
+}
+
+/** Starts it as the leader of a new session. `exited` gives the code as a shell would. */
+export async function startProcess(
+  program: string,
+  { command, ...options }: Launch,
+  stdio: StdioOptions,
+): Promise<{ child: ChildProcess; exited: Promise<number> }> {
+  try {
+    const child = spawn(program, command.slice(1), { ...options, argv0: command[0], stdio, detached: true });
+    const exited = new Promise<number>((done) => {
+      child.once('exit', (code, signal) => done(code ?? 128 + constants.signals[signal ?? 'SIGKILL']));
+    });
+    await once(child, 'spawn');
+    return { child, exited };
+  } catch (error) {
+    // Node's own message may quote an environment variable's value.
+    throw startError(`exec: "${command[0]}": ${(error as NodeJS.ErrnoException).code}`);
+  }
+}
+
+export function signalGroup(leader: number | undefined, signal: NodeJS.Signals): void {
+  try {
+    if (leader) process.kill(-leader, signal);
+  } catch {
+    // It has ended already.
+  }
+}

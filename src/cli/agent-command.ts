@@ -1,0 +1,113 @@
+import { Command } from 'commander';
+import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
+import { readPasswordFile, readTextFile } from '../../devices/agent/text-file.ts';
+import { ALLOW_WORDS, isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
+import { checkedMqttUrl, defaultStateDirectory, durationOption, invalid, listOf } from './flags.ts';
+import { stopSignal } from './stop-signal.ts';
+import { VERSION } from './version.ts';
+
+interface AgentFlags {
+  config?: string;
+  url?: string;
+  device?: string;
+  passwordFile?: string;
+  allow?: AllowWord[];
+  stateDir?: string;
+  caFile?: string;
+  topicNamespace?: string;
+  keepalive: number;
+}
+
+function allowWord(word: string): AllowWord {
+  return isAllowWord(word) ? word : invalid(`words from: ${ALLOW_WORDS.join(', ')}`);
+}
+
+function deviceKey(text: string): string {
+  return /^[a-z0-9-]+\/[a-z0-9.-]+$/.test(text) ? text : invalid('NAMESPACE/NAME, such as edge/pi-1');
+}
+
+export function agentCommand(): Command {
+  return new Command('agent')
+    .description('Run on a device: connect it to a gateway')
+    .option('--config <file>', 'a YAML file with these flags and extInfo; flags and variables override it')
+    .option('--url <url>', 'the gateway: mqtts://, wss://, mqtt:// or ws://', checkedMqttUrl)
+    .option('--device <namespace/name>', 'its EdgeDevice', deviceKey)
+    .option('--password-file <file>', "holds the device's password")
+    .option(
+      '--allow <words>',
+      `what the cluster may do here, from: ${ALLOW_WORDS.join(', ')}`,
+      listOf(allowWord),
+    )
+    .option(
+      '--state-dir <directory>',
+      'where it keeps its state (default: /var/lib/motelet/agent, or under ~/.local/state)',
+    )
+    .option(
+      '--ca-file <file>',
+      "the authority that signed the gateway's certificate (default: Node.js's own list)",
+    )
+    .option('--topic-namespace <prefix>', 'if the EdgeDevice has its own')
+    .addOption(
+      durationOption('--keepalive <duration>', 'the time between pings', {
+        least: '1s',
+        usual: '60s',
+        most: '18h',
+      }),
+    )
+    .addHelpText(
+      'after',
+      '\nExample:\n  motelet agent --url mqtts://gateway.example.com --device edge/pi-1 --password-file password --allow host,exec',
+    )
+    .action((_, command: Command) => startAgent(command));
+}
+
+/** Fills in the flags that were not given from the config file, and returns the file's ext info. */
+async function applyConfigFile(command: Command, path: string): Promise<ExtInfoRule[]> {
+  const { readConfigFile } = await import('../../devices/agent/config-file.ts');
+  const options = new Map(command.options.map((option) => [option.attributeName(), option]));
+  options.delete('config');
+  const { flags, extInfo } = readConfigFile(path, [...options.keys()]);
+  for (const [name, { value, place }] of flags) {
+    try {
+      const parsed = options.get(name)?.parseArg?.<unknown>(value, undefined) ?? value;
+      if ((command.getOptionValueSource(name) ?? 'default') === 'default')
+        command.setOptionValue(name, parsed);
+    } catch (cause) {
+      throw new Error(`${place}: ${name} cannot be "${value}". ${(cause as Error).message}`, { cause });
+    }
+  }
+  return extInfo;
+}
+
+function required<T>(value: T | undefined, advice: string): T {
+  if (value === undefined) throw new Error(`${advice}; see "motelet agent --help"`);
+  return value;
+}
+
+async function startAgent(command: Command): Promise<void> {
+  const { config } = command.opts<AgentFlags>();
+  const extInfo = config ? await applyConfigFile(command, config) : [];
+  const flags = command.opts<AgentFlags>();
+  const url = required(flags.url, '--url is missing: say where the gateway listens');
+  const device = required(flags.device, '--device is missing: name the EdgeDevice as NAMESPACE/NAME');
+  const passwordFile = required(
+    flags.passwordFile,
+    '--password-file is missing: "motelet device add" gives the password',
+  );
+  const allow = required(
+    flags.allow,
+    '--allow is missing: say what the cluster may do here, such as --allow host,exec',
+  );
+  const firstPassword = readPasswordFile(passwordFile);
+  const uplink = {
+    url,
+    device,
+    password: (): string => (passwordFile === '-' ? firstPassword : readPasswordFile(passwordFile)),
+    topicNamespace: flags.topicNamespace,
+    ca: flags.caFile && readTextFile(flags.caFile, '--ca-file'),
+    keepaliveSeconds: Math.round(flags.keepalive / 1000),
+  };
+  const stateDirectory = flags.stateDir ?? defaultStateDirectory('agent');
+  const { runAgent } = await import('../../devices/agent/agent.ts');
+  await runAgent({ uplink, stateDirectory, allow, extInfo, version: VERSION }, stopSignal());
+}

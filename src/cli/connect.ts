@@ -1,0 +1,38 @@
+import { KubeClient } from '../kube/client.ts';
+import { Credentials } from '../kube/credentials.ts';
+import { ApiError, hasStatus, NOT_FOUND } from '../kube/errors.ts';
+import { messageOf } from '../telemetry/logger.ts';
+import type { ClusterFlags } from './flags.ts';
+
+export const MISSING_CRD = 'the EdgeDevice CRD is not installed; run: motelet crds | kubectl apply -f -';
+
+/** Says what to do about a failed request. */
+export function explain(error: unknown, client: KubeClient): Error {
+  const say = (message: string): Error => new Error(message, { cause: error });
+  if (hasStatus(error, NOT_FOUND) && !error.message.includes('"')) return say(MISSING_CRD);
+  if (hasStatus(error, NOT_FOUND) && error.message.startsWith('namespaces')) {
+    return say(`${error.message}; create it with kubectl create namespace`);
+  }
+  if (hasStatus(error, 401))
+    return say(`${client.server} does not accept these credentials; check --kubeconfig`);
+  if (error instanceof ApiError || !(error as NodeJS.ErrnoException).code) return say(messageOf(error));
+  return say(
+    `cannot reach the API server at ${client.server} (${messageOf(error)}); check --kubeconfig and --context`,
+  );
+}
+
+/** Runs a command's work against the cluster and in the namespace that kubectl would use. */
+export async function withCluster<T>(
+  flags: ClusterFlags,
+  work: (client: KubeClient, namespace: string) => Promise<T>,
+): Promise<T> {
+  const credentials = Credentials.load(flags);
+  const client = new KubeClient(credentials);
+  try {
+    return await work(client, flags.namespace ?? credentials.namespace ?? 'default');
+  } catch (error) {
+    throw explain(error, client);
+  } finally {
+    client.close();
+  }
+}

@@ -1,0 +1,47 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describeExit, startChild, type Child } from '../../dev/child.ts';
+import type { ControlPlane } from '../../dev/control-plane.ts';
+import { crdManifest } from '../../resources/crds.ts';
+import { packageFile } from '../package-file.ts';
+
+export const GATEWAY_ACCOUNT = { namespace: 'motelet-system', name: 'motelet-gateway' };
+
+/** Installs the CRDs and the RBAC, and resolves to a kubeconfig of the gateway's service account. */
+export async function install(controlPlane: ControlPlane, directory: string): Promise<string> {
+  await controlPlane.kubectl(['apply', '-f', '-', '-f', packageFile('deploy/rbac.yaml')], {
+    input: crdManifest(),
+  });
+  await controlPlane.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
+  return controlPlane.writeServiceAccountKubeconfig({
+    ...GATEWAY_ACCOUNT,
+    file: join(directory, 'gateway.kubeconfig'),
+  });
+}
+
+/** Runs a motelet command as its own process, out of reach of the user's MOTELET_ settings. */
+export function startMotelet(name: string, args: string[], directory: string): Child {
+  const unset = Object.keys(process.env).filter((variable) => variable.startsWith('MOTELET_'));
+  return startChild({
+    name,
+    command: process.execPath,
+    args: [packageFile('dist/src/cli/main.js'), ...args],
+    env: Object.fromEntries(unset.map((variable) => [variable, undefined])),
+    logFile: join(directory, 'logs', `${name}.log`),
+  });
+}
+
+/** Rejects when the child ends, with the last that it said. */
+export async function failureOf(child: Child): Promise<never> {
+  throw new Error(`${child.name} ${describeExit(await child.exited)}:\n${child.logTail()}`);
+}
+
+export async function untilReady(gateway: Child, httpPort: number, signal?: AbortSignal): Promise<void> {
+  const failure = failureOf(gateway);
+  const probe = (): Promise<boolean> =>
+    fetch(`http://127.0.0.1:${httpPort}/readyz`, { headers: { connection: 'close' } }).then(
+      async (response) => (await response.text()) === 'ok\n',
+      () => false,
+    );
+  while (!(await Promise.race([probe(), failure]))) await sleep(50, undefined, { signal });
+}

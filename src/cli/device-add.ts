@@ -1,0 +1,69 @@
+import { readPasswordFile } from '../../devices/agent/text-file.ts';
+import { generatePassword, hashChosenPassword } from '../identity/passwords.ts';
+import { registerDevice } from '../identity/registration.ts';
+import { CONFLICT, ignoring } from '../kube/errors.ts';
+import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
+import { DNS_NAME_PATTERN } from '../resources/names.ts';
+import { withCluster } from './connect.ts';
+import type { ClusterFlags } from './flags.ts';
+
+export interface DeviceAddFlags extends ClusterFlags {
+  label?: [string, string][];
+  nodeName?: string;
+  topicNamespace?: string;
+  allowNamespace?: string[];
+  passwordFile?: string;
+  output?: 'json';
+}
+
+async function choosePassword(file: string | undefined): Promise<{ password?: string; hash: string }> {
+  return file ? { hash: await hashChosenPassword(readPasswordFile(file)) } : generatePassword();
+}
+
+export async function addDevice(name: string, flags: DeviceAddFlags): Promise<void> {
+  if (name.length > 63 || !DNS_NAME_PATTERN.test(name)) {
+    throw new Error(`${JSON.stringify(name)} cannot name a device; use up to 63 of a-z, 0-9, "-" and "."`);
+  }
+  const { password, hash } = await choosePassword(flags.passwordFile);
+  await withCluster(flags, async (client, namespace) => {
+    const username = `${namespace}/${name}`;
+    const { topicNamespace = defaultTopicNamespace(username) } = flags;
+    if (topicNamespace.split('/')[0] === 'motelet' && topicNamespace !== defaultTopicNamespace(username)) {
+      throw new Error('topics under motelet/ are reserved; choose another --topic-namespace');
+    }
+    const spec = {
+      nodeName: flags.nodeName,
+      connectivity: { mqtt: { topicNamespace: flags.topicNamespace } },
+      node: { labels: Object.fromEntries(flags.label ?? []) },
+      pod: { allowedNamespaces: flags.allowNamespace },
+    };
+    if (
+      !(await ignoring([CONFLICT], registerDevice(client, { namespace, name, passwordHash: hash, spec })))
+    ) {
+      throw new Error(`device ${username} exists already; choose another name, or delete it with kubectl`);
+    }
+    const login = { username, password, topicNamespace };
+    console.log(flags.output === 'json' ? JSON.stringify(login, undefined, 2) : describe(login));
+  });
+}
+
+function describe({
+  username,
+  password,
+  topicNamespace,
+}: {
+  username: string;
+  password?: string;
+  topicNamespace: string;
+}): string {
+  const ownTopics = topicNamespace === defaultTopicNamespace(username) ? '' : ' --topic-namespace TOPICS';
+  return `Registered ${username}.${password ? ' The password is shown only this once.' : ''}
+
+  username         ${username}
+  password         ${password ?? '(the one you chose)'}
+  topic namespace  ${topicNamespace}
+
+Put the password in a file on the device, and run there:
+
+  motelet agent --url URL --device ${username} --password-file FILE --allow host,exec${ownTopics}`;
+}

@@ -1,0 +1,76 @@
+import { Command, Option } from 'commander';
+import { durationOption, hostPort, ipAddress, listOf, mqttUrl, withClusterFlags } from '../flags.ts';
+import { stopSignal } from '../stop-signal.ts';
+import type { GatewayFlags } from './settings.ts';
+
+function addressOption(flags: string, help: string, usual: string): Option {
+  return new Option(flags, help).argParser(hostPort).default(hostPort(usual), usual);
+}
+
+export function gatewayCommand(): Command {
+  return withClusterFlags(new Command('gateway'), 'its own namespace (default: motelet-system)')
+    .description('Run the gateway: the broker for devices, and the kubelet of their Nodes')
+    .option(
+      '--listen <url>',
+      'where devices connect: mqtt://, mqtts://, ws:// or wss:// (repeatable; default: mqtt://127.0.0.1:1883)',
+      listOf(mqttUrl),
+    )
+    .option('--tls-cert <file>', 'the certificate chain for mqtts and wss, in PEM')
+    .option('--tls-key <file>', 'its private key')
+    .option('--allow-plaintext', 'accept mqtt and ws listeners beyond loopback')
+    .addOption(
+      addressOption('--kubelet <host:port>', 'where the API server reaches the kubelet API', '0.0.0.0:10250'),
+    )
+    .option(
+      '--advertise-address <ip>',
+      "the Nodes' InternalIP (default: that of --kubelet, or this machine's)",
+      ipAddress,
+    )
+    .option('--kubelet-cert <file>', "the kubelet API's certificate (default: self-signed)")
+    .option('--kubelet-key <file>', 'its private key')
+    .addOption(
+      new Option(
+        '--kubelet-csr <mode>',
+        'get that certificate from the cluster; "approve" also approves the request',
+      )
+        .choices(['request', 'approve'])
+        .conflicts(['kubeletCert', 'kubeletKey']),
+    )
+    .addOption(addressOption('--http <host:port>', 'serves /healthz, /readyz and /metrics', '127.0.0.1:8080'))
+    .option(
+      '--state-dir <directory>',
+      'for job logs (default: /var/lib/motelet/gateway, or under ~/.local/state)',
+    )
+    .addOption(
+      durationOption('--lease-interval <duration>', "the time between renewals of a Node's Lease", {
+        least: '200ms',
+        usual: '25s',
+        most: '1h',
+      }),
+    )
+    .addOption(
+      durationOption(
+        '--restart-grace <duration>',
+        'how long devices have to return after the gateway starts',
+        {
+          least: '0s',
+          usual: '120s',
+          most: '24h',
+        },
+      ),
+    )
+    .addOption(
+      new Option('--log-level <level>', 'the least that is logged')
+        .choices(['debug', 'info', 'warn', 'error'])
+        .default('info'),
+    )
+    .addHelpText(
+      'after',
+      '\nExample:\n  motelet gateway --listen mqtts://0.0.0.0:8883 --tls-cert tls.crt --tls-key tls.key',
+    )
+    .action(async (flags: GatewayFlags) => {
+      const settings = (await import('./settings.ts')).settingsFrom(flags);
+      const signal = stopSignal();
+      await (await import('./gateway.ts')).runGateway(settings, signal);
+    });
+}

@@ -1,0 +1,114 @@
+import { once } from 'node:events';
+import { collectDefaultMetrics } from 'prom-client';
+import { EmbeddedBroker } from '../../broker/embedded-broker.ts';
+import { KubeClient } from '../../kube/client.ts';
+import { Credentials } from '../../kube/credentials.ts';
+import { EventRecorder } from '../../kube/events.ts';
+import { KubeletServer } from '../../kubelet/server.ts';
+import { abandonedNodes } from '../../node/abandoned-nodes.ts';
+import { createWatches, type Cluster } from '../../node/cluster.ts';
+import { countDevices } from '../../node/device-metrics.ts';
+import { NodeController } from '../../node/node-controller.ts';
+import { runtimeClasses } from '../../node/runtime-classes.ts';
+import { VirtualNodes } from '../../node/virtual-nodes.ts';
+import { JobLogs } from '../../pods/basic/job-logs.ts';
+import { kubeletBackend } from '../../pods/kubelet-backend.ts';
+import { PodController } from '../../pods/pod-controller.ts';
+import { PodIndex } from '../../pods/pod-index.ts';
+import { createLogger } from '../../telemetry/logger.ts';
+import { createTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
+import { VERSION } from '../version.ts';
+import { HealthServer } from './health-server.ts';
+import { binding, checkCluster, checkStateDirectory } from './preflight.ts';
+import type { GatewaySettings } from './settings.ts';
+import { Stages } from './stages.ts';
+
+/** Tools compare this with the API server's version, so it leads with the kubelet that we follow. */
+const KUBELET_VERSION = `v1.34.0-motelet.${VERSION}`;
+
+interface Setup {
+  settings: GatewaySettings;
+  telemetry: Telemetry;
+  stages: Stages;
+}
+
+/** Runs the gateway until `signal` aborts, then stops it in order. */
+export async function runGateway(settings: GatewaySettings, signal: AbortSignal): Promise<void> {
+  const telemetry = createTelemetry(createLogger(settings.logLevel));
+  const { log, metrics } = telemetry;
+  const stages = new Stages(log);
+  const setup = { settings, telemetry, stages };
+  const health = new HealthServer(metrics);
+  const stopped = signal.aborted ? Promise.resolve() : once(signal, 'abort');
+  checkStateDirectory(settings.stateDir);
+  collectDefaultMetrics({ register: metrics, eventLoopMonitoringPrecision: 1000 });
+  try {
+    const http = await binding('--http', settings.http, health.listen(settings.http));
+    stages.onStop('health', () => health.close());
+    const cluster = await Promise.race([watchCluster(setup, signal), stopped]);
+    if (signal.aborted) return;
+    const addresses = await serve(setup, cluster as Cluster);
+    health.state = 'ready';
+    log.info({ version: VERSION, ...addresses, http: `${settings.http.host}:${http}` }, 'gateway ready');
+    await Promise.race([stopped, stages.failed]);
+    log.info('gateway stopping');
+  } finally {
+    health.state = 'stopping';
+    await stages.stop();
+  }
+}
+
+/** Resolves once every watch is in. Before that, a missing object could be mistaken for a deleted one. */
+async function watchCluster(
+  { settings, telemetry: { log, metrics }, stages }: Setup,
+  signal: AbortSignal,
+): Promise<Cluster> {
+  const client = new KubeClient(Credentials.load(settings), metrics);
+  stages.onStop('client', () => client.close());
+  await checkCluster(client, log, signal);
+  signal.throwIfAborted();
+  const watches = createWatches(client, log);
+  const events = new EventRecorder(client, log);
+  stages.start('watches', [...Object.values(watches), events]);
+  await Promise.all(Object.values(watches).map(({ synced }) => synced));
+  return { client, events, ...watches };
+}
+
+async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): Promise<object> {
+  const { log, metrics, faults } = telemetry;
+  const { advertiseAddress: address } = settings;
+  const virtualNodes = new VirtualNodes({ ...cluster, telemetry, restartGraceMs: settings.restartGrace });
+  const index = new PodIndex(cluster.pods);
+  const logs = new JobLogs(settings.stateDir, log);
+  const broker = new EmbeddedBroker({ gatekeeper: virtualNodes, faults });
+  const kubeletServer = new KubeletServer({
+    ...settings.kubelet,
+    certificate: settings.kubeletCertificate,
+    advertiseAddress: address,
+    api: cluster.client,
+    backend: kubeletBackend({ cluster, virtualNodes, logs }),
+    telemetry,
+  });
+  countDevices(virtualNodes, metrics);
+
+  stages.onStop('broker', () => {
+    virtualNodes.dispose();
+    return broker.close();
+  });
+  const port = await binding('--kubelet', settings.kubelet, kubeletServer.listen());
+  stages.start('kubelet', [kubeletServer]);
+  const listen: string[] = [];
+  for (const each of settings.listen)
+    listen.push(await binding('--listen', each, broker.listen(each, settings.tls)));
+
+  logs.load((uid) => index.get(uid) !== undefined);
+  const kubelet = { address, port, version: KUBELET_VERSION };
+  const pods = new PodController({ cluster, virtualNodes, index, logs, address, log });
+  stages.start('controllers', [
+    new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
+    pods,
+    abandonedNodes({ cluster, virtualNodes, log, removePods: (name) => pods.removePods(name) }),
+    runtimeClasses(cluster, virtualNodes, log),
+  ]);
+  return { listen, kubelet: `${address}:${port}` };
+}

@@ -1,0 +1,45 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from '../../telemetry/logger.ts';
+
+const STAGE_DEADLINE_MS = 5000;
+
+/** A long-lived part. `run` settles after the signal aborts, once all that it started has ended. */
+export interface Part {
+  run(signal: AbortSignal): Promise<void>;
+}
+
+/** Starts parts in stages, and stops the stages in reverse, each under a deadline. */
+export class Stages {
+  /** Rejects when a part does. */
+  readonly failed: Promise<never>;
+  readonly #stages: { name: string; stop: () => unknown }[] = [];
+  readonly #log: Logger;
+  #fail: (error: unknown) => void = () => {};
+
+  constructor(log: Logger) {
+    this.#log = log;
+    this.failed = new Promise((_, reject) => (this.#fail = reject));
+    this.failed.catch(() => {});
+  }
+
+  start(name: string, parts: Part[]): void {
+    const stopping = new AbortController();
+    const ended = Promise.all(parts.map((part) => part.run(stopping.signal).catch(this.#fail)));
+    this.onStop(name, () => {
+      stopping.abort();
+      return ended;
+    });
+  }
+
+  onStop(name: string, stop: () => unknown): void {
+    this.#stages.push({ name, stop });
+  }
+
+  async stop(): Promise<void> {
+    for (const { name, stop } of this.#stages.splice(0).reverse()) {
+      const late = sleep(STAGE_DEADLINE_MS, 'late', { ref: false });
+      if ((await Promise.race([stop(), late])) === 'late')
+        this.#log.warn({ stage: name }, 'did not stop in time');
+    }
+  }
+}

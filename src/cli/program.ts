@@ -1,0 +1,34 @@
+import { Command } from 'commander';
+import { agentCommand } from './agent-command.ts';
+import { devCommand } from './dev/command.ts';
+import { deviceCommand } from './device-command.ts';
+import { adopt } from './environment.ts';
+import { gatewayCommand } from './gateway/command.ts';
+import { simulateCommand } from './simulate-command.ts';
+import { VERSION } from './version.ts';
+
+function crdsCommand(): Command {
+  return new Command('crds')
+    .description('Print the custom resource definitions')
+    .addHelpText('after', '\nExample:\n  motelet crds | kubectl apply -f -')
+    .action(async () => {
+      const { crdManifest } = await import('../resources/crds.ts');
+      process.stdout.write(crdManifest());
+    });
+}
+
+/** Each command loads its code only when it runs, so that an agent carries none of the gateway. */
+export function createProgram(): Command {
+  const program = new Command('motelet').description('Makes MQTT devices Kubernetes nodes').version(VERSION);
+  for (const command of [
+    devCommand(),
+    gatewayCommand(),
+    agentCommand(),
+    deviceCommand(),
+    simulateCommand(),
+    crdsCommand(),
+  ]) {
+    program.addCommand(command);
+  }
+  return adopt(program);
+}

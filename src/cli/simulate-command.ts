@@ -1,0 +1,20 @@
+import { Command } from 'commander';
+import { checkedMqttUrl, count, invalid, label, listOf, withClusterFlags } from './flags.ts';
+import type { SimulateFlags } from './simulate.ts';
+
+function prefix(text: string): string {
+  return /^[a-z0-9][-a-z0-9]{0,49}$/.test(text) ? text : invalid('up to 50 of a-z, 0-9 and "-"');
+}
+
+export function simulateCommand(): Command {
+  return withClusterFlags(new Command('simulate'), 'the namespace for the devices')
+    .description('Register and connect simulated devices, which run nothing; remove them on exit')
+    .requiredOption('--url <url>', 'where the gateway listens', checkedMqttUrl)
+    .option('--devices <count>', 'how many', count(1, 50_000), 10)
+    .option('--prefix <name>', 'the start of their names', prefix, 'sim')
+    .option('--label <key=value>', 'a label for their Nodes (repeatable)', listOf(label))
+    .option('--ca-file <file>', "the authority that signed the gateway's certificate")
+    .option('--keep', 'leave the EdgeDevices in the cluster on exit')
+    .addHelpText('after', '\nExample:\n  motelet simulate --url mqtt://127.0.0.1:1883 --devices 500')
+    .action(async (flags: SimulateFlags) => (await import('./simulate.ts')).simulate(flags));
+}

@@ -1,0 +1,151 @@
+import type { KubeClient } from '../../kube/client.ts';
+import type { Node, Pod } from '../../kube/objects.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import { HOSTEXEC_IMAGE } from '../../resources/names.ts';
+import type { Sources } from '../environment.ts';
+import { INTERRUPTED, type Explanation, type PodProgress, type PodRun } from '../pod-run.ts';
+import { allContainers, storedStatuses } from '../pod-status.ts';
+import { dataReader } from '../references.ts';
+import { JobContainer, startOf, type JobContext } from './job-container.ts';
+import { ignoredFields } from './support.ts';
+
+const DEADLINE_EXCEEDED: Explanation = {
+  reason: 'DeadlineExceeded',
+  message: 'Pod was active on the node longer than the specified deadline',
+};
+
+export interface BasicRunContext extends JobContext {
+  client: KubeClient;
+  node(): Node | undefined;
+}
+
+/** Whether a gateway has recorded a start of this pod on a basic device. */
+export function hasBasicStart(pod: Pod): boolean {
+  return storedStatuses(pod).some(startOf);
+}
+
+/**
+ * A pod on a basic device, where the gateway runs each container as an EXEC. A start is first
+ * stored in the pod's status and only then sent, so no gateway can send it a second time.
+ */
+export class BasicRun implements PodRun {
+  readonly #context: BasicRunContext;
+  #containers: JobContainer[];
+  #stoppingSince: number | undefined;
+  #killAt = Infinity;
+  #failure: Explanation | undefined;
+
+  constructor(pod: Pod, context: BasicRunContext) {
+    this.#context = context;
+    this.#containers = allContainers(pod).map(({ name }) => this.#restore(pod, name));
+  }
+
+  async plan(pod: Pod, virtual: VirtualNode, stop?: Explanation): Promise<PodProgress> {
+    this.#yieldToOthers(pod);
+    const sources = {
+      pod,
+      node: this.#context.node(),
+      read: dataReader(this.#context.client, pod.metadata.namespace),
+    };
+    this.#failure ??= stop;
+    const isEnding = (): boolean => Boolean(pod.metadata.deletionTimestamp ?? this.#failure);
+    for (const container of this.#containers) await container.collect(sources, !isEnding());
+    this.#failure ??= this.#interruption();
+    if (this.#due(pod).length > 0) this.#failure ??= this.#checkDeadline(pod);
+    if (isEnding()) this.#planStop(pod);
+    else if (virtual.link) await this.#planStarts(sources);
+    const isIdle = this.#containers.every(({ process }) => !process);
+    return {
+      containers: new Map(this.#containers.map(({ spec, progress }) => [spec.name, progress])),
+      finished: isIdle && (isEnding() || this.#due(pod).length === 0),
+      failure: this.#failure,
+      ignored: ignoredFields(pod),
+    };
+  }
+
+  act({ link }: VirtualNode): void {
+    for (const container of this.#containers) {
+      if (link) container.follow(link);
+      if (this.#stoppingSince !== undefined)
+        container.process?.stop(Date.now() < this.#killAt ? 'TERM' : 'KILL');
+    }
+  }
+
+  abandon(virtual: VirtualNode | undefined): boolean {
+    const running = this.#containers.flatMap(({ process }) =>
+      process?.wasSent && !process.outcome ? [process] : [],
+    );
+    if (running.length > 0 && virtual && !virtual.link) return false;
+    for (const process of running) {
+      if (virtual?.link) process.follow(virtual.link);
+      process.stop('KILL');
+    }
+    this.dispose();
+    return true;
+  }
+
+  dispose(): void {
+    for (const container of this.#containers) container.dispose();
+  }
+
+  #restore(pod: Pod, name: string): JobContainer {
+    const spec = allContainers(pod).find((each) => each.name === name) as JobContainer['spec'];
+    return new JobContainer(
+      pod,
+      spec,
+      storedStatuses(pod).find((each) => each.name === name),
+      this.#context,
+    );
+  }
+
+  /** A start that is stored and is not one of ours was made by another gateway, and stands. */
+  #yieldToOthers(pod: Pod): void {
+    this.#containers = this.#containers.map((container) => {
+      const { name } = container.spec;
+      const stored = startOf(storedStatuses(pod).find((each) => each.name === name));
+      if (!stored || container.knows(stored.sid)) return container;
+      container.dispose();
+      return this.#restore(pod, name);
+    });
+  }
+
+  #checkDeadline({ spec, status }: Pod): Explanation | undefined {
+    if (spec.activeDeadlineSeconds === undefined || !status.startTime) return undefined;
+    const left = Date.parse(status.startTime) + spec.activeDeadlineSeconds * 1000 - Date.now();
+    if (left <= 0) return DEADLINE_EXCEEDED;
+    this.#context.wake(left);
+    return undefined;
+  }
+
+  #interruption(): Explanation | undefined {
+    const container = this.#containers.find(({ wasInterrupted }) => wasInterrupted);
+    const why = container?.progress.state?.terminated?.message;
+    return container && { reason: INTERRUPTED, message: `container "${container.spec.name}": ${why}` };
+  }
+
+  /** The containers whose turn it is. Init containers, and all with aranya's image, go one by one. */
+  #due(pod: Pod): JobContainer[] {
+    const inTurn =
+      pod.spec.containers[0]?.image === HOSTEXEC_IMAGE ? Infinity : (pod.spec.initContainers?.length ?? 0);
+    const next = this.#containers.slice(0, inTurn).find(({ exitCode }) => exitCode !== 0);
+    return (next ? [next] : this.#containers).filter(({ exitCode }) => exitCode === undefined);
+  }
+
+  async #planStarts(sources: Sources): Promise<void> {
+    for (const container of this.#due(sources.pod)) {
+      await container.start(sources);
+      if (container.exitCode !== undefined) this.#context.wake();
+    }
+  }
+
+  #planStop({ metadata, spec }: Pod): void {
+    this.#stoppingSince ??= Date.now();
+    const graceSeconds = metadata.deletionGracePeriodSeconds ?? spec.terminationGracePeriodSeconds ?? 30;
+    this.#killAt = this.#stoppingSince + graceSeconds * 1000;
+    if (Date.now() < this.#killAt) this.#context.wake(this.#killAt - Date.now() + 1);
+    for (const container of this.#containers) {
+      container.settle();
+      if (container.process?.wasSent === false) container.process.stop('KILL');
+    }
+  }
+}

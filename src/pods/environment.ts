@@ -1,0 +1,109 @@
+import type { Container, Node, Pod } from '../kube/objects.ts';
+import { divideUp, parseQuantity } from '../resources/quantity.ts';
+import { expand } from './expand.ts';
+import { allContainers } from './pod-status.ts';
+import type { DataKind, ReadData } from './references.ts';
+
+type EnvSource = NonNullable<NonNullable<Container['env']>[number]['valueFrom']>;
+
+/** Something that the container needs is missing. It may yet be created. */
+export class ConfigError extends Error {}
+
+export interface Sources {
+  pod: Pod;
+  node: Node | undefined;
+  read: ReadData;
+}
+
+export interface ResolvedCommand {
+  command: string[];
+  args: string[];
+  env: Record<string, string>;
+}
+
+/** A container's command and environment, as a kubelet gives them. Throws a ConfigError. */
+export async function resolveCommand(container: Container, sources: Sources): Promise<ResolvedCommand> {
+  const env = await importedVariables(container, sources);
+  for (const { name, value = '', valueFrom } of container.env ?? []) {
+    const resolved = valueFrom ? await valueOf(valueFrom, container, sources) : expand(value, env);
+    if (resolved !== undefined) env.set(name, resolved);
+  }
+  return {
+    command: (container.command ?? []).map((word) => expand(word, env)),
+    args: (container.args ?? []).map((word) => expand(word, env)),
+    env: { HOSTNAME: sources.pod.spec.hostname ?? sources.pod.metadata.name, ...Object.fromEntries(env) },
+  };
+}
+
+async function importedVariables(
+  { envFrom = [] }: Container,
+  sources: Sources,
+): Promise<Map<string, string>> {
+  const env = new Map<string, string>();
+  for (const { prefix = '', configMapRef, secretRef } of envFrom) {
+    const data = await readData(sources, secretRef ? 'Secret' : 'ConfigMap', secretRef ?? configMapRef ?? {});
+    for (const [key, value] of data ?? []) env.set(prefix + key, value);
+  }
+  return env;
+}
+
+async function readData(
+  { read }: Sources,
+  kind: DataKind,
+  { name = '', optional = false },
+): Promise<Map<string, string> | undefined> {
+  const data = await read(kind, name);
+  if (!data && !optional) throw new ConfigError(`${kind.toLowerCase()} "${name}" not found`);
+  return data;
+}
+
+async function valueOf(
+  source: EnvSource,
+  container: Container,
+  sources: Sources,
+): Promise<string | undefined> {
+  const { fieldRef, resourceFieldRef, secretKeyRef, configMapKeyRef } = source;
+  if (fieldRef) return fieldValue(fieldRef.fieldPath, sources);
+  if (resourceFieldRef) return resourceValue(resourceFieldRef, container, sources);
+  const reference = secretKeyRef ?? configMapKeyRef;
+  if (!reference) throw new ConfigError(`env valueFrom.${Object.keys(source).join()} is not supported`);
+  const kind = secretKeyRef ? 'Secret' : 'ConfigMap';
+  const value = (await readData(sources, kind, reference))?.get(reference.key);
+  if (value !== undefined || reference.optional) return value;
+  throw new ConfigError(
+    `couldn't find key ${reference.key} in ${kind} ${sources.pod.metadata.namespace}/${reference.name}`,
+  );
+}
+
+function fieldValue(path: string, { pod: { metadata, spec }, node }: Sources): string {
+  const [, map, key = ''] = /^metadata\.(labels|annotations)\['(.*)'\]$/.exec(path) ?? [];
+  if (map) return new Map(Object.entries(metadata[map as 'labels' | 'annotations'] ?? {})).get(key) ?? '';
+  if (/^status\.(host|pod)IPs?$/.test(path)) return node?.status?.addresses?.[0]?.address ?? '';
+  const fields: Record<string, string> = {
+    'metadata.name': metadata.name,
+    'metadata.namespace': metadata.namespace,
+    'metadata.uid': metadata.uid,
+    'spec.nodeName': spec.nodeName,
+    'spec.serviceAccountName': spec.serviceAccountName ?? '',
+  };
+  const value = fields[path];
+  if (value === undefined) throw new ConfigError(`unsupported fieldPath: ${path}`);
+  return value;
+}
+
+function resourceValue(
+  reference: NonNullable<EnvSource['resourceFieldRef']>,
+  own: Container,
+  { pod, node }: Sources,
+): string {
+  const container = reference.containerName
+    ? allContainers(pod).find(({ name }) => name === reference.containerName)
+    : own;
+  if (!container) throw new ConfigError(`container "${reference.containerName}" not found`);
+  const [bound, name = ''] = reference.resource.split(/\.(.*)/) as ['limits' | 'requests', string?];
+  const stated = parseQuantity(container.resources?.[bound]?.[name]);
+  // With no limit, a container may use all that the node has.
+  const amount =
+    stated === 0n && bound === 'limits' ? parseQuantity(node?.status?.allocatable?.[name]) : stated;
+  return String(divideUp(amount, parseQuantity(reference.divisor) || parseQuantity('1')));
+}

@@ -1,0 +1,6 @@
+/** Kubernetes's `$(NAME)`: `$$` is one `$`, and a name that is not defined stays as it is written. */
+export function expand(text: string, variables: ReadonlyMap<string, string>): string {
+  return text.replace(/\$(?:\$|\(([^)]*)\))/g, (written, name: string | undefined) =>
+    name === undefined ? '$' : (variables.get(name) ?? written),
+  );
+}

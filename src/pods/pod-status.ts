@@ -1,0 +1,143 @@
+import { conditionOf, truth, withTransitionTime, type Condition } from '../kube/conditions.ts';
+import {
+  timestamp,
+  type Container,
+  type ContainerStatus,
+  type Pod,
+  type PodStatus,
+} from '../kube/objects.ts';
+import { GROUP, HOSTEXEC_IMAGE } from '../resources/names.ts';
+import { INTERRUPTED, INTERRUPTED_CONDITION, type PodProgress } from './pod-run.ts';
+
+/** What the pod's node contributes to its status. */
+export interface Placement {
+  address: string;
+  reachable: boolean;
+}
+
+export function isOver({ status }: Pod): boolean {
+  return status.phase === 'Succeeded' || status.phase === 'Failed';
+}
+
+export function allContainers({ spec }: Pod): Container[] {
+  return [...(spec.initContainers ?? []), ...spec.containers];
+}
+
+export function storedStatuses({ status }: Pod): ContainerStatus[] {
+  return [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
+}
+
+export function isSidecar(container: Container): boolean {
+  return container.restartPolicy === 'Always';
+}
+
+const succeeded = ({ state }: ContainerStatus): boolean => state?.terminated?.exitCode === 0;
+const hasBegun = ({ state, lastState }: ContainerStatus): boolean =>
+  !state?.waiting || lastState?.terminated !== undefined;
+
+function containerStatus(pod: Pod, { name, image = '' }: Container, progress: PodProgress): ContainerStatus {
+  const waiting = progress.held ?? {
+    reason: pod.spec.initContainers?.length ? 'PodInitializing' : 'ContainerCreating',
+  };
+  const { state, lastState, restartCount, containerID, ready, started } = progress.containers.get(name) ?? {};
+  return {
+    name,
+    image,
+    imageID: '',
+    containerID,
+    state: state ?? { waiting },
+    lastState: lastState ?? {},
+    restartCount: restartCount ?? 0,
+    ready: ready ?? false,
+    started: started ?? false,
+  };
+}
+
+function phaseOf(pod: Pod, progress: PodProgress, statuses: ContainerStatus[]): string {
+  if (progress.finished) return !progress.failure && statuses.every(succeeded) ? 'Succeeded' : 'Failed';
+  const takeTurns = pod.spec.containers[0]?.image === HOSTEXEC_IMAGE;
+  const isRunning = takeTurns ? statuses.some(hasBegun) : statuses.every(hasBegun);
+  return isRunning || pod.status.phase === 'Running' ? 'Running' : 'Pending';
+}
+
+function unless(type: string, problem: { reason: string; message?: string } | false): Condition {
+  return { type, status: truth(!problem), ...problem };
+}
+
+function listing(reason: string, what: string, names: string[]): { reason: string; message: string } | false {
+  return names.length > 0 && { reason, message: `${what}: [${names.join(' ')}]` };
+}
+
+function readiness(pod: Pod, status: PodStatus, { reachable }: Placement): Condition[] {
+  const { initContainers = [], readinessGates = [] } = pod.spec;
+  const { initContainerStatuses: inits = [], containerStatuses: mains = [], phase } = status;
+  const isSidecars = (_: ContainerStatus, index: number): boolean =>
+    isSidecar(initContainers[index] as Container);
+  const names = (statuses: ContainerStatus[]): string[] => statuses.map(({ name }) => name);
+  const incomplete = mains.some(hasBegun)
+    ? []
+    : inits.filter((each, index) => !(isSidecars(each, index) ? each.started : succeeded(each)));
+  const unready = [...inits.filter(isSidecars), ...mains].filter(({ ready }) => !ready);
+  const closedGates = readinessGates
+    .map(({ conditionType }) => conditionType)
+    .filter((type) => conditionOf(pod.status.conditions, type)?.status !== 'True');
+  const notReady =
+    (phase === 'Succeeded' && { reason: 'PodCompleted' }) ||
+    (phase === 'Failed' && { reason: 'PodFailed' }) ||
+    (!reachable && { reason: 'DeviceOffline', message: 'the device is not connected' }) ||
+    listing('ContainersNotReady', 'containers with unready status', names(unready));
+  return [
+    unless(
+      'Initialized',
+      listing('ContainersNotInitialized', 'containers with incomplete status', names(incomplete)),
+    ),
+    unless('ContainersReady', notReady),
+    unless('Ready', notReady || listing('ReadinessGatesNotReady', 'readiness gates not True', closedGates)),
+  ];
+}
+
+function remarks({ failure, ignored = [] }: PodProgress): Condition[] {
+  const conditions: Condition[] = [];
+  if (failure?.reason === INTERRUPTED)
+    conditions.push({ type: INTERRUPTED_CONDITION, status: 'True', ...failure });
+  if (ignored.length > 0) {
+    const message = `these have no effect on this device: ${ignored.join(', ')}`;
+    conditions.push({ type: `${GROUP}/FieldsIgnored`, status: 'True', reason: 'NotSupported', message });
+  }
+  return conditions;
+}
+
+/** The pod's whole status. Conditions that others set stay, and in their order. */
+export function podStatus(pod: Pod, progress: PodProgress, placement: Placement): PodStatus {
+  const describe = (container: Container): ContainerStatus => {
+    const status = containerStatus(pod, container, progress);
+    return placement.reachable || !status.state?.running ? status : { ...status, ready: false };
+  };
+  const containerStatuses = pod.spec.containers.map(describe);
+  const { reason, message } = (progress.finished ? progress.failure : undefined) ?? progress.held ?? {};
+  const ip = placement.address;
+  const status: PodStatus = {
+    ...pod.status,
+    phase: phaseOf(pod, progress, containerStatuses),
+    reason,
+    message,
+    initContainerStatuses: pod.spec.initContainers?.map(describe),
+    containerStatuses,
+    ...(!progress.held && {
+      startTime: pod.status.startTime ?? timestamp(),
+      hostIP: ip,
+      hostIPs: [{ ip }],
+      podIP: ip,
+      podIPs: [{ ip }],
+    }),
+  };
+  const stored = pod.status.conditions ?? [];
+  const scheduled: Condition[] = conditionOf(stored, 'PodScheduled')
+    ? []
+    : [{ type: 'PodScheduled', status: 'True' }];
+  const ours = [...scheduled, ...readiness(pod, status, placement), ...remarks(progress)];
+  const byType = [...stored, ...ours.map((each) => withTransitionTime(each, stored))].map(
+    (each) => [each.type, each] as const,
+  );
+  return { ...status, conditions: [...new Map(byType).values()] };
+}

@@ -1,0 +1,51 @@
+import { conditionOf } from '../kube/conditions.ts';
+import { isSame } from '../kube/difference.ts';
+import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
+import type { Pod } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import type { Cluster } from '../node/cluster.ts';
+import type { VirtualNode } from '../node/virtual-node.ts';
+import type { Explanation, PodProgress } from './pod-run.ts';
+import { allContainers, podStatus } from './pod-status.ts';
+
+/** Writes what has become of a pod to the cluster. */
+export class PodWriter {
+  readonly #cluster: Cluster;
+  readonly #address: string;
+
+  constructor(cluster: Cluster, address: string) {
+    this.#cluster = cluster;
+    this.#address = address;
+  }
+
+  /** Rejects unless the cluster now holds this progress, on top of exactly this version of the pod. */
+  async store(pod: Pod, progress: PodProgress, virtual: VirtualNode | undefined): Promise<void> {
+    // While the device is briefly away, what the cluster shows stands.
+    const wasReachable = conditionOf(pod.status.conditions, 'Ready')?.reason !== 'DeviceOffline';
+    const reachable = virtual?.link !== undefined || (virtual?.isPresent === true && wasReachable);
+    const status = podStatus(pod, progress, { address: this.#address, reachable });
+    if (isSame(status, pod.status)) return;
+    const path = pathOf('pods', pod.metadata, 'status');
+    this.#cluster.pods.remember(await this.#cluster.client.replace<Pod>(path, { ...pod, status }));
+    const { reason, message = '' } = status;
+    if (reason && reason !== pod.status.reason) this.note(pod, 'Warning', { reason, message });
+  }
+
+  /** A pod that is being deleted stays until its kubelet says that it has stopped. */
+  async delete({ metadata }: Pod): Promise<void> {
+    const options = { gracePeriodSeconds: 0, preconditions: { uid: metadata.uid } };
+    await ignoring([NOT_FOUND, CONFLICT], this.#cluster.client.delete(pathOf('pods', metadata), options));
+  }
+
+  note(pod: Pod, type: 'Normal' | 'Warning', event: Explanation, container?: string): void {
+    const { name, namespace, uid } = pod.metadata;
+    const isInit =
+      allContainers(pod).findIndex((each) => each.name === container) <
+      (pod.spec.initContainers?.length ?? 0);
+    const fieldPath = container && `spec.${isInit ? 'initContainers' : 'containers'}{${container}}`;
+    this.#cluster.events.record(
+      { apiVersion: 'v1', kind: 'Pod', name, namespace, uid, fieldPath },
+      { type, ...event },
+    );
+  }
+}

@@ -1,0 +1,123 @@
+import { spawn } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { install, untilReady } from '../../src/cli/dev/local-gateway.ts';
+import { findBinaries } from '../../src/dev/binaries.ts';
+import { startControlPlane, type ControlPlaneOptions } from '../../src/dev/control-plane.ts';
+import { freePort } from '../../src/dev/ports.ts';
+import { generatePassword } from '../../src/identity/passwords.ts';
+import { registerDevice } from '../../src/identity/registration.ts';
+import { KubeClient } from '../../src/kube/client.ts';
+import { Credentials } from '../../src/kube/credentials.ts';
+import type { EdgeDeviceSpecInput } from '../../src/resources/edge-device.ts';
+import { run, service, type RunOptions } from './motelet.ts';
+import { objects } from './objects.ts';
+import { scratchDirectory } from './scratch.ts';
+import type { Context } from './suite.ts';
+
+export type Fleet = Awaited<ReturnType<typeof startFleet>>;
+export type Login = Awaited<ReturnType<Fleet['addDevice']>>;
+
+export interface FleetOptions {
+  controlPlane?: ControlPlaneOptions['flags'];
+  /** More flags for every start of the gateway. */
+  gateway?: string[];
+}
+
+/** A real control plane and the built gateway, which runs as its service account under deploy/rbac.yaml. */
+export async function startFleet({ defer }: Context, options: FleetOptions = {}) {
+  const directory = scratchDirectory();
+  const binaries = await findBinaries();
+  const plane = await startControlPlane({ directory, binaries, flags: options.controlPlane });
+  defer(() => plane.stop());
+  const admin = new KubeClient(Credentials.load({ kubeconfig: plane.kubeconfig }));
+  defer(() => admin.close());
+  const ports = { mqtt: await freePort(), kubelet: await freePort(), http: await freePort() };
+  const url = `mqtt://127.0.0.1:${ports.mqtt}`;
+  const gatewayKubeconfig = await install(plane, directory);
+  const gatewayFlags = [
+    `--kubeconfig=${gatewayKubeconfig}`,
+    `--listen=${url}`,
+    `--kubelet=127.0.0.1:${ports.kubelet}`,
+    `--http=127.0.0.1:${ports.http}`,
+    `--state-dir=${join(directory, 'gateway')}`,
+    ...(options.gateway ?? []),
+  ];
+  const gateway = service('gateway', ['gateway', ...gatewayFlags], directory);
+  defer(() => gateway.stop());
+
+  async function startGateway(moreFlags: string[] = []) {
+    gateway.start(moreFlags);
+    await untilReady(gateway.child, ports.http);
+  }
+  await startGateway();
+
+  /** The sum of the gateway's series of this name whose labels match. */
+  async function metric(name: string, labels = /./) {
+    const response = await fetch(`http://127.0.0.1:${ports.http}/metrics`, {
+      headers: { connection: 'close' },
+    });
+    const lines = (await response.text())
+      .split('\n')
+      .filter((line) => line.split(/[{ ]/)[0] === name && labels.test(line));
+    return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  }
+
+  /** `name` may be `<namespace>/<name>`. */
+  async function addDevice(key: string, spec: EdgeDeviceSpecInput = {}) {
+    const [name, namespace = 'default'] = key.split('/').reverse() as [string, string?];
+    const { password, hash } = generatePassword();
+    await registerDevice(admin, { namespace, name, passwordHash: hash, spec });
+    const username = `${namespace}/${name}`;
+    const topicNamespace = spec.connectivity?.mqtt?.topicNamespace ?? `motelet/${username}`;
+    return { name, namespace, username, password, topicNamespace, url };
+  }
+
+  /** Our agent, in its own process. Pass `{ ...login, url }` to go through a proxy. */
+  function startAgent(context: Context, login: Login, flags = ['--allow=host,exec,port-forward']) {
+    const home = join(directory, 'devices', login.name);
+    mkdirSync(home, { recursive: true });
+    writeFileSync(join(home, 'password'), login.password);
+    const stateDirectory = join(home, 'state');
+    const own = [`--url=${login.url}`, `--device=${login.username}`, `--password-file=${home}/password`];
+    const agent = service(
+      login.name,
+      ['agent', ...own, `--state-dir=${stateDirectory}`, ...flags],
+      directory,
+    );
+    context.defer(() => agent.stop());
+    agent.start();
+    return Object.assign(agent, { stateDirectory });
+  }
+
+  const kubectlFlags = ['--kubeconfig', plane.kubeconfig, '--cache-dir', join(directory, 'kubectl-cache')];
+  return {
+    ...objects(admin),
+    directory,
+    binaries,
+    plane,
+    admin,
+    ports,
+    url,
+    gateway,
+    gatewayFlags,
+    gatewayKubeconfig,
+    startGateway,
+    metric,
+    /** Its requests that change something, Lease renewals included. */
+    apiWrites: () => metric('motelet_api_requests_total', /method="(POST|PUT|PATCH|DELETE)"/),
+    addDevice,
+    startAgent,
+    /** The real kubectl, as administrator. It resolves whatever the exit code. */
+    kubectl: (args: string[], runOptions?: RunOptions) =>
+      run(binaries.kubectl, [...kubectlFlags, ...args], runOptions),
+    spawnKubectl(context: Context, args: string[], env: Record<string, string> = {}) {
+      const child = spawn(binaries.kubectl, [...kubectlFlags, ...args], {
+        env: { PATH: process.env.PATH, ...env },
+      });
+      context.defer(() => child.kill('SIGKILL'));
+      child.stdin.on('error', () => {});
+      return child;
+    },
+  };
+}

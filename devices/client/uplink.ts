@@ -96,8 +96,8 @@ async function connectOnce(
       if (error) return fail(`cannot subscribe to ${topicNamespace}/cmd; check --topic-namespace`);
       connectedAt = performance.now();
       log.info('connected', { url });
+      endpoint.connected(outbox);
     });
-    endpoint.connected(outbox);
   });
   const sayGoodbye = (): void => {
     client.end(!client.connected);

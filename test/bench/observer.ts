@@ -1,0 +1,22 @@
+import { EventEmitter, on } from 'node:events';
+import { pathOf, type Resource } from '../../src/kube/paths.ts';
+import { Watched } from '../../src/kube/watched.ts';
+import { createLogger } from '../../src/telemetry/logger.ts';
+import type { Fleet } from '../support/fleet.ts';
+import type { Context } from '../support/suite.ts';
+
+/** Watches one kind, so that a change is seen when it happens and polling loads nothing. */
+export async function observe({ defer }: Context, fleet: Fleet, resource: Resource) {
+  const watched = new Watched<any>(fleet.admin, createLogger('silent'), { path: pathOf(resource) });
+  const stopping = new AbortController();
+  const running = watched.run(stopping.signal);
+  defer(() => (stopping.abort(), running));
+  const changes = new EventEmitter().setMaxListeners(0);
+  watched.onChange(() => changes.emit('change'));
+  await watched.synced;
+  return async function until(holds: (objects: Watched<any>) => unknown, timeoutMs = 120_000) {
+    if (holds(watched)) return;
+    for await (const _ of on(changes, 'change', { signal: AbortSignal.timeout(timeoutMs) }))
+      if (holds(watched)) return;
+  };
+}

@@ -1,0 +1,31 @@
+// Runs every benchmark, or those whose name contains an argument, each on a control plane of its own.
+import { cpus, totalmem } from 'node:os';
+import type { Context } from '../support/suite.ts';
+import { fleetSize } from './fleet-size.ts';
+import { latency } from './latency.ts';
+import { missedTargets } from './report.ts';
+
+const BENCHMARKS = { latency, 'fleet-size': fleetSize };
+
+const wanted = process.argv.slice(2);
+const selected = Object.entries(BENCHMARKS).filter(
+  ([name]) => !wanted.length || wanted.some((part) => name.includes(part)),
+);
+if (selected.length === 0) throw new Error(`The benchmarks are: ${Object.keys(BENCHMARKS).join(', ')}`);
+
+process.once('SIGINT', () => process.exit(130));
+console.log(
+  `${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node.js ${process.version}`,
+);
+for (const [name, benchmark] of selected) {
+  console.log(`\n${name}`);
+  const cleanups: (() => unknown)[] = [];
+  const context: Context = { defer: (cleanup) => void cleanups.push(cleanup) };
+  try {
+    await benchmark(context);
+  } finally {
+    for (const cleanup of cleanups.reverse()) await cleanup();
+  }
+}
+console.log(missedTargets.length === 0 ? '\nEvery target is met.' : `\nMissed: ${missedTargets.join('; ')}`);
+process.exit(missedTargets.length === 0 ? 0 : 1);

@@ -24,8 +24,9 @@ export async function matchingHash(password: Buffer, hashes: string[]): Promise<
   for (const hash of hashes) {
     const [scheme, ...fields] = hash.split(':');
     const [expected, salt] = fields.reverse().map((hex) => Buffer.from(hex, 'hex'));
-    const actual = scheme === 'scrypt' && salt ? await stretch(password, salt, KEY_BYTES) : sha256(password);
-    if (expected?.length === actual.length && timingSafeEqual(expected, actual)) return hash;
+    if (expected?.length !== KEY_BYTES || scheme !== (salt ? 'scrypt' : 'sha256')) continue;
+    const actual = salt ? await stretch(password, salt, KEY_BYTES) : sha256(password);
+    if (timingSafeEqual(expected, actual)) return hash;
   }
   return undefined;
 }

@@ -8,8 +8,8 @@ function isFields(value: unknown): value is Fields {
 export function isSame(a: unknown, b: unknown): boolean {
   if (!isFields(a) || !isFields(b)) return (a ?? undefined) === (b ?? undefined);
   return (
-    Object.keys(a).every((key) => isSame(a[key], b[key])) &&
-    Object.keys(b).every((key) => key in a || b[key] == null)
+    Object.keys(a).every((key) => isSame(a[key], Object.hasOwn(b, key) ? b[key] : undefined)) &&
+    Object.keys(b).every((key) => Object.hasOwn(a, key) || b[key] == null)
   );
 }
 

@@ -86,6 +86,8 @@ export class LogFile {
   }
 
   #rotate(): void {
+    // A crash may have left the log without its times.
+    appendFileSync(`${this.#path}.times`, '', { mode: 0o600 });
     renameSync(this.#path, this.#older.path);
     renameSync(`${this.#path}.times`, `${this.#older.path}.times`);
     this.#start = this.#boundary;

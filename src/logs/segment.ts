@@ -1,4 +1,4 @@
-import { appendFileSync, closeSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
+import { appendFileSync, closeSync, openSync, readFileSync, readSync, statSync, truncateSync } from 'node:fs';
 
 const RECORD_BYTES = 12;
 /** Output that follows this closely shares a time, which keeps the index small. */
@@ -13,6 +13,8 @@ export class Segment {
   size: number;
   readonly #offsets: number[] = [];
   readonly #times: number[] = [];
+  /** Mended at the next write, so that reading changes nothing. */
+  #indexIsDamaged: boolean;
 
   constructor(path: string) {
     this.path = path;
@@ -21,12 +23,13 @@ export class Segment {
       ? readFileSync(`${path}.times`)
       : Buffer.alloc(0);
     for (let at = 0; at + RECORD_BYTES <= index.length; at += RECORD_BYTES) {
-      const time = index.readDoubleLE(at + 4);
-      // A power cut may leave anything at the end of a file.
-      if (!(time > 0 && time < 8e15)) break;
-      this.#offsets.push(index.readUInt32LE(at));
+      const [offset, time] = [index.readUInt32LE(at), index.readDoubleLE(at + 4)];
+      // A power cut may leave anything at the end of a file, and times for bytes that were lost.
+      if (!(time > 0 && time < 8e15 && offset < this.size)) break;
+      this.#offsets.push(offset);
       this.#times.push(time);
     }
+    this.#indexIsDamaged = index.length !== this.#times.length * RECORD_BYTES;
   }
 
   get bytesUsed(): number {
@@ -41,6 +44,8 @@ export class Segment {
   grew(size: number, time: number): void {
     const offset = this.size;
     this.size = size;
+    if (this.#indexIsDamaged) truncateSync(`${this.path}.times`, this.#times.length * RECORD_BYTES);
+    this.#indexIsDamaged = false;
     if (Math.abs(time - (this.#times.at(-1) ?? 0)) < TIME_STEP_MS) return;
     this.#offsets.push(offset);
     this.#times.push(time);

@@ -18,5 +18,5 @@ export function parseQuantity(text: string | undefined): bigint {
 }
 
 export function divideUp(amount: bigint, divisor: bigint): bigint {
-  return (amount + divisor - 1n) / divisor;
+  return amount / divisor + (amount % divisor > 0n ? 1n : 0n);
 }

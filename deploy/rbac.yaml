@@ -32,10 +32,10 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list, watch, create, update, delete]
-  # Running pods. A Namespace's annotation says whose devices may run its pods.
+  # Running pods, and each device's host pod. A Namespace's annotation says whose devices may run its pods.
   - apiGroups: ['']
     resources: [pods]
-    verbs: [list, watch, delete]
+    verbs: [list, watch, create, delete]
   - apiGroups: ['']
     resources: [pods/status]
     verbs: [update]

@@ -1,16 +1,61 @@
 import { closeSync } from 'node:fs';
-import type { Readable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import { MsgKind } from '../../src/protocol/envelope.ts';
 import type { Stream } from '../client/device.ts';
 import type { Pipes } from './pipes.ts';
-import { findProgram, signalGroup, startProcess, type Launch } from './process.ts';
+import { signalTree } from './process-table.ts';
+import { findProgram, startProcess, type Launch } from './process.ts';
+import { onTerminal, readReports, resizerFor, type TerminalSize } from './terminal.ts';
 
 export interface Wanted {
   stdin: boolean;
   stdout: boolean;
   stderr: boolean;
+  terminal?: TerminalSize;
   /** Children end with the command, as they do with a container. */
-  isContainer: boolean;
+  isContainer?: boolean;
+  onStart?: (pid: number) => void;
+}
+
+interface Running {
+  pid: number;
+  exited: Promise<number>;
+  stdin: Writable | undefined;
+  stdout: Readable | undefined;
+  stderr: Readable | undefined;
+  reports: Readable | undefined;
+}
+
+async function start(
+  launch: Launch,
+  { stdin, stdout, stderr, terminal }: Wanted,
+  pipes: Pipes,
+): Promise<Running> {
+  const program = findProgram(launch);
+  const actual = terminal ? onTerminal(launch, terminal) : launch;
+  const needs = terminal ? [true, true, false, true] : [stdin, stdout, stderr];
+  const ends = await Promise.all(
+    needs.map(async (isNeeded, fd) => (isNeeded ? pipes.take(fd === 0 ? 'read' : 'write') : undefined)),
+  );
+  try {
+    const stdio = ends.map((pipe, fd) => pipe?.descriptor ?? (needs[fd] ? 'pipe' : 'ignore'));
+    const { child, exited } = await startProcess(terminal ? findProgram(actual) : program, actual, stdio);
+    const end = <T>(fd: number): T | undefined =>
+      (ends[fd]?.socket ?? child.stdio[fd] ?? undefined) as T | undefined;
+    return {
+      pid: child.pid as number,
+      exited,
+      stdin: end(0),
+      stdout: end(1),
+      stderr: end(2),
+      reports: end(3),
+    };
+  } catch (error) {
+    for (const pipe of ends) pipe?.socket.destroy();
+    throw error;
+  } finally {
+    for (const pipe of ends) if (pipe) closeSync(pipe.descriptor);
+  }
 }
 
 /** Runs a command with its standard streams on `stream`, and resolves to its exit code. */
@@ -20,42 +65,35 @@ export async function runCommand(
   stream: Stream,
   pipes: Pipes,
 ): Promise<number> {
-  const program = findProgram(launch);
-  const needs = [wanted.stdin, wanted.stdout, wanted.stderr];
-  const ends = await Promise.all(
-    needs.map(async (isNeeded, fd) => (isNeeded ? pipes.take(fd === 0 ? 'read' : 'write') : undefined)),
-  );
-  try {
-    const { child, exited } = await startProcess(
-      program,
-      launch,
-      ends.map((pipe, fd) => pipe?.descriptor ?? (needs[fd] ? 'pipe' : 'ignore')),
-    ).finally(() => ends.forEach((pipe) => pipe && closeSync(pipe.descriptor)));
-    const [stdout, stderr] = [ends[1]?.socket ?? child.stdout, ends[2]?.socket ?? child.stderr];
-    const kill = (): void => {
-      signalGroup(child.pid, 'SIGKILL');
-      for (const output of [stdout, stderr]) output?.destroy();
-    };
-    stream.signal.addEventListener('abort', kill);
-    if (stream.signal.aborted) kill();
-    stream.onSignal = (signal) => signalGroup(child.pid, signal);
-    stream.start(ends[0]?.socket ?? child.stdin ?? undefined);
-    const copied = Promise.all([copy(stdout, stream, MsgKind.DATA), copy(stderr, stream, MsgKind.STDERR)]);
-    const exitCode = await exited;
-    if (wanted.isContainer) signalGroup(child.pid, 'SIGKILL');
-    await copied;
-    stream.signal.removeEventListener('abort', kill);
-    return exitCode;
-  } finally {
-    for (const pipe of ends) pipe?.socket.destroy();
-    pipes.restock();
-  }
+  const { pid, exited, stdin, stdout, stderr, reports } = await start(launch, wanted, pipes);
+  const closeStreams = (): void => [stdin, stdout, stderr].forEach((each) => each?.destroy());
+  const kill = (): void => {
+    signalTree(pid, 'SIGKILL');
+    closeStreams();
+  };
+  stream.signal.addEventListener('abort', kill);
+  if (stream.signal.aborted) kill();
+  wanted.onStart?.(pid);
+  stream.onSignal = (signal) => signalTree(pid, signal);
+  const terminal = reports && readReports(reports);
+  const path = await terminal?.path;
+  if (path) stream.onResize = resizerFor(path);
+  stream.start(stdin);
+  const copied = Promise.allSettled([
+    copy(stdout, stream, MsgKind.DATA),
+    copy(stderr, stream, MsgKind.STDERR),
+  ]);
+  const exitCode = await exited;
+  if (wanted.isContainer) signalTree(pid, 'SIGKILL');
+  await copied;
+  stream.signal.removeEventListener('abort', kill);
+  closeStreams();
+  pipes.restock();
+  // Without a report, `script` itself was ended, which it may not admit.
+  return terminal ? ((await terminal.exitCode) ?? (exitCode || 137)) : exitCode;
 }
 
-export async function copy(source: Readable | null, stream: Stream, kind: MsgKind): Promise<void> {
-  try {
-    for await (const chunk of source ?? []) await stream.write(kind, chunk as Buffer);
-  } catch (error) {
-    if (!stream.signal.aborted) throw error;
-  }
+export async function copy(source: Readable | undefined, stream: Stream, kind: MsgKind): Promise<void> {
+  for await (const chunk of source?.iterator({ destroyOnReturn: false }) ?? [])
+    await stream.write(kind, chunk as Buffer);
 }

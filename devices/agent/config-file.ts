@@ -10,6 +10,10 @@ export interface ConfigFile {
 
 const RULE_KEYS = ['label', 'annotation', 'value', 'file', 'command', 'type', 'operator'];
 
+function isBlank(node: unknown): boolean {
+  return node === null || (isScalar(node) && node.value === '' && node.type === 'PLAIN');
+}
+
 /** Reads YAML nodes, and refuses the wrong ones with their file and line. */
 class Reader {
   readonly lines = new LineCounter();
@@ -36,7 +40,7 @@ class Reader {
       if (!known.includes(name))
         this.fail(key, `unknown key "${this.text(key)}"; the keys are ${known.join(', ')}`);
       if (fields.has(name)) this.fail(key, `"${name}" is given twice`);
-      if (!(isScalar(value) && value.value === '' && value.type === 'PLAIN')) fields.set(name, value);
+      if (!isBlank(value)) fields.set(name, value);
     }
     return fields;
   }
@@ -47,6 +51,11 @@ class Reader {
 
   list(node: unknown): unknown[] {
     return isSeq(node) ? node.items : this.fail(node, 'expected a list');
+  }
+
+  command(node: unknown): string[] {
+    const words = this.list(node).map((word) => this.text(word));
+    return words[0] ? words : this.fail(node, 'expected a program and its arguments');
   }
 
   choice<Word extends string>(node: unknown, words: [Word, ...Word[]]): Word {
@@ -72,7 +81,7 @@ function extInfoRule(reader: Reader, node: unknown): ExtInfoRule {
     operator: reader.choice(fields.get('operator'), ['SET', 'ADD', 'MINUS']),
     source:
       origin === 'command'
-        ? { command: reader.list(given).map((word) => reader.text(word)) }
+        ? { command: reader.command(given) }
         : origin === 'file'
           ? { file: reader.text(given) }
           : { value: reader.text(given) },
@@ -84,8 +93,15 @@ export function readConfigFile(path: string, flagNames: string[]): ConfigFile {
   // With this schema every value is text, so 1.10, 0644 and "no" stay as they were typed.
   const options = { schema: 'failsafe', lineCounter: reader.lines, prettyErrors: false } as const;
   const { contents, errors } = parseDocument(readTextFile(path, '--config'), options);
-  if (errors[0]) reader.fail({ range: errors[0].pos }, errors[0].message);
-  const fields = contents ? reader.fields(contents, [...flagNames, 'extInfo']) : new Map<string, unknown>();
+  for (const { pos, code, message } of errors) {
+    reader.fail(
+      { range: pos },
+      code === 'MULTIPLE_DOCS' ? 'expected only one document; remove "---"' : message,
+    );
+  }
+  const fields = isBlank(contents)
+    ? new Map<string, unknown>()
+    : reader.fields(contents, [...flagNames, 'extInfo']);
   const rules = fields.has('extInfo') ? reader.list(fields.get('extInfo')) : [];
   fields.delete('extInfo');
   const flags = [...fields].map(([name, node]) => {

@@ -61,11 +61,3 @@ export async function startProcess(
     throw startError(`exec: "${command[0]}": ${(error as NodeJS.ErrnoException).code}`);
   }
 }
-
-export function signalGroup(leader: number | undefined, signal: NodeJS.Signals): void {
-  try {
-    if (leader) process.kill(-leader, signal);
-  } catch {
-    // It has ended already.
-  }
-}

@@ -40,6 +40,8 @@ export interface Stream {
   start(input?: Writable): void;
   /** Resolves once the bytes have left, so a handler that awaits it is paced by the reader. */
   write(kind: MsgKind, bytes: Uint8Array): Promise<void>;
+  /** Half-closes a forwarded connection: no more output, while input goes on. */
+  endOutput(): Promise<void>;
   /** From now on a lost link only holds its output back. */
   outliveLink(): void;
   onResize?: (columns: number, rows: number) => void;
@@ -51,6 +53,10 @@ export interface Device {
   calls: Partial<Record<CmdKind, (body: Uint8Array) => Message | Promise<Message>>>;
   /** A handler settles when its stream is over, after its last write. */
   streams: Partial<Record<CmdKind, (body: Uint8Array, stream: Stream) => Promise<void>>>;
+  /** Commands that get no reply. */
+  notices?: Partial<Record<CmdKind, (body: Uint8Array) => void>>;
+  /** The connection has ended, and with it all that the gateway asked for on it. */
+  disconnected?: () => void;
 }
 
 export interface DeviceLog {

@@ -39,6 +39,7 @@ export class Endpoint {
   disconnected(): void {
     this.#outbox?.close();
     this.#outbox = undefined;
+    this.#device.disconnected?.();
     for (const stream of this.#streams.values()) if (!stream.outlivesLink) stream.close();
   }
 
@@ -89,6 +90,8 @@ export class Endpoint {
 
   #begin(envelope: Envelope, outbox: Outbox): void {
     const { sid, payload } = envelope;
+    const notice = this.#device.notices?.[envelope.kind as CmdKind];
+    if (notice) return notice(payload);
     const handler = this.#device.streams[envelope.kind as CmdKind];
     if (!handler) return void this.#answer(envelope, outbox);
     const stream = new OpenStream(envelope, outbox, () => this.#nextOutbox());

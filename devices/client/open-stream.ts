@@ -47,6 +47,10 @@ export class OpenStream implements Stream {
     return this.#writer.write(kind, bytes);
   }
 
+  endOutput(): Promise<void> {
+    return this.#writer.mark({ kind: MsgKind.OUTPUT_END });
+  }
+
   outliveLink(): void {
     this.outlivesLink = true;
   }

@@ -90,14 +90,21 @@ async function connectOnce(
         : error.message || error.name,
     );
   });
-  client.on('message', (_, payload) => endpoint.receive(payload));
+  const onSubscribed = (): void => {
+    if (connectedAt !== undefined || client.stream.destroyed) return;
+    connectedAt = performance.now();
+    log.info('connected', { url });
+    endpoint.connected(outbox);
+  };
+  client.on('message', (_, payload) => {
+    // mqtt.js may hand over the first command before it reports the subscription.
+    onSubscribed();
+    endpoint.receive(payload);
+  });
   client.on('connect', () => {
-    client.subscribe(`${topicNamespace}/cmd`, { qos: 1 }, (error) => {
-      if (error) return fail(`cannot subscribe to ${topicNamespace}/cmd; check --topic-namespace`);
-      connectedAt = performance.now();
-      log.info('connected', { url });
-      endpoint.connected(outbox);
-    });
+    client.subscribe(`${topicNamespace}/cmd`, { qos: 1 }, (error) =>
+      error ? fail(`cannot subscribe to ${topicNamespace}/cmd; check --topic-namespace`) : onSubscribed(),
+    );
   });
   const sayGoodbye = (): void => {
     client.end(!client.connected);

@@ -35,3 +35,12 @@ export function withTransitionTime<T extends Condition>(
   const kept = earlier?.status === condition.status ? earlier.lastTransitionTime : undefined;
   return { ...condition, lastTransitionTime: kept ?? timestamp() };
 }
+
+/** The stored conditions in their order, with `ours` laid over them by type. */
+export function mergeConditions<S extends Stored, T extends Condition>(
+  stored: S[] | undefined,
+  ours: T[],
+): (S | (T & { lastTransitionTime: string }))[] {
+  const all = [...(stored ?? []), ...ours.map((each) => withTransitionTime(each, stored))];
+  return [...new Map(all.map((each) => [each.type, each])).values()];
+}

@@ -42,6 +42,7 @@ export class Channel {
   readonly #inbound = new Map<number, Inbound>();
   readonly #early = new EarlyEnvelopes();
   #lost: LinkError | undefined;
+  #pauses = 0;
 
   constructor(connection: Connection, faults: Faults, listener: ChannelListener) {
     this.#connection = connection;
@@ -70,6 +71,14 @@ export class Channel {
     for (const envelope of this.#early.take(sid)) inbound.push(envelope);
     if (this.#lost) inbound.abort(this.#lost);
     return () => inbound.end();
+  }
+
+  /** Stops reading from the device until the result is called. It is the only brake on one without credit. */
+  pause(): () => void {
+    if (this.#pauses++ === 0) this.#connection.pause();
+    return () => {
+      if (--this.#pauses === 0) this.#connection.resume();
+    };
   }
 
   /** Delivers now what the stream holds back for envelopes that are missing. */

@@ -12,9 +12,11 @@ export const LINK_LIMITS = {
   /** Exec, attach, log and port-forward streams open at once on one device. */
   streams: 256,
   /** A device without credit is not read from while a stream holds this much for its reader... */
-  unreadBytes: 2 * MIB,
+  unreadBytes: 8 * MIB,
   /** ...and the stream fails when it has held up the device's others for this long. */
   stallMs: 10_000,
+  /** A device's own metrics, once decompressed. */
+  metricsBytes: 8 * MIB,
   /** Kept after a reconnect for jobs that have yet to pick up their streams. */
   early: { ms: 60_000, envelopes: 256, bytes: MIB },
 };

@@ -5,37 +5,48 @@ import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { Channel } from './channel.ts';
 import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
+import { decodeUsageReport, type UsageReport } from './usage-report.ts';
 
-/** What a device says, decoded and checked. */
-export type DeviceMessage = { type: 'status'; report: StatusReport; isFull: boolean };
+export interface StatusMessage {
+  report: StatusReport;
+  /** It answers NODE_INFO_GET ALL. */
+  isFull: boolean;
+}
 
 /** One connection of one device. It ends with the connection, and fails all that waits on it. */
 export class Link {
   readonly identity: Identity;
   readonly channel: Channel;
-  /** Never errors, and completes when the link ends; by then `cause` says why. */
-  readonly messages$: Observable<DeviceMessage>;
+  /** Like each stream here, it never errors, and completes when the link ends; by then `cause` says why. */
+  readonly status$: Observable<StatusMessage>;
+  readonly usage$: Observable<UsageReport>;
+  /** Exec, attach, log and port-forward streams. */
+  openStreams = 0;
   cause: Cause | undefined;
   /** What the device announced on this link; undefined for one that announces nothing. */
   agent: AgentInfo | undefined;
   readonly #connection: Connection;
-  readonly #messages = new Subject<DeviceMessage>();
+  readonly #status = new Subject<StatusMessage>();
+  readonly #usage = new Subject<UsageReport>();
   #saidGoodbye = false;
 
   constructor(connection: Connection, faults: Faults) {
     this.identity = connection.identity;
     this.#connection = connection;
-    this.messages$ = this.#messages.asObservable();
+    this.status$ = this.#status.asObservable();
+    this.usage$ = this.#usage.asObservable();
     this.channel = new Channel(connection, faults, {
       unasked: {
         [MsgKind.NODE_STATUS]: (body) => this.#onStatus(body, false),
+        [MsgKind.USAGE]: (body) => this.#usage.next(decodeUsageReport(body)),
         [MsgKind.STATE]: (body) => {
           this.#saidGoodbye = decodeBody(wire.StateMsg, body).kind === wire.StateMsg.Kind.OFFLINE;
         },
       },
       closed: (cause) => {
         this.cause = this.#saidGoodbye ? GOODBYE : cause;
-        this.#messages.complete();
+        this.#usage.complete();
+        this.#status.complete();
       },
     });
   }
@@ -48,11 +59,19 @@ export class Link {
     return this.agent?.capabilities.includes(capability) ?? false;
   }
 
-  /** Asks for the device's status, and resolves once the answer has gone to `messages$`. */
+  /** Asks for the device's status, and resolves once the answer has gone to `status$`. */
   requestStatus(extent: 'ALL' | 'DYN'): Promise<void> {
     const payload = encodeBody(wire.NodeInfoGetCmd, { kind: wire.NodeInfoGetCmd.Kind[extent] });
     const onReply = (body: Uint8Array): void => this.#onStatus(body, extent === 'ALL');
     return this.channel.call({ kind: CmdKind.NODE_INFO_GET, payload }, MsgKind.NODE_STATUS, onReply);
+  }
+
+  /** Has the device report its usage at least this often; 0 stops it. */
+  watchUsage(intervalMs: number): void {
+    this.channel.send(0, {
+      kind: CmdKind.USAGE_WATCH,
+      payload: encodeBody(wire.UsageWatchCmd, { intervalMs }),
+    });
   }
 
   /** Tells the device why, and disconnects it. Safe to repeat. */
@@ -66,6 +85,6 @@ export class Link {
   #onStatus(body: Uint8Array, isFull: boolean): void {
     const report = decodeStatusReport(body, isFull);
     if (isFull) this.agent = report.agent;
-    this.#messages.next({ type: 'status', report, isFull });
+    this.#status.next({ report, isFull });
   }
 }

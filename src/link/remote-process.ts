@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../protocol/envelope.ts';
 import { DEFAULT_PATH } from '../protocol/vocabulary.ts';
 import { nextStreamId, type Command } from './channel.ts';
@@ -26,7 +27,7 @@ export type Liveness = 'alive' | 'gone' | 'unknown';
 export function execCommand(link: Link, sid: number, exec: wire.ExecOrAttachCmd.$Properties): Command {
   const { command = [], envs } = exec;
   const marked = {
-    command: ARHAT_BUILT_INS.has(command[0] ?? '') ? ['env', ...command] : command,
+    command: ARHAT_BUILT_INS.has(posix.basename(command[0] ?? '')) ? ['env', ...command] : command,
     envs: { PATH: DEFAULT_PATH, ...envs, [MARK]: String(sid) },
   };
   const body = link.can('kill') ? exec : { ...exec, ...marked };
@@ -75,4 +76,22 @@ function signalByScript(link: Link, target: number, signal: Signal): Promise<Liv
     });
     link.channel.send(sid, { kind: CmdKind.EXEC, payload });
   });
+}
+
+/** By device, the streams whose processes were left behind when its link was lost. */
+const abandoned = new Map<string, number[]>();
+
+/** Ends the process of a stream that broke off. A device that can kill has done so by itself. */
+export function killAbandoned(link: Link, sid: number): void {
+  if (link.can('kill')) return;
+  const { device } = link.identity;
+  if (link.channel.isOpen) void signalByScript(link, sid, 'KILL');
+  else abandoned.set(device, [...(abandoned.get(device) ?? []), sid].slice(-LINK_LIMITS.streams));
+}
+
+/** Call with the device's next link, or with none if it has been deleted. */
+export function killLeftBehind(device: string, link: Link | undefined): void {
+  const sids = abandoned.get(device) ?? [];
+  abandoned.delete(device);
+  if (link) for (const sid of sids) killAbandoned(link, sid);
 }

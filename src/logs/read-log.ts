@@ -1,7 +1,19 @@
-import type { LogFile } from './log-file.ts';
-
 const NEWLINE = 0x0a;
 const SCAN_BYTES = 16 * 1024;
+
+/** A log's bytes by position, from `start`, which moves on as old ones are dropped, to `end`. */
+export interface LogSource {
+  readonly start: number;
+  readonly end: number;
+  /** Whether more may come. */
+  readonly live: boolean;
+  /** At most `length` bytes, and none only at the end. */
+  read(position: number, length?: number): Buffer;
+  timeAt(position: number): number;
+  positionSince(time: number): number;
+  /** Resolves when it has grown or is no longer live. */
+  changed(signal: AbortSignal): Promise<void>;
+}
 
 /** kubectl's options. A line's time is that of its first byte. */
 export interface LogSelection {
@@ -14,7 +26,7 @@ export interface LogSelection {
 
 /** The selected part of a log. When following, it ends with the container, or throws once aborted. */
 export async function* readLog(
-  log: LogFile,
+  log: LogSource,
   selection: LogSelection,
   signal: AbortSignal,
 ): AsyncGenerator<Buffer> {
@@ -40,19 +52,19 @@ export async function* readLog(
 }
 
 /** The end of a log, as a kubelet puts it in a termination message. */
-export function logEnding(log: LogFile, { lines = 80, bytes = 2048 } = {}): string {
+export function logEnding(log: LogSource, { lines = 80, bytes = 2048 } = {}): string {
   const pieces: Buffer[] = [];
   let position = Math.max(tailPosition(log, lines), log.end - bytes);
   for (let piece; (piece = log.read(position)).length > 0; position += piece.length) pieces.push(piece);
   return Buffer.concat(pieces).toString();
 }
 
-function firstPosition(log: LogFile, { tailLines, since }: LogSelection): number {
+function firstPosition(log: LogSource, { tailLines, since }: LogSelection): number {
   const tail = tailLines === undefined ? log.start : tailPosition(log, tailLines);
   return since === undefined ? tail : Math.max(tail, nextLineStart(log, log.positionSince(since)));
 }
 
-function nextLineStart(log: LogFile, from: number): number {
+function nextLineStart(log: LogSource, from: number): number {
   if (from <= log.start) return log.start;
   for (
     let position = from - 1, bytes;
@@ -64,7 +76,7 @@ function nextLineStart(log: LogFile, from: number): number {
   return log.end;
 }
 
-function tailPosition(log: LogFile, lines: number): number {
+function tailPosition(log: LogSource, lines: number): number {
   if (lines === 0) return log.end;
   let wanted = lines;
   // The last byte belongs to the last line, newline or not.
@@ -79,7 +91,7 @@ function tailPosition(log: LogFile, lines: number): number {
   return log.start;
 }
 
-function withTimes(log: LogFile, position: number, bytes: Buffer, atLineStart: boolean): Buffer {
+function withTimes(log: LogSource, position: number, bytes: Buffer, atLineStart: boolean): Buffer {
   const pieces: Buffer[] = [];
   for (let at = 0; at < bytes.length;) {
     const next = bytes.indexOf(NEWLINE, at) + 1 || bytes.length;

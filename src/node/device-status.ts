@@ -1,5 +1,5 @@
 import { GOODBYE, type Cause } from '../broker/connection.ts';
-import { conditionOf, truth, withTransitionTime, type Condition } from '../kube/conditions.ts';
+import { conditionOf, mergeConditions, truth, type Condition } from '../kube/conditions.ts';
 import type { Node } from '../kube/objects.ts';
 import { printable } from '../protocol/text.ts';
 import type { EdgeDeviceStatus } from '../resources/edge-device.ts';
@@ -54,7 +54,8 @@ function conditions(
   const ready = obstacle
     ? { ...obstacle, type: 'Ready', status: 'False' as const }
     : (readyCondition(virtual) ?? conditionOf(stored, 'Ready'));
-  return [...(ready ? [ready as Explained] : []), ...parts].map((each) => withTransitionTime(each, stored));
+  const ours = [...(ready ? [ready as Explained] : []), ...parts, ...virtual.conditions.values()];
+  return mergeConditions(stored, ours);
 }
 
 /** The EdgeDevice's whole status. `standing` is its topic namespace, or why it may not connect. */

@@ -81,7 +81,11 @@ function ownEntries(
       'kubernetes.io/hostname': virtual.nodeName,
       [NAMESPACE_KEY]: metadata.namespace,
     },
-    annotations: usable('annotations'),
+    annotations: {
+      ...usable('annotations'),
+      // All our Nodes share one address, so metrics-server must say which it means.
+      'metrics.k8s.io/resource-metrics-path': `/metrics/nodes/${virtual.nodeName}/resource`,
+    },
   };
 }
 

@@ -43,7 +43,7 @@ function changedConditions(virtual: VirtualNode, current: NodeStatus): NodeStatu
 function resources({ device, status: { capacity } }: VirtualNode): Record<string, string> {
   const bytes = (count: number): string => (count % 1024 === 0 ? `${count / 1024}Ki` : String(count));
   return {
-    pods: String(device.spec.pod.allocatable),
+    pods: String(device.spec.pod.allocatable + Number(device.spec.pod.hostPod)),
     ...(capacity && {
       cpu: String(capacity.cpuCount),
       memory: bytes(capacity.memoryBytes),

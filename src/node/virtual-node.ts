@@ -9,10 +9,12 @@ import {
   type SchedulerLike,
 } from 'rxjs';
 import type { Cause } from '../broker/connection.ts';
+import type { Condition } from '../kube/conditions.ts';
+import { isSame } from '../kube/difference.ts';
 import type { EventText } from '../kube/events.ts';
 import { keyOf, timestamp, type Node } from '../kube/objects.ts';
 import { DeviceError } from '../link/errors.ts';
-import type { DeviceMessage, Link } from '../link/link.ts';
+import type { StatusMessage, Link } from '../link/link.ts';
 import { printable } from '../protocol/text.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, Incident } from '../resources/edge-device.ts';
@@ -53,6 +55,8 @@ export class VirtualNode {
   readonly status = new StatusCache();
   /** To be recorded once there is a Node to record them on. */
   readonly pendingEvents: EventText[] = [];
+  /** Conditions of the EdgeDevice that other controllers own, by type. */
+  readonly conditions = new Map<string, Required<Condition>>();
   device: EdgeDevice;
   presence: Presence;
   lastDisconnect: Incident | undefined;
@@ -103,7 +107,7 @@ export class VirtualNode {
   attach(link: Link): void {
     this.#newest?.close(REPLACED);
     this.#newest = link;
-    this.#messages = link.messages$
+    this.#messages = link.status$
       .pipe(
         tap({ next: (message) => this.#take(message), complete: () => this.#detach(link) }),
         throttleTime(STATUS_WINDOW_MS, this.#scheduler, { leading: true, trailing: true }),
@@ -131,6 +135,12 @@ export class VirtualNode {
     this.#context.changed(this);
   }
 
+  setCondition(condition: Required<Condition>): void {
+    if (isSame(this.conditions.get(condition.type), condition)) return;
+    this.conditions.set(condition.type, condition);
+    this.#context.changed(this);
+  }
+
   /** Ends its timers and subscriptions, and leaves the link to the caller. */
   dispose(): void {
     this.#messages.unsubscribe();
@@ -145,13 +155,13 @@ export class VirtualNode {
       if (link !== this.#newest) return;
       const message = `the device did not report its status: ${messageOf(error)}`;
       // A device that answers with an error is there all the same.
-      if (error instanceof DeviceError) return this.#take({ type: 'status', report: {}, isFull: true });
+      if (error instanceof DeviceError) return this.#take({ report: {}, isFull: true });
       this.refused({ reason: 'NoStatus', message });
       link.close({ reason: 'NoStatus', message });
     }
   }
 
-  #take({ report, isFull }: DeviceMessage): void {
+  #take({ report, isFull }: StatusMessage): void {
     this.status.update(report, isFull);
     try {
       if (report.extInfo) this.status.applyExtInfo(report.extInfo, this.device, this.#context.nodeOf(this));

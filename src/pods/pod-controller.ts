@@ -9,6 +9,7 @@ import type { Logger } from '../telemetry/logger.ts';
 import { BasicRun, hasBasicStart } from './basic/basic-run.ts';
 import type { JobLogs } from './basic/job-logs.ts';
 import { basicObstacle } from './basic/support.ts';
+import { isHostPodOf } from './host/host-pod.ts';
 import type { PodIndex } from './pod-index.ts';
 import { INTERRUPTED, type Explanation, type PodProgress, type PodRun, type RunContext } from './pod-run.ts';
 import { isOver, storedStatuses } from './pod-status.ts';
@@ -81,6 +82,10 @@ export class PodController {
     for (const { run } of this.#runs.values()) run.dispose();
   }
 
+  runOf(pod: Pod): PodRun | undefined {
+    return this.#runs.get(pod.metadata.uid)?.run;
+  }
+
   /** Fails and deletes the pods of a Node whose device is gone. */
   async removePods(nodeName: string): Promise<void> {
     for (const pod of this.#options.index.on(nodeName)) {
@@ -98,7 +103,7 @@ export class PodController {
     if (!pod || isOver(pod)) this.#abandon(uid);
     if (!pod) return this.#options.logs.remove(uid);
     const virtual = this.#options.virtualNodes.behind(pod.spec.nodeName);
-    if (!virtual) return;
+    if (!virtual || isHostPodOf(virtual, pod)) return;
     if (!isOver(pod)) await this.#advance(pod, virtual);
     else if (pod.metadata.deletionGracePeriodSeconds) await this.#writer.delete(pod);
   }

@@ -1,4 +1,6 @@
 import type { ContainerStatus, Pod } from '../kube/objects.ts';
+import type { CommandStreams, Transfer } from '../kubelet/backend.ts';
+import type { Link } from '../link/link.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import { GROUP } from '../resources/names.ts';
 
@@ -46,6 +48,8 @@ export interface PodRun {
   plan(pod: Pod, virtual: VirtualNode, stop?: Explanation): Promise<PodProgress>;
   /** Does what was planned. Called only once the cluster has stored the plan's result. */
   act(virtual: VirtualNode): void;
+  /** Joins a running container's process. Unlike the rest, it may be called at any time. */
+  attach(container: string, link: Link): Transfer<CommandStreams, number>;
   /** The pod is gone or over: ends what still runs. False if that must wait for the device. */
   abandon(virtual: VirtualNode | undefined): boolean;
   /** The gateway is stopping: ends timers, and leaves the device alone. */

@@ -1,4 +1,4 @@
-import { conditionOf, truth, withTransitionTime, type Condition } from '../kube/conditions.ts';
+import { conditionOf, mergeConditions, truth, type Condition } from '../kube/conditions.ts';
 import {
   timestamp,
   type Container,
@@ -12,6 +12,8 @@ import { INTERRUPTED, INTERRUPTED_CONDITION, type PodProgress } from './pod-run.
 /** What the pod's node contributes to its status. */
 export interface Placement {
   address: string;
+  /** Without one, no Service can select the pod. */
+  hasPodIp: boolean;
   reachable: boolean;
 }
 
@@ -127,8 +129,7 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
       startTime: pod.status.startTime ?? timestamp(),
       hostIP: ip,
       hostIPs: [{ ip }],
-      podIP: ip,
-      podIPs: [{ ip }],
+      ...(placement.hasPodIp && { podIP: ip, podIPs: [{ ip }] }),
     }),
   };
   const stored = pod.status.conditions ?? [];
@@ -136,8 +137,5 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
     ? []
     : [{ type: 'PodScheduled', status: 'True' }];
   const ours = [...scheduled, ...readiness(pod, status, placement), ...remarks(progress)];
-  const byType = [...stored, ...ours.map((each) => withTransitionTime(each, stored))].map(
-    (each) => [each.type, each] as const,
-  );
-  return { ...status, conditions: [...new Map(byType).values()] };
+  return { ...status, conditions: mergeConditions(stored, ours) };
 }

@@ -6,6 +6,7 @@ import { pathOf } from '../kube/paths.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import type { Explanation, PodProgress } from './pod-run.ts';
+import { isMirror } from './host/host-pod.ts';
 import { allContainers, podStatus } from './pod-status.ts';
 
 /** Writes what has become of a pod to the cluster. */
@@ -23,7 +24,7 @@ export class PodWriter {
     // While the device is briefly away, what the cluster shows stands.
     const wasReachable = conditionOf(pod.status.conditions, 'Ready')?.reason !== 'DeviceOffline';
     const reachable = virtual?.link !== undefined || (virtual?.isPresent === true && wasReachable);
-    const status = podStatus(pod, progress, { address: this.#address, reachable });
+    const status = podStatus(pod, progress, { address: this.#address, hasPodIp: !isMirror(pod), reachable });
     if (isSame(status, pod.status)) return;
     const path = pathOf('pods', pod.metadata, 'status');
     this.#cluster.pods.remember(await this.#cluster.client.replace<Pod>(path, { ...pod, status }));

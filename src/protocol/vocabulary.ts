@@ -1,5 +1,5 @@
 /** What a device may announce in AgentInfo.capabilities. */
-export type Capability = 'kill' | 'credit';
+export type Capability = 'kill' | 'credit' | 'usage' | 'metrics';
 
 /** What a device's owner may allow. */
 export const ALLOW_WORDS = [
@@ -31,3 +31,13 @@ export const START_ERROR_CODE = 128;
 export function defaultTopicNamespace(device: string): string {
   return `motelet/${device}`;
 }
+
+/** A container's key in a UsageMsg. With no arguments, the agent's own. */
+export function usageKey(podUid = '', container = ''): number {
+  let hash = 0x811c9dc5;
+  for (const byte of Buffer.from(`${podUid}/${container}`)) hash = Math.imul(hash ^ byte, 0x01000193);
+  return hash >>> 0;
+}
+
+/** What an interactive container with no command of its own runs. */
+export const SHELL_COMMAND = ['sh', '-c', 'command -v bash >/dev/null && exec bash; exec sh'];

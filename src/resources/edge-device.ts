@@ -45,6 +45,20 @@ const node = z.object({
   labels: z.record(z.string(), labelValue).default({}).describe('Added to the Node.'),
   annotations: z.record(z.string(), z.string().max(16384)).default({}).describe('Added to the Node.'),
   taints: z.array(taint).max(32).default([]).describe('Added to the Node.'),
+  metrics: z
+    .object({
+      interval: duration
+        .default('3m')
+        .describe('How often it reports its usage while someone scrapes it; 0s is never.'),
+      collect: z
+        .array(z.string().min(1).max(64))
+        .min(1)
+        .max(64)
+        .default(['cpu', 'filesystem', 'loadavg', 'meminfo', 'netdev'])
+        .describe("The node_exporter collectors behind its Node's /metrics."),
+      extraArgs: z.array(z.string().max(512)).max(64).default([]).describe("Options for arhat's collectors."),
+    })
+    .prefault({}),
   timers: z
     .object({
       forceSyncInterval: duration.default('0s').describe('How often to ask for its conditions; 0s is never.'),
@@ -53,7 +67,16 @@ const node = z.object({
 });
 
 const pod = z.object({
-  allocatable: z.int32().min(0).max(1000).default(16).describe('How many pods it takes at once.'),
+  allocatable: z
+    .int32()
+    .min(0)
+    .max(1000)
+    .default(16)
+    .describe('How many pods it takes at once, besides its host pod.'),
+  hostPod: z
+    .boolean()
+    .default(true)
+    .describe('Whether it has a pod of its own name, for kubectl exec on the host.'),
   allowedNamespaces: z
     .array(z.string().max(63).regex(DNS_LABEL_PATTERN))
     .max(256)

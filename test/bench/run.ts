@@ -4,8 +4,17 @@ import type { Context } from '../support/suite.ts';
 import { fleetSize } from './fleet-size.ts';
 import { latency } from './latency.ts';
 import { missedTargets } from './report.ts';
+import { streams } from './streams.ts';
+import { integrity, slowLink, stalledReader } from './transfers.ts';
 
-const BENCHMARKS = { latency, 'fleet-size': fleetSize };
+const BENCHMARKS = {
+  latency,
+  'fleet-size': fleetSize,
+  streams,
+  integrity,
+  'stalled-reader': stalledReader,
+  'slow-link': slowLink,
+};
 
 const wanted = process.argv.slice(2);
 const selected = Object.entries(BENCHMARKS).filter(

@@ -107,6 +107,7 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
     /** Its requests that change something, Lease renewals included. */
     apiWrites: () => metric('motelet_api_requests_total', /method="(POST|PUT|PATCH|DELETE)"/),
     addDevice,
+    kubectlFlags,
     startAgent,
     /** The real kubectl, as administrator. It resolves whatever the exit code. */
     kubectl: (args: string[], runOptions?: RunOptions) =>

@@ -138,6 +138,7 @@ Try these in another terminal:
   kubectl get edgedevices,nodes,jobs,pods
   kubectl describe node device-1
   kubectl logs job/hello
+  kubectl exec device-1 -- uptime
 
 Logs are in ${relative('.', join(demo.directory, 'logs'))}. Press Ctrl-C to stop.`);
 }

@@ -7,12 +7,13 @@ import { EventRecorder } from '../../kube/events.ts';
 import { KubeletServer } from '../../kubelet/server.ts';
 import { abandonedNodes } from '../../node/abandoned-nodes.ts';
 import { createWatches, type Cluster } from '../../node/cluster.ts';
-import { countDevices } from '../../node/device-metrics.ts';
+import { countDevices } from '../../node/device-gauge.ts';
 import { NodeController } from '../../node/node-controller.ts';
 import { runtimeClasses } from '../../node/runtime-classes.ts';
 import { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { JobLogs } from '../../pods/basic/job-logs.ts';
-import { kubeletBackend } from '../../pods/kubelet-backend.ts';
+import { kubeletBackend } from '../../pods/access/kubelet-backend.ts';
+import { hostPods } from '../../pods/host/host-pods.ts';
 import { PodController } from '../../pods/pod-controller.ts';
 import { PodIndex } from '../../pods/pod-index.ts';
 import { createLogger } from '../../telemetry/logger.ts';
@@ -81,12 +82,13 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const index = new PodIndex(cluster.pods);
   const logs = new JobLogs(settings.stateDir, log);
   const broker = new EmbeddedBroker({ gatekeeper: virtualNodes, faults });
+  const pods = new PodController({ cluster, virtualNodes, index, logs, address, log });
   const kubeletServer = new KubeletServer({
     ...settings.kubelet,
     certificate: settings.kubeletCertificate,
     advertiseAddress: address,
     api: cluster.client,
-    backend: kubeletBackend({ cluster, virtualNodes, logs }),
+    backend: kubeletBackend({ cluster, virtualNodes, index, logs, pods }),
     telemetry,
   });
   countDevices(virtualNodes, metrics);
@@ -103,10 +105,10 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
 
   logs.load((uid) => index.get(uid) !== undefined);
   const kubelet = { address, port, version: KUBELET_VERSION };
-  const pods = new PodController({ cluster, virtualNodes, index, logs, address, log });
   stages.start('controllers', [
     new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
     pods,
+    hostPods({ cluster, virtualNodes, address, log }),
     abandonedNodes({ cluster, virtualNodes, log, removePods: (name) => pods.removePods(name) }),
     runtimeClasses(cluster, virtualNodes, log),
   ]);

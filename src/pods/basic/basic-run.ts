@@ -1,11 +1,14 @@
 import type { KubeClient } from '../../kube/client.ts';
 import type { Node, Pod } from '../../kube/objects.ts';
+import { RequestError, type CommandStreams, type Transfer } from '../../kubelet/backend.ts';
+import type { Link } from '../../link/link.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { HOSTEXEC_IMAGE } from '../../resources/names.ts';
 import type { Sources } from '../environment.ts';
 import { INTERRUPTED, type Explanation, type PodProgress, type PodRun } from '../pod-run.ts';
 import { allContainers, storedStatuses } from '../pod-status.ts';
 import { dataReader } from '../references.ts';
+import { attachToJob } from './job-attach.ts';
 import { JobContainer, startOf, type JobContext } from './job-container.ts';
 import { ignoredFields } from './support.ts';
 
@@ -86,6 +89,12 @@ export class BasicRun implements PodRun {
 
   dispose(): void {
     for (const container of this.#containers) container.dispose();
+  }
+
+  attach(container: string, link: Link): Transfer<CommandStreams, number> {
+    const { process, spec } = this.#containers.find((each) => each.spec.name === container) ?? {};
+    if (!process || !spec) throw new RequestError('invalid', `container "${container}" is not running`);
+    return attachToJob(link, process, spec);
   }
 
   #restore(pod: Pod, name: string): JobContainer {

@@ -2,7 +2,7 @@ import { timestamp, type Container, type ContainerStatus, type Pod } from '../..
 import type { Link } from '../../link/link.ts';
 import { logEnding } from '../../logs/read-log.ts';
 import { restartDelayMs } from '../../protocol/restart-delay.ts';
-import { DEFAULT_PATH } from '../../protocol/vocabulary.ts';
+import { DEFAULT_PATH, SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { HOSTEXEC_IMAGE } from '../../resources/names.ts';
 import { ConfigError, resolveCommand, type ResolvedCommand, type Sources } from '../environment.ts';
 import { INTERRUPTED, type ContainerProgress, type RunContext } from '../pod-run.ts';
@@ -133,13 +133,18 @@ export class JobContainer {
   }
 
   #plan({ command, args, env }: ResolvedCommand, step: number): void {
+    const { name, image, stdin = false, tty = false } = this.spec;
+    const words = [...command, ...(image === HOSTEXEC_IMAGE ? args.slice(step, step + 1) : args)];
     const exec = {
       podUid: this.#pod.metadata.uid,
-      container: this.spec.name,
-      command: [...command, ...(this.spec.image === HOSTEXEC_IMAGE ? args.slice(step, step + 1) : args)],
+      container: name,
+      command: words.length > 0 ? words : SHELL_COMMAND,
       envs: { PATH: DEFAULT_PATH, ...env },
+      stdin,
       stdout: true,
       stderr: true,
+      // arhat loses all output of a terminal that has no input.
+      tty: tty && stdin,
       job: true,
     };
     this.#track(exec, step);

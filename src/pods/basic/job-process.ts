@@ -3,6 +3,7 @@ import { DeviceError } from '../../link/errors.ts';
 import { exitCodeOf } from '../../link/exit-code.ts';
 import type { Link } from '../../link/link.ts';
 import { execCommand, signalProcess } from '../../link/remote-process.ts';
+import { StreamInput } from '../../link/stream-input.ts';
 import { MsgKind, type Envelope, type wire } from '../../protocol/envelope.ts';
 import { START_ERROR_CODE } from '../../protocol/vocabulary.ts';
 import { INTERRUPTED } from '../pod-run.ts';
@@ -36,6 +37,10 @@ const interrupted = (why: string): Outcome => ({
 export class JobProcess {
   readonly sid: number;
   outcome: Outcome | undefined;
+  /** Undefined for one without standard input, and for one whose input an earlier gateway numbered. */
+  readonly input: StreamInput | undefined;
+  /** Each is given its envelopes as they come, and nothing once it has ended or lost its link. */
+  readonly spectators = new Set<(envelope: Envelope | undefined) => void>();
   readonly #output: JobOutput;
   readonly #onEnd: () => void;
   /** The command, until it has been sent. It is sent at most once. */
@@ -53,6 +58,7 @@ export class JobProcess {
     this.#isInherited = typeof origin === 'number';
     this.sid = typeof origin === 'number' ? origin : nextStreamId();
     this.#unsent = typeof origin === 'number' ? undefined : origin;
+    this.input = this.#unsent?.stdin ? new StreamInput(this.sid) : undefined;
     this.#output = output;
     this.#onEnd = onEnd;
   }
@@ -69,9 +75,11 @@ export class JobProcess {
     this.#unsent = this.#sentSignal = undefined;
     const receiver = {
       receive: (envelope: Envelope) => this.#receive(envelope),
+      grant: (bytes: number) => this.input?.grant(bytes),
       skipped: () => this.#isInherited || this.#output.write(LOST_OUTPUT),
       fail: (error: Error) => {
         clearTimeout(this.#giveUp);
+        this.#tellSpectators(undefined);
         if (link.channel.isOpen) this.#writeOff(link, `the device broke the protocol (${error.message})`);
       },
     };
@@ -99,9 +107,18 @@ export class JobProcess {
   dispose(): void {
     clearTimeout(this.#giveUp);
     this.#stopListening();
+    this.input?.close();
+    this.#tellSpectators(undefined);
   }
 
-  #receive({ kind, seq, payload, complete }: Envelope): void {
+  #tellSpectators(envelope: Envelope | undefined): void {
+    for (const spectator of this.spectators) spectator(envelope);
+  }
+
+  #receive(envelope: Envelope): void {
+    const { kind, seq, payload, complete } = envelope;
+    this.input?.open();
+    this.#tellSpectators(envelope);
     const hadStarted = seq > 0;
     this.#nextSeq = seq + 1;
     this.#isInherited = false;

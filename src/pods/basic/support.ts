@@ -5,25 +5,31 @@ import { HOST_IMAGE, HOSTEXEC_IMAGE } from '../../resources/names.ts';
 import type { Explanation } from '../pod-run.ts';
 import { allContainers, isSidecar } from '../pod-status.ts';
 
-const IGNORED_CONTAINER_FIELDS = [
-  'livenessProbe',
-  'readinessProbe',
-  'startupProbe',
-  'lifecycle',
-  'stdin',
-  'tty',
-] as const;
+const IGNORED_CONTAINER_FIELDS = ['livenessProbe', 'readinessProbe', 'startupProbe', 'lifecycle'] as const;
 
 /** Admission adds a token volume to nearly every pod. A device gets no token that the pod did not ask for. */
 function isTokenVolume(name: string): boolean {
   return name.startsWith('kube-api-access-');
 }
 
+/** A process sees the host's files where they are, so a hostPath needs no mount, and nothing else can have one. */
+function mountsOf(
+  { spec }: Pod,
+  { volumeMounts = [] }: Container,
+): ('needless' | 'ignored' | 'impossible')[] {
+  return volumeMounts.map(({ name, mountPath, subPath }) => {
+    const path = spec.volumes?.find((volume) => volume.name === name)?.hostPath?.path;
+    if (isTokenVolume(name) || (path === mountPath && !subPath)) return 'needless';
+    // As kubectl debug mounts it.
+    return path === '/' && !subPath ? 'ignored' : 'impossible';
+  });
+}
+
 /** Fields without which the command would do something other than what was asked. */
 function blockingFields(pod: Pod, container: Container): string[] {
   const { runAsUser, runAsGroup } = { ...pod.spec.securityContext, ...container.securityContext };
   const fields = {
-    volumeMounts: container.volumeMounts?.some(({ name }) => !isTokenVolume(name)),
+    volumeMounts: mountsOf(pod, container).includes('impossible'),
     volumeDevices: container.volumeDevices?.length,
     workingDir: container.workingDir,
     runAsUser: runAsUser !== undefined,
@@ -42,7 +48,7 @@ function containerObstacle(pod: Pod, container: Container): Explanation | undefi
   if (image !== pod.spec.containers[0]?.image) {
     return { reason: 'UnsupportedImage', message: `${HOSTEXEC_IMAGE} cannot share a pod with another image` };
   }
-  if (image === HOST_IMAGE && command.length + args.length === 0) {
+  if (image === HOST_IMAGE && command.length + args.length === 0 && !container.stdin) {
     return {
       reason: 'NoCommand',
       message: `container "${name}" needs a command: ${HOST_IMAGE} has none of its own`,
@@ -76,6 +82,8 @@ export function ignoredFields(pod: Pod): string[] {
     Object.keys(fields).map((key) => `${prefix}.${key}`);
   const ofContainers = allContainers(pod).flatMap((container) => [
     ...IGNORED_CONTAINER_FIELDS.filter((field) => container[field]),
+    ...(mountsOf(pod, container).includes('ignored') ? ["volumeMounts (the host's files are at /)"] : []),
+    ...(container.tty && !container.stdin ? ['tty'] : []),
     ...keysOf('resources.limits', container.resources?.limits),
     ...keysOf('securityContext', container.securityContext),
   ]);

@@ -1,0 +1,90 @@
+import os from 'node:os';
+import { decodeBody, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
+import { usageKey } from '../../src/protocol/vocabulary.ts';
+import type { Message } from '../client/device.ts';
+import { measure } from './pressure.ts';
+import { readProcessTable, residentKib, treeOf } from './process-table.ts';
+
+/** A rate needs two samples that a scraper has seen, so the first few come sooner than the interval. */
+const WARM_UP_MS = [20_000, 60_000];
+
+/** Reports what the device and its containers use, only while the gateway asks for it. */
+export class UsageReporter {
+  readonly #stateDirectory: string;
+  readonly #report: (message: Message) => void;
+  readonly #containers = new Map<number, { leader: number; cpuMs: number }>();
+  #intervalMs = 0;
+  #warmUp: number[] = [];
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(stateDirectory: string, report: (message: Message) => void) {
+    this.#stateDirectory = stateDirectory;
+    this.#report = report;
+  }
+
+  watch(body: Uint8Array): void {
+    this.stop();
+    this.#intervalMs = decodeBody(wire.UsageWatchCmd, body).intervalMs;
+    this.#warmUp = [0, ...WARM_UP_MS];
+    this.#schedule();
+  }
+
+  stop(): void {
+    this.#intervalMs = 0;
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+  }
+
+  /** Counts the leader's process tree under the key, until the result is called. */
+  track(key: number, leader: number): () => void {
+    this.#containers.set(key, { leader, cpuMs: 0 });
+    if (this.#warmUp.length === 0) {
+      this.#warmUp = [...WARM_UP_MS];
+      this.#schedule();
+    }
+    return () => this.#containers.delete(key);
+  }
+
+  #schedule(): void {
+    clearTimeout(this.#timer);
+    if (this.#intervalMs === 0) return;
+    const send = (): void => {
+      this.#warmUp.shift();
+      this.#report({ kind: MsgKind.USAGE, payload: encodeBody(wire.UsageMsg, this.#sample()) });
+      this.#schedule();
+    };
+    this.#timer = setTimeout(send, Math.min(this.#warmUp[0] ?? Infinity, this.#intervalMs, 2 ** 31 - 1));
+  }
+
+  #sample(): wire.UsageMsg.$Properties {
+    const { memory, disk } = measure(this.#stateDirectory);
+    const table = this.#containers.size > 0 ? readProcessTable() : [];
+    const containers = [...this.#containers].map(([key, container]) => {
+      const tree = treeOf(container.leader, table);
+      // It never falls, though an orphan takes its time with it; and metrics-server drops a pod that shows 0.
+      container.cpuMs = Math.max(
+        container.cpuMs,
+        1,
+        tree.reduce((sum, { cpuMs }) => sum + cpuMs, 0),
+      );
+      return {
+        key,
+        cpuMs: container.cpuMs,
+        memoryKib: tree.reduce((sum, { pid }) => sum + residentKib(pid), 0),
+      };
+    });
+    const { user, system } = process.cpuUsage();
+    const agent = {
+      key: usageKey(),
+      cpuMs: Math.round((user + system) / 1000),
+      memoryKib: Math.round(process.memoryUsage.rss() / 1024),
+    };
+    return {
+      cpuMs: os.cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys + times.irq, 0),
+      memoryKib: Math.round((memory.total - memory.available) / 1024),
+      diskAvailableKib: Math.round(disk.available / 1024),
+      uptimeSeconds: Math.round(os.uptime()),
+      containers: [agent, ...containers],
+    };
+  }
+}

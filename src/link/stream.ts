@@ -1,0 +1,101 @@
+import { CREDIT_WINDOW } from '../protocol/credit.ts';
+import { CmdKind, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
+import type { Command } from './channel.ts';
+import { DeviceError, LinkError } from './errors.ts';
+import { LINK_LIMITS } from './limits.ts';
+import type { Link } from './link.ts';
+import { StreamInput } from './stream-input.ts';
+import { StreamOutput, type Sinks } from './stream-output.ts';
+
+const RESIZE_REPEAT_MS = 200;
+
+export interface StreamRequest extends Sinks {
+  sid: number;
+  command: Command;
+  /** Called once the device has begun, with the way to send it input. */
+  onStart?: (input: StreamInput) => void;
+  onOutput?: () => void;
+  /** Its first envelope may be a long time coming, as that of a followed log. */
+  mayStaySilent?: boolean;
+}
+
+/** How the device ended a stream. */
+export interface StreamEnd {
+  started: boolean;
+  error?: DeviceError;
+}
+
+export function tooManyStreams(link: Link): string | undefined {
+  return link.openStreams >= LINK_LIMITS.streams
+    ? `the device has its limit of ${LINK_LIMITS.streams} open streams`
+    : undefined;
+}
+
+/**
+ * Opens a stream and resolves when the device has ended it and all output has gone to the sinks.
+ * It rejects if `signal` aborts, the link is lost or the device breaks the protocol.
+ */
+export async function runStream(link: Link, request: StreamRequest, signal: AbortSignal): Promise<StreamEnd> {
+  const { sid, command } = request;
+  const refusal = tooManyStreams(link);
+  if (refusal) throw new LinkError(refusal);
+  signal.throwIfAborted();
+  let finish: (end: StreamEnd) => void = () => {};
+  let fail: (error: unknown) => void = () => {};
+  const ended = new Promise<StreamEnd>((resolve, reject) => ([finish, fail] = [resolve, reject]));
+  const hasCredit = link.can('credit');
+  const input = new StreamInput(sid);
+  const output = new StreamOutput(link, request, fail, hasCredit ? sid : undefined);
+  const onAbort = (): void => fail(signal.reason);
+  const onSilence = (): void =>
+    fail(new LinkError(`the device did not answer within ${LINK_LIMITS.replyMs / 1000} s`));
+  const deadline = request.mayStaySilent ? undefined : setTimeout(onSilence, LINK_LIMITS.replyMs);
+  let started = false;
+  const stopListening = link.channel.listen(sid, {
+    fail,
+    grant: (bytes) => input.grant(bytes),
+    receive(envelope) {
+      output.take(envelope);
+      request.onOutput?.();
+      if (envelope.complete)
+        return finish({
+          started,
+          error: envelope.kind === MsgKind.ERROR ? new DeviceError(envelope) : undefined,
+        });
+      if (started) return;
+      started = true;
+      clearTimeout(deadline);
+      input.open();
+      request.onStart?.(input);
+    },
+  });
+  link.openStreams++;
+  signal.addEventListener('abort', onAbort);
+  link.channel.send(sid, { ...command, credit: hasCredit ? CREDIT_WINDOW : 0 });
+  try {
+    return await ended;
+  } catch (error) {
+    link.channel.closeStream(sid);
+    throw error;
+  } finally {
+    link.openStreams--;
+    signal.removeEventListener('abort', onAbort);
+    clearTimeout(deadline);
+    stopListening();
+    input.close();
+    output.close();
+  }
+}
+
+/** Returns a function that resizes the stream's terminal. */
+export function terminalResizer(link: Link, sid: number): (size: { columns: number; rows: number }) => void {
+  let repeat: NodeJS.Timeout | undefined;
+  return ({ columns, rows }) => {
+    const payload = encodeBody(wire.TerminalResizeCmd, { cols: columns, rows });
+    const send = (): void => link.channel.send(sid, { kind: CmdKind.TTY_RESIZE, payload });
+    send();
+    // arhat applies sizes that come close together in any order, so it gets the last one again.
+    clearTimeout(repeat);
+    if (!link.agent) repeat = setTimeout(send, RESIZE_REPEAT_MS).unref();
+  };
+}

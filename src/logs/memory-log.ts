@@ -1,0 +1,50 @@
+import { EventEmitter, once } from 'node:events';
+import type { LogSource } from './read-log.ts';
+
+interface Line {
+  position: number;
+  time: number;
+  bytes: Buffer;
+}
+
+/** The last lines of a log that is never written to disk. */
+export class MemoryLog implements LogSource {
+  readonly live = true;
+  end = 0;
+  readonly #maxBytes: number;
+  readonly #lines: Line[] = [];
+  readonly #changes = new EventEmitter().setMaxListeners(0);
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
+  }
+
+  get start(): number {
+    return this.#lines[0]?.position ?? this.end;
+  }
+
+  append(line: string): void {
+    const bytes = Buffer.from(line);
+    this.#lines.push({ position: this.end, time: Date.now(), bytes });
+    this.end += bytes.length;
+    while (this.end - this.start > this.#maxBytes) this.#lines.shift();
+    this.#changes.emit('change');
+  }
+
+  async changed(signal: AbortSignal): Promise<void> {
+    await once(this.#changes, 'change', { signal });
+  }
+
+  read(position: number, length = Infinity): Buffer {
+    const all = Buffer.concat(this.#lines.map(({ bytes }) => bytes));
+    return all.subarray(position - this.start, position - this.start + length);
+  }
+
+  timeAt(position: number): number {
+    return this.#lines.findLast((line) => line.position <= position)?.time ?? 0;
+  }
+
+  positionSince(time: number): number {
+    return this.#lines.find((line) => line.time >= time)?.position ?? this.end;
+  }
+}

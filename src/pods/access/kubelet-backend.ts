@@ -1,0 +1,39 @@
+import type { KubeletBackend } from '../../kubelet/backend.ts';
+import { killLeftBehind } from '../../link/remote-process.ts';
+import type { Cluster } from '../../node/cluster.ts';
+import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { JobLogs } from '../basic/job-logs.ts';
+import { isHostPodOf } from '../host/host-pod.ts';
+import type { PodController } from '../pod-controller.ts';
+import type { PodIndex } from '../pod-index.ts';
+import { nodeHandle } from './node-handle.ts';
+import { hostPodHandle, podHandle } from './pod-handle.ts';
+
+export interface BackendParts {
+  cluster: Cluster;
+  virtualNodes: VirtualNodes;
+  index: PodIndex;
+  logs: JobLogs;
+  pods: PodController;
+}
+
+/** What the kubelet server serves: our Nodes, and the pods on them. */
+export function kubeletBackend({ cluster, virtualNodes, index, logs, pods }: BackendParts): KubeletBackend {
+  virtualNodes.changes$.subscribe(({ virtual, what }) => {
+    if (virtual.link ?? what === 'removed') killLeftBehind(virtual.key, virtual.link);
+  });
+  return {
+    pod(namespace, name) {
+      const pod = cluster.pods.get(`${namespace}/${name}`);
+      const virtual = pod && virtualNodes.behind(pod.spec.nodeName);
+      if (!virtual) return undefined;
+      return isHostPodOf(virtual, pod)
+        ? hostPodHandle(pod, virtual)
+        : podHandle(pod, virtual, { cluster, logs, run: pods.runOf(pod) });
+    },
+    node(name) {
+      const virtual = virtualNodes.behind(name);
+      return virtual && nodeHandle(virtual, index);
+    },
+  };
+}

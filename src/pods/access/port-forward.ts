@@ -1,0 +1,45 @@
+import type { Duplex } from 'node:stream';
+import { nextStreamId } from '../../link/channel.ts';
+import type { Link } from '../../link/link.ts';
+import type { StreamInput } from '../../link/stream-input.ts';
+import { runStream } from '../../link/stream.ts';
+import { CmdKind, encodeBody, wire } from '../../protocol/envelope.ts';
+import { explained } from './refusals.ts';
+
+/** The end of input closes both directions on arhat, so it waits until the output has been quiet this long. */
+const QUIET_MS = 5000;
+
+/** Carries one connection to a port on the device's loopback. */
+export async function forwardConnection(
+  link: Link,
+  { port, connection }: { port: number; connection: Duplex },
+  signal: AbortSignal,
+): Promise<void> {
+  const sid = nextStreamId();
+  const hasHalfClose = link.can('credit');
+  const command = {
+    kind: CmdKind.PORT_FORWARD,
+    payload: encodeBody(wire.PortForwardCmd, { network: 'tcp', port }),
+  };
+  let quiet: NodeJS.Timeout | undefined;
+  let hasEndedInput = false;
+  const endInput = (input: StreamInput): void => {
+    hasEndedInput = true;
+    void input.end();
+  };
+  const onStart = (input: StreamInput): void => {
+    input.copyFrom(connection, link).then(
+      () => (hasHalfClose ? endInput(input) : (quiet = setTimeout(endInput, QUIET_MS, input).unref())),
+      () => {},
+    );
+  };
+  const onOutput = (): unknown => hasEndedInput || quiet?.refresh();
+  const { error } = await explained(
+    runStream(link, { sid, command, stdout: connection, onStart, onOutput }, signal),
+  );
+  clearTimeout(quiet);
+  if (!hasHalfClose) link.channel.closeStream(sid);
+  // arhat reports an ordinary close as an error.
+  if (error && (hasHalfClose || !hasEndedInput)) return explained(Promise.reject(error));
+  if (connection.writable) connection.end();
+}

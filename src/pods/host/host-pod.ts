@@ -1,0 +1,49 @@
+import type { Node, Pod } from '../../kube/objects.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import { HOST_IMAGE, MANAGED_BY_LABEL } from '../../resources/names.ts';
+
+export const HOST_CONTAINER = 'host';
+/** It makes kubectl drain pass the pod by, and admission give it no token. */
+const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
+const NOTHING = { cpu: '0', memory: '0' };
+
+export function isMirror({ metadata }: Pod): boolean {
+  return metadata.annotations?.[MIRROR_ANNOTATION] === 'motelet';
+}
+
+export function isHostPodOf(virtual: VirtualNode, pod: Pod): boolean {
+  const { namespace, name } = pod.metadata;
+  return isMirror(pod) && `${namespace}/${name}` === virtual.key && pod.spec.nodeName === virtual.nodeName;
+}
+
+/** The pod that stands for the device itself. Nothing runs for it; it is what kubectl exec names. */
+export function hostPodFor({ device }: VirtualNode, { metadata: { name, uid } }: Node): object {
+  return {
+    metadata: {
+      name: device.metadata.name,
+      labels: { [MANAGED_BY_LABEL]: 'motelet' },
+      annotations: { [MIRROR_ANNOTATION]: 'motelet' },
+      ownerReferences: [{ apiVersion: 'v1', kind: 'Node', name, uid, controller: true }],
+    },
+    spec: {
+      nodeName: name,
+      tolerations: [{ operator: 'Exists' }],
+      terminationGracePeriodSeconds: 0,
+      automountServiceAccountToken: false,
+      enableServiceLinks: false,
+      // Only so that a namespace under restricted Pod Security admits it.
+      securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
+      containers: [
+        {
+          name: HOST_CONTAINER,
+          image: HOST_IMAGE,
+          stdin: true,
+          tty: true,
+          // Stated, so that a LimitRange adds no default and a quota asks for none.
+          resources: { requests: NOTHING, limits: NOTHING },
+          securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
+        },
+      ],
+    },
+  };
+}

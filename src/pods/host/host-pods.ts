@@ -1,0 +1,99 @@
+import { conditionOf } from '../../kube/conditions.ts';
+import { CONFLICT, FORBIDDEN, hasStatus, INVALID, NOT_FOUND } from '../../kube/errors.ts';
+import { keyOf, timestamp, type Node, type Pod } from '../../kube/objects.ts';
+import { pathOf } from '../../kube/paths.ts';
+import { WorkQueue } from '../../kube/work-queue.ts';
+import type { Cluster } from '../../node/cluster.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { Logger } from '../../telemetry/logger.ts';
+import type { Explanation } from '../pod-run.ts';
+import { isOver } from '../pod-status.ts';
+import { PodWriter } from '../pod-writer.ts';
+import { HOST_CONTAINER, hostPodFor, isHostPodOf } from './host-pod.ts';
+
+const CONDITION = 'HostPodCreated';
+const RETRY_MS = 60_000;
+const BAD_REQUEST = 400;
+
+export interface HostPodsOptions {
+  cluster: Cluster;
+  virtualNodes: VirtualNodes;
+  address: string;
+  log: Logger;
+}
+
+/** The condition appears only once there has been a problem, which saves most devices a write. */
+function showProblem(virtual: VirtualNode, problem: Explanation | undefined): void {
+  if (problem) return virtual.setCondition({ type: CONDITION, status: 'False', ...problem });
+  if (!virtual.conditions.has(CONDITION) && !conditionOf(virtual.device.status?.conditions, CONDITION))
+    return;
+  virtual.setCondition({
+    type: CONDITION,
+    status: 'True',
+    reason: 'AsSpecified',
+    message: 'it is as spec.pod.hostPod says',
+  });
+}
+
+/** Keeps each device's host pod, from its first connection on. A refusal holds nothing else up. */
+export function hostPods({ cluster, virtualNodes, address, log }: HostPodsOptions): WorkQueue {
+  const writer = new PodWriter(cluster, address);
+
+  async function create(virtual: VirtualNode, node: Node): Promise<Explanation | undefined> {
+    const { namespace } = virtual.device.metadata;
+    try {
+      cluster.pods.remember(
+        await cluster.client.create(pathOf('pods', { namespace }), hostPodFor(virtual, node)),
+      );
+      return undefined;
+    } catch (error) {
+      if (!hasStatus(error, BAD_REQUEST, FORBIDDEN, NOT_FOUND, CONFLICT, INVALID)) throw error;
+      queue.addAfter(virtual.key, RETRY_MS);
+      return { reason: error.status === CONFLICT ? 'NameTaken' : 'Refused', message: error.message };
+    }
+  }
+
+  async function update(virtual: VirtualNode, node: Node, pod: Pod): Promise<void> {
+    const isStale = pod.metadata.ownerReferences?.[0]?.uid !== node.metadata.uid || isOver(pod);
+    if (isStale || pod.metadata.deletionTimestamp || !virtual.device.spec.pod.hostPod)
+      return writer.delete(pod);
+    const state = {
+      running: { startedAt: pod.status.containerStatuses?.[0]?.state?.running?.startedAt ?? timestamp() },
+    };
+    const containers = new Map([[HOST_CONTAINER, { state, restartCount: 0, ready: true, started: true }]]);
+    await writer.store(pod, { containers, finished: false }, virtual);
+  }
+
+  async function reconcile(key: string): Promise<void> {
+    const virtual = virtualNodes.get(key);
+    const node = virtual && virtualNodes.nodeOf(virtual);
+    if (!virtual || !node) return;
+    const pod = cluster.pods.get(key);
+    if (pod && isHostPodOf(virtual, pod)) await update(virtual, node, pod);
+    else if (
+      virtual.device.spec.pod.hostPod &&
+      virtual.presence.state !== 'unseen' &&
+      !node.metadata.deletionTimestamp
+    ) {
+      const taken = {
+        reason: 'NameTaken',
+        message: `another pod is named "${virtual.device.metadata.name}"`,
+      };
+      return showProblem(virtual, pod ? taken : await create(virtual, node));
+    }
+    showProblem(virtual, undefined);
+  }
+
+  const queue: WorkQueue = new WorkQueue({ name: 'host-pods', concurrency: 8, log, reconcile });
+  virtualNodes.changes$.subscribe(({ virtual, what }) => what !== 'status' && queue.add(virtual.key));
+  cluster.nodes.onChange((current, previous) => {
+    const virtual = current && !previous && virtualNodes.behind(current.metadata.name);
+    if (virtual) queue.add(virtual.key);
+  });
+  cluster.pods.onChange((current, previous) => {
+    const key = keyOf((current ?? previous) as Pod);
+    if (virtualNodes.get(key)) queue.add(key);
+  });
+  return queue;
+}

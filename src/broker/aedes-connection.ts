@@ -1,6 +1,9 @@
 import type { Client } from 'aedes';
+import type { Faults } from '../telemetry/faults.ts';
 import type { Cause, Connection, ConnectionListener, Identity } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
+
+const NOT_READING: Cause = { reason: 'NotReading', message: 'the device stopped reading its commands' };
 
 /** aedes has these, and leaves them out of its types. */
 export type AedesClient = Client & { pause(): void; resume(): void; _disconnected: boolean };
@@ -12,13 +15,15 @@ export class AedesConnection implements Connection {
   /** The QoS that the device subscribed with; undefined until it has. */
   subscribedQos: number | undefined;
   readonly #client: AedesClient;
+  readonly #faults: Faults;
   /** [MQTT-4.6.0-2]: acknowledgements come in the order of the packets. */
   readonly #awaitingAck: (() => void)[] = [];
   #listener: ConnectionListener | undefined;
   #unsentBytes = 0;
   #closed = false;
 
-  constructor(client: AedesClient, identity: Identity, remoteAddress: string) {
+  constructor(client: AedesClient, identity: Identity, remoteAddress: string, faults: Faults) {
+    this.#faults = faults;
     this.#client = client;
     this.identity = identity;
     this.remoteAddress = remoteAddress;
@@ -40,7 +45,8 @@ export class AedesConnection implements Connection {
   publish(bytes: Uint8Array, onAcknowledged?: () => void): void {
     if (this.#closed) return;
     if (this.#unsentBytes > BROKER_LIMITS.unsentBytes) {
-      return this.close({ reason: 'NotReading', message: 'the device stopped reading its commands' });
+      this.#faults.report(NOT_READING.reason, this.identity.device, NOT_READING.message);
+      return this.close(NOT_READING);
     }
     const qos = onAcknowledged && this.subscribedQos ? 1 : 0;
     if (onAcknowledged && qos === 1) this.#awaitingAck.push(onAcknowledged);

@@ -55,8 +55,10 @@ export class EmbeddedBroker {
   /** Resolves to the URL that was bound. */
   async listen(address: ListenAddress, identity?: TlsIdentity): Promise<string> {
     if (this.#aedes.closed) await this.#aedes.listen();
-    const listener = await listen(address, identity, (stream, socket) => {
+    const listener = await listen(address, identity, this.#context.faults, (stream, socket) => {
       const client = this.#aedes.handle(stream) as AedesClient;
+      // aedes adds a listener for each write that waits, and Node's warning would land in our JSON log.
+      stream.setMaxListeners(0);
       this.#sessions.set(client, new Session(client, socket, this.#context));
       stream.once('close', () => this.#sessions.delete(client));
     });

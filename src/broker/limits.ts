@@ -2,6 +2,8 @@ export const BROKER_LIMITS = {
   /** Checked on the length header, before the packet is buffered. */
   connectPacketBytes: 16 * 1024,
   packetBytes: 1024 * 1024,
+  /** One message may carry several packets. */
+  webSocketMessageBytes: 2 * 1024 * 1024,
   /** From accepting a socket until the device has logged in and subscribed. */
   loginMs: 30_000,
   /** Published to one device and not yet taken by its socket. */

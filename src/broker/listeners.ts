@@ -5,6 +5,7 @@ import net from 'node:net';
 import { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import { WebSocketServer, type WebSocket } from 'ws';
+import type { Faults } from '../telemetry/faults.ts';
 import { BROKER_LIMITS } from './limits.ts';
 
 export interface ListenAddress {
@@ -31,9 +32,11 @@ export type Accept = (stream: Duplex, socket: net.Socket) => void;
 export async function listen(
   address: ListenAddress,
   identity: TlsIdentity | undefined,
+  faults: Faults,
   accept: Accept,
 ): Promise<Listener> {
   const server = createServer(address.scheme, identity, accept);
+  server.on(address.scheme === 'mqtts' ? 'tlsClientError' : 'clientError', turnAway(faults));
   const sockets = new Set<net.Socket>();
   server.on('connection', (socket: net.Socket) => {
     sockets.add(socket.setNoDelay(true));
@@ -53,6 +56,18 @@ export async function listen(
   };
 }
 
+/** A peer that only connects and leaves, as a load balancer's probe does, is no fault. */
+function turnAway(faults: Faults): (error: NodeJS.ErrnoException, socket: net.Socket) => void {
+  return ({ code = '' }, socket) => {
+    const sender = socket.remoteAddress ?? 'unknown';
+    if (code.startsWith('ERR_SSL_'))
+      faults.report('TlsHandshake', sender, `the TLS handshake failed: ${code}`);
+    if (code.startsWith('HPE_'))
+      faults.report('NotWebSocket', sender, 'this port speaks MQTT over WebSocket');
+    socket.destroy();
+  };
+}
+
 function createServer(
   scheme: ListenAddress['scheme'],
   identity: TlsIdentity | undefined,
@@ -63,9 +78,7 @@ function createServer(
     case 'mqtt':
       return net.createServer((socket) => accept(socket, socket));
     case 'mqtts':
-      return tls
-        .createServer(secure, (socket) => accept(socket, socket))
-        .on('tlsClientError', (_, socket) => socket.destroy());
+      return tls.createServer(secure, (socket) => accept(socket, socket));
     case 'ws':
       return withWebSockets(http.createServer(), accept);
     case 'wss':
@@ -77,7 +90,7 @@ function withWebSockets(server: http.Server, accept: Accept): http.Server {
   const upgrades = new WebSocketServer({
     noServer: true,
     clientTracking: false,
-    maxPayload: 2 * BROKER_LIMITS.packetBytes,
+    maxPayload: BROKER_LIMITS.webSocketMessageBytes,
     handleProtocols: (offered) => [...offered].find((name) => name.startsWith('mqtt')) ?? false,
   });
   server.setTimeout(BROKER_LIMITS.loginMs);

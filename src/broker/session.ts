@@ -9,6 +9,15 @@ import { PacketSizes } from './packet-sizes.ts';
 const NOT_AUTHORIZED = 5;
 const TCP_KEEPALIVE_MS = 120_000;
 const CLOSED: Cause = { reason: 'ConnectionLost', message: 'the connection closed without a goodbye' };
+const FRAME_TOO_LARGE: Cause = {
+  reason: 'PacketTooLarge',
+  message: `a WebSocket message is larger than the limit of ${BROKER_LIMITS.webSocketMessageBytes} bytes`,
+};
+
+/** The network's errors have codes, and aedes's have none. Those of ws are about what was sent. */
+function isLostLink({ code, message }: NodeJS.ErrnoException): boolean {
+  return code ? !code.startsWith('WS_ERR_') : message === 'connection closed';
+}
 
 export interface SessionContext {
   gatekeeper: Gatekeeper;
@@ -24,6 +33,7 @@ export class Session {
   readonly #context: SessionContext;
   readonly #loginDeadline: NodeJS.Timeout;
   #username: string | undefined;
+  /** The error that aedes raises after a refusal is no second fault. */
   #refused = false;
 
   constructor(client: AedesClient, socket: Socket, context: SessionContext) {
@@ -69,13 +79,13 @@ export class Session {
     }
     // Whatever id the client chose, it can only ever replace its own device's connection.
     this.#client.id = outcome.device;
-    this.connection = new AedesConnection(this.#client, outcome, this.#address);
+    this.connection = new AedesConnection(this.#client, outcome, this.#address, this.#context.faults);
     return null;
   }
 
   maySubscribe({ topic }: Subscription): boolean {
     if (topic === this.connection?.commandTopic) return true;
-    this.#refuse(this.#wrongTopic('subscribe', topic));
+    this.#report(this.#wrongTopic('subscribe', topic));
     return false;
   }
 
@@ -84,7 +94,6 @@ export class Session {
     const granted = subscriptions.find(({ topic }) => topic === connection?.commandTopic);
     if (!connection || !granted || connection.subscribedQos !== undefined || this.#client.closed) return;
     clearTimeout(this.#loginDeadline);
-    this.#refused = false;
     connection.subscribedQos = granted.qos;
     this.#context.gatekeeper.connected(connection);
   }
@@ -103,7 +112,9 @@ export class Session {
   failed(error: NodeJS.ErrnoException): void {
     if (error.message === 'keep alive timeout') {
       this.connection?.close({ reason: 'KeepaliveTimeout', message: 'the device stopped sending pings' });
-    } else if (error.code || error.message === 'connection closed' || this.#refused) {
+    } else if (error.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH') {
+      this.#cutOff(FRAME_TOO_LARGE);
+    } else if (isLostLink(error) || this.#refused) {
       this.connection?.close(CLOSED);
     } else {
       this.#cutOff({ reason: 'MalformedPacket', message: `not valid MQTT: ${error.message.slice(0, 100)}` });
@@ -122,6 +133,10 @@ export class Session {
 
   #refuse(cause: Cause): void {
     this.#refused = true;
+    this.#report(cause);
+  }
+
+  #report(cause: Cause): void {
     this.#context.faults.report(cause.reason, this.#username ?? this.#address, cause.message);
     if (this.#username) this.#context.gatekeeper.refused(this.#username, cause);
   }

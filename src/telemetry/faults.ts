@@ -5,6 +5,9 @@ const WINDOW_MS = 60_000;
 const LINES_PER_WINDOW = 60;
 const DETAIL_LENGTH = 200;
 
+/** In JSON a control code would take six characters, and `jq -r` would pass it to a terminal. */
+const brief = (text: string): string => text.slice(0, DETAIL_LENGTH).replace(/[\p{Cc}\p{Cs}]/gu, '?');
+
 /** Counts what peers do wrong, and logs it so briefly and rarely that they cannot fill a disk. */
 export class Faults {
   readonly #log: Logger;
@@ -34,7 +37,7 @@ export class Faults {
       this.#logged.clear();
       this.#windowEndsAt = Date.now() + WINDOW_MS;
     }
-    const fields = { kind, sender: sender.slice(0, DETAIL_LENGTH), detail: detail.slice(0, DETAIL_LENGTH) };
+    const fields = { kind, sender: brief(sender), detail: brief(detail) };
     const key = `${kind} ${fields.sender}`;
     if (this.#logged.has(key) || this.#logged.size >= LINES_PER_WINDOW) return;
     this.#logged.add(key);

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
@@ -38,6 +39,7 @@ export class KubeClient {
 
   constructor(credentials: Credentials, metrics?: Registry) {
     this.#credentials = credentials;
+    setMaxListeners(0, this.#closing.signal);
     this.#requests = new Counter({
       name: 'motelet_api_requests_total',
       help: 'Requests to the API server, by method and status code (0 for no answer).',
@@ -119,12 +121,17 @@ export class KubeClient {
       },
     });
     return new Promise((resolve, reject) => {
-      outgoing.on('timeout', () => outgoing.destroy(new Error(`no answer for ${silenceMs / 1000} s`)));
+      let incoming: http.IncomingMessage | undefined;
+      outgoing.on('timeout', () => {
+        (incoming ?? outgoing).destroy(new Error(`no answer for ${silenceMs / 1000} s`));
+        this.#credentials.dropIdleConnections();
+      });
       outgoing.on('error', (error) => {
-        this.#requests.inc({ method: request.method, code: 0 });
+        if (!incoming) this.#requests.inc({ method: request.method, code: 0 });
         reject(error);
       });
       outgoing.on('response', (response) => {
+        incoming = response;
         this.#requests.inc({ method: request.method, code: response.statusCode });
         if (response.statusCode === 401) this.#credentials.invalidate();
         resolve(response);

@@ -1,5 +1,7 @@
+import { statSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
+import { delimiter } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { messageOf } from '../telemetry/logger.ts';
 
@@ -8,6 +10,25 @@ const REFRESH_MS = 60_000;
 export interface ClusterChoice {
   kubeconfig?: string;
   context?: string;
+}
+
+/** As kubectl merges them. client-node would take the last current context, and so another cluster. */
+function loadMerged(config: KubeConfig, list: string): void {
+  const files = list
+    .split(delimiter)
+    .filter((file) => file && statSync(file, { throwIfNoEntry: false })?.size);
+  if (files.length === 0) throw new Error(`${list} is missing or empty`);
+  const parts = files.map((file) => {
+    const part = new KubeConfig();
+    part.loadFromFile(file);
+    return part;
+  });
+  config.loadFromOptions({
+    clusters: parts.flatMap(({ clusters }) => clusters),
+    users: parts.flatMap(({ users }) => users),
+    contexts: parts.flatMap(({ contexts }) => contexts),
+    currentContext: parts.find(({ currentContext }) => currentContext)?.currentContext ?? '',
+  });
 }
 
 /** How to reach the API server: the kubeconfig's credentials on a pool of kept-alive connections. */
@@ -25,6 +46,7 @@ export class Credentials {
     const config = new KubeConfig();
     try {
       if (kubeconfig) config.loadFromFile(kubeconfig);
+      else if (process.env.KUBECONFIG) loadMerged(config, process.env.KUBECONFIG);
       else config.loadFromDefault();
     } catch (cause) {
       const problem = messageOf(cause).split('\n')[0];
@@ -46,6 +68,9 @@ export class Credentials {
     ) {
       throw new Error('no cluster is configured; pass --kubeconfig or set KUBECONFIG');
     }
+    if (!/^https?:\/\//.test(cluster.server) || !URL.canParse(cluster.server)) {
+      throw new Error(`the server of cluster "${cluster.name}" is not an https:// URL; check --kubeconfig`);
+    }
     this.#config = config;
     this.server = new URL(cluster.server);
     this.namespace = config.getContextObject(config.currentContext)?.namespace;
@@ -63,6 +88,11 @@ export class Credentials {
 
   invalidate(): void {
     this.#cached = undefined;
+  }
+
+  /** A NAT that forgot one connection forgot them all, and each would cost a timeout of its own. */
+  dropIdleConnections(): void {
+    for (const socket of Object.values(this.#pool?.agent.freeSockets ?? {}).flat()) socket?.destroy();
   }
 
   close(): void {

@@ -65,7 +65,7 @@ test('only the prefix of a key puts it under a domain', () => {
 
 test('objects compare as the API server stores them, whatever their keys are called', () => {
   assert.ok(isSame({ a: [1, { b: null }], c: undefined }, { a: [1, {}] }));
-  const different = [
+  const different: object[][] = [
     [{ a: [1] }, { a: [1, 2] }],
     [{ a: '' }, {}],
     [{ constructor: 'x' }, {}],

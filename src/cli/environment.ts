@@ -1,26 +1,33 @@
-import type { Command } from 'commander';
+import type { EventEmitter } from 'node:events';
+import type { Command, Option } from 'commander';
+import { printable } from '../protocol/text.ts';
 
 const FALSE_WORDS = ['', '0', 'false', 'no', 'off'];
 
 /** Gives a command and all below it our conventions: a variable for every flag, and one-line errors. */
 export function adopt(command: Command): Command {
-  for (const option of command.options.filter(({ long }) => long !== '--version')) {
-    const name = `MOTELET_${option.name().toUpperCase().replaceAll('-', '_')}`;
-    const value = process.env[name]?.toLowerCase();
-    // Commander would take a variable as given whatever it holds, even "false" or nothing.
-    if (value === undefined || !(option.isBoolean() ? FALSE_WORDS : ['']).includes(value)) option.env(name);
-  }
+  for (const option of command.options.filter(({ long }) => long !== '--version'))
+    addVariable(command, option);
   command.configureOutput({
     outputError(text, write) {
-      const problem = text
-        .trim()
-        .replace(/^error: /, '')
-        .replaceAll('\n', ' ');
+      // Commander quotes the value, which may be a URL with a password.
+      const problem = printable(text.replace(/^error: /, '').replace(/:\/\/[^']*@/g, '://...@'), 1000);
       write(`motelet: ${problem}; see "${pathOf(command)} --help"\n`);
     },
   });
   command.commands.forEach(adopt);
   return command;
+}
+
+function addVariable(command: Command, option: Option): void {
+  const name = `MOTELET_${option.name().toUpperCase().replaceAll('-', '_')}`;
+  const value = process.env[name]?.toLowerCase();
+  // Commander would take a variable as given whatever it holds, even "false" or nothing.
+  const isUnset = value !== undefined && (option.isBoolean() ? FALSE_WORDS : ['']).includes(value);
+  // It listens for a variable only if the option had one when it was added, so each is added anew, in turn.
+  (command.options as Option[]).splice(command.options.indexOf(option), 1);
+  (command as unknown as EventEmitter).removeAllListeners(`option:${option.name()}`);
+  command.addOption(isUnset ? option : option.env(name));
 }
 
 function pathOf(command: Command): string {

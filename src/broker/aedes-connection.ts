@@ -5,8 +5,8 @@ import { BROKER_LIMITS } from './limits.ts';
 
 const NOT_READING: Cause = { reason: 'NotReading', message: 'the device stopped reading its commands' };
 
-/** aedes has these, and leaves them out of its types. */
-export type AedesClient = Client & { pause(): void; resume(): void; _disconnected: boolean };
+/** aedes has this, and leaves it out of its types. */
+export type AedesClient = Client & { _disconnected: boolean };
 
 /** A logged-in client of the embedded broker. It is published to directly, past aedes's shared queue. */
 export class AedesConnection implements Connection {
@@ -18,6 +18,8 @@ export class AedesConnection implements Connection {
   readonly #faults: Faults;
   /** [MQTT-4.6.0-2]: acknowledgements come in the order of the packets. */
   readonly #awaitingAck: (() => void)[] = [];
+  /** What came before the subscription: a job's output may, from a device that has just reconnected. */
+  readonly #undelivered: Uint8Array[] = [];
   #listener: ConnectionListener | undefined;
   #unsentBytes = 0;
   #closed = false;
@@ -40,6 +42,8 @@ export class AedesConnection implements Connection {
 
   listen(listener: ConnectionListener): void {
     this.#listener = listener;
+    // Not at once: the listener's owner may still be under construction.
+    queueMicrotask(() => this.#handOver());
   }
 
   publish(bytes: Uint8Array, onAcknowledged?: () => void): void {
@@ -62,12 +66,15 @@ export class AedesConnection implements Connection {
     );
   }
 
+  /** aedes's own pause() loses count of the packets under way and never reads again, so we starve it instead. */
   pause(): void {
-    this.#client.pause();
+    this.#client.conn.read = () => null;
   }
 
   resume(): void {
-    if (!this.#client.closed) this.#client.resume();
+    const { conn } = this.#client;
+    Reflect.deleteProperty(conn, 'read');
+    setImmediate(() => conn.emit('readable'));
   }
 
   close(cause: Cause): void {
@@ -79,10 +86,17 @@ export class AedesConnection implements Connection {
   }
 
   deliver(payload: Uint8Array): void {
-    if (!this.#closed) this.#listener?.message(payload);
+    if (this.#listener || this.#undelivered.length < BROKER_LIMITS.earlyMessages)
+      this.#undelivered.push(payload);
+    this.#handOver();
   }
 
   acknowledge(): void {
     if (!this.#closed) this.#awaitingAck.shift()?.();
+  }
+
+  #handOver(): void {
+    for (let payload; this.#listener && !this.#closed && (payload = this.#undelivered.shift());)
+      this.#listener.message(payload);
   }
 }

@@ -6,6 +6,8 @@ export const BROKER_LIMITS = {
   webSocketMessageBytes: 2 * 1024 * 1024,
   /** From accepting a socket until the device has logged in and subscribed. */
   loginMs: 30_000,
+  /** Kept from a device that has logged in and not yet subscribed. */
+  earlyMessages: 16,
   /** Published to one device and not yet taken by its socket. */
   unsentBytes: 8 * 1024 * 1024,
   /** How long a closing connection may take to send its last packets. */

@@ -13,6 +13,7 @@ export class AdminClient {
   readonly #layout: Layout;
   readonly #credentials: Credentials;
   readonly #kubectl: string;
+  readonly #closing = new AbortController();
 
   constructor(layout: Layout, credentials: Credentials, kubectl: string) {
     this.#layout = layout;
@@ -40,11 +41,20 @@ export class AdminClient {
     throw new Error(`${path} answered ${response.statusCode}: ${answer}`);
   }
 
+  /** Ends each kubectl that is still running. */
+  close(): void {
+    this.#closing.abort();
+  }
+
   kubectl(args: string[], input?: string): Promise<string> {
     const { kubeconfig, kubectlCache } = this.#layout;
     // Ours come first, because the caller's may contain "--". KUBERC=off ignores the user's preferences.
     const allArgs = [`--kubeconfig=${kubeconfig}`, `--cache-dir=${kubectlCache}`, ...args];
-    const options = { env: { ...process.env, KUBERC: 'off' }, maxBuffer: Infinity };
+    const options = {
+      env: { ...process.env, KUBERC: 'off' },
+      maxBuffer: Infinity,
+      signal: this.#closing.signal,
+    };
     return new Promise((resolve, reject) => {
       const child = execFile(this.#kubectl, allArgs, options, (error, stdout, stderr) => {
         if (error) reject(new Error(stderr.trim() || error.message, { cause: error }));

@@ -100,7 +100,10 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
       writeServiceAccountKubeconfig: (account) => writeServiceAccountKubeconfig(setup, account),
       stopApiServer: () => parts.stop(FILE_NAMES.apiServer),
       startApiServer: () => startApiServer(setup),
-      stop,
+      stop() {
+        admin.close();
+        return stop();
+      },
     };
   } catch (error) {
     await stop();

@@ -58,7 +58,7 @@ test('a connected device is a Ready Node that says what it is and has', async (c
   for (const amounts of [status.capacity, status.allocatable]) {
     assert.equal([amounts.cpu, amounts.memory, amounts['ephemeral-storage']], ['4', '1Gi', '8Gi']);
   }
-  assert.ok(['5', '6'].includes(status.capacity.pods), 'with or without room for a host pod');
+  assert.is(status.capacity.pods, '6', 'with room for the host pod');
   const { osImage, kernelVersion, bootID, architecture } = status.nodeInfo;
   assert.equal([osImage, kernelVersion, bootID, architecture], ['Test Linux', '6.1.0', 'boot-1', 'arm']);
   assert.equal(status.addresses, [{ type: 'InternalIP', address: '127.0.0.1' }]);

@@ -1,7 +1,9 @@
 import { closeSync } from 'node:fs';
+import { Socket } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
 import { MsgKind } from '../../src/protocol/envelope.ts';
 import type { Stream } from '../client/device.ts';
+import { ringReader } from './pipe-reader.ts';
 import type { Pipes } from './pipes.ts';
 import { signalTree } from './process-table.ts';
 import { findProgram, startProcess, type Launch } from './process.ts';
@@ -26,6 +28,12 @@ interface Running {
   reports: Readable | undefined;
 }
 
+function streamOn(ours: number, childFd: number): Readable {
+  return childFd === 1
+    ? ringReader(ours)
+    : new Socket({ fd: ours, writable: childFd === 0, readable: childFd > 0 });
+}
+
 async function start(
   launch: Launch,
   { stdin, stdout, stderr, terminal }: Wanted,
@@ -38,10 +46,10 @@ async function start(
     needs.map(async (isNeeded, fd) => (isNeeded ? pipes.take(fd === 0 ? 'read' : 'write') : undefined)),
   );
   try {
-    const stdio = ends.map((pipe, fd) => pipe?.descriptor ?? (needs[fd] ? 'pipe' : 'ignore'));
+    const stdio = ends.map((pipe, fd) => pipe?.theirs ?? (needs[fd] ? 'pipe' : 'ignore'));
     const { child, exited } = await startProcess(terminal ? findProgram(actual) : program, actual, stdio);
     const end = <T>(fd: number): T | undefined =>
-      (ends[fd]?.socket ?? child.stdio[fd] ?? undefined) as T | undefined;
+      (ends[fd] ? streamOn(ends[fd].ours, fd) : (child.stdio[fd] ?? undefined)) as T | undefined;
     return {
       pid: child.pid as number,
       exited,
@@ -51,10 +59,10 @@ async function start(
       reports: end(3),
     };
   } catch (error) {
-    for (const pipe of ends) pipe?.socket.destroy();
+    for (const pipe of ends) if (pipe) closeSync(pipe.ours);
     throw error;
   } finally {
-    for (const pipe of ends) if (pipe) closeSync(pipe.descriptor);
+    for (const pipe of ends) if (pipe) closeSync(pipe.theirs);
   }
 }
 
@@ -80,8 +88,8 @@ export async function runCommand(
   if (path) stream.onResize = resizerFor(path);
   stream.start(stdin);
   const copied = Promise.allSettled([
-    copy(stdout, stream, MsgKind.DATA),
-    copy(stderr, stream, MsgKind.STDERR),
+    stdout && stream.copy(MsgKind.DATA, stdout),
+    stderr && stream.copy(MsgKind.STDERR, stderr),
   ]);
   const exitCode = await exited;
   if (wanted.isContainer) signalTree(pid, 'SIGKILL');
@@ -91,9 +99,4 @@ export async function runCommand(
   pipes.restock();
   // Without a report, `script` itself was ended, which it may not admit.
   return terminal ? ((await terminal.exitCode) ?? (exitCode || 137)) : exitCode;
-}
-
-export async function copy(source: Readable | undefined, stream: Stream, kind: MsgKind): Promise<void> {
-  for await (const chunk of source?.iterator({ destroyOnReturn: false }) ?? [])
-    await stream.write(kind, chunk as Buffer);
 }

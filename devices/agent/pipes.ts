@@ -1,17 +1,17 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, constants, fchmodSync, fstatSync, openSync, readSync } from 'node:fs';
-import { Socket } from 'node:net';
 
 const DESCRIPTORS = [3, 4, 5, 6, 7, 8, 9];
 /** A shell makes a pipe for each here-document, and /proc lets us open both of its ends. */
 const HOLD_PIPES = `exec ${DESCRIPTORS.map((fd) => `${fd}<<E`).join(' ')}\n${'\nE\n'.repeat(DESCRIPTORS.length)}echo; read _`;
 
+/** Both ends, as descriptors. */
 export interface Pipe {
-  /** Ours. */
-  socket: Socket;
-  /** For the child; close it once that has started. */
-  descriptor: number;
+  /** Non-blocking. */
+  ours: number;
+  /** Close it once the child has started. */
+  theirs: number;
 }
 
 /**
@@ -31,9 +31,11 @@ export class Pipes {
     const { O_RDONLY, O_WRONLY, O_NONBLOCK } = constants;
     const writable = childWill === 'read';
     try {
-      const descriptor = openSync(`/proc/self/fd/${held}`, writable ? O_RDONLY : O_WRONLY);
-      const fd = openSync(`/proc/self/fd/${held}`, O_NONBLOCK | (writable ? O_WRONLY : O_RDONLY));
-      return { descriptor, socket: new Socket({ fd, writable, readable: !writable }) };
+      const theirs = openSync(`/proc/self/fd/${held}`, writable ? O_RDONLY : O_WRONLY);
+      return {
+        theirs,
+        ours: openSync(`/proc/self/fd/${held}`, O_NONBLOCK | (writable ? O_WRONLY : O_RDONLY)),
+      };
     } finally {
       closeSync(held);
     }

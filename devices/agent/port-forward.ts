@@ -4,7 +4,6 @@ import { finished } from 'node:stream/promises';
 import { decodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import type { AllowWord } from '../../src/protocol/vocabulary.ts';
 import { CommandError, type Stream } from '../client/device.ts';
-import { copy } from './command.ts';
 import { requireAllowed } from './permissions.ts';
 
 const LOOPBACK = ['127.0.0.1', '::1'];
@@ -37,7 +36,7 @@ export async function servePortForward(
   const socket = await dial(port, stream.signal);
   try {
     stream.start(socket);
-    await copy(socket, stream, MsgKind.DATA);
+    await stream.copy(MsgKind.DATA, socket);
     if (!socket.writableFinished) await stream.endOutput();
     await finished(socket, { readable: false });
   } finally {

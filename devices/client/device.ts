@@ -1,4 +1,4 @@
-import type { Writable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import { encodeBody, ErrorKind, wire, type CmdKind, type MsgKind } from '../../src/protocol/envelope.ts';
 
 /** An error that the gateway is told as it is. */
@@ -40,6 +40,8 @@ export interface Stream {
   start(input?: Writable): void;
   /** Resolves once the bytes have left, so a handler that awaits it is paced by the reader. */
   write(kind: MsgKind, bytes: Uint8Array): Promise<void>;
+  /** Writes all of `source`, and rejects if that breaks off. */
+  copy(kind: MsgKind, source: Readable): Promise<void>;
   /** Half-closes a forwarded connection: no more output, while input goes on. */
   endOutput(): Promise<void>;
   /** From now on a lost link only holds its output back. */

@@ -1,7 +1,8 @@
-import type { Writable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import { CREDIT_WINDOW, CreditLedger } from '../../src/protocol/credit.ts';
 import { encodeEnvelope, MsgKind, type Envelope } from '../../src/protocol/envelope.ts';
 import type { Outbox } from '../../src/protocol/outbox.ts';
+import type { Chunk } from '../../src/protocol/packet-pool.ts';
 import { Reorderer } from '../../src/protocol/reorderer.ts';
 import { StreamWriter } from '../../src/protocol/stream-writer.ts';
 import { encodeError, type Stream } from './device.ts';
@@ -19,12 +20,12 @@ export class OpenStream implements Stream {
 
   /** `nextOutbox` resolves to that of the present connection, or else of the next. */
   constructor({ sid, credit }: Envelope, outbox: Outbox, nextOutbox: () => Promise<Outbox>) {
-    const data = async (payload: Uint8Array): Promise<void> => {
-      if (!this.outlivesLink) return outbox.data(payload);
+    const data = async (chunk: Chunk): Promise<void> => {
+      if (!this.outlivesLink) return outbox.data(chunk);
       // What may not have arrived is sent again; the gateway drops a duplicate.
       for (let current; !this.signal.aborted && (!current || current.closed);) {
         current = await nextOutbox();
-        await current.data(payload, 'acknowledged');
+        await current.data(chunk, 'acknowledged');
       }
     };
     this.#writer = new StreamWriter({ data, chunkSize: () => outbox.chunkSize }, sid, credit || Infinity);
@@ -44,7 +45,11 @@ export class OpenStream implements Stream {
   }
 
   write(kind: MsgKind, bytes: Uint8Array): Promise<void> {
-    return this.#writer.write(kind, bytes);
+    return this.#writer.write(kind, [bytes]);
+  }
+
+  copy(kind: MsgKind, source: Readable): Promise<void> {
+    return this.#writer.copy(kind, source);
   }
 
   endOutput(): Promise<void> {

@@ -1,11 +1,14 @@
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CmdKind } from '../protocol/envelope.ts';
+import type { Chunk } from '../protocol/packet-pool.ts';
 import { StreamWriter } from '../protocol/stream-writer.ts';
 import type { Link } from './link.ts';
 
 /** arhat can strand a chunk, or lose the end of input, until more input shakes it loose. */
 const NUDGE_MS = { first: 100, longest: 60_000 };
+
+const BASIC_CHUNK = 64 * 1024;
 
 /** The input of one stream. It may pass from one link to the next, as a job's does. */
 export class StreamInput {
@@ -21,8 +24,9 @@ export class StreamInput {
 
   constructor(sid: number) {
     const lane = {
-      chunkSize: () => this.#link?.channel.outbox.chunkSize ?? 1024,
-      data: (payload: Uint8Array) => this.#send(payload),
+      chunkSize: () =>
+        Math.min(this.#link?.channel.outbox.chunkSize ?? Infinity, this.#isPaced ? Infinity : BASIC_CHUNK),
+      data: (chunk: Chunk) => this.#send(chunk),
     };
     this.#writer = new StreamWriter(lane, sid, 0);
     this.opened = new Promise((resolve) => (this.#open = resolve));
@@ -44,10 +48,7 @@ export class StreamInput {
   async copyFrom(source: Readable, link: Link): Promise<void> {
     this.#link = link;
     await this.opened;
-    for await (const chunk of source.iterator({ destroyOnReturn: false })) {
-      if (this.#closing.signal.aborted) return;
-      await this.#writer.write(CmdKind.DATA, chunk as Buffer);
-    }
+    if (!this.#closing.signal.aborted) await this.#writer.copy(CmdKind.DATA, source);
   }
 
   /** Sends the end of input, and to a device without credit goes on repeating it. */
@@ -67,13 +68,13 @@ export class StreamInput {
     this.#open();
   }
 
-  async #send(payload: Uint8Array): Promise<void> {
+  async #send(chunk: Chunk): Promise<void> {
     const outbox = this.#link?.channel.outbox;
-    if (this.#isPaced) return outbox?.data(payload);
+    if (this.#isPaced) return outbox?.data(chunk);
     // A burst stalls arhat's reordering, so it gets one chunk at a time, and the last once more.
     clearTimeout(this.#nudge);
-    await outbox?.data(payload, 'acknowledged');
+    await outbox?.data(chunk, 'acknowledged');
     if (!this.#closing.signal.aborted)
-      this.#nudge = setTimeout(() => void outbox?.data(payload), 5 * NUDGE_MS.first);
+      this.#nudge = setTimeout(() => void outbox?.data(chunk), 5 * NUDGE_MS.first);
   }
 }

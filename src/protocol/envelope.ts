@@ -1,4 +1,5 @@
 import { motelet as wire } from '#wire';
+import { sweepBuffers } from './buffer-sweeper.ts';
 
 export { wire };
 export const CmdKind = wire.Cmd.Kind;
@@ -33,6 +34,7 @@ export function encodeEnvelope(envelope: Partial<Envelope>): Uint8Array {
 }
 
 export function decodeEnvelope(bytes: Uint8Array): Envelope {
+  sweepBuffers(bytes.length);
   const { kind, sid, seq, complete, payload, credit } = decodeBody(wire.Cmd, bytes);
   const envelope = { kind, sid: toNumber(sid), seq: toNumber(seq), complete, payload, credit };
   if (!Number.isSafeInteger(envelope.sid) || !Number.isSafeInteger(envelope.seq)) {

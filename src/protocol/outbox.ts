@@ -1,20 +1,22 @@
+import { LARGEST_CHUNK, PacketPool, sizeOf, type Chunk } from './packet-pool.ts';
+
 /** Sends one MQTT payload. With `onAcknowledged` it goes at QoS 1, otherwise at QoS 0. */
 export type Publish = (payload: Uint8Array, onAcknowledged?: () => void) => void;
 
 const KIB = 1024;
 const WINDOW = { least: 2 * KIB, first: 32 * KIB, most: 2048 * KIB };
-const CHUNK = { least: KIB, most: 64 * KIB };
+const CHUNK = { least: KIB, most: LARGEST_CHUNK };
 /** How long bulk data may queue on the link in front of a keystroke. */
 const QUEUE_DELAY_MS = 100;
 /** Chunks this small are likely typed, and may overdraw the window a little. */
-const SMALL = { bytes: 256, overdraft: 4 * KIB };
+const SMALL = { bytes: 256, overdraft: 16 * KIB };
 /** After this long with nothing in flight the route may have changed, so it is measured again. */
 const IDLE_MS = 10_000;
 
 interface Waiting {
-  payload: Uint8Array;
-  sent: () => void;
-  acknowledged?: () => void;
+  chunk: Chunk;
+  until: 'sent' | 'acknowledged';
+  resolve: () => void;
 }
 
 /**
@@ -25,7 +27,8 @@ export class Outbox {
   readonly #publish: Publish;
   readonly #now: () => number;
   readonly #waiting: Waiting[] = [];
-  readonly #unacknowledged = new Set<Waiting>();
+  readonly #unacknowledged = new Set<() => void>();
+  readonly #pool = new PacketPool();
   #inFlight = 0;
   #window = WINDOW.first;
   #shortestTrip = Infinity;
@@ -51,29 +54,24 @@ export class Outbox {
   }
 
   /**
-   * Resolves when the payload has been sent (or acknowledged), or the outbox closed. Streams that
+   * Resolves when the chunk has been sent (or acknowledged), or the outbox closed. Streams that
    * each await one chunk at a time take turns.
    */
-  data(payload: Uint8Array, until: 'sent' | 'acknowledged' = 'sent'): Promise<void> {
+  data(chunk: Chunk, until: Waiting['until'] = 'sent'): Promise<void> {
     if (this.#closed) return Promise.resolve();
     return new Promise((resolve) => {
-      const entry =
-        until === 'sent' ? { payload, sent: resolve } : { payload, sent() {}, acknowledged: resolve };
-      if (payload.length <= SMALL.bytes && this.#inFlight < this.#window + CHUNK.most + SMALL.overdraft) {
-        this.#send(entry);
-      } else {
-        this.#waiting.push(entry);
-        this.#drain();
-      }
+      const mayPass =
+        sizeOf(chunk.pieces) <= SMALL.bytes && this.#inFlight < 2 * this.#window + SMALL.overdraft;
+      if (mayPass) return this.#send({ chunk, until, resolve });
+      this.#waiting.push({ chunk, until, resolve });
+      this.#drain();
     });
   }
 
   close(): void {
     this.#closed = true;
-    for (const entry of [...this.#waiting.splice(0), ...this.#unacknowledged]) {
-      entry.sent();
-      entry.acknowledged?.();
-    }
+    for (const { resolve } of this.#waiting.splice(0)) resolve();
+    for (const resolve of this.#unacknowledged) resolve();
     this.#unacknowledged.clear();
   }
 
@@ -81,23 +79,26 @@ export class Outbox {
     for (let entry; this.#inFlight < this.#window && (entry = this.#waiting.shift());) this.#send(entry);
   }
 
-  #send(entry: Waiting): void {
+  #send({ chunk, until, resolve }: Waiting): void {
     const sentAt = this.#now();
     if (this.#inFlight === 0 && sentAt - this.#lastAcknowledgedAt > IDLE_MS) {
       this.#shortestTrip = Infinity;
       this.#window = Math.min(this.#window, WINDOW.first);
     }
-    const ahead = (this.#inFlight += entry.payload.length);
-    this.#unacknowledged.add(entry);
-    this.#publish(entry.payload, () => {
-      if (!this.#unacknowledged.delete(entry)) return;
-      this.#inFlight -= entry.payload.length;
+    const { bytes, release } = this.#pool.pack(chunk);
+    const ahead = (this.#inFlight += bytes.length);
+    if (until === 'sent') resolve();
+    else this.#unacknowledged.add(resolve);
+    this.#publish(bytes, () => {
+      if (this.#closed) return;
+      release();
+      this.#inFlight -= bytes.length;
       this.#lastAcknowledgedAt = this.#now();
       this.#resize(ahead, this.#lastAcknowledgedAt - sentAt);
-      entry.acknowledged?.();
+      this.#unacknowledged.delete(resolve);
+      resolve();
       this.#drain();
     });
-    entry.sent();
   }
 
   /** `bytes` crossed the link in `trip` ms; at that rate, this window gives the wanted queue delay. */

@@ -1,9 +1,12 @@
-import { encodeEnvelope, type Envelope } from './envelope.ts';
+import { Writable, type Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import type { Envelope } from './envelope.ts';
+import { LARGEST_CHUNK, sizeOf, type Chunk } from './packet-pool.ts';
 
 /** Where a stream writes: an Outbox, or something in front of one. */
 export interface DataLane {
   chunkSize(): number;
-  data(payload: Uint8Array): Promise<void>;
+  data(chunk: Chunk): Promise<void>;
 }
 
 /** Numbers and sends one direction of a stream, never beyond the credit that the receiver gave. */
@@ -28,25 +31,39 @@ export class StreamWriter {
     this.#onCredit?.();
   }
 
-  /** Resolves once all of `bytes` has been sent. Calls may overlap, and are served in order. */
-  write(kind: number, bytes: Uint8Array): Promise<void> {
+  /** Resolves once all of it has been sent. Calls may overlap, and are served in order. */
+  write(kind: number, pieces: Uint8Array[]): Promise<void> {
+    const left = pieces.filter(({ length }) => length > 0);
     return this.#inTurn(async () => {
-      for (let offset = 0; offset < bytes.length && !this.#abandoned;) {
+      while (left.length > 0 && !this.#abandoned) {
         if (this.#credit <= 0) {
           await new Promise<void>((resolve) => (this.#onCredit = resolve));
           continue;
         }
-        const chunk = bytes.subarray(offset, offset + Math.min(this.#credit, this.#lane.chunkSize()));
-        offset += chunk.length;
-        this.#credit -= chunk.length;
-        await this.#send({ kind, payload: chunk });
+        const taken = takeBytes(left, Math.min(this.#credit, this.#lane.chunkSize()));
+        this.#credit -= sizeOf(taken);
+        await this.#send({ kind }, taken);
       }
     });
   }
 
+  /** Writes all of `source`, gathering what comes while it waits into larger chunks. Rejects if that breaks off. */
+  async copy(kind: number, source: Readable): Promise<void> {
+    const sink = new Writable({
+      highWaterMark: LARGEST_CHUNK,
+      writev: (pieces, done) =>
+        void this.write(
+          kind,
+          pieces.map(({ chunk }) => chunk as Buffer),
+        ).then(() => done()),
+    });
+    gatherBulk(source, sink);
+    await Promise.all([finished(source, { writable: false }), finished(source.pipe(sink))]);
+  }
+
   /** Sends an envelope that needs no credit (a marker or the result) after all that was written. */
   mark(envelope: Partial<Envelope>): Promise<void> {
-    return this.#inTurn(() => this.#send(envelope));
+    return this.#inTurn(() => this.#send(envelope, []));
   }
 
   /** Releases those who wait, and drops what they and later callers write. */
@@ -60,8 +77,35 @@ export class StreamWriter {
     return this.#turn;
   }
 
-  async #send(envelope: Partial<Envelope>): Promise<void> {
-    if (this.#abandoned) return;
-    await this.#lane.data(encodeEnvelope({ ...envelope, sid: this.#sid, seq: this.#seq++ }));
+  async #send(header: Partial<Envelope>, pieces: Uint8Array[]): Promise<void> {
+    if (!this.#abandoned)
+      await this.#lane.data({ header: { ...header, sid: this.#sid, seq: this.#seq++ }, pieces });
   }
+}
+
+/** A piece this large is likely followed by more, and a few large chunks cost less than many small ones. */
+const BULK = { bytes: 8 * 1024, waitMs: 1 };
+
+function gatherBulk(source: Readable, sink: Writable): void {
+  let timer: NodeJS.Timeout | undefined;
+  const flush = (): void => {
+    clearTimeout(timer);
+    sink.uncork();
+  };
+  source.on('data', ({ length }: Buffer) => {
+    if (sink.writableLength + length >= LARGEST_CHUNK) return process.nextTick(flush);
+    if (length < BULK.bytes || sink.writableCorked) return;
+    sink.cork();
+    timer = setTimeout(flush, BULK.waitMs);
+  });
+}
+
+/** Removes up to `count` bytes from the front of `pieces`, without copying any. */
+function takeBytes(pieces: Uint8Array[], count: number): Uint8Array[] {
+  const taken: Uint8Array[] = [];
+  for (let wanted = count, piece; wanted > 0 && (piece = pieces.shift()); wanted -= piece.length) {
+    taken.push(piece.subarray(0, wanted));
+    if (piece.length > wanted) pieces.unshift(piece.subarray(wanted));
+  }
+  return taken;
 }

@@ -2,8 +2,9 @@ import { setImmediate as turn } from 'node:timers/promises';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import { CREDIT_WINDOW, CreditLedger } from '../../src/protocol/credit.ts';
-import { decodeEnvelope } from '../../src/protocol/envelope.ts';
+import { decodeEnvelope, encodeEnvelope } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
+import { LARGEST_CHUNK, PacketPool } from '../../src/protocol/packet-pool.ts';
 import { StreamWriter } from '../../src/protocol/stream-writer.ts';
 import { suite } from '../support/suite.ts';
 
@@ -22,9 +23,9 @@ async function copyOver(bitsPerSecond: number, roundTripMs: number) {
     },
     () => now,
   );
-  const block = Buffer.alloc(64 * 1024);
+  const block = Buffer.alloc(LARGEST_CHUNK);
   const copying = (async () => {
-    while (!outbox.closed) await outbox.data(block.subarray(0, outbox.chunkSize));
+    while (!outbox.closed) await outbox.data({ header: {}, pieces: [block.subarray(0, outbox.chunkSize)] });
   })();
   while (now < 60_000) {
     await turn();
@@ -52,9 +53,9 @@ for (const [bitsPerSecond, roundTripMs] of [
 
 test('control messages and keystrokes pass data that waits for the window', () => {
   const sent: number[] = [];
-  const outbox = new Outbox((payload) => sent.push(payload.length));
-  for (const length of [40_000, 40_001, 1]) void outbox.data(Buffer.alloc(length));
-  outbox.control(Buffer.alloc(2000));
+  const outbox = new Outbox((payload) => sent.push(decodeEnvelope(payload).payload.length));
+  for (const length of [40_000, 40_001, 1]) void outbox.data({ header: {}, pieces: [Buffer.alloc(length)] });
+  outbox.control(encodeEnvelope({ payload: Buffer.alloc(2000) }));
   assert.equal(sent, [40_000, 1, 2000]);
 });
 
@@ -67,12 +68,15 @@ test('whatever the writes and grants, a stream never exceeds its credit and deli
     async (chunks, grant, size) => {
       const envelopes: ReturnType<typeof decodeEnvelope>[] = [];
       const writer = new StreamWriter(
-        { chunkSize: () => size, data: async (bytes) => void envelopes.push(decodeEnvelope(bytes)) },
+        {
+          chunkSize: () => size,
+          data: async (chunk) => void envelopes.push(decodeEnvelope(new PacketPool().pack(chunk).bytes)),
+        },
         1,
         0,
       );
       const received = () => Buffer.concat(envelopes.map(({ payload }) => payload));
-      for (const chunk of chunks) void writer.write(0, chunk);
+      for (const pieces of [chunks.slice(0, 3), chunks.slice(3)]) void writer.write(0, pieces);
       void writer.mark({ complete: true });
       for (let granted = 0; !envelopes.at(-1)?.complete; granted += grant) {
         assert.ok(received().length <= granted);

@@ -35,7 +35,7 @@ rules:
   # Running pods, and each device's host pod. A Namespace's annotation says whose devices may run its pods.
   - apiGroups: ['']
     resources: [pods]
-    verbs: [list, watch, create, delete]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: ['']
     resources: [pods/status]
     verbs: [update]
@@ -45,7 +45,11 @@ rules:
   # What a pod's environment names, and the CA of the kubelet API's callers.
   - apiGroups: ['']
     resources: [configmaps, secrets]
-    verbs: [get]
+    verbs: [get, list, watch]
+  # A token bound to a pod, for one that explicitly asks.
+  - apiGroups: ['']
+    resources: [serviceaccounts/token]
+    verbs: [create]
   - apiGroups: ['']
     resources: [events]
     verbs: [create, patch]

@@ -14,9 +14,9 @@ export interface Wanted {
   stdout: boolean;
   stderr: boolean;
   terminal?: TerminalSize;
-  /** Children end with the command, as they do with a container. */
-  isContainer?: boolean;
   onStart?: (pid: number) => void;
+  /** Called before the last output is awaited, which a child that was left behind would hold up. */
+  onExit?: () => void;
 }
 
 interface Running {
@@ -92,7 +92,7 @@ export async function runCommand(
     stderr && stream.copy(MsgKind.STDERR, stderr),
   ]);
   const exitCode = await exited;
-  if (wanted.isContainer) signalTree(pid, 'SIGKILL');
+  wanted.onExit?.();
   await copied;
   stream.signal.removeEventListener('abort', kill);
   closeStreams();

@@ -2,42 +2,74 @@ import os from 'node:os';
 import { decodeBody, wire } from '../../src/protocol/envelope.ts';
 import { DEFAULT_PATH, usageKey, type AllowWord } from '../../src/protocol/vocabulary.ts';
 import { exitWith, type Stream } from '../client/device.ts';
-import { runCommand } from './command.ts';
+import { runCommand, type Wanted } from './command.ts';
 import { requireAllowed } from './permissions.ts';
 import type { Pipes } from './pipes.ts';
+import type { Pods } from './pods/pods.ts';
+import { CONTAINER_MARK, containerProcesses, killAll } from './process-runtime/supervisor.ts';
+import { userFor } from './process-runtime/user.ts';
+import { readProcess, readProcessTable, treeOf, type ProcessEntry } from './process-table.ts';
 import type { UsageReporter } from './usage.ts';
 
 export interface ExecContext {
   allow: readonly AllowWord[];
   pipes: Pipes;
   usage: UsageReporter;
+  pods: Pods;
+}
+
+function wantedBy({ stdin, stdout, stderr, tty, size }: wire.ExecOrAttachCmd): Wanted {
+  return { stdin, stdout, stderr, terminal: tty ? (size ?? {}) : undefined };
 }
 
 /** Serves EXEC. The agent's own environment may hold its credentials, so no command inherits it. */
-export async function serveExec(
-  body: Uint8Array,
+export async function serveExec(body: Uint8Array, stream: Stream, context: ExecContext): Promise<void> {
+  const request = decodeBody(wire.ExecOrAttachCmd, body);
+  const { podUid, container, command, envs, job } = request;
+  const { allow, pods, pipes } = context;
+  if (!podUid && !job) {
+    requireAllowed(allow, 'exec', 'commands on the host');
+    const launch = { command, env: { PATH: DEFAULT_PATH, HOME: os.homedir(), ...envs }, cwd: '/' };
+    return exitWith(await runCommand(launch, wantedBy(request), stream, pipes));
+  }
+  requireAllowed(allow, 'host', 'process pods');
+  if (pods.has(podUid))
+    exitWith(await pods.instanceOf(podUid, container).exec(command, wantedBy(request), stream));
+  else exitWith(await runForGateway(request, stream, context));
+}
+
+/** A pod that the gateway runs command by command, as it does with aranya's image on every device. */
+function runForGateway(
+  request: wire.ExecOrAttachCmd,
   stream: Stream,
   { allow, pipes, usage }: ExecContext,
-): Promise<void> {
-  const { podUid, container, command, envs, stdin, stdout, stderr, tty, size, job } = decodeBody(
-    wire.ExecOrAttachCmd,
-    body,
-  );
-  if (podUid) requireAllowed(allow, 'host', 'process pods');
-  else requireAllowed(allow, 'exec', 'commands on the host');
-  if (job) stream.outliveLink();
-  const launch = { command, env: { PATH: DEFAULT_PATH, HOME: os.homedir(), ...envs }, cwd: '/' };
-  let untrack = (): void => {};
+): Promise<number> {
+  const { podUid, container, command, envs, job } = request;
+  const mark = `${podUid}/${container}`;
+  const launch = {
+    command,
+    env: { PATH: DEFAULT_PATH, ...envs, [CONTAINER_MARK]: mark },
+    cwd: '/',
+    ...userFor({}, allow),
+  };
+  if (!job) return runCommand(launch, wantedBy(request), stream, pipes);
+  stream.outliveLink();
+  let onExit = (): void => {};
   const onStart = (pid: number): void => {
-    if (job) untrack = usage.track(usageKey(podUid, container), pid);
+    const startTime = readProcess(pid)?.startTime ?? 0;
+    const processes = (table: ProcessEntry[]): ProcessEntry[] => [
+      ...new Set([...treeOf(pid, table), ...containerProcesses(table, mark, { startTime })]),
+    ];
+    const untrack = usage.track(usageKey(podUid, container), processes);
+    onExit = () => {
+      untrack();
+      killAll(() => processes(readProcessTable()));
+    };
   };
-  const wanted = {
-    stdin,
-    stdout,
-    stderr,
-    terminal: tty ? (size ?? {}) : undefined,
-    isContainer: job,
-    onStart,
-  };
-  exitWith(await runCommand(launch, wanted, stream, pipes).finally(() => untrack()));
+  return runCommand(launch, { ...wantedBy(request), onStart, onExit: () => onExit() }, stream, pipes);
+}
+
+export function serveAttach(body: Uint8Array, stream: Stream, { pods }: ExecContext): Promise<void> {
+  const request = decodeBody(wire.ExecOrAttachCmd, body);
+  return pods.instanceOf(request.podUid, request.container).attach(wantedBy(request), stream);
 }

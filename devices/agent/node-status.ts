@@ -10,7 +10,11 @@ export interface NodeStatusOptions {
   extInfo: ExtInfoRule[];
   agent: wire.AgentInfo.$Properties;
   log: DeviceLog;
+  podsDigest: () => Uint8Array;
 }
+
+/** A step of the clock beyond this is reported. */
+const CLOCK_STEP_MS = 5000;
 
 const asMessage = (status: wire.NodeStatusMsg.$Properties): Message => ({
   kind: MsgKind.NODE_STATUS,
@@ -20,6 +24,7 @@ const asMessage = (status: wire.NodeStatusMsg.$Properties): Message => ({
 /** What the agent says about its machine. */
 export class NodeStatus {
   readonly #options: NodeStatusOptions;
+  #clockOffset = Date.now() - performance.now();
   #conditions: wire.NodeConditions.$Properties | undefined;
 
   constructor(options: NodeStatusOptions) {
@@ -27,24 +32,26 @@ export class NodeStatus {
   }
 
   async answer(request: Uint8Array): Promise<Message> {
-    const { stateDirectory, extInfo, agent, log } = this.#options;
+    const { stateDirectory, extInfo, agent, log, podsDigest } = this.#options;
     const isFull = decodeBody(wire.NodeInfoGetCmd, request).kind === wire.NodeInfoGetCmd.Kind.ALL;
     const rest = isFull && {
       systemInfo: systemInfo(),
       capacity: capacity(stateDirectory),
       extInfo: await evaluateExtInfo(extInfo, log),
       agent,
+      podsDigest: podsDigest(),
     };
     this.news();
-    return asMessage({ conditions: this.#conditions, ...rest });
+    return asMessage({ conditions: this.#conditions, clockMs: Date.now(), ...rest });
   }
 
-  /** Measures again, and has a message only if a condition has changed. */
+  /** Measures again, and has a message only if a condition has changed or the clock was set. */
   news(): Message | undefined {
-    const before = this.#conditions;
-    this.#conditions = conditionsFor(measure(this.#options.stateDirectory), before);
-    return isDeepStrictEqual(before, this.#conditions)
-      ? undefined
-      : asMessage({ conditions: this.#conditions });
+    const before = { conditions: this.#conditions, clockOffset: this.#clockOffset };
+    this.#conditions = conditionsFor(measure(this.#options.stateDirectory), before.conditions);
+    this.#clockOffset = Date.now() - performance.now();
+    const wasSet = Math.abs(this.#clockOffset - before.clockOffset) > CLOCK_STEP_MS;
+    if (!wasSet && isDeepStrictEqual(before.conditions, this.#conditions)) return undefined;
+    return asMessage({ conditions: this.#conditions, clockMs: Date.now() });
   }
 }

@@ -8,7 +8,7 @@ const HOLD_PIPES = `exec ${DESCRIPTORS.map((fd) => `${fd}<<E`).join(' ')}\n${'\n
 
 /** Both ends, as descriptors. */
 export interface Pipe {
-  /** Non-blocking. */
+  /** Non-blocking, unless it is for another child. */
   ours: number;
   /** Close it once the child has started. */
   theirs: number;
@@ -24,7 +24,7 @@ export class Pipes {
   #isPossible = process.platform === 'linux';
 
   /** Undefined where they cannot be had. */
-  async take(childWill: 'read' | 'write'): Promise<Pipe | undefined> {
+  async take(childWill: 'read' | 'write', { blocking = false } = {}): Promise<Pipe | undefined> {
     while (this.#isPossible && this.#stock.length === 0) await this.#refill();
     const held = this.#stock.pop();
     if (held === undefined) return undefined;
@@ -34,7 +34,10 @@ export class Pipes {
       const theirs = openSync(`/proc/self/fd/${held}`, writable ? O_RDONLY : O_WRONLY);
       return {
         theirs,
-        ours: openSync(`/proc/self/fd/${held}`, O_NONBLOCK | (writable ? O_WRONLY : O_RDONLY)),
+        ours: openSync(
+          `/proc/self/fd/${held}`,
+          (blocking ? 0 : O_NONBLOCK) | (writable ? O_WRONLY : O_RDONLY),
+        ),
       };
     } finally {
       closeSync(held);

@@ -31,8 +31,10 @@ export function systemInfo(): wire.NodeSystemInfo.$Properties {
   };
 }
 
+let thisBoot: string | undefined;
+
 export function bootId(): string {
-  return readSystemFile('/proc/sys/kernel/random/boot_id');
+  return (thisBoot ??= readSystemFile('/proc/sys/kernel/random/boot_id'));
 }
 
 /** Of the file system that holds `directory`. */

@@ -3,16 +3,18 @@ import { decodeBody, encodeBody, MsgKind, wire } from '../../src/protocol/envelo
 import { usageKey } from '../../src/protocol/vocabulary.ts';
 import type { Message } from '../client/device.ts';
 import { measure } from './pressure.ts';
-import { readProcessTable, residentKib, treeOf } from './process-table.ts';
+import { readProcessTable, residentKib, type ProcessEntry } from './process-table.ts';
 
 /** A rate needs two samples that a scraper has seen, so the first few come sooner than the interval. */
 const WARM_UP_MS = [20_000, 60_000];
+
+type ProcessFinder = (table: ProcessEntry[]) => ProcessEntry[];
 
 /** Reports what the device and its containers use, only while the gateway asks for it. */
 export class UsageReporter {
   readonly #stateDirectory: string;
   readonly #report: (message: Message) => void;
-  readonly #containers = new Map<number, { leader: number; cpuMs: number }>();
+  readonly #containers = new Map<number, { processes: ProcessFinder; cpuMs: number }>();
   #intervalMs = 0;
   #warmUp: number[] = [];
   #timer: NodeJS.Timeout | undefined;
@@ -35,9 +37,9 @@ export class UsageReporter {
     this.#timer = undefined;
   }
 
-  /** Counts the leader's process tree under the key, until the result is called. */
-  track(key: number, leader: number): () => void {
-    this.#containers.set(key, { leader, cpuMs: 0 });
+  /** Counts those processes under the key, until the result is called. */
+  track(key: number, processes: ProcessFinder): () => void {
+    this.#containers.set(key, { processes, cpuMs: 0 });
     if (this.#warmUp.length === 0) {
       this.#warmUp = [...WARM_UP_MS];
       this.#schedule();
@@ -60,7 +62,7 @@ export class UsageReporter {
     const { memory, disk } = measure(this.#stateDirectory);
     const table = this.#containers.size > 0 ? readProcessTable() : [];
     const containers = [...this.#containers].map(([key, container]) => {
-      const tree = treeOf(container.leader, table);
+      const tree = container.processes(table);
       // It never falls, though an orphan takes its time with it; and metrics-server drops a pod that shows 0.
       container.cpuMs = Math.max(
         container.cpuMs,

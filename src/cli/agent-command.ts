@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { Command } from 'commander';
 import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
 import { readPasswordFile, readTextFile } from '../../devices/agent/text-file.ts';
@@ -13,6 +14,8 @@ interface AgentFlags {
   passwordFile?: string;
   allow?: AllowWord[];
   stateDir?: string;
+  workDir: string;
+  ephemeral?: boolean;
   caFile?: string;
   topicNamespace?: string;
   keepalive: number;
@@ -42,6 +45,8 @@ export function agentCommand(): Command {
       '--state-dir <directory>',
       'where it keeps its state (default: /var/lib/motelet/agent, or under ~/.local/state)',
     )
+    .option('--work-dir <directory>', "where its pods' working directories are made", '/var/tmp')
+    .option('--ephemeral', 'kill and forget its pods when it exits, as for a demo')
     .option(
       '--ca-file <file>',
       "the authority that signed the gateway's certificate (default: Node.js's own list)",
@@ -65,7 +70,7 @@ export function agentCommand(): Command {
 async function applyConfigFile(command: Command, path: string): Promise<ExtInfoRule[]> {
   const { readConfigFile } = await import('../../devices/agent/config-file.ts');
   const options = new Map(command.options.map((option) => [option.attributeName(), option]));
-  options.delete('config');
+  for (const name of ['config', 'ephemeral']) options.delete(name);
   const { flags, extInfo } = readConfigFile(path, [...options.keys()]);
   for (const [name, { value, place }] of flags) {
     try {
@@ -107,7 +112,8 @@ async function startAgent(command: Command): Promise<void> {
     ca: flags.caFile && readTextFile(flags.caFile, '--ca-file'),
     keepaliveSeconds: Math.round(flags.keepalive / 1000),
   };
-  const stateDirectory = flags.stateDir ?? defaultStateDirectory('agent');
+  const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('agent'));
+  const options = { uplink, stateDirectory, workDirectory: resolve(flags.workDir), allow, extInfo };
   const { runAgent } = await import('../../devices/agent/agent.ts');
-  await runAgent({ uplink, stateDirectory, allow, extInfo, version: VERSION }, stopSignal());
+  await runAgent({ ...options, ephemeral: flags.ephemeral ?? false, version: VERSION }, stopSignal());
 }

@@ -22,12 +22,14 @@ interface Request {
   body?: object;
   contentType?: string;
   priority?: Priority;
+  accept?: string;
 }
 
 export interface StreamOptions {
   /** The connection is given up when nothing has arrived for this long. */
   silenceMs: number;
   signal?: AbortSignal;
+  accept?: string;
 }
 
 /** JSON requests to the API server. A refusal rejects with an ApiError; 429 is retried first. */
@@ -52,8 +54,8 @@ export class KubeClient {
     return this.#credentials.server.origin;
   }
 
-  get<T>(path: string): Promise<T> {
-    return this.#request({ method: 'GET', path });
+  get<T>(path: string, accept?: string): Promise<T> {
+    return this.#request({ method: 'GET', path, accept });
   }
 
   create<T>(path: string, body: object, priority?: Priority): Promise<T> {
@@ -74,7 +76,7 @@ export class KubeClient {
 
   /** A long GET, such as a watch. It takes no slot. */
   async stream(path: string, options: StreamOptions): Promise<http.IncomingMessage> {
-    const response = await this.#send({ method: 'GET', path }, options);
+    const response = await this.#send({ method: 'GET', path, accept: options.accept }, options);
     if (response.statusCode !== 200) throw refusal(response, await text(response));
     return response;
   }
@@ -112,7 +114,7 @@ export class KubeClient {
       signal,
       headers: {
         ...(headers as http.OutgoingHttpHeaders),
-        accept: 'application/json',
+        accept: request.accept ?? 'application/json',
         'user-agent': 'motelet',
         ...(body && {
           'content-type': request.contentType ?? 'application/json',

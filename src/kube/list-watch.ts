@@ -8,7 +8,11 @@ const PAGE_SIZE = '500';
 export interface Selection {
   path: string;
   query?: Record<string, string>;
+  /** The server then sends nothing of an object but its metadata. */
+  metadataOnly?: boolean;
 }
+
+const partial = (kind: string): string => `application/json;as=${kind};g=meta.k8s.io;v=v1`;
 
 export interface WatchEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
@@ -17,20 +21,23 @@ export interface WatchEvent<T> {
 
 interface Page<T> {
   metadata: { resourceVersion: string; continue?: string };
-  items: T[];
+  items: T[] | null;
 }
 
 /** Every selected object, a page at a time, and the version to watch from. */
 export async function listAll<T>(
   client: KubeClient,
-  { path, query }: Selection,
+  { path, query, metadataOnly }: Selection,
   keep: (object: T) => T = (object) => object,
 ): Promise<{ items: T[]; version: string }> {
   const items: T[] = [];
   const search = new URLSearchParams({ ...query, limit: PAGE_SIZE });
   for (;;) {
-    const page = await client.get<Page<T>>(`${path}?${search.toString()}`);
-    items.push(...page.items.map(keep));
+    const page = await client.get<Page<T>>(
+      `${path}?${search.toString()}`,
+      metadataOnly ? partial('PartialObjectMetadataList') : undefined,
+    );
+    items.push(...(page.items ?? []).map(keep));
     if (!page.metadata.continue) return { items, version: page.metadata.resourceVersion };
     search.set('continue', page.metadata.continue);
   }
@@ -39,7 +46,7 @@ export async function listAll<T>(
 /** Events after `version`, until the server ends the watch. Throws on a reset, silence or an error event. */
 export async function* watchFrom<T extends KubeObject>(
   client: KubeClient,
-  { path, query }: Selection,
+  { path, query, metadataOnly }: Selection,
   { version, silenceMs, signal }: { version: string; silenceMs: number; signal: AbortSignal },
 ): AsyncGenerator<WatchEvent<T>> {
   const search = new URLSearchParams({
@@ -50,7 +57,11 @@ export async function* watchFrom<T extends KubeObject>(
     timeoutSeconds: String(300 + Math.floor(Math.random() * 300)),
   });
   for await (const line of lines(
-    await client.stream(`${path}?${search.toString()}`, { silenceMs, signal }),
+    await client.stream(`${path}?${search.toString()}`, {
+      silenceMs,
+      signal,
+      accept: metadataOnly ? partial('PartialObjectMetadata') : undefined,
+    }),
   )) {
     const event = JSON.parse(line) as
       WatchEvent<T> | { type: 'ERROR'; object: { code: number; message: string } };

@@ -7,6 +7,7 @@ const GROUPS = {
   nodes: '/api/v1',
   pods: '/api/v1',
   secrets: '/api/v1',
+  serviceaccounts: '/api/v1',
   leases: '/apis/coordination.k8s.io/v1',
   runtimeclasses: '/apis/node.k8s.io/v1',
   edgedevices: `/apis/${API_VERSION}`,

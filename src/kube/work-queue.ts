@@ -52,6 +52,14 @@ export class WorkQueue {
     this.#delayed.set(key, { at, timer: setTimeout(() => this.add(key), Math.min(delayMs, 2 ** 31 - 1)) });
   }
 
+  /** Resolves when nothing is due or running. Keys that wait out a delay do not count. */
+  async idle(): Promise<void> {
+    while (this.#state === 'running' && this.#due.size + this.#running.size > 0) {
+      this.#dispatch();
+      await Promise.all([...this.#running.values()].map(({ done }) => done));
+    }
+  }
+
   /** Keys may be added before this; none runs until then. Settles when those that began have ended. */
   async run(signal: AbortSignal): Promise<void> {
     this.#state = 'running';

@@ -59,3 +59,16 @@ function statusOf(error: unknown, statuses: Statuses): number {
   if (error instanceof HttpError) return error.status;
   return error instanceof RequestError ? statuses[error.kind] : 500;
 }
+
+/**
+ * The same refusal for an upgrade. client-go reads that body as a Status in YAML, and shows nothing
+ * of plain text that happens to parse, as any with a colon does.
+ */
+export function asStatus({ status, headers, body: message }: Refusal): Refusal {
+  const body = JSON.stringify({ kind: 'Status', apiVersion: 'v1', status: 'Failure', code: status, message });
+  return {
+    status,
+    body,
+    headers: { ...headers, 'content-type': 'application/json', 'content-length': Buffer.byteLength(body) },
+  };
+}

@@ -12,7 +12,7 @@ import { RequestError, type ClusterApi, type KubeletBackend } from './backend.ts
 import type { Call } from './call.ts';
 import { Endpoints } from './endpoints.ts';
 import { LIMITS, type Limits } from './limits.ts';
-import { refusalFor } from './refusal.ts';
+import { asStatus, refusalFor } from './refusal.ts';
 import { routeOf } from './route.ts';
 import { ServingCertificate, type CertificateSource } from './serving-certificate.ts';
 import { linger } from './stall.ts';
@@ -171,7 +171,7 @@ export class KubeletServer {
     try {
       await this.#endpoints.serveUpgrade(routeOf(request, true), request, call);
     } catch (error) {
-      const { status, headers, body } = refusalFor(error, call, false);
+      const { status, headers, body } = asStatus(refusalFor(error, call, false));
       const lines = Object.entries({ ...headers, connection: 'close' }).map(
         (pair) => `${pair.join(': ')}\r\n`,
       );

@@ -4,8 +4,11 @@ import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../protocol/enve
 import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { Channel } from './channel.ts';
+import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
 import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
 import { decodeUsageReport, type UsageReport } from './usage-report.ts';
+
+const LEAST_SKEW_MS = 5000;
 
 export interface StatusMessage {
   report: StatusReport;
@@ -20,6 +23,12 @@ export class Link {
   /** Like each stream here, it never errors, and completes when the link ends; by then `cause` says why. */
   readonly status$: Observable<StatusMessage>;
   readonly usage$: Observable<UsageReport>;
+  readonly podReports$: Observable<PodReport[]>;
+  readonly podEvents$: Observable<PodEvent>;
+  /** From its full status: stands for the reports of all the pods that it holds. */
+  podsDigest: string | undefined;
+  /** How far its clock is behind ours; 0 unless that is more than the link's delay could explain. */
+  clockSkewMs = 0;
   /** Exec, attach, log and port-forward streams. */
   openStreams = 0;
   cause: Cause | undefined;
@@ -27,6 +36,8 @@ export class Link {
   agent: AgentInfo | undefined;
   readonly #connection: Connection;
   readonly #status = new Subject<StatusMessage>();
+  readonly #podReports = new Subject<PodReport[]>();
+  readonly #podEvents = new Subject<PodEvent>();
   readonly #usage = new Subject<UsageReport>();
   #saidGoodbye = false;
 
@@ -34,19 +45,23 @@ export class Link {
     this.identity = connection.identity;
     this.#connection = connection;
     this.status$ = this.#status.asObservable();
+    this.podReports$ = this.#podReports.asObservable();
+    this.podEvents$ = this.#podEvents.asObservable();
     this.usage$ = this.#usage.asObservable();
     this.channel = new Channel(connection, faults, {
       unasked: {
         [MsgKind.NODE_STATUS]: (body) => this.#onStatus(body, false),
         [MsgKind.USAGE]: (body) => this.#usage.next(decodeUsageReport(body)),
+        [MsgKind.POD_REPORTS]: (body) => this.#podReports.next(decodePodReports(body).reports),
+        [MsgKind.POD_EVENT]: (body) => this.#podEvents.next(decodePodEvent(body)),
         [MsgKind.STATE]: (body) => {
           this.#saidGoodbye = decodeBody(wire.StateMsg, body).kind === wire.StateMsg.Kind.OFFLINE;
         },
       },
       closed: (cause) => {
         this.cause = this.#saidGoodbye ? GOODBYE : cause;
-        this.#usage.complete();
-        this.#status.complete();
+        for (const subject of [this.#podReports, this.#podEvents, this.#usage, this.#status])
+          subject.complete();
       },
     });
   }
@@ -84,7 +99,9 @@ export class Link {
 
   #onStatus(body: Uint8Array, isFull: boolean): void {
     const report = decodeStatusReport(body, isFull);
-    if (isFull) this.agent = report.agent;
+    if (isFull) [this.agent, this.podsDigest] = [report.agent, report.podsDigest];
+    const skewMs = report.clockMs === undefined ? this.clockSkewMs : Date.now() - report.clockMs;
+    this.clockSkewMs = Math.abs(skewMs) > LEAST_SKEW_MS ? skewMs : 0;
     this.#status.next({ report, isFull });
   }
 }

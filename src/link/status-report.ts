@@ -1,4 +1,5 @@
 import { decodeBody, toNumber, wire } from '../protocol/envelope.ts';
+import { hex } from '../protocol/pod-hashes.ts';
 import { printable } from '../protocol/text.ts';
 import { isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
 
@@ -25,6 +26,8 @@ export interface StatusReport {
   health?: Record<'ready' | 'memory' | 'disk' | 'pid' | 'network', Health>;
   extInfo?: ExtInfoEntry[];
   agent?: AgentInfo;
+  podsDigest?: string;
+  clockMs?: number;
 }
 
 const text = (value = ''): string => printable(value, TEXT_LENGTH);
@@ -40,7 +43,10 @@ function health(value: wire.NodeConditions.Health | undefined): Health {
 export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusReport {
   const message: wire.NodeStatusMsg.$Properties = decodeBody(wire.NodeStatusMsg, body);
   const { systemInfo, capacity, conditions, extInfo = [], agent } = message;
-  const report: StatusReport = {};
+  const report: StatusReport = {
+    podsDigest: hex(message.podsDigest).slice(0, 16),
+    clockMs: toNumber(message.clockMs) || undefined,
+  };
   if (systemInfo) {
     report.system = {
       os: text(systemInfo.os),

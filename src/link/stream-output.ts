@@ -10,18 +10,23 @@ export interface Sinks {
   stderr?: Writable;
 }
 
+/** What to do about a slow reader: withhold that stream's credit, stop reading the link, or drop the reader. */
+export type Brake = { creditFor: number } | 'pause' | 'drop';
+
 /** Passes a stream's output to its readers, and slows the device to their pace. */
 export class StreamOutput {
   readonly #link: Link;
   readonly #sinks: Sinks;
   readonly #onStall: (error: Error) => void;
+  readonly #mayPause: boolean;
   readonly #ledger: CreditLedger | undefined;
   #unread = 0;
   #paused: { resume: () => void; deadline: NodeJS.Timeout } | undefined;
   #closed = false;
 
-  /** With `creditFor`, the stream of that id was opened with credit. */
-  constructor(link: Link, sinks: Sinks, onStall: (error: Error) => void, creditFor?: number) {
+  constructor(link: Link, sinks: Sinks, onStall: (error: Error) => void, brake: Brake) {
+    const creditFor = typeof brake === 'object' ? brake.creditFor : undefined;
+    this.#mayPause = brake === 'pause';
     this.#link = link;
     this.#sinks = sinks;
     this.#onStall = onStall;
@@ -54,6 +59,7 @@ export class StreamOutput {
   }
 
   #pause(): void {
+    if (!this.#mayPause) return this.#onStall(new LinkError('the output came faster than it was read'));
     const message = `the output was not read for ${LINK_LIMITS.stallMs / 1000} s, and this device has no flow control`;
     const deadline = setTimeout(() => this.#onStall(new LinkError(message)), LINK_LIMITS.stallMs);
     this.#paused = { resume: this.#link.channel.pause(), deadline };

@@ -45,7 +45,7 @@ export async function runStream(link: Link, request: StreamRequest, signal: Abor
   const ended = new Promise<StreamEnd>((resolve, reject) => ([finish, fail] = [resolve, reject]));
   const hasCredit = link.can('credit');
   const input = new StreamInput(sid);
-  const output = new StreamOutput(link, request, fail, hasCredit ? sid : undefined);
+  const output = new StreamOutput(link, request, fail, hasCredit ? { creditFor: sid } : 'pause');
   const onAbort = (): void => fail(signal.reason);
   const onSilence = (): void =>
     fail(new LinkError(`the device did not answer within ${LINK_LIMITS.replyMs / 1000} s`));

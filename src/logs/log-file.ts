@@ -1,56 +1,69 @@
 import { EventEmitter, once } from 'node:events';
-import { appendFileSync, renameSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
+import type { LogSource } from './read-log.ts';
 import { Segment } from './segment.ts';
 
 const READ_BYTES = 64 * 1024;
 
 /**
- * The output of one run of a container: `path`, and `path.old` for what came before, so it is bounded
- * by two segments. A position counts from the oldest byte that it held when opened, and outlives rotation.
+ * The output of one run of a container, in segments: `path`, then `path.<position of its first byte>`.
+ * Whoever writes it keeps the last two. That is either `append`, or another process and `refresh`.
  */
-export class LogFile {
+export class LogFile implements LogSource {
   readonly #path: string;
   readonly #segmentBytes: number;
   readonly #changes = new EventEmitter().setMaxListeners(0);
-  #older: Segment;
-  #newer: Segment;
-  #start = 0;
+  /** Oldest first, and never empty. */
+  #segments: Segment[] = [];
   #live: boolean;
 
   constructor(path: string, { segmentBytes = Infinity, live = false } = {}) {
     this.#path = path;
     this.#segmentBytes = segmentBytes;
     this.#live = live;
-    this.#older = new Segment(`${path}.old`);
-    this.#newer = new Segment(path);
+    this.#list();
   }
 
-  /** Whether more may come. */
   get live(): boolean {
     return this.#live;
   }
 
   get start(): number {
-    return this.#start;
+    return this.#segments[0]?.start ?? 0;
   }
 
   get end(): number {
-    return this.#boundary + this.#newer.size;
+    return this.#newest.start + this.#newest.size;
   }
 
   get bytesUsed(): number {
-    return this.#older.bytesUsed + this.#newer.bytesUsed;
+    return this.#segments.reduce((sum, { bytesUsed }) => sum + bytesUsed, 0);
   }
 
-  get #boundary(): number {
-    return this.#start + this.#older.size;
+  get #newest(): Segment {
+    return this.#segments.at(-1) as Segment;
   }
 
   append(bytes: Uint8Array, time = Date.now()): void {
-    if (this.#newer.bytesUsed >= this.#segmentBytes) this.#rotate();
-    appendFileSync(this.#path, bytes, { mode: 0o600 });
-    this.#newer.grew(this.#newer.size + bytes.length, time);
-    this.#changes.emit('change');
+    if (this.#newest.bytesUsed >= this.#segmentBytes) {
+      this.#segments.push(new Segment(`${this.#path}.${this.end}`, this.end));
+      while (this.#segments.length > 2) this.#segments.shift()?.remove();
+    }
+    appendFileSync(this.#newest.path, bytes, { mode: 0o600 });
+    try {
+      this.#newest.grew(this.#newest.size + bytes.length, time);
+    } finally {
+      this.#changes.emit('change');
+    }
+  }
+
+  /** Takes in what another process has written and removed. */
+  refresh(): void {
+    const { end } = this;
+    this.#list();
+    for (const segment of this.#segments) segment.catchUp();
+    if (this.end !== end) this.#changes.emit('change');
   }
 
   finish(): void {
@@ -58,40 +71,48 @@ export class LogFile {
     this.#changes.emit('change');
   }
 
-  /** Resolves when it has grown or finished. */
   async changed(signal: AbortSignal): Promise<void> {
     await once(this.#changes, 'change', { signal });
   }
 
-  /** Some of the bytes from `position`, which must lie between `start` and `end`. */
+  /** If the writer has just removed that part, it gives nothing, and `start` has moved past it. */
   read(position: number, length = READ_BYTES): Buffer {
-    const [segment, offset] = this.#locate(position);
-    return offset < segment.size ? segment.read(offset, length) : Buffer.alloc(0);
+    const segment = this.#holding(position);
+    try {
+      return segment.read(position - segment.start, length);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
+      this.#list();
+      return Buffer.alloc(0);
+    }
   }
 
   timeAt(position: number): number {
-    const [segment, offset] = this.#locate(position);
-    return segment.timeAt(offset);
+    const segment = this.#holding(position);
+    return segment.timeAt(position - segment.start);
   }
 
   positionSince(time: number): number {
-    const offset = this.#older.offsetSince(time);
-    return offset < this.#older.size ? this.#start + offset : this.#boundary + this.#newer.offsetSince(time);
+    const segment = this.#segments.find((each) => each.offsetSince(time) < each.size);
+    return segment ? segment.start + segment.offsetSince(time) : this.end;
   }
 
-  #locate(position: number): [Segment, number] {
-    return position < this.#boundary
-      ? [this.#older, position - this.#start]
-      : [this.#newer, position - this.#boundary];
+  #holding(position: number): Segment {
+    return this.#segments.findLast(({ start }) => start <= position) ?? this.#newest;
   }
 
-  #rotate(): void {
-    // A crash may have left the log without its times.
-    appendFileSync(`${this.#path}.times`, '', { mode: 0o600 });
-    renameSync(this.#path, this.#older.path);
-    renameSync(`${this.#path}.times`, `${this.#older.path}.times`);
-    this.#start = this.#boundary;
-    this.#older = Object.assign(this.#newer, { path: this.#older.path });
-    this.#newer = new Segment(this.#path);
+  #list(): void {
+    const [directory, name] = [dirname(this.#path), basename(this.#path)];
+    const suffixes = (existsSync(directory) ? readdirSync(directory) : [])
+      .filter((file) => file.startsWith(name))
+      .map((file) => file.slice(name.length))
+      .filter((suffix) => /^(\.\d+)?$/.test(suffix));
+    const found = (suffixes.length > 0 ? suffixes : ['']).map((suffix) => {
+      const path = this.#path + suffix;
+      return (
+        this.#segments.find((known) => known.path === path) ?? new Segment(path, Number(suffix.slice(1)))
+      );
+    });
+    this.#segments = found.sort((a, b) => a.start - b.start);
   }
 }

@@ -38,6 +38,7 @@ export async function* readLog(
     // A reader that was outrun by rotation goes on from the oldest that is left.
     position = Math.max(position, log.start);
     const bytes = log.read(position);
+    if (position < log.start) continue;
     if (bytes.length === 0) {
       if (!selection.follow || !log.live) return;
       await log.changed(signal);

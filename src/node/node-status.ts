@@ -40,7 +40,7 @@ function changedConditions(virtual: VirtualNode, current: NodeStatus): NodeStatu
   return stamped.length > 0 ? stamped : undefined;
 }
 
-function resources({ device, status: { capacity } }: VirtualNode): Record<string, string> {
+export function resourcesOf({ device, status: { capacity } }: VirtualNode): Record<string, string> {
   const bytes = (count: number): string => (count % 1024 === 0 ? `${count / 1024}Ki` : String(count));
   return {
     pods: String(device.spec.pod.allocatable + Number(device.spec.pod.hostPod)),
@@ -84,7 +84,7 @@ function nodeInfo(
 export function statusChanges(virtual: VirtualNode, current: NodeStatus, kubelet: KubeletInfo): NodeStatus {
   const unlessSame = <Field extends keyof NodeStatus>(field: Field, wanted: NodeStatus[Field]): NodeStatus =>
     isSame(wanted, current[field]) ? {} : { [field]: wanted };
-  const amounts = resources(virtual);
+  const amounts = resourcesOf(virtual);
   const changes: NodeStatus = {
     conditions: changedConditions(virtual, current),
     capacity: changedResources(amounts, current.capacity),

@@ -85,7 +85,7 @@ export class VirtualNode {
 
   /** The link that commands can be sent on. */
   get link(): Link | undefined {
-    return this.presence.state === 'online' ? this.#newest : undefined;
+    return this.presence.state === 'online' && this.#newest?.channel.isOpen ? this.#newest : undefined;
   }
 
   /** The newest connection, also before the device has answered on it. */

@@ -1,20 +1,26 @@
 import { Grouping } from '../kube/grouping.ts';
-import { timestamp, type Pod } from '../kube/objects.ts';
+import type { Pod } from '../kube/objects.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
-import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import type { VirtualNodeChange, VirtualNodes } from '../node/virtual-nodes.ts';
+import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import { DEVICE_NAMESPACES_ANNOTATION } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import { admissionFailure } from './admission.ts';
 import { BasicRun, hasBasicStart } from './basic/basic-run.ts';
 import type { JobLogs } from './basic/job-logs.ts';
-import { basicObstacle } from './basic/support.ts';
+import { FullRun, wasDelivered } from './full/full-run.ts';
+import { PodHolders } from './full/pod-holders.ts';
 import { isHostPodOf } from './host/host-pod.ts';
+import { nodeFacts } from './node-facts.ts';
 import type { PodIndex } from './pod-index.ts';
-import { INTERRUPTED, type Explanation, type PodProgress, type PodRun, type RunContext } from './pod-run.ts';
-import { isOver, storedStatuses } from './pod-status.ts';
+import type { Explanation, PodProgress, PodRun, RunContext } from './pod-run.ts';
+import { isOver, writtenOff } from './pod-status.ts';
 import { PodWriter } from './pod-writer.ts';
+import { obstacleTo, runKindOf } from './support.ts';
 import { tenancyObstacle } from './tenancy.ts';
+import { WatchedReferences } from './watched-references.ts';
 
 const WAITING_FOR_DEVICE: Explanation = {
   reason: 'DeviceOffline',
@@ -32,17 +38,23 @@ export interface PodControllerOptions {
   log: Logger;
 }
 
+const hasBegun = (pod: Pod): boolean => hasBasicStart(pod) || wasDelivered(pod);
+
 /** Runs the pods that are bound to our Nodes, and keeps their status true. */
 export class PodController {
   readonly #options: PodControllerOptions;
   readonly #writer: PodWriter;
   readonly #queue: WorkQueue;
+  readonly #holders: PodHolders;
+  readonly #references: WatchedReferences;
   /** By pod UID. A run outlives its pod until the device has been told. */
   readonly #runs = new Map<string, { run: PodRun; device: string }>();
   readonly #runsByDevice = new Grouping<string>();
+  #isDraining = false;
 
   constructor(options: PodControllerOptions) {
-    const { cluster, virtualNodes, address, log } = options;
+    const { cluster, virtualNodes, index, address, log } = options;
+    const wake = (uid: string): void => this.#queue.add(uid);
     this.#options = options;
     this.#writer = new PodWriter(cluster, address);
     this.#queue = new WorkQueue({
@@ -51,9 +63,13 @@ export class PodController {
       log,
       reconcile: (uid) => this.#reconcile(uid),
     });
+    this.#holders = new PodHolders(index, this.#writer, wake);
+    this.#references = new WatchedReferences(cluster.client, log, wake);
     cluster.pods.onChange((current, previous) => {
-      const pod = (current ?? previous) as Pod;
-      if (virtualNodes.wanting(pod.spec.nodeName).size > 0 || !current) this.#queue.add(pod.metadata.uid);
+      const { metadata, spec } = (current ?? previous) as Pod;
+      const claimants = virtualNodes.wanting(spec.nodeName);
+      for (const virtual of claimants) this.#holders.tidy(virtual, metadata.uid);
+      if (claimants.size > 0 || !current) wake(metadata.uid);
     });
     cluster.nodes.onChange(
       (current, previous) => current && !previous && this.#touchNode(current.metadata.name),
@@ -63,23 +79,22 @@ export class PodController {
         (each) => each?.metadata.annotations?.[DEVICE_NAMESPACES_ANNOTATION],
       );
       for (const { metadata } of now === before ? [] : cluster.pods.values()) {
-        if (metadata.namespace === current?.metadata.name) this.#queue.add(metadata.uid);
+        if (metadata.namespace === current?.metadata.name) wake(metadata.uid);
       }
     });
-    virtualNodes.changes$.subscribe(({ virtual, what }) => {
-      if (what === 'status') return;
-      for (const uid of this.#runsByDevice.get(virtual.key)) {
-        if (what === 'removed') this.#runs.get(uid)?.run.abandon(virtual);
-        if (what === 'removed') this.#forget(uid);
-        this.#queue.add(uid);
-      }
-      this.#touchNode(virtual.nodeName);
-    });
+    virtualNodes.changes$.subscribe((change) => this.#onDeviceChange(change));
   }
 
   async run(signal: AbortSignal): Promise<void> {
     await this.#queue.run(signal);
     for (const { run } of this.#runs.values()) run.dispose();
+    this.#references.close();
+  }
+
+  /** Starts nothing more, and resolves when all that is known has been written. May be repeated. */
+  drain(): Promise<void> {
+    this.#isDraining = true;
+    return this.#queue.idle();
   }
 
   runOf(pod: Pod): PodRun | undefined {
@@ -92,6 +107,20 @@ export class PodController {
       if (!isOver(pod)) await this.#writer.store(pod, writtenOff(pod, DEVICE_DELETED), undefined);
       await this.#writer.delete(pod);
     }
+  }
+
+  #onDeviceChange({ virtual, what }: VirtualNodeChange): void {
+    if (what === 'status') return;
+    if (what === 'removed') this.#holders.dropAll(virtual);
+    else this.#holders.follow(virtual);
+    for (const uid of this.#runsByDevice.get(virtual.key)) {
+      const run = this.#runs.get(uid)?.run;
+      if (virtual.link) run?.resume(virtual.link);
+      if (what === 'removed') run?.abandon(virtual);
+      if (what === 'removed') this.#forget(uid);
+      this.#queue.add(uid);
+    }
+    this.#touchNode(virtual.nodeName);
   }
 
   #touchNode(nodeName: string): void {
@@ -109,43 +138,68 @@ export class PodController {
   }
 
   async #advance(pod: Pod, virtual: VirtualNode): Promise<void> {
-    const { namespace } = pod.metadata;
+    const { namespace, uid } = pod.metadata;
     const forbidden = tenancyObstacle(
       virtual.device,
       namespace,
       this.#options.cluster.namespaces.get(namespace),
     );
-    let run = this.#runs.get(pod.metadata.uid)?.run;
-    if (!run && !hasBasicStart(pod)) {
-      const held =
-        forbidden ??
-        basicObstacle(pod, virtual.link?.agent) ??
-        (virtual.isPresent ? undefined : WAITING_FOR_DEVICE);
-      const finished = pod.metadata.deletionTimestamp !== undefined;
-      if (held || finished)
-        return this.#writer.store(pod, { containers: new Map(), held, finished }, virtual);
+    if (!this.#runs.has(uid) && !hasBegun(pod)) {
+      const refusal = this.#refusal(pod, virtual, forbidden);
+      if (refusal) return this.#writer.store(pod, { containers: new Map(), ...refusal }, virtual);
       if (!virtual.link) return;
     }
-    run ??= this.#begin(pod, virtual);
-    await this.#writer.store(pod, await run.plan(pod, virtual, forbidden), virtual);
-    if (this.#runs.has(pod.metadata.uid)) run.act(virtual);
+    const run = this.runOf(pod) ?? this.#begin(pod, virtual);
+    const progress = await run.plan(pod, virtual, forbidden);
+    if (progress) await this.#writer.store(pod, progress, virtual);
+    if (this.#runs.has(uid)) run.act(virtual);
+  }
+
+  /** What stands for the progress of a pod that must not begin: for now, or ever. */
+  #refusal(
+    pod: Pod,
+    virtual: VirtualNode,
+    forbidden: Explanation | undefined,
+  ): Omit<PodProgress, 'containers'> | undefined {
+    const { index, virtualNodes } = this.#options;
+    const { agent = virtual.device.status?.agent } = virtual.status;
+    const held =
+      forbidden ??
+      obstacleTo(pod, agent ?? undefined) ??
+      (virtual.isPresent ? undefined : WAITING_FOR_DEVICE);
+    const finished = pod.metadata.deletionTimestamp !== undefined;
+    if (held || finished) return { held, finished };
+    if (!virtual.link) return undefined;
+    const others = index
+      .on(virtual.nodeName)
+      .filter((other) => !isOver(other) && (this.runOf(other) ?? hasBegun(other)));
+    const failure = admissionFailure(pod, others, nodeFacts(virtual, virtualNodes.nodeOf(virtual)));
+    return failure && { failure, finished: true };
   }
 
   #begin(pod: Pod, virtual: VirtualNode): PodRun {
     const { cluster, logs, virtualNodes } = this.#options;
-    const { uid } = pod.metadata;
+    const { uid, namespace } = pod.metadata;
     const context: RunContext = {
-      wake: (delayMs) => (delayMs === undefined ? this.#queue.add(uid) : this.#queue.addAfter(uid, delayMs)),
-      note: (type, event, container) => this.#writer.note(pod, type, event, container),
-    };
-    const run = new BasicRun(pod, {
-      ...context,
-      logs,
       client: cluster.client,
-      node: () => virtualNodes.nodeOf(virtual),
-    });
+      sources: (latest) => ({
+        pod: latest,
+        node: virtualNodes.nodeOf(virtual),
+        read: this.#references.readerFor(uid, namespace),
+      }),
+      mayStart: () => !this.#isDraining,
+      wake: (delayMs) => (delayMs === undefined ? this.#queue.add(uid) : this.#queue.addAfter(uid, delayMs)),
+      note: (type, event) => this.#writer.note(pod, type, event),
+    };
+    const isFull =
+      wasDelivered(pod) || (!hasBasicStart(pod) && runKindOf(pod, virtual.link?.agent) === 'full');
+    const run: PodRun = isFull
+      ? new FullRun(pod, this.#holders.of(virtual), context)
+      : new BasicRun(pod, { ...context, logs });
     this.#runs.set(uid, { run, device: virtual.key });
     this.#runsByDevice.add(virtual.key, uid);
+    this.#holders.follow(virtual);
+    if (virtual.link) run.resume(virtual.link);
     return run;
   }
 
@@ -157,20 +211,8 @@ export class PodController {
   #forget(uid: string): void {
     const entry = this.#runs.get(uid);
     entry?.run.dispose();
+    this.#references.release(uid);
     this.#runsByDevice.delete(entry?.device ?? '', uid);
     this.#runs.delete(uid);
   }
-}
-
-/** The end of a pod about which nothing more will be heard. */
-function writtenOff(pod: Pod, failure: Explanation): PodProgress {
-  const containers = storedStatuses(pod).map((status) => {
-    const { running } = status.state ?? {};
-    const terminated = { exitCode: 137, ...failure, startedAt: running?.startedAt, finishedAt: timestamp() };
-    return [
-      status.name,
-      running ? { ...status, state: { terminated }, ready: false, started: false } : status,
-    ] as const;
-  });
-  return { containers: new Map(containers), finished: true, failure };
 }

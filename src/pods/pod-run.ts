@@ -1,17 +1,21 @@
+import type { KubeClient } from '../kube/client.ts';
 import type { ContainerStatus, Pod } from '../kube/objects.ts';
 import type { CommandStreams, Transfer } from '../kubelet/backend.ts';
 import type { Link } from '../link/link.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
+import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import { GROUP } from '../resources/names.ts';
+import type { Sources } from './environment.ts';
 
 export interface Explanation {
   reason: string;
   message: string;
 }
 
-/** The reason, and the condition, of a pod whose outcome is unknown. It is never started again. */
-export const INTERRUPTED = 'Interrupted';
+/** Marks a pod whose outcome is unknown, for a Job's podFailurePolicy. */
 export const INTERRUPTED_CONDITION = `${GROUP}/${INTERRUPTED}`;
+/** On a device that holds its pods, this is the record that it has this one. */
+export const DELIVERED_CONDITION = 'PodReadyToStartContainers';
 
 export type ContainerProgress = Pick<
   ContainerStatus,
@@ -28,27 +32,37 @@ export interface PodProgress {
   failure?: Explanation;
   /** Why it cannot begin. */
   held?: Explanation;
+  delivered?: boolean;
   /** Fields of its spec that have no effect on this device. */
   ignored?: string[];
 }
 
 /** What a run may ask of its controller. */
 export interface RunContext {
+  client: KubeClient;
+  /** `plan` is called again when something that was read through these changes. */
+  sources(pod: Pod): Sources;
+  /** False once the gateway is stopping. */
+  mayStart(): boolean;
   /** Has `plan` called again, after the delay if there is one. Each `plan` must renew a delay. */
   wake(delayMs?: number): void;
-  note(type: 'Normal' | 'Warning', event: Explanation, container?: string): void;
+  note(type: 'Normal' | 'Warning', event: Explanation): void;
 }
 
-/** One pod on its device. The controller never calls two of these methods at once. */
+/** One pod on its device. The controller never overlaps `plan` and `act`; the rest may come at any time. */
 export interface PodRun {
   /**
    * Decides what comes next, and starts nothing. May be repeated without `act` in between.
-   * With `stop`, the pod is ended and fails for that reason.
+   * With `stop`, the pod is ended and fails for that reason. Undefined means no news.
    */
-  plan(pod: Pod, virtual: VirtualNode, stop?: Explanation): Promise<PodProgress>;
+  plan(pod: Pod, virtual: VirtualNode, stop?: Explanation): Promise<PodProgress | undefined>;
   /** Does what was planned. Called only once the cluster has stored the plan's result. */
   act(virtual: VirtualNode): void;
-  /** Joins a running container's process. Unlike the rest, it may be called at any time. */
+  /** The device has a new link. It must not wait for the API server, which may be away. */
+  resume(link: Link): void;
+  /** Runs a command in a running container. */
+  exec(container: string, command: string[], link: Link): Transfer<CommandStreams, number>;
+  /** Joins a running container's process. As on a kubelet, its end is a success whatever its exit code. */
   attach(container: string, link: Link): Transfer<CommandStreams, number>;
   /** The pod is gone or over: ends what still runs. False if that must wait for the device. */
   abandon(virtual: VirtualNode | undefined): boolean;

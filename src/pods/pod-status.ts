@@ -6,8 +6,9 @@ import {
   type Pod,
   type PodStatus,
 } from '../kube/objects.ts';
+import { INTERRUPTED, KILLED_CODE } from '../protocol/vocabulary.ts';
 import { GROUP, HOSTEXEC_IMAGE } from '../resources/names.ts';
-import { INTERRUPTED, INTERRUPTED_CONDITION, type PodProgress } from './pod-run.ts';
+import { DELIVERED_CONDITION, INTERRUPTED_CONDITION, type Explanation, type PodProgress } from './pod-run.ts';
 
 /** What the pod's node contributes to its status. */
 export interface Placement {
@@ -98,8 +99,8 @@ function readiness(pod: Pod, status: PodStatus, { reachable }: Placement): Condi
   ];
 }
 
-function remarks({ failure, ignored = [] }: PodProgress): Condition[] {
-  const conditions: Condition[] = [];
+function remarks({ failure, delivered, ignored = [] }: PodProgress): Condition[] {
+  const conditions: Condition[] = delivered ? [{ type: DELIVERED_CONDITION, status: 'True' }] : [];
   if (failure?.reason === INTERRUPTED)
     conditions.push({ type: INTERRUPTED_CONDITION, status: 'True', ...failure });
   if (ignored.length > 0) {
@@ -113,7 +114,8 @@ function remarks({ failure, ignored = [] }: PodProgress): Condition[] {
 export function podStatus(pod: Pod, progress: PodProgress, placement: Placement): PodStatus {
   const describe = (container: Container): ContainerStatus => {
     const status = containerStatus(pod, container, progress);
-    return placement.reachable || !status.state?.running ? status : { ...status, ready: false };
+    const isInit = !pod.spec.containers.includes(container) && !isSidecar(container);
+    return { ...status, ready: isInit ? succeeded(status) : status.ready && placement.reachable };
   };
   const containerStatuses = pod.spec.containers.map(describe);
   const { reason, message } = (progress.finished ? progress.failure : undefined) ?? progress.held ?? {};
@@ -138,4 +140,30 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
     : [{ type: 'PodScheduled', status: 'True' }];
   const ours = [...scheduled, ...readiness(pod, status, placement), ...remarks(progress)];
   return { ...status, conditions: mergeConditions(stored, ours) };
+}
+
+/** The progress that the pod's status already shows. */
+export function storedProgress(pod: Pod): PodProgress {
+  const begun = storedStatuses(pod).filter(
+    ({ state }) => !pod.status.reason || state?.waiting?.reason !== pod.status.reason,
+  );
+  return { containers: new Map(begun.map((status) => [status.name, status])), finished: false };
+}
+
+/** The end of a pod about which nothing more will be heard. */
+export function writtenOff(pod: Pod, failure: Explanation): PodProgress {
+  const containers = storedStatuses(pod).map((status) => {
+    const { running } = status.state ?? {};
+    const terminated = {
+      exitCode: KILLED_CODE,
+      ...failure,
+      startedAt: running?.startedAt,
+      finishedAt: timestamp(),
+    };
+    return [
+      status.name,
+      running ? { ...status, state: { terminated }, ready: false, started: false } : status,
+    ] as const;
+  });
+  return { containers: new Map(containers), finished: true, failure };
 }

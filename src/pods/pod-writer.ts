@@ -6,6 +6,7 @@ import { pathOf } from '../kube/paths.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import type { Explanation, PodProgress } from './pod-run.ts';
+import { containerEvents } from './container-events.ts';
 import { isMirror } from './host/host-pod.ts';
 import { allContainers, podStatus } from './pod-status.ts';
 
@@ -28,6 +29,8 @@ export class PodWriter {
     if (isSame(status, pod.status)) return;
     const path = pathOf('pods', pod.metadata, 'status');
     this.#cluster.pods.remember(await this.#cluster.client.replace<Pod>(path, { ...pod, status }));
+    for (const { type, container, ...event } of containerEvents(pod, { ...pod, status }))
+      this.note(pod, type, event, container);
     const { reason, message = '' } = status;
     if (reason && reason !== pod.status.reason) this.note(pod, 'Warning', { reason, message });
   }

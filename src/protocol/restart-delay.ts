@@ -8,3 +8,12 @@ export function restartDelayMs(restarts: number, ranForMs: number): number {
   if (restarts === 0 || ranForMs >= STABLE_AFTER_MS) return 0;
   return Math.min(LONGEST_MS, FIRST_MS * 2 ** (restarts - 1));
 }
+
+/** In a kubelet's words. */
+export function backOffMessage(
+  delayMs: number,
+  container: string,
+  pod: { name: string; namespace: string; uid: string },
+): string {
+  return `back-off ${delayMs / 1000}s restarting failed container=${container} pod=${pod.name}_${pod.namespace}(${pod.uid})`;
+}

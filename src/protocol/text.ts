@@ -5,3 +5,8 @@ export function printable(text: string, maxLength: number): string {
     .replace(/[\p{Cc}\p{Cs}\p{Bidi_Control}]+/gu, ' ')
     .trim();
 }
+
+/** The same for text of several lines. */
+export function printableLines(text: string, maxLength: number): string {
+  return text.slice(0, maxLength).replace(/[^\P{Cc}\n\t]|[\p{Cs}\p{Bidi_Control}]/gu, '');
+}

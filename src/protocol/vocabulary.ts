@@ -1,5 +1,5 @@
 /** What a device may announce in AgentInfo.capabilities. */
-export type Capability = 'kill' | 'credit' | 'usage' | 'metrics';
+export type Capability = 'kill' | 'credit' | 'usage' | 'metrics' | 'pods';
 
 /** What a device's owner may allow. */
 export const ALLOW_WORDS = [
@@ -41,3 +41,13 @@ export function usageKey(podUid = '', container = ''): number {
 
 /** What an interactive container with no command of its own runs. */
 export const SHELL_COMMAND = ['sh', '-c', 'command -v bash >/dev/null && exec bash; exec sh'];
+
+/** The reason of a pod or container whose outcome is unknown. It is never started again. */
+export const INTERRUPTED = 'Interrupted';
+/** The exit code that goes with it, and with SIGKILL. */
+export const KILLED_CODE = 137;
+
+export const DEADLINE_EXCEEDED = {
+  reason: 'DeadlineExceeded',
+  message: 'Pod was active on the node longer than the specified deadline',
+};

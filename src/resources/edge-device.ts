@@ -73,6 +73,9 @@ const pod = z.object({
     .max(1000)
     .default(16)
     .describe('How many pods it takes at once, besides its host pod.'),
+  offlineTolerance: duration
+    .default('168h')
+    .describe('How long it may be offline before its pods are evicted.'),
   hostPod: z
     .boolean()
     .default(true)

@@ -12,6 +12,7 @@ import { Credentials } from '../../src/kube/credentials.ts';
 import type { EdgeDeviceSpecInput } from '../../src/resources/edge-device.ts';
 import { run, service, type RunOptions } from './motelet.ts';
 import { objects } from './objects.ts';
+import { killProcessesOf, sharedDirectory } from './processes.ts';
 import { scratchDirectory } from './scratch.ts';
 import type { Context } from './suite.ts';
 
@@ -82,14 +83,18 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
     const own = [`--url=${login.url}`, `--device=${login.username}`, `--password-file=${home}/password`];
     const agent = service(
       login.name,
-      ['agent', ...own, `--state-dir=${stateDirectory}`, ...flags],
+      ['agent', ...own, `--state-dir=${stateDirectory}`, `--work-dir=${workDirectory}`, ...flags],
       directory,
     );
-    context.defer(() => agent.stop());
+    context.defer(async () => {
+      await agent.stop();
+      killProcessesOf(stateDirectory);
+    });
     agent.start();
     return Object.assign(agent, { stateDirectory });
   }
 
+  const workDirectory = sharedDirectory();
   const kubectlFlags = ['--kubeconfig', plane.kubeconfig, '--cache-dir', join(directory, 'kubectl-cache')];
   return {
     ...objects(admin),

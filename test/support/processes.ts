@@ -1,5 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, writeFileSync } from 'node:fs';
+import { PodStore } from '../../devices/agent/pods/pod-store.ts';
+import { killHelper } from '../../devices/agent/process-runtime/helper.ts';
+import { containerProcesses, killAll } from '../../devices/agent/process-runtime/supervisor.ts';
+import { readProcessTable } from '../../devices/agent/process-table.ts';
 import { scratchDirectory } from './scratch.ts';
 
 /** A directory in which a job can write, whatever user it runs as. */
@@ -24,5 +28,23 @@ export function isAlive(pid: number) {
     return !execFileSync('ps', ['-o', 'stat=', '-p', String(pid)], { encoding: 'utf8' }).startsWith('Z');
   } catch {
     return false;
+  }
+}
+
+/** Ends an agent's pods as a power cut would: their supervisors first, so that no exit code is noted. */
+export function killProcessesOf(stateDirectory: string) {
+  const store = new PodStore(stateDirectory);
+  for (const uid of store.uids()) {
+    try {
+      const handles = Object.values(store.load(uid).containers).flatMap(({ run }): any[] =>
+        run ? [run.handle] : [],
+      );
+      for (const { supervisor, helpers } of handles)
+        [supervisor, ...Object.values(helpers)].forEach(killHelper);
+      if (handles.length === 0) continue;
+    } catch {
+      // A test has damaged its record.
+    }
+    killAll(() => containerProcesses(readProcessTable(), `${uid}/`, { startTime: 0 }));
   }
 }

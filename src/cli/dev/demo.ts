@@ -108,6 +108,7 @@ async function startDevices(
         `--password-file=${join(home, 'password')}`,
         `--state-dir=${join(home, 'state')}`,
         '--allow=host,exec,port-forward',
+        '--ephemeral',
       ]);
     }
   });

@@ -14,6 +14,7 @@ import { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { JobLogs } from '../../pods/basic/job-logs.ts';
 import { kubeletBackend } from '../../pods/access/kubelet-backend.ts';
 import { hostPods } from '../../pods/host/host-pods.ts';
+import { offlineTolerance } from '../../pods/offline-tolerance.ts';
 import { PodController } from '../../pods/pod-controller.ts';
 import { PodIndex } from '../../pods/pod-index.ts';
 import { createLogger } from '../../telemetry/logger.ts';
@@ -93,24 +94,31 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   });
   countDevices(virtualNodes, metrics);
 
+  const port = await binding('--kubelet', settings.kubelet, kubeletServer.listen());
+  logs.load((uid) => index.get(uid) !== undefined);
+  const kubelet = { address, port, version: KUBELET_VERSION };
+  const controllers = [
+    new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
+    pods,
+    hostPods({ cluster, virtualNodes, address, log }),
+    offlineTolerance({ cluster, virtualNodes, index, log }),
+    abandonedNodes({ cluster, virtualNodes, log, removePods: (name) => pods.removePods(name) }),
+    runtimeClasses(cluster, virtualNodes, log),
+  ];
+
+  // These stop in reverse: kubectl's streams, new starts, the devices, and last what they had told us.
+  const startControllers = stages.reserve('controllers', controllers);
+  stages.onStop('last results', () => pods.drain());
   stages.onStop('broker', () => {
     virtualNodes.dispose();
     return broker.close();
   });
-  const port = await binding('--kubelet', settings.kubelet, kubeletServer.listen());
+  stages.onStop('starts', () => pods.drain());
   stages.start('kubelet', [kubeletServer]);
   const listen: string[] = [];
   for (const each of settings.listen)
     listen.push(await binding('--listen', each, broker.listen(each, settings.tls)));
-
-  logs.load((uid) => index.get(uid) !== undefined);
-  const kubelet = { address, port, version: KUBELET_VERSION };
-  stages.start('controllers', [
-    new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
-    pods,
-    hostPods({ cluster, virtualNodes, address, log }),
-    abandonedNodes({ cluster, virtualNodes, log, removePods: (name) => pods.removePods(name) }),
-    runtimeClasses(cluster, virtualNodes, log),
-  ]);
+  // Only now, so that a gateway that cannot have its ports writes nothing.
+  startControllers();
   return { listen, kubelet: `${address}:${port}` };
 }

@@ -23,12 +23,20 @@ export class Stages {
   }
 
   start(name: string, parts: Part[]): void {
+    this.reserve(name, parts)();
+  }
+
+  /** Takes its place in the order of stopping now, and starts when the result is called. */
+  reserve(name: string, parts: Part[]): () => void {
     const stopping = new AbortController();
-    const ended = Promise.all(parts.map((part) => part.run(stopping.signal).catch(this.#fail)));
+    let ended: Promise<unknown> | undefined;
     this.onStop(name, () => {
       stopping.abort();
       return ended;
     });
+    return () => {
+      ended = Promise.all(parts.map((part) => part.run(stopping.signal).catch(this.#fail)));
+    };
   }
 
   onStop(name: string, stop: () => unknown): void {

@@ -11,7 +11,7 @@ const NO_OWN_LOG = 'the device keeps no log of its own; arhat needs a log file w
 /** A log that the device keeps: a container's, or with no pod the agent's own. */
 export function deviceLogs(
   link: Link,
-  which: { podUid?: string; container?: string },
+  which: { podUid?: string; container?: string; run?: number },
   query: LogQuery,
 ): Transfer<Writable> {
   const { follow, previous, timestamps, since, tailLines = -1, limitBytes = -1 } = query;

@@ -8,6 +8,7 @@ import type { PodController } from '../pod-controller.ts';
 import type { PodIndex } from '../pod-index.ts';
 import { nodeHandle } from './node-handle.ts';
 import { hostPodHandle, podHandle } from './pod-handle.ts';
+import { PodLifetimes } from './pod-lifetimes.ts';
 
 export interface BackendParts {
   cluster: Cluster;
@@ -22,6 +23,7 @@ export function kubeletBackend({ cluster, virtualNodes, index, logs, pods }: Bac
   virtualNodes.changes$.subscribe(({ virtual, what }) => {
     if (virtual.link ?? what === 'removed') killLeftBehind(virtual.key, virtual.link);
   });
+  const lifetimes = new PodLifetimes(cluster.pods);
   return {
     pod(namespace, name) {
       const pod = cluster.pods.get(`${namespace}/${name}`);
@@ -29,7 +31,7 @@ export function kubeletBackend({ cluster, virtualNodes, index, logs, pods }: Bac
       if (!virtual) return undefined;
       return isHostPodOf(virtual, pod)
         ? hostPodHandle(pod, virtual)
-        : podHandle(pod, virtual, { cluster, logs, run: pods.runOf(pod) });
+        : podHandle(pod, virtual, { cluster, logs, lifetimes, run: pods.runOf(pod) });
     },
     node(name) {
       const virtual = virtualNodes.behind(name);

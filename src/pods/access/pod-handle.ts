@@ -1,27 +1,27 @@
 import { pipeline } from 'node:stream/promises';
-import type { Container, Pod } from '../../kube/objects.ts';
+import type { Pod } from '../../kube/objects.ts';
 import { RequestError, type PodHandle } from '../../kubelet/backend.ts';
-import type { Link } from '../../link/link.ts';
 import { readLog } from '../../logs/read-log.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import type { JobLogs } from '../basic/job-logs.ts';
-import { ConfigError, resolveCommand } from '../environment.ts';
+import { wasDelivered } from '../full/full-run.ts';
 import { HOST_CONTAINER } from '../host/host-pod.ts';
 import type { PodRun } from '../pod-run.ts';
-import { allContainers, storedStatuses } from '../pod-status.ts';
-import { dataReader } from '../references.ts';
+import { isOver, storedStatuses } from '../pod-status.ts';
 import { tenancyObstacle } from '../tenancy.ts';
 import { runRemote } from './commands.ts';
 import { deviceLogs } from './device-logs.ts';
 import { runToShow } from './log-run.ts';
+import type { PodLifetimes } from './pod-lifetimes.ts';
 import { forwardConnection } from './port-forward.ts';
 import { checkAllowed, usableLink } from './refusals.ts';
 
 export interface PodParts {
   cluster: Cluster;
   logs: JobLogs;
+  lifetimes: PodLifetimes;
   run: PodRun | undefined;
 }
 
@@ -52,36 +52,26 @@ export function hostPodHandle(pod: Pod, virtual: VirtualNode): PodHandle {
   };
 }
 
-export function podHandle(pod: Pod, virtual: VirtualNode, { cluster, logs, run }: PodParts): PodHandle {
+export function podHandle(
+  pod: Pod,
+  virtual: VirtualNode,
+  { cluster, logs, lifetimes, run }: PodParts,
+): PodHandle {
   const { uid: podUid, namespace } = pod.metadata;
 
-  /** A pod that is only bound to the Node must be no way onto the device. */
-  function running(name?: string): { link: Link; run: PodRun; spec: Container } {
+  function checkTenancy(): void {
     const forbidden = tenancyObstacle(virtual.device, namespace, cluster.namespaces.get(namespace));
     if (forbidden) throw new RequestError('forbidden', forbidden.message);
-    const status = storedStatuses(pod).find(
-      (each) => each.state?.running && (name ?? each.name) === each.name,
-    );
-    const spec = allContainers(pod).find((each) => each.name === status?.name);
-    if (!run || !spec)
-      throw new RequestError(
-        'invalid',
-        name ? `container "${name}" is not running` : 'the pod is not running',
-      );
-    return { link: usableLink(virtual), run, spec };
   }
 
-  async function environmentOf(spec: Container): Promise<Record<string, string>> {
-    const sources = {
-      pod,
-      node: cluster.nodes.get(virtual.nodeName),
-      read: dataReader(cluster.client, namespace),
-    };
-    try {
-      return (await resolveCommand(spec, sources)).env;
-    } catch (error) {
-      throw error instanceof ConfigError ? new RequestError('invalid', error.message) : error;
-    }
+  /** A pod that is only bound to the Node must be no way onto the device. */
+  function running(name?: string): PodRun {
+    checkTenancy();
+    const isRunning = storedStatuses(pod).some(
+      (each) => each.state?.running && (name ?? each.name) === each.name,
+    );
+    if (run && isRunning && !isOver(pod)) return run;
+    throw new RequestError('invalid', name ? `container "${name}" is not running` : 'the pod is not running');
   }
 
   return {
@@ -89,21 +79,20 @@ export function podHandle(pod: Pod, virtual: VirtualNode, { cluster, logs, run }
     device: virtual.key,
     logs(container, query) {
       const id = { podUid, container, run: runToShow(pod, container, query.previous) };
+      if (wasDelivered(pod)) return deviceLogs(usableLink(virtual), id, query);
       return (output, signal) =>
         pipeline(readLog(logs.open(id), query, signal), output, { end: false, signal });
     },
-    exec(container, command) {
-      const { link, spec } = running(container);
-      return async (streams, signal) =>
-        runRemote(link, { podUid, container, command, envs: await environmentOf(spec) }, streams, signal);
-    },
-    attach(container) {
-      const { link, run } = running(container);
-      return run.attach(container, link);
-    },
+    exec: (container, command) =>
+      lifetimes.within(pod, running(container).exec(container, command, usableLink(virtual))),
+    attach: (container) => running(container).attach(container, usableLink(virtual)),
     portForward() {
       running();
-      return portForward(virtual);
+      const forward = portForward(virtual);
+      return lifetimes.within(pod, (forwarded, signal) => {
+        checkTenancy();
+        return forward(forwarded, signal);
+      });
     },
   };
 }

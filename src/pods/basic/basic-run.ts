@@ -1,26 +1,17 @@
-import type { KubeClient } from '../../kube/client.ts';
-import type { Node, Pod } from '../../kube/objects.ts';
+import type { Pod } from '../../kube/objects.ts';
 import { RequestError, type CommandStreams, type Transfer } from '../../kubelet/backend.ts';
 import type { Link } from '../../link/link.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
+import { DEADLINE_EXCEEDED, INTERRUPTED } from '../../protocol/vocabulary.ts';
 import { HOSTEXEC_IMAGE } from '../../resources/names.ts';
-import type { Sources } from '../environment.ts';
-import { INTERRUPTED, type Explanation, type PodProgress, type PodRun } from '../pod-run.ts';
+import { runRemote } from '../access/commands.ts';
+import { ConfigError, resolveCommand, type Sources } from '../environment.ts';
+import type { Explanation, PodProgress, PodRun } from '../pod-run.ts';
 import { allContainers, storedStatuses } from '../pod-status.ts';
-import { dataReader } from '../references.ts';
+import { ignoredFields } from '../support.ts';
 import { attachToJob } from './job-attach.ts';
 import { JobContainer, startOf, type JobContext } from './job-container.ts';
-import { ignoredFields } from './support.ts';
-
-const DEADLINE_EXCEEDED: Explanation = {
-  reason: 'DeadlineExceeded',
-  message: 'Pod was active on the node longer than the specified deadline',
-};
-
-export interface BasicRunContext extends JobContext {
-  client: KubeClient;
-  node(): Node | undefined;
-}
+import type { JobProcess } from './job-process.ts';
 
 /** Whether a gateway has recorded a start of this pod on a basic device. */
 export function hasBasicStart(pod: Pod): boolean {
@@ -32,43 +23,41 @@ export function hasBasicStart(pod: Pod): boolean {
  * stored in the pod's status and only then sent, so no gateway can send it a second time.
  */
 export class BasicRun implements PodRun {
-  readonly #context: BasicRunContext;
+  readonly #context: JobContext;
+  readonly #pod: Pod;
   #containers: JobContainer[];
   #stoppingSince: number | undefined;
   #killAt = Infinity;
   #failure: Explanation | undefined;
 
-  constructor(pod: Pod, context: BasicRunContext) {
+  constructor(pod: Pod, context: JobContext) {
     this.#context = context;
+    this.#pod = pod;
     this.#containers = allContainers(pod).map(({ name }) => this.#restore(pod, name));
   }
 
   async plan(pod: Pod, virtual: VirtualNode, stop?: Explanation): Promise<PodProgress> {
     this.#yieldToOthers(pod);
-    const sources = {
-      pod,
-      node: this.#context.node(),
-      read: dataReader(this.#context.client, pod.metadata.namespace),
-    };
+    const sources = this.#context.sources(pod);
     this.#failure ??= stop;
     const isEnding = (): boolean => Boolean(pod.metadata.deletionTimestamp ?? this.#failure);
     for (const container of this.#containers) await container.collect(sources, !isEnding());
     this.#failure ??= this.#interruption();
     if (this.#due(pod).length > 0) this.#failure ??= this.#checkDeadline(pod);
     if (isEnding()) this.#planStop(pod);
-    else if (virtual.link) await this.#planStarts(sources);
+    else if (virtual.link && this.#context.mayStart()) await this.#planStarts(sources);
     const isIdle = this.#containers.every(({ process }) => !process);
     return {
       containers: new Map(this.#containers.map(({ spec, progress }) => [spec.name, progress])),
       finished: isIdle && (isEnding() || this.#due(pod).length === 0),
       failure: this.#failure,
-      ignored: ignoredFields(pod),
+      ignored: ignoredFields(pod, 'basic'),
     };
   }
 
   act({ link }: VirtualNode): void {
     for (const container of this.#containers) {
-      if (link) container.follow(link);
+      if (link) container.process?.follow(link);
       if (this.#stoppingSince !== undefined)
         container.process?.stop(Date.now() < this.#killAt ? 'TERM' : 'KILL');
     }
@@ -91,10 +80,34 @@ export class BasicRun implements PodRun {
     for (const container of this.#containers) container.dispose();
   }
 
+  resume(link: Link): void {
+    for (const { process } of this.#containers) if (process?.wasSent) process.follow(link);
+  }
+
+  exec(container: string, command: string[], link: Link): Transfer<CommandStreams, number> {
+    const { env, spec } = this.#running(container);
+    return async (streams, signal) => {
+      const resolved = env
+        ? { env }
+        : await resolveCommand(spec, this.#context.sources(this.#pod)).catch(asRefusal);
+      return runRemote(
+        link,
+        { podUid: this.#pod.metadata.uid, container, command, envs: resolved.env },
+        streams,
+        signal,
+      );
+    };
+  }
+
   attach(container: string, link: Link): Transfer<CommandStreams, number> {
-    const { process, spec } = this.#containers.find((each) => each.spec.name === container) ?? {};
-    if (!process || !spec) throw new RequestError('invalid', `container "${container}" is not running`);
-    return attachToJob(link, process, spec);
+    const { process, spec } = this.#running(container);
+    return attachToJob(link, process as JobProcess, spec);
+  }
+
+  #running(name: string): JobContainer {
+    const container = this.#containers.find(({ spec, process }) => spec.name === name && process);
+    if (!container) throw new RequestError('invalid', `container "${name}" is not running`);
+    return container;
   }
 
   #restore(pod: Pod, name: string): JobContainer {
@@ -157,4 +170,8 @@ export class BasicRun implements PodRun {
       if (container.process?.wasSent === false) container.process.stop('KILL');
     }
   }
+}
+
+function asRefusal(error: unknown): never {
+  throw error instanceof ConfigError ? new RequestError('invalid', error.message) : error;
 }

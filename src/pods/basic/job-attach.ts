@@ -21,7 +21,7 @@ export function attachToJob(
     const left = new Promise<void>(
       (resolve, reject) => (leave = (error) => (error ? reject(error) : resolve())),
     );
-    const output = new StreamOutput(link, streams, leave);
+    const output = new StreamOutput(link, streams, leave, 'drop');
     const spectator = (envelope: Envelope | undefined): void => (envelope ? output.take(envelope) : leave());
     const onAbort = (): void => leave(signal.reason);
     process.spectators.add(spectator);
@@ -39,7 +39,7 @@ export function attachToJob(
       signal.removeEventListener('abort', onAbort);
       output.close();
     }
-    if (process.outcome) return process.outcome.exitCode;
+    if (process.outcome) return 0;
     throw new RequestError(
       'unavailable',
       `the link to the device was lost: ${link.cause?.message ?? 'it broke off'}`,

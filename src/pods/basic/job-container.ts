@@ -1,15 +1,13 @@
 import { timestamp, type Container, type ContainerStatus, type Pod } from '../../kube/objects.ts';
-import type { Link } from '../../link/link.ts';
 import { logEnding } from '../../logs/read-log.ts';
-import { restartDelayMs } from '../../protocol/restart-delay.ts';
-import { DEFAULT_PATH, SHELL_COMMAND } from '../../protocol/vocabulary.ts';
+import { backOffMessage, restartDelayMs } from '../../protocol/restart-delay.ts';
+import { DEFAULT_PATH, INTERRUPTED, KILLED_CODE, SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { HOSTEXEC_IMAGE } from '../../resources/names.ts';
 import { ConfigError, resolveCommand, type ResolvedCommand, type Sources } from '../environment.ts';
-import { INTERRUPTED, type ContainerProgress, type RunContext } from '../pod-run.ts';
+import type { ContainerProgress, RunContext } from '../pod-run.ts';
 import type { JobLogs, JobOutput, RunId } from './job-logs.ts';
 import { JobProcess, type Outcome } from './job-process.ts';
 
-const CONFIG_RETRY_MS = 3000;
 /** The container id is the record of a start: `motelet://<stream id>.<step>`. */
 const CONTAINER_ID = /^motelet:\/\/(\d+)\.(\d+)$/;
 
@@ -27,6 +25,8 @@ export class JobContainer {
   readonly spec: Container;
   progress: ContainerProgress = { restartCount: 0, ready: false };
   process: JobProcess | undefined;
+  /** That of its present run, unless an earlier gateway started that. */
+  env: Record<string, string> | undefined;
   readonly #pod: Pod;
   readonly #isInit: boolean;
   readonly #context: JobContext;
@@ -64,7 +64,7 @@ export class JobContainer {
     const step = (startOf(this.progress)?.step ?? 0) + 1;
     if (outcome.exitCode !== 0 || step >= this.#stepCount) this.#terminate(outcome, mayGoOn);
     else if (!mayGoOn)
-      this.#terminate({ exitCode: 137, reason: 'Error', message: 'stopped between steps' }, false);
+      this.#terminate({ exitCode: KILLED_CODE, reason: 'Error', message: 'stopped between steps' }, false);
     else await this.#resolveThen(sources, (resolved) => this.#plan(resolved, step));
   }
 
@@ -87,17 +87,6 @@ export class JobContainer {
     const { state, lastState } = this.progress;
     if (state?.waiting && lastState?.terminated)
       this.progress = { ...this.progress, state: lastState, lastState: {} };
-  }
-
-  follow(link: Link): void {
-    if (this.process?.wasSent === false && startOf(this.progress)?.step === 0) {
-      this.#context.note(
-        'Normal',
-        { reason: 'Started', message: `Started container ${this.spec.name}` },
-        this.spec.name,
-      );
-    }
-    this.process?.follow(link);
   }
 
   dispose(): void {
@@ -124,11 +113,8 @@ export class JobContainer {
       use(await resolveCommand(this.spec, sources));
     } catch (error) {
       if (!(error instanceof ConfigError)) throw error;
-      const { message } = error;
-      this.#context.wake(CONFIG_RETRY_MS);
-      if (this.process || this.progress.state?.waiting?.message === message) return;
-      this.progress.state = { waiting: { reason: 'CreateContainerConfigError', message } };
-      this.#context.note('Warning', { reason: 'Failed', message: `Error: ${message}` }, this.spec.name);
+      if (!this.process)
+        this.progress.state = { waiting: { reason: 'CreateContainerConfigError', message: error.message } };
     }
   }
 
@@ -147,6 +133,7 @@ export class JobContainer {
       tty: tty && stdin,
       job: true,
     };
+    this.env = env;
     this.#track(exec, step);
   }
 
@@ -155,7 +142,7 @@ export class JobContainer {
     this.process = new JobProcess(origin, this.#output, () => this.#context.wake());
     this.#sids = [...this.#sids.slice(-1), this.process.sid];
     const containerID = `motelet://${this.process.sid}.${step}`;
-    this.progress = { ...this.progress, containerID, started: true, ready: !this.#isInit };
+    this.progress = { ...this.progress, containerID, started: true, ready: true };
   }
 
   #terminate({ exitCode, reason, message }: Outcome, mayRestart: boolean): void {
@@ -175,13 +162,16 @@ export class JobContainer {
       ...this.progress,
       state: { terminated },
       started: false,
-      ready: this.#isInit && exitCode === 0,
+      ready: false,
     };
     if (!mayRestart || reason === INTERRUPTED || !this.#restartsAfter(exitCode)) return;
     this.progress.lastState = { terminated };
-    const { name, namespace, uid } = this.#pod.metadata;
-    const backOff = `back-off ${this.#restartDelayMs / 1000}s restarting failed container=${this.spec.name} pod=${name}_${namespace}(${uid})`;
-    this.progress.state = { waiting: { reason: 'CrashLoopBackOff', message: backOff } };
+    const delayMs = this.#restartDelayMs;
+    const backOff = {
+      reason: 'CrashLoopBackOff',
+      message: backOffMessage(delayMs, this.spec.name, this.#pod.metadata),
+    };
+    this.progress.state = { waiting: backOff };
   }
 
   #restartsAfter(exitCode: number): boolean {

@@ -5,11 +5,9 @@ import type { Link } from '../../link/link.ts';
 import { execCommand, signalProcess } from '../../link/remote-process.ts';
 import { StreamInput } from '../../link/stream-input.ts';
 import { MsgKind, type Envelope, type wire } from '../../protocol/envelope.ts';
-import { START_ERROR_CODE } from '../../protocol/vocabulary.ts';
-import { INTERRUPTED } from '../pod-run.ts';
+import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../protocol/vocabulary.ts';
 import type { JobOutput } from './job-logs.ts';
 
-const KILLED_CODE = 137;
 const LOST_OUTPUT = Buffer.from('\n[motelet: some output was lost with the link]\n');
 /** How long the last envelope is still awaited from a process that... */
 const PATIENCE_MS = {

@@ -1,0 +1,194 @@
+import { logEnding } from '../../../src/logs/read-log.ts';
+import { wire } from '../../../src/protocol/envelope.ts';
+import { backOffMessage, restartDelayMs, STABLE_AFTER_MS } from '../../../src/protocol/restart-delay.ts';
+import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
+import { CommandError } from '../../client/device.ts';
+import { ContainerRun } from './container-run.ts';
+import type { ContainerRecord, Termination } from './pod-record.ts';
+import { CannotStart, type Ending, type Instance, type RunId, type Runtime } from './runtime.ts';
+
+const { Role } = wire.ContainerSpec;
+const { RestartPolicy } = wire.PodSpec;
+const RETRY_MS = 5000;
+/** What a kubelet reports for a container that a reboot ended. */
+const LOST_SERVICE = { exitCode: 255, reason: 'Unknown', message: 'it was cut off, as by a power cut' };
+const LOST_JOB = {
+  exitCode: KILLED_CODE,
+  reason: INTERRUPTED,
+  message: 'it was cut off, as by a power cut, so its outcome is unknown; it was not started again',
+};
+
+/** What a container's worker needs of its pod. */
+export interface PodContext {
+  readonly runtime: Runtime;
+  readonly spec: wire.PodSpec;
+  /** Stores the pod's record now, or throws. */
+  save(): void;
+  /** Has the pod take its next step: soon, or after the delay. */
+  wake(delayMs?: number): void;
+  warn(container: string, reason: string, message: string): void;
+}
+
+/** One container of a pod, through all its restarts. */
+export class ContainerWorker {
+  readonly name: string;
+  readonly record: ContainerRecord;
+  run: ContainerRun | undefined;
+  readonly #pod: PodContext;
+  #starting: Promise<void> | undefined;
+  #obstacle: { reason: string; message: string } | undefined;
+  #backOff = { delayMs: 0, until: 0 };
+
+  constructor(name: string, record: ContainerRecord, pod: PodContext) {
+    this.name = name;
+    this.record = record;
+    this.#pod = pod;
+    if (record.run) this.#attend(pod.runtime.adopt(this.#id, record.run.handle), true);
+  }
+
+  get spec(): wire.ContainerSpec {
+    return this.#pod.spec.containers.find(({ name }) => name === this.name) as wire.ContainerSpec;
+  }
+
+  get isActive(): boolean {
+    return Boolean(this.run ?? this.#starting);
+  }
+
+  /** It has ended, and its restart policy leaves it so. */
+  get isDone(): boolean {
+    const { ended, mustRestart } = this.record;
+    const { role } = this.spec;
+    const policy = role === Role.SIDECAR ? RestartPolicy.ALWAYS : this.#pod.spec.restartPolicy;
+    if (!ended || this.isActive) return false;
+    if (policy === RestartPolicy.NEVER || ended.reason === INTERRUPTED) return true;
+    return (
+      ended.exitCode === 0 && !mustRestart && (policy === RestartPolicy.ON_FAILURE || role === Role.INIT)
+    );
+  }
+
+  /** Starts it if it is not running, is not done, and its back-off is over. */
+  ensure(): void {
+    if (this.isActive || this.isDone) return;
+    const { configError } = this.spec;
+    const waitMs = this.#backOff.until - performance.now();
+    if (configError) this.#obstacle = { reason: 'CreateContainerConfigError', message: configError };
+    else if (waitMs > 0) this.#pod.wake(waitMs);
+    else {
+      this.#starting = this.#start().finally(() => {
+        this.#starting = undefined;
+        this.#pod.wake();
+      });
+    }
+  }
+
+  /** Stops watching it, once a start that is under way has ended. */
+  async release(): Promise<void> {
+    await this.#starting;
+    this.run?.close();
+    this.run?.instance.release();
+  }
+
+  /** `podIsEnding` means that no restart will come. */
+  report(podIsEnding: boolean): wire.ContainerReport.$Properties | undefined {
+    const { restartCount, run, ended, previous } = this.record;
+    const common = { name: this.name, restartCount, previous };
+    if (run?.hasRunHook)
+      return { ...common, runningSince: run.startedAt, started: run.hasStarted, ready: this.run?.ready };
+    if (ended && (podIsEnding || this.isDone)) return { ...common, ended };
+    if (!run && !ended && !previous && !this.#obstacle) return undefined;
+    const { reason, message } = this.#obstacle ?? this.#waitingReason;
+    return { ...common, previous: ended ?? previous, waitingReason: reason, waitingMessage: message };
+  }
+
+  get #waitingReason(): { reason: string; message?: string } {
+    const { delayMs } = this.#backOff;
+    if (!this.record.ended || delayMs === 0) return { reason: 'ContainerCreating' };
+    return { reason: 'CrashLoopBackOff', message: backOffMessage(delayMs, this.name, this.#pod.spec) };
+  }
+
+  get #id(): RunId {
+    return { podUid: this.#pod.spec.uid, container: this.name, run: this.record.restartCount };
+  }
+
+  async #start(): Promise<void> {
+    const { record } = this;
+    const before = { ...record, run: undefined };
+    const next = record.ended
+      ? {
+          restartCount: record.restartCount + 1,
+          previous: record.ended,
+          ended: undefined,
+          mustRestart: undefined,
+        }
+      : { restartCount: record.restartCount };
+    const store = (handle: unknown): void => {
+      Object.assign(record, next, { run: { handle, startedAt: Date.now() } });
+      this.#pod.save();
+    };
+    try {
+      const instance = await this.#pod.runtime.start(
+        { ...this.#id, run: next.restartCount },
+        this.spec,
+        store,
+      );
+      this.#obstacle = undefined;
+      this.#attend(instance, false);
+    } catch (error) {
+      Object.assign(record, before, { ended: before.ended, previous: before.previous });
+      const { message } = error as Error;
+      if (error instanceof CommandError) {
+        Object.assign(record, next);
+        return this.#terminate({ exitCode: START_ERROR_CODE, reason: 'StartError', message });
+      }
+      this.#obstacle = {
+        reason: error instanceof CannotStart ? 'CreateContainerConfigError' : 'CreateContainerError',
+        message,
+      };
+      this.#backOff = { delayMs: 0, until: performance.now() + RETRY_MS };
+    }
+  }
+
+  #attend(instance: Instance, isAdopted: boolean): void {
+    const run = new ContainerRun(instance, {
+      spec: this.spec,
+      record: this.record.run as NonNullable<ContainerRecord['run']>,
+      podGraceSeconds: this.#pod.spec.graceSeconds,
+      isAdopted,
+      changed: () => this.#pod.wake(),
+      warn: (reason, message) => this.#pod.warn(this.name, reason, message),
+    });
+    this.run = run;
+    void instance.ended.then((ending) => {
+      run.close();
+      this.run = undefined;
+      if (run.hasFailed) this.record.mustRestart = true;
+      if (ending.kind === 'unstarted') this.record.run = undefined;
+      else this.#terminate(this.#outcomeOf(ending));
+      this.#pod.wake();
+    });
+  }
+
+  #outcomeOf(ending: Exclude<Ending, { kind: 'unstarted' }>): Omit<Termination, 'startedAt' | 'finishedAt'> {
+    const isService =
+      this.spec.role === Role.SIDECAR || this.#pod.spec.restartPolicy === RestartPolicy.ALWAYS;
+    if (ending.kind === 'lost') return isService ? LOST_SERVICE : LOST_JOB;
+    const { exitCode, message } = ending;
+    const fromLogs = !message && exitCode !== 0 && this.spec.terminationMessageFromLogs;
+    return {
+      exitCode,
+      reason: exitCode === 0 ? 'Completed' : 'Error',
+      message: fromLogs ? logEnding(this.#pod.runtime.log(this.#id)) : message,
+    };
+  }
+
+  #terminate(outcome: Omit<Termination, 'startedAt' | 'finishedAt'>): void {
+    const { record } = this;
+    const finishedAt = Date.now();
+    const startedAt = record.run?.startedAt ?? finishedAt;
+    if (finishedAt - startedAt >= STABLE_AFTER_MS || outcome === LOST_SERVICE) record.crashes = 0;
+    const delayMs = restartDelayMs(record.crashes++, 0);
+    this.#backOff = { delayMs, until: performance.now() + delayMs };
+    this.#obstacle = record.run = undefined;
+    record.ended = { ...outcome, startedAt, finishedAt };
+  }
+}

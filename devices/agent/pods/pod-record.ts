@@ -1,0 +1,41 @@
+export interface Termination {
+  exitCode: number;
+  reason: string;
+  message?: string;
+  startedAt: number;
+  finishedAt: number;
+}
+
+export interface ContainerRecord {
+  restartCount: number;
+  /** Restarts since it last ran for long; they decide its back-off. */
+  crashes: number;
+  /** Stored before the container starts, so that no agent can start it twice. */
+  run?: { handle: unknown; startedAt: number; hasRunHook?: boolean; hasStarted?: boolean };
+  ended?: Termination;
+  previous?: Termination;
+  /** It is to run again even though it ended with 0. */
+  mustRestart?: boolean;
+}
+
+/** A moment, in terms that survive the clock being set. */
+export interface Moment {
+  bootId: string;
+  uptimeMs: number;
+  clockMs: number;
+}
+
+/** `<state>/pods/<uid>/pod.json`: all that the agent must remember of a pod. */
+export interface PodRecord {
+  version: 1;
+  /** The encoded PodSpec, in base64. Its environment and files are dropped once the pod has finished. */
+  spec: string;
+  specHash: string;
+  permittedAt?: Moment;
+  /** The boot in which its init containers completed. */
+  initializedIn?: string;
+  stopGraceSeconds?: number;
+  failure?: { reason: string; message: string };
+  finished?: boolean;
+  containers: Record<string, ContainerRecord>;
+}

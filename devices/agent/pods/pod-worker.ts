@@ -1,0 +1,198 @@
+import { decodeBody, encodeBody, wire } from '../../../src/protocol/envelope.ts';
+import { DEADLINE_EXCEEDED, INTERRUPTED } from '../../../src/protocol/vocabulary.ts';
+import { bootId } from '../system-info.ts';
+import { timerMs } from './actions.ts';
+import { ContainerWorker, type PodContext } from './container-worker.ts';
+import { millisecondsSince, now } from './moment.ts';
+import type { PodRecord } from './pod-record.ts';
+import type { Runtime } from './runtime.ts';
+
+const { Role } = wire.ContainerSpec;
+const SAVE_RETRY_MS = 10_000;
+
+export interface Host {
+  runtime: Runtime;
+  /** Throws if the disk will not take it. */
+  save(uid: string, record: PodRecord): void;
+  /** Its report may have changed. */
+  changed(uid: string): void;
+  warn(event: wire.PodEventMsg.$Properties): void;
+}
+
+/** Runs one pod from its record, with or without a link. Every event just has it take its next step. */
+export class PodWorker implements PodContext {
+  spec: wire.PodSpec;
+  readonly runtime: Runtime;
+  readonly containers: ContainerWorker[];
+  readonly #record: PodRecord;
+  readonly #host: Host;
+  #saved: string;
+  #killAt = Infinity;
+  #timer: { at: number; handle: NodeJS.Timeout } | undefined;
+  #isReleased = false;
+
+  constructor(record: PodRecord, host: Host) {
+    this.#record = record;
+    this.#host = host;
+    this.runtime = host.runtime;
+    this.spec = decodeBody(wire.PodSpec, Buffer.from(record.spec, 'base64'));
+    this.containers = this.spec.containers.map(({ name }) => {
+      if (!Object.hasOwn(record.containers, name)) record.containers[name] = { restartCount: 0, crashes: 0 };
+      return new ContainerWorker(name, record.containers[name] as ContainerWorker['record'], this);
+    });
+    this.#saved = JSON.stringify(record);
+    this.#initializeAgainAfterReboot();
+    this.wake();
+  }
+
+  /** Takes a new version of the spec, which containers get when they next start. */
+  update(encoded: Uint8Array, hash: string): void {
+    if (this.#record.finished || hash === this.#record.specHash) return;
+    const spec = decodeBody(wire.PodSpec, encoded);
+    if (spec.containers.map(({ name }) => name).join() !== this.containers.map(({ name }) => name).join()) {
+      throw new Error("a pod's containers cannot change");
+    }
+    for (const container of spec.containers) this.runtime.update(spec.uid, container as wire.ContainerSpec);
+    this.spec = spec;
+    Object.assign(this.#record, { spec: Buffer.from(encoded).toString('base64'), specHash: hash });
+    this.wake();
+  }
+
+  permit(): void {
+    this.#record.permittedAt ??= now();
+    this.wake();
+  }
+
+  stop(graceSeconds: number, failure?: PodRecord['failure']): void {
+    if (this.#record.finished) return;
+    this.#record.stopGraceSeconds = Math.min(graceSeconds, this.#record.stopGraceSeconds ?? Infinity);
+    this.#record.failure ??= failure;
+    this.wake();
+  }
+
+  report(): wire.PodReport.$Properties {
+    const { specHash, permittedAt, stopGraceSeconds, finished, failure } = this.#record;
+    const containers = this.containers.flatMap((container) => container.report(this.#isEnding) ?? []);
+    const state = { permitted: Boolean(permittedAt), stopGraceSeconds, finished, ...failure };
+    return { uid: this.spec.uid, specHash: Buffer.from(specHash, 'hex'), ...state, containers };
+  }
+
+  /** Ends its timers, and leaves its containers as they are. */
+  async release(): Promise<void> {
+    this.#isReleased = true;
+    clearTimeout(this.#timer?.handle);
+    await Promise.all(this.containers.map((container) => container.release()));
+  }
+
+  save(): void {
+    const text = JSON.stringify(this.#record);
+    if (this.#isReleased) throw new Error('the pod has been released');
+    if (text !== this.#saved) this.#host.save(this.spec.uid, this.#record);
+    this.#saved = text;
+  }
+
+  wake(delayMs = 0): void {
+    const at = performance.now() + delayMs;
+    if (this.#isReleased || (this.#timer && this.#timer.at <= at)) return;
+    clearTimeout(this.#timer?.handle);
+    this.#timer = { at, handle: setTimeout(() => this.#step(), Math.min(delayMs, 2 ** 31 - 1)) };
+  }
+
+  warn(container: string, reason: string, message: string): void {
+    this.#host.warn({ uid: this.spec.uid, container, reason, message: message.slice(0, 512) });
+  }
+
+  #withRole(...roles: wire.ContainerSpec.Role[]): ContainerWorker[] {
+    return this.containers.filter(({ spec }) => roles.includes(spec.role));
+  }
+
+  get #hasRunItsCourse(): boolean {
+    const initHasFailed = this.#withRole(Role.INIT).some(
+      ({ isDone, record }) => isDone && record.ended?.exitCode !== 0,
+    );
+    return initHasFailed || this.#withRole(Role.MAIN).every(({ isDone }) => isDone);
+  }
+
+  get #isEnding(): boolean {
+    return (
+      this.#record.stopGraceSeconds !== undefined ||
+      this.#record.failure !== undefined ||
+      this.#hasRunItsCourse
+    );
+  }
+
+  #step(): void {
+    this.#timer = undefined;
+    if (!this.#record.finished) {
+      this.#record.failure ??= this.#interruption() ?? this.#checkDeadline();
+      if (this.#isEnding) this.#shutDown();
+      else if (this.#record.permittedAt) this.#startWhatIsDue();
+    }
+    try {
+      // A container that is starting saves the record itself in a moment.
+      if (!this.containers.some(({ isActive, run }) => isActive && !run)) this.save();
+    } catch {
+      this.wake(SAVE_RETRY_MS);
+    }
+    this.#host.changed(this.spec.uid);
+  }
+
+  #interruption(): PodRecord['failure'] {
+    const container = this.containers.find(({ record }) => record.ended?.reason === INTERRUPTED);
+    return (
+      container && {
+        reason: INTERRUPTED,
+        message: `container "${container.name}": ${container.record.ended?.message}`,
+      }
+    );
+  }
+
+  #checkDeadline(): PodRecord['failure'] {
+    const { permittedAt } = this.#record;
+    if (!permittedAt || !this.spec.deadlineSeconds || this.#hasRunItsCourse) return undefined;
+    const leftMs = this.spec.deadlineSeconds * 1000 - millisecondsSince(permittedAt);
+    if (leftMs <= 0) return DEADLINE_EXCEEDED;
+    this.wake(leftMs);
+    return undefined;
+  }
+
+  #startWhatIsDue(): void {
+    for (const container of this.#withRole(Role.INIT, Role.SIDECAR)) {
+      container.ensure();
+      const isThrough =
+        container.spec.role === Role.SIDECAR ? container.record.run?.hasStarted : container.isDone;
+      if (!isThrough && this.#record.initializedIn === undefined) return;
+    }
+    this.#record.initializedIn ??= bootId();
+    for (const container of this.#withRole(Role.MAIN)) {
+      container.ensure();
+      // As on a kubelet, the next waits for this one's postStart hook.
+      if (container.isActive && !container.record.run?.hasRunHook) return;
+    }
+  }
+
+  /** Sidecars stop last, and in the reverse of their order. */
+  #shutDown(): void {
+    const graceSeconds = this.#record.stopGraceSeconds ?? this.spec.graceSeconds;
+    this.#killAt = Math.min(this.#killAt, performance.now() + timerMs(graceSeconds));
+    const workers = this.#withRole(Role.MAIN, Role.INIT).filter(({ isActive }) => isActive);
+    const active =
+      workers.length > 0 ? workers : this.containers.filter(({ isActive }) => isActive).slice(-1);
+    for (const container of active) container.run?.stop(this.#killAt);
+    if (active.length > 0) return;
+    this.#record.finished = true;
+    const containers = this.spec.containers.map(({ name, role }) => ({ name, role }));
+    const { uid, name, namespace, restartPolicy } = this.spec;
+    const withoutSecrets = encodeBody(wire.PodSpec, { uid, name, namespace, restartPolicy, containers });
+    this.#record.spec = Buffer.from(withoutSecrets).toString('base64');
+  }
+
+  /** What a service's init containers set up may have gone with the reboot. A job's never run twice. */
+  #initializeAgainAfterReboot(): void {
+    const record = this.#record;
+    if (record.finished || record.initializedIn === undefined || record.initializedIn === bootId()) return;
+    record.initializedIn = undefined;
+    if (this.spec.restartPolicy !== wire.PodSpec.RestartPolicy.ALWAYS) return;
+    for (const container of this.#withRole(Role.INIT)) container.record.mustRestart = true;
+  }
+}

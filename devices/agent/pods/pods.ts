@@ -1,0 +1,216 @@
+import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../../../src/protocol/envelope.ts';
+import { digestOf, hex, shortHash } from '../../../src/protocol/pod-hashes.ts';
+import { notAllowed, type AllowWord } from '../../../src/protocol/vocabulary.ts';
+import { CommandError, type Device, type DeviceLog, type Message } from '../../client/device.ts';
+import { requireAllowed } from '../permissions.ts';
+import type { PodRecord } from './pod-record.ts';
+import type { PodStore } from './pod-store.ts';
+import { PodWorker, type Host } from './pod-worker.ts';
+import type { Instance, Runtime } from './runtime.ts';
+
+/** Changes that follow each other this closely go in one report. */
+const REPORT_DELAY_MS = 5;
+/** A probe that keeps failing costs the link one message in this time. */
+const EVENT_INTERVAL_MS = 1_800_000;
+
+export interface PodsOptions {
+  store: PodStore;
+  runtime: Runtime;
+  allow: readonly AllowWord[];
+  log: DeviceLog;
+  /** Sends a message unasked, if there is a link. */
+  report: (message: Message) => void;
+}
+
+interface Held {
+  worker: PodWorker;
+  /** The hash of the report that was last sent, and the time of each warning. */
+  sent?: string;
+  warnedAt: Map<string, number>;
+}
+
+const asReply = (reports: Uint8Array[], stale: Uint8Array[] = []): Message => ({
+  kind: MsgKind.POD_REPORTS,
+  payload: encodeBody(wire.PodReportsMsg, { reports, stale }),
+});
+
+/** The pods that this device holds, and the gateway's commands about them. */
+export class Pods {
+  readonly calls: Device['calls'] = {
+    [CmdKind.POD_LIST]: (body) => this.#list(decodeBody(wire.PodListCmd, body)),
+    [CmdKind.POD_PUT]: (body) => this.#put(decodeBody(wire.PodPutCmd, body)),
+    [CmdKind.POD_START]: (body) =>
+      this.#change(decodeBody(wire.PodRef, body).uid, (worker) => worker.permit()),
+    [CmdKind.POD_STOP]: (body) => {
+      const { uid, graceSeconds, reason, message } = decodeBody(wire.PodStopCmd, body);
+      return this.#change(uid, (worker) =>
+        worker.stop(graceSeconds, reason ? { reason, message } : undefined),
+      );
+    },
+    [CmdKind.POD_DROP]: (body) => this.#drop(decodeBody(wire.PodRef, body).uid).then(() => asReply([])),
+  };
+  readonly #options: PodsOptions;
+  readonly #held = new Map<string, Held>();
+  readonly #changed = new Set<string>();
+  readonly #host: Host;
+  #lastSaveFailed = false;
+
+  constructor(options: PodsOptions) {
+    this.#options = options;
+    this.#host = {
+      runtime: options.runtime,
+      save: (uid, record) => this.#save(uid, record),
+      changed: (uid) => this.#reportSoon(uid),
+      warn: (event) => this.#warn(event),
+    };
+  }
+
+  /** Resumes the pods on disk. One whose record is damaged is removed, and the gateway then finds it gone. */
+  async load(): Promise<void> {
+    const { store, allow, log } = this.#options;
+    for (const uid of store.uids()) {
+      try {
+        const worker = this.#hold(uid, store.load(uid));
+        if (!allow.includes('host'))
+          worker.stop(0, { reason: 'NotAllowed', message: notAllowed('process pods', 'host') });
+      } catch (error) {
+        log.warn("a pod's record is damaged; removing the pod", { uid, error: (error as Error).message });
+        await this.#drop(uid).catch(() => {});
+      }
+    }
+  }
+
+  /** With `remove`, the pods are killed and forgotten; otherwise they run on without the agent. */
+  async close({ remove }: { remove: boolean }): Promise<void> {
+    await Promise.all(
+      [...this.#held].map(([uid, { worker }]) => (remove ? this.#drop(uid) : worker.release())),
+    );
+  }
+
+  digest(): Uint8Array {
+    return Buffer.from(
+      digestOf([...this.#held.values()].map((held) => shortHash(this.#encode(held)))),
+      'hex',
+    );
+  }
+
+  has(uid: string): boolean {
+    return this.#held.has(uid);
+  }
+
+  /** Throws unless it is running. */
+  instanceOf(uid: string, container: string): Instance {
+    const instance = this.require(uid).worker.containers.find(({ name }) => name === container)?.run
+      ?.instance;
+    if (!instance)
+      throw new CommandError(`container "${container}" is not running`, { kind: ErrorKind.NOT_FOUND });
+    return instance;
+  }
+
+  /** Throws unless it is held. */
+  require(uid: string): Held {
+    const held = this.#held.get(uid);
+    if (!held) throw new CommandError('the device does not have this pod', { kind: ErrorKind.NOT_FOUND });
+    return held;
+  }
+
+  #hold(uid: string, record: PodRecord): PodWorker {
+    const worker = new PodWorker(record, this.#host);
+    this.#held.set(uid, { worker, warnedAt: new Map() });
+    return worker;
+  }
+
+  /** Whoever encodes a report sends it, or its hash, so it need not go again. */
+  #encode(held: Held): Uint8Array {
+    const report = encodeBody(wire.PodReport, held.worker.report());
+    held.sent = shortHash(report);
+    return report;
+  }
+
+  #list({ known }: wire.PodListCmd): Message {
+    const reports = new Map(
+      [...this.#held.values()].map((held) => this.#encode(held)).map((bytes) => [shortHash(bytes), bytes]),
+    );
+    const stale = known.filter((hash) => !reports.delete(hex(hash)));
+    return asReply([...reports.values()], stale);
+  }
+
+  async #put({ spec, again }: wire.PodPutCmd): Promise<Message> {
+    requireAllowed(this.#options.allow, 'host', 'process pods');
+    const { uid, containers } = decodeBody(wire.PodSpec, spec);
+    if (!containers.every(({ name }) => /^[a-z0-9-]{1,63}$/.test(name)))
+      throw new CommandError('not a container name');
+    if (again && !this.#held.has(uid)) await this.#drop(uid);
+    if (!this.#held.has(uid)) {
+      const record: PodRecord = {
+        version: 1,
+        spec: Buffer.from(spec).toString('base64'),
+        specHash: shortHash(spec),
+        containers: {},
+      };
+      this.#save(uid, record);
+      this.#hold(uid, record);
+    }
+    return this.#change(uid, (worker) => worker.update(spec, shortHash(spec)));
+  }
+
+  #change(uid: string, change: (worker: PodWorker) => void): Message {
+    const held = this.require(uid);
+    change(held.worker);
+    return asReply([this.#encode(held)]);
+  }
+
+  async #drop(uid: string): Promise<void> {
+    const { store, runtime } = this.#options;
+    const released = this.#held.get(uid)?.worker.release();
+    this.#held.delete(uid);
+    try {
+      store.forget(uid);
+    } finally {
+      await released;
+      await runtime.remove(uid);
+    }
+    store.remove(uid);
+  }
+
+  #save(uid: string, record: PodRecord): void {
+    try {
+      this.#options.store.save(uid, record);
+      this.#lastSaveFailed = false;
+    } catch (cause) {
+      const { code, message } = cause as NodeJS.ErrnoException;
+      if (!this.#lastSaveFailed)
+        this.#options.log.warn('the state directory cannot be written', { error: message });
+      this.#lastSaveFailed = true;
+      throw new Error(
+        `the device cannot write its state: ${code === 'ENOSPC' ? 'no space left on device' : (code ?? message)}`,
+        { cause },
+      );
+    }
+  }
+
+  #reportSoon(uid: string): void {
+    if (this.#changed.size === 0) setTimeout(() => this.#reportChanges(), REPORT_DELAY_MS).unref();
+    this.#changed.add(uid);
+  }
+
+  #reportChanges(): void {
+    const reports = [...this.#changed].flatMap((uid) => {
+      const held = this.#held.get(uid);
+      const before = held?.sent;
+      const report = held && this.#encode(held);
+      return report && held.sent !== before ? [report] : [];
+    });
+    this.#changed.clear();
+    if (reports.length > 0) this.#options.report(asReply(reports));
+  }
+
+  #warn(event: wire.PodEventMsg.$Properties): void {
+    const warnedAt = this.#held.get(event.uid ?? '')?.warnedAt;
+    // The first word tells one kind of probe from another.
+    const key = `${event.container} ${event.reason} ${event.message?.split(' ')[0]}`;
+    if (!warnedAt || performance.now() < (warnedAt.get(key) ?? -Infinity) + EVENT_INTERVAL_MS) return;
+    warnedAt.set(key, performance.now());
+    this.#options.report({ kind: MsgKind.POD_EVENT, payload: encodeBody(wire.PodEventMsg, event) });
+  }
+}

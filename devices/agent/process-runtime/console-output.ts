@@ -1,0 +1,121 @@
+import { execFile } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, constants, openSync } from 'node:fs';
+import { Socket } from 'node:net';
+import { join } from 'node:path';
+import { Writable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { LogFile } from '../../../src/logs/log-file.ts';
+import { MsgKind } from '../../../src/protocol/envelope.ts';
+import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
+import type { Stream } from '../../client/device.ts';
+import type { Wanted } from '../command.ts';
+import { killHelper, startHelper } from './helper.ts';
+import { SEGMENT_BYTES, type Output, type Plumbing } from './output.ts';
+import type { User } from './user.ts';
+import { giveTo } from './workspace.ts';
+
+const { O_RDONLY, O_WRONLY, O_RDWR, O_NONBLOCK } = constants;
+const HOLD = ['-c', 'exec sleep 2147483647'];
+const DRAIN_MS = 30_000;
+
+/** For a container that takes input: named pipes, which two sleeping helpers hold open while no agent does. */
+export async function plumbToConsole(directory: string, user: User): Promise<Plumbing> {
+  const paths = ['stdin', 'stdout', 'stderr'].map((name) => join(directory, name));
+  await promisify(execFile)('mkfifo', ['-m', '600', ...paths], { env: { PATH: DEFAULT_PATH } });
+  for (const path of paths) giveTo(path, user);
+  const held = paths.map((path) => openSync(path, O_RDWR));
+  try {
+    const inputHolder = (await startHelper(HOLD, [held[0], 'ignore', 'ignore'])).id;
+    const outputHolder = (await startHelper(HOLD, ['ignore', held[1], held[2]])).id;
+    const [stdin, stdout, stderr] = paths.map((path, fd) =>
+      openSync(path, fd === 0 ? O_RDONLY : O_WRONLY),
+    ) as [number, number, number];
+    return {
+      stdin,
+      stdout,
+      stderr,
+      helpers: { inputHolder, outputHolder },
+      close: () => [stdin, stdout, stderr].forEach((fd) => closeSync(fd)),
+    };
+  } finally {
+    for (const fd of held) closeSync(fd);
+  }
+}
+
+function openPipe(path: string, flags: number): Socket | undefined {
+  try {
+    const writable = flags === O_WRONLY;
+    return new Socket({ fd: openSync(path, flags | O_NONBLOCK), writable, readable: !writable }).on(
+      'error',
+      () => {},
+    );
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reads the pipes into the log, and to whoever is attached, at the pace of the slowest. */
+export class ConsoleOutput implements Output {
+  readonly log: LogFile;
+  readonly #directory: string;
+  readonly #helpers: Plumbing['helpers'];
+  readonly #stdinOnce: boolean;
+  readonly #attached = new Map<Stream, Wanted>();
+  readonly #sources: (Socket | undefined)[];
+  readonly #copied: Promise<unknown>;
+
+  constructor(directory: string, helpers: Plumbing['helpers'], stdinOnce: boolean) {
+    this.log = new LogFile(join(directory, 'log'), { live: true, segmentBytes: SEGMENT_BYTES });
+    this.#directory = directory;
+    this.#helpers = helpers;
+    this.#stdinOnce = stdinOnce;
+    this.#sources = ['stdout', 'stderr'].map((name) => openPipe(join(directory, name), O_RDONLY));
+    this.#copied = Promise.allSettled([
+      this.#copy(this.#sources[0], 'stdout'),
+      this.#copy(this.#sources[1], 'stderr'),
+    ]);
+  }
+
+  poll(): void {}
+
+  async attach(wanted: Wanted, stream: Stream): Promise<void> {
+    const input = wanted.stdin ? openPipe(join(this.#directory, 'stdin'), O_WRONLY) : undefined;
+    // As on a kubelet, only with stdinOnce does the caller's leaving end the container's input.
+    if (this.#stdinOnce) input?.on('close', () => killHelper(this.#helpers.inputHolder));
+    this.#attached.set(stream, wanted);
+    stream.start(input ?? new Writable({ write: (_chunk, _encoding, done) => done() }));
+    if (!stream.signal.aborted) await Promise.race([this.#copied, once(stream.signal, 'abort')]);
+    this.#attached.delete(stream);
+    input?.destroy();
+  }
+
+  async drain(): Promise<void> {
+    // A pipe that was opened with no writer left never reports its end, so one comes and goes.
+    for (const name of ['stdout', 'stderr']) openPipe(join(this.#directory, name), O_WRONLY)?.destroy();
+    killHelper(this.#helpers.inputHolder);
+    killHelper(this.#helpers.outputHolder);
+    await Promise.race([this.#copied, sleep(DRAIN_MS, undefined, { ref: false })]);
+    this.release();
+  }
+
+  release(): void {
+    for (const source of this.#sources) source?.destroy();
+    this.log.finish();
+  }
+
+  async #copy(source: Socket | undefined, name: 'stdout' | 'stderr'): Promise<void> {
+    const kind = name === 'stdout' ? MsgKind.DATA : MsgKind.STDERR;
+    for await (const chunk of (source ?? []) as AsyncIterable<Buffer>) {
+      try {
+        this.log.append(chunk);
+      } catch {
+        // A full disk loses output, and must not stop the container.
+      }
+      await Promise.all(
+        [...this.#attached].flatMap(([stream, wanted]) => (wanted[name] ? [stream.write(kind, chunk)] : [])),
+      );
+    }
+  }
+}

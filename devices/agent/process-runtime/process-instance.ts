@@ -1,0 +1,175 @@
+import { existsSync, watch, type FSWatcher } from 'node:fs';
+import type { Socket } from 'node:net';
+import { join } from 'node:path';
+import type { LogFile } from '../../../src/logs/log-file.ts';
+import type { Stream } from '../../client/device.ts';
+import { runCommand, type Wanted } from '../command.ts';
+import type { Pipes } from '../pipes.ts';
+import type { Ending, Instance } from '../pods/runtime.ts';
+import { readProcessTable, signalProcess, signalTree, type ProcessEntry } from '../process-table.ts';
+import { findProgram, startProcess, type Launch } from '../process.ts';
+import { bootId } from '../system-info.ts';
+import { resizerFor } from '../terminal.ts';
+import { ConsoleOutput } from './console-output.ts';
+import { isRunning, killHelper, type ProcessId } from './helper.ts';
+import { LoggedOutput } from './logged-output.ts';
+import type { Output, Plumbing } from './output.ts';
+import { CONTAINER_MARK, containerProcesses, killAll, readNotes } from './supervisor.ts';
+import { readTerminationMessage } from './workspace.ts';
+
+/** A supervisor that is killed leaves no note, and only its parent is told. */
+const POLL_MS = 2000;
+/** A flood of output is looked at this often. */
+const SETTLE_MS = 5;
+const CHECK_OUTPUT_BYTES = 1024;
+
+/** All that a later agent needs to take the container over. It is stored in the pod's record. */
+export interface ProcessHandle {
+  supervisor: ProcessId;
+  helpers: Plumbing['helpers'];
+  launch: Omit<Launch, 'command'>;
+  messageFile: string;
+  startedAt: number;
+  tty: boolean;
+  stdinOnce: boolean;
+}
+
+/** A container that is a process tree under a supervising shell. It is followed through its files and /proc. */
+export class ProcessInstance implements Instance {
+  readonly ended: Promise<Ending>;
+  readonly #handle: ProcessHandle;
+  readonly #notesFile: string;
+  readonly #pipes: Pipes;
+  readonly #output: Output;
+  readonly #poller: NodeJS.Timeout;
+  #watcher: FSWatcher | undefined;
+  #settling: NodeJS.Timeout | undefined;
+  #end: ((ending: Promise<Ending>) => void) | undefined;
+  /** If the supervisor was gone before we looked, its number may be a stranger's by now. */
+  readonly #leader: number | undefined;
+
+  constructor(directory: string, handle: ProcessHandle, pipes: Pipes) {
+    const { helpers, supervisor, stdinOnce } = handle;
+    this.#handle = handle;
+    this.#notesFile = join(directory, 'notes');
+    this.#pipes = pipes;
+    this.#leader = isRunning(supervisor) ? supervisor.pid : undefined;
+    this.#output = helpers.outputHolder
+      ? new ConsoleOutput(directory, helpers, stdinOnce)
+      : new LoggedOutput(directory, helpers.logger);
+    this.ended = new Promise((resolve) => (this.#end = resolve));
+    this.#poller = setInterval(() => this.look(), POLL_MS);
+    try {
+      const onChange = (): unknown => (this.#settling ??= setTimeout(() => this.look(), SETTLE_MS));
+      this.#watcher = watch(directory, onChange).on('error', () => {});
+    } catch {
+      // The system has no watches left; polling will do.
+    }
+    this.look();
+  }
+
+  get log(): LogFile {
+    this.#output.poll();
+    return this.#output.log;
+  }
+
+  /** Takes in new output, and finds out whether it has ended. */
+  look(): void {
+    clearTimeout(this.#settling);
+    this.#settling = undefined;
+    const end = this.#end;
+    if (!end) return;
+    this.#output.poll();
+    // In this order: a supervisor that is gone has made its last note.
+    const wasRunning = isRunning(this.#handle.supervisor);
+    if (wasRunning && (this.#handle.tty || readNotes(this.#notesFile).exitCode === undefined)) {
+      if (this.#handle.tty && readNotes(this.#notesFile).exitCode !== undefined)
+        this.#settling = setTimeout(() => this.look(), 50);
+      return;
+    }
+    this.#stopWatching();
+    end(this.#conclude());
+  }
+
+  processes(table: ProcessEntry[] = readProcessTable()): ProcessEntry[] {
+    const { supervisor, launch } = this.#handle;
+    if (supervisor.bootId !== bootId()) return [];
+    return containerProcesses(table, launch.env[CONTAINER_MARK] ?? '', {
+      pid: this.#leader,
+      startTime: supervisor.startTime,
+    });
+  }
+
+  signal(signal: 'SIGTERM' | 'SIGKILL'): void {
+    if (!this.#end) return;
+    if (signal === 'SIGKILL') return killAll(() => this.processes());
+    // On a terminal the supervisor's child is `script`, which would take the terminal away.
+    const targets = this.processes().filter(({ parent }) => !this.#handle.tty || parent !== this.#leader);
+    // It has only just been started, and is yet to fork.
+    if (targets.length === 0) setTimeout(() => this.signal(signal), 20).unref();
+    for (const { pid } of targets) signalProcess(pid, signal);
+  }
+
+  exec(command: string[], wanted: Wanted, stream: Stream): Promise<number> {
+    const { launch } = this.#handle;
+    const env = { ...(wanted.terminal && { TERM: 'xterm' }), ...launch.env };
+    return runCommand({ ...launch, env, command }, wanted, stream, this.#pipes);
+  }
+
+  async check(command: string[], signal: AbortSignal): Promise<{ exitCode: number; output: string }> {
+    const launch = { ...this.#handle.launch, command };
+    const { child, exited } = await startProcess(findProgram(launch), launch, ['ignore', 'pipe', 'pipe']);
+    const kill = (): void => signalTree(child.pid as number, 'SIGKILL');
+    let output = '';
+    for (const source of [child.stdout, child.stderr]) {
+      (source as Socket)
+        .unref()
+        .on('error', () => {})
+        .on('data', (chunk) => (output = (output + String(chunk)).slice(0, CHECK_OUTPUT_BYTES)));
+    }
+    signal.addEventListener('abort', kill);
+    if (signal.aborted) kill();
+    const exitCode = await exited;
+    signal.removeEventListener('abort', kill);
+    // Its last output may come after its exit; a child that it left behind is not waited for.
+    if (exitCode !== 0) await new Promise(setImmediate);
+    return { exitCode, output };
+  }
+
+  async attach(wanted: Wanted, stream: Stream): Promise<void> {
+    let resize: ReturnType<typeof resizerFor> | undefined;
+    stream.onResize = (columns, rows) => {
+      const { terminal } = readNotes(this.#notesFile);
+      if (terminal) (resize ??= resizerFor(terminal))(columns, rows);
+      else if (this.#end && this.#handle.tty) setTimeout(() => stream.onResize?.(columns, rows), 50).unref();
+    };
+    await this.#output.attach(wanted, stream);
+  }
+
+  release(): void {
+    this.#stopWatching();
+    this.#output.release();
+  }
+
+  #stopWatching(): void {
+    this.#end = undefined;
+    this.#watcher?.close();
+    clearInterval(this.#poller);
+    clearTimeout(this.#settling);
+  }
+
+  async #conclude(): Promise<Ending> {
+    const { supervisor, messageFile, launch, startedAt } = this.#handle;
+    const { hasStarted, exitCode } = readNotes(this.#notesFile);
+    killHelper(supervisor);
+    killAll(() => this.processes());
+    await this.#output.drain();
+    if (exitCode !== undefined)
+      return { kind: 'exited', exitCode, message: readTerminationMessage(messageFile, launch, startedAt) };
+    // After a reboot, a note that is missing may just not have reached the disk.
+    return {
+      kind:
+        !hasStarted && supervisor.bootId === bootId() && existsSync(this.#notesFile) ? 'unstarted' : 'lost',
+    };
+  }
+}

@@ -1,0 +1,97 @@
+import { readFileSync } from 'node:fs';
+import { signalProcess, treeOf, type ProcessEntry } from '../process-table.ts';
+import { startError, type Launch } from '../process.ts';
+import { readSystemFile } from '../system-info.ts';
+import { shellQuote } from '../terminal.ts';
+
+/** Every process of a container inherits this, as `<pod uid>/<container>`, so that even a daemon can be found. */
+export const CONTAINER_MARK = 'MOTELET_CONTAINER';
+/** Names that a shell passes on as they are. */
+const PLAIN_NAME = /^(?!(IFS|OPTIND|UID|EUID|PPID|LINENO|RANDOM|SECONDS|SHELLOPTS|BASH\w*|_)$)[A-Za-z_]\w*$/;
+
+/**
+ * What a container's supervisor, a plain shell, is sent on its standard input. Until it has the closing
+ * brace nothing runs, so the agent can record it first. It then notes on descriptor 3 that it has begun,
+ * runs the command on descriptors 4 (input), 1 and 5 (errors), notes the exit code, and ends the process group.
+ */
+export function supervisorScript({ command, env }: Launch, isOnTerminal: boolean): string {
+  const variables = Object.entries(env).map(([name, value]) => ({
+    isPlain: PLAIN_NAME.test(name),
+    word: shellQuote(`${name}=${value}`),
+  }));
+  const [plain, odd] = [true, false].map((kind) =>
+    variables
+      .filter(({ isPlain }) => isPlain === kind)
+      .map(({ word }) => word)
+      .join(' '),
+  );
+  const run = `${odd && `/usr/bin/env ${odd} `}${command.map(shellQuote).join(' ')}`;
+  if (`${plain}${run}`.includes('\0')) throw startError('the command or its environment has a NUL byte');
+  return `{
+trap '' HUP INT QUIT TERM
+echo started >&3 || exit
+(trap - HUP INT QUIT TERM; unset OLDPWD; export ${plain}; exec ${run} <&4 2>&5 4<&- 5>&- ${isOnTerminal ? '' : '3>&-'})
+echo $? >&3
+kill -KILL 0
+}
+`;
+}
+
+export interface Notes {
+  hasStarted: boolean;
+  terminal: string | undefined;
+  exitCode: number | undefined;
+}
+
+/** What the supervisor has noted. On a terminal, the command's own code comes before that of `script`. */
+export function readNotes(file: string): Notes {
+  const text = readSystemFile(file);
+  const code = /^\d+$/m.exec(text)?.[0];
+  return {
+    hasStarted: text.includes('started'),
+    terminal: /^\/dev\/.*/m.exec(text)?.[0],
+    exitCode: code ? Number(code) : undefined,
+  };
+}
+
+/** Whether the process has the mark, or with a trailing "/" that of any container of the pod. */
+export function hasMark(pid: number, mark: string): boolean {
+  try {
+    return readFileSync(`/proc/${pid}/environ`).includes(
+      `${CONTAINER_MARK}=${mark}${mark.endsWith('/') ? '' : '\0'}`,
+    );
+  } catch {
+    return false;
+  }
+}
+
+/** The supervisor's tree without itself, and the trees of those that left it and have the mark. */
+export function containerProcesses(
+  table: ProcessEntry[],
+  mark: string,
+  supervisor: { pid?: number; startTime: number },
+): ProcessEntry[] {
+  const found = new Map(
+    (supervisor.pid ? treeOf(supervisor.pid, table) : []).map((entry) => [entry.pid, entry]),
+  );
+  for (const entry of table) {
+    if (entry.startTime < supervisor.startTime || found.has(entry.pid) || !hasMark(entry.pid, mark)) continue;
+    for (const member of [entry, ...treeOf(entry.pid, table)]) found.set(member.pid, member);
+  }
+  return [...found.values()].filter(
+    ({ pid, state }) => pid !== supervisor.pid && pid !== process.pid && state !== 'Z',
+  );
+}
+
+/** Kills until none is left, since one may fork meanwhile. */
+export function killAll(find: () => ProcessEntry[]): void {
+  const killed = new Set<number>();
+  for (let round = 0; round < 10; round++) {
+    const fresh = find().filter(({ pid }) => !killed.has(pid));
+    if (fresh.length === 0) return;
+    for (const { pid } of fresh) {
+      killed.add(pid);
+      signalProcess(pid, 'SIGKILL');
+    }
+  }
+}

@@ -1,0 +1,40 @@
+import { chmodSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { DeviceLog } from '../client/device.ts';
+import { isRunning, type ProcessId } from './process-runtime/helper.ts';
+import { readProcess } from './process-table.ts';
+import { bootId } from './system-info.ts';
+
+/** A disk in this state is reported, and the agent runs on as far as it can. */
+const AILING = ['ENOSPC', 'EDQUOT', 'EROFS', 'EIO'];
+const STICKY = 0o1000;
+
+function holderOf(file: string): ProcessId | undefined {
+  try {
+    return JSON.parse(readFileSync(file, 'utf8')) as ProcessId;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Makes the directory private, and refuses one that another agent uses: both would run its pods. */
+export function claimStateDirectory(directory: string, log: DeviceLog): void {
+  const file = join(directory, 'agent.lock');
+  const holder = holderOf(file);
+  if (isRunning(holder))
+    throw new Error(
+      `another agent (pid ${holder.pid}) uses ${directory}; stop it, or choose another --state-dir`,
+    );
+  try {
+    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    // A directory that others share on purpose, such as /tmp, is left as it is; what is in it is private anyway.
+    if (!(statSync(directory).mode & STICKY)) chmodSync(directory, 0o700);
+    const own = { pid: process.pid, startTime: readProcess(process.pid)?.startTime, bootId: bootId() };
+    writeFileSync(file, JSON.stringify(own), { mode: 0o600 });
+  } catch (cause) {
+    const { code = '' } = cause as NodeJS.ErrnoException;
+    if (!AILING.includes(code))
+      throw new Error(`cannot write to ${directory} (${code}); choose another --state-dir`, { cause });
+    log.warn('the state directory cannot be written', { error: code });
+  }
+}

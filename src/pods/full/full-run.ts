@@ -1,0 +1,180 @@
+import { conditionOf } from '../../kube/conditions.ts';
+import type { Pod } from '../../kube/objects.ts';
+import type { Command } from '../../link/channel.ts';
+import { LinkError } from '../../link/errors.ts';
+import type { Link } from '../../link/link.ts';
+import type { PodReport } from '../../link/pod-reports.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import { CmdKind, encodeBody, wire } from '../../protocol/envelope.ts';
+import { shortHash } from '../../protocol/pod-hashes.ts';
+import { INTERRUPTED } from '../../protocol/vocabulary.ts';
+import { messageOf } from '../../telemetry/logger.ts';
+import { runRemote } from '../access/commands.ts';
+import {
+  DELIVERED_CONDITION,
+  type Explanation,
+  type PodProgress,
+  type PodRun,
+  type RunContext,
+} from '../pod-run.ts';
+import { storedProgress, storedStatuses, writtenOff } from '../pod-status.ts';
+import { ignoredFields } from '../support.ts';
+import type { HeldPods } from './held-pods.ts';
+import { resolvePod } from './pod-spec.ts';
+import { clockFor, reportedContainers } from './reported-progress.ts';
+import { TokenFiles } from './token-files.ts';
+
+const RETRY_MS = 5000;
+/** It travels as one packet, and the device holds it in memory. */
+const LARGEST_SPEC = 2 * 1024 * 1024;
+const RECORD_GONE: Explanation = {
+  reason: INTERRUPTED,
+  message: 'the device has lost its record of this pod, so its outcome is unknown; it was not started again',
+};
+
+/** Whether a gateway has stored that the device holds the pod, and so may have let it start. */
+export function wasDelivered({ status }: Pod): boolean {
+  return conditionOf(status.conditions, DELIVERED_CONDITION)?.status === 'True';
+}
+
+/** The device has no record of the pod, or one from before it began, as from a restored backup. */
+function isForgotten(pod: Pod, report: PodReport | undefined): boolean {
+  if (!report) return wasDelivered(pod);
+  return !report.permitted && storedStatuses(pod).some(({ containerID }) => containerID);
+}
+
+/**
+ * A pod that its device holds and runs alone. The device stores it, then the cluster stores that it
+ * has, and only then may it start. So one that the device no longer knows may have run, and one
+ * that the cluster does not call delivered has not.
+ */
+export class FullRun implements PodRun {
+  readonly #uid: string;
+  readonly #held: HeldPods;
+  readonly #context: RunContext;
+  readonly #tokens: TokenFiles;
+  #next: Command | undefined;
+  #isBusy = false;
+  #refusal: { message: string; retryAt: number } | undefined;
+
+  constructor(pod: Pod, held: HeldPods, context: RunContext) {
+    this.#uid = pod.metadata.uid;
+    this.#held = held;
+    this.#context = context;
+    this.#tokens = new TokenFiles(context.client, (delayMs) => context.wake(delayMs));
+  }
+
+  async plan(pod: Pod, _virtual: VirtualNode, stop?: Explanation): Promise<PodProgress | undefined> {
+    this.#next = undefined;
+    const { link } = this.#held;
+    const report = this.#held.reports.get(this.#uid);
+    const isEnding = Boolean(pod.metadata.deletionTimestamp ?? stop);
+    if (!wasDelivered(pod) && isEnding && !report?.permitted)
+      return { containers: new Map(), finished: true, failure: stop };
+    if (!link) return storedProgress(pod);
+    const isService = pod.spec.restartPolicy === 'Always' && !isEnding && link.can('pods');
+    if (isForgotten(pod, report) && !isService) {
+      this.#held.drop(this.#uid);
+      return writtenOff(pod, RECORD_GONE);
+    }
+    if (!report?.finished)
+      this.#next = isEnding ? this.#stop(pod, report, stop) : await this.#deliver(pod, report);
+    return this.#progress(pod, link, report);
+  }
+
+  act(): void {
+    const [command, { link }] = [this.#next, this.#held];
+    const waitMs = (this.#refusal?.retryAt ?? 0) - performance.now();
+    if (!command || !link || this.#isBusy) return;
+    if (waitMs > 0) return this.#context.wake(waitMs);
+    this.#isBusy = true;
+    const before = this.#held.reports.get(this.#uid)?.hash;
+    const onAnswer = (): void => {
+      if (this.#held.reports.get(this.#uid)?.hash === before)
+        throw new Error('the device did not take the command');
+      this.#refusal = undefined;
+    };
+    void this.#held
+      .send(link, this.#uid, command)
+      .then(onAnswer)
+      .catch((error: unknown) => {
+        if (link.channel.isOpen || !(error instanceof LinkError))
+          this.#refusal = { message: messageOf(error), retryAt: performance.now() + RETRY_MS };
+      })
+      .then(() => {
+        this.#isBusy = false;
+        this.#context.wake();
+      });
+  }
+
+  resume(): void {}
+
+  exec: PodRun['exec'] = (container, command, link) => (streams, signal) =>
+    runRemote(link, { podUid: this.#uid, container, command }, streams, signal);
+
+  attach: PodRun['attach'] = (container, link) => (streams, signal) =>
+    runRemote(link, { podUid: this.#uid, container }, streams, signal);
+
+  /** PodHolders drops what the cluster no longer wants. */
+  abandon(): boolean {
+    return true;
+  }
+
+  dispose(): void {}
+
+  #progress(pod: Pod, link: Link, report: PodReport | undefined): PodProgress | undefined {
+    if (!report)
+      return (
+        this.#refusal && {
+          ...storedProgress(pod),
+          held: { reason: 'DeviceError', message: this.#refusal.message },
+        }
+      );
+    const containers = reportedContainers(pod, report, clockFor(pod, link.clockSkewMs));
+    return {
+      containers,
+      finished: report.finished,
+      failure: report.failure,
+      delivered: true,
+      ignored: ignoredFields(pod, 'full'),
+    };
+  }
+
+  async #deliver(pod: Pod, report: PodReport | undefined): Promise<Command | undefined> {
+    const sources = this.#context.sources(pod);
+    const spec = await resolvePod(sources, (container) => this.#tokens.of(container, sources));
+    if (spec.length > LARGEST_SPEC) {
+      this.#refusal = { message: `with its environment the pod is over ${LARGEST_SPEC} bytes`, retryAt: 0 };
+      return undefined;
+    }
+    if (report?.specHash === shortHash(spec)) {
+      return report.permitted
+        ? undefined
+        : { kind: CmdKind.POD_START, payload: encodeBody(wire.PodRef, { uid: this.#uid }) };
+    }
+    const again = !report && wasDelivered(pod);
+    if (again && !this.#isBusy && !this.#refusal) {
+      this.#context.note('Warning', {
+        reason: 'RecordLost',
+        message: 'The device has lost its record of this pod, and starts it anew',
+      });
+    }
+    return { kind: CmdKind.POD_PUT, payload: encodeBody(wire.PodPutCmd, { spec, again }) };
+  }
+
+  #stop(
+    { metadata, spec }: Pod,
+    report: PodReport | undefined,
+    failure: Explanation | undefined,
+  ): Command | undefined {
+    const graceSeconds = Math.min(
+      metadata.deletionGracePeriodSeconds ?? spec.terminationGracePeriodSeconds ?? 30,
+      2 ** 31,
+    );
+    if ((report?.stopGraceSeconds ?? Infinity) <= graceSeconds) return undefined;
+    return {
+      kind: CmdKind.POD_STOP,
+      payload: encodeBody(wire.PodStopCmd, { uid: this.#uid, graceSeconds, ...failure }),
+    };
+  }
+}

@@ -1,0 +1,103 @@
+import { Subscription } from 'rxjs';
+import type { Command } from '../../link/channel.ts';
+import type { Link } from '../../link/link.ts';
+import { decodePodReports, type PodEvent, type PodReport } from '../../link/pod-reports.ts';
+import { CmdKind, encodeBody, MsgKind, wire } from '../../protocol/envelope.ts';
+import { digestOf } from '../../protocol/pod-hashes.ts';
+import { messageOf } from '../../telemetry/logger.ts';
+
+const MOST_PODS = 10_000;
+
+export interface HeldPodsListener {
+  /** The report of that pod has changed or gone. */
+  changed(uid: string): void;
+  /** All reports are now those of the present link. */
+  synced(): void;
+  event(event: PodEvent): void;
+}
+
+/** What one device says of the pods that it holds. It is kept across links, so a reconnect can cost nothing. */
+export class HeldPods {
+  readonly reports = new Map<string, PodReport>();
+  readonly #listener: HeldPodsListener;
+  readonly #dropping = new Set<string>();
+  #link: Link | undefined;
+  #isSynced = false;
+  #subscription = Subscription.EMPTY;
+
+  constructor(listener: HeldPodsListener) {
+    this.#listener = listener;
+  }
+
+  /** The link, while the reports can be relied on. */
+  get link(): Link | undefined {
+    return this.#isSynced && this.#link?.channel.isOpen ? this.#link : undefined;
+  }
+
+  /** Call as the device's full status arrives, before any later message. Safe to repeat. */
+  attach(link: Link): void {
+    if (link === this.#link) return;
+    this.#link = link;
+    this.#subscription.unsubscribe();
+    // A pod enters only through a reply, so a device cannot fill our memory unasked.
+    this.#subscription = link.podReports$.subscribe((reports) =>
+      this.#take(reports.filter(({ uid }) => this.reports.has(uid))),
+    );
+    this.#subscription.add(link.podEvents$.subscribe((event) => this.#listener.event(event)));
+    if (!link.can('pods')) this.reports.clear();
+    this.#isSynced = !link.can('pods') || link.podsDigest === digestOf(this.#hashes);
+    if (this.#isSynced) this.#listener.synced();
+    else this.#list(link);
+  }
+
+  /** Resolves once the answer is in `reports`. */
+  send(link: Link, uid: string, command: Command): Promise<void> {
+    return link.channel.call(command, MsgKind.POD_REPORTS, (body) => {
+      this.#take(decodePodReports(body).reports.filter((report) => report.uid === uid));
+    });
+  }
+
+  /** Has the device kill and forget the pod. If the link is lost first, the next one finds it again. */
+  drop(uid: string): void {
+    const { link } = this;
+    if (!link?.can('pods') || this.#dropping.has(uid)) return;
+    this.#dropping.add(uid);
+    this.send(link, uid, { kind: CmdKind.POD_DROP, payload: encodeBody(wire.PodRef, { uid }) })
+      .then(
+        () => this.reports.delete(uid),
+        () => {},
+      )
+      .finally(() => this.#dropping.delete(uid))
+      .catch(() => {});
+  }
+
+  get #hashes(): string[] {
+    return [...this.reports.values()].map(({ hash }) => hash);
+  }
+
+  #list(link: Link): void {
+    const payload = encodeBody(wire.PodListCmd, {
+      known: this.#hashes.map((hash) => Buffer.from(hash, 'hex')),
+    });
+    const onReply = (body: Uint8Array): void => {
+      const { reports, stale } = decodePodReports(body);
+      const gone = new Set(stale);
+      for (const [uid, { hash }] of this.reports) if (gone.has(hash)) this.reports.delete(uid);
+      this.#take(reports);
+      this.#isSynced = true;
+      this.#listener.synced();
+    };
+    link.channel
+      .call({ kind: CmdKind.POD_LIST, payload }, MsgKind.POD_REPORTS, onReply)
+      .catch((error: unknown) => {
+        link.close({ reason: 'NoPodList', message: `the device did not list its pods: ${messageOf(error)}` });
+      });
+  }
+
+  #take(reports: PodReport[]): void {
+    for (const report of reports) {
+      if (this.reports.size < MOST_PODS || this.reports.has(report.uid)) this.reports.set(report.uid, report);
+      this.#listener.changed(report.uid);
+    }
+  }
+}

@@ -1,0 +1,64 @@
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import type { PodIndex } from '../pod-index.ts';
+import { allContainers, isOver } from '../pod-status.ts';
+import type { PodWriter } from '../pod-writer.ts';
+import { HeldPods } from './held-pods.ts';
+
+/** The HeldPods of each device, kept free of pods that the cluster no longer wants there. */
+export class PodHolders {
+  readonly #byDevice = new WeakMap<VirtualNode, HeldPods>();
+  readonly #index: PodIndex;
+  readonly #writer: PodWriter;
+  readonly #wake: (uid: string) => void;
+
+  constructor(index: PodIndex, writer: PodWriter, wake: (uid: string) => void) {
+    this.#index = index;
+    this.#writer = writer;
+    this.#wake = wake;
+  }
+
+  of(virtual: VirtualNode): HeldPods {
+    const known = this.#byDevice.get(virtual);
+    if (known) return known;
+    const held: HeldPods = new HeldPods({
+      changed: (uid) => {
+        if (this.#index.get(uid)?.spec.nodeName === virtual.nodeName) this.#wake(uid);
+        this.tidy(virtual, uid);
+      },
+      synced: () => {
+        for (const uid of held.reports.keys()) this.tidy(virtual, uid);
+        for (const { metadata } of this.#index.on(virtual.nodeName)) this.#wake(metadata.uid);
+      },
+      event: ({ uid, container, reason, message }) => {
+        const pod = held.reports.has(uid) ? this.#index.get(uid) : undefined;
+        const isItsOwn =
+          pod?.spec.nodeName === virtual.nodeName &&
+          allContainers(pod).some(({ name }) => name === container);
+        if (isItsOwn) this.#writer.note(pod, 'Warning', { reason, message }, container);
+      },
+    });
+    this.#byDevice.set(virtual, held);
+    return held;
+  }
+
+  /** Call when the device's presence has changed. */
+  follow(virtual: VirtualNode): void {
+    const { link } = virtual;
+    if (link && (link.can('pods') || this.#byDevice.has(virtual))) this.of(virtual).attach(link);
+  }
+
+  /** A pod that has finished stays on the device, with its logs, for as long as it is in the cluster. */
+  tidy(virtual: VirtualNode, uid: string): void {
+    const held = this.#byDevice.get(virtual);
+    const report = held?.reports.get(uid);
+    const pod = this.#index.get(uid);
+    if (report && (pod?.spec.nodeName !== virtual.nodeName || (isOver(pod) && !report.finished)))
+      held?.drop(uid);
+  }
+
+  /** The device has been deleted, and its link is about to close. */
+  dropAll(virtual: VirtualNode): void {
+    const held = this.#byDevice.get(virtual);
+    for (const uid of held?.reports.keys() ?? []) held?.drop(uid);
+  }
+}

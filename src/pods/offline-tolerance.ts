@@ -1,0 +1,125 @@
+import { conditionOf } from '../kube/conditions.ts';
+import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
+import type { Pod } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import { WorkQueue } from '../kube/work-queue.ts';
+import type { Cluster } from '../node/cluster.ts';
+import type { VirtualNode } from '../node/virtual-node.ts';
+import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import { parseDuration } from '../resources/duration.ts';
+import { GROUP } from '../resources/names.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { PodIndex } from './pod-index.ts';
+import { isOver } from './pod-status.ts';
+import { tenancyObstacle } from './tenancy.ts';
+
+/** Lists the tolerations whose time limit is now ours to keep. */
+const ANNOTATION = `${GROUP}/offline-tolerations`;
+const NOT_READY = 'node.kubernetes.io/not-ready';
+const UNREACHABLE = 'node.kubernetes.io/unreachable';
+const DEFAULT_SECONDS = 300;
+/** Most jobs are over by then, and save the write. */
+const SETTLE_MS = 2000;
+/** A controller that binds its pods itself replaces an evicted one at once; this keeps that from spinning. */
+const LEAST_LIFE_MS = 10_000;
+
+export interface OfflineToleranceOptions {
+  cluster: Cluster;
+  virtualNodes: VirtualNodes;
+  index: PodIndex;
+  log: Logger;
+}
+
+type Toleration = NonNullable<Pod['spec']['tolerations']>[number];
+
+function isDefault({ key, operator, effect, tolerationSeconds }: Toleration): boolean {
+  return (
+    (key === NOT_READY || key === UNREACHABLE) &&
+    operator === 'Exists' &&
+    effect === 'NoExecute' &&
+    tolerationSeconds === DEFAULT_SECONDS
+  );
+}
+
+/** Since when the device has been in a state for which the pod's eviction is up to us. */
+function troubledSince({ presence, device }: VirtualNode, pod: Pod): string | undefined {
+  const ours = pod.metadata.annotations?.[ANNOTATION]?.split(',') ?? [];
+  if (presence.state === 'offline' && ours.includes(UNREACHABLE)) return presence.since;
+  if (presence.state === 'unseen' && ours.includes(UNREACHABLE)) return device.metadata.creationTimestamp;
+  const ready = conditionOf(device.status?.conditions, 'Ready');
+  return presence.state === 'online' && ready?.reason === 'DeviceNotReady' && ours.includes(NOT_READY)
+    ? ready.lastTransitionTime
+    : undefined;
+}
+
+/**
+ * Gives pods on devices `offlineTolerance` in place of Kubernetes's five minutes. The limit is taken
+ * out of the default tolerations, since raising it would not stop a timer that has started.
+ */
+export function offlineTolerance({ cluster, virtualNodes, index, log }: OfflineToleranceOptions): WorkQueue {
+  const { client, pods, namespaces, events } = cluster;
+
+  async function takeOver({ metadata, spec: { tolerations = [] } }: Pod): Promise<void> {
+    const patch = {
+      metadata: {
+        resourceVersion: metadata.resourceVersion,
+        annotations: {
+          [ANNOTATION]: tolerations
+            .filter(isDefault)
+            .map(({ key }) => key)
+            .join(),
+        },
+      },
+      spec: {
+        tolerations: tolerations.map((each) =>
+          isDefault(each) ? { ...each, tolerationSeconds: undefined } : each,
+        ),
+      },
+    };
+    const patched = await ignoring([NOT_FOUND], client.patch<Pod>(pathOf('pods', metadata), 'merge', patch));
+    if (patched) pods.remember(patched);
+  }
+
+  async function evictWhenDue(pod: Pod, virtual: VirtualNode): Promise<void> {
+    const since = troubledSince(virtual, pod);
+    if (!since) return;
+    const { name, namespace, uid, creationTimestamp = '' } = pod.metadata;
+    const { offlineTolerance: tolerance } = virtual.device.spec.pod;
+    const [troubledAt, createdAt] = [Date.parse(since), Date.parse(creationTimestamp)];
+    const dueAt =
+      createdAt > troubledAt
+        ? createdAt + Math.max(parseDuration(tolerance), LEAST_LIFE_MS)
+        : troubledAt + parseDuration(tolerance);
+    // Stored times are cut to the second.
+    if (Date.now() < dueAt + 1000) return queue.addAfter(uid, dueAt + 1000 - Date.now());
+    await ignoring(
+      [NOT_FOUND, CONFLICT],
+      client.delete(pathOf('pods', pod.metadata), { preconditions: { uid } }),
+    );
+    const message = `The device has not been ready for its offlineTolerance of ${tolerance}`;
+    events.record(
+      { apiVersion: 'v1', kind: 'Pod', name, namespace, uid },
+      { type: 'Warning', reason: 'Evicted', message },
+    );
+  }
+
+  async function reconcile(uid: string): Promise<void> {
+    const pod = index.get(uid);
+    const virtual = pod && virtualNodes.behind(pod.spec.nodeName);
+    if (!virtual || isOver(pod) || pod.metadata.deletionTimestamp) return;
+    if (!pod.spec.tolerations?.some(isDefault)) return evictWhenDue(pod, virtual);
+    if (!tenancyObstacle(virtual.device, pod.metadata.namespace, namespaces.get(pod.metadata.namespace)))
+      await takeOver(pod);
+  }
+
+  const queue: WorkQueue = new WorkQueue({ name: 'offline-tolerance', concurrency: 4, log, reconcile });
+  pods.onChange((pod) => {
+    if (pod && !isOver(pod) && virtualNodes.wanting(pod.spec.nodeName).size > 0)
+      queue.addAfter(pod.metadata.uid, SETTLE_MS);
+  });
+  virtualNodes.changes$.subscribe(({ virtual, what }) => {
+    if (what === 'status' && virtual.status.health?.ready !== 'unhealthy') return;
+    for (const pod of index.on(virtual.nodeName)) if (!isOver(pod)) queue.add(pod.metadata.uid);
+  });
+  return queue;
+}

@@ -1,0 +1,98 @@
+import type { KubeClient } from '../kube/client.ts';
+import { Grouping } from '../kube/grouping.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import { Watched } from '../kube/watched.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import { readData, type DataKind, type ReadData } from './references.ts';
+
+/** A watch outlasts its last pod this long, for the next job of a series. */
+const LINGER_MS = 60_000;
+
+interface Source {
+  values: Map<string, ReturnType<ReadData>>;
+  /** Pod UIDs, by the name that they read. */
+  readers: Grouping<string>;
+  users: Set<string>;
+  stopping: AbortController;
+  linger?: NodeJS.Timeout;
+}
+
+/**
+ * The ConfigMaps and Secrets that pods on devices use. Only those are read and held. Changes show
+ * through a watch of names and versions alone, in just the namespaces that have such pods.
+ */
+export class WatchedReferences {
+  readonly #client: KubeClient;
+  readonly #log: Logger;
+  readonly #wake: (podUid: string) => void;
+  readonly #sources = new Map<string, Source>();
+  readonly #readByPod = new Map<string, Map<string, { sourceKey: string; name: string }>>();
+
+  constructor(client: KubeClient, log: Logger, wake: (podUid: string) => void) {
+    this.#client = client;
+    this.#log = log;
+    this.#wake = wake;
+  }
+
+  /** The pod is woken when something that it has read changes, until `release`. */
+  readerFor(podUid: string, namespace: string): ReadData {
+    return (kind, name) => {
+      const sourceKey = `${kind}/${namespace}`;
+      const source = this.#sources.get(sourceKey) ?? this.#watch(sourceKey, kind, namespace);
+      clearTimeout(source.linger);
+      source.users.add(podUid);
+      source.readers.add(name, podUid);
+      const read = this.#readByPod.get(podUid) ?? new Map<string, { sourceKey: string; name: string }>();
+      this.#readByPod.set(podUid, read.set(`${kind}/${name}`, { sourceKey, name }));
+      const value = source.values.get(name) ?? readData(this.#client, { kind, namespace, name });
+      source.values.set(name, value);
+      value.catch(() => source.values.get(name) === value && source.values.delete(name));
+      return value;
+    };
+  }
+
+  release(podUid: string): void {
+    for (const { sourceKey, name } of this.#readByPod.get(podUid)?.values() ?? []) {
+      const source = this.#sources.get(sourceKey);
+      source?.readers.delete(name, podUid);
+      if (source?.readers.get(name).size === 0) source.values.delete(name);
+      if (!source?.users.delete(podUid) || source.users.size > 0) continue;
+      source.linger = setTimeout(
+        () => this.#sources.delete(sourceKey) && source.stopping.abort(),
+        LINGER_MS,
+      ).unref();
+    }
+    this.#readByPod.delete(podUid);
+  }
+
+  close(): void {
+    for (const { stopping } of this.#sources.values()) stopping.abort();
+  }
+
+  #watch(sourceKey: string, kind: DataKind, namespace: string): Source {
+    const source: Source = {
+      values: new Map(),
+      readers: new Grouping(),
+      users: new Set(),
+      stopping: new AbortController(),
+    };
+    const invalidate = (name: string): void => {
+      source.values.delete(name);
+      for (const podUid of source.readers.get(name)) this.#wake(podUid);
+    };
+    const watched = new Watched<KubeObject>(this.#client, this.#log, {
+      path: pathOf(kind === 'Secret' ? 'secrets' : 'configmaps', { namespace }),
+      metadataOnly: true,
+      // An annotation may hold a copy of the data.
+      trim: ({ metadata: { name, uid, resourceVersion } }) => ({ metadata: { name, uid, resourceVersion } }),
+    });
+    void watched.run(source.stopping.signal);
+    void watched.synced.then(() => {
+      watched.onChange((current, previous) => invalidate((current ?? previous)?.metadata.name ?? ''));
+      for (const name of source.values.keys()) invalidate(name);
+    });
+    this.#sources.set(sourceKey, source);
+    return source;
+  }
+}

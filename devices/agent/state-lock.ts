@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { DeviceLog } from '../client/device.ts';
 import { isRunning, type ProcessId } from './process-runtime/helper.ts';
@@ -7,7 +7,7 @@ import { bootId } from './system-info.ts';
 
 /** A disk in this state is reported, and the agent runs on as far as it can. */
 const AILING = ['ENOSPC', 'EDQUOT', 'EROFS', 'EIO'];
-const STICKY = 0o1000;
+const OURS = ['agent.lock', 'pods'];
 
 function holderOf(file: string): ProcessId | undefined {
   try {
@@ -27,8 +27,8 @@ export function claimStateDirectory(directory: string, log: DeviceLog): void {
     );
   try {
     mkdirSync(directory, { recursive: true, mode: 0o700 });
-    // A directory that others share on purpose, such as /tmp, is left as it is; what is in it is private anyway.
-    if (!(statSync(directory).mode & STICKY)) chmodSync(directory, 0o700);
+    // One that is shared with other things is left as it is; what we put in it is private anyway.
+    if (readdirSync(directory).every((name) => OURS.includes(name))) chmodSync(directory, 0o700);
     const own = { pid: process.pid, startTime: readProcess(process.pid)?.startTime, bootId: bootId() };
     writeFileSync(file, JSON.stringify(own), { mode: 0o600 });
   } catch (cause) {

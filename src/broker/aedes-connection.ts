@@ -1,6 +1,7 @@
+import type { Socket } from 'node:net';
 import type { Client } from 'aedes';
 import type { Faults } from '../telemetry/faults.ts';
-import type { Cause, Connection, ConnectionListener, Identity } from './connection.ts';
+import type { Cause, Connection, ConnectionListener, Identity, Traffic } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
 
 const NOT_READING: Cause = { reason: 'NotReading', message: 'the device stopped reading its commands' };
@@ -21,14 +22,28 @@ export class AedesConnection implements Connection {
   /** What came before the subscription: a job's output may, from a device that has just reconnected. */
   readonly #undelivered: Uint8Array[] = [];
   #listener: ConnectionListener | undefined;
+  readonly #socket: Socket;
+  #traffic: Traffic = { received: 0, sent: 0 };
   #unsentBytes = 0;
   #closed = false;
 
-  constructor(client: AedesClient, identity: Identity, remoteAddress: string, faults: Faults) {
+  constructor(client: AedesClient, identity: Identity, socket: Socket, faults: Faults) {
     this.#faults = faults;
     this.#client = client;
     this.identity = identity;
-    this.remoteAddress = remoteAddress;
+    this.remoteAddress = socket.remoteAddress ?? '';
+    // A TLS socket counts only what it has decrypted.
+    this.#socket = (socket as { _parent?: Socket })._parent ?? socket;
+  }
+
+  get traffic(): Traffic {
+    // A socket that TLS has taken over stops counting when it closes, without keeping its figures.
+    const { bytesRead, bytesWritten } = this.#socket;
+    this.#traffic = {
+      received: Math.max(bytesRead, this.#traffic.received),
+      sent: Math.max(bytesWritten || 0, this.#traffic.sent),
+    };
+    return this.#traffic;
   }
 
   get commandTopic(): string {

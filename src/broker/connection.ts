@@ -12,6 +12,12 @@ export interface Identity {
   credential: string;
 }
 
+/** Bytes from and to the device, with TLS and without TCP/IP. */
+export interface Traffic {
+  received: number;
+  sent: number;
+}
+
 export interface ConnectionListener {
   /** Payloads come in the order that they were sent. Must not throw. */
   message(payload: Uint8Array): void;
@@ -23,6 +29,7 @@ export interface ConnectionListener {
 export interface Connection {
   readonly identity: Identity;
   readonly remoteAddress: string;
+  readonly traffic: Traffic;
   /** Call once, before returning to the event loop. */
   listen(listener: ConnectionListener): void;
   /** Never blocks or throws. `onAcknowledged` is not called if the connection ends first. */

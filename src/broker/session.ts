@@ -79,7 +79,7 @@ export class Session {
     }
     // Whatever id the client chose, it can only ever replace its own device's connection.
     this.#client.id = outcome.device;
-    this.connection = new AedesConnection(this.#client, outcome, this.#address, this.#context.faults);
+    this.connection = new AedesConnection(this.#client, outcome, this.#socket, this.#context.faults);
     return null;
   }
 

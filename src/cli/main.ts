@@ -1,14 +1,14 @@
 #!/usr/bin/env node
-import { printable } from '../protocol/text.ts';
-import { createProgram } from './program.ts';
+import { pathToFileURL } from 'node:url';
+import { packageFile } from './package-file.ts';
 
-// `motelet crds | head` is no failure.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
-
-try {
-  await createProgram().parseAsync();
-} catch (error) {
-  const lines = (error instanceof Error ? error.message : String(error)).split('\n');
-  process.stderr.write(`motelet: ${lines.map((line) => printable(line, 1000)).join('\n')}\n`);
-  process.exit(1);
+if (process.argv[2] === 'agent') {
+  // Loaded as one file, the agent takes 17 MiB less memory.
+  await import(pathToFileURL(packageFile('dist/motelet-agent.mjs')).href);
+} else {
+  const [{ createProgram }, { runProgram }] = await Promise.all([
+    import('./program.ts'),
+    import('./run-program.ts'),
+  ]);
+  await runProgram(createProgram());
 }

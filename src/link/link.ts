@@ -1,5 +1,5 @@
-import { Subject, type Observable } from 'rxjs';
-import { GOODBYE, type Cause, type Connection, type Identity } from '../broker/connection.ts';
+import { merge, Subject, type Observable } from 'rxjs';
+import { GOODBYE, type Cause, type Connection, type Identity, type Traffic } from '../broker/connection.ts';
 import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
@@ -23,6 +23,8 @@ export class Link {
   /** Like each stream here, it never errors, and completes when the link ends; by then `cause` says why. */
   readonly status$: Observable<StatusMessage>;
   readonly usage$: Observable<UsageReport>;
+  /** Something was done over it, beyond keeping it alive and reporting usage. */
+  readonly work$: Observable<unknown>;
   readonly podReports$: Observable<PodReport[]>;
   readonly podEvents$: Observable<PodEvent>;
   /** From its full status: stands for the reports of all the pods that it holds. */
@@ -36,6 +38,7 @@ export class Link {
   agent: AgentInfo | undefined;
   readonly #connection: Connection;
   readonly #status = new Subject<StatusMessage>();
+  readonly #work = new Subject<void>();
   readonly #podReports = new Subject<PodReport[]>();
   readonly #podEvents = new Subject<PodEvent>();
   readonly #usage = new Subject<UsageReport>();
@@ -45,6 +48,7 @@ export class Link {
     this.identity = connection.identity;
     this.#connection = connection;
     this.status$ = this.#status.asObservable();
+    this.work$ = merge(this.#work, this.#podReports);
     this.podReports$ = this.#podReports.asObservable();
     this.podEvents$ = this.#podEvents.asObservable();
     this.usage$ = this.#usage.asObservable();
@@ -60,7 +64,7 @@ export class Link {
       },
       closed: (cause) => {
         this.cause = this.#saidGoodbye ? GOODBYE : cause;
-        for (const subject of [this.#podReports, this.#podEvents, this.#usage, this.#status])
+        for (const subject of [this.#work, this.#podReports, this.#podEvents, this.#usage, this.#status])
           subject.complete();
       },
     });
@@ -68,6 +72,15 @@ export class Link {
 
   get remoteAddress(): string {
     return this.#connection.remoteAddress;
+  }
+
+  get traffic(): Traffic {
+    return this.#connection.traffic;
+  }
+
+  /** For a stream or a job that has ended. */
+  noteWork(): void {
+    this.#work.next();
   }
 
   can(capability: Capability): boolean {

@@ -79,6 +79,7 @@ export async function runStream(link: Link, request: StreamRequest, signal: Abor
     throw error;
   } finally {
     link.openStreams--;
+    link.noteWork();
     signal.removeEventListener('abort', onAbort);
     clearTimeout(deadline);
     stopListening();

@@ -78,6 +78,7 @@ export function deviceStatus(
       since: presence.state === 'unseen' ? undefined : presence.since,
       lastDisconnect: virtual.lastDisconnect,
       lastRefusal: virtual.lastRefusal,
+      bytes: device.status?.connection?.bytes,
     },
     agent: agent ?? undefined,
   };

@@ -1,6 +1,6 @@
 import { isSame } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
-import type { Node } from '../kube/objects.ts';
+import { timestamp, type Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
@@ -83,7 +83,14 @@ export class NodeController {
   async #writeDeviceStatus(virtual: VirtualNode, node: Node | undefined): Promise<void> {
     const { device } = virtual;
     const status = deviceStatus(virtual, node, this.#virtualNodes.standing(virtual));
-    if (isSame(status, device.status)) return;
+    const { traffic, connection: link } = virtual;
+    const isWorthAWrite =
+      !isSame(status, device.status) || traffic.isWorthShowing(link, status.connection?.bytes);
+    traffic.hasWorked = false;
+    if (!isWorthAWrite) return;
+    // The counts go along with any write, and never cause one on an idle link.
+    if (virtual.presence.state !== 'unseen')
+      status.connection = { ...status.connection, bytes: { ...traffic.with(link), time: timestamp() } };
     const write = this.#cluster.client.replace<EdgeDevice>(pathOf('edgedevices', device.metadata, 'status'), {
       ...device,
       status,

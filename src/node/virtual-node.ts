@@ -1,5 +1,6 @@
 import {
   asyncScheduler,
+  auditTime,
   exhaustMap,
   interval,
   Subscription,
@@ -22,9 +23,11 @@ import { messageOf } from '../telemetry/logger.ts';
 import { nodeNameOf } from './ownership.ts';
 import type { Presence } from './presence.ts';
 import { StatusCache } from './status-cache.ts';
+import { TrafficCount } from './traffic.ts';
 
 /** A device that keeps reporting costs at most one write in this time. */
 const STATUS_WINDOW_MS = 1000;
+const TRAFFIC_WINDOW_MS = 10_000;
 /** Anyone can try a device's name, so refusals must not turn into a stream of writes. */
 const REFUSAL_INTERVAL_MS = { sameReason: 600_000, otherReason: 2000 };
 const LEAST_FORCE_SYNC_MS = 1000;
@@ -53,6 +56,7 @@ export class VirtualNode {
   readonly key: string;
   readonly nodeName: string;
   readonly status = new StatusCache();
+  readonly traffic: TrafficCount;
   /** To be recorded once there is a Node to record them on. */
   readonly pendingEvents: EventText[] = [];
   /** Conditions of the EdgeDevice that other controllers own, by type. */
@@ -74,7 +78,8 @@ export class VirtualNode {
     this.device = device;
     this.#context = context;
     this.#scheduler = context.scheduler ?? asyncScheduler;
-    const { connected, since, lastDisconnect, lastRefusal } = device.status?.connection ?? {};
+    const { connected, since, lastDisconnect, lastRefusal, bytes } = device.status?.connection ?? {};
+    this.traffic = new TrafficCount(bytes);
     this.lastDisconnect = lastDisconnect;
     this.lastRefusal = lastRefusal;
     this.presence = since
@@ -119,6 +124,11 @@ export class VirtualNode {
           link.close({ reason: 'InternalError', message: messageOf(error) });
         },
       });
+    const onWork = (): void => {
+      this.traffic.hasWorked = true;
+      this.#context.changed(this);
+    };
+    this.#messages.add(link.work$.pipe(auditTime(TRAFFIC_WINDOW_MS, this.#scheduler)).subscribe(onWork));
     void this.#greet(link);
   }
 
@@ -183,6 +193,7 @@ export class VirtualNode {
   }
 
   #detach(link: Link): void {
+    this.traffic.close(link);
     this.#newest = undefined;
     this.#forceSync.unsubscribe();
     if (this.presence.state === 'online') this.#awaitReturn(this.presence.since, link.cause ?? REPLACED, 0);

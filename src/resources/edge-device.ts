@@ -128,6 +128,10 @@ const status = z.object({
       connected: z.boolean().optional().describe('Stays true through a loss shorter than offlineAfter.'),
       since: timestamp.optional().describe('When `connected` last changed.'),
       lastDisconnect: incident.optional().describe('Why it last left.'),
+      bytes: z
+        .object({ received: z.int(), sent: z.int(), time: timestamp })
+        .optional()
+        .describe('From and to the device over all its links, TLS included and TCP/IP not, as of `time`.'),
       lastRefusal: incident.optional().describe('Why a login in its name was last refused.'),
     })
     .optional(),

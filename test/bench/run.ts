@@ -2,6 +2,7 @@
 import { cpus, totalmem } from 'node:os';
 import type { Context } from '../support/suite.ts';
 import { fleetSize } from './fleet-size.ts';
+import { idleAgent } from './idle-agent.ts';
 import { latency } from './latency.ts';
 import { missedTargets } from './report.ts';
 import { streams } from './streams.ts';
@@ -14,6 +15,7 @@ const BENCHMARKS = {
   integrity,
   'stalled-reader': stalledReader,
   'slow-link': slowLink,
+  'idle-agent': idleAgent,
 };
 
 const wanted = process.argv.slice(2);

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { startDevice } from '../support/devices.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
-import { isReady } from '../support/objects.ts';
+import { hostContainer, isReady } from '../support/objects.ts';
 import { sharedDirectory, touch, waitFor } from '../support/processes.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { startProxy, type TcpProxy } from '../support/tcp-proxy.ts';
@@ -107,6 +107,24 @@ test('a reader that holds up a basic device for long fails with the reason, and 
   assert.is(code, 1);
   assert.match(stderr, /the output was not read for 10 s/);
 });
+
+for (const node of ['agent', 'basic']) {
+  test(`${node}: an attach that is not read holds up nothing else on the device`, async (context) => {
+    const [name, go] = [`${node}-chatty`, join(sharedDirectory(), 'go')];
+    const container = hostContainer(`read _; head -c 60M /dev/zero; touch ${go}`, { stdin: true });
+    await fleet.runPod(name, node, '', { containers: [container] });
+    await fleet.when('pods', name, isReady);
+    const caller = fleet.spawnKubectl(context, ['attach', '-iq', name], SPDY);
+    caller.stdin.write('go\n');
+    await once(caller.stdout, 'readable');
+    // Our agent slows the process; on a basic device it runs on, and the caller is dropped.
+    if (node === 'basic') await until('the process to end', () => existsSync(go));
+    await assertAnswers(node);
+    const [bytes, stderr] = await Promise.all([buffer(caller.stdout), text(caller.stderr)]);
+    if (node === 'basic') assert.match(stderr, /faster than it was read/);
+    else assert.is(bytes.length, 60 * MIB);
+  });
+}
 
 test('a device that stalls during a copy holds up no other', async (context) => {
   const stalling = await startProxy(context, fleet.ports.mqtt);

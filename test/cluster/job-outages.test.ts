@@ -1,6 +1,8 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { condition, ending, isReady } from '../support/objects.ts';
@@ -165,6 +167,45 @@ test('a result that comes while the API server is away is written when it return
   await job.end();
   await fleet.plane.startApiServer();
   await assertEndsTruly(job);
+});
+
+test('a job is followed on a new link while the API server is away, and loses none of its output', async (context) => {
+  const login = await fleet.addDevice('unheard', { connectivity: { offlineAfter: '300ms' } });
+  const device = await new WireDevice(context, login).connect();
+  await fleet.runPod('unheard-job', 'unheard', 'true');
+  const { sid } = await until('the command', () => device.execs[0]);
+  device.drop();
+  await fleet.when('pods', 'unheard-job', (pod) => !isReady(pod));
+  await fleet.plane.stopApiServer();
+  await device.connect();
+  await until('the gateway to ask after the job', () => device.execs.length > 1);
+  for (let seq = 0; seq < 600; seq++) device.send({ kind: Msg.DATA, sid, seq, payload: Buffer.from('x') });
+  device.fail(sid, { code: 3 }, 600);
+  await fleet.plane.startApiServer();
+  assert.is(ending(await fleet.podPhase('unheard-job', 'Failed')).exitCode, 3);
+  assert.is((await fleet.kubectl(['logs', 'unheard-job'])).stdout, 'x'.repeat(600));
+});
+
+test('a job that the gateway runs on our agent loses no output to a graceful restart', async (context) => {
+  fleet.startAgent(context, await fleet.addDevice('graceful'));
+  const go = join(sharedDirectory(), 'go');
+  const script = `n=0; until [ -e ${go} ]; do echo $((n += 1)); sleep 0.002; done`;
+  await fleet.runPod('counter', 'graceful', '', {
+    containers: [{ name: 'main', image: HOSTEXEC_IMAGE, command: ['sh', '-c'], args: [script] }],
+  });
+  const follower = await until('output', async () => (await fleet.kubectl(['logs', 'counter'])).stdout).then(
+    () => fleet.spawnKubectl(context, ['logs', '-f', 'counter']),
+  );
+  await once(follower.stdout, 'data');
+  await fleet.gateway.stop();
+  await fleet.startGateway();
+  touch(go);
+  await fleet.podPhase('counter', 'Succeeded');
+  const numbers = (await fleet.kubectl(['logs', 'counter'])).stdout.trim().split('\n').map(Number);
+  assert.equal(
+    numbers,
+    numbers.map((_, index) => index + 1),
+  );
 });
 
 test('a pod for an offline device waits with the reason; if deleted meanwhile, it never runs', async (context) => {

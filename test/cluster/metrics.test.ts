@@ -1,13 +1,10 @@
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { request } from 'node:https';
-import { text } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
-import { issueCertificate } from '../../src/pki/certificates.ts';
 import { ARHAT, startArhat } from '../support/arhat.ts';
 import { NO_ARHAT, startDevice } from '../support/devices.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { measureIdleLink, scraperFor } from '../support/idle-link.ts';
 import { isReady } from '../support/objects.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -16,31 +13,14 @@ import { Cmd, Msg, WireDevice } from '../support/wire-device.ts';
 const test = suite('metrics');
 const EVERY_SECOND = { node: { metrics: { interval: '1s' } } };
 let fleet: Fleet;
-let scraper: object;
+/** Straight to the kubelet port: the API server's node proxy refuses loopback. */
+let scrape: (path: string) => Promise<string>;
 
 test.before(async (context) => {
   fleet = await startFleet(context);
-  scraper = await issueCertificate(
-    fleet.plane.authority,
-    { commonName: 'scraper', organizations: ['system:masters'] },
-    'client',
-  );
+  scrape = await scraperFor(fleet);
   await startDevice(context, fleet, 'agent', await fleet.addDevice('agent', EVERY_SECOND));
 });
-
-/** Straight to the kubelet port, as metrics-server does: the API server's node proxy refuses loopback. */
-async function scrape(path: string) {
-  const outgoing = request({
-    host: '127.0.0.1',
-    port: fleet.ports.kubelet,
-    path,
-    agent: false,
-    rejectUnauthorized: false,
-    ...scraper,
-  });
-  const [response] = await once(outgoing.end(), 'response');
-  return text(response);
-}
 
 test("the path in the Node's annotation gives metrics-server the node's and the pods' usage", async (context) => {
   await fleet.runPod('busy', 'agent', 'while :; do head -c 3000000 /dev/zero | cksum; sleep 0.2; done');
@@ -147,5 +127,14 @@ if (ARHAT) {
 } else {
   test.optional('the real arhat gives its metrics', NO_ARHAT);
 }
+
+test('an idle device with five pods that is scraped uses under 15 MB a month, and causes no status write', async (context) => {
+  const { megabytesAMonth, statusWrites } = await measureIdleLink(context, await startFleet(context), {
+    reports: 4,
+    speedUp: 60,
+  });
+  assert.ok(megabytesAMonth > 5 && megabytesAMonth < 15, `${megabytesAMonth} MB`);
+  assert.is(statusWrites, 0);
+});
 
 test.run();

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { PodStore } from '../../devices/agent/pods/pod-store.ts';
 import { killHelper } from '../../devices/agent/process-runtime/helper.ts';
 import { containerProcesses, killAll } from '../../devices/agent/process-runtime/supervisor.ts';
@@ -47,4 +47,9 @@ export function killProcessesOf(stateDirectory: string) {
     }
     killAll(() => containerProcesses(readProcessTable(), `${uid}/`, { startTime: 0 }));
   }
+}
+
+/** None if the file is not there yet. */
+export function linesOf(file: string) {
+  return existsSync(file) ? readFileSync(file, 'utf8').split('\n').slice(0, -1) : [];
 }

@@ -11,6 +11,8 @@ export async function startProxy({ defer }: Context, targetPort: number) {
     port: 0,
     /** Bytes towards the target, and back. */
     bytes: { up: 0, down: 0 },
+    /** Pieces in which they came, both ways. On an idle link each is one TCP segment. */
+    segments: 0,
     connections: 0,
     isDown: false,
     /** Holds back each chunk of new connections for this long, in each direction. */
@@ -38,6 +40,7 @@ export async function startProxy({ defer }: Context, targetPort: number) {
     sockets.add(from);
     from.on('data', (chunk) => {
       link.bytes[direction] += chunk.length;
+      link.segments++;
       later(() => to.write(chunk) || from.pause());
     });
     to.on('drain', () => from.resume());

@@ -164,6 +164,7 @@ export class JobProcess {
   #end(outcome: Outcome): void {
     if (this.outcome) return;
     this.outcome = outcome;
+    this.#link?.noteWork();
     this.dispose();
     this.#onEnd();
   }

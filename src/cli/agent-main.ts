@@ -1,0 +1,17 @@
+#!/usr/bin/env node
+// The entry of the agent's one-file bundle. It takes the flags of `motelet agent`, with or without that word.
+import { setFlagsFromString } from 'node:v8';
+import { Command } from 'commander';
+import { agentCommand } from './agent-command.ts';
+import { adopt } from './environment.ts';
+import { runProgram } from './run-program.ts';
+import { VERSION } from './version.ts';
+
+// A busy minute would otherwise leave the young generation 30 MiB larger.
+setFlagsFromString('--semi-space-growth-factor=1');
+
+const isSubcommand = process.argv[2] === 'agent';
+const program = isSubcommand
+  ? new Command('motelet').addCommand(agentCommand())
+  : agentCommand().name('motelet-agent');
+await runProgram(adopt(program.version(VERSION)));

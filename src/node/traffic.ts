@@ -1,0 +1,33 @@
+import type { Traffic } from '../broker/connection.ts';
+import type { Link } from '../link/link.ts';
+
+/** Less than this is not worth a write of its own. */
+const NOTABLE_BYTES = 64 * 1024;
+
+function total({ received, sent }: Traffic): number {
+  return received + sent;
+}
+
+/** A device's bytes over all its links, carried on from what its EdgeDevice last showed. */
+export class TrafficCount {
+  /** Work, as opposed to pings and usage reports, has ended since the count was last shown. */
+  hasWorked = false;
+  #before: Traffic;
+
+  constructor({ received = 0, sent = 0 }: Partial<Traffic> = {}) {
+    this.#before = { received, sent };
+  }
+
+  with(link: Link | undefined): Traffic {
+    const { received = 0, sent = 0 } = link?.traffic ?? {};
+    return { received: this.#before.received + received, sent: this.#before.sent + sent };
+  }
+
+  close(link: Link): void {
+    this.#before = this.with(link);
+  }
+
+  isWorthShowing(link: Link | undefined, shown: Traffic | undefined): boolean {
+    return this.hasWorked && total(this.with(link)) - (shown ? total(shown) : 0) >= NOTABLE_BYTES;
+  }
+}

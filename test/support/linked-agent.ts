@@ -1,0 +1,23 @@
+import type { EdgeDeviceSpecInput } from '../../src/resources/edge-device.ts';
+import type { Fleet } from './fleet.ts';
+import { isReady } from './objects.ts';
+import type { Context } from './suite.ts';
+import { startProxy } from './tcp-proxy.ts';
+
+/** Our agent behind a link that the test can cut. Resolves once its host pod is Ready. */
+export async function linkedAgent(
+  context: Context,
+  fleet: Fleet,
+  name: string,
+  spec: EdgeDeviceSpecInput = {},
+) {
+  const link = await startProxy(context, fleet.ports.mqtt);
+  const login = await fleet.addDevice(name, { connectivity: { offlineAfter: '200ms' }, ...spec });
+  const agent = fleet.startAgent(context, { ...login, url: `mqtt://127.0.0.1:${link.port}` });
+  await fleet.when('pods', name, isReady);
+  async function goOffline() {
+    link.cut();
+    await fleet.when('nodes', name, (node) => !isReady(node));
+  }
+  return { agent, link, goOffline };
+}

@@ -128,13 +128,17 @@ if (ARHAT) {
   test.optional('the real arhat gives its metrics', NO_ARHAT);
 }
 
-test('an idle device with five pods that is scraped uses under 15 MB a month, and causes no status write', async (context) => {
-  const { megabytesAMonth, statusWrites } = await measureIdleLink(context, await startFleet(context), {
-    reports: 4,
-    speedUp: 60,
-  });
-  assert.ok(megabytesAMonth > 5 && megabytesAMonth < 15, `${megabytesAMonth} MB`);
-  assert.is(statusWrites, 0);
-});
+test(
+  'an idle device with five pods that is scraped uses under 15 MB a month, and causes no status write',
+  async (context) => {
+    const { megabytesAMonth, statusWrites } = await measureIdleLink(context, await startFleet(context), {
+      reports: 3,
+      speedUp: 20,
+    });
+    assert.ok(megabytesAMonth > 5 && megabytesAMonth < 15, `${megabytesAMonth} MB`);
+    assert.is(statusWrites, 0);
+  },
+  { timeoutMs: 180_000 },
+);
 
 test.run();

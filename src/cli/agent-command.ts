@@ -55,7 +55,7 @@ export function agentCommand(): Command {
     .addOption(
       durationOption('--keepalive <duration>', 'the time between pings', {
         least: '1s',
-        usual: '60s',
+        usual: '90s',
         most: '18h',
       }),
     )

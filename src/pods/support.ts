@@ -160,6 +160,8 @@ export function ignoredFields(pod: Pod, kind: RunKind): string[] {
   const ofPod = namesOfSet({
     hostAliases: spec.hostAliases,
     dnsConfig: spec.dnsConfig,
+    subdomain: spec.subdomain,
+    setHostnameAsFQDN: spec.setHostnameAsFQDN,
     hostUsers: spec.hostUsers === false,
     resources: spec.resources?.limits,
     ephemeralContainers: spec.ephemeralContainers,

@@ -85,7 +85,9 @@ export class WatchedReferences {
       path: pathOf(kind === 'Secret' ? 'secrets' : 'configmaps', { namespace }),
       metadataOnly: true,
       // An annotation may hold a copy of the data.
-      trim: ({ metadata: { name, uid, resourceVersion } }) => ({ metadata: { name, uid, resourceVersion } }),
+      trim: ({ metadata: { name, uid, resourceVersion } }) => ({
+        metadata: { namespace, name, uid, resourceVersion },
+      }),
     });
     void watched.run(source.stopping.signal);
     void watched.synced.then(() => {

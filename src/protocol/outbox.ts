@@ -42,7 +42,10 @@ export class Outbox {
 
   /** The payload size that suits the link's present speed. */
   get chunkSize(): number {
-    return Math.min(CHUNK.most, Math.max(CHUNK.least, Math.floor(this.#window / 4)));
+    // One that took longer than the queue delay to send would itself look like a queue.
+    const share =
+      this.#shortestTrip < Infinity ? QUEUE_DELAY_MS / 2 / (this.#shortestTrip + QUEUE_DELAY_MS) : 1;
+    return Math.min(CHUNK.most, Math.max(CHUNK.least, Math.floor(this.#window * Math.min(share, 1 / 4))));
   }
 
   get closed(): boolean {

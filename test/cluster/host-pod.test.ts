@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
 import { ARHAT } from '../support/arhat.ts';
 import { NO_ARHAT, startDevice } from '../support/devices.ts';
@@ -97,9 +98,10 @@ test("its log is the agent's own, with kubectl's options", async (context) => {
   });
   const logs = async (...flags: string[]) => (await fleet.kubectl(['logs', 'talker', ...flags])).stdout;
   const follower = fleet.spawnKubectl(context, ['logs', '-f', 'talker']);
-  await once(follower.stdout, 'data');
+  await once(follower.stdout, 'readable');
   link.reset();
-  assert.is((await once(follower, 'exit'))[0], 1);
+  // The API server ends a log cleanly however its source ended, so the reason can only be in the text.
+  assert.match(await text(follower.stdout), /the log was cut short: the link to the device was lost/);
   await until('three lines', async () => (await logs()).split('\n').length === 4);
   assert.match(await logs('--tail=1', '--timestamps'), /^\S+Z \{.*"msg":"connected"\}\n$/);
   assert.equal([await logs('--tail=0'), await logs('--limit-bytes=8')], ['', '{"level"']);

@@ -133,7 +133,7 @@ test(
   async (context) => {
     const { megabytesAMonth, statusWrites } = await measureIdleLink(context, await startFleet(context), {
       reports: 3,
-      speedUp: 20,
+      speedUp: 30,
     });
     assert.ok(megabytesAMonth > 5 && megabytesAMonth < 15, `${megabytesAMonth} MB`);
     assert.is(statusWrites, 0);

@@ -85,6 +85,11 @@ if (IS_ROOT) {
     await fleet.runPod('refused-root', 'agent', '', asRoot);
     const { status } = await fleet.when('pods', 'refused-root', (pod) => pod.status.reason === 'NotAllowed');
     assert.match(status.message, /add "privileged"/);
+    const disk = Number(/^disk:.*?:(\d+)/m.exec(readFileSync('/etc/group', 'utf8'))![1]);
+    await fleet.runPod('refused-group', 'agent', 'true', { securityContext: { runAsGroup: disk } });
+    await fleet.when('pods', 'refused-group', (pod) =>
+      /add "privileged"/.test(pod.status.containerStatuses?.[0].state.waiting?.message),
+    );
     fleet.startAgent(context, await fleet.addDevice('trusting'), ['--allow=host,privileged']);
     await fleet.runPod('root', 'trusting', '', asRoot);
     await fleet.podPhase('root', 'Succeeded');

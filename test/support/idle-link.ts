@@ -14,7 +14,7 @@ import { startProxy } from './tcp-proxy.ts';
 /** IPv4 and TCP with timestamps, for a segment and for an acknowledgement of its own. */
 const HEADER_BYTES = 2 * 52;
 const MONTH_SECONDS = 30 * 24 * 3600;
-const DEFAULT_SECONDS = { keepalive: 60, report: 180, scrape: 15 };
+const DEFAULT_SECONDS = { keepalive: 90, report: 180, scrape: 15 };
 /** The first reports come sooner than the interval. */
 const WARM_UP_REPORTS = 3;
 

@@ -1,54 +1,25 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
-import { connect } from 'node:net';
+import { connect, isIPv6 } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '../../../src/protocol/envelope.ts';
+import { CommandError } from '../../client/device.ts';
 import type { Instance } from './runtime.ts';
 
 const LOOPBACK = '127.0.0.1';
+const MOST_REDIRECTS = 10;
 
-async function get(
-  { host, port, path = '', tls, headers = [] }: wire.Action.Http.$Properties,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  // As a kubelet, it checks no certificate.
-  const options = { host: host || LOOPBACK, port, agent: false, rejectUnauthorized: false, signal };
-  const request = (tls ? https : http).request({
-    ...options,
-    path: path.startsWith('/') ? path : `/${path}`,
-  });
-  request.setHeader('user-agent', 'kube-probe/1.34').setHeader('accept', '*/*');
-  for (let at = 0; at < headers.length; at += 2) request.setHeader(headers[at] ?? '', headers[at + 1] ?? '');
-  const [{ statusCode = 0 }] = (await once(request.on('error', () => {}).end(), 'response')) as [
-    http.IncomingMessage,
-  ];
-  request.destroy();
-  return statusCode >= 200 && statusCode < 400
-    ? undefined
-    : `HTTP probe failed with statuscode: ${statusCode}`;
+export interface Problem {
+  message: string;
+  /** The action could not even be tried. A kubelet does not count such a probe either way. */
+  errored?: boolean;
 }
 
-async function attempt(
-  action: wire.Action.$Properties,
-  instance: Instance,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  if (action.http) return get(action.http, signal);
-  if (action.tcp) {
-    const socket = connect({ host: action.tcp.host || LOOPBACK, port: action.tcp.port ?? 0, signal });
-    await once(
-      socket.on('error', () => {}),
-      'connect',
-    );
-    socket.destroy();
-  } else if (action.exec?.length) {
-    const { exitCode, output } = await instance.check(action.exec, signal);
-    if (exitCode !== 0) return output.trim() || `exited with ${exitCode}`;
-  } else {
-    await sleep(timerMs(action.sleepSeconds), undefined, { signal });
-  }
-  return undefined;
+export interface Attempt {
+  signal: AbortSignal;
+  /** A probe has one. A hook has none, and takes any HTTP status for success, as on a kubelet. */
+  timeoutMs?: number;
 }
 
 /** Seconds as a delay that a timer can take. */
@@ -56,23 +27,93 @@ export function timerMs(seconds = 0): number {
   return Math.min(seconds * 1000, 2 ** 31 - 1);
 }
 
+/** `pairs` has names and values in turn, and a name may come again. */
+function headersOf(pairs: string[] = []): http.OutgoingHttpHeaders {
+  const own = new Map<string, string[]>();
+  for (let at = 0; at < pairs.length; at += 2) {
+    const name = pairs[at]?.toLowerCase() ?? '';
+    own.set(name, [...(own.get(name) ?? []), pairs[at + 1] ?? '']);
+  }
+  const given = [...own].map(([name, values]) => [name, values.length > 1 ? values : values[0]] as const);
+  return { 'user-agent': 'kube-probe/1.34', accept: '*/*', ...Object.fromEntries(given) };
+}
+
+async function statusOf(
+  { host, port, path = '', tls, headers: pairs }: wire.Action.Http.$Properties,
+  signal: AbortSignal,
+): Promise<number> {
+  const headers = headersOf(pairs);
+  const origin = `http${tls ? 's' : ''}://${host && isIPv6(host) ? `[${host}]` : host || LOOPBACK}:${port}`;
+  let url = new URL(`${origin}/${path.replace(/^\//, '')}`);
+  for (let redirects = 0; redirects < MOST_REDIRECTS; redirects++) {
+    // As a kubelet, it checks no certificate, and follows a redirect only on the same host.
+    const request = (url.protocol === 'https:' ? https : http).get(url, {
+      headers,
+      agent: false,
+      rejectUnauthorized: false,
+      signal,
+    });
+    const [
+      {
+        statusCode = 0,
+        headers: { location },
+      },
+    ] = (await once(
+      request.on('error', () => {}),
+      'response',
+    )) as [http.IncomingMessage];
+    request.destroy();
+    const next = statusCode >= 300 && statusCode < 400 && location ? new URL(location, url) : undefined;
+    if (next?.hostname !== url.hostname) return statusCode;
+    url = next;
+  }
+  throw new Error(`stopped after ${MOST_REDIRECTS} redirects`);
+}
+
+async function attempt(
+  action: wire.Action.$Properties,
+  instance: Instance,
+  { signal, timeoutMs }: Attempt,
+): Promise<string | undefined> {
+  const target = action.http ?? action.tcp;
+  if (target && !target.port) throw new CommandError('the container has no port of that name');
+  if (action.http) {
+    const status = await statusOf(action.http, signal);
+    const isWell = timeoutMs === undefined || (status >= 200 && status < 400);
+    return isWell ? undefined : `HTTP probe failed with statuscode: ${status}`;
+  }
+  if (target) {
+    const socket = connect({ host: target.host || LOOPBACK, port: Number(target.port), signal });
+    await once(
+      socket.on('error', () => {}),
+      'connect',
+    );
+    return void socket.destroy();
+  }
+  if (!action.exec?.length) return sleep(timerMs(action.sleepSeconds), undefined, { signal });
+  const { exitCode, output } = await instance.check(action.exec, signal);
+  return exitCode === 0 ? undefined : output.trim() || `exited with ${exitCode}`;
+}
+
 /** Performs a probe's or a hook's action, and says what went wrong, if anything. Never rejects. */
 export async function perform(
   action: wire.Action.$Properties,
   instance: Instance,
-  { signal, timeoutMs }: { signal: AbortSignal; timeoutMs?: number },
-): Promise<string | undefined> {
+  { signal, timeoutMs }: Attempt,
+): Promise<Problem | undefined> {
   const ending = new AbortController();
   const end = (): void => ending.abort();
   const deadline = timeoutMs === undefined ? undefined : setTimeout(end, timeoutMs);
   signal.addEventListener('abort', end);
   if (signal.aborted) end();
-  const problem = await attempt(action, instance, ending.signal).catch(
-    (error: Error) => error.message || error.name,
+  const problem = await attempt(action, instance, { signal: ending.signal, timeoutMs }).then(
+    (message) => (message === undefined ? undefined : { message }),
+    (error: Error) => ({ message: error.message || error.name, errored: error instanceof CommandError }),
   );
   clearTimeout(deadline);
   signal.removeEventListener('abort', end);
-  return problem !== undefined && ending.signal.aborted
-    ? `timed out after ${(timeoutMs ?? 0) / 1000}s`
-    : problem;
+  if (!problem || !ending.signal.aborted) return problem;
+  return {
+    message: timeoutMs === undefined ? 'the grace period ran out' : `timed out after ${timeoutMs / 1000}s`,
+  };
 }

@@ -1,20 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { perform, timerMs } from './actions.ts';
-import type { ContainerRecord } from './pod-record.ts';
+import { perform, timerMs, type Problem } from './actions.ts';
+import { millisecondsSince } from './moment.ts';
+import type { RunRecord } from './pod-record.ts';
 import { verdicts } from './probes.ts';
 import type { Instance } from './runtime.ts';
 
 /** As on a kubelet, a container always has this long between SIGTERM and SIGKILL. */
-const LEAST_GRACE_MS = 2000;
+export const LEAST_GRACE_MS = 2000;
 
 export interface RunContext {
   spec: wire.ContainerSpec;
   /** Changed in place. */
-  record: NonNullable<ContainerRecord['run']>;
+  record: RunRecord;
   podGraceSeconds: number;
-  /** It was started by an earlier agent, so its initial delays are over. */
-  isAdopted: boolean;
   changed: () => void;
   warn: (reason: string, message: string) => void;
 }
@@ -22,7 +21,6 @@ export interface RunContext {
 /** Looks after one running container: its hooks, its probes, and its stop. */
 export class ContainerRun {
   readonly instance: Instance;
-  ready = false;
   /** It was stopped because a hook or a probe failed. */
   hasFailed = false;
   readonly #context: RunContext;
@@ -31,21 +29,35 @@ export class ContainerRun {
   readonly #stopping = new AbortController();
   #killAt = Infinity;
   #hurry = (): void => {};
+  #takeTurn = (): void => {};
+  readonly #turn = new Promise<void>((resolve) => (this.#takeTurn = resolve));
 
   constructor(instance: Instance, context: RunContext) {
     this.instance = instance;
     this.#context = context;
-    this.#startedAt = context.isAdopted ? -Infinity : performance.now();
+    this.#startedAt = performance.now() - millisecondsSince(context.record.began);
     void this.#attend();
   }
 
-  /** preStop, SIGTERM, and SIGKILL at `killAt` (by performance.now()). A later call can only bring that forward. */
-  stop(killAt: number): void {
-    if (killAt >= this.#killAt) return;
-    this.#killAt = killAt;
+  /**
+   * preStop at once, SIGTERM when it is its turn, and SIGKILL at `killAt` (by performance.now()).
+   * A later call can only bring those forward.
+   */
+  stop(killAt: number, isItsTurn = true): void {
+    this.#killAt = Math.min(killAt, this.#killAt);
+    if (isItsTurn) this.#takeTurn();
     if (this.#stopping.signal.aborted) return this.#hurry();
     this.#stopping.abort();
     void this.#shutDown();
+  }
+
+  /** Sends SIGTERM, unless it has had it. */
+  terminate(): void {
+    const { record, changed } = this.#context;
+    if (!record.hasHadSigterm) this.instance.signal('SIGTERM');
+    // After a failed probe the next agent may see no reason to stop it, and must then start afresh.
+    record.hasHadSigterm = !this.hasFailed;
+    changed();
   }
 
   /** Ends its probes and timers. */
@@ -57,25 +69,25 @@ export class ContainerRun {
 
   async #attend(): Promise<void> {
     const { spec, record, changed } = this.#context;
-    if (spec.postStart && !record.hasRunHook) {
+    if (spec.postStart && !record.hasRunPostStart) {
       const problem = await perform(spec.postStart, this.instance, { signal: this.#stopping.signal });
       if (this.#stopping.signal.aborted) return;
-      if (problem !== undefined) return this.#fail('FailedPostStartHook', `PostStartHook failed: ${problem}`);
+      if (problem) return this.#fail('FailedPostStartHook', `PostStartHook failed: ${problem.message}`);
     }
-    record.hasRunHook = true;
+    record.hasRunPostStart = true;
     if (spec.startupProbe && !record.hasStarted) {
       changed();
       if (!(await this.#awaitVerdict('Startup', spec.startupProbe, true))) return;
     }
     record.hasStarted = true;
-    this.ready = !spec.readinessProbe;
+    record.isReady ??= !spec.readinessProbe;
     changed();
     if (spec.livenessProbe) void this.#awaitVerdict('Liveness', spec.livenessProbe, false);
     for await (const isReady of spec.readinessProbe
       ? this.#probe('Readiness', spec.readinessProbe, this.#ended.signal)
       : []) {
-      if (isReady === this.ready) continue;
-      this.ready = isReady;
+      if (isReady === record.isReady) continue;
+      record.isReady = isReady;
       changed();
     }
   }
@@ -95,8 +107,8 @@ export class ContainerRun {
   }
 
   #probe(kind: string, probe: wire.Probe.$Properties, signal: AbortSignal): AsyncGenerator<boolean> {
-    const onFailure = (problem: string): void =>
-      this.#context.warn('Unhealthy', `${kind} probe failed: ${problem}`);
+    const onFailure = ({ message, errored }: Problem): void =>
+      this.#context.warn('Unhealthy', `${kind} probe ${errored ? 'errored' : 'failed'}: ${message}`);
     return verdicts(probe, { instance: this.instance, startedAt: this.#startedAt, signal, onFailure });
   }
 
@@ -107,20 +119,19 @@ export class ContainerRun {
   }
 
   async #shutDown(): Promise<void> {
-    const { preStop } = this.#context.spec;
+    const { spec, record, warn, changed } = this.#context;
     const graceIsOver = new AbortController();
     const waiting = this.#untilKillTime().then(() => graceIsOver.abort());
-    const problem =
-      preStop && this.#killAt > performance.now()
-        ? await perform(preStop, this.instance, { signal: graceIsOver.signal })
-        : undefined;
+    if (spec.preStop && !record.hasRunPreStop && this.#killAt > performance.now()) {
+      const problem = await perform(spec.preStop, this.instance, { signal: graceIsOver.signal });
+      if (problem && !this.#ended.signal.aborted)
+        warn('FailedPreStopHook', `PreStopHook failed: ${problem.message}`);
+      record.hasRunPreStop = !this.hasFailed;
+      changed();
+    }
+    await Promise.race([this.#turn, waiting]);
     if (this.#ended.signal.aborted) return;
-    if (problem)
-      this.#context.warn(
-        'FailedPreStopHook',
-        `PreStopHook failed: ${graceIsOver.signal.aborted ? 'the grace period ran out' : problem}`,
-      );
-    this.instance.signal('SIGTERM');
+    this.terminate();
     await Promise.all([
       waiting,
       sleep(LEAST_GRACE_MS, undefined, { signal: this.#ended.signal }).catch(() => {}),

@@ -1,10 +1,12 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { logEnding } from '../../../src/logs/read-log.ts';
 import { wire } from '../../../src/protocol/envelope.ts';
 import { backOffMessage, restartDelayMs, STABLE_AFTER_MS } from '../../../src/protocol/restart-delay.ts';
 import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
 import { CommandError } from '../../client/device.ts';
-import { ContainerRun } from './container-run.ts';
-import type { ContainerRecord, Termination } from './pod-record.ts';
+import { ContainerRun, LEAST_GRACE_MS } from './container-run.ts';
+import { now } from './moment.ts';
+import type { ContainerRecord, RunRecord, Termination } from './pod-record.ts';
 import { CannotStart, type Ending, type Instance, type RunId, type Runtime } from './runtime.ts';
 
 const { Role } = wire.ContainerSpec;
@@ -81,9 +83,13 @@ export class ContainerWorker {
     }
   }
 
-  /** Stops watching it, once a start that is under way has ended. */
-  async release(): Promise<void> {
+  /** Stops watching it, once a start that is under way has ended. With `terminate`, it is first asked to end. */
+  async release({ terminate }: { terminate: boolean }): Promise<void> {
     await this.#starting;
+    if (terminate && this.run) {
+      this.run.terminate();
+      await Promise.race([this.run.instance.ended, sleep(LEAST_GRACE_MS, undefined, { ref: false })]);
+    }
     this.run?.close();
     this.run?.instance.release();
   }
@@ -92,8 +98,8 @@ export class ContainerWorker {
   report(podIsEnding: boolean): wire.ContainerReport.$Properties | undefined {
     const { restartCount, run, ended, previous } = this.record;
     const common = { name: this.name, restartCount, previous };
-    if (run?.hasRunHook)
-      return { ...common, runningSince: run.startedAt, started: run.hasStarted, ready: this.run?.ready };
+    if (run?.hasRunPostStart)
+      return { ...common, runningSince: run.began.clockMs, started: run.hasStarted, ready: run.isReady };
     if (ended && (podIsEnding || this.isDone)) return { ...common, ended };
     if (!run && !ended && !previous && !this.#obstacle) return undefined;
     const { reason, message } = this.#obstacle ?? this.#waitingReason;
@@ -122,7 +128,7 @@ export class ContainerWorker {
         }
       : { restartCount: record.restartCount };
     const store = (handle: unknown): void => {
-      Object.assign(record, next, { run: { handle, startedAt: Date.now() } });
+      Object.assign(record, next, { run: { handle, began: now() } });
       this.#pod.save();
     };
     try {
@@ -151,9 +157,8 @@ export class ContainerWorker {
   #attend(instance: Instance, isAdopted: boolean): void {
     const run = new ContainerRun(instance, {
       spec: this.spec,
-      record: this.record.run as NonNullable<ContainerRecord['run']>,
+      record: this.record.run as RunRecord,
       podGraceSeconds: this.#pod.spec.graceSeconds,
-      isAdopted,
       changed: () => this.#pod.wake(),
       warn: (reason, message) => this.#pod.warn(this.name, reason, message),
     });
@@ -162,8 +167,14 @@ export class ContainerWorker {
       run.close();
       this.run = undefined;
       if (run.hasFailed) this.record.mustRestart = true;
-      if (ending.kind === 'unstarted') this.record.run = undefined;
-      else this.#terminate(this.#outcomeOf(ending));
+      // What happened while no agent ran, as a reboot, is no part of a crash loop.
+      if (ending.kind === 'lost' && isAdopted) this.record.crashes = 0;
+      if (ending.kind === 'unstarted') {
+        this.record.run = undefined;
+        this.#backOff = { delayMs: 0, until: isAdopted ? 0 : performance.now() + RETRY_MS };
+      } else {
+        this.#terminate(this.#outcomeOf(ending), ending.kind === 'exited' ? ending.at : undefined);
+      }
       this.#pod.wake();
     });
   }
@@ -181,11 +192,10 @@ export class ContainerWorker {
     };
   }
 
-  #terminate(outcome: Omit<Termination, 'startedAt' | 'finishedAt'>): void {
+  #terminate(outcome: Omit<Termination, 'startedAt' | 'finishedAt'>, finishedAt = Date.now()): void {
     const { record } = this;
-    const finishedAt = Date.now();
-    const startedAt = record.run?.startedAt ?? finishedAt;
-    if (finishedAt - startedAt >= STABLE_AFTER_MS || outcome === LOST_SERVICE) record.crashes = 0;
+    const startedAt = record.run?.began.clockMs ?? finishedAt;
+    if (finishedAt - startedAt >= STABLE_AFTER_MS) record.crashes = 0;
     const delayMs = restartDelayMs(record.crashes++, 0);
     this.#backOff = { delayMs, until: performance.now() + delayMs };
     this.#obstacle = record.run = undefined;

@@ -6,12 +6,23 @@ export interface Termination {
   finishedAt: number;
 }
 
+/** How far one run has come, so that the next agent neither forgets nor repeats a step. */
+export interface RunRecord {
+  handle: unknown;
+  began: Moment;
+  hasRunPostStart?: boolean;
+  hasStarted?: boolean;
+  isReady?: boolean;
+  hasRunPreStop?: boolean;
+  hasHadSigterm?: boolean;
+}
+
 export interface ContainerRecord {
   restartCount: number;
   /** Restarts since it last ran for long; they decide its back-off. */
   crashes: number;
   /** Stored before the container starts, so that no agent can start it twice. */
-  run?: { handle: unknown; startedAt: number; hasRunHook?: boolean; hasStarted?: boolean };
+  run?: RunRecord;
   ended?: Termination;
   previous?: Termination;
   /** It is to run again even though it ended with 0. */
@@ -35,6 +46,7 @@ export interface PodRecord {
   /** The boot in which its init containers completed. */
   initializedIn?: string;
   stopGraceSeconds?: number;
+  endingSince?: Moment;
   failure?: { reason: string; message: string };
   finished?: boolean;
   containers: Record<string, ContainerRecord>;

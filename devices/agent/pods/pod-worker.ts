@@ -27,7 +27,6 @@ export class PodWorker implements PodContext {
   readonly #record: PodRecord;
   readonly #host: Host;
   #saved: string;
-  #killAt = Infinity;
   #timer: { at: number; handle: NodeJS.Timeout } | undefined;
   #isReleased = false;
 
@@ -77,11 +76,11 @@ export class PodWorker implements PodContext {
     return { uid: this.spec.uid, specHash: Buffer.from(specHash, 'hex'), ...state, containers };
   }
 
-  /** Ends its timers, and leaves its containers as they are. */
-  async release(): Promise<void> {
+  /** Takes no more steps. Unless they are to be terminated, its containers are left as they are. */
+  async release(how: { terminate: boolean }): Promise<void> {
     this.#isReleased = true;
     clearTimeout(this.#timer?.handle);
-    await Promise.all(this.containers.map((container) => container.release()));
+    await Promise.all(this.containers.map((container) => container.release(how)));
   }
 
   save(): void {
@@ -167,18 +166,19 @@ export class PodWorker implements PodContext {
     for (const container of this.#withRole(Role.MAIN)) {
       container.ensure();
       // As on a kubelet, the next waits for this one's postStart hook.
-      if (container.isActive && !container.record.run?.hasRunHook) return;
+      if (container.isActive && !container.record.run?.hasRunPostStart) return;
     }
   }
 
-  /** Sidecars stop last, and in the reverse of their order. */
+  /** All hooks run at once, but sidecars get SIGTERM last, and in the reverse of their order. */
   #shutDown(): void {
     const graceSeconds = this.#record.stopGraceSeconds ?? this.spec.graceSeconds;
-    this.#killAt = Math.min(this.#killAt, performance.now() + timerMs(graceSeconds));
-    const workers = this.#withRole(Role.MAIN, Role.INIT).filter(({ isActive }) => isActive);
-    const active =
-      workers.length > 0 ? workers : this.containers.filter(({ isActive }) => isActive).slice(-1);
-    for (const container of active) container.run?.stop(this.#killAt);
+    const active = this.containers.filter(({ isActive }) => isActive);
+    const killAt =
+      performance.now() + timerMs(graceSeconds) - millisecondsSince((this.#record.endingSince ??= now()));
+    const first = active.filter(({ spec }) => spec.role !== Role.SIDECAR);
+    for (const container of active)
+      container.run?.stop(killAt, (first.length > 0 ? first : active.slice(-1)).includes(container));
     if (active.length > 0) return;
     this.#record.finished = true;
     const containers = this.spec.containers.map(({ name, role }) => ({ name, role }));

@@ -83,7 +83,9 @@ export class Pods {
   /** With `remove`, the pods are killed and forgotten; otherwise they run on without the agent. */
   async close({ remove }: { remove: boolean }): Promise<void> {
     await Promise.all(
-      [...this.#held].map(([uid, { worker }]) => (remove ? this.#drop(uid) : worker.release())),
+      [...this.#held].map(([uid, { worker }]) =>
+        remove ? this.#drop(uid, { terminate: false }) : worker.release({ terminate: false }),
+      ),
     );
   }
 
@@ -160,9 +162,9 @@ export class Pods {
     return asReply([this.#encode(held)]);
   }
 
-  async #drop(uid: string): Promise<void> {
+  async #drop(uid: string, how = { terminate: true }): Promise<void> {
     const { store, runtime } = this.#options;
-    const released = this.#held.get(uid)?.worker.release();
+    const released = this.#held.get(uid)?.worker.release(how);
     this.#held.delete(uid);
     try {
       store.forget(uid);

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { perform, timerMs } from './actions.ts';
+import { perform, timerMs, type Problem } from './actions.ts';
 import type { Instance } from './runtime.ts';
 
 export interface Probing {
@@ -9,7 +9,7 @@ export interface Probing {
   startedAt: number;
   /** Ends the probing, quietly. */
   signal: AbortSignal;
-  onFailure: (problem: string) => void;
+  onFailure: (problem: Problem) => void;
 }
 
 /** Yields true or false each time that the probe has passed or failed as often in a row as its threshold asks. */
@@ -30,8 +30,9 @@ export async function* verdicts(
       timeoutMs: timerMs(Math.max(1, timeoutSeconds)),
     });
     if (signal.aborted) return;
-    [passes, failures] = problem === undefined ? [passes + 1, 0] : [0, failures + 1];
-    if (problem !== undefined) onFailure(problem);
+    if (problem) onFailure(problem);
+    if (problem?.errored) continue;
+    [passes, failures] = problem ? [0, failures + 1] : [passes + 1, 0];
     if (passes >= Math.max(1, successThreshold) || failures >= Math.max(1, failureThreshold))
       yield passes > 0;
   }

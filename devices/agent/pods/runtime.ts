@@ -12,7 +12,7 @@ export interface RunId {
 }
 
 export type Ending =
-  | { kind: 'exited'; exitCode: number; message?: string }
+  | { kind: 'exited'; exitCode: number; at: number; message?: string }
   /** It was running, and went without a trace, as in a power cut. */
   | { kind: 'lost' }
   /** It was recorded, and certainly never began. */

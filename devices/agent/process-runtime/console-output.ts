@@ -13,6 +13,7 @@ import type { Stream } from '../../client/device.ts';
 import type { Wanted } from '../command.ts';
 import { killHelper, startHelper } from './helper.ts';
 import { SEGMENT_BYTES, type Output, type Plumbing } from './output.ts';
+import { CONTAINER_MARK } from './supervisor.ts';
 import type { User } from './user.ts';
 import { giveTo } from './workspace.ts';
 
@@ -21,14 +22,16 @@ const HOLD = ['-c', 'exec sleep 2147483647'];
 const DRAIN_MS = 30_000;
 
 /** For a container that takes input: named pipes, which two sleeping helpers hold open while no agent does. */
-export async function plumbToConsole(directory: string, user: User): Promise<Plumbing> {
+export async function plumbToConsole(directory: string, podUid: string, user: User): Promise<Plumbing> {
   const paths = ['stdin', 'stdout', 'stderr'].map((name) => join(directory, name));
   await promisify(execFile)('mkfifo', ['-m', '600', ...paths], { env: { PATH: DEFAULT_PATH } });
   for (const path of paths) giveTo(path, user);
+  // As the pod's and no container's, so that they are found even if the pod's record is lost.
+  const marked = { env: { [CONTAINER_MARK]: `${podUid}/` } };
   const held = paths.map((path) => openSync(path, O_RDWR));
   try {
-    const inputHolder = (await startHelper(HOLD, [held[0], 'ignore', 'ignore'])).id;
-    const outputHolder = (await startHelper(HOLD, ['ignore', held[1], held[2]])).id;
+    const inputHolder = (await startHelper(HOLD, [held[0], 'ignore', 'ignore'], marked)).id;
+    const outputHolder = (await startHelper(HOLD, ['ignore', held[1], held[2]], marked)).id;
     const [stdin, stdout, stderr] = paths.map((path, fd) =>
       openSync(path, fd === 0 ? O_RDONLY : O_WRONLY),
     ) as [number, number, number];

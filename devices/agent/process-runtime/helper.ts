@@ -23,7 +23,7 @@ export async function startHelper(
   stdio: StdioOptions,
   as: Partial<Launch> = {},
 ): Promise<Helper> {
-  const launch = { cwd: '/', ...as, command: ['sh', ...args], env: { PATH: DEFAULT_PATH } };
+  const launch = { cwd: '/', ...as, command: ['sh', ...args], env: { PATH: DEFAULT_PATH, ...as.env } };
   const { child, exited } = await startProcess('/bin/sh', launch, stdio);
   child.unref();
   const pid = child.pid as number;

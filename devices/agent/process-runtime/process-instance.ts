@@ -1,4 +1,4 @@
-import { existsSync, watch, type FSWatcher } from 'node:fs';
+import { statSync, watch, type FSWatcher } from 'node:fs';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import type { LogFile } from '../../../src/logs/log-file.ts';
@@ -161,15 +161,20 @@ export class ProcessInstance implements Instance {
   async #conclude(): Promise<Ending> {
     const { supervisor, messageFile, launch, startedAt } = this.#handle;
     const { hasStarted, exitCode } = readNotes(this.#notesFile);
+    const notedAt = statSync(this.#notesFile, { throwIfNoEntry: false })?.mtimeMs;
     killHelper(supervisor);
     killAll(() => this.processes());
     await this.#output.drain();
     if (exitCode !== undefined)
-      return { kind: 'exited', exitCode, message: readTerminationMessage(messageFile, launch, startedAt) };
+      return {
+        kind: 'exited',
+        exitCode,
+        at: Math.max(startedAt, Math.round(notedAt ?? 0)),
+        message: readTerminationMessage(messageFile, launch, startedAt),
+      };
     // After a reboot, a note that is missing may just not have reached the disk.
     return {
-      kind:
-        !hasStarted && supervisor.bootId === bootId() && existsSync(this.#notesFile) ? 'unstarted' : 'lost',
+      kind: !hasStarted && supervisor.bootId === bootId() && notedAt !== undefined ? 'unstarted' : 'lost',
     };
   }
 }

@@ -50,7 +50,7 @@ export class ProcessRuntime implements Runtime {
     const directory = this.#freshDirectory(id);
     const plumbing =
       spec.stdin || tty
-        ? await plumbToConsole(directory, launch)
+        ? await plumbToConsole(directory, id.podUid, launch)
         : await plumbToLogger(directory, this.#options.pipes);
     let supervisor: Helper | undefined;
     try {
@@ -180,7 +180,10 @@ async function startSupervisor(
       opened[1] ?? plumbing.stdin,
       plumbing.stderr,
     ] as const;
-    return await startHelper(['-s', 'motelet-supervisor', `${podUid}/${container}`], [...stdio], launch);
+    return await startHelper(['-s', 'motelet-supervisor', `${podUid}/${container}`], [...stdio], {
+      ...launch,
+      env: {},
+    });
   } finally {
     for (const fd of opened) closeSync(fd);
     plumbing.close();

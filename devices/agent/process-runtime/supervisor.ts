@@ -6,6 +6,8 @@ import { shellQuote } from '../terminal.ts';
 
 /** Every process of a container inherits this, as `<pod uid>/<container>`, so that even a daemon can be found. */
 export const CONTAINER_MARK = 'MOTELET_CONTAINER';
+/** What a container might send to its own process group, which its supervisor is in. */
+const GROUP_SIGNALS = 'HUP INT QUIT TERM USR1 USR2 ALRM PIPE ABRT TSTP';
 /** Names that a shell passes on as they are. */
 const PLAIN_NAME = /^(?!(IFS|OPTIND|UID|EUID|PPID|LINENO|RANDOM|SECONDS|SHELLOPTS|BASH\w*|_)$)[A-Za-z_]\w*$/;
 
@@ -28,9 +30,9 @@ export function supervisorScript({ command, env }: Launch, isOnTerminal: boolean
   const run = `${odd && `/usr/bin/env ${odd} `}${command.map(shellQuote).join(' ')}`;
   if (`${plain}${run}`.includes('\0')) throw startError('the command or its environment has a NUL byte');
   return `{
-trap '' HUP INT QUIT TERM
+trap '' ${GROUP_SIGNALS}
 echo started >&3 || exit
-(trap - HUP INT QUIT TERM; unset OLDPWD; export ${plain}; exec ${run} <&4 2>&5 4<&- 5>&- ${isOnTerminal ? '' : '3>&-'})
+(trap - ${GROUP_SIGNALS}; unset OLDPWD; export ${plain}; exec ${run} <&4 2>&5 4<&- 5>&- ${isOnTerminal ? '' : '3>&-'})
 echo $? >&3
 kill -KILL 0
 }

@@ -4,6 +4,7 @@ import { CannotStart } from '../pods/runtime.ts';
 import { readSystemFile } from '../system-info.ts';
 
 const NOBODY = 65534;
+const MIGHTY_GROUPS = ['disk', 'docker', 'kmem', 'lxd', 'shadow', 'sudo', 'wheel'];
 
 /** Both undefined for the agent's own user. */
 export interface User {
@@ -16,6 +17,13 @@ type Asked = Pick<wire.ContainerSpec.$Properties, 'uid' | 'gid' | 'privileged' |
 function primaryGroupOf(uid: number): number {
   return Number(
     new RegExp(`^[^:]*:[^:]*:${uid}:(\\d+):`, 'm').exec(readSystemFile('/etc/passwd'))?.[1] ?? NOBODY,
+  );
+}
+
+function isAsGoodAsRoot(gid: number): boolean {
+  return (
+    gid === 0 ||
+    new RegExp(`^(${MIGHTY_GROUPS.join('|')}):[^:]*:${gid}:`, 'm').test(readSystemFile('/etc/group'))
   );
 }
 
@@ -34,7 +42,7 @@ export function userFor(asked: Asked, allow: readonly AllowWord[]): User {
   if (process.getuid?.() !== 0) return ownUser(asked);
   const uid = asked.uid ?? (asked.privileged && !asked.runAsNonRoot ? 0 : NOBODY);
   const gid = asked.gid ?? primaryGroupOf(uid);
-  if ((uid === 0 || gid === 0) && !allow.includes('privileged'))
-    throw new CannotStart(notAllowed('processes as root', 'privileged'));
+  if ((uid === 0 || isAsGoodAsRoot(gid)) && !allow.includes('privileged'))
+    throw new CannotStart(notAllowed('processes as root, or in a group that is as good', 'privileged'));
   return { uid, gid };
 }

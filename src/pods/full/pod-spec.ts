@@ -2,6 +2,7 @@ import type { Container, Pod } from '../../kube/objects.ts';
 import { encodeBody, wire } from '../../protocol/envelope.ts';
 import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { ConfigError, resolveCommand, type Sources } from '../environment.ts';
+import { expand } from '../expand.ts';
 import { allContainers, isSidecar } from '../pod-status.ts';
 import { breaksNonRoot, DEFAULT_MESSAGE_PATH, securityOf } from '../support.ts';
 
@@ -16,10 +17,9 @@ export type FilesOf = (container: Container) => Promise<Record<string, Uint8Arra
 
 const seconds = (count: number | undefined): number => Math.min(Math.max(count ?? 0, 0), 2 ** 32 - 1);
 
+/** 0 for a name that the container does not have, which makes the action an error on the device. */
 function portOf(port: string | number, { ports = [] }: Container): number {
-  const number = typeof port === 'number' ? port : ports.find(({ name }) => name === port)?.containerPort;
-  if (number === undefined) throw new ConfigError(`port "${port}" not found`);
-  return number;
+  return typeof port === 'number' ? port : (ports.find(({ name }) => name === port)?.containerPort ?? 0);
 }
 
 function actionOf(handler: Handler | undefined, container: Container): wire.Action.$Properties | undefined {
@@ -38,6 +38,9 @@ function probeOf(
 ): wire.Probe.$Properties | undefined {
   const action = actionOf(probe, container);
   if (!probe || !action) return undefined;
+  // A kubelet expands a probe's command from literal values alone.
+  const literals = new Map(container.env?.map(({ name, value = '' }) => [name, value]));
+  action.exec &&= action.exec.map((word) => expand(word, literals));
   const { initialDelaySeconds, periodSeconds, timeoutSeconds, successThreshold, failureThreshold } = probe;
   const graceSeconds = seconds(probe.terminationGracePeriodSeconds);
   return {
@@ -63,11 +66,20 @@ async function howToRun(
     );
   }
   const { command, args, env } = await resolveCommand(container, sources);
-  const { workingDir, stdin, stdinOnce, tty, lifecycle, terminationMessagePath } = container;
-  const { runAsUser, runAsGroup, runAsNonRoot, privileged } = securityOf(sources.pod, container);
   return {
     command: command.length + args.length > 0 ? [...command, ...args] : SHELL_COMMAND,
     env,
+    files: await filesOf(container),
+  };
+}
+
+/** What needs nothing resolved. A running container keeps all this even while it could not be started. */
+function settingsOf(pod: Pod, container: Container): wire.ContainerSpec.$Properties {
+  const { name, workingDir, stdin, stdinOnce, tty, lifecycle, terminationMessagePath } = container;
+  const { runAsUser, runAsGroup, runAsNonRoot, privileged } = securityOf(pod, container);
+  return {
+    name,
+    role: roleOf(pod, container),
     workingDir,
     stdin,
     stdinOnce,
@@ -84,7 +96,6 @@ async function howToRun(
     terminationMessagePath:
       terminationMessagePath === DEFAULT_MESSAGE_PATH ? undefined : terminationMessagePath,
     terminationMessageFromLogs: container.terminationMessagePolicy === 'FallbackToLogsOnError',
-    files: await filesOf(container),
   };
 }
 
@@ -101,7 +112,7 @@ export async function resolvePod(sources: Sources, filesOf: FilesOf): Promise<Ui
       if (error instanceof ConfigError) return { configError: error.message };
       throw error;
     });
-    return { name: container.name, role: roleOf(pod, container), ...details };
+    return { ...settingsOf(pod, container), ...details };
   });
   const { uid, namespace, name } = pod.metadata;
   return encodeBody(wire.PodSpec, {

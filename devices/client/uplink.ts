@@ -48,6 +48,14 @@ export async function runUplink(
   }
 }
 
+/** mqtt.js keeps a copy of each payload for a replay that we never make, and such copies pile up. */
+function storeWithoutPayloads(): mqtt.Store {
+  const store = new mqtt.Store();
+  const put = store.put.bind(store);
+  store.put = (packet, done) => put({ ...packet, payload: '' } as typeof packet, done);
+  return store;
+}
+
 /** A new client each time, so that nothing from one connection is replayed on the next. */
 async function connectOnce(
   endpoint: Endpoint,
@@ -64,6 +72,7 @@ async function connectOnce(
     reconnectPeriod: 0,
     // The cache of encoded numbers costs megabytes, and saves nothing at our rates.
     writeCache: false,
+    outgoingStore: storeWithoutPayloads(),
     ca,
   });
   (client.stream as Partial<Socket>).setNoDelay?.(true);

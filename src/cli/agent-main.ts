@@ -9,6 +9,8 @@ import { VERSION } from './version.ts';
 
 // A busy minute would otherwise leave the young generation 30 MiB larger.
 setFlagsFromString('--semi-space-growth-factor=1');
+// The optimising compiler costs 5 MiB, and the agent's time goes into system calls.
+setFlagsFromString('--no-opt');
 
 const isSubcommand = process.argv[2] === 'agent';
 const program = isSubcommand

@@ -102,7 +102,8 @@ export async function slowLink(context: Context) {
       if ((await fleet.kubectl(['cp', ...args])).code !== 0) throw new Error('the copy failed');
     }).then((ms) => (copyMs = ms));
     const echoes: number[] = [];
-    while (!copyMs) echoes.push(await Promise.race([echo(), copying]));
+    while (!copyMs) echoes.push(await echo());
+    await copying;
     report(
       `kubectl cp ${direction}: share of the link filled`,
       (100 * bytes * 8000) / copyMs / SLOW_LINK.bitsPerSecond,

@@ -2,6 +2,7 @@ import { closeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
 import { MsgKind } from '../../src/protocol/envelope.ts';
+import { KILLED_CODE } from '../../src/protocol/vocabulary.ts';
 import type { Stream } from '../client/device.ts';
 import { ringReader } from './pipe-reader.ts';
 import type { Pipes } from './pipes.ts';
@@ -98,5 +99,5 @@ export async function runCommand(
   closeStreams();
   pipes.restock();
   // Without a report, `script` itself was ended, which it may not admit.
-  return terminal ? ((await terminal.exitCode) ?? (exitCode || 137)) : exitCode;
+  return terminal ? ((await terminal.exitCode) ?? (exitCode || KILLED_CODE)) : exitCode;
 }

@@ -81,11 +81,13 @@ export class ProcessInstance implements Instance {
     if (!end) return;
     this.#output.poll();
     // In this order: a supervisor that is gone has made its last note.
-    const wasRunning = isRunning(this.#handle.supervisor);
-    if (wasRunning && (this.#handle.tty || readNotes(this.#notesFile).exitCode === undefined)) {
-      if (this.#handle.tty && readNotes(this.#notesFile).exitCode !== undefined)
+    if (isRunning(this.#handle.supervisor)) {
+      if (readNotes(this.#notesFile).exitCode === undefined) return;
+      if (this.#handle.tty) {
+        // `script` may still be passing on the last output.
         this.#settling = setTimeout(() => this.look(), 50);
-      return;
+        return;
+      }
     }
     this.#stopWatching();
     end(this.#conclude());

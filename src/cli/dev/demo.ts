@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { mkdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
+import { shellQuote } from '../../../devices/agent/terminal.ts';
 import { findBinaries } from '../../dev/binaries.ts';
 import type { Child } from '../../dev/child.ts';
 import { startControlPlane, type ControlPlane } from '../../dev/control-plane.ts';
@@ -27,8 +28,7 @@ interface Demo {
 }
 
 const progress = (line: string): void => console.log(`- ${line}`);
-const quoted = (path: string): string =>
-  /^[\w./@+-]+$/.test(path) ? path : `'${path.replaceAll("'", `'\\''`)}'`;
+const quoted = (path: string): string => (/^[\w./@+-]+$/.test(path) ? path : shellQuote(path));
 
 /** `motelet dev`: everything on loopback and in one directory. */
 export async function runDemo(flags: DevFlags): Promise<void> {

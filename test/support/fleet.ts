@@ -33,6 +33,7 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
   defer(() => plane.stop());
   const admin = new KubeClient(Credentials.load({ kubeconfig: plane.kubeconfig }));
   defer(() => admin.close());
+  const cluster = objects(admin);
   const ports = { mqtt: await freePort(), kubelet: await freePort(), http: await freePort() };
   const url = `mqtt://127.0.0.1:${ports.mqtt}`;
   const gatewayKubeconfig = await install(plane, directory);
@@ -64,12 +65,14 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
     return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
   }
 
-  /** `name` may be `<namespace>/<name>`. */
+  /** `name` may be `<namespace>/<name>`. A running gateway has seen it by the time this resolves. */
   async function addDevice(key: string, spec: EdgeDeviceSpecInput = {}) {
     const [name, namespace = 'default'] = key.split('/').reverse() as [string, string?];
     const { password, hash } = generatePassword();
     await registerDevice(admin, { namespace, name, passwordHash: hash, spec });
     const username = `${namespace}/${name}`;
+    // Its watch may lag, as after an outage of the API server, and until then it refuses the login.
+    if (gateway.isRunning) await cluster.when('edgedevices', username, ({ status }) => status);
     const topicNamespace = spec.connectivity?.mqtt?.topicNamespace ?? `motelet/${username}`;
     return { name, namespace, username, password, topicNamespace, url };
   }
@@ -97,7 +100,7 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
   const workDirectory = sharedDirectory();
   const kubectlFlags = ['--kubeconfig', plane.kubeconfig, '--cache-dir', join(directory, 'kubectl-cache')];
   return {
-    ...objects(admin),
+    ...cluster,
     directory,
     binaries,
     plane,

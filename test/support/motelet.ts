@@ -33,14 +33,20 @@ export function motelet(args: string[], options?: RunOptions) {
 /** A long-running motelet command that can be stopped, killed and started again. */
 export function service(name: string, args: string[], directory: string) {
   let child: ReturnType<typeof startMotelet> | undefined;
+  let isRunning = false;
   const logText = () => readFileSync(join(directory, 'logs', `${name}.log`), 'utf8');
   return {
     get child() {
       return child!;
     },
+    get isRunning() {
+      return isRunning;
+    },
     /** Later flags override earlier ones. */
     start(moreArgs: string[] = []) {
       child = startMotelet(name, [...args, ...moreArgs], directory);
+      isRunning = true;
+      void child.exited.then(() => (isRunning = false));
     },
     stop: async () => child?.stop(),
     async kill() {

@@ -42,10 +42,21 @@ rules:
   - apiGroups: ['']
     resources: [namespaces]
     verbs: [list, watch]
-  # What a pod's environment names, and the CA of the kubelet API's callers.
+  # What a pod's environment, volumes and imagePullSecrets name, and the CA of the kubelet API's callers.
   - apiGroups: ['']
     resources: [configmaps, secrets]
     verbs: [get, list, watch]
+  # The local volumes that pods claim.
+  - apiGroups: ['']
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get, list, watch]
+  # The Services that EdgeDevices list, and where they are served.
+  - apiGroups: ['']
+    resources: [services]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   # A token bound to a pod, for one that explicitly asks.
   - apiGroups: ['']
     resources: [serviceaccounts/token]

@@ -1,8 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { CmdKind, decodeBody, wire } from '../../src/protocol/envelope.ts';
 import type { AllowWord, Capability } from '../../src/protocol/vocabulary.ts';
 import type { Device, Message } from '../client/device.ts';
 import { Endpoint } from '../client/endpoint.ts';
 import { runUplink, type UplinkOptions } from '../client/uplink.ts';
+import { ContainerRuntime } from './container-runtime/container-runtime.ts';
+import { usualSockets } from './engine/client.ts';
 import { serveAttach, serveExec } from './exec.ts';
 import type { ExtInfoRule } from './ext-info.ts';
 import { agentLog as log, recentLog } from './log.ts';
@@ -12,8 +15,11 @@ import { NodeStatus } from './node-status.ts';
 import { Pipes } from './pipes.ts';
 import { PodStore } from './pods/pod-store.ts';
 import { Pods } from './pods/pods.ts';
+import { RunDirectories } from './pods/run-directories.ts';
 import { servePortForward } from './port-forward.ts';
 import { ProcessRuntime } from './process-runtime/process-runtime.ts';
+import { ServicePorts } from './services/service-ports.ts';
+import { ServiceTunnels } from './services/service-tunnels.ts';
 import { claimStateDirectory } from './state-lock.ts';
 import { UsageReporter } from './usage.ts';
 
@@ -23,14 +29,18 @@ const CAPABILITIES: Capability[] = [
   'credit',
   'usage',
   'metrics',
-  ...(process.platform === 'linux' ? (['pods'] as const) : []),
+  ...(process.platform === 'linux' ? (['pods', 'containers'] as const) : []),
 ];
 const STATUS_CHECK_MS = 10_000;
+/** An engine that hangs holds up the link no longer than this. */
+const FIRST_ENGINE_CHECK_MS = 2000;
 
 export interface AgentOptions {
   uplink: Omit<UplinkOptions, 'log'>;
   stateDirectory: string;
   workDirectory: string;
+  /** The socket of Podman or Docker; by default it is looked for. */
+  engine: string | undefined;
   allow: AllowWord[];
   extInfo: ExtInfoRule[];
   /** Its pods end with it. */
@@ -42,48 +52,66 @@ export interface AgentOptions {
 export async function runAgent(options: AgentOptions, signal: AbortSignal): Promise<void> {
   const { stateDirectory, workDirectory, allow, extInfo, version } = options;
   claimStateDirectory(stateDirectory, log);
-  const report = (message: Message): void => endpoint.report(message);
+  const report = (message: Message): boolean => endpoint.report(message);
   const pipes = new Pipes();
   const metrics = new Metrics();
   const usage = new UsageReporter(stateDirectory, report);
   const store = new PodStore(stateDirectory);
-  const runtime = new ProcessRuntime({
-    directoryOf: (uid) => store.directoryOf(uid),
-    workDirectory,
-    allow,
-    pipes,
-    usage,
-  });
-  const pods = new Pods({ store, runtime, allow, log, report });
+  const tunnels = new ServiceTunnels(report, log);
+  const shared = { runs: new RunDirectories(store), servicePorts: new ServicePorts(tunnels), usage };
+  const reportNews = (): void => {
+    const news = status.news();
+    if (news) report(news);
+  };
+  const sockets = options.engine ? [options.engine] : usualSockets();
+  const containers = new ContainerRuntime({ ...shared, sockets, stateDirectory, log, changed: reportNews });
+  const processes = new ProcessRuntime({ ...shared, workDirectory, allow, pipes });
+  const pods = new Pods({ store, runtimes: { processes, containers }, allow, log, report });
+  const engine = (): wire.EngineStatus.$Properties | undefined =>
+    allow.includes('containers') ? containers.engine.status : undefined;
   const agent = { name: 'motelet', version, capabilities: CAPABILITIES, allow };
-  const status = new NodeStatus({ stateDirectory, extInfo, agent, log, podsDigest: () => pods.digest() });
+  const status: NodeStatus = new NodeStatus({
+    stateDirectory,
+    extInfo,
+    agent,
+    log,
+    engine,
+    podsDigest: () => pods.digest(),
+  });
   const device: Device = {
     calls: {
       ...pods.calls,
       [CmdKind.NODE_INFO_GET]: (body) => status.answer(body),
       [CmdKind.METRICS_CONFIG]: (body) => metrics.configure(body),
       [CmdKind.METRICS_COLLECT]: () => metrics.collect(),
+      [CmdKind.IMAGE_LIST]: () => containers.engine.images,
     },
     streams: {
       [CmdKind.EXEC]: (body, stream) => serveExec(body, stream, { allow, pipes, usage, pods }),
       [CmdKind.ATTACH]: (body, stream) => serveAttach(body, stream, { allow, pipes, usage, pods }),
-      [CmdKind.PORT_FORWARD]: (body, stream) => servePortForward(body, stream, allow),
+      [CmdKind.PORT_FORWARD]: (body, stream) =>
+        servePortForward(body, stream, { allow, dialPod: (...where) => pods.dialLoopback(...where) }),
+      [CmdKind.SERVICE_CONNECT]: (body, stream) => tunnels.serve(body, stream),
       [CmdKind.LOGS]: (body, stream) => {
         const request = decodeBody(wire.LogsCmd, body);
         const { podUid, container, run } = request;
-        if (podUid) pods.require(podUid);
-        return sendLog(podUid ? runtime.log({ podUid, container, run }) : recentLog, request, stream);
+        return sendLog(podUid ? pods.log({ podUid, container, run }) : recentLog, request, stream);
       },
     },
     notices: { [CmdKind.USAGE_WATCH]: (body) => usage.watch(body) },
-    disconnected: () => usage.stop(),
+    disconnected: () => {
+      usage.stop();
+      tunnels.disconnected();
+    },
   };
   const endpoint: Endpoint = new Endpoint(device, log);
   await pods.load();
-  const statusCheck = setInterval(() => {
-    const news = status.news();
-    if (news) report(news);
-  }, STATUS_CHECK_MS);
+  if (allow.includes('containers') || containers.isInUse) {
+    const checked = containers.check({ withImages: true });
+    void checked.then(() => containers.run(signal));
+    await Promise.race([checked, sleep(FIRST_ENGINE_CHECK_MS, undefined, { ref: false })]);
+  }
+  const statusCheck = setInterval(reportNews, STATUS_CHECK_MS);
   pipes.restock();
   await runUplink(endpoint, { ...options.uplink, log }, signal);
   clearInterval(statusCheck);

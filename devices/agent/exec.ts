@@ -9,7 +9,7 @@ import type { Pods } from './pods/pods.ts';
 import { CONTAINER_MARK, containerProcesses, killAll } from './process-runtime/supervisor.ts';
 import { userFor } from './process-runtime/user.ts';
 import { readProcess, readProcessTable, treeOf, type ProcessEntry } from './process-table.ts';
-import type { UsageReporter } from './usage.ts';
+import { processUsage, type UsageReporter } from './usage.ts';
 
 export interface ExecContext {
   allow: readonly AllowWord[];
@@ -32,10 +32,10 @@ export async function serveExec(body: Uint8Array, stream: Stream, context: ExecC
     const launch = { command, env: { PATH: DEFAULT_PATH, HOME: os.homedir(), ...envs }, cwd: '/' };
     return exitWith(await runCommand(launch, wantedBy(request), stream, pipes));
   }
-  requireAllowed(allow, 'host', 'process pods');
   if (pods.has(podUid))
-    exitWith(await pods.instanceOf(podUid, container).exec(command, wantedBy(request), stream));
-  else exitWith(await runForGateway(request, stream, context));
+    return exitWith(await pods.instanceOf(podUid, container).exec(command, wantedBy(request), stream));
+  requireAllowed(allow, 'host', 'process pods');
+  exitWith(await runForGateway(request, stream, context));
 }
 
 /** A pod that the gateway runs command by command, as it does with aranya's image on every device. */
@@ -60,7 +60,7 @@ function runForGateway(
     const processes = (table: ProcessEntry[]): ProcessEntry[] => [
       ...new Set([...treeOf(pid, table), ...containerProcesses(table, mark, { startTime })]),
     ];
-    const untrack = usage.track(usageKey(podUid, container), processes);
+    const untrack = usage.track(usageKey(podUid, container), (table) => processUsage(processes(table())));
     onExit = () => {
       untrack();
       killAll(() => processes(readProcessTable()));

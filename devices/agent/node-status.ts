@@ -11,6 +11,7 @@ export interface NodeStatusOptions {
   agent: wire.AgentInfo.$Properties;
   log: DeviceLog;
   podsDigest: () => Uint8Array;
+  engine: () => wire.EngineStatus.$Properties | undefined;
 }
 
 /** A step of the clock beyond this is reported. */
@@ -25,6 +26,7 @@ const asMessage = (status: wire.NodeStatusMsg.$Properties): Message => ({
 export class NodeStatus {
   readonly #options: NodeStatusOptions;
   #clockOffset = Date.now() - performance.now();
+  #engine: wire.EngineStatus.$Properties | undefined;
   #conditions: wire.NodeConditions.$Properties | undefined;
 
   constructor(options: NodeStatusOptions) {
@@ -42,16 +44,18 @@ export class NodeStatus {
       podsDigest: podsDigest(),
     };
     this.news();
-    return asMessage({ conditions: this.#conditions, clockMs: Date.now(), ...rest });
+    return asMessage({ conditions: this.#conditions, clockMs: Date.now(), engine: this.#engine, ...rest });
   }
 
-  /** Measures again, and has a message only if a condition has changed or the clock was set. */
+  /** Measures again, and has a message only if a condition or the engine has changed, or the clock was set. */
   news(): Message | undefined {
-    const before = { conditions: this.#conditions, clockOffset: this.#clockOffset };
+    const before = { conditions: this.#conditions, clockOffset: this.#clockOffset, engine: this.#engine };
+    this.#engine = this.#options.engine();
+    const engine = isDeepStrictEqual(before.engine, this.#engine) ? undefined : this.#engine;
     this.#conditions = conditionsFor(measure(this.#options.stateDirectory), before.conditions);
     this.#clockOffset = Date.now() - performance.now();
     const wasSet = Math.abs(this.#clockOffset - before.clockOffset) > CLOCK_STEP_MS;
-    if (!wasSet && isDeepStrictEqual(before.conditions, this.#conditions)) return undefined;
-    return asMessage({ conditions: this.#conditions, clockMs: Date.now() });
+    if (!wasSet && !engine && isDeepStrictEqual(before.conditions, this.#conditions)) return undefined;
+    return asMessage({ conditions: this.#conditions, clockMs: Date.now(), engine });
   }
 }

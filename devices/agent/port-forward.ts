@@ -8,7 +8,7 @@ import { requireAllowed } from './permissions.ts';
 
 const LOOPBACK = ['127.0.0.1', '::1'];
 
-async function dial(port: number, signal: AbortSignal): Promise<Socket> {
+export async function dialLoopback(port: number, signal: AbortSignal): Promise<Socket> {
   let firstError: unknown;
   for (const host of LOOPBACK) {
     const socket = connect({ host, port, allowHalfOpen: true, noDelay: true, signal }).on('error', () => {});
@@ -22,24 +22,39 @@ async function dial(port: number, signal: AbortSignal): Promise<Socket> {
   throw firstError;
 }
 
-/** Serves PORT_FORWARD, only ever to the device's own loopback. */
-export async function servePortForward(
-  body: Uint8Array,
-  stream: Stream,
-  allow: readonly AllowWord[],
-): Promise<void> {
-  const { network, address, port } = decodeBody(wire.PortForwardCmd, body);
-  requireAllowed(allow, 'port-forward', 'port forwarding');
-  if (network !== 'tcp' || !['', 'localhost', ...LOOPBACK].includes(address)) {
-    throw new CommandError('only TCP ports on the loopback can be forwarded');
-  }
-  const socket = await dial(port, stream.signal);
+/** Passes a connection over the stream, until both directions have ended. */
+export async function carry(socket: Socket, stream: Stream): Promise<void> {
+  const close = (): void => void socket.destroy();
+  stream.signal.addEventListener('abort', close);
   try {
+    stream.signal.throwIfAborted();
     stream.start(socket);
     await stream.copy(MsgKind.DATA, socket);
     if (!socket.writableFinished) await stream.endOutput();
     await finished(socket, { readable: false });
   } finally {
-    socket.destroy();
+    close();
   }
+}
+
+export interface PortForwardContext {
+  allow: readonly AllowWord[];
+  dialPod: (podUid: string, port: number, signal: AbortSignal) => Promise<Socket>;
+}
+
+/** Serves PORT_FORWARD, only ever to the loopback of the device or of a pod. */
+export async function servePortForward(
+  body: Uint8Array,
+  stream: Stream,
+  { allow, dialPod }: PortForwardContext,
+): Promise<void> {
+  const { podUid, network, address, port } = decodeBody(wire.PortForwardCmd, body);
+  if (!podUid) requireAllowed(allow, 'port-forward', 'port forwarding');
+  if (network !== 'tcp' || !['', 'localhost', ...LOOPBACK].includes(address)) {
+    throw new CommandError('only TCP ports on the loopback can be forwarded');
+  }
+  await carry(
+    await (podUid ? dialPod(podUid, port, stream.signal) : dialLoopback(port, stream.signal)),
+    stream,
+  );
 }

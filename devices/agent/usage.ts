@@ -1,6 +1,6 @@
 import os from 'node:os';
 import { decodeBody, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
-import { usageKey } from '../../src/protocol/vocabulary.ts';
+import { usageKey, LONGEST_TIMER_MS } from '../../src/protocol/vocabulary.ts';
 import type { Message } from '../client/device.ts';
 import { measure } from './pressure.ts';
 import { readProcessTable, residentKib, type ProcessEntry } from './process-table.ts';
@@ -8,13 +8,26 @@ import { readProcessTable, residentKib, type ProcessEntry } from './process-tabl
 /** A rate needs two samples that a scraper has seen, so the first few come sooner than the interval. */
 const WARM_UP_MS = [20_000, 60_000];
 
-type ProcessFinder = (table: ProcessEntry[]) => ProcessEntry[];
+interface Usage {
+  cpuMs: number;
+  memoryKib: number;
+}
+
+/** `table` reads the system's processes, once for all who ask. */
+type Meter = (table: () => ProcessEntry[]) => Usage | Promise<Usage>;
+
+export function processUsage(processes: ProcessEntry[]): Usage {
+  return {
+    cpuMs: processes.reduce((sum, { cpuMs }) => sum + cpuMs, 0),
+    memoryKib: processes.reduce((sum, { pid }) => sum + residentKib(pid), 0),
+  };
+}
 
 /** Reports what the device and its containers use, only while the gateway asks for it. */
 export class UsageReporter {
   readonly #stateDirectory: string;
   readonly #report: (message: Message) => void;
-  readonly #containers = new Map<number, { processes: ProcessFinder; cpuMs: number }>();
+  readonly #containers = new Map<number, { meter: Meter; cpuMs: number }>();
   #intervalMs = 0;
   #warmUp: number[] = [];
   #timer: NodeJS.Timeout | undefined;
@@ -37,14 +50,18 @@ export class UsageReporter {
     this.#timer = undefined;
   }
 
-  /** Counts those processes under the key, until the result is called. */
-  track(key: number, processes: ProcessFinder): () => void {
-    this.#containers.set(key, { processes, cpuMs: 0 });
+  /** Reports what the meter reads under the key, until the result is called. */
+  track(key: number, meter: Meter): () => void {
+    this.#containers.set(key, { meter, cpuMs: 0 });
     if (this.#warmUp.length === 0) {
       this.#warmUp = [...WARM_UP_MS];
       this.#schedule();
     }
-    return () => this.#containers.delete(key);
+    return () => this.untrack(key);
+  }
+
+  untrack(key: number): void {
+    this.#containers.delete(key);
   }
 
   #schedule(): void {
@@ -52,29 +69,30 @@ export class UsageReporter {
     if (this.#intervalMs === 0) return;
     const send = (): void => {
       this.#warmUp.shift();
-      this.#report({ kind: MsgKind.USAGE, payload: encodeBody(wire.UsageMsg, this.#sample()) });
+      void this.#sample().then((usage) =>
+        this.#report({ kind: MsgKind.USAGE, payload: encodeBody(wire.UsageMsg, usage) }),
+      );
       this.#schedule();
     };
-    this.#timer = setTimeout(send, Math.min(this.#warmUp[0] ?? Infinity, this.#intervalMs, 2 ** 31 - 1));
+    this.#timer = setTimeout(send, Math.min(this.#warmUp[0] ?? Infinity, this.#intervalMs, LONGEST_TIMER_MS));
   }
 
-  #sample(): wire.UsageMsg.$Properties {
-    const { memory, disk } = measure(this.#stateDirectory);
-    const table = this.#containers.size > 0 ? readProcessTable() : [];
-    const containers = [...this.#containers].map(([key, container]) => {
-      const tree = container.processes(table);
+  async #readMeters(): Promise<wire.UsageMsg.Container.$Properties[]> {
+    let table: ProcessEntry[] | undefined;
+    const readings = [...this.#containers].map(async ([key, container]) => {
+      const { cpuMs, memoryKib } = await container.meter(() => (table ??= readProcessTable()));
       // It never falls, though an orphan takes its time with it; and metrics-server drops a pod that shows 0.
-      container.cpuMs = Math.max(
-        container.cpuMs,
-        1,
-        tree.reduce((sum, { cpuMs }) => sum + cpuMs, 0),
-      );
-      return {
-        key,
-        cpuMs: container.cpuMs,
-        memoryKib: tree.reduce((sum, { pid }) => sum + residentKib(pid), 0),
-      };
+      container.cpuMs = Math.max(container.cpuMs, 1, cpuMs);
+      return { key, cpuMs: container.cpuMs, memoryKib };
     });
+    return (await Promise.allSettled(readings)).flatMap((each) =>
+      each.status === 'fulfilled' ? each.value : [],
+    );
+  }
+
+  async #sample(): Promise<wire.UsageMsg.$Properties> {
+    const containers = await this.#readMeters();
+    const { memory, disk } = measure(this.#stateDirectory);
     const { user, system } = process.cpuUsage();
     const agent = {
       key: usageKey(),

@@ -48,9 +48,10 @@ export class Endpoint {
     for (const stream of this.#streams.values()) stream.close();
   }
 
-  /** Sends a message unasked, if there is a link. */
-  report(message: Message): void {
+  /** Sends a message unasked, if there is a link, and says whether there is. */
+  report(message: Message): boolean {
     if (this.#outbox) this.#send(this.#outbox, 0, message);
+    return this.#outbox !== undefined;
   }
 
   receive(packet: Uint8Array): void {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MsgKind } from '../../src/protocol/envelope.ts';
+import { LONGEST_TIMER_MS } from '../../src/protocol/vocabulary.ts';
 import type { Stream } from '../client/device.ts';
 
 const SIGNAL_CODES = { SIGTERM: 143, SIGKILL: 137 };
@@ -32,5 +33,5 @@ export async function actOut(command: string[], stream: Stream): Promise<number>
 
 function pause(seconds: string | undefined, signal: AbortSignal): Promise<void> {
   const delay = seconds === 'infinity' ? Infinity : Number(seconds) * 1000 || 0;
-  return sleep(Math.min(delay, 2 ** 31 - 1), undefined, { signal }).catch(() => {});
+  return sleep(Math.min(delay, LONGEST_TIMER_MS), undefined, { signal }).catch(() => {});
 }

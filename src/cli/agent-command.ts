@@ -15,6 +15,7 @@ interface AgentFlags {
   allow?: AllowWord[];
   stateDir?: string;
   workDir: string;
+  engine?: string;
   ephemeral?: boolean;
   caFile?: string;
   topicNamespace?: string;
@@ -27,6 +28,13 @@ function allowWord(word: string): AllowWord {
 
 function deviceKey(text: string): string {
   return /^[a-z0-9-]+\/[a-z0-9.-]+$/.test(text) ? text : invalid('NAMESPACE/NAME, such as edge/pi-1');
+}
+
+function socketPath(text: string): string {
+  const path = text.replace(/^unix:\/\//, '');
+  return path && !path.includes('://')
+    ? resolve(path)
+    : invalid('the path of a Unix socket, such as /run/podman/podman.sock');
 }
 
 export function agentCommand(): Command {
@@ -46,6 +54,11 @@ export function agentCommand(): Command {
       'where it keeps its state (default: /var/lib/motelet/agent, or under ~/.local/state)',
     )
     .option('--work-dir <directory>', "where its pods' working directories are made", '/var/tmp')
+    .option(
+      '--engine <socket>',
+      "Podman's or Docker's socket, for --allow containers (default: the first that answers)",
+      socketPath,
+    )
     .option('--ephemeral', 'kill and forget its pods when it exits, as for a demo')
     .option(
       '--ca-file <file>',
@@ -115,5 +128,8 @@ async function startAgent(command: Command): Promise<void> {
   const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('agent'));
   const options = { uplink, stateDirectory, workDirectory: resolve(flags.workDir), allow, extInfo };
   const { runAgent } = await import('../../devices/agent/agent.ts');
-  await runAgent({ ...options, ephemeral: flags.ephemeral ?? false, version: VERSION }, stopSignal());
+  await runAgent(
+    { ...options, engine: flags.engine, ephemeral: flags.ephemeral ?? false, version: VERSION },
+    stopSignal(),
+  );
 }

@@ -33,7 +33,22 @@ export interface Pod extends KubeObject {
 /** A ConfigMap or a Secret. */
 export interface DataObject extends KubeObject {
   data?: Record<string, string>;
+  binaryData?: Record<string, string>;
 }
+
+export type Volume = Json<k8s.V1Volume>;
+export interface PersistentVolume extends KubeObject {
+  spec: Json<k8s.V1PersistentVolumeSpec>;
+}
+export interface PersistentVolumeClaim extends KubeObject {
+  spec: Json<k8s.V1PersistentVolumeClaimSpec>;
+  status?: Json<k8s.V1PersistentVolumeClaimStatus>;
+}
+
+export interface Service extends KubeObject {
+  spec: Json<k8s.V1ServiceSpec>;
+}
+export type EndpointSlice = Partial<Json<k8s.V1EndpointSlice>>;
 
 /** `<namespace>/<name>`, or the name alone for an object that has no namespace. */
 export function keyOf({ metadata }: { metadata: { name: string; namespace?: string } }): string {

@@ -1,9 +1,11 @@
 import { merge, Subject, type Observable } from 'rxjs';
 import { GOODBYE, type Cause, type Connection, type Identity, type Traffic } from '../broker/connection.ts';
 import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
+import { printable } from '../protocol/text.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { Channel } from './channel.ts';
+import { decodeImages, type ImageReport } from './engine-report.ts';
 import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
 import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
 import { decodeUsageReport, type UsageReport } from './usage-report.ts';
@@ -14,6 +16,13 @@ export interface StatusMessage {
   report: StatusReport;
   /** It answers NODE_INFO_GET ALL. */
   isFull: boolean;
+}
+
+/** A pod wants a connection to this port of the Service `<namespace>/<name>`. */
+export interface ServiceDial {
+  ticket: number;
+  key: string;
+  port: number;
 }
 
 /** One connection of one device. It ends with the connection, and fails all that waits on it. */
@@ -27,6 +36,7 @@ export class Link {
   readonly work$: Observable<unknown>;
   readonly podReports$: Observable<PodReport[]>;
   readonly podEvents$: Observable<PodEvent>;
+  readonly serviceDials$: Observable<ServiceDial>;
   /** From its full status: stands for the reports of all the pods that it holds. */
   podsDigest: string | undefined;
   /** How far its clock is behind ours; 0 unless that is more than the link's delay could explain. */
@@ -41,6 +51,7 @@ export class Link {
   readonly #work = new Subject<void>();
   readonly #podReports = new Subject<PodReport[]>();
   readonly #podEvents = new Subject<PodEvent>();
+  readonly #serviceDials = new Subject<ServiceDial>();
   readonly #usage = new Subject<UsageReport>();
   #saidGoodbye = false;
 
@@ -51,6 +62,7 @@ export class Link {
     this.work$ = merge(this.#work, this.#podReports);
     this.podReports$ = this.#podReports.asObservable();
     this.podEvents$ = this.#podEvents.asObservable();
+    this.serviceDials$ = this.#serviceDials.asObservable();
     this.usage$ = this.#usage.asObservable();
     this.channel = new Channel(connection, faults, {
       unasked: {
@@ -58,13 +70,24 @@ export class Link {
         [MsgKind.USAGE]: (body) => this.#usage.next(decodeUsageReport(body)),
         [MsgKind.POD_REPORTS]: (body) => this.#podReports.next(decodePodReports(body).reports),
         [MsgKind.POD_EVENT]: (body) => this.#podEvents.next(decodePodEvent(body)),
+        [MsgKind.SERVICE_DIAL]: (body) => {
+          const { ticket, key, port } = decodeBody(wire.ServiceDialMsg, body);
+          this.#serviceDials.next({ ticket, key: printable(key, 128), port });
+        },
         [MsgKind.STATE]: (body) => {
           this.#saidGoodbye = decodeBody(wire.StateMsg, body).kind === wire.StateMsg.Kind.OFFLINE;
         },
       },
       closed: (cause) => {
         this.cause = this.#saidGoodbye ? GOODBYE : cause;
-        for (const subject of [this.#work, this.#podReports, this.#podEvents, this.#usage, this.#status])
+        for (const subject of [
+          this.#work,
+          this.#podReports,
+          this.#podEvents,
+          this.#serviceDials,
+          this.#usage,
+          this.#status,
+        ])
           subject.complete();
       },
     });
@@ -92,6 +115,10 @@ export class Link {
     const payload = encodeBody(wire.NodeInfoGetCmd, { kind: wire.NodeInfoGetCmd.Kind[extent] });
     const onReply = (body: Uint8Array): void => this.#onStatus(body, extent === 'ALL');
     return this.channel.call({ kind: CmdKind.NODE_INFO_GET, payload }, MsgKind.NODE_STATUS, onReply);
+  }
+
+  requestImages(): Promise<ImageReport[]> {
+    return this.channel.call({ kind: CmdKind.IMAGE_LIST }, MsgKind.IMAGES, decodeImages);
   }
 
   /** Has the device report its usage at least this often; 0 stops it. */

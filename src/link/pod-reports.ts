@@ -23,6 +23,7 @@ export interface ContainerReport {
   previous?: Termination;
   started: boolean;
   ready: boolean;
+  imageId: string;
 }
 
 /** A PodReport, with its text made printable. */
@@ -35,9 +36,12 @@ export interface PodReport {
   finished: boolean;
   failure: { reason: string; message: string } | undefined;
   containers: ContainerReport[];
+  /** Unchecked. */
+  addresses: string[];
 }
 
 export interface PodEvent {
+  type: 'Normal' | 'Warning';
   uid: string;
   container: string;
   reason: string;
@@ -80,14 +84,13 @@ function containerReport(message: wire.ContainerReport.$Properties): ContainerRe
     previous: termination(message.previous),
     started,
     ready,
+    imageId: printable(message.imageId ?? '', 600),
   };
 }
 
 function podReport(bytes: Uint8Array): PodReport {
-  const { uid, specHash, permitted, stopGraceSeconds, finished, reason, message, containers } = decodeBody(
-    wire.PodReport,
-    bytes,
-  );
+  const { uid, specHash, permitted, stopGraceSeconds, finished, reason, message, containers, addresses } =
+    decodeBody(wire.PodReport, bytes);
   return {
     hash: shortHash(bytes),
     uid: printable(uid, 64),
@@ -97,6 +100,7 @@ function podReport(bytes: Uint8Array): PodReport {
     finished,
     failure: reason ? { reason: asReason(reason), message: printable(message, 1024) } : undefined,
     containers: containers.slice(0, MOST_CONTAINERS).map(containerReport),
+    addresses: addresses.slice(0, 2).map((address) => printable(address, 64)),
   };
 }
 
@@ -106,6 +110,12 @@ export function decodePodReports(body: Uint8Array): { reports: PodReport[]; stal
 }
 
 export function decodePodEvent(body: Uint8Array): PodEvent {
-  const { uid, container, reason, message } = decodeBody(wire.PodEventMsg, body);
-  return { uid, container, reason: asReason(reason), message: printable(message, 512) };
+  const { uid, container, reason, message, normal } = decodeBody(wire.PodEventMsg, body);
+  return {
+    type: normal ? 'Normal' : 'Warning',
+    uid,
+    container,
+    reason: asReason(reason),
+    message: printable(message, 512),
+  };
 }

@@ -2,6 +2,7 @@ import { decodeBody, toNumber, wire } from '../protocol/envelope.ts';
 import { hex } from '../protocol/pod-hashes.ts';
 import { printable } from '../protocol/text.ts';
 import { isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
+import { engineReport, type EngineReport } from './engine-report.ts';
 
 const TEXT_LENGTH = 256;
 const MOST_CAPABILITIES = 32;
@@ -26,6 +27,7 @@ export interface StatusReport {
   health?: Record<'ready' | 'memory' | 'disk' | 'pid' | 'network', Health>;
   extInfo?: ExtInfoEntry[];
   agent?: AgentInfo;
+  engine?: EngineReport;
   podsDigest?: string;
   clockMs?: number;
 }
@@ -46,6 +48,7 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
   const report: StatusReport = {
     podsDigest: hex(message.podsDigest).slice(0, 16),
     clockMs: toNumber(message.clockMs) || undefined,
+    ...(message.engine && { engine: engineReport(message.engine) }),
   };
   if (systemInfo) {
     report.system = {

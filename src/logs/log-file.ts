@@ -11,7 +11,7 @@ const READ_BYTES = 64 * 1024;
  * Whoever writes it keeps the last two. That is either `append`, or another process and `refresh`.
  */
 export class LogFile implements LogSource {
-  readonly #path: string;
+  readonly path: string;
   readonly #segmentBytes: number;
   readonly #changes = new EventEmitter().setMaxListeners(0);
   /** Oldest first, and never empty. */
@@ -19,7 +19,7 @@ export class LogFile implements LogSource {
   #live: boolean;
 
   constructor(path: string, { segmentBytes = Infinity, live = false } = {}) {
-    this.#path = path;
+    this.path = path;
     this.#segmentBytes = segmentBytes;
     this.#live = live;
     this.#list();
@@ -47,7 +47,7 @@ export class LogFile implements LogSource {
 
   append(bytes: Uint8Array, time = Date.now()): void {
     if (this.#newest.bytesUsed >= this.#segmentBytes) {
-      this.#segments.push(new Segment(`${this.#path}.${this.end}`, this.end));
+      this.#segments.push(new Segment(`${this.path}.${this.end}`, this.end));
       while (this.#segments.length > 2) this.#segments.shift()?.remove();
     }
     appendFileSync(this.#newest.path, bytes, { mode: 0o600 });
@@ -102,13 +102,13 @@ export class LogFile implements LogSource {
   }
 
   #list(): void {
-    const [directory, name] = [dirname(this.#path), basename(this.#path)];
+    const [directory, name] = [dirname(this.path), basename(this.path)];
     const suffixes = (existsSync(directory) ? readdirSync(directory) : [])
       .filter((file) => file.startsWith(name))
       .map((file) => file.slice(name.length))
       .filter((suffix) => /^(\.\d+)?$/.test(suffix));
     const found = (suffixes.length > 0 ? suffixes : ['']).map((suffix) => {
-      const path = this.#path + suffix;
+      const path = this.path + suffix;
       return (
         this.#segments.find((known) => known.path === path) ?? new Segment(path, Number(suffix.slice(1)))
       );

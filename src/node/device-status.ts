@@ -3,7 +3,7 @@ import { conditionOf, mergeConditions, truth, type Condition } from '../kube/con
 import type { Node } from '../kube/objects.ts';
 import { printable } from '../protocol/text.ts';
 import type { EdgeDeviceStatus } from '../resources/edge-device.ts';
-import { readyCondition } from './node-conditions.ts';
+import { engineCondition, readyCondition } from './node-conditions.ts';
 import { unusableKeys } from './node-metadata.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
@@ -54,8 +54,16 @@ function conditions(
   const ready = obstacle
     ? { ...obstacle, type: 'Ready', status: 'False' as const }
     : (readyCondition(virtual) ?? conditionOf(stored, 'Ready'));
-  const ours = [...(ready ? [ready as Explained] : []), ...parts, ...virtual.conditions.values()];
-  return mergeConditions(stored, ours);
+  const ours = [
+    ready as Explained | undefined,
+    ...parts,
+    engineCondition(virtual, stored),
+    ...virtual.conditions.values(),
+  ];
+  return mergeConditions(
+    stored,
+    ours.filter((each) => each !== undefined),
+  );
 }
 
 /** The EdgeDevice's whole status. `standing` is its topic namespace, or why it may not connect. */

@@ -1,5 +1,6 @@
-import type { Condition, Truth } from '../kube/conditions.ts';
+import { conditionOf, type Condition, type Truth } from '../kube/conditions.ts';
 import type { Health } from '../link/status-report.ts';
+import { notAllowed } from '../protocol/vocabulary.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 /** The Node's condition, the device's report that it follows, and its reasons when well and when not. */
@@ -51,4 +52,17 @@ export function troubleConditions({ status }: VirtualNode): Condition[] {
           : ['True', unwell];
     return { type, status: state, reason, message: `the device reports its ${subject} status as ${health}` };
   });
+}
+
+/** Undefined for a device that has never been asked to run containers. `stored` are the object's conditions. */
+export function engineCondition(
+  { status: { engine, agent } }: VirtualNode,
+  stored: { type: string }[] | undefined,
+): Required<Condition> | undefined {
+  const type = 'ContainerEngineReady';
+  if (engine?.problem) return { type, status: 'False', reason: 'EngineUnavailable', message: engine.problem };
+  if (engine) return { type, status: 'True', reason: 'EngineReady', message: `it runs ${engine.version}` };
+  return agent !== undefined && conditionOf(stored, type)
+    ? { type, status: 'False', reason: 'NotAllowed', message: notAllowed('containers', 'containers') }
+    : undefined;
 }

@@ -2,7 +2,7 @@ import { conditionOf, withTransitionTime, type Condition } from '../kube/conditi
 import { isSame } from '../kube/difference.ts';
 import { timestamp, type NodeStatus } from '../kube/objects.ts';
 import { parseQuantity } from '../resources/quantity.ts';
-import { readyCondition, troubleConditions } from './node-conditions.ts';
+import { engineCondition, readyCondition, troubleConditions } from './node-conditions.ts';
 import { kubernetesArch } from './node-metadata.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
@@ -16,7 +16,9 @@ export interface KubeletInfo {
 function wantedConditions(virtual: VirtualNode, current: NodeStatus): Condition[] {
   const ready = readyCondition(virtual);
   if (!ready) return [];
-  if (virtual.presence.state === 'online') return [...troubleConditions(virtual), ready];
+  const engine = engineCondition(virtual, current.conditions);
+  if (virtual.presence.state === 'online')
+    return [...troubleConditions(virtual), ...(engine ? [engine] : []), ready];
   // Once the Lease runs out the control plane turns False into Unknown. That is not worth a fight.
   return conditionOf(current.conditions, 'Ready')?.status === 'Unknown' && !conditionIsOurs(current)
     ? []
@@ -63,11 +65,12 @@ function changedResources(
 }
 
 function nodeInfo(
-  { status: { system } }: VirtualNode,
+  { status: { system, engine } }: VirtualNode,
   kubelet: KubeletInfo,
 ): Partial<NodeStatus['nodeInfo']> {
   return {
     kubeletVersion: kubelet.version,
+    ...(engine?.version && { containerRuntimeVersion: engine.version }),
     ...(system && {
       operatingSystem: system.os,
       osImage: system.osImage,
@@ -85,6 +88,7 @@ export function statusChanges(virtual: VirtualNode, current: NodeStatus, kubelet
   const unlessSame = <Field extends keyof NodeStatus>(field: Field, wanted: NodeStatus[Field]): NodeStatus =>
     isSame(wanted, current[field]) ? {} : { [field]: wanted };
   const amounts = resourcesOf(virtual);
+  const images = virtual.status.images?.list;
   const changes: NodeStatus = {
     conditions: changedConditions(virtual, current),
     capacity: changedResources(amounts, current.capacity),
@@ -94,6 +98,7 @@ export function statusChanges(virtual: VirtualNode, current: NodeStatus, kubelet
       ...current.nodeInfo,
       ...nodeInfo(virtual, kubelet),
     } as NodeStatus['nodeInfo']),
+    images: images && !isSame(images, current.images ?? []) ? images : undefined,
     // Only InternalIP: the API server would prefer a Hostname, and fail to resolve it.
     ...unlessSame('addresses', [{ type: 'InternalIP', address: kubelet.address }]),
     ...unlessSame('daemonEndpoints', { kubeletEndpoint: { Port: kubelet.port } }),

@@ -1,4 +1,5 @@
 import type { Node } from '../kube/objects.ts';
+import type { ImageReport } from '../link/engine-report.ts';
 import type { StatusReport } from '../link/status-report.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { applyExtInfo, type ExtInfo } from './ext-info.ts';
@@ -12,11 +13,14 @@ export class StatusCache {
   /** Null for a device that was asked and announced nothing. */
   agent: StatusReport['agent'] | null;
   extInfo: ExtInfo | undefined;
+  engine: StatusReport['engine'];
+  images: { hash: string; list: ImageReport[] } | undefined;
 
   update(report: StatusReport, isFull: boolean): void {
     this.system = report.system ?? this.system;
     this.capacity = report.capacity ?? this.capacity;
     this.health = report.health ?? this.health;
+    this.engine = report.engine ?? (isFull ? undefined : this.engine);
     if (isFull) this.agent = report.agent ?? null;
   }
 

@@ -17,6 +17,7 @@ import { keyOf, timestamp, type Node } from '../kube/objects.ts';
 import { DeviceError } from '../link/errors.ts';
 import type { StatusMessage, Link } from '../link/link.ts';
 import { printable } from '../protocol/text.ts';
+import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, Incident } from '../resources/edge-device.ts';
 import { messageOf } from '../telemetry/logger.ts';
@@ -31,7 +32,6 @@ const TRAFFIC_WINDOW_MS = 10_000;
 /** Anyone can try a device's name, so refusals must not turn into a stream of writes. */
 const REFUSAL_INTERVAL_MS = { sameReason: 600_000, otherReason: 2000 };
 const LEAST_FORCE_SYNC_MS = 1000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const REPLACED: Cause = { reason: 'Replaced', message: 'a newer connection of the same device took over' };
 const NOT_BACK: Cause = {
@@ -118,7 +118,10 @@ export class VirtualNode {
         throttleTime(STATUS_WINDOW_MS, this.#scheduler, { leading: true, trailing: true }),
       )
       .subscribe({
-        next: () => this.#context.changed(this),
+        next: () => {
+          this.#context.changed(this);
+          void this.#fetchImages(link);
+        },
         error: (error) => {
           this.#detach(link);
           link.close({ reason: 'InternalError', message: messageOf(error) });
@@ -169,6 +172,16 @@ export class VirtualNode {
       this.refused({ reason: 'NoStatus', message });
       link.close({ reason: 'NoStatus', message });
     }
+  }
+
+  /** Only a list that has changed crosses the link. */
+  async #fetchImages(link: Link): Promise<void> {
+    const hash = this.status.engine?.imagesHash;
+    if (hash === undefined || hash === this.status.images?.hash) return;
+    const list = hash ? await link.requestImages().catch(() => undefined) : [];
+    if (!list || hash !== this.status.engine?.imagesHash) return;
+    this.status.images = { hash, list };
+    this.#context.changed(this);
   }
 
   #take({ report, isFull }: StatusMessage): void {

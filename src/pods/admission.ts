@@ -4,6 +4,7 @@ import type { Explanation } from './pod-run.ts';
 import { allContainers, isSidecar } from './pod-status.ts';
 
 type Requirement = { key: string; operator: string; values?: string[] };
+type Term = { matchExpressions?: Requirement[]; matchFields?: Requirement[] };
 
 /** The Node as it is about to be: a pod may be judged before its device's first report has been written. */
 export interface NodeFacts {
@@ -35,18 +36,24 @@ function meets({ key, operator, values = [] }: Requirement, labels: Record<strin
   }
 }
 
-function selects({ spec }: Pod, { name, labels }: NodeFacts): boolean {
+/** No terms at all select every node. */
+export function matchesTerms(
+  terms: Term[] | undefined,
+  { name, labels }: Pick<NodeFacts, 'name' | 'labels'>,
+): boolean {
+  const matches = ({ matchExpressions = [], matchFields = [] }: Term): boolean =>
+    matchExpressions.length + matchFields.length > 0 &&
+    matchExpressions.every((each) => meets(each, labels)) &&
+    matchFields.every((each) => meets(each, { 'metadata.name': name }));
+  return terms?.some(matches) ?? true;
+}
+
+function selects({ spec }: Pod, node: NodeFacts): boolean {
   const terms =
     spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
-  const matchesTerm = terms?.some(
-    ({ matchExpressions = [], matchFields = [] }) =>
-      matchExpressions.length + matchFields.length > 0 &&
-      matchExpressions.every((each) => meets(each, labels)) &&
-      matchFields.every((each) => meets(each, { 'metadata.name': name })),
-  );
   return (
-    matchesTerm !== false &&
-    Object.entries(spec.nodeSelector ?? {}).every(([key, value]) => labels[key] === value)
+    matchesTerms(terms, node) &&
+    Object.entries(spec.nodeSelector ?? {}).every(([key, value]) => node.labels[key] === value)
   );
 }
 

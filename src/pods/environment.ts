@@ -1,8 +1,12 @@
-import type { Container, Node, Pod } from '../kube/objects.ts';
+import type { Container, KubeObject, Node, Pod } from '../kube/objects.ts';
+import type { Watched } from '../kube/watched.ts';
+import { POD_IP_MARKS } from '../protocol/vocabulary.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
 import { divideUp, parseQuantity } from '../resources/quantity.ts';
 import { expand } from './expand.ts';
+import { hasImages, hasOwnNetwork } from './images.ts';
 import { allContainers } from './pod-status.ts';
-import type { DataKind, ReadData } from './references.ts';
+import { valuesOf, type DataKind, type Read } from './references.ts';
 
 type EnvSource = NonNullable<NonNullable<Container['env']>[number]['valueFrom']>;
 
@@ -12,7 +16,13 @@ export class ConfigError extends Error {}
 export interface Sources {
   pod: Pod;
   node: Node | undefined;
-  read: ReadData;
+  device: EdgeDevice;
+  namespaces: Watched<KubeObject>;
+  read: Read;
+  /** Records an Event on the pod, once. */
+  warn: (event: { reason: string; message: string }) => void;
+  /** The pod's own variables override these. */
+  serviceVariables?: [string, string][];
 }
 
 export interface ResolvedCommand {
@@ -31,15 +41,23 @@ export async function resolveCommand(container: Container, sources: Sources): Pr
   return {
     command: (container.command ?? []).map((word) => expand(word, env)),
     args: (container.args ?? []).map((word) => expand(word, env)),
-    env: { HOSTNAME: sources.pod.spec.hostname ?? sources.pod.metadata.name, ...Object.fromEntries(env) },
+    // An engine sets it from the container's own host name.
+    env: {
+      ...(!hasImages(sources.pod) && { HOSTNAME: hostnameOf(sources.pod) }),
+      ...Object.fromEntries(env),
+    },
   };
+}
+
+export function hostnameOf({ metadata, spec }: Pod): string {
+  return spec.hostname ?? metadata.name.slice(0, 63).replace(/[-.]+$/, '');
 }
 
 async function importedVariables(
   { envFrom = [] }: Container,
   sources: Sources,
 ): Promise<Map<string, string>> {
-  const env = new Map<string, string>();
+  const env = new Map(sources.serviceVariables);
   for (const { prefix = '', configMapRef, secretRef } of envFrom) {
     const data = await readData(sources, secretRef ? 'Secret' : 'ConfigMap', secretRef ?? configMapRef ?? {});
     for (const [key, value] of data ?? []) env.set(prefix + key, value);
@@ -52,9 +70,11 @@ async function readData(
   kind: DataKind,
   { name = '', optional = false },
 ): Promise<Map<string, string> | undefined> {
-  const data = await read(kind, name);
-  if (!data && !optional) throw new ConfigError(`${kind.toLowerCase()} "${name}" not found`);
-  return data;
+  const object = await read(kind, name);
+  if (!object && !optional) throw new ConfigError(`${kind.toLowerCase()} "${name}" not found`);
+  return (
+    object && new Map([...valuesOf(kind, { data: object.data })].map(([key, value]) => [key, String(value)]))
+  );
 }
 
 async function valueOf(
@@ -75,10 +95,17 @@ async function valueOf(
   );
 }
 
-function fieldValue(path: string, { pod: { metadata, spec }, node }: Sources): string {
+function addressValue(path: string, { pod, node }: Sources): string {
+  if (hasOwnNetwork(pod) && path.startsWith('status.podIP'))
+    return POD_IP_MARKS[path.endsWith('s') ? 'all' : 'first'];
+  return node?.status?.addresses?.[0]?.address ?? '';
+}
+
+export function fieldValue(path: string, sources: Sources): string {
+  const { metadata, spec } = sources.pod;
   const [, map, key = ''] = /^metadata\.(labels|annotations)\['(.*)'\]$/.exec(path) ?? [];
   if (map) return new Map(Object.entries(metadata[map as 'labels' | 'annotations'] ?? {})).get(key) ?? '';
-  if (/^status\.(host|pod)IPs?$/.test(path)) return node?.status?.addresses?.[0]?.address ?? '';
+  if (/^status\.(host|pod)IPs?$/.test(path)) return addressValue(path, sources);
   const fields: Record<string, string> = {
     'metadata.name': metadata.name,
     'metadata.namespace': metadata.namespace,
@@ -91,7 +118,7 @@ function fieldValue(path: string, { pod: { metadata, spec }, node }: Sources): s
   return value;
 }
 
-function resourceValue(
+export function resourceValue(
   reference: NonNullable<EnvSource['resourceFieldRef']>,
   own: Container,
   { pod, node }: Sources,

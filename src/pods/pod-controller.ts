@@ -1,3 +1,4 @@
+import { isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import type { Pod } from '../kube/objects.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
@@ -71,15 +72,18 @@ export class PodController {
       for (const virtual of claimants) this.#holders.tidy(virtual, metadata.uid);
       if (claimants.size > 0 || !current) wake(metadata.uid);
     });
-    cluster.nodes.onChange(
-      (current, previous) => current && !previous && this.#touchNode(current.metadata.name),
-    );
+    cluster.nodes.onChange((current, previous) => {
+      const isNews = !previous || !isSame(current?.spec.podCIDRs, previous.spec.podCIDRs);
+      if (current && isNews) this.#touchNode(current.metadata.name);
+    });
     cluster.namespaces.onChange((current, previous) => {
       const [now, before] = [current, previous].map(
         (each) => each?.metadata.annotations?.[DEVICE_NAMESPACES_ANNOTATION],
       );
-      for (const { metadata } of now === before ? [] : cluster.pods.values()) {
-        if (metadata.namespace === current?.metadata.name) wake(metadata.uid);
+      const name = current?.metadata.name ?? '';
+      for (const { metadata, spec } of now === before ? [] : cluster.pods.values()) {
+        const reached = virtualNodes.behind(spec.nodeName)?.device.spec.pod.allowedNamespaces;
+        if (metadata.namespace === name || reached?.includes(name)) wake(metadata.uid);
       }
     });
     virtualNodes.changes$.subscribe((change) => this.#onDeviceChange(change));
@@ -180,11 +184,19 @@ export class PodController {
   #begin(pod: Pod, virtual: VirtualNode): PodRun {
     const { cluster, logs, virtualNodes } = this.#options;
     const { uid, namespace } = pod.metadata;
+    const warned = new Set<string>();
+    const warn = (event: Explanation): void => {
+      if (!warned.has(event.message)) this.#writer.note(pod, 'Warning', event);
+      warned.add(event.message);
+    };
     const context: RunContext = {
       client: cluster.client,
       sources: (latest) => ({
         pod: latest,
         node: virtualNodes.nodeOf(virtual),
+        device: virtual.device,
+        namespaces: cluster.namespaces,
+        warn,
         read: this.#references.readerFor(uid, namespace),
       }),
       mayStart: () => !this.#isDraining,

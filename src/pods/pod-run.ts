@@ -20,7 +20,7 @@ export const DELIVERED_CONDITION = 'PodReadyToStartContainers';
 export type ContainerProgress = Pick<
   ContainerStatus,
   'state' | 'lastState' | 'restartCount' | 'containerID' | 'ready' | 'started'
->;
+> & { imageID?: string };
 
 /** How far a pod has come. Its phase and conditions follow from this. */
 export interface PodProgress {
@@ -33,6 +33,8 @@ export interface PodProgress {
   /** Why it cannot begin. */
   held?: Explanation;
   delivered?: boolean;
+  /** Of a pod with a network of its own. */
+  addresses?: string[];
   /** Fields of its spec that have no effect on this device. */
   ignored?: string[];
 }

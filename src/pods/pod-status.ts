@@ -13,8 +13,8 @@ import { DELIVERED_CONDITION, INTERRUPTED_CONDITION, type Explanation, type PodP
 /** What the pod's node contributes to its status. */
 export interface Placement {
   address: string;
-  /** Without one, no Service can select the pod. */
-  hasPodIp: boolean;
+  /** The pod has the node's address for its own. Without any, no Service can select it. */
+  sharesAddress: boolean;
   reachable: boolean;
 }
 
@@ -42,11 +42,19 @@ function containerStatus(pod: Pod, { name, image = '' }: Container, progress: Po
   const waiting = progress.held ?? {
     reason: pod.spec.initContainers?.length ? 'PodInitializing' : 'ContainerCreating',
   };
-  const { state, lastState, restartCount, containerID, ready, started } = progress.containers.get(name) ?? {};
+  const {
+    state,
+    lastState,
+    restartCount,
+    containerID,
+    ready,
+    started,
+    imageID = '',
+  } = progress.containers.get(name) ?? {};
   return {
     name,
     image,
-    imageID: '',
+    imageID,
     containerID,
     state: state ?? { waiting },
     lastState: lastState ?? {},
@@ -120,6 +128,7 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
   const containerStatuses = pod.spec.containers.map(describe);
   const { reason, message } = (progress.finished ? progress.failure : undefined) ?? progress.held ?? {};
   const ip = placement.address;
+  const podIps = placement.sharesAddress ? [ip] : (progress.addresses ?? []);
   const status: PodStatus = {
     ...pod.status,
     phase: phaseOf(pod, progress, containerStatuses),
@@ -131,7 +140,7 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
       startTime: pod.status.startTime ?? timestamp(),
       hostIP: ip,
       hostIPs: [{ ip }],
-      ...(placement.hasPodIp && { podIP: ip, podIPs: [{ ip }] }),
+      ...(podIps.length > 0 && { podIP: podIps[0], podIPs: podIps.map((each) => ({ ip: each })) }),
     }),
   };
   const stored = pod.status.conditions ?? [];

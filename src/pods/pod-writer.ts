@@ -8,6 +8,7 @@ import type { VirtualNode } from '../node/virtual-node.ts';
 import type { Explanation, PodProgress } from './pod-run.ts';
 import { containerEvents } from './container-events.ts';
 import { isMirror } from './host/host-pod.ts';
+import { hasOwnNetwork } from './images.ts';
 import { allContainers, podStatus } from './pod-status.ts';
 
 /** Writes what has become of a pod to the cluster. */
@@ -25,7 +26,11 @@ export class PodWriter {
     // While the device is briefly away, what the cluster shows stands.
     const wasReachable = conditionOf(pod.status.conditions, 'Ready')?.reason !== 'DeviceOffline';
     const reachable = virtual?.link !== undefined || (virtual?.isPresent === true && wasReachable);
-    const status = podStatus(pod, progress, { address: this.#address, hasPodIp: !isMirror(pod), reachable });
+    const status = podStatus(pod, progress, {
+      address: this.#address,
+      sharesAddress: !isMirror(pod) && !hasOwnNetwork(pod),
+      reachable,
+    });
     if (isSame(status, pod.status)) return;
     const path = pathOf('pods', pod.metadata, 'status');
     this.#cluster.pods.remember(await this.#cluster.client.replace<Pod>(path, { ...pod, status }));

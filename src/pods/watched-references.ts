@@ -1,16 +1,17 @@
 import type { KubeClient } from '../kube/client.ts';
+import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { Grouping } from '../kube/grouping.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { Watched } from '../kube/watched.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import { readData, type DataKind, type ReadData } from './references.ts';
+import { resourceOf, type Read, type ReferenceKind, type References } from './references.ts';
 
 /** A watch outlasts its last pod this long, for the next job of a series. */
 const LINGER_MS = 60_000;
 
 interface Source {
-  values: Map<string, ReturnType<ReadData>>;
+  values: Map<string, Promise<KubeObject | undefined>>;
   /** Pod UIDs, by the name that they read. */
   readers: Grouping<string>;
   users: Set<string>;
@@ -19,7 +20,7 @@ interface Source {
 }
 
 /**
- * The ConfigMaps and Secrets that pods on devices use. Only those are read and held. Changes show
+ * The ConfigMaps, Secrets, Services and volumes that pods on devices use. Only those are read and held. Changes show
  * through a watch of names and versions alone, in just the namespaces that have such pods.
  */
 export class WatchedReferences {
@@ -36,19 +37,19 @@ export class WatchedReferences {
   }
 
   /** The pod is woken when something that it has read changes, until `release`. */
-  readerFor(podUid: string, namespace: string): ReadData {
-    return (kind, name) => {
+  readerFor(podUid: string, podNamespace: string): Read {
+    return <Kind extends ReferenceKind>(kind: Kind, name: string, namespace = podNamespace) => {
       const sourceKey = `${kind}/${namespace}`;
       const source = this.#sources.get(sourceKey) ?? this.#watch(sourceKey, kind, namespace);
       clearTimeout(source.linger);
       source.users.add(podUid);
       source.readers.add(name, podUid);
       const read = this.#readByPod.get(podUid) ?? new Map<string, { sourceKey: string; name: string }>();
-      this.#readByPod.set(podUid, read.set(`${kind}/${name}`, { sourceKey, name }));
-      const value = source.values.get(name) ?? readData(this.#client, { kind, namespace, name });
+      this.#readByPod.set(podUid, read.set(`${sourceKey}/${name}`, { sourceKey, name }));
+      const value = source.values.get(name) ?? this.#fetch(pathOf(resourceOf(kind), { namespace, name }));
       source.values.set(name, value);
       value.catch(() => source.values.get(name) === value && source.values.delete(name));
-      return value;
+      return value as Promise<References[Kind] | undefined>;
     };
   }
 
@@ -70,7 +71,13 @@ export class WatchedReferences {
     for (const { stopping } of this.#sources.values()) stopping.abort();
   }
 
-  #watch(sourceKey: string, kind: DataKind, namespace: string): Source {
+  async #fetch(path: string): Promise<KubeObject | undefined> {
+    const object = await ignoring([NOT_FOUND], this.#client.get<KubeObject>(path));
+    if (object) Object.assign(object.metadata, { annotations: undefined, managedFields: undefined });
+    return object;
+  }
+
+  #watch(sourceKey: string, kind: ReferenceKind, namespace: string): Source {
     const source: Source = {
       values: new Map(),
       readers: new Grouping(),
@@ -82,7 +89,7 @@ export class WatchedReferences {
       for (const podUid of source.readers.get(name)) this.#wake(podUid);
     };
     const watched = new Watched<KubeObject>(this.#client, this.#log, {
-      path: pathOf(kind === 'Secret' ? 'secrets' : 'configmaps', { namespace }),
+      path: pathOf(resourceOf(kind), { namespace }),
       metadataOnly: true,
       // An annotation may hold a copy of the data.
       trim: ({ metadata: { name, uid, resourceVersion } }) => ({

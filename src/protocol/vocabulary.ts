@@ -1,5 +1,5 @@
 /** What a device may announce in AgentInfo.capabilities. */
-export type Capability = 'kill' | 'credit' | 'usage' | 'metrics' | 'pods';
+export type Capability = 'kill' | 'credit' | 'usage' | 'metrics' | 'pods' | 'containers';
 
 /** What a device's owner may allow. */
 export const ALLOW_WORDS = [
@@ -51,3 +51,11 @@ export const DEADLINE_EXCEEDED = {
   reason: 'DeadlineExceeded',
   message: 'Pod was active on the node longer than the specified deadline',
 };
+
+/** In a container's command and environment, these stand for the addresses that the device gives its pod. */
+export const POD_IP_MARKS = { first: '\0ip\0', all: '\0ips\0' };
+
+export const DEFAULT_MESSAGE_PATH = '/dev/termination-log';
+
+/** A longer delay makes a timer fire at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;

@@ -66,7 +66,25 @@ const node = z.object({
     .prefault({}),
 });
 
+const podRange = (family: 4 | 6, shortest: number, longest: number): z.ZodOptional<z.ZodString> =>
+  z
+    .string()
+    .max(49)
+    .meta(
+      rule(
+        `isCIDR(self) && cidr(self).ip().family() == ${family} && cidr(self).ip().isGlobalUnicast() && ` +
+          `cidr(self).prefixLength() >= ${shortest} && cidr(self).prefixLength() <= ${longest}`,
+        `must be an IPv${family} unicast range from /${shortest} to /${longest}`,
+      ),
+    )
+    .optional()
+    .describe(`Its containers' IPv${family} addresses; by default the range that the cluster gave its Node.`);
+
+const dnsLabel = z.string().max(63).regex(DNS_LABEL_PATTERN);
+
 const pod = z.object({
+  ipv4CIDR: podRange(4, 16, 30),
+  ipv6CIDR: podRange(6, 48, 126),
   allocatable: z
     .int32()
     .min(0)
@@ -81,11 +99,11 @@ const pod = z.object({
     .default(true)
     .describe('Whether it has a pod of its own name, for kubectl exec on the host.'),
   allowedNamespaces: z
-    .array(z.string().max(63).regex(DNS_LABEL_PATTERN))
+    .array(dnsLabel)
     .max(256)
     .default([])
     .describe(
-      'Other namespaces whose pods it runs, if they name its namespace in motelet.dev/device-namespaces.',
+      'Other namespaces whose pods it runs and whose Services it may list, if they name its namespace in motelet.dev/device-namespaces.',
     ),
 });
 
@@ -102,6 +120,13 @@ const spec = z
     connectivity: connectivity.prefault({}),
     node: node.prefault({}),
     pod: pod.prefault({}),
+    services: z
+      .array(
+        z.object({ name: dnsLabel, namespace: dnsLabel.optional().describe("By default the device's own.") }),
+      )
+      .max(64)
+      .default([])
+      .describe("The cluster's Services that its pods reach by name, over TCP, through its link."),
   })
   .meta(
     rule(

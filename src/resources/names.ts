@@ -8,6 +8,8 @@ export const DEVICE_NAMESPACES_ANNOTATION = `${GROUP}/device-namespaces`;
 export const SIMULATED_LABEL = `${GROUP}/simulated`;
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 
+export const CLUSTER_DOMAIN = 'cluster.local';
+
 export const HOST_IMAGE = 'motelet.internal/host';
 export const HOSTEXEC_IMAGE = 'virtualimage.arhat.dev/hostexec';
 

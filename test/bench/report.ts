@@ -1,3 +1,5 @@
+import type { Context } from '../support/suite.ts';
+
 export const missedTargets: string[] = [];
 
 export function percentile(samples: number[], share: number) {
@@ -28,4 +30,14 @@ export async function timed(work: () => Promise<unknown>) {
   const start = performance.now();
   await work();
   return performance.now() - start;
+}
+
+/** Runs a benchmark, and then what it has deferred. */
+export async function measure(benchmark: (context: Context) => Promise<void>) {
+  const cleanups: (() => unknown)[] = [];
+  try {
+    await benchmark({ defer: (cleanup) => void cleanups.push(cleanup) });
+  } finally {
+    for (const cleanup of cleanups.reverse()) await cleanup();
+  }
 }

@@ -1,15 +1,21 @@
 // Runs every benchmark, or those whose name contains an argument, each on a control plane of its own.
+import { spawnSync } from 'node:child_process';
 import { cpus, totalmem } from 'node:os';
-import type { Context } from '../support/suite.ts';
 import { fleetSize } from './fleet-size.ts';
 import { idleAgent } from './idle-agent.ts';
 import { latency } from './latency.ts';
-import { missedTargets } from './report.ts';
+import { measure, missedTargets } from './report.ts';
 import { streams } from './streams.ts';
 import { integrity, slowLink, stalledReader } from './transfers.ts';
 
+async function containers() {
+  const args = [...process.execArgv, 'test/bench/containers.ts'];
+  if (spawnSync(process.execPath, args, { stdio: 'inherit' }).status !== 0) missedTargets.push('containers');
+}
+
 const BENCHMARKS = {
   latency,
+  containers,
   'fleet-size': fleetSize,
   streams,
   integrity,
@@ -30,13 +36,7 @@ console.log(
 );
 for (const [name, benchmark] of selected) {
   console.log(`\n${name}`);
-  const cleanups: (() => unknown)[] = [];
-  const context: Context = { defer: (cleanup) => void cleanups.push(cleanup) };
-  try {
-    await benchmark(context);
-  } finally {
-    for (const cleanup of cleanups.reverse()) await cleanup();
-  }
+  await measure(benchmark);
 }
 console.log(missedTargets.length === 0 ? '\nEvery target is met.' : `\nMissed: ${missedTargets.join('; ')}`);
 process.exit(missedTargets.length === 0 ? 0 : 1);

@@ -213,7 +213,11 @@ test('a field that cannot be honoured is named: it holds the pod, or is listed',
   const volumes = [{ name: 'data', emptyDir: {} }];
   await fleet.runPod('mounting', 'agent', '', {
     volumes,
-    containers: [hostContainer('true', { volumeMounts: [{ name: 'data', mountPath: '/data' }] })],
+    containers: [
+      hostContainer('true', {
+        volumeMounts: ['/data', '/data/inner'].map((mountPath) => ({ name: 'data', mountPath })),
+      }),
+    ],
   });
   assert.match(
     (await fleet.when('pods', 'mounting', ({ status }) => status.reason)).status.message,
@@ -223,9 +227,9 @@ test('a field that cannot be honoured is named: it holds the pod, or is listed',
     resources: { limits: { memory: '1Gi' } },
     securityContext: { readOnlyRootFilesystem: true, runAsNonRoot: IS_ROOT },
   });
-  await outputOf('limited', container, { hostAliases: [{ ip: '192.0.2.1', hostnames: ['a'] }] });
+  await outputOf('limited', container, { dnsConfig: { nameservers: ['192.0.2.1'] } });
   const { message } = condition(await fleet.get('pods', 'limited'), 'motelet.dev/FieldsIgnored');
-  assert.match(message, /: hostAliases, resources.limits.memory, securityContext.readOnlyRootFilesystem$/);
+  assert.match(message, /: dnsConfig, resources.limits.memory, securityContext.readOnlyRootFilesystem$/);
 });
 
 test('a DaemonSet and a CronJob work', async (context) => {

@@ -78,7 +78,12 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
   }
 
   /** Our agent, in its own process. Pass `{ ...login, url }` to go through a proxy. */
-  function startAgent(context: Context, login: Login, flags = ['--allow=host,exec,port-forward']) {
+  function startAgent(
+    context: Context,
+    login: Login,
+    flags = ['--allow=host,exec,port-forward'],
+    through?: string[],
+  ) {
     const home = join(directory, 'devices', login.name);
     mkdirSync(home, { recursive: true });
     writeFileSync(join(home, 'password'), login.password);
@@ -88,6 +93,7 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
       login.name,
       ['agent', ...own, `--state-dir=${stateDirectory}`, `--work-dir=${workDirectory}`, ...flags],
       directory,
+      through,
     );
     context.defer(async () => {
       await agent.stop();

@@ -4,7 +4,12 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
+import { pathOf } from '../../src/kube/paths.ts';
+import { Slots } from '../../src/kube/slots.ts';
+import { Watched } from '../../src/kube/watched.ts';
+import { createLogger } from '../../src/telemetry/logger.ts';
 import type { Fleet } from './fleet.ts';
+import type { Context, suite } from './suite.ts';
 import { until } from './until.ts';
 
 const WAIT = { timeoutMs: 90_000 };
@@ -49,7 +54,7 @@ function factsOf({ status, isGone }: any) {
 }
 
 /** `lastSeen` gives a pod as a watch last showed it, also after its deletion. */
-export async function replay(
+async function replay(
   fleet: Fleet,
   lastSeen: (name: string) => any,
   { name, objects, steps = [], expect }: any,
@@ -70,7 +75,10 @@ export async function replay(
   }
 
   for (const object of objects)
-    await fleet.create(`${object.kind.toLowerCase()}s` as 'pods', object.metadata.name, object);
+    await fleet.create(`${object.kind.toLowerCase()}s` as 'pods', object.metadata.name, {
+      ...object,
+      metadata: { ...object.metadata, labels: { ...object.metadata.labels, 'kubelet-case': name } },
+    });
   for (const [index, step] of steps.entries()) {
     if (step.wait) await reach(step.wait, `step ${index}`);
     // The recording's own pause, in which something must not happen.
@@ -82,4 +90,33 @@ export async function replay(
     assertFits({ exitCode: code, stdout: asRecorded(bytes), stderr, seconds }, step.expect, `step ${index}`);
   }
   await reach(expect, 'the end');
+}
+
+/** Declares a test for each case. Most of a case is waiting, so `atOnce` of them overlap. */
+export function replayAll(
+  test: ReturnType<typeof suite>,
+  cases: any[],
+  atOnce: number,
+  setUp: (context: Context) => Promise<Fleet>,
+) {
+  const outcomes = new Map<string, Promise<void>>();
+  test.before(async (context) => {
+    const fleet = await setUp(context);
+    const lastSeen = new Map<string, object>();
+    const pods = new Watched<any>(fleet.admin, createLogger('silent'), { path: pathOf('pods') });
+    pods.onChange((current, previous) =>
+      lastSeen.set((current ?? previous).metadata.name, current ?? { ...previous, isGone: true }),
+    );
+    const stopping = new AbortController();
+    const watching = pods.run(stopping.signal);
+    context.defer(() => (stopping.abort(), watching));
+
+    const slots = new Slots(atOnce);
+    for (const each of cases.filter(({ name }) => name.includes(process.env.ONLY ?? ''))) {
+      const outcome = slots.use('lease', () => replay(fleet, (name) => lastSeen.get(name), each));
+      outcome.catch(() => {});
+      outcomes.set(each.name, outcome);
+    }
+  });
+  for (const { name } of cases) test(name, () => outcomes.get(name));
 }

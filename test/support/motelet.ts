@@ -31,7 +31,7 @@ export function motelet(args: string[], options?: RunOptions) {
 }
 
 /** A long-running motelet command that can be stopped, killed and started again. */
-export function service(name: string, args: string[], directory: string) {
+export function service(name: string, args: string[], directory: string, through?: string[]) {
   let child: ReturnType<typeof startMotelet> | undefined;
   let isRunning = false;
   const logText = () => readFileSync(join(directory, 'logs', `${name}.log`), 'utf8');
@@ -44,7 +44,7 @@ export function service(name: string, args: string[], directory: string) {
     },
     /** Later flags override earlier ones. */
     start(moreArgs: string[] = []) {
-      child = startMotelet(name, [...args, ...moreArgs], directory);
+      child = startMotelet(name, [...args, ...moreArgs], directory, through);
       isRunning = true;
       void child.exited.then(() => (isRunning = false));
     },

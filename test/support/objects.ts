@@ -4,7 +4,7 @@ import { pathOf, type Resource } from '../../src/kube/paths.ts';
 import { HOST_IMAGE } from '../../src/resources/names.ts';
 import { until } from './until.ts';
 
-const CLUSTER_WIDE = ['nodes', 'namespaces', 'runtimeclasses'];
+const CLUSTER_WIDE = ['nodes', 'namespaces', 'runtimeclasses', 'persistentvolumes'];
 
 export function condition(object: any, type: string) {
   return object?.status?.conditions?.find((each: any) => each.type === type);

@@ -37,7 +37,7 @@ export function killProcessesOf(stateDirectory: string) {
   for (const uid of store.uids()) {
     try {
       const handles = Object.values(store.load(uid).containers).flatMap(({ run }): any[] =>
-        run ? [run.handle] : [],
+        (run?.handle as any)?.supervisor ? [run!.handle] : [],
       );
       for (const { supervisor, helpers } of handles)
         [supervisor, ...Object.values(helpers)].forEach(killHelper);

@@ -5,7 +5,7 @@ import type { Context } from './suite.ts';
 export type TcpProxy = Awaited<ReturnType<typeof startProxy>>;
 
 /** A loopback link that a test can cut, freeze, slow down and measure. */
-export async function startProxy({ defer }: Context, targetPort: number) {
+export async function startProxy({ defer }: Context, targetPort: number, host = '127.0.0.1') {
   const sockets = new Set<Socket>();
   const link = {
     port: 0,
@@ -56,7 +56,7 @@ export async function startProxy({ defer }: Context, targetPort: number) {
     relay(near, far, 'up');
     relay(far, near, 'down');
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(0, host), 'listening');
   link.port = (server.address() as AddressInfo).port;
   defer(() => {
     for (const socket of sockets) socket.destroy();

@@ -4,6 +4,7 @@ import https from 'node:https';
 import { connect, isIPv6 } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '../../../src/protocol/envelope.ts';
+import { LONGEST_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
 import { CommandError } from '../../client/device.ts';
 import type { Instance } from './runtime.ts';
 
@@ -24,7 +25,7 @@ export interface Attempt {
 
 /** Seconds as a delay that a timer can take. */
 export function timerMs(seconds = 0): number {
-  return Math.min(seconds * 1000, 2 ** 31 - 1);
+  return Math.min(seconds * 1000, LONGEST_TIMER_MS);
 }
 
 /** `pairs` has names and values in turn, and a name may come again. */
@@ -39,11 +40,11 @@ function headersOf(pairs: string[] = []): http.OutgoingHttpHeaders {
 }
 
 async function statusOf(
-  { host, port, path = '', tls, headers: pairs }: wire.Action.Http.$Properties,
+  { host = '', port, path = '', tls, headers: pairs }: wire.Action.Http.$Properties,
   signal: AbortSignal,
 ): Promise<number> {
   const headers = headersOf(pairs);
-  const origin = `http${tls ? 's' : ''}://${host && isIPv6(host) ? `[${host}]` : host || LOOPBACK}:${port}`;
+  const origin = `http${tls ? 's' : ''}://${isIPv6(host) ? `[${host}]` : host}:${port}`;
   let url = new URL(`${origin}/${path.replace(/^\//, '')}`);
   for (let redirects = 0; redirects < MOST_REDIRECTS; redirects++) {
     // As a kubelet, it checks no certificate, and follows a redirect only on the same host.
@@ -70,6 +71,8 @@ async function statusOf(
   throw new Error(`stopped after ${MOST_REDIRECTS} redirects`);
 }
 
+const isSuccess = (status: number): boolean => status >= 200 && status < 400;
+
 async function attempt(
   action: wire.Action.$Properties,
   instance: Instance,
@@ -77,13 +80,14 @@ async function attempt(
 ): Promise<string | undefined> {
   const target = action.http ?? action.tcp;
   if (target && !target.port) throw new CommandError('the container has no port of that name');
+  const host = target?.host || instance.address || LOOPBACK;
   if (action.http) {
-    const status = await statusOf(action.http, signal);
-    const isWell = timeoutMs === undefined || (status >= 200 && status < 400);
+    const status = await statusOf({ ...action.http, host }, signal);
+    const isWell = timeoutMs === undefined || isSuccess(status);
     return isWell ? undefined : `HTTP probe failed with statuscode: ${status}`;
   }
   if (target) {
-    const socket = connect({ host: target.host || LOOPBACK, port: Number(target.port), signal });
+    const socket = connect({ host, port: Number(target.port), signal });
     await once(
       socket.on('error', () => {}),
       'connect',

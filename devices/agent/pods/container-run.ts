@@ -21,7 +21,7 @@ export interface RunContext {
 /** Looks after one running container: its hooks, its probes, and its stop. */
 export class ContainerRun {
   readonly instance: Instance;
-  /** It was stopped because a hook or a probe failed. */
+  /** It was stopped because a hook or a probe failed, or to be replaced. */
   hasFailed = false;
   readonly #context: RunContext;
   readonly #startedAt: number;
@@ -49,6 +49,12 @@ export class ContainerRun {
     if (this.#stopping.signal.aborted) return this.#hurry();
     this.#stopping.abort();
     void this.#shutDown();
+  }
+
+  /** Stops it, for a new run to take its place. */
+  replace(): void {
+    if (!this.hasFailed)
+      this.#fail('Killing', `Container ${this.#context.spec.name} definition changed, will be restarted`);
   }
 
   /** Sends SIGTERM, unless it has had it. */

@@ -7,11 +7,13 @@ import { CommandError } from '../../client/device.ts';
 import { ContainerRun, LEAST_GRACE_MS } from './container-run.ts';
 import { now } from './moment.ts';
 import type { ContainerRecord, RunRecord, Termination } from './pod-record.ts';
-import { CannotStart, type Ending, type Instance, type RunId, type Runtime } from './runtime.ts';
+import { CannotStart, type Ending, type Instance, type RunId, type Runtime, type Start } from './runtime.ts';
 
 const { Role } = wire.ContainerSpec;
 const { RestartPolicy } = wire.PodSpec;
 const RETRY_MS = 5000;
+/** A start that is this quick has stored the pod's record itself. */
+export const QUICK_START_MS = 200;
 /** What a kubelet reports for a container that a reboot ended. */
 const LOST_SERVICE = { exitCode: 255, reason: 'Unknown', message: 'it was cut off, as by a power cut' };
 const LOST_JOB = {
@@ -28,7 +30,7 @@ export interface PodContext {
   save(): void;
   /** Has the pod take its next step: soon, or after the delay. */
   wake(delayMs?: number): void;
-  warn(container: string, reason: string, message: string): void;
+  note(container: string, ...event: Parameters<Start['note']>): void;
 }
 
 /** One container of a pod, through all its restarts. */
@@ -37,7 +39,7 @@ export class ContainerWorker {
   readonly record: ContainerRecord;
   run: ContainerRun | undefined;
   readonly #pod: PodContext;
-  #starting: Promise<void> | undefined;
+  #starting: { settled: Promise<void>; since: number; cancel: AbortController } | undefined;
   #obstacle: { reason: string; message: string } | undefined;
   #backOff = { delayMs: 0, until: 0 };
 
@@ -56,6 +58,14 @@ export class ContainerWorker {
     return Boolean(this.run ?? this.#starting);
   }
 
+  get isAboutToSave(): boolean {
+    return (
+      !this.run &&
+      !this.record.ended &&
+      performance.now() < (this.#starting?.since ?? -Infinity) + QUICK_START_MS
+    );
+  }
+
   /** It has ended, and its restart policy leaves it so. */
   get isDone(): boolean {
     const { ended, mustRestart } = this.record;
@@ -70,22 +80,37 @@ export class ContainerWorker {
 
   /** Starts it if it is not running, is not done, and its back-off is over. */
   ensure(): void {
+    if (this.run && this.#hasNewImage) this.run.replace();
     if (this.isActive || this.isDone) return;
     const { configError } = this.spec;
     const waitMs = this.#backOff.until - performance.now();
     if (configError) this.#obstacle = { reason: 'CreateContainerConfigError', message: configError };
     else if (waitMs > 0) this.#pod.wake(waitMs);
     else {
-      this.#starting = this.#start().finally(() => {
+      const cancel = new AbortController();
+      const settled = this.#start(cancel.signal).finally(() => {
         this.#starting = undefined;
         this.#pod.wake();
       });
+      this.#starting = { settled, cancel, since: performance.now() };
     }
+  }
+
+  /** Gives up a start that has not come to the container itself yet, as during a pull. */
+  cancelStart(): void {
+    this.#starting?.cancel.abort();
+  }
+
+  /** What held it up may have been mended. */
+  specChanged(before: wire.ContainerSpec.$Properties | undefined): void {
+    if (before?.oci?.image !== this.spec.oci?.image) this.cancelStart();
+    if (this.#obstacle) this.#backOff = { delayMs: 0, until: 0 };
   }
 
   /** Stops watching it, once a start that is under way has ended. With `terminate`, it is first asked to end. */
   async release({ terminate }: { terminate: boolean }): Promise<void> {
-    await this.#starting;
+    this.cancelStart();
+    await this.#starting?.settled;
     if (terminate && this.run) {
       this.run.terminate();
       await Promise.race([this.run.instance.ended, sleep(LEAST_GRACE_MS, undefined, { ref: false })]);
@@ -96,8 +121,8 @@ export class ContainerWorker {
 
   /** `podIsEnding` means that no restart will come. */
   report(podIsEnding: boolean): wire.ContainerReport.$Properties | undefined {
-    const { restartCount, run, ended, previous } = this.record;
-    const common = { name: this.name, restartCount, previous };
+    const { restartCount, run, ended, previous, imageId } = this.record;
+    const common = { name: this.name, restartCount, previous, imageId };
     if (run?.hasRunPostStart)
       return { ...common, runningSince: run.began.clockMs, started: run.hasStarted, ready: run.isReady };
     if (ended && (podIsEnding || this.isDone)) return { ...common, ended };
@@ -112,12 +137,21 @@ export class ContainerWorker {
     return { reason: 'CrashLoopBackOff', message: backOffMessage(delayMs, this.name, this.#pod.spec) };
   }
 
+  /** A kubelet would restart a job for this too, and so run it twice. */
+  get #hasNewImage(): boolean {
+    return this.#isService && this.record.image !== this.spec.oci?.image;
+  }
+
+  get #isService(): boolean {
+    return this.spec.role === Role.SIDECAR || this.#pod.spec.restartPolicy === RestartPolicy.ALWAYS;
+  }
+
   get #id(): RunId {
     return { podUid: this.#pod.spec.uid, container: this.name, run: this.record.restartCount };
   }
 
-  async #start(): Promise<void> {
-    const { record } = this;
+  async #start(signal: AbortSignal): Promise<void> {
+    const { record, spec: container } = this;
     const before = { ...record, run: undefined };
     const next = record.ended
       ? {
@@ -128,15 +162,18 @@ export class ContainerWorker {
         }
       : { restartCount: record.restartCount };
     const store = (handle: unknown): void => {
-      Object.assign(record, next, { run: { handle, began: now() } });
+      Object.assign(record, next, { run: { handle, began: now() }, image: container.oci?.image });
       this.#pod.save();
     };
     try {
-      const instance = await this.#pod.runtime.start(
-        { ...this.#id, run: next.restartCount },
-        this.spec,
-        store,
-      );
+      const instance = await this.#pod.runtime.start({
+        id: { ...this.#id, run: next.restartCount },
+        container,
+        lastImageId: record.imageId,
+        signal,
+        record: store,
+        note: (...event) => this.#pod.note(this.name, ...event),
+      });
       this.#obstacle = undefined;
       this.#attend(instance, false);
     } catch (error) {
@@ -146,12 +183,17 @@ export class ContainerWorker {
         Object.assign(record, next);
         return this.#terminate({ exitCode: START_ERROR_CODE, reason: 'StartError', message });
       }
-      this.#obstacle = {
-        reason: error instanceof CannotStart ? 'CreateContainerConfigError' : 'CreateContainerError',
-        message,
-      };
-      this.#backOff = { delayMs: 0, until: performance.now() + RETRY_MS };
+      if (!signal.aborted) this.#wait(error instanceof CannotStart ? error.wait : {}, message);
     }
+  }
+
+  #wait(
+    { reason = 'CreateContainerError', event, retryMs = RETRY_MS }: CannotStart['wait'],
+    message: string,
+  ): void {
+    this.#obstacle = { reason, message };
+    this.#backOff = { delayMs: 0, until: performance.now() + retryMs };
+    if (event) this.#pod.note(this.name, 'Warning', event, message);
   }
 
   #attend(instance: Instance, isAdopted: boolean): void {
@@ -160,15 +202,16 @@ export class ContainerWorker {
       record: this.record.run as RunRecord,
       podGraceSeconds: this.#pod.spec.graceSeconds,
       changed: () => this.#pod.wake(),
-      warn: (reason, message) => this.#pod.warn(this.name, reason, message),
+      warn: (reason, message) => this.#pod.note(this.name, 'Warning', reason, message),
     });
     this.run = run;
+    this.record.imageId = instance.imageId;
     void instance.ended.then((ending) => {
       run.close();
       this.run = undefined;
       if (run.hasFailed) this.record.mustRestart = true;
       // What happened while no agent ran, as a reboot, is no part of a crash loop.
-      if (ending.kind === 'lost' && isAdopted) this.record.crashes = 0;
+      if ((ending.kind === 'lost' && isAdopted) || this.#hasNewImage) this.record.crashes = 0;
       if (ending.kind === 'unstarted') {
         this.record.run = undefined;
         this.#backOff = { delayMs: 0, until: isAdopted ? 0 : performance.now() + RETRY_MS };
@@ -180,14 +223,12 @@ export class ContainerWorker {
   }
 
   #outcomeOf(ending: Exclude<Ending, { kind: 'unstarted' }>): Omit<Termination, 'startedAt' | 'finishedAt'> {
-    const isService =
-      this.spec.role === Role.SIDECAR || this.#pod.spec.restartPolicy === RestartPolicy.ALWAYS;
-    if (ending.kind === 'lost') return isService ? LOST_SERVICE : LOST_JOB;
+    if (ending.kind === 'lost') return this.#isService ? LOST_SERVICE : LOST_JOB;
     const { exitCode, message } = ending;
     const fromLogs = !message && exitCode !== 0 && this.spec.terminationMessageFromLogs;
     return {
       exitCode,
-      reason: exitCode === 0 ? 'Completed' : 'Error',
+      reason: ending.reason ?? (exitCode === 0 ? 'Completed' : 'Error'),
       message: fromLogs ? logEnding(this.#pod.runtime.log(this.#id)) : message,
     };
   }

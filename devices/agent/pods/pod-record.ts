@@ -27,6 +27,9 @@ export interface ContainerRecord {
   previous?: Termination;
   /** It is to run again even though it ended with 0. */
   mustRestart?: boolean;
+  /** Of its last run: the image as the pod named it, and what that was. */
+  image?: string;
+  imageId?: string;
 }
 
 /** A moment, in terms that survive the clock being set. */
@@ -49,5 +52,6 @@ export interface PodRecord {
   endingSince?: Moment;
   failure?: { reason: string; message: string };
   finished?: boolean;
+  addresses?: string[];
   containers: Record<string, ContainerRecord>;
 }

@@ -1,32 +1,12 @@
-import {
-  closeSync,
-  existsSync,
-  fsyncSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { shortHash } from '../../../src/protocol/pod-hashes.ts';
+import { flushDirectory, writeDurably } from '../durable-file.ts';
 import type { PodRecord } from './pod-record.ts';
 
 const FILE = 'pod.json';
 
 const checksumOf = (record: object): string => shortHash(Buffer.from(JSON.stringify(record)));
-
-function flush(path: string, flags: string, content?: string): void {
-  const file = openSync(path, flags, 0o600);
-  try {
-    if (content !== undefined) writeFileSync(file, content);
-    fsyncSync(file);
-  } finally {
-    closeSync(file);
-  }
-}
 
 /** The pods' records on disk, a directory for each. A power cut leaves the old record or the new one. */
 export class PodStore {
@@ -66,10 +46,8 @@ export class PodStore {
   save(uid: string, record: PodRecord): void {
     const directory = this.directoryOf(uid);
     const isNew = mkdirSync(directory, { recursive: true, mode: 0o700 }) !== undefined;
-    flush(join(directory, `${FILE}.new`), 'w', JSON.stringify({ ...record, checksum: checksumOf(record) }));
-    renameSync(join(directory, `${FILE}.new`), join(directory, FILE));
-    flush(directory, 'r');
-    if (isNew) flush(this.#root, 'r');
+    writeDurably(join(directory, FILE), JSON.stringify({ ...record, checksum: checksumOf(record) }));
+    if (isNew) flushDirectory(this.#root);
   }
 
   /** After this no agent will start the pod, though its other files are still there. */

@@ -1,8 +1,8 @@
 import { decodeBody, encodeBody, wire } from '../../../src/protocol/envelope.ts';
-import { DEADLINE_EXCEEDED, INTERRUPTED } from '../../../src/protocol/vocabulary.ts';
+import { DEADLINE_EXCEEDED, INTERRUPTED, LONGEST_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
 import { bootId } from '../system-info.ts';
 import { timerMs } from './actions.ts';
-import { ContainerWorker, type PodContext } from './container-worker.ts';
+import { ContainerWorker, QUICK_START_MS, type PodContext } from './container-worker.ts';
 import { millisecondsSince, now } from './moment.ts';
 import type { PodRecord } from './pod-record.ts';
 import type { Runtime } from './runtime.ts';
@@ -11,12 +11,12 @@ const { Role } = wire.ContainerSpec;
 const SAVE_RETRY_MS = 10_000;
 
 export interface Host {
-  runtime: Runtime;
+  runtimeFor(spec: wire.PodSpec): Runtime;
   /** Throws if the disk will not take it. */
   save(uid: string, record: PodRecord): void;
   /** Its report may have changed. */
   changed(uid: string): void;
-  warn(event: wire.PodEventMsg.$Properties): void;
+  note(event: wire.PodEventMsg.$Properties): void;
 }
 
 /** Runs one pod from its record, with or without a link. Every event just has it take its next step. */
@@ -33,8 +33,9 @@ export class PodWorker implements PodContext {
   constructor(record: PodRecord, host: Host) {
     this.#record = record;
     this.#host = host;
-    this.runtime = host.runtime;
     this.spec = decodeBody(wire.PodSpec, Buffer.from(record.spec, 'base64'));
+    this.runtime = host.runtimeFor(this.spec);
+    if (!record.finished) this.runtime.hold(this.spec, record.addresses);
     this.containers = this.spec.containers.map(({ name }) => {
       if (!Object.hasOwn(record.containers, name)) record.containers[name] = { restartCount: 0, crashes: 0 };
       return new ContainerWorker(name, record.containers[name] as ContainerWorker['record'], this);
@@ -44,15 +45,23 @@ export class PodWorker implements PodContext {
     this.wake();
   }
 
+  /** Its spec as it was sent, if that has this hash. */
+  encodedSpec(hash: string): Uint8Array | undefined {
+    const { finished, specHash, spec } = this.#record;
+    return !finished && specHash === hash ? Buffer.from(spec, 'base64') : undefined;
+  }
+
   /** Takes a new version of the spec, which containers get when they next start. */
   update(encoded: Uint8Array, hash: string): void {
     if (this.#record.finished || hash === this.#record.specHash) return;
     const spec = decodeBody(wire.PodSpec, encoded);
-    if (spec.containers.map(({ name }) => name).join() !== this.containers.map(({ name }) => name).join()) {
-      throw new Error("a pod's containers cannot change");
-    }
-    for (const container of spec.containers) this.runtime.update(spec.uid, container as wire.ContainerSpec);
+    const before = this.spec;
+    const shapeOf = ({ containers, sandbox }: wire.PodSpec): string =>
+      [Boolean(sandbox), ...containers.map(({ name }) => name)].join();
+    if (shapeOf(spec) !== shapeOf(before)) throw new Error("a pod's containers cannot change");
+    this.runtime.update(spec);
     this.spec = spec;
+    this.containers.forEach((container, index) => container.specChanged(before.containers[index]));
     Object.assign(this.#record, { spec: Buffer.from(encoded).toString('base64'), specHash: hash });
     this.wake();
   }
@@ -70,10 +79,10 @@ export class PodWorker implements PodContext {
   }
 
   report(): wire.PodReport.$Properties {
-    const { specHash, permittedAt, stopGraceSeconds, finished, failure } = this.#record;
+    const { specHash, permittedAt, stopGraceSeconds, finished, failure, addresses } = this.#record;
     const containers = this.containers.flatMap((container) => container.report(this.#isEnding) ?? []);
     const state = { permitted: Boolean(permittedAt), stopGraceSeconds, finished, ...failure };
-    return { uid: this.spec.uid, specHash: Buffer.from(specHash, 'hex'), ...state, containers };
+    return { uid: this.spec.uid, specHash: Buffer.from(specHash, 'hex'), ...state, containers, addresses };
   }
 
   /** Takes no more steps. Unless they are to be terminated, its containers are left as they are. */
@@ -84,6 +93,7 @@ export class PodWorker implements PodContext {
   }
 
   save(): void {
+    this.#record.addresses = this.runtime.addressesOf(this.spec.uid) ?? this.#record.addresses;
     const text = JSON.stringify(this.#record);
     if (this.#isReleased) throw new Error('the pod has been released');
     if (text !== this.#saved) this.#host.save(this.spec.uid, this.#record);
@@ -94,11 +104,17 @@ export class PodWorker implements PodContext {
     const at = performance.now() + delayMs;
     if (this.#isReleased || (this.#timer && this.#timer.at <= at)) return;
     clearTimeout(this.#timer?.handle);
-    this.#timer = { at, handle: setTimeout(() => this.#step(), Math.min(delayMs, 2 ** 31 - 1)) };
+    this.#timer = { at, handle: setTimeout(() => this.#step(), Math.min(delayMs, LONGEST_TIMER_MS)) };
   }
 
-  warn(container: string, reason: string, message: string): void {
-    this.#host.warn({ uid: this.spec.uid, container, reason, message: message.slice(0, 512) });
+  note(container: string, type: 'Normal' | 'Warning', reason: string, message: string): void {
+    this.#host.note({
+      uid: this.spec.uid,
+      container,
+      reason,
+      message: message.slice(0, 512),
+      normal: type === 'Normal',
+    });
   }
 
   #withRole(...roles: wire.ContainerSpec.Role[]): ContainerWorker[] {
@@ -128,8 +144,9 @@ export class PodWorker implements PodContext {
       else if (this.#record.permittedAt) this.#startWhatIsDue();
     }
     try {
-      // A container that is starting saves the record itself in a moment.
-      if (!this.containers.some(({ isActive, run }) => isActive && !run)) this.save();
+      if (this.containers.some(({ isAboutToSave }) => isAboutToSave)) this.wake(QUICK_START_MS);
+      else this.save();
+      if (this.#record.finished) this.runtime.retire(this.spec.uid);
     } catch {
       this.wake(SAVE_RETRY_MS);
     }
@@ -176,6 +193,7 @@ export class PodWorker implements PodContext {
     const active = this.containers.filter(({ isActive }) => isActive);
     const killAt =
       performance.now() + timerMs(graceSeconds) - millisecondsSince((this.#record.endingSince ??= now()));
+    for (const container of active) container.cancelStart();
     const first = active.filter(({ spec }) => spec.role !== Role.SIDECAR);
     for (const container of active)
       container.run?.stop(killAt, (first.length > 0 ? first : active.slice(-1)).includes(container));
@@ -183,7 +201,14 @@ export class PodWorker implements PodContext {
     this.#record.finished = true;
     const containers = this.spec.containers.map(({ name, role }) => ({ name, role }));
     const { uid, name, namespace, restartPolicy } = this.spec;
-    const withoutSecrets = encodeBody(wire.PodSpec, { uid, name, namespace, restartPolicy, containers });
+    const withoutSecrets = encodeBody(wire.PodSpec, {
+      uid,
+      name,
+      namespace,
+      restartPolicy,
+      containers,
+      sandbox: this.spec.sandbox && {},
+    });
     this.#record.spec = Buffer.from(withoutSecrets).toString('base64');
   }
 

@@ -1,12 +1,16 @@
+import type { Socket } from 'node:net';
+import type { LogSource } from '../../../src/logs/read-log.ts';
 import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../../../src/protocol/envelope.ts';
 import { digestOf, hex, shortHash } from '../../../src/protocol/pod-hashes.ts';
-import { notAllowed, type AllowWord } from '../../../src/protocol/vocabulary.ts';
+import { unmetNeed } from '../../../src/protocol/pod-needs.ts';
+import { wholeSpec } from '../../../src/protocol/spec-change.ts';
+import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
 import { CommandError, type Device, type DeviceLog, type Message } from '../../client/device.ts';
 import { requireAllowed } from '../permissions.ts';
 import type { PodRecord } from './pod-record.ts';
 import type { PodStore } from './pod-store.ts';
 import { PodWorker, type Host } from './pod-worker.ts';
-import type { Instance, Runtime } from './runtime.ts';
+import type { Instance, RunId, Runtime } from './runtime.ts';
 
 /** Changes that follow each other this closely go in one report. */
 const REPORT_DELAY_MS = 5;
@@ -15,7 +19,7 @@ const EVENT_INTERVAL_MS = 1_800_000;
 
 export interface PodsOptions {
   store: PodStore;
-  runtime: Runtime;
+  runtimes: { processes: Runtime; containers: Runtime };
   allow: readonly AllowWord[];
   log: DeviceLog;
   /** Sends a message unasked, if there is a link. */
@@ -24,9 +28,9 @@ export interface PodsOptions {
 
 interface Held {
   worker: PodWorker;
-  /** The hash of the report that was last sent, and the time of each warning. */
+  /** The hash of the report that was last sent, and the time of each Event. */
   sent?: string;
-  warnedAt: Map<string, number>;
+  notedAt: Map<string, number>;
 }
 
 const asReply = (reports: Uint8Array[], stale: Uint8Array[] = []): Message => ({
@@ -58,10 +62,10 @@ export class Pods {
   constructor(options: PodsOptions) {
     this.#options = options;
     this.#host = {
-      runtime: options.runtime,
+      runtimeFor: ({ sandbox }) => options.runtimes[sandbox ? 'containers' : 'processes'],
       save: (uid, record) => this.#save(uid, record),
       changed: (uid) => this.#reportSoon(uid),
-      warn: (event) => this.#warn(event),
+      note: (event) => this.#note(event),
     };
   }
 
@@ -71,8 +75,8 @@ export class Pods {
     for (const uid of store.uids()) {
       try {
         const worker = this.#hold(uid, store.load(uid));
-        if (!allow.includes('host'))
-          worker.stop(0, { reason: 'NotAllowed', message: notAllowed('process pods', 'host') });
+        const message = unmetNeed(worker.spec, allow);
+        if (message) worker.stop(0, { reason: 'NotAllowed', message });
       } catch (error) {
         log.warn("a pod's record is damaged; removing the pod", { uid, error: (error as Error).message });
         await this.#drop(uid).catch(() => {});
@@ -102,15 +106,25 @@ export class Pods {
 
   /** Throws unless it is running. */
   instanceOf(uid: string, container: string): Instance {
-    const instance = this.require(uid).worker.containers.find(({ name }) => name === container)?.run
+    const instance = this.#require(uid).worker.containers.find(({ name }) => name === container)?.run
       ?.instance;
     if (!instance)
       throw new CommandError(`container "${container}" is not running`, { kind: ErrorKind.NOT_FOUND });
     return instance;
   }
 
-  /** Throws unless it is held. */
-  require(uid: string): Held {
+  log(id: RunId): LogSource {
+    return this.#require(id.podUid).worker.runtime.log(id);
+  }
+
+  dialLoopback(uid: string, port: number, signal: AbortSignal): Promise<Socket> {
+    const { runtime, spec } = this.#require(uid).worker;
+    if (!spec.sandbox || spec.sandbox.hostNetwork)
+      requireAllowed(this.#options.allow, 'port-forward', 'port forwarding');
+    return runtime.dialLoopback(uid, port, signal);
+  }
+
+  #require(uid: string): Held {
     const held = this.#held.get(uid);
     if (!held) throw new CommandError('the device does not have this pod', { kind: ErrorKind.NOT_FOUND });
     return held;
@@ -118,7 +132,7 @@ export class Pods {
 
   #hold(uid: string, record: PodRecord): PodWorker {
     const worker = new PodWorker(record, this.#host);
-    this.#held.set(uid, { worker, warnedAt: new Map() });
+    this.#held.set(uid, { worker, notedAt: new Map() });
     return worker;
   }
 
@@ -137,12 +151,17 @@ export class Pods {
     return asReply([...reports.values()], stale);
   }
 
-  async #put({ spec, again }: wire.PodPutCmd): Promise<Message> {
-    requireAllowed(this.#options.allow, 'host', 'process pods');
-    const { uid, containers } = decodeBody(wire.PodSpec, spec);
+  async #put(put: wire.PodPutCmd): Promise<Message> {
+    const spec = wholeSpec(put, (hash) =>
+      [...this.#held.values()].map(({ worker }) => worker.encodedSpec(hash)).find(Boolean),
+    );
+    const decoded = decodeBody(wire.PodSpec, spec);
+    const { uid, containers } = decoded;
+    const unmet = unmetNeed(decoded, this.#options.allow);
+    if (unmet) throw new CommandError(unmet, { kind: ErrorKind.NOT_SUPPORTED });
     if (!containers.every(({ name }) => /^[a-z0-9-]{1,63}$/.test(name)))
       throw new CommandError('not a container name');
-    if (again && !this.#held.has(uid)) await this.#drop(uid);
+    if (put.again && !this.#held.has(uid)) await this.#drop(uid);
     if (!this.#held.has(uid)) {
       const record: PodRecord = {
         version: 1,
@@ -157,20 +176,20 @@ export class Pods {
   }
 
   #change(uid: string, change: (worker: PodWorker) => void): Message {
-    const held = this.require(uid);
+    const held = this.#require(uid);
     change(held.worker);
     return asReply([this.#encode(held)]);
   }
 
   async #drop(uid: string, how = { terminate: true }): Promise<void> {
-    const { store, runtime } = this.#options;
+    const { store, runtimes } = this.#options;
     const released = this.#held.get(uid)?.worker.release(how);
     this.#held.delete(uid);
     try {
       store.forget(uid);
     } finally {
       await released;
-      await runtime.remove(uid);
+      await Promise.all(Object.values(runtimes).map((runtime) => runtime.remove(uid)));
     }
     store.remove(uid);
   }
@@ -207,12 +226,12 @@ export class Pods {
     if (reports.length > 0) this.#options.report(asReply(reports));
   }
 
-  #warn(event: wire.PodEventMsg.$Properties): void {
-    const warnedAt = this.#held.get(event.uid ?? '')?.warnedAt;
+  #note(event: wire.PodEventMsg.$Properties): void {
+    const notedAt = this.#held.get(event.uid ?? '')?.notedAt;
     // The first word tells one kind of probe from another.
-    const key = `${event.container} ${event.reason} ${event.message?.split(' ')[0]}`;
-    if (!warnedAt || performance.now() < (warnedAt.get(key) ?? -Infinity) + EVENT_INTERVAL_MS) return;
-    warnedAt.set(key, performance.now());
+    const key = `${event.container} ${event.reason} ${event.normal ? event.message : event.message?.split(' ')[0]}`;
+    if (!notedAt || performance.now() < (notedAt.get(key) ?? -Infinity) + EVENT_INTERVAL_MS) return;
+    notedAt.set(key, performance.now());
     this.#options.report({ kind: MsgKind.POD_EVENT, payload: encodeBody(wire.PodEventMsg, event) });
   }
 }

@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { LogSource } from '../../../src/logs/read-log.ts';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import type { Stream } from '../../client/device.ts';
@@ -12,20 +13,38 @@ export interface RunId {
 }
 
 export type Ending =
-  | { kind: 'exited'; exitCode: number; at: number; message?: string }
+  | { kind: 'exited'; exitCode: number; at: number; reason?: string; message?: string }
   /** It was running, and went without a trace, as in a power cut. */
   | { kind: 'lost' }
   /** It was recorded, and certainly never began. */
   | { kind: 'unstarted' };
 
+interface Wait {
+  /** The container's waiting reason. */
+  reason?: string;
+  /** The reason of a Warning Event to go with it. */
+  event?: string;
+  retryMs?: number;
+}
+
 /** The container cannot be started as things stand. Nothing has run, and it may be tried again. */
-export class CannotStart extends Error {}
+export class CannotStart extends Error {
+  readonly wait: Wait;
+
+  constructor(message: string, wait: Wait = {}) {
+    super(message);
+    this.wait = { reason: 'CreateContainerConfigError', ...wait };
+  }
+}
 
 /** A container that has been started. It runs on when the agent does not. */
 export interface Instance {
-  /** Never rejects. When it resolves nothing of the container is left, and its log is complete. */
+  /** Never rejects. When it resolves nothing of the container is left running, and its log is complete. */
   readonly ended: Promise<Ending>;
-  /** Reaches all its processes. Safe at any time. */
+  /** Where probes find it, if not on the device's loopback. */
+  readonly address?: string;
+  readonly imageId?: string;
+  /** Safe at any time. */
   signal(signal: 'SIGTERM' | 'SIGKILL'): void;
   /** Runs a command in it for kubectl, and resolves to the exit code. */
   exec(command: string[], wanted: Wanted, stream: Stream): Promise<number>;
@@ -37,19 +56,35 @@ export interface Instance {
   release(): void;
 }
 
+export interface Start {
+  id: RunId;
+  container: wire.ContainerSpec;
+  /** The image that its last run had. */
+  lastImageId: string | undefined;
+  /** Aborted when it is no longer wanted, to end a long pull. */
+  signal: AbortSignal;
+  /** Takes a handle that is plain JSON. The container may be started only once this has returned. */
+  record: (handle: unknown) => void;
+  note: (type: 'Normal' | 'Warning', reason: string, message: string) => void;
+}
+
 /** What runs containers. Calls for one container never overlap. */
 export interface Runtime {
-  /**
-   * Calls `record` with a handle that is plain JSON, and starts the container only if that returns.
-   * Rejects with CannotStart, or with a CommandError if the command itself is at fault.
-   */
-  start(id: RunId, spec: wire.ContainerSpec, record: (handle: unknown) => void): Promise<Instance>;
+  /** Comes first for each pod that has not finished, with the addresses that an earlier agent gave it. */
+  hold(spec: wire.PodSpec, addresses: string[] | undefined): void;
+  /** Brings a running pod's files and Services up to date. If it throws, the earlier spec stands. */
+  update(spec: wire.PodSpec): void;
+  /** Rejects with CannotStart, or with a CommandError if the command itself is at fault. */
+  start(start: Start): Promise<Instance>;
   /** Takes over a container that an earlier agent started, whatever has become of it. */
   adopt(id: RunId, handle: unknown): Instance;
-  /** Gives a container's files their latest content. */
-  update(podUid: string, spec: wire.ContainerSpec): void;
+  /** Undefined for a pod that has no network of its own, or none yet. */
+  addressesOf(podUid: string): string[] | undefined;
+  dialLoopback(podUid: string, port: number, signal: AbortSignal): Promise<Socket>;
   /** A run that left nothing reads as empty. */
   log(id: RunId): LogSource;
-  /** Kills all that is left of the pod, with or without a handle, and removes what it made. Never rejects. */
+  /** The pod has finished, and that is on record. Only its logs are still wanted. */
+  retire(podUid: string): void;
+  /** Kills all that is left of the pod, held or not, and removes what it made. Never rejects. */
   remove(podUid: string): Promise<void>;
 }

@@ -1,8 +1,9 @@
 import type { ChildProcess, StdioOptions } from 'node:child_process';
 import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
 import { readProcess, signalProcess } from '../process-table.ts';
-import { startProcess, type Launch } from '../process.ts';
+import { findProgram, startProcess } from '../process.ts';
 import { bootId } from '../system-info.ts';
+import { withOwnHosts, type PodLaunch } from './own-hosts.ts';
 
 /** Names a process beyond doubt, also to a later agent. */
 export interface ProcessId {
@@ -21,10 +22,15 @@ export interface Helper {
 export async function startHelper(
   args: string[],
   stdio: StdioOptions,
-  as: Partial<Launch> = {},
+  as: Partial<PodLaunch> = {},
 ): Promise<Helper> {
-  const launch = { cwd: '/', ...as, command: ['sh', ...args], env: { PATH: DEFAULT_PATH, ...as.env } };
-  const { child, exited } = await startProcess('/bin/sh', launch, stdio);
+  const launch = withOwnHosts({
+    cwd: '/',
+    ...as,
+    command: ['sh', ...args],
+    env: { PATH: DEFAULT_PATH, ...as.env },
+  });
+  const { child, exited } = await startProcess(as.hostsFile ? findProgram(launch) : '/bin/sh', launch, stdio);
   child.unref();
   const pid = child.pid as number;
   return { id: { pid, startTime: readProcess(pid)?.startTime ?? 0, bootId: bootId() }, child, exited };

@@ -7,8 +7,9 @@ import { MsgKind } from '../../../src/protocol/envelope.ts';
 import type { Stream } from '../../client/device.ts';
 import type { Wanted } from '../command.ts';
 import type { Pipes } from '../pipes.ts';
+import { SEGMENT_BYTES } from '../pods/run-directories.ts';
 import { isRunning, killHelper, startHelper, type ProcessId } from './helper.ts';
-import { SEGMENT_BYTES, type Output, type Plumbing } from './output.ts';
+import type { Output, Plumbing } from './output.ts';
 
 const DRAIN_MS = 5000;
 

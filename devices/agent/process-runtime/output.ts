@@ -4,9 +4,6 @@ import type { Stream } from '../../client/device.ts';
 import type { Wanted } from '../command.ts';
 import type { ProcessId } from './helper.ts';
 
-/** A container's log is two segments of about this size. */
-export const SEGMENT_BYTES = 1024 * 1024;
-
 /** The standard streams to start a container with, and the helpers that keep them open without the agent. */
 export interface Plumbing {
   stdin: number | 'ignore';

@@ -6,6 +6,7 @@ import type { Stream } from '../../client/device.ts';
 import { runCommand, type Wanted } from '../command.ts';
 import type { Pipes } from '../pipes.ts';
 import type { Ending, Instance } from '../pods/runtime.ts';
+import { readTerminationMessage } from '../pods/termination-message.ts';
 import { readProcessTable, signalProcess, signalTree, type ProcessEntry } from '../process-table.ts';
 import { findProgram, startProcess, type Launch } from '../process.ts';
 import { bootId } from '../system-info.ts';
@@ -14,8 +15,8 @@ import { ConsoleOutput } from './console-output.ts';
 import { isRunning, killHelper, type ProcessId } from './helper.ts';
 import { LoggedOutput } from './logged-output.ts';
 import type { Output, Plumbing } from './output.ts';
+import { withOwnHosts, type PodLaunch } from './own-hosts.ts';
 import { CONTAINER_MARK, containerProcesses, killAll, readNotes } from './supervisor.ts';
-import { readTerminationMessage } from './workspace.ts';
 
 /** A supervisor that is killed leaves no note, and only its parent is told. */
 const POLL_MS = 2000;
@@ -27,11 +28,17 @@ const CHECK_OUTPUT_BYTES = 1024;
 export interface ProcessHandle {
   supervisor: ProcessId;
   helpers: Plumbing['helpers'];
-  launch: Omit<Launch, 'command'>;
+  launch: Omit<PodLaunch, 'command'>;
   messageFile: string;
   startedAt: number;
   tty: boolean;
   stdinOnce: boolean;
+}
+
+/** The wrapper would hide that the program is missing. */
+function checked(launch: PodLaunch): Launch {
+  findProgram(launch);
+  return withOwnHosts(launch);
 }
 
 /** A container that is a process tree under a supervising shell. It is followed through its files and /proc. */
@@ -115,11 +122,11 @@ export class ProcessInstance implements Instance {
   exec(command: string[], wanted: Wanted, stream: Stream): Promise<number> {
     const { launch } = this.#handle;
     const env = { ...(wanted.terminal && { TERM: 'xterm' }), ...launch.env };
-    return runCommand({ ...launch, env, command }, wanted, stream, this.#pipes);
+    return runCommand(checked({ ...launch, env, command }), wanted, stream, this.#pipes);
   }
 
   async check(command: string[], signal: AbortSignal): Promise<{ exitCode: number; output: string }> {
-    const launch = { ...this.#handle.launch, command };
+    const launch = checked({ ...this.#handle.launch, command });
     const { child, exited } = await startProcess(findProgram(launch), launch, ['ignore', 'pipe', 'pipe']);
     const kill = (): void => signalTree(child.pid as number, 'SIGKILL');
     let output = '';
@@ -172,7 +179,11 @@ export class ProcessInstance implements Instance {
         kind: 'exited',
         exitCode,
         at: Math.max(startedAt, Math.round(notedAt ?? 0)),
-        message: readTerminationMessage(messageFile, launch, startedAt),
+        // The pod names the path, so it must be a file that its own user has written in this run.
+        message: readTerminationMessage(
+          messageFile,
+          ({ uid, mtimeMs }) => uid === (launch.uid ?? process.getuid?.()) && mtimeMs >= startedAt - 1000,
+        ),
       };
     // After a reboot, a note that is missing may just not have reached the disk.
     return {

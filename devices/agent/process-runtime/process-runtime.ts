@@ -1,37 +1,45 @@
-import { closeSync, mkdirSync, openSync, rmSync, writeSync } from 'node:fs';
+import { closeSync, openSync, writeSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { join, resolve } from 'node:path';
 import { LogFile } from '../../../src/logs/log-file.ts';
 import type { LogSource } from '../../../src/logs/read-log.ts';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { DEFAULT_PATH, usageKey, type AllowWord } from '../../../src/protocol/vocabulary.ts';
 import type { Pipes } from '../pipes.ts';
-import type { Instance, RunId, Runtime } from '../pods/runtime.ts';
+import type { RunDirectories } from '../pods/run-directories.ts';
+import type { Instance, RunId, Runtime, Start } from '../pods/runtime.ts';
+import { dialLoopback } from '../port-forward.ts';
 import { readProcessTable } from '../process-table.ts';
-import { findProgram, type Launch } from '../process.ts';
+import { findProgram } from '../process.ts';
+import { hostsFile, rewrite } from '../services/hosts-file.ts';
+import { DEVICE_NETWORK } from '../services/network-namespace.ts';
+import type { ServicePorts } from '../services/service-ports.ts';
 import { onTerminal } from '../terminal.ts';
-import type { UsageReporter } from '../usage.ts';
+import { processUsage, type UsageReporter } from '../usage.ts';
 import { plumbToConsole } from './console-output.ts';
 import { killHelper, startHelper, type Helper } from './helper.ts';
 import { plumbToLogger } from './logged-output.ts';
 import type { Plumbing } from './output.ts';
+import { canHaveOwnHosts, type PodLaunch } from './own-hosts.ts';
 import { ProcessInstance, type ProcessHandle } from './process-instance.ts';
 import { CONTAINER_MARK, containerProcesses, killAll, supervisorScript } from './supervisor.ts';
 import { userFor } from './user.ts';
 import { Workspace } from './workspace.ts';
 
 export interface ProcessRuntimeOptions {
-  /** A pod's directory in the agent's state. */
-  directoryOf: (podUid: string) => string;
+  runs: RunDirectories;
   /** Where the pods' working directories are made. */
   workDirectory: string;
   allow: readonly AllowWord[];
   pipes: Pipes;
   usage: UsageReporter;
+  servicePorts: ServicePorts;
 }
 
 /** Runs containers as processes on the host. Each run has a directory with its log and its supervisor's notes. */
 export class ProcessRuntime implements Runtime {
   readonly #options: ProcessRuntimeOptions;
+  readonly #specs = new Map<string, wire.PodSpec>();
   /** By run directory. */
   readonly #running = new Map<
     string,
@@ -42,12 +50,18 @@ export class ProcessRuntime implements Runtime {
     this.#options = options;
   }
 
-  async start(id: RunId, spec: wire.ContainerSpec, record: (handle: unknown) => void): Promise<Instance> {
-    const { launch, messageFile } = this.#prepare(id, spec);
+  hold(spec: wire.PodSpec): void {
+    this.#specs.set(spec.uid, spec);
+    void this.#options.servicePorts.offer(spec.uid, spec.services, DEVICE_NETWORK);
+  }
+
+  async start(start: Start): Promise<Instance> {
+    const { id, container: spec, record } = start;
+    const { launch, messageFile } = await this.#prepare(start);
     findProgram(launch);
     const tty = spec.tty;
     const script = supervisorScript(tty ? onTerminal(launch) : launch, tty);
-    const directory = this.#freshDirectory(id);
+    const directory = this.#options.runs.fresh(id);
     const plumbing =
       spec.stdin || tty
         ? await plumbToConsole(directory, id.podUid, launch)
@@ -78,10 +92,12 @@ export class ProcessRuntime implements Runtime {
   }
 
   adopt(id: RunId, stored: unknown): ProcessInstance {
-    const [directory, handle] = [this.#directoryOf(id), stored as ProcessHandle];
+    const [directory, handle] = [this.#options.runs.of(id), stored as ProcessHandle];
     const { pipes, usage } = this.#options;
     const instance = new ProcessInstance(directory, handle, pipes);
-    const untrack = usage.track(usageKey(id.podUid, id.container), (table) => instance.processes(table));
+    const untrack = usage.track(usageKey(id.podUid, id.container), (table) =>
+      processUsage(instance.processes(table())),
+    );
     this.#running.set(directory, { instance, handle, id, untrack });
     void instance.ended.then(() => {
       untrack();
@@ -91,20 +107,35 @@ export class ProcessRuntime implements Runtime {
     return instance;
   }
 
-  update(podUid: string, spec: wire.ContainerSpec): void {
-    const running = [...this.#running.values()].find(
-      ({ id }) => id.podUid === podUid && id.container === spec.name,
-    );
-    if (running)
-      Workspace.find(this.#workspaceLink(podUid))?.writeFiles(spec.name, spec.files, running.handle.launch);
+  update(spec: wire.PodSpec): void {
+    const workspace = Workspace.find(this.#workspaceLink(spec.uid));
+    for (const { id, handle } of this.#running.values()) {
+      const container = id.podUid === spec.uid && spec.containers.find(({ name }) => name === id.container);
+      if (!container) continue;
+      workspace?.volumesOf(spec, container, handle.launch).refresh();
+      if (workspace && handle.launch.hostsFile) rewrite(workspace.hostsFile, hostsFile(spec));
+    }
+    this.hold(spec);
+  }
+
+  addressesOf(): undefined {}
+
+  dialLoopback(_podUid: string, port: number, signal: AbortSignal): Promise<Socket> {
+    return dialLoopback(port, signal);
+  }
+
+  retire(podUid: string): void {
+    this.#specs.delete(podUid);
+    this.#options.servicePorts.withdraw(podUid);
   }
 
   log(id: RunId): LogSource {
-    const directory = this.#directoryOf(id);
+    const directory = this.#options.runs.of(id);
     return this.#running.get(directory)?.instance.log ?? new LogFile(join(directory, 'log'));
   }
 
   async remove(podUid: string): Promise<void> {
+    this.retire(podUid);
     killAll(() => containerProcesses(readProcessTable(), `${podUid}/`, { startTime: 0 }));
     for (const [directory, { id, handle, instance, untrack }] of this.#running) {
       if (id.podUid !== podUid) continue;
@@ -118,24 +149,26 @@ export class ProcessRuntime implements Runtime {
       .catch(() => {});
   }
 
-  #directoryOf({ podUid, container, run }: RunId): string {
-    if (!/^[a-z0-9-]+$/.test(container)) throw new Error('not a container name');
-    return join(this.#options.directoryOf(podUid), `${container}.${run}`);
-  }
-
   #workspaceLink(podUid: string): string {
-    return join(this.#options.directoryOf(podUid), 'workspace');
+    return join(this.#options.runs.ofPod(podUid), 'workspace');
   }
 
-  /** The run before it is kept, for `kubectl logs --previous`. */
-  #freshDirectory(id: RunId): string {
-    for (const run of [id.run, id.run - 2, id.run - 3])
-      rmSync(this.#directoryOf({ ...id, run }), { recursive: true, force: true });
-    mkdirSync(this.#directoryOf(id), { recursive: true, mode: 0o700 });
-    return this.#directoryOf(id);
+  /** Offers the pod its Services, and resolves to its own hosts file if it has names and can have one. */
+  async #provideNames(pod: wire.PodSpec, workspace: Workspace, { note }: Start): Promise<string | undefined> {
+    if (pod.services.length + pod.hostAliases.length === 0) return undefined;
+    for (const problem of await this.#options.servicePorts.offer(pod.uid, pod.services, DEVICE_NETWORK))
+      note('Warning', 'ServiceUnavailable', problem);
+    rewrite(workspace.hostsFile, hostsFile(pod));
+    if (await canHaveOwnHosts()) return workspace.hostsFile;
+    const message =
+      'Names of Services and hostAliases do not resolve: that takes a root agent, unshare and setpriv';
+    note('Warning', 'NamesUnavailable', message);
+    return undefined;
   }
 
-  #prepare({ podUid }: RunId, spec: wire.ContainerSpec): { launch: Launch; messageFile: string } {
+  async #prepare(start: Start): Promise<{ launch: PodLaunch; messageFile: string }> {
+    const [{ podUid }, spec] = [start.id, start.container];
+    const pod = this.#specs.get(podUid) as wire.PodSpec;
     const user = userFor(spec, this.#options.allow);
     const link = this.#workspaceLink(podUid);
     const workspace = Workspace.find(link) ?? Workspace.create(link, this.#options.workDirectory);
@@ -144,25 +177,25 @@ export class ProcessRuntime implements Runtime {
     const messageFile = spec.terminationMessagePath
       ? resolve(cwd, spec.terminationMessagePath)
       : workspace.messageFile(spec.name, user);
+    const volumes = await workspace.volumesOf(pod, spec, user).provide();
+    const names = await this.#provideNames(pod, workspace, start);
     const env = {
       PATH: DEFAULT_PATH,
       HOME: home,
       MOTELET_TERMINATION_LOG: messageFile,
-      ...(Object.keys(spec.files).length > 0 && {
-        MOTELET_VOLUMES: workspace.writeFiles(spec.name, spec.files, user),
-      }),
+      ...(volumes && { MOTELET_VOLUMES: volumes }),
       ...(spec.tty && { TERM: 'xterm' }),
       ...spec.env,
       [CONTAINER_MARK]: `${podUid}/${spec.name}`,
     };
-    return { launch: { command: spec.command, env, cwd, ...user }, messageFile };
+    return { launch: { command: spec.command, env, cwd, ...user, hostsFile: names }, messageFile };
   }
 }
 
 async function startSupervisor(
   { podUid, container }: RunId,
   directory: string,
-  launch: Launch,
+  launch: PodLaunch,
   plumbing: Plumbing,
 ): Promise<Helper> {
   const opened: number[] = [];

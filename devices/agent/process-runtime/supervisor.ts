@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
 import { signalProcess, treeOf, type ProcessEntry } from '../process-table.ts';
 import { startError, type Launch } from '../process.ts';
 import { readSystemFile } from '../system-info.ts';
@@ -11,13 +12,9 @@ const GROUP_SIGNALS = 'HUP INT QUIT TERM USR1 USR2 ALRM PIPE ABRT TSTP';
 /** Names that a shell passes on as they are. */
 const PLAIN_NAME = /^(?!(IFS|OPTIND|UID|EUID|PPID|LINENO|RANDOM|SECONDS|SHELLOPTS|BASH\w*|_)$)[A-Za-z_]\w*$/;
 
-/**
- * What a container's supervisor, a plain shell, is sent on its standard input. Until it has the closing
- * brace nothing runs, so the agent can record it first. It then notes on descriptor 3 that it has begun,
- * runs the command on descriptors 4 (input), 1 and 5 (errors), notes the exit code, and ends the process group.
- */
-export function supervisorScript({ command, env }: Launch, isOnTerminal: boolean): string {
-  const variables = Object.entries(env).map(([name, value]) => ({
+/** The command with its environment, as a line with which a shell becomes it. */
+export function shellLine({ command, env }: Launch): string {
+  const variables = Object.entries({ PATH: DEFAULT_PATH, ...env }).map(([name, value]) => ({
     isPlain: PLAIN_NAME.test(name),
     word: shellQuote(`${name}=${value}`),
   }));
@@ -29,10 +26,19 @@ export function supervisorScript({ command, env }: Launch, isOnTerminal: boolean
   );
   const run = `${odd && `/usr/bin/env ${odd} `}${command.map(shellQuote).join(' ')}`;
   if (`${plain}${run}`.includes('\0')) throw startError('the command or its environment has a NUL byte');
+  return `unset OLDPWD; export ${plain}; exec ${run}`;
+}
+
+/**
+ * What a container's supervisor, a plain shell, is sent on its standard input. Until it has the closing
+ * brace nothing runs, so the agent can record it first. It then notes on descriptor 3 that it has begun,
+ * runs the command on descriptors 4 (input), 1 and 5 (errors), notes the exit code, and ends the process group.
+ */
+export function supervisorScript(launch: Launch, isOnTerminal: boolean): string {
   return `{
 trap '' ${GROUP_SIGNALS}
 echo started >&3 || exit
-(trap - ${GROUP_SIGNALS}; unset OLDPWD; export ${plain}; exec ${run} <&4 2>&5 4<&- 5>&- ${isOnTerminal ? '' : '3>&-'})
+(trap - ${GROUP_SIGNALS}; ${shellLine(launch)} <&4 2>&5 4<&- 5>&- ${isOnTerminal ? '' : '3>&-'})
 echo $? >&3
 kill -KILL 0
 }

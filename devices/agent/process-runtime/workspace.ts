@@ -1,16 +1,15 @@
-import { execFile } from 'node:child_process';
 import fs from 'node:fs';
-import { dirname, join, normalize } from 'node:path';
-import { promisify } from 'node:util';
-import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
+import { join } from 'node:path';
+import type { wire } from '../../../src/protocol/envelope.ts';
+import { removeTree } from '../volumes/mounts.ts';
+import { ProcessVolumes } from './process-volumes.ts';
 import type { User } from './user.ts';
 
 const PREFIX = 'motelet-pod-';
-const MESSAGE_BYTES = 4096;
 
 /**
  * The files of a pod that its processes use. They lie outside the agent's state, which the pod's user
- * may not enter. Only `work/` is that user's; the agent writes nowhere that the pod could redirect.
+ * may not enter. Only `work/` and emptyDirs are that user's; the agent writes nowhere that the pod could redirect.
  */
 export class Workspace {
   readonly #root: string;
@@ -58,52 +57,19 @@ export class Workspace {
     return file;
   }
 
-  /** Replaces each file atomically, and returns the directory that stands for the container's root. */
-  writeFiles(container: string, files: Record<string, Uint8Array>, user: User): string {
-    const root = join(this.#root, `${container}.volumes`);
-    for (const [path, content] of Object.entries(files)) {
-      const file = join(root, normalize(`/${path}`));
-      fs.mkdirSync(dirname(file), { recursive: true });
-      for (let directory = dirname(file); directory !== this.#root; directory = dirname(directory))
-        fs.chmodSync(directory, 0o755);
-      fs.rmSync(`${file}.new`, { force: true });
-      fs.writeFileSync(`${file}.new`, content, { mode: 0o400 });
-      giveTo(`${file}.new`, user);
-      fs.renameSync(`${file}.new`, file);
-    }
-    return root;
+  get hostsFile(): string {
+    return join(this.#root, 'hosts');
   }
 
-  /** With rm, which unlike fs.rm cannot be led elsewhere by a link that is swapped in meanwhile. */
-  async remove(): Promise<void> {
-    const script = 'rm -rf "$0" 2>/dev/null || { chmod -R u+rwX "$0"; rm -rf "$0"; }';
-    await promisify(execFile)('/bin/sh', ['-c', script, this.#root], { env: { PATH: DEFAULT_PATH } });
+  volumesOf(pod: wire.PodSpec, container: wire.ContainerSpec.$Properties, user: User): ProcessVolumes {
+    return new ProcessVolumes(this.#root, pod, container, user);
+  }
+
+  remove(): Promise<void> {
+    return removeTree(this.#root);
   }
 }
 
 export function giveTo(path: string, { uid, gid }: User): void {
   if (uid !== undefined && gid !== undefined) fs.lchownSync(path, uid, gid);
-}
-
-/** The pod names the path, so only a plain file that its own user wrote since `since` is read. */
-export function readTerminationMessage(
-  path: string,
-  { uid = process.getuid?.() }: User,
-  since: number,
-): string | undefined {
-  let file: number | undefined;
-  try {
-    if (!fs.lstatSync(path).isFile()) return undefined;
-    file = fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NOFOLLOW | fs.constants.O_NONBLOCK);
-    const stat = fs.fstatSync(file);
-    if (!stat.isFile() || stat.uid !== uid || stat.mtimeMs < since - 1000) return undefined;
-    const bytes = Buffer.alloc(Math.min(stat.size, MESSAGE_BYTES));
-    return (
-      bytes.toString('utf8', 0, fs.readSync(file, bytes, { position: stat.size - bytes.length })) || undefined
-    );
-  } catch {
-    return undefined;
-  } finally {
-    if (file !== undefined) fs.closeSync(file);
-  }
 }

@@ -20,12 +20,18 @@ export async function install(controlPlane: ControlPlane, directory: string): Pr
 }
 
 /** Runs a motelet command as its own process, out of reach of the user's MOTELET_ settings. */
-export function startMotelet(name: string, args: string[], directory: string): Child {
+export function startMotelet(name: string, args: string[], directory: string, through: string[] = []): Child {
+  const [command = '', ...words] = [
+    ...through,
+    process.execPath,
+    packageFile('dist/src/cli/main.js'),
+    ...args,
+  ];
   const unset = Object.keys(process.env).filter((variable) => variable.startsWith('MOTELET_'));
   return startChild({
     name,
-    command: process.execPath,
-    args: [packageFile('dist/src/cli/main.js'), ...args],
+    command,
+    args: words,
     env: Object.fromEntries(unset.map((variable) => [variable, undefined])),
     logFile: join(directory, 'logs', `${name}.log`),
   });

@@ -17,6 +17,7 @@ import { hostPods } from '../../pods/host/host-pods.ts';
 import { offlineTolerance } from '../../pods/offline-tolerance.ts';
 import { PodController } from '../../pods/pod-controller.ts';
 import { PodIndex } from '../../pods/pod-index.ts';
+import { ServiceDialer } from '../../pods/services/service-dialer.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { createTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
 import { VERSION } from '../version.ts';
@@ -93,6 +94,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     telemetry,
   });
   countDevices(virtualNodes, metrics);
+  new ServiceDialer(cluster).serve(virtualNodes);
 
   const port = await binding('--kubelet', settings.kubelet, kubeletServer.listen());
   logs.load((uid) => index.get(uid) !== undefined);

@@ -8,6 +8,7 @@ import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import type { JobLogs } from '../basic/job-logs.ts';
 import { wasDelivered } from '../full/full-run.ts';
 import { HOST_CONTAINER } from '../host/host-pod.ts';
+import { hasOwnNetwork } from '../images.ts';
 import type { PodRun } from '../pod-run.ts';
 import { isOver, storedStatuses } from '../pod-status.ts';
 import { tenancyObstacle } from '../tenancy.ts';
@@ -25,10 +26,13 @@ export interface PodParts {
   run: PodRun | undefined;
 }
 
-function portForward(virtual: VirtualNode): ReturnType<PodHandle['portForward']> {
-  checkAllowed(usableLink(virtual), 'port-forward', 'port forwarding');
+/** With `podUid`, into that pod's own network, which is no way onto the device. */
+function portForward(virtual: VirtualNode, podUid?: string): ReturnType<PodHandle['portForward']> {
+  const link = usableLink(virtual);
+  if (!podUid) checkAllowed(link, 'port-forward', 'port forwarding');
   // Each connection takes the link of its moment, so kubectl port-forward outlives a reconnect.
-  return async (forwarded, signal) => forwardConnection(usableLink(virtual), forwarded, signal);
+  return async (forwarded, signal) =>
+    forwardConnection(usableLink(virtual), { ...forwarded, podUid }, signal);
 }
 
 /** The device itself: commands run on the host, attach gives a shell, and the log is the agent's. */
@@ -88,7 +92,7 @@ export function podHandle(
     attach: (container) => running(container).attach(container, usableLink(virtual)),
     portForward() {
       running();
-      const forward = portForward(virtual);
+      const forward = portForward(virtual, hasOwnNetwork(pod) ? podUid : undefined);
       return lifetimes.within(pod, (forwarded, signal) => {
         checkTenancy();
         return forward(forwarded, signal);

@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { nextStreamId } from '../../link/channel.ts';
+import { nextStreamId, type Command } from '../../link/channel.ts';
 import type { Link } from '../../link/link.ts';
 import type { StreamInput } from '../../link/stream-input.ts';
 import { runStream } from '../../link/stream.ts';
@@ -9,18 +9,24 @@ import { explained } from './refusals.ts';
 /** The end of input closes both directions on arhat, so it waits until the output has been quiet this long. */
 const QUIET_MS = 5000;
 
-/** Carries one connection to a port on the device's loopback. */
-export async function forwardConnection(
+/** Carries one connection to a port on the loopback of the device, or with `podUid` of that pod. */
+export function forwardConnection(
   link: Link,
-  { port, connection }: { port: number; connection: Duplex },
+  { podUid, port, connection }: { podUid?: string; port: number; connection: Duplex },
+  signal: AbortSignal,
+): Promise<void> {
+  const payload = encodeBody(wire.PortForwardCmd, { podUid, network: 'tcp', port });
+  return carryConnection(link, { command: { kind: CmdKind.PORT_FORWARD, payload }, connection }, signal);
+}
+
+/** Joins the connection to the stream that the command opens. */
+export async function carryConnection(
+  link: Link,
+  { command, connection }: { command: Command; connection: Duplex },
   signal: AbortSignal,
 ): Promise<void> {
   const sid = nextStreamId();
   const hasHalfClose = link.can('credit');
-  const command = {
-    kind: CmdKind.PORT_FORWARD,
-    payload: encodeBody(wire.PortForwardCmd, { network: 'tcp', port }),
-  };
   let quiet: NodeJS.Timeout | undefined;
   let hasEndedInput = false;
   const endInput = (input: StreamInput): void => {

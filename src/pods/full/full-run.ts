@@ -7,9 +7,12 @@ import type { PodReport } from '../../link/pod-reports.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { CmdKind, encodeBody, wire } from '../../protocol/envelope.ts';
 import { shortHash } from '../../protocol/pod-hashes.ts';
+import { changeFrom, LARGEST_SPEC } from '../../protocol/spec-change.ts';
 import { INTERRUPTED } from '../../protocol/vocabulary.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { runRemote } from '../access/commands.ts';
+import { ignoredFields } from '../ignored-fields.ts';
+import { believedAddresses, podRanges } from '../pod-addresses.ts';
 import {
   DELIVERED_CONDITION,
   type Explanation,
@@ -18,15 +21,15 @@ import {
   type RunContext,
 } from '../pod-run.ts';
 import { storedProgress, storedStatuses, writtenOff } from '../pod-status.ts';
-import { ignoredFields } from '../support.ts';
+import { offeredServices } from '../services/listed-services.ts';
 import type { HeldPods } from './held-pods.ts';
 import { resolvePod } from './pod-spec.ts';
 import { clockFor, reportedContainers } from './reported-progress.ts';
-import { TokenFiles } from './token-files.ts';
+import { Tokens } from './tokens.ts';
 
 const RETRY_MS = 5000;
-/** It travels as one packet, and the device holds it in memory. */
-const LARGEST_SPEC = 2 * 1024 * 1024;
+/** A smaller one is sent whole, and not kept. */
+const LARGE_SPEC = 2048;
 const RECORD_GONE: Explanation = {
   reason: INTERRUPTED,
   message: 'the device has lost its record of this pod, so its outcome is unknown; it was not started again',
@@ -52,7 +55,9 @@ export class FullRun implements PodRun {
   readonly #uid: string;
   readonly #held: HeldPods;
   readonly #context: RunContext;
-  readonly #tokens: TokenFiles;
+  readonly #tokens: Tokens;
+  /** A large spec that the device holds, so that a change to it can be sent alone. */
+  #base: { hash: string; spec: Uint8Array } | undefined;
   #next: Command | undefined;
   #isBusy = false;
   #refusal: { message: string; retryAt: number } | undefined;
@@ -61,7 +66,7 @@ export class FullRun implements PodRun {
     this.#uid = pod.metadata.uid;
     this.#held = held;
     this.#context = context;
-    this.#tokens = new TokenFiles(context.client, (delayMs) => context.wake(delayMs));
+    this.#tokens = new Tokens(context.client, (delayMs) => context.wake(delayMs));
   }
 
   async plan(pod: Pod, _virtual: VirtualNode, stop?: Explanation): Promise<PodProgress | undefined> {
@@ -131,8 +136,10 @@ export class FullRun implements PodRun {
         }
       );
     const containers = reportedContainers(pod, report, clockFor(pod, link.clockSkewMs));
+    const { device, node } = this.#context.sources(pod);
     return {
       containers,
+      addresses: believedAddresses(report.addresses, podRanges(device, node)),
       finished: report.finished,
       failure: report.failure,
       delivered: true,
@@ -142,16 +149,26 @@ export class FullRun implements PodRun {
 
   async #deliver(pod: Pod, report: PodReport | undefined): Promise<Command | undefined> {
     const sources = this.#context.sources(pod);
-    const spec = await resolvePod(sources, (container) => this.#tokens.of(container, sources));
+    const spec = await resolvePod(sources, this.#tokens, await offeredServices(sources));
+    const hash = shortHash(spec);
     if (spec.length > LARGEST_SPEC) {
-      this.#refusal = { message: `with its environment the pod is over ${LARGEST_SPEC} bytes`, retryAt: 0 };
+      this.#refusal = {
+        message: `with its environment and files the pod is over ${LARGEST_SPEC} bytes`,
+        retryAt: 0,
+      };
+      if (report) sources.warn({ reason: 'NotUpdated', message: this.#refusal.message });
       return undefined;
     }
-    if (report?.specHash === shortHash(spec)) {
+    if (report?.specHash === hash) {
+      this.#base = spec.length > LARGE_SPEC ? { hash, spec } : undefined;
       return report.permitted
         ? undefined
         : { kind: CmdKind.POD_START, payload: encodeBody(wire.PodRef, { uid: this.#uid }) };
     }
+    return this.#put(pod, report, spec);
+  }
+
+  #put(pod: Pod, report: PodReport | undefined, spec: Uint8Array): Command {
     const again = !report && wasDelivered(pod);
     if (again && !this.#isBusy && !this.#refusal) {
       this.#context.note('Warning', {
@@ -159,7 +176,11 @@ export class FullRun implements PodRun {
         message: 'The device has lost its record of this pod, and starts it anew',
       });
     }
-    return { kind: CmdKind.POD_PUT, payload: encodeBody(wire.PodPutCmd, { spec, again }) };
+    const base = this.#base?.hash === report?.specHash ? this.#base?.spec : undefined;
+    return {
+      kind: CmdKind.POD_PUT,
+      payload: encodeBody(wire.PodPutCmd, base ? changeFrom(base, spec) : { spec, again }),
+    };
   }
 
   #stop(

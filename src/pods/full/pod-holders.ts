@@ -29,12 +29,12 @@ export class PodHolders {
         for (const uid of held.reports.keys()) this.tidy(virtual, uid);
         for (const { metadata } of this.#index.on(virtual.nodeName)) this.#wake(metadata.uid);
       },
-      event: ({ uid, container, reason, message }) => {
+      event: ({ type, uid, container, reason, message }) => {
         const pod = held.reports.has(uid) ? this.#index.get(uid) : undefined;
         const isItsOwn =
           pod?.spec.nodeName === virtual.nodeName &&
           allContainers(pod).some(({ name }) => name === container);
-        if (isItsOwn) this.#writer.note(pod, 'Warning', { reason, message }, container);
+        if (isItsOwn) this.#writer.note(pod, type, { reason, message }, container);
       },
     });
     this.#byDevice.set(virtual, held);

@@ -65,7 +65,7 @@ export function reportedContainers(
   return new Map(
     report.containers.map((each) => [
       each.name,
-      progressOf(pod.metadata.uid, each, stored.get(each.name), clock),
+      { ...progressOf(pod.metadata.uid, each, stored.get(each.name), clock), imageID: each.imageId },
     ]),
   );
 }

@@ -1,18 +1,16 @@
-import { posix } from 'node:path';
 import type { KubeClient } from '../../kube/client.ts';
 import { FORBIDDEN, hasStatus, INVALID, NOT_FOUND } from '../../kube/errors.ts';
-import type { Container, Pod } from '../../kube/objects.ts';
+import type { Pod } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
-import { ConfigError, type Sources } from '../environment.ts';
-import { requestedTokenVolume } from '../support.ts';
+import { ConfigError } from '../environment.ts';
 
 const RENEW_AFTER = 0.8;
 const RETRY_MS = 10_000;
 /** The API server takes the default of 3,607 s as a wish for a token that lasts a year. */
 const HOUR = { asked: 3607, meant: 3600 };
 
-/** The service-account tokens that one pod has explicitly asked for, with the files that go beside them. */
-export class TokenFiles {
+/** The service-account tokens that one pod has explicitly asked for. */
+export class Tokens {
   readonly #client: KubeClient;
   readonly #wake: (delayMs: number) => void;
   readonly #tokens = new Map<string, { token: string; renewAt: number }>();
@@ -22,23 +20,7 @@ export class TokenFiles {
     this.#wake = wake;
   }
 
-  async of({ volumeMounts = [] }: Container, { pod, read }: Sources): Promise<Record<string, Uint8Array>> {
-    const files: Record<string, Uint8Array> = {};
-    for (const { name, mountPath } of volumeMounts) {
-      const add = (path: string, text = ''): unknown =>
-        (files[posix.join(mountPath, path)] = Buffer.from(text));
-      for (const { serviceAccountToken: asked, configMap, downwardAPI } of requestedTokenVolume(pod, name) ??
-        []) {
-        if (asked) add(asked.path, await this.#token(pod, asked));
-        const data = configMap && (await read('ConfigMap', configMap.name ?? ''));
-        configMap?.items?.forEach(({ key, path }) => add(path, data?.get(key)));
-        downwardAPI?.items?.forEach(({ path }) => add(path, pod.metadata.namespace));
-      }
-    }
-    return files;
-  }
-
-  async #token(
+  async of(
     pod: Pod,
     { audience, expirationSeconds }: { audience?: string; expirationSeconds?: number },
   ): Promise<string> {

@@ -1,0 +1,108 @@
+import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { wire } from '../../../src/protocol/envelope.ts';
+import { DEFAULT_MESSAGE_PATH } from '../../../src/protocol/vocabulary.ts';
+import { CannotStart } from '../pods/runtime.ts';
+import { hostsFile, rewrite } from '../services/hosts-file.ts';
+import { isRoot } from '../system-program.ts';
+import { removeTree } from '../volumes/mounts.ts';
+import { partsOf, pinSubPath, realPathWithin } from '../volumes/sub-path.ts';
+import { provideVolumes, refreshVolumes, type VolumePlace } from '../volumes/volume.ts';
+import type { Bind } from './container-config.ts';
+import { deviceResolverFile, resolverFile } from './resolver-file.ts';
+
+/** What a pod's containers have mounted, in `<state>/mounts/<uid>`. */
+export class PodFiles {
+  readonly #directory: string;
+
+  constructor(directory: string) {
+    this.#directory = directory;
+  }
+
+  /** Makes all of the pod's volumes ready. As on a kubelet, no container starts before that. */
+  provide(pod: wire.PodSpec): Promise<Map<string, string>> {
+    mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+    return provideVolumes(pod.volumes, this.#placeFor(pod));
+  }
+
+  refresh(pod: wire.PodSpec): void {
+    refreshVolumes(pod.volumes, this.#placeFor(pod));
+  }
+
+  writeNetworkFiles(pod: wire.PodSpec, addresses: string[]): void {
+    const { sandbox } = pod;
+    rewrite(join(this.#directory, 'hosts'), hostsFile(pod, addresses));
+    rewrite(
+      join(this.#directory, 'resolv.conf'),
+      resolverFile(sandbox, deviceResolverFile(addresses.length === 0)),
+    );
+  }
+
+  /** `volumes` is from `provide`. Call `unpin` once the container has started, or has failed to. */
+  async bindsOf(
+    pod: wire.PodSpec,
+    container: wire.ContainerSpec,
+    { volumes, messageFile }: { volumes: Map<string, string>; messageFile: string },
+  ): Promise<Bind[]> {
+    await this.unpin(container);
+    const binds: Bind[] = [];
+    for (const [index, mount] of container.mounts.entries()) {
+      const { volume, path: target, subPath, readOnly, propagation } = mount;
+      const isFiles = Boolean(pod.volumes.find(({ name }) => name === volume)?.files);
+      const root = volumes.get(volume) ?? '';
+      const pin = isFiles ? undefined : join(this.#pinsOf(container), String(index));
+      const source = subPath ? await this.#subPath(root, subPath, pin) : root;
+      binds.push({ source, target, readOnly: readOnly || isFiles, propagation });
+    }
+    writeFileSync(messageFile, '');
+    chmodSync(messageFile, 0o666);
+    const readOnly = container.oci?.readOnlyRoot;
+    const usual = [
+      ...['hosts', 'resolv.conf'].map((name) => ({
+        source: join(this.#directory, name),
+        target: `/etc/${name}`,
+        readOnly,
+      })),
+      { source: messageFile, target: container.terminationMessagePath || DEFAULT_MESSAGE_PATH },
+    ];
+    return [...binds, ...usual.filter(({ target }) => !binds.some((bind) => bind.target === target))];
+  }
+
+  unpin(container: wire.ContainerSpec): Promise<void> {
+    return removeTree(this.#pinsOf(container));
+  }
+
+  remove(): Promise<void> {
+    return removeTree(this.#directory);
+  }
+
+  #pinsOf({ name }: wire.ContainerSpec): string {
+    return join(this.#directory, `pins.${name}`);
+  }
+
+  /** A volume that no container can write to needs no pin. */
+  async #subPath(volume: string, subPath: string, pin: string | undefined): Promise<string> {
+    try {
+      if (!pin) return realPathWithin(volume, join(volume, ...partsOf(subPath)), subPath);
+      mkdirSync(join(pin, '..'), { recursive: true });
+      await pinSubPath(volume, subPath, pin);
+      return pin;
+    } catch (error) {
+      const { code, message } = error as NodeJS.ErrnoException;
+      throw new CannotStart(`failed to prepare the subPath "${subPath}": ${code ?? message}`);
+    }
+  }
+
+  #placeFor({ sandbox }: wire.PodSpec): VolumePlace {
+    const directory = join(this.#directory, 'volumes');
+    const fsGroup = sandbox?.fsGroup ?? undefined;
+    const hasGroup = fsGroup !== undefined;
+    const ownership = { gid: fsGroup, mode: (asked: number): number => (hasGroup ? asked | 0o440 : asked) };
+    return {
+      emptyDirs: { directory, gid: fsGroup, mode: hasGroup ? 0o2777 : 0o777 },
+      files: { directory, ownership: () => ownership, secretsInMemory: isRoot() },
+      creator: {},
+      fsGroup,
+    };
+  }
+}

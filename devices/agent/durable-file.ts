@@ -1,0 +1,23 @@
+import { closeSync, fsyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+
+function flush(path: string, flags: string, content?: string): void {
+  const file = openSync(path, flags, 0o600);
+  try {
+    if (content !== undefined) writeFileSync(file, content);
+    fsyncSync(file);
+  } finally {
+    closeSync(file);
+  }
+}
+
+export function flushDirectory(path: string): void {
+  flush(path, 'r');
+}
+
+/** Writes a private file, and returns once it is on the medium. A power cut leaves the old content or the new. */
+export function writeDurably(path: string, content: string): void {
+  flush(`${path}.new`, 'w', content);
+  renameSync(`${path}.new`, path);
+  flushDirectory(dirname(path));
+}

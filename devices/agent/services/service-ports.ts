@@ -1,0 +1,58 @@
+import type { Server, Socket } from 'node:net';
+import type { wire } from '../../../src/protocol/envelope.ts';
+import { overlap } from '../../../src/protocol/ip-range.ts';
+import type { Network } from './network-namespace.ts';
+import type { ServiceTunnels } from './service-tunnels.ts';
+
+interface Port {
+  opened: Promise<Server>;
+  /** Pods in the device's network share a port. */
+  users: Set<string>;
+}
+
+/** The loopback ports on which pods find the cluster's Services. */
+export class ServicePorts {
+  readonly #tunnels: ServiceTunnels;
+  readonly #ports = new Map<string, Port>();
+
+  constructor(tunnels: ServiceTunnels) {
+    this.#tunnels = tunnels;
+  }
+
+  /** Gives the pod these Services and no others. Resolves to what went wrong; a later call tries that again. */
+  async offer(podUid: string, services: wire.Service.$Properties[], network: Network): Promise<string[]> {
+    // Whatever the gateway says, nothing but the loopback is listened on.
+    const local = services.filter(({ address = '' }) => overlap('127.0.0.0/8', address));
+    const wanted = local.flatMap(({ key = '', address = '', ports = [] }) =>
+      ports.map((port) => ({ key, address, port, id: `${network.id} ${key} ${address}:${port}` })),
+    );
+    this.withdraw(podUid, new Set(wanted.map(({ id }) => id)));
+    const outcomes = wanted.map(async ({ id, key, address, port }) => {
+      const accept = (socket: Socket): void => this.#tunnels.open(socket, key, port);
+      const open = async (): Promise<Server> =>
+        (await network.listen(address, port))
+          .on('connection', accept)
+          .on('error', () => {})
+          .unref();
+      const held = this.#ports.get(id) ?? { opened: open(), users: new Set<string>() };
+      this.#ports.set(id, held);
+      held.users.add(podUid);
+      try {
+        await held.opened;
+        return [];
+      } catch (error) {
+        if (this.#ports.get(id) === held) this.#ports.delete(id);
+        return [`Port ${port} of Service ${key} cannot be offered: ${(error as Error).message}`];
+      }
+    });
+    return (await Promise.all(outcomes)).flat();
+  }
+
+  withdraw(podUid: string, except = new Set<string>()): void {
+    for (const [id, { opened, users }] of this.#ports) {
+      if (except.has(id) || !users.delete(podUid) || users.size > 0) continue;
+      this.#ports.delete(id);
+      opened.then((server) => server.close()).catch(() => {});
+    }
+  }
+}

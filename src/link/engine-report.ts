@@ -1,0 +1,39 @@
+import { decodeBody, toNumber, wire } from '../protocol/envelope.ts';
+import { hex } from '../protocol/pod-hashes.ts';
+import { printable } from '../protocol/text.ts';
+
+const MOST = { images: 50, names: 5, nameLength: 512 };
+
+export interface EngineReport {
+  version: string;
+  /** Empty if it can be used. */
+  problem: string;
+  imagesHash: string;
+}
+
+export interface ImageReport {
+  names: string[];
+  sizeBytes: number | undefined;
+}
+
+export function engineReport({
+  version = '',
+  problem = '',
+  imagesHash,
+}: wire.EngineStatus.$Properties): EngineReport {
+  return {
+    version: printable(version, 64),
+    problem: printable(problem, 512),
+    imagesHash: imagesHash?.length ? hex(imagesHash.subarray(0, 8)) : '',
+  };
+}
+
+export function decodeImages(body: Uint8Array): ImageReport[] {
+  return decodeBody(wire.ImagesMsg, body)
+    .images.filter(({ names }) => names.length > 0)
+    .slice(0, MOST.images)
+    .map(({ names, sizeBytes }) => ({
+      names: names.slice(0, MOST.names).map((name) => printable(name, MOST.nameLength)),
+      sizeBytes: Math.min(toNumber(sizeBytes), Number.MAX_SAFE_INTEGER) || undefined,
+    }));
+}

@@ -3,7 +3,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { MsgKind } from '../../../src/protocol/envelope.ts';
 import { CommandError, type Stream } from '../../client/device.ts';
 import type { Wanted } from '../command.ts';
-import { startError } from '../process.ts';
 import { signalTree } from '../process-table.ts';
 import { readSystemFile } from '../system-info.ts';
 import type { EngineClient } from './client.ts';
@@ -94,7 +93,7 @@ class Exec {
     for await (const frame of framesOf(this.socket, isTerminal)) {
       const text = isFirst ? frame.bytes.toString('utf8', 0, 1024) : '';
       if (START_FAILURE.test(text) && (await this.#neverStarted()))
-        throw startError(text.split(/\r?\n/)[0] ?? '');
+        throw new CommandError(text.split(/\r?\n/)[0] ?? '');
       isFirst = false;
       await onOutput(frame);
     }

@@ -81,6 +81,14 @@ test("a pull that fails backs off with a kubelet's reasons, and succeeds once it
   await fleet.podPhase('late', 'Succeeded', 45_000);
 });
 
+test("a short name finds an image that was built on the device, and never another registry's", async () => {
+  await box.addImage('localhost/built:1', [], { version: 'built' });
+  await box.addImage('other.example/team/foreign:1');
+  for (const name of ['built', 'foreign']) await runImage(name, `${name}:1`, { imagePullPolicy: 'Never' });
+  assert.is(await fleet.outputOf('built'), 'built');
+  await fleet.waitsWith('foreign', 'ErrImageNeverPull');
+});
+
 test('a name that is none is InvalidImageName, and can be corrected', async () => {
   await runImage('invalid', 'Not/../Valid', { command: ['true'] });
   await fleet.waitsWith('invalid', 'InvalidImageName');

@@ -138,6 +138,12 @@ for (const others of [[], [busybox(IDLE, { name: 'other' })]]) {
   });
 }
 
+test("a container's own edit of /etc/hosts stays when another starts", async () => {
+  const initContainers = [busybox('echo 192.0.2.9 mine >>/etc/hosts', { name: 'init' })];
+  await fleet.runContainer('editor', 'ranged', 'grep mine /etc/hosts', { initContainers });
+  assert.is(await fleet.outputOf('editor'), '192.0.2.9 mine\n');
+});
+
 test('DNS settings, host aliases and the full host name are in place', async () => {
   await fleet.runContainer(
     'named',

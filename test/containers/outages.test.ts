@@ -1,7 +1,9 @@
 import '../support/own-network.ts';
-import { rmSync } from 'node:fs';
+import { once } from 'node:events';
+import { rmSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { isOver } from '../../src/pods/pod-status.ts';
 import { BUSYBOX, startBox } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet, type ContainerFleet } from '../support/container-fleet.ts';
 import { condition, ending, isReady } from '../support/objects.ts';
@@ -77,6 +79,23 @@ test('while the engine is stopped new pods wait and running ones go on; all reco
   );
   await fleet.shows('stopped-service', 'echo reached', 'reached\n');
   assert.equal([runsOf('job'), runsOf('service')], [1, 1]);
+});
+
+test('a job runs once though the engine dies just as it starts', async (context) => {
+  const { box, file, mounts, volumes, runsOf } = await device(context, 'abrupt');
+  for (const role of ['a', 'b', 'c']) {
+    const begun = watch(file(''));
+    const stopped = once(begun, 'change').then(() => box.stopEngine());
+    await fleet.runPod(`abrupt-${role}`, 'abrupt', '', {
+      volumes,
+      containers: [busybox(`echo >>${file(`${role}.runs`)}; sleep 1`, mounts)],
+    });
+    await stopped.finally(() => begun.close());
+    await box.startEngine();
+    const { status } = await fleet.when('pods', `abrupt-${role}`, isOver);
+    assert.ok(status.phase === 'Succeeded' || status.reason === 'Interrupted', status.message);
+    assert.is(runsOf(role), 1);
+  }
 });
 
 test('an agent that starts with no engine says where it looked, and finds one in a usual place later', async (context) => {

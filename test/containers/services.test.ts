@@ -94,6 +94,13 @@ test("so does a process, and a container in the host's network", async () => {
   assert.equal([await fleet.outputOf('process'), await fleet.outputOf('host-network')], ['hi\n', 'page\n']);
 });
 
+test("a pod can serve on a listed Service's own port", async () => {
+  const script = `echo own >/tmp/index.html; httpd -p 80 -h /tmp; ${get('localhost')}; ${get('web')}`;
+  await fleet.runContainer('server', 'box', script);
+  await fleet.runContainer('host-server', 'box', script, { hostNetwork: true });
+  for (const pod of ['server', 'host-server']) assert.is(await fleet.outputOf(pod), 'own\npage\n');
+});
+
 test('a connection carries every byte, and each direction ends alone', async () => {
   const input = randomBytes(8 * 2 ** 20);
   const { bytes } = await fleet.kubectl(['exec', '-i', 'client', '--', 'nc', 'echo', '80'], { input });

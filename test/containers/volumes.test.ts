@@ -191,6 +191,29 @@ test("a mount path cannot smuggle options into the engine's mount", async () => 
   assert.match((await fleet.waitsWith('smuggler', 'CreateContainerConfigError')).message, 'comma');
 });
 
+test('volumes can be mounted inside a ConfigMap, and stay through its changes', async () => {
+  await fleet.create('configmaps', 'outer', { data: { a: 'one' } });
+  await fleet.create('secrets', 'inner', { stringData: { key: 'two' } });
+  const volumes = [
+    { name: 'v', configMap: { name: 'outer' } },
+    { name: 'secret', secret: { secretName: 'inner' } },
+    { name: 'cache', emptyDir: {} },
+  ];
+  const volumeMounts = [
+    { name: 'v', mountPath: '/v' },
+    { name: 'secret', mountPath: '/v/tls/key', subPath: 'key' },
+    { name: 'cache', mountPath: '/v/cache' },
+    { name: 'v', mountPath: '/absent', subPath: 'absent' },
+  ];
+  await fleet.runPod('nested', 'box', '', {
+    volumes,
+    containers: [busybox(`printf three >/v/cache/c; ${IDLE}`, { volumeMounts })],
+  });
+  await fleet.shows('nested', 'cat /v/a /v/tls/key /v/cache/c; ls /absent', 'onetwothree');
+  await fleet.patch('configmaps', 'outer', { data: { a: 'new' } });
+  await fleet.shows('nested', 'cat /v/a /v/tls/key /v/cache/c', 'newtwothree');
+});
+
 async function claim(name: string, source: object, node = 'box') {
   const common = { accessModes: ['ReadWriteOnce'], storageClassName: name };
   const matchExpressions = [{ key: 'kubernetes.io/hostname', operator: 'In', values: [node] }];
@@ -216,6 +239,19 @@ test('a local PersistentVolume draws its pods to the device, is given to their g
     assert.is(await fleet.outputOf('writer'), expected);
     await fleet.kubectl(['delete', 'pod', 'writer']);
   }
+});
+
+test('the modes that an init container gives a local volume stand', async () => {
+  const spec = withVolume(
+    await claim('keys', { local: { path: scratchDirectory() } }),
+    busybox('stat -c %a /v/key', mounted()),
+  );
+  const initContainers = [
+    busybox('touch /v/key; chmod 600 /v/key; chmod 700 /v', { name: 'init', ...mounted() }),
+  ];
+  await fleet.runPod('keys', 'box', '', { ...spec, initContainers, securityContext: { fsGroup: 2000 } });
+  await fleet.podPhase('keys', 'Succeeded', 45_000);
+  assert.is(await fleet.outputOf('keys'), '600\n');
 });
 
 test('a PersistentVolume of another type or on another node is named in the status', async () => {

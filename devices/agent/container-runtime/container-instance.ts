@@ -33,6 +33,12 @@ const timeOf = (text: string): number => Math.max(0, Date.parse(text) || 0);
 const isAlive = (state: ContainerState | undefined): boolean =>
   Boolean(state?.Running || state?.Status === 'stopping');
 
+/** After a reboot the engines make up an end: Docker a code, and Podman a state with no time or the present one. */
+function isTrueEnd(status: string, exitCode: number, at: number, isSameBoot: boolean): boolean {
+  const isMadeUp = !isSameBoot && (exitCode === LOST_CODE || at > Date.now() - os.uptime() * 1000);
+  return ['exited', 'stopped'].includes(status) && at > 0 && exitCode >= 0 && !isMadeUp;
+}
+
 /** A container in the engine. While the engine is away it is taken to run on, and is looked for again and again. */
 export class ContainerInstance implements Instance {
   readonly ended: Promise<Ending>;
@@ -40,6 +46,8 @@ export class ContainerInstance implements Instance {
   readonly output: ContainerOutput;
   readonly #containers: Containers;
   readonly #stopped = new AbortController();
+  /** Then no word of the engine's proves that it never ran: one that dies in a start has not noted it. */
+  readonly #wasStartedByUs: boolean;
   #wasKilled = false;
 
   /** `isConnected` says that the output has been connected since before the container began. */
@@ -52,6 +60,7 @@ export class ContainerInstance implements Instance {
     this.#containers = containers;
     this.handle = handle;
     this.output = output;
+    this.#wasStartedByUs = isConnected;
     this.ended = new Promise(
       (resolve) => void this.#follow(isConnected).then((ending) => ending && resolve(ending)),
     );
@@ -133,9 +142,9 @@ export class ContainerInstance implements Instance {
 
   async #conclude(state: ContainerState | undefined, hasAllOutput: boolean): Promise<Ending> {
     const ending = state ? this.#endingOf(state) : ({ kind: 'lost' } as const);
-    // A start that the engine has yet to act on must find nothing.
-    if (ending.kind === 'unstarted') await this.#containers.remove(this.handle.id);
-    else if (state && !hasAllOutput) await this.output.catchUp().catch(() => {});
+    if (state && !hasAllOutput) await this.output.catchUp().catch(() => {});
+    // It may be running unknown to the engine, or have a start that the engine has yet to act on.
+    if (ending.kind !== 'exited') await this.#containers.remove(this.handle.id);
     this.release();
     return ending;
   }
@@ -144,11 +153,9 @@ export class ContainerInstance implements Instance {
     const { id, messageFile, memoryKills } = this.handle;
     const [startedAt, at] = [timeOf(StartedAt), timeOf(FinishedAt)];
     const isSameBoot = this.handle.bootId === bootId();
-    if (startedAt === 0 && at === 0) return { kind: isSameBoot ? 'unstarted' : 'lost' };
-    // After a reboot the engines make up an end: Docker a code, and Podman a state with no time or the present one.
-    const isMadeUp = !isSameBoot && (exitCode === LOST_CODE || at > Date.now() - os.uptime() * 1000);
-    if (at === 0 || exitCode < 0 || isMadeUp || !['exited', 'stopped'].includes(Status))
-      return { kind: 'lost' };
+    const isUntouched = Status === 'created' && startedAt === 0 && at === 0;
+    if (isUntouched && isSameBoot && !this.#wasStartedByUs) return { kind: 'unstarted' };
+    if (!isTrueEnd(Status, exitCode, at, isSameBoot)) return { kind: 'lost' };
     const isOutOfMemory =
       exitCode === KILLED_CODE &&
       (OOMKilled || (isSameBoot && !this.#wasKilled && wasKilledForMemory(id, memoryKills)));

@@ -59,7 +59,9 @@ export class ImagePuller {
   async #provide(name: ImageName, start: Start, history: PullHistory): Promise<Image> {
     const { image, pullPolicy } = start.container.oci;
     // A short name may also be that of an image that was built on the device.
-    const local = (await findImage(this.#client, name.full)) ?? (await findImage(this.#client, image));
+    const local =
+      (await findImage(this.#client, name.full)) ??
+      (image.startsWith(name.registry) ? undefined : await findImage(this.#client, `localhost/${image}`));
     if (local && pullPolicy !== PullPolicy.ALWAYS) {
       start.note('Normal', 'Pulled', `Container image "${image}" already present on machine`);
       return local;

@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { DEFAULT_MESSAGE_PATH } from '../../../src/protocol/vocabulary.ts';
@@ -9,6 +9,7 @@ import { removeTree } from '../volumes/mounts.ts';
 import { partsOf, pinSubPath, realPathWithin } from '../volumes/sub-path.ts';
 import { provideVolumes, refreshVolumes, type VolumePlace } from '../volumes/volume.ts';
 import type { Bind } from './container-config.ts';
+import { makeMountPoints } from './mount-points.ts';
 import { deviceResolverFile, resolverFile } from './resolver-file.ts';
 
 /** What a pod's containers have mounted, in `<state>/mounts/<uid>`. */
@@ -45,14 +46,14 @@ export class PodFiles {
     { volumes, messageFile }: { volumes: Map<string, string>; messageFile: string },
   ): Promise<Bind[]> {
     await this.unpin(container);
-    const binds: Bind[] = [];
+    const binds: (Bind & { isFiles: boolean })[] = [];
     for (const [index, mount] of container.mounts.entries()) {
       const { volume, path: target, subPath, readOnly, propagation } = mount;
       const isFiles = Boolean(pod.volumes.find(({ name }) => name === volume)?.files);
       const root = volumes.get(volume) ?? '';
-      const pin = isFiles ? undefined : join(this.#pinsOf(container), String(index));
-      const source = subPath ? await this.#subPath(root, subPath, pin) : root;
-      binds.push({ source, target, readOnly: readOnly || isFiles, propagation });
+      const pin = join(this.#pinsOf(container), String(index));
+      const source = subPath ? await this.#subPath(root, subPath, pin, isFiles) : root;
+      binds.push({ source, target, readOnly: readOnly || isFiles, propagation, isFiles });
     }
     writeFileSync(messageFile, '');
     chmodSync(messageFile, 0o666);
@@ -65,7 +66,12 @@ export class PodFiles {
       })),
       { source: messageFile, target: container.terminationMessagePath || DEFAULT_MESSAGE_PATH },
     ];
-    return [...binds, ...usual.filter(({ target }) => !binds.some((bind) => bind.target === target))];
+    const all = [...binds, ...usual.filter(({ target }) => !binds.some((bind) => bind.target === target))];
+    makeMountPoints(
+      binds.filter(({ isFiles }) => isFiles),
+      all,
+    );
+    return all;
   }
 
   unpin(container: wire.ContainerSpec): Promise<void> {
@@ -81,10 +87,14 @@ export class PodFiles {
   }
 
   /** A volume that no container can write to needs no pin. */
-  async #subPath(volume: string, subPath: string, pin: string | undefined): Promise<string> {
+  async #subPath(volume: string, subPath: string, pin: string, isFiles: boolean): Promise<string> {
     try {
-      if (!pin) return realPathWithin(volume, join(volume, ...partsOf(subPath)), subPath);
-      mkdirSync(join(pin, '..'), { recursive: true });
+      const path = join(volume, ...partsOf(subPath));
+      if (isFiles && existsSync(path)) return realPathWithin(volume, path, subPath);
+      // As on a kubelet, a key that is missing gives an empty directory.
+      const empty = join(volume, '../..', 'empty');
+      mkdirSync(isFiles ? empty : join(pin, '..'), { recursive: true });
+      if (isFiles) return empty;
       await pinSubPath(volume, subPath, pin);
       return pin;
     } catch (error) {

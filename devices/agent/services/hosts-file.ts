@@ -1,6 +1,6 @@
 import { chmodSync, writeFileSync } from 'node:fs';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { readSystemFile } from '../system-info.ts';
+import { bootId, readSystemFile } from '../system-info.ts';
 
 const LOCALHOST = '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback';
 
@@ -19,9 +19,11 @@ export function hostsFile(
   return [base, ...entries.map(({ address, names }) => [address, ...names].join('\t')), ''].join('\n');
 }
 
-/** In place, because a container has the file itself mounted. */
+/** In place, because a container has the file itself mounted. Its own edits stay until ours change. */
 export function rewrite(path: string, text: string): void {
-  if (text !== '' && readSystemFile(path) === text.trim()) return;
+  const written = `${bootId()}\n${text}`.trim();
+  if (readSystemFile(`${path}.written`) === written) return;
   writeFileSync(path, text);
   chmodSync(path, 0o644);
+  writeFileSync(`${path}.written`, written);
 }

@@ -20,12 +20,15 @@ process.on('message', ({ id, listen, host, port }) => {
 export interface Network {
   /** The same for as long as its sockets stay usable. */
   readonly id: string;
+  /** A command behind these words runs in it. */
+  readonly enter: string[];
   listen(host: string, port: number): Promise<Server>;
   dialLoopback(port: number, signal: AbortSignal): Promise<Socket>;
 }
 
 export const DEVICE_NETWORK: Network = {
   id: 'device',
+  enter: [],
   async listen(host, port) {
     const server = createServer().listen({ host, port });
     await once(server, 'listening');
@@ -42,7 +45,7 @@ interface Answer {
 /** The network of a container. Entering it takes root and `nsenter`. */
 export class NetworkNamespace implements Network {
   readonly id: string;
-  readonly #pid: number;
+  readonly enter: string[];
   readonly #waiting = new Map<number, { resolve: (made: unknown) => void; reject: (error: Error) => void }>();
   #helper: ChildProcess | undefined;
   #idle: NodeJS.Timeout | undefined;
@@ -50,7 +53,7 @@ export class NetworkNamespace implements Network {
 
   constructor(id: string, pid: number) {
     this.id = id;
-    this.#pid = pid;
+    this.enter = ['nsenter', `--net=/proc/${pid}/ns/net`];
   }
 
   listen(host: string, port: number): Promise<Server> {
@@ -79,8 +82,8 @@ export class NetworkNamespace implements Network {
   }
 
   #startHelper(): ChildProcess {
-    const args = [`--net=/proc/${this.#pid}/ns/net`, process.execPath, '-e', HELPER];
-    const helper = spawn('nsenter', args, {
+    const [program, ...args] = [...this.enter, process.execPath, '-e', HELPER];
+    const helper = spawn(program, args, {
       env: { PATH: DEFAULT_PATH },
       stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     });

@@ -1,11 +1,13 @@
-import type { Server, Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { overlap } from '../../../src/protocol/ip-range.ts';
 import type { Network } from './network-namespace.ts';
+import { redirect } from './redirect.ts';
 import type { ServiceTunnels } from './service-tunnels.ts';
 
 interface Port {
-  opened: Promise<Server>;
+  /** Resolves to what closes it. */
+  opened: Promise<() => Promise<void>>;
   /** Pods in the device's network share a port. */
   users: Set<string>;
 }
@@ -13,6 +15,8 @@ interface Port {
 /** The loopback ports on which pods find the cluster's Services. */
 export class ServicePorts {
   readonly #tunnels: ServiceTunnels;
+  /** The next job of a series wants the rule that the last one is just removing. */
+  #closing = Promise.resolve();
   readonly #ports = new Map<string, Port>();
 
   constructor(tunnels: ServiceTunnels) {
@@ -29,11 +33,19 @@ export class ServicePorts {
     this.withdraw(podUid, new Set(wanted.map(({ id }) => id)));
     const outcomes = wanted.map(async ({ id, key, address, port }) => {
       const accept = (socket: Socket): void => this.#tunnels.open(socket, key, port);
-      const open = async (): Promise<Server> =>
-        (await network.listen(address, port))
+      const open = async (): Port['opened'] => {
+        await this.#closing;
+        const detour = await redirect(network.enter, address, port);
+        const server = await network.listen(address, detour.port);
+        server
           .on('connection', accept)
           .on('error', () => {})
           .unref();
+        return () => {
+          server.close();
+          return detour.remove();
+        };
+      };
       const held = this.#ports.get(id) ?? { opened: open(), users: new Set<string>() };
       this.#ports.set(id, held);
       held.users.add(podUid);
@@ -52,7 +64,7 @@ export class ServicePorts {
     for (const [id, { opened, users }] of this.#ports) {
       if (except.has(id) || !users.delete(podUid) || users.size > 0) continue;
       this.#ports.delete(id);
-      opened.then((server) => server.close()).catch(() => {});
+      this.#closing = Promise.allSettled([this.#closing, opened.then((close) => close())]).then(() => {});
     }
   }
 }

@@ -62,8 +62,10 @@ export function writeFiles(directory: string, volume: wire.Volume.Files.$Propert
   }
   const [names, present] = [fs.readdirSync(join(directory, version)), fs.readdirSync(directory)];
   for (const name of names) if (!present.includes(name)) link(`${CURRENT}/${name}`, join(directory, name));
-  for (const name of present) {
-    if (![CURRENT, version, ...names].includes(name))
-      fs.rmSync(join(directory, name), { recursive: true, force: true });
+  for (const name of present.filter((each) => ![CURRENT, version, ...names].includes(each))) {
+    const path = join(directory, name);
+    // Anything else is the mount point of another volume.
+    if (name.startsWith('..') || fs.lstatSync(path).isSymbolicLink())
+      fs.rmSync(path, { recursive: true, force: true });
   }
 }

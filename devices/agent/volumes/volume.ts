@@ -54,7 +54,12 @@ async function provide(volume: Volume, place: VolumePlace): Promise<string> {
   if (volume.problem) throw new Error(volume.problem);
   if (!volume.hostPath) return provideEmptyDir(volume, place);
   const path = await provideHostPath(volume.hostPath, place.creator);
-  if (volume.hostPath.persistent && place.fsGroup !== undefined) await giveToGroup(path, place.fsGroup);
+  // Once for a pod: after that, what its containers make of the modes stands.
+  const given = `${directoryIn(place.emptyDirs.directory, volume)}.given`;
+  if (volume.hostPath.persistent && place.fsGroup !== undefined && !fs.existsSync(given)) {
+    await giveToGroup(path, place.fsGroup);
+    makeDirectory(given);
+  }
   return path;
 }
 

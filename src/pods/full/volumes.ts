@@ -118,7 +118,13 @@ export async function resolveVolume(
   const { sources: projections = [], defaultMode = DEFAULT_MODE } = projectionOf(volume) ?? {};
   try {
     const claim = volume.persistentVolumeClaim?.claimName;
-    if (claim) return { ...outline, hostPath: pathOfVolume(await boundVolume(claim, sources), sources.node) };
+    if (claim) {
+      const hostPath = pathOfVolume(await boundVolume(claim, sources), sources.node);
+      return {
+        ...outline,
+        hostPath: volume.persistentVolumeClaim?.readOnly ? { ...hostPath, persistent: false } : hostPath,
+      };
+    }
     const files = (await Promise.all(projections.map((each) => filesOf(each, sources, tokens)))).flat();
     const withModes = files.map((file) => ({ ...file, mode: file.mode ?? defaultMode }));
     return { ...outline, files: outline.files && { ...outline.files, files: withModes } };

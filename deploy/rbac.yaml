@@ -22,6 +22,16 @@ rules:
   - apiGroups: [motelet.dev]
     resources: [edgedevices/status]
     verbs: [update]
+  # Joining: a token's uses are counted, and its device is made or given a new key.
+  - apiGroups: [motelet.dev]
+    resources: [jointokens]
+    verbs: [get, list, watch]
+  - apiGroups: [motelet.dev]
+    resources: [jointokens/status]
+    verbs: [update]
+  - apiGroups: [motelet.dev]
+    resources: [edgedevices]
+    verbs: [create, patch]
   # A Node for each device, and a RuntimeClass for each namespace with devices.
   - apiGroups: ['']
     resources: [nodes]
@@ -102,3 +112,48 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: motelet-gateway }
 subjects:
   - { kind: ServiceAccount, name: motelet-gateway, namespace: motelet-system }
+---
+# In its own namespace: the Secret of its authority, and the ConfigMap with that authority's certificate.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: motelet-gateway
+  namespace: motelet-system
+rules:
+  - apiGroups: ['']
+    resources: [secrets, configmaps]
+    verbs: [create]
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [motelet-ca]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: motelet-gateway
+  namespace: motelet-system
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: motelet-gateway }
+subjects:
+  - { kind: ServiceAccount, name: motelet-gateway, namespace: motelet-system }
+---
+# That certificate is public. Whoever makes a token reads it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: motelet-ca-reader
+  namespace: motelet-system
+rules:
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [motelet-ca]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: motelet-ca-reader
+  namespace: motelet-system
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: motelet-ca-reader }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated' }

@@ -69,7 +69,13 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   const pods = new Pods({ store, runtimes: { processes, containers }, allow, log, report });
   const engine = (): wire.EngineStatus.$Properties | undefined =>
     allow.includes('containers') ? containers.engine.status : undefined;
-  const agent = { name: 'motelet', version, capabilities: CAPABILITIES, allow };
+  const { put: putIdentity } = options.uplink.credentials;
+  const agent = {
+    name: 'motelet',
+    version,
+    capabilities: putIdentity ? [...CAPABILITIES, 'renew'] : CAPABILITIES,
+    allow,
+  };
   const status: NodeStatus = new NodeStatus({
     stateDirectory,
     extInfo,
@@ -84,6 +90,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
       [CmdKind.NODE_INFO_GET]: (body) => status.answer(body),
       [CmdKind.METRICS_CONFIG]: (body) => metrics.configure(body),
       [CmdKind.METRICS_COLLECT]: () => metrics.collect(),
+      [CmdKind.IDENTITY_PUT]: putIdentity,
       [CmdKind.IMAGE_LIST]: () => containers.engine.images,
     },
     streams: {

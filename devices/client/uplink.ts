@@ -1,9 +1,9 @@
-import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import mqtt from 'mqtt';
 import { Outbox } from '../../src/protocol/outbox.ts';
 import { defaultTopicNamespace } from '../../src/protocol/vocabulary.ts';
-import type { DeviceLog } from './device.ts';
+import type { DeviceLog, Message } from './device.ts';
+import { describeFailure, dial, type Route } from './dial.ts';
 import type { Endpoint } from './endpoint.ts';
 
 const RETRY_MS = { first: 250, longest: 60_000 };
@@ -12,20 +12,49 @@ const SETTLED_MS = 5000;
 const GOODBYE_MS = 1000;
 const NOT_AUTHORIZED = 5;
 
-export interface UplinkOptions {
-  url: string;
+export interface Login extends Route {
   /** `<namespace>/<name>`. */
   device: string;
-  /** Called for each attempt, so that a password can be replaced without a restart. */
-  password(): string;
+  password?: string;
   topicNamespace?: string;
-  /** PEM; by default the system's authorities. */
-  ca?: string;
+}
+
+/** Ends the uplink: no later attempt can succeed. */
+export class GiveUp extends Error {}
+
+/** Asks for the next attempt sooner than the back-off would make it. */
+export class NotYet extends Error {
+  readonly retryMs: number;
+
+  constructor(message: string, retryMs: number) {
+    super(message);
+    this.retryMs = retryMs;
+  }
+}
+
+export interface Credentials {
+  /** Called for each attempt, which fails if it throws. */
+  login(signal: AbortSignal): Login | Promise<Login>;
+  /** What became of the last attempt, if it got as far as the gateway. */
+  accepted?(): void;
+  refused?(): void;
+  /** Serves IDENTITY_PUT. */
+  put?: (body: Uint8Array) => Message;
+}
+
+interface Ending {
+  problem: string;
+  connectedAt?: number;
+  retryMs?: number;
+}
+
+export interface UplinkOptions {
+  credentials: Credentials;
   keepaliveSeconds: number;
   log: DeviceLog;
 }
 
-/** Keeps the device connected until `signal` aborts, and then says goodbye. */
+/** Keeps the device connected until `signal` aborts, and then says goodbye. Rejects only with GiveUp. */
 export async function runUplink(
   endpoint: Endpoint,
   options: UplinkOptions,
@@ -33,17 +62,20 @@ export async function runUplink(
 ): Promise<void> {
   let lastProblem: string | undefined;
   for (let failures = 0; !signal.aborted; failures++) {
-    const { problem, connectedAt } = await connectOnce(endpoint, options, signal).catch((error: Error) => ({
-      problem: error.message,
-      connectedAt: undefined,
-    }));
+    const { problem, connectedAt, retryMs } = await connectOnce(endpoint, options, signal).catch(
+      (error: Error): Ending => {
+        if (error instanceof GiveUp) throw error;
+        return { problem: error.message, retryMs: error instanceof NotYet ? error.retryMs : undefined };
+      },
+    );
     if (signal.aborted) return;
     if (connectedAt !== undefined && performance.now() - connectedAt > SETTLED_MS) failures = 0;
     if (connectedAt !== undefined || problem !== lastProblem)
       options.log.warn('not connected; retrying', { problem });
     lastProblem = problem;
     // The jitter keeps a fleet from returning all at once.
-    const delay = Math.min(RETRY_MS.longest, RETRY_MS.first * 1.6 ** failures) * (0.5 + Math.random() / 2);
+    const delay =
+      Math.min(RETRY_MS.longest, retryMs ?? RETRY_MS.first * 1.6 ** failures) * (0.5 + Math.random() / 2);
     await sleep(delay, undefined, { signal }).catch(() => {});
   }
 }
@@ -57,25 +89,18 @@ function storeWithoutPayloads(): mqtt.Store {
 }
 
 /** A new client each time, so that nothing from one connection is replayed on the next. */
-async function connectOnce(
-  endpoint: Endpoint,
-  options: UplinkOptions,
-  signal: AbortSignal,
-): Promise<{ problem: string; connectedAt: number | undefined }> {
-  const { url, device, ca, log, topicNamespace = defaultTopicNamespace(device) } = options;
-  const client = mqtt.connect(url, {
+async function connectOnce(endpoint: Endpoint, options: UplinkOptions, signal: AbortSignal): Promise<Ending> {
+  const { credentials, keepaliveSeconds: keepalive, log } = options;
+  const login = await credentials.login(signal);
+  const { url, device, password, topicNamespace = defaultTopicNamespace(device) } = login;
+  const session = {
     clientId: device,
     username: device,
-    password: options.password(),
-    protocolVersion: 4,
-    keepalive: options.keepaliveSeconds,
-    reconnectPeriod: 0,
-    // The cache of encoded numbers costs megabytes, and saves nothing at our rates.
-    writeCache: false,
+    password,
+    keepalive,
     outgoingStore: storeWithoutPayloads(),
-    ca,
-  });
-  (client.stream as Partial<Socket>).setNoDelay?.(true);
+  };
+  const client = await dial(login, session, signal);
   let problem: string | undefined;
   let connectedAt: number | undefined;
   const outbox = new Outbox((bytes, onAcknowledged) => {
@@ -93,15 +118,17 @@ async function connectOnce(
   };
   client.on('error', (error) => {
     const isRefusal = 'code' in error && error.code === NOT_AUTHORIZED;
+    if (isRefusal) credentials.refused?.();
     fail(
       isRefusal
         ? `the login was refused; see kubectl describe edgedevice for ${device}`
-        : error.message || error.name,
+        : describeFailure(error),
     );
   });
   const onSubscribed = (): void => {
     if (connectedAt !== undefined || client.stream.destroyed) return;
     connectedAt = performance.now();
+    credentials.accepted?.();
     log.info('connected', { url });
     endpoint.connected(outbox);
   };
@@ -111,15 +138,18 @@ async function connectOnce(
     endpoint.receive(payload);
   });
   client.on('connect', () => {
-    client.subscribe(`${topicNamespace}/cmd`, { qos: 1 }, (error) =>
-      error ? fail(`cannot subscribe to ${topicNamespace}/cmd; check --topic-namespace`) : onSubscribed(),
-    );
+    client.subscribe(`${topicNamespace}/cmd`, { qos: 1 }, (error) => {
+      if (!error) return onSubscribed();
+      credentials.refused?.();
+      fail(`cannot subscribe to ${topicNamespace}/cmd; check --topic-namespace`);
+    });
   });
   const sayGoodbye = (): void => {
     client.end(!client.connected);
     setTimeout(() => client.stream.destroy(), GOODBYE_MS).unref();
   };
   signal.addEventListener('abort', sayGoodbye);
+  if (signal.aborted) sayGoodbye();
   await new Promise<void>((resolve) => client.once('close', resolve));
   signal.removeEventListener('abort', sayGoodbye);
   endpoint.disconnected();

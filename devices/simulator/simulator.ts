@@ -56,7 +56,8 @@ export async function runSimulator(options: SimulatorOptions, signal: AbortSigna
       },
     };
     const endpoint = new Endpoint(device, log);
-    const uplink = { url, ca, device: username, password: () => password, keepaliveSeconds: 60, log };
+    const login = { url, tls: { ca }, device: username, password };
+    const uplink = { credentials: { login: () => login }, keepaliveSeconds: 60, log };
     running.push(runUplink(endpoint, uplink, signal).finally(() => endpoint.close()));
     if (running.length % BATCH.size === 0) await sleep(BATCH.pauseMs);
   }

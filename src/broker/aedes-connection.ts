@@ -3,6 +3,7 @@ import type { Client } from 'aedes';
 import type { Faults } from '../telemetry/faults.ts';
 import type { Cause, Connection, ConnectionListener, Identity, Traffic } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
+import { tcpSocketOf } from './listeners.ts';
 
 const NOT_READING: Cause = { reason: 'NotReading', message: 'the device stopped reading its commands' };
 
@@ -25,15 +26,21 @@ export class AedesConnection implements Connection {
   readonly #socket: Socket;
   #traffic: Traffic = { received: 0, sent: 0 };
   #unsentBytes = 0;
+  #pauses = 0;
   #closed = false;
 
-  constructor(client: AedesClient, identity: Identity, socket: Socket, faults: Faults) {
+  constructor(
+    client: AedesClient,
+    identity: Identity,
+    { socket, address }: { socket: Socket; address: string },
+    faults: Faults,
+  ) {
     this.#faults = faults;
     this.#client = client;
     this.identity = identity;
-    this.remoteAddress = socket.remoteAddress ?? '';
+    this.remoteAddress = address;
     // A TLS socket counts only what it has decrypted.
-    this.#socket = (socket as { _parent?: Socket })._parent ?? socket;
+    this.#socket = tcpSocketOf(socket);
   }
 
   get traffic(): Traffic {
@@ -82,14 +89,14 @@ export class AedesConnection implements Connection {
   }
 
   /** aedes's own pause() loses count of the packets under way and never reads again, so we starve it instead. */
-  pause(): void {
-    this.#client.conn.read = () => null;
-  }
-
-  resume(): void {
+  pause(): () => void {
     const { conn } = this.#client;
-    Reflect.deleteProperty(conn, 'read');
-    setImmediate(() => conn.emit('readable'));
+    if (this.#pauses++ === 0) conn.read = () => null;
+    return () => {
+      if (--this.#pauses > 0) return;
+      Reflect.deleteProperty(conn, 'read');
+      setImmediate(() => conn.emit('readable'));
+    };
   }
 
   close(cause: Cause): void {

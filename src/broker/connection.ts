@@ -1,3 +1,5 @@
+import type { X509Certificate } from 'node:crypto';
+
 /** Why a connection ended or a login was refused. `reason` is one word; `message` is for an operator. */
 export interface Cause {
   reason: string;
@@ -10,6 +12,29 @@ export interface Identity {
   device: string;
   topicNamespace: string;
   credential: string;
+  /** If it logged in with one. */
+  certificate?: X509Certificate;
+}
+
+/** What a client has shown. All of it is unchecked, but that it holds the certificate's key. */
+export interface Attempt {
+  username: string;
+  password: Buffer;
+  certificate: X509Certificate | undefined;
+  isSecure: boolean;
+  address: string;
+  /** False once the client has left. */
+  isWaiting: () => boolean;
+}
+
+/** `device` is whom it concerns, if that is not the username. */
+export type Refusal = Cause & { device?: string };
+
+/** For a client that only asks something: it is sent the payload when it subscribes, and is then disconnected. */
+export interface OneReply {
+  topicNamespace: string;
+  payload: Uint8Array;
+  refusal?: Refusal;
 }
 
 /** Bytes from and to the device, with TLS and without TCP/IP. */
@@ -34,9 +59,8 @@ export interface Connection {
   listen(listener: ConnectionListener): void;
   /** Never blocks or throws. `onAcknowledged` is not called if the connection ends first. */
   publish(payload: Uint8Array, onAcknowledged?: () => void): void;
-  /** Stops and restarts reading, which stalls every stream of the device, and its pings. */
-  pause(): void;
-  resume(): void;
+  /** Stops reading until the result is called, which stalls every stream of the device, and its pings. */
+  pause(): () => void;
   /** Reports `closed` at once, and lets what was published leave first. Safe to repeat. */
   close(cause: Cause): void;
 }
@@ -44,9 +68,9 @@ export interface Connection {
 /** The broker's view of the rest of the gateway. */
 export interface Gatekeeper {
   /** Decides on a login. Must not reject. */
-  login(username: string, password: Buffer): Promise<Identity | Cause>;
-  /** Hears of every refusal; `username` is unchecked, and may name no device. */
-  refused(username: string, cause: Cause): void;
+  login(attempt: Attempt): Promise<Identity | OneReply | Refusal>;
+  /** Hears of every refusal; `device` is unchecked, and may name none. */
+  refused(device: string, cause: Cause): void;
   connected(connection: Connection): void;
 }
 

@@ -2,7 +2,9 @@ import { Aedes, type Client } from 'aedes';
 import type { AedesClient } from './aedes-connection.ts';
 import type { Cause } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
-import { listen, type ListenAddress, type Listener, type TlsIdentity } from './listeners.ts';
+import { listen, type ListenAddress, type Doorway, type Listener } from './listeners.ts';
+import { Lobby } from './lobby.ts';
+import { ServerIdentity } from './server-identity.ts';
 import { Session, type SessionContext } from './session.ts';
 
 const SHUTTING_DOWN: Cause = { reason: 'GatewayStopped', message: 'the gateway is shutting down' };
@@ -10,13 +12,25 @@ const UNSUBSCRIBED: Cause = { reason: 'Unsubscribed', message: 'the device unsub
 
 /** An MQTT broker on which a device can talk to the gateway, and to nobody else. */
 export class EmbeddedBroker {
-  readonly #context: SessionContext;
+  readonly identity = new ServerIdentity();
+  readonly #doorway: Doorway;
   readonly #sessions = new Map<Client, Session>();
   readonly #listeners: Listener[] = [];
   readonly #aedes: Aedes;
 
-  constructor(context: SessionContext) {
-    this.#context = context;
+  constructor(context: SessionContext & Pick<Doorway, 'balancers'>) {
+    this.#doorway = {
+      ...context,
+      identity: this.identity,
+      lobby: new Lobby(context.faults),
+      accept: (stream, socket, visitor) => {
+        const client = this.#aedes.handle(stream) as AedesClient;
+        // aedes adds a listener for each write that waits, and Node's warning would land in our JSON log.
+        stream.setMaxListeners(0);
+        this.#sessions.set(client, new Session(client, socket, visitor, context));
+        stream.once('close', () => this.#sessions.delete(client));
+      },
+    };
     const sessions = this.#sessions;
     this.#aedes = new Aedes({
       connectTimeout: 2 * BROKER_LIMITS.loginMs,
@@ -53,15 +67,9 @@ export class EmbeddedBroker {
   }
 
   /** Resolves to the URL that was bound. */
-  async listen(address: ListenAddress, identity?: TlsIdentity): Promise<string> {
+  async listen(address: ListenAddress): Promise<string> {
     if (this.#aedes.closed) await this.#aedes.listen();
-    const listener = await listen(address, identity, this.#context.faults, (stream, socket) => {
-      const client = this.#aedes.handle(stream) as AedesClient;
-      // aedes adds a listener for each write that waits, and Node's warning would land in our JSON log.
-      stream.setMaxListeners(0);
-      this.#sessions.set(client, new Session(client, socket, this.#context));
-      stream.once('close', () => this.#sessions.delete(client));
-    });
+    const listener = await listen(address, this.#doorway);
     this.#listeners.push(listener);
     return listener.url;
   }

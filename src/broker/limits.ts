@@ -6,6 +6,12 @@ export const BROKER_LIMITS = {
   webSocketMessageBytes: 2 * 1024 * 1024,
   /** From accepting a socket until the device has logged in and subscribed. */
   loginMs: 30_000,
+  /** Over all listeners. */
+  unauthenticatedSockets: 4096,
+  /** All that a socket may send before its login has been accepted. */
+  unauthenticatedBytes: 64 * 1024,
+  /** Of any kind, from one connection. Beyond it we stop reading for a while, which loses nothing. */
+  packetRate: { burst: 20_000, perSecond: 5000 },
   /** Kept from a device that has logged in and not yet subscribed. */
   earlyMessages: 16,
   /** Published to one device and not yet taken by its socket. */

@@ -5,18 +5,17 @@ import net from 'node:net';
 import { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import { WebSocketServer, type WebSocket } from 'ws';
+import { overlap } from '../protocol/ip-range.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { BROKER_LIMITS } from './limits.ts';
+import type { Lobby, Visitor } from './lobby.ts';
+import { readProxyHeader } from './proxy-header.ts';
+import type { ServerIdentity } from './server-identity.ts';
 
 export interface ListenAddress {
   scheme: 'mqtt' | 'mqtts' | 'ws' | 'wss';
   host: string;
   port: number;
-}
-
-export interface TlsIdentity {
-  cert: string;
-  key: string;
 }
 
 export interface Listener {
@@ -26,21 +25,57 @@ export interface Listener {
   close(): Promise<void>;
 }
 
-/** `stream` carries MQTT's bytes; `socket` is the TCP or TLS socket below it, or the same one. */
-export type Accept = (stream: Duplex, socket: net.Socket) => void;
+type Accept = (stream: Duplex, socket: net.Socket) => void;
+
+/** What all listeners share. */
+export interface Doorway {
+  identity: ServerIdentity;
+  lobby: Lobby;
+  faults: Faults;
+  /** Addresses and ranges whose connections must begin with a PROXY header. */
+  balancers: string[];
+  /** `stream` carries MQTT's bytes; `socket` is the TCP or TLS socket below it, or the same one. */
+  accept: (stream: Duplex, socket: net.Socket, visitor: Visitor) => void;
+}
+
+export function tcpSocketOf(socket: net.Socket): net.Socket {
+  return (socket as { _parent?: net.Socket })._parent ?? socket;
+}
+
+/** Resolves to whether there is anyone left to serve. */
+async function learnAddress(socket: net.Socket, visitor: Visitor): Promise<boolean> {
+  try {
+    const header = await readProxyHeader(socket);
+    visitor.address = header?.address ?? visitor.address;
+    return header !== undefined;
+  } catch (error) {
+    visitor.turnAway({ reason: 'BadProxyHeader', message: (error as Error).message });
+    return false;
+  }
+}
 
 export async function listen(
   address: ListenAddress,
-  identity: TlsIdentity | undefined,
-  faults: Faults,
-  accept: Accept,
+  { identity, lobby, faults, balancers, accept }: Doorway,
 ): Promise<Listener> {
-  const server = createServer(address.scheme, identity, accept);
-  server.on(address.scheme === 'mqtts' ? 'tlsClientError' : 'clientError', turnAway(faults));
-  const sockets = new Set<net.Socket>();
-  server.on('connection', (socket: net.Socket) => {
-    sockets.add(socket.setNoDelay(true));
-    socket.once('close', () => sockets.delete(socket));
+  const visitors = new Map<net.Socket, Visitor>();
+  const visitorOf = (socket: net.Socket): Visitor | undefined => visitors.get(tcpSocketOf(socket));
+  const protocol = createServer(address.scheme, identity, (stream, socket) => {
+    const visitor = visitorOf(socket);
+    if (visitor) accept(stream, socket, visitor);
+    else stream.destroy();
+  });
+  protocol.on(address.scheme === 'mqtts' ? 'tlsClientError' : 'clientError', turnAway(faults, visitorOf));
+  // The PROXY header comes before TLS, so sockets are accepted here and handed on.
+  const server = net.createServer({ noDelay: true }, (socket) => {
+    const visitor = lobby.enter(socket.on('error', () => {}));
+    visitors.set(socket, visitor);
+    socket.once('close', () => visitors.delete(socket));
+    if (!balancers.some((range) => overlap(range, visitor.address))) protocol.emit('connection', socket);
+    else
+      void learnAddress(socket, visitor).then(
+        (isThere) => isThere && !socket.destroyed && protocol.emit('connection', socket),
+      );
   });
   await once(server.listen({ host: address.host, port: address.port, backlog: 4096 }), 'listening');
   // A failed accept, as when descriptors run out, costs only that device a retry.
@@ -50,16 +85,19 @@ export async function listen(
     url: `${address.scheme}://${host}:${(server.address() as net.AddressInfo).port}`,
     async close() {
       const closed = once(server.close(), 'close');
-      for (const socket of sockets) socket.destroy();
+      for (const socket of visitors.keys()) socket.destroy();
       await closed;
     },
   };
 }
 
 /** A peer that only connects and leaves, as a load balancer's probe does, is no fault. */
-function turnAway(faults: Faults): (error: NodeJS.ErrnoException, socket: net.Socket) => void {
+function turnAway(
+  faults: Faults,
+  visitorOf: (socket: net.Socket) => Visitor | undefined,
+): (error: NodeJS.ErrnoException, socket: net.Socket) => void {
   return ({ code = '' }, socket) => {
-    const sender = socket.remoteAddress ?? 'unknown';
+    const sender = visitorOf(socket)?.address ?? 'unknown';
     if (code.startsWith('ERR_SSL_'))
       faults.report('TlsHandshake', sender, `the TLS handshake failed: ${code}`);
     if (code.startsWith('HPE_'))
@@ -68,21 +106,21 @@ function turnAway(faults: Faults): (error: NodeJS.ErrnoException, socket: net.So
   };
 }
 
-function createServer(
-  scheme: ListenAddress['scheme'],
-  identity: TlsIdentity | undefined,
-  accept: Accept,
-): net.Server {
-  const secure = { ...identity, handshakeTimeout: BROKER_LIMITS.loginMs };
+function createServer(scheme: ListenAddress['scheme'], identity: ServerIdentity, accept: Accept): net.Server {
   switch (scheme) {
     case 'mqtt':
       return net.createServer((socket) => accept(socket, socket));
     case 'mqtts':
-      return tls.createServer(secure, (socket) => accept(socket, socket));
+      return identity.serve('mqtt', (options) =>
+        tls.createServer(options, (socket) => accept(socket, socket)),
+      );
     case 'ws':
       return withWebSockets(http.createServer(), accept);
     case 'wss':
-      return withWebSockets(https.createServer(secure), accept);
+      return withWebSockets(
+        identity.serve('http/1.1', (options) => https.createServer(options)),
+        accept,
+      );
   }
 }
 
@@ -93,7 +131,6 @@ function withWebSockets(server: http.Server, accept: Accept): http.Server {
     maxPayload: BROKER_LIMITS.webSocketMessageBytes,
     handleProtocols: (offered) => [...offered].find((name) => name.startsWith('mqtt')) ?? false,
   });
-  server.setTimeout(BROKER_LIMITS.loginMs);
   server.on('request', (_, response) => {
     response.writeHead(426, { connection: 'close' }).end('This port speaks MQTT over WebSocket.\n');
   });

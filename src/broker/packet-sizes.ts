@@ -5,6 +5,8 @@ const MOST_LENGTH_BYTES = 4;
 
 /** Follows MQTT's fixed headers through a byte stream, because aedes would buffer 256 MiB unasked. */
 export class PacketSizes {
+  /** How many it has seen begin. */
+  count = 0;
   #limit = BROKER_LIMITS.connectPacketBytes;
   #bodyLeft = 0;
   /** -1 while the packet's first byte is awaited. */
@@ -30,6 +32,7 @@ export class PacketSizes {
     this.#length += (byte & ~CONTINUES) * 128 ** (this.#lengthBytes - 1);
     if (this.#length > this.#limit) return false;
     if (byte & CONTINUES) return this.#lengthBytes < MOST_LENGTH_BYTES;
+    this.count++;
     this.#bodyLeft = this.#length;
     this.#length = 0;
     this.#lengthBytes = -1;

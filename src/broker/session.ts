@@ -1,18 +1,38 @@
 import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
 import type { AuthenticateError, ConnectPacket, PublishPacket, Subscription } from 'aedes';
+import { Budget } from '../protocol/budget.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { AedesConnection, type AedesClient } from './aedes-connection.ts';
-import { GOODBYE, type Cause, type Gatekeeper } from './connection.ts';
+import { GOODBYE, type Cause, type Gatekeeper, type OneReply, type Refusal } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
+import type { Visitor } from './lobby.ts';
 import { PacketSizes } from './packet-sizes.ts';
 
 const NOT_AUTHORIZED = 5;
+const CONNECT = 0x10;
 const TCP_KEEPALIVE_MS = 120_000;
 const CLOSED: Cause = { reason: 'ConnectionLost', message: 'the connection closed without a goodbye' };
 const FRAME_TOO_LARGE: Cause = {
   reason: 'PacketTooLarge',
   message: `a WebSocket message is larger than the limit of ${BROKER_LIMITS.webSocketMessageBytes} bytes`,
 };
+
+const NOT_MQTT: Cause = {
+  reason: 'MalformedPacket',
+  message: 'not valid MQTT: it does not begin with CONNECT',
+};
+const TOO_EAGER: Cause = {
+  reason: 'PacketTooLarge',
+  message: `more than the limit of ${BROKER_LIMITS.unauthenticatedBytes} bytes came before the login`,
+};
+const TOO_FAST: Cause = {
+  reason: 'PacketRate',
+  message: `it is slowed to the limit of ${BROKER_LIMITS.packetRate.perSecond} packets a second`,
+};
+const ANSWERED: Cause = { reason: 'Answered', message: 'it has had its answer' };
+
+let connections = 0;
 
 /** The network's errors have codes, and aedes's have none. Those of ws are about what was sent. */
 function isLostLink({ code, message }: NodeJS.ErrnoException): boolean {
@@ -29,31 +49,41 @@ export class Session {
   connection: AedesConnection | undefined;
   readonly #client: AedesClient;
   readonly #socket: Socket;
-  readonly #address: string;
+  readonly #visitor: Visitor;
   readonly #context: SessionContext;
-  readonly #loginDeadline: NodeJS.Timeout;
+  readonly #rate = new Budget(BROKER_LIMITS.packetRate);
+  #reply: OneReply | undefined;
   #username: string | undefined;
   /** The error that aedes raises after a refusal is no second fault. */
   #refused = false;
 
-  constructor(client: AedesClient, socket: Socket, context: SessionContext) {
+  constructor(client: AedesClient, socket: Socket, visitor: Visitor, context: SessionContext) {
     this.#client = client;
     this.#socket = socket;
-    this.#address = socket.remoteAddress ?? '';
+    this.#visitor = visitor;
     this.#context = context;
-    this.#loginDeadline = setTimeout(() => {
-      this.#cutOff({ reason: 'LoginTimeout', message: 'the device did not log in and subscribe in time' });
-    }, BROKER_LIMITS.loginMs);
+    visitor.turnAway = (cause) => {
+      this.#cutOff(cause);
+      socket.destroy();
+    };
     const sizes = new PacketSizes();
     // aedes pulls with read(), which shows each chunk here before aedes gets it.
     client.conn.on('data', (chunk: Buffer) => {
+      const before = sizes.count;
       const message = sizes.inspect(chunk);
       if (message) this.#cutOff({ reason: 'PacketTooLarge', message });
+      else this.#pace(sizes.count - before);
     });
-    client.conn.once('close', () => {
-      clearTimeout(this.#loginDeadline);
-      this.connection?.close(client._disconnected ? GOODBYE : CLOSED);
-    });
+    // aedes would wait for the rest of whatever packet another protocol's first bytes happen to announce.
+    client.conn.once('data', ([first]: Buffer) => first === CONNECT || this.#cutOff(NOT_MQTT));
+    let early = 0;
+    // On the socket itself, because a WebSocket gathers a whole message before it passes any on.
+    const countEarly = ({ length }: Buffer): void => {
+      if (this.connection && !this.#reply) socket.off('data', countEarly);
+      else if ((early += length) > BROKER_LIMITS.unauthenticatedBytes) visitor.turnAway(TOO_EAGER);
+    };
+    socket.on('data', countEarly);
+    client.conn.once('close', () => this.connection?.close(client._disconnected ? GOODBYE : CLOSED));
   }
 
   prepare(packet: ConnectPacket): void {
@@ -72,14 +102,24 @@ export class Session {
 
   /** Resolves to the error for aedes, or to null for a device that may come in. */
   async login(password: Buffer): Promise<AuthenticateError | null> {
-    const outcome = await this.#context.gatekeeper.login(this.#username ?? '', password);
+    const [socket, { address }] = [this.#socket, this.#visitor];
+    const isSecure = socket instanceof TLSSocket;
+    const certificate = isSecure ? socket.getPeerX509Certificate() : undefined;
+    const isWaiting = (): boolean => !this.#client.closed;
+    const attempt = { username: this.#username ?? '', password, certificate, isSecure, address, isWaiting };
+    const outcome = await this.#context.gatekeeper.login(attempt);
     if ('reason' in outcome) {
       this.#refuse(outcome);
       return Object.assign(new Error(outcome.message), { returnCode: NOT_AUTHORIZED });
     }
-    // Whatever id the client chose, it can only ever replace its own device's connection.
-    this.#client.id = outcome.device;
-    this.connection = new AedesConnection(this.#client, outcome, this.#socket, this.#context.faults);
+    if ('payload' in outcome) this.#reply = outcome;
+    if (this.#reply?.refusal) this.#report(this.#reply.refusal);
+    const identity =
+      'payload' in outcome ? { topicNamespace: outcome.topicNamespace, device: '', credential: '' } : outcome;
+    this.#username = identity.device || undefined;
+    // Whatever id the client chose, aedes replaces no connection for it. That is for its virtual node to do.
+    this.#client.id = String(++connections);
+    this.connection = new AedesConnection(this.#client, identity, { socket, address }, this.#context.faults);
     return null;
   }
 
@@ -93,8 +133,12 @@ export class Session {
     const { connection } = this;
     const granted = subscriptions.find(({ topic }) => topic === connection?.commandTopic);
     if (!connection || !granted || connection.subscribedQos !== undefined || this.#client.closed) return;
-    clearTimeout(this.#loginDeadline);
     connection.subscribedQos = granted.qos;
+    if (this.#reply) {
+      connection.publish(this.#reply.payload);
+      return connection.close(ANSWERED);
+    }
+    this.#visitor.leave();
     this.#context.gatekeeper.connected(connection);
   }
 
@@ -121,6 +165,13 @@ export class Session {
     }
   }
 
+  #pace(packets: number): void {
+    const waitMs = this.#rate.spend(packets);
+    if (waitMs === 0 || !this.connection) return;
+    this.#report(TOO_FAST);
+    setTimeout(this.connection.pause(), waitMs).unref();
+  }
+
   #wrongTopic(verb: string, topic: string): Cause {
     const own = this.connection
       ? `its topics are ${this.connection.commandTopic}, /msg and /status`
@@ -131,14 +182,17 @@ export class Session {
     };
   }
 
-  #refuse(cause: Cause): void {
+  #refuse(cause: Refusal): void {
     this.#refused = true;
     this.#report(cause);
   }
 
-  #report(cause: Cause): void {
-    this.#context.faults.report(cause.reason, this.#username ?? this.#address, cause.message);
-    if (this.#username) this.#context.gatekeeper.refused(this.#username, cause);
+  #report({ reason, message, ...refusal }: Refusal): void {
+    const device = refusal.device || this.#username;
+    // What is not a device's name may be a password in the wrong field.
+    const sender = device && /^[a-z0-9-]+\/[a-z0-9.-]+$/.test(device) ? device : this.#visitor.address;
+    this.#context.faults.report(reason, sender, message);
+    if (device) this.#context.gatekeeper.refused(device, { reason, message });
   }
 
   #cutOff(cause: Cause): void {

@@ -1,24 +1,26 @@
 import { resolve } from 'node:path';
 import { Command } from 'commander';
 import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
-import { readPasswordFile, readTextFile } from '../../devices/agent/text-file.ts';
 import { ALLOW_WORDS, isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
-import { checkedMqttUrl, defaultStateDirectory, durationOption, invalid, listOf } from './flags.ts';
+import type { CredentialFlags } from './agent-credentials.ts';
+import {
+  checkedMqttUrl,
+  defaultStateDirectory,
+  deviceName,
+  durationOption,
+  invalid,
+  listOf,
+} from './flags.ts';
 import { stopSignal } from './stop-signal.ts';
 import { VERSION } from './version.ts';
 
-interface AgentFlags {
+interface AgentFlags extends CredentialFlags {
   config?: string;
-  url?: string;
-  device?: string;
-  passwordFile?: string;
   allow?: AllowWord[];
   stateDir?: string;
   workDir: string;
   engine?: string;
   ephemeral?: boolean;
-  caFile?: string;
-  topicNamespace?: string;
   keepalive: number;
 }
 
@@ -41,8 +43,14 @@ export function agentCommand(): Command {
   return new Command('agent')
     .description('Run on a device: connect it to a gateway')
     .option('--config <file>', 'a YAML file with these flags and extInfo; flags and variables override it')
-    .option('--url <url>', 'the gateway: mqtts://, wss://, mqtt:// or ws://', checkedMqttUrl)
-    .option('--device <namespace/name>', 'its EdgeDevice', deviceKey)
+    .option('--join <token>', 'enrol with this token, or that in @FILE; not needed once it has joined')
+    .option('--name <name>', 'the name to ask for when it joins (default: its host name)', deviceName)
+    .option(
+      '--url <url>',
+      "the gateway: mqtts://, wss://, mqtt:// or ws:// (default: the token's)",
+      checkedMqttUrl,
+    )
+    .option('--device <namespace/name>', 'its EdgeDevice, if it has a password', deviceKey)
     .option('--password-file <file>', "holds the device's password")
     .option(
       '--allow <words>',
@@ -64,6 +72,7 @@ export function agentCommand(): Command {
       '--ca-file <file>',
       "the authority that signed the gateway's certificate (default: Node.js's own list)",
     )
+    .option('--proxy <url>', 'an HTTP proxy for mqtts and wss (default: HTTPS_PROXY, with NO_PROXY)')
     .option('--topic-namespace <prefix>', 'if the EdgeDevice has its own')
     .addOption(
       durationOption('--keepalive <duration>', 'the time between pings', {
@@ -72,10 +81,7 @@ export function agentCommand(): Command {
         most: '18h',
       }),
     )
-    .addHelpText(
-      'after',
-      '\nExample:\n  motelet agent --url mqtts://gateway.example.com --device edge/pi-1 --password-file password --allow host,exec',
-    )
+    .addHelpText('after', '\nExample:\n  motelet agent --join TOKEN --allow host,exec')
     .action((_, command: Command) => startAgent(command));
 }
 
@@ -97,35 +103,20 @@ async function applyConfigFile(command: Command, path: string): Promise<ExtInfoR
   return extInfo;
 }
 
-function required<T>(value: T | undefined, advice: string): T {
-  if (value === undefined) throw new Error(`${advice}; see "motelet agent --help"`);
-  return value;
-}
-
 async function startAgent(command: Command): Promise<void> {
   const { config } = command.opts<AgentFlags>();
   const extInfo = config ? await applyConfigFile(command, config) : [];
   const flags = command.opts<AgentFlags>();
-  const url = required(flags.url, '--url is missing: say where the gateway listens');
-  const device = required(flags.device, '--device is missing: name the EdgeDevice as NAMESPACE/NAME');
-  const passwordFile = required(
-    flags.passwordFile,
-    '--password-file is missing: "motelet device add" gives the password',
-  );
+  const { credentialsFrom, required } = await import('./agent-credentials.ts');
+  const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('agent'));
+  const uplink = {
+    credentials: credentialsFrom(flags, stateDirectory),
+    keepaliveSeconds: Math.round(flags.keepalive / 1000),
+  };
   const allow = required(
     flags.allow,
     '--allow is missing: say what the cluster may do here, such as --allow host,exec',
   );
-  const firstPassword = readPasswordFile(passwordFile);
-  const uplink = {
-    url,
-    device,
-    password: (): string => (passwordFile === '-' ? firstPassword : readPasswordFile(passwordFile)),
-    topicNamespace: flags.topicNamespace,
-    ca: flags.caFile && readTextFile(flags.caFile, '--ca-file'),
-    keepaliveSeconds: Math.round(flags.keepalive / 1000),
-  };
-  const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('agent'));
   const options = { uplink, stateDirectory, workDirectory: resolve(flags.workDir), allow, extInfo };
   const { runAgent } = await import('../../devices/agent/agent.ts');
   await runAgent(

@@ -1,10 +1,9 @@
-import { readPasswordFile } from '../../devices/agent/text-file.ts';
-import { generatePassword, hashChosenPassword } from '../identity/passwords.ts';
 import { registerDevice } from '../identity/registration.ts';
 import { CONFLICT, ignoring } from '../kube/errors.ts';
 import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
-import { DNS_NAME_PATTERN } from '../resources/names.ts';
+import { isDeviceName } from '../resources/names.ts';
 import { withCluster } from './connect.ts';
+import { choosePassword } from './device-access.ts';
 import type { ClusterFlags } from './flags.ts';
 
 export interface DeviceAddFlags extends ClusterFlags {
@@ -16,12 +15,8 @@ export interface DeviceAddFlags extends ClusterFlags {
   output?: 'json';
 }
 
-async function choosePassword(file: string | undefined): Promise<{ password?: string; hash: string }> {
-  return file ? { hash: await hashChosenPassword(readPasswordFile(file)) } : generatePassword();
-}
-
 export async function addDevice(name: string, flags: DeviceAddFlags): Promise<void> {
-  if (name.length > 63 || !DNS_NAME_PATTERN.test(name)) {
+  if (!isDeviceName(name)) {
     throw new Error(`${JSON.stringify(name)} cannot name a device; use up to 63 of a-z, 0-9, "-" and "."`);
   }
   const { password, hash } = await choosePassword(flags.passwordFile);

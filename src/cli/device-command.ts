@@ -1,6 +1,7 @@
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
+import type { DeviceFlags, RotatePasswordFlags } from './device-access.ts';
 import type { DeviceAddFlags } from './device-add.ts';
-import { label, listOf, namespaceName, outputOption, withClusterFlags } from './flags.ts';
+import { deviceName, label, listOf, namespaceName, outputOption, withClusterFlags } from './flags.ts';
 
 function addCommand(): Command {
   return withClusterFlags(new Command('add'), "the device's namespace")
@@ -22,6 +23,30 @@ function addCommand(): Command {
     );
 }
 
+function aboutOneDevice(name: string, description: string): Command {
+  return withClusterFlags(new Command(name), "the device's namespace")
+    .description(description)
+    .argument('<name>', 'the name of the EdgeDevice', deviceName)
+    .addOption(outputOption())
+    .addHelpText('after', `\nExample:\n  motelet device ${name} pi-1 -n edge`);
+}
+
 export function deviceCommand(): Command {
-  return new Command('device').description('Manage devices').addCommand(addCommand());
+  const approve = aboutOneDevice('approve', 'Let in a device that has joined and is waiting').action(
+    async (name: string, flags: DeviceFlags) =>
+      (await import('./device-access.ts')).approveDevice(name, flags),
+  );
+  const revoke = aboutOneDevice('revoke', "End a device's connection, and all its passwords and keys").action(
+    async (name: string, flags: DeviceFlags) =>
+      (await import('./device-access.ts')).revokeDevice(name, flags),
+  );
+  const rotate = aboutOneDevice('rotate-password', 'Add a new password, and later retire the old ones')
+    .option('--password-file <file>', 'use this password instead of a generated one; - for standard input')
+    .addOption(new Option('--finish', 'retire all but the newest').conflicts('passwordFile'))
+    .action(async (name: string, flags: RotatePasswordFlags) =>
+      (await import('./device-access.ts')).rotatePassword(name, flags),
+    );
+  const device = new Command('device').description('Manage devices');
+  for (const command of [addCommand(), approve, revoke, rotate]) device.addCommand(command);
+  return device;
 }

@@ -10,8 +10,14 @@ export function adopt(command: Command): Command {
     addVariable(command, option);
   command.configureOutput({
     outputError(text, write) {
-      // Commander quotes the value, which may be a URL with a password.
-      const problem = printable(text.replace(/^error: /, '').replace(/:\/\/[^']*@/g, '://...@'), 1000);
+      // Commander quotes the value, which may be a token, or a URL with a password.
+      const problem = printable(
+        text
+          .replace(/^error: /, '')
+          .replace(/:\/\/[^']*@/g, '://...@')
+          .replace(/mt1\.[\w-]+/g, 'mt1...'),
+        1000,
+      );
       write(`motelet: ${problem}; see "${pathOf(command)} --help"\n`);
     },
   });

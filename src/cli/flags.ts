@@ -3,7 +3,14 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { parseDuration } from '../resources/duration.ts';
-import { DNS_LABEL_PATTERN, isLabelValue, isQualifiedName } from '../resources/names.ts';
+import {
+  DNS_LABEL_PATTERN,
+  GATEWAY_NAMESPACE,
+  isDeviceName,
+  isLabelValue,
+  isQualifiedName,
+} from '../resources/names.ts';
+import { isTenantsKey } from '../resources/node-keys.ts';
 
 const MQTT_PORTS = { mqtt: 1883, mqtts: 8883, ws: 80, wss: 443 };
 
@@ -40,6 +47,16 @@ export function namespaceName(text: string): string {
   return text.length <= 63 && DNS_LABEL_PATTERN.test(text)
     ? text
     : invalid('a namespace name, such as "edge"');
+}
+
+export function deviceName(text: string): string {
+  return isDeviceName(text) ? text : invalid('a name of up to 63 of a-z, 0-9, "-" and "."');
+}
+
+export function gatewayNamespaceOption(): Option {
+  return new Option('--gateway-namespace <name>', "the gateway's own namespace")
+    .argParser(namespaceName)
+    .default(GATEWAY_NAMESPACE);
 }
 
 export function count(least: number, most: number): (text: string) => number {
@@ -103,9 +120,10 @@ export function listOf<T>(parse: (text: string) => T): (text: string, earlier?: 
 
 export function label(text: string): [string, string] {
   const [, key = '', value = ''] = /^(.*?)=(.*)$/s.exec(text) ?? [];
-  return isQualifiedName(key) && isLabelValue(value)
+  if (!isQualifiedName(key) || !isLabelValue(value)) invalid('a Kubernetes label as KEY=VALUE');
+  return isTenantsKey(key)
     ? [key, value]
-    : invalid('a Kubernetes label as KEY=VALUE');
+    : invalid("a label that is not reserved for the cluster's own nodes");
 }
 
 export function defaultStateDirectory(role: 'gateway' | 'agent'): string {

@@ -1,10 +1,12 @@
 import { Command } from 'commander';
 import { agentCommand } from './agent-command.ts';
+import { caCommand } from './ca-command.ts';
 import { devCommand } from './dev/command.ts';
 import { deviceCommand } from './device-command.ts';
 import { adopt } from './environment.ts';
 import { gatewayCommand } from './gateway/command.ts';
 import { simulateCommand } from './simulate-command.ts';
+import { tokenCommand } from './token-command.ts';
 import { VERSION } from './version.ts';
 
 function crdsCommand(): Command {
@@ -25,6 +27,8 @@ export function createProgram(): Command {
     gatewayCommand(),
     agentCommand(),
     deviceCommand(),
+    tokenCommand(),
+    caCommand(),
     simulateCommand(),
     crdsCommand(),
   ]) {

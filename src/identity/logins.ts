@@ -1,8 +1,15 @@
+import type { X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Cause, Identity } from '../broker/connection.ts';
+import type { Attempt, Cause, Identity } from '../broker/connection.ts';
+import { keyOf, timestamp } from '../kube/objects.ts';
 import type { Watched } from '../kube/watched.ts';
+import { Budget } from '../protocol/budget.ts';
+import { AWAITING_APPROVAL, NOT_ENROLLED } from '../protocol/vocabulary.ts';
+import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { matchingHash } from './passwords.ts';
+import type { AuthorityKeeper } from './authority-keeper.ts';
+import type { DeviceCertificate } from './authority.ts';
+import { PasswordChecks } from './password-checks.ts';
 import { TopicClaims } from './topic-claims.ts';
 
 /**
@@ -10,62 +17,150 @@ import { TopicClaims } from './topic-claims.ts';
  * watch may bring the EdgeDevice or the password that was added a moment ago.
  */
 const SECOND_LOOKS_MS = [10, 40, 150, 300];
+/** For one device. Beyond it a wrong login holds no socket for second looks; a right one is let in as ever. */
+const FAILED_LOGINS = { burst: 20, perSecond: 1 };
 
 const UNKNOWN: Cause = { reason: 'UnknownDevice', message: 'no EdgeDevice has this <namespace>/<name>' };
 const WRONG_PASSWORD: Cause = {
   reason: 'WrongPassword',
   message: 'the password fits none of spec.auth.passwordHashes',
 };
+const REVOKED: Cause = {
+  reason: NOT_ENROLLED,
+  message: 'its key is not in spec.auth.publicKeys; it was revoked or replaced',
+};
+const WAITING: Cause = { reason: AWAITING_APPROVAL, message: 'it is waiting for "motelet device approve"' };
+
+/** Asks again while `isSettled` is false and a watch may yet bring news. */
+export async function withSecondLooks<T>(
+  look: () => T | Promise<T>,
+  isSettled: (outcome: T) => boolean,
+): Promise<T> {
+  let outcome = await look();
+  for (const pause of SECOND_LOOKS_MS) {
+    if (isSettled(outcome)) break;
+    await sleep(pause, undefined, { ref: false });
+    outcome = await look();
+  }
+  return outcome;
+}
 
 /** Decides who may be connected, from the watched EdgeDevices alone, so it works while the API is away. */
 export class Logins {
   readonly #devices: Watched<EdgeDevice>;
+  readonly #authority: AuthorityKeeper;
   readonly #topics: TopicClaims;
+  readonly #passwords = new PasswordChecks();
+  readonly #failures = new Map<string, Budget>();
 
-  constructor(devices: Watched<EdgeDevice>, onStandingChange: (device: string) => void) {
+  constructor(
+    devices: Watched<EdgeDevice>,
+    authority: AuthorityKeeper,
+    onStandingChange: (device: string) => void,
+  ) {
     this.#devices = devices;
+    this.#authority = authority;
     this.#topics = new TopicClaims(devices, onStandingChange);
+    devices.onChange((current, previous) => {
+      if (current || !previous) return;
+      this.#passwords.forget(keyOf(previous));
+      this.#failures.delete(keyOf(previous));
+    });
   }
 
-  async login(username: string, password: Buffer): Promise<Identity | Cause> {
-    let device = this.#devices.get(username);
-    let outcome = await this.#check(username, device, password);
-    for (const pause of SECOND_LOOKS_MS) {
-      if (!('reason' in outcome)) break;
-      await sleep(pause, undefined, { ref: false });
-      if (this.#devices.get(username) === device) continue;
-      device = this.#devices.get(username);
-      outcome = await this.#check(username, device, password);
-    }
-    return outcome;
+  /** A certificate of ours decides alone. With any other, or none, the username and password do. */
+  async login(attempt: Attempt): Promise<Identity | (Cause & { device: string })> {
+    const certified = this.readCertificate(attempt.certificate);
+    const device = certified?.device ?? attempt.username;
+    let last: { seen: EdgeDevice | undefined; outcome: Identity | Cause } | undefined;
+    let isTooMany: boolean | undefined;
+    const look = async (): Promise<Identity | Cause> => {
+      const seen = this.#devices.get(device);
+      if (!last || last.seen !== seen)
+        last = {
+          seen,
+          outcome: await (certified ? this.#byCertificate(certified, attempt) : this.#byPassword(attempt)),
+        };
+      return last.outcome;
+    };
+    const outcome = await withSecondLooks(
+      look,
+      (each) => !('reason' in each) || (isTooMany ??= this.#hasFailedTooOften(device)),
+    );
+    if (!('reason' in outcome)) return outcome;
+    const limit = `over ${FAILED_LOGINS.burst} logins have failed, and more than ${FAILED_LOGINS.perSecond} a second`;
+    return isTooMany
+      ? { device, reason: 'TooManyFailedLogins', message: `${limit}; the last because ${outcome.message}` }
+      : { device, ...outcome };
+  }
+
+  readCertificate(certificate: X509Certificate | undefined): DeviceCertificate | undefined {
+    return certificate && this.#authority.current?.read(certificate);
+  }
+
+  /** The device's topic namespace, or why it may not have a new certificate for this one. */
+  mayRenew({ device: key, expiresAt, ...certified }: DeviceCertificate): string | Cause {
+    const device = this.#devices.get(key);
+    if (!device) return { reason: NOT_ENROLLED, message: `the EdgeDevice ${key} has been deleted` };
+    const { publicKeys, expiredGrace } = device.spec.auth;
+    if (!publicKeys.includes(certified.key)) return REVOKED;
+    if (Date.now() <= expiresAt + parseDuration(expiredGrace)) return this.standing(device);
+    const message = `its certificate expired at ${timestamp(expiresAt)}; to let it renew, raise spec.auth.expiredGrace (${expiredGrace})`;
+    return { reason: 'ExpiredTooLongAgo', message };
   }
 
   /** The topic namespace of a device that may connect, or why it may not. */
   standing(device: EdgeDevice): string | Cause {
     if (device.spec.disabled) return { reason: 'Disabled', message: 'spec.disabled is set' };
-    return this.#topics.claim(device);
+    return device.spec.awaitingApproval ? WAITING : this.#topics.claim(device);
   }
 
   /** Why one who logged in earlier may no longer stay, if so. */
-  objection(identity: Identity, device: EdgeDevice): Cause | undefined {
+  objection({ credential, certificate, topicNamespace }: Identity, device: EdgeDevice): Cause | undefined {
+    const { passwordHashes, publicKeys } = device.spec.auth;
     const standing = this.standing(device);
     if (typeof standing !== 'string') return standing;
-    if (!device.spec.auth.passwordHashes.includes(identity.credential)) {
+    if (certificate && !publicKeys.includes(credential)) return REVOKED;
+    if (!certificate && !passwordHashes.includes(credential))
       return { reason: 'PasswordRemoved', message: 'its password was removed from spec.auth.passwordHashes' };
-    }
-    if (standing !== identity.topicNamespace) {
+    if (standing !== topicNamespace)
       return { reason: 'TopicsChanged', message: `its topic namespace is now "${standing}"` };
-    }
     return undefined;
   }
 
-  async #check(
-    username: string,
-    device: EdgeDevice | undefined,
-    password: Buffer,
-  ): Promise<Identity | Cause> {
+  #hasFailedTooOften(device: string): boolean {
+    if (!this.#devices.get(device)) return false;
+    const failures = this.#failures.get(device) ?? new Budget(FAILED_LOGINS);
+    this.#failures.set(device, failures);
+    return !failures.allows();
+  }
+
+  #byCertificate(certified: DeviceCertificate, { username, certificate }: Attempt): Identity | Cause {
+    const { device, key: credential, expiresAt } = certified;
+    const standing = this.mayRenew(certified);
+    if (typeof standing !== 'string') return standing;
+    if (username && username !== device)
+      return {
+        reason: 'WrongUsername',
+        message: `the certificate is that of ${device}; give that username, or none`,
+      };
+    if (Date.now() > expiresAt)
+      return {
+        reason: 'CertificateExpired',
+        message: `its certificate expired at ${timestamp(expiresAt)}, and may be renewed`,
+      };
+    return { device, topicNamespace: standing, credential, certificate };
+  }
+
+  async #byPassword({ username, password, isWaiting }: Attempt): Promise<Identity | Cause> {
+    const device = this.#devices.get(username);
     if (!device) return UNKNOWN;
-    const credential = await matchingHash(password, device.spec.auth.passwordHashes);
+    const credential = await this.#passwords.matching(
+      username,
+      password,
+      device.spec.auth.passwordHashes,
+      isWaiting,
+    );
     if (!credential) return WRONG_PASSWORD;
     const standing = this.standing(device);
     return typeof standing === 'string'

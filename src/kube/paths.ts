@@ -14,6 +14,7 @@ const GROUPS = {
   endpointslices: '/apis/discovery.k8s.io/v1',
   leases: '/apis/coordination.k8s.io/v1',
   runtimeclasses: '/apis/node.k8s.io/v1',
+  jointokens: `/apis/${API_VERSION}`,
   edgedevices: `/apis/${API_VERSION}`,
 };
 export type Resource = keyof typeof GROUPS;

@@ -85,6 +85,11 @@ export class KubeletServer {
     await this.#close();
   }
 
+  /** For a supplied certificate that has been replaced. Open streams go on. */
+  useCertificate(pair: KeyPair): void {
+    this.#secure(pair, this.#authenticator.clientCa);
+  }
+
   #createServer(): Server {
     const { requestMs, idleConnectionMs, connections } = this.#limits;
     const server = createServer({

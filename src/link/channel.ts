@@ -1,4 +1,5 @@
 import type { Cause, Connection } from '../broker/connection.ts';
+import { Budget } from '../protocol/budget.ts';
 import {
   CmdKind,
   decodeEnvelope,
@@ -21,6 +22,12 @@ import { LINK_LIMITS } from './limits.ts';
 /** One sequence for the whole process, so that ids do not repeat across a device's connections. */
 export const nextStreamId = streamIds();
 
+export const FLOODING: Cause = {
+  reason: 'MessageRate',
+  message: `it sent more than the limit of ${LINK_LIMITS.unaskedRate.perSecond} unasked messages a second`,
+};
+const MESSAGE_BYTES = 4096;
+
 export interface Command {
   kind: CmdKind;
   payload?: Uint8Array;
@@ -29,6 +36,8 @@ export interface Command {
 export interface ChannelListener {
   /** For each kind that a device may send unasked, what to do with its body. May throw a ProtocolError. */
   unasked: Partial<Record<number, (body: Uint8Array) => void>>;
+  /** The device has passed its limit of unasked messages, and should be disconnected. */
+  flooded(): void;
   closed(cause: Cause): void;
 }
 
@@ -41,8 +50,9 @@ export class Channel {
   /** By stream id; an unasked message that is being joined is under its negated kind. */
   readonly #inbound = new Map<number, Inbound>();
   readonly #early = new EarlyEnvelopes();
+  readonly #unasked = new Budget(LINK_LIMITS.unaskedRate);
+  readonly #stray = new Budget(LINK_LIMITS.strayRate);
   #lost: LinkError | undefined;
-  #pauses = 0;
 
   constructor(connection: Connection, faults: Faults, listener: ChannelListener) {
     this.#connection = connection;
@@ -75,10 +85,7 @@ export class Channel {
 
   /** Stops reading from the device until the result is called. It is the only brake on one without credit. */
   pause(): () => void {
-    if (this.#pauses++ === 0) this.#connection.pause();
-    return () => {
-      if (--this.#pauses === 0) this.#connection.resume();
-    };
+    return this.#connection.pause();
   }
 
   /** Delivers now what the stream holds back for envelopes that are missing. */
@@ -124,6 +131,7 @@ export class Channel {
     try {
       envelope = decodeEnvelope(payload);
     } catch (error) {
+      this.#chargeFor(payload);
       return this.#fault('BadEnvelope', (error as Error).message);
     }
     const { kind, sid, credit } = envelope;
@@ -136,7 +144,10 @@ export class Channel {
   }
 
   #routeUnasked(envelope: Envelope): void {
-    const { kind, seq, complete } = envelope;
+    const { kind, seq, complete, payload } = envelope;
+    // A busy pod makes many connections, and they have a limit of their own.
+    const isDial = kind === MsgKind.SERVICE_DIAL && payload.length < MESSAGE_BYTES;
+    if (!isDial && !this.#chargeFor(payload)) return;
     // A whole message stands alone, whatever became of the slices of an earlier one.
     if (seq === 0 && complete) this.#inbound.get(-kind)?.end();
     if (!this.#inbound.has(-kind)) {
@@ -151,11 +162,22 @@ export class Channel {
 
   #routeStray(envelope: Envelope): void {
     if (envelope.sid === 0 || MsgKind[envelope.kind] === undefined) {
+      this.#chargeFor(envelope.payload);
       return this.#fault('UnexpectedMessage', `kind ${envelope.kind} was not asked for`);
     }
     this.#early.hold(envelope);
     // The tail of a stream that we closed looks the same, and is no cause for a log line.
     this.#faults.count('UnknownStream');
+    const waitMs = this.#stray.spend(envelope.payload.length);
+    if (waitMs > 0) setTimeout(this.pause(), waitMs).unref();
+  }
+
+  /** Returns whether the device is still within its limit. */
+  #chargeFor({ length }: Uint8Array): boolean {
+    if (this.#unasked.spend(1 + Math.floor(length / MESSAGE_BYTES)) === 0) return true;
+    this.#fault(FLOODING.reason, FLOODING.message);
+    this.#listener.flooded();
+    return false;
   }
 
   #fault(kind: string, detail: string): void {

@@ -4,7 +4,7 @@ import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../protocol/enve
 import { printable } from '../protocol/text.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
-import { Channel } from './channel.ts';
+import { Channel, FLOODING } from './channel.ts';
 import { decodeImages, type ImageReport } from './engine-report.ts';
 import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
 import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
@@ -78,6 +78,7 @@ export class Link {
           this.#saidGoodbye = decodeBody(wire.StateMsg, body).kind === wire.StateMsg.Kind.OFFLINE;
         },
       },
+      flooded: () => this.close(FLOODING),
       closed: (cause) => {
         this.cause = this.#saidGoodbye ? GOODBYE : cause;
         for (const subject of [

@@ -4,12 +4,14 @@ import type { KubeObject, Node, Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { Watched } from '../kube/watched.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { JoinToken } from '../resources/join-token.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { ownerOf } from './ownership.ts';
 
 /** The gateway's one watch of each kind. */
 export type Watches = {
   devices: Watched<EdgeDevice>;
+  tokens: Watched<JoinToken>;
   nodes: Watched<Node>;
   /** Those that are bound to a node. */
   pods: Watched<Pod>;
@@ -26,6 +28,7 @@ export interface Cluster extends Watches {
 export function createWatches(client: KubeClient, log: Logger): Watches {
   return {
     devices: new Watched(client, log, { path: pathOf('edgedevices') }),
+    tokens: new Watched(client, log, { path: pathOf('jointokens') }),
     nodes: new Watched<Node>(client, log, {
       path: pathOf('nodes'),
       // Of another's Node we need to know only that its name is taken.

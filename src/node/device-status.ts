@@ -2,6 +2,7 @@ import { GOODBYE, type Cause } from '../broker/connection.ts';
 import { conditionOf, mergeConditions, truth, type Condition } from '../kube/conditions.ts';
 import type { Node } from '../kube/objects.ts';
 import { printable } from '../protocol/text.ts';
+import { AWAITING_APPROVAL } from '../protocol/vocabulary.ts';
 import type { EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { engineCondition, readyCondition } from './node-conditions.ts';
 import { unusableKeys } from './node-metadata.ts';
@@ -11,6 +12,7 @@ type Explained = Required<Condition>;
 
 function phase({ device, presence, status }: VirtualNode): string {
   if (device.spec.disabled) return 'Disabled';
+  if (device.spec.awaitingApproval) return AWAITING_APPROVAL;
   switch (presence.state) {
     case 'unseen':
       return 'Pending';
@@ -26,7 +28,10 @@ function phase({ device, presence, status }: VirtualNode): string {
 function registered(virtual: VirtualNode, node: Node | undefined): Explained {
   const { nodeName } = virtual;
   const taken = `Node "${nodeName}" exists and is not this device's; create the EdgeDevice again with another spec.nodeName`;
-  const [reason, message] = node ? ['Registered', `its Node is "${nodeName}"`] : ['NodeNameTaken', taken];
+  const without = virtual.device.spec.awaitingApproval
+    ? ([AWAITING_APPROVAL, 'it gets a Node after "motelet device approve"'] as const)
+    : (['NodeNameTaken', taken] as const);
+  const [reason, message] = node ? ['Registered', `its Node is "${nodeName}"`] : without;
   return { type: 'NodeRegistered', status: truth(node !== undefined), reason, message };
 }
 
@@ -84,6 +89,7 @@ export function deviceStatus(
     connection: {
       connected: virtual.isPresent,
       since: presence.state === 'unseen' ? undefined : presence.since,
+      address: virtual.address,
       lastDisconnect: virtual.lastDisconnect,
       lastRefusal: virtual.lastRefusal,
       bytes: device.status?.connection?.bytes,

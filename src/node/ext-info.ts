@@ -2,10 +2,10 @@ import type { ExtInfoEntry } from '../link/status-report.ts';
 import { wire } from '../protocol/envelope.ts';
 import { printable } from '../protocol/text.ts';
 import { addDecimals, formatDecimal, negate, parseDecimal } from '../resources/decimal.ts';
-import { GROUP, isLabelValue, isQualifiedName, isUnderDomain } from '../resources/names.ts';
+import { isLabelValue, isQualifiedName } from '../resources/names.ts';
+import { isReservedKey } from '../resources/node-keys.ts';
 
 const { Operator, Target, ValueType } = wire.NodeExtInfo;
-const RESERVED_DOMAINS = ['kubernetes.io', 'k8s.io', GROUP];
 const LIMITS = { entries: 64, valueLength: 4096, totalLength: 32 * 1024 };
 
 export type MetadataField = 'labels' | 'annotations';
@@ -46,9 +46,7 @@ export function applyExtInfo(
 
 function checkKey(key: string, isOperators: boolean): void {
   if (!isQualifiedName(key)) throw new ExtInfoError('not a valid key');
-  if (isUnderDomain(key, RESERVED_DOMAINS)) {
-    throw new ExtInfoError(`a device cannot set keys under ${RESERVED_DOMAINS.join(', ')}`);
-  }
+  if (isReservedKey(key)) throw new ExtInfoError(`a device cannot set keys under ${key.split('/')[0]}`);
   if (isOperators) throw new ExtInfoError('the operator set this key');
 }
 

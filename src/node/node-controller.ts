@@ -69,7 +69,7 @@ export class NodeController {
   async #reconcile(key: string): Promise<void> {
     const virtual = this.#virtualNodes.get(key);
     if (!virtual) return;
-    const node = await this.#writer.sync(virtual);
+    const node = await this.#writer.sync(virtual, this.#virtualNodes.mayCreateNode(virtual));
     if (node) this.#recordEvents(virtual, node);
     await this.#writeDeviceStatus(virtual, node);
   }

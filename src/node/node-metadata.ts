@@ -1,6 +1,7 @@
 import type { Node, Taint } from '../kube/objects.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { GROUP, isLabelValue, isQualifiedName, isUnderDomain, NAMESPACE_KEY } from '../resources/names.ts';
+import { GROUP, isLabelValue, isQualifiedName, NAMESPACE_KEY } from '../resources/names.ts';
+import { isTenantsKey } from '../resources/node-keys.ts';
 import type { MetadataField } from './ext-info.ts';
 import { MANAGED_ANNOTATION, managedOn, setByOthers, type Managed } from './ownership.ts';
 import type { VirtualNode } from './virtual-node.ts';
@@ -22,21 +23,14 @@ const taintId = ({ key, effect }: Taint): string => `${key}:${effect}`;
 
 /** The keys of an EdgeDevice's spec that cannot go on a Node. They are left out, and hold nothing up. */
 export function unusableKeys({ spec: { node } }: EdgeDevice): string[] {
-  const keys = [
-    ...Object.keys(node.labels),
-    ...Object.keys(node.annotations),
-    ...node.taints.map(({ key }) => key),
-  ];
-  return keys.filter((key) => !isUsable(key));
+  const keys = [...Object.keys(node.labels), ...Object.keys(node.annotations)].filter(
+    (key) => !isTenantsKey(key),
+  );
+  return [...keys, ...node.taints.map(({ key }) => key).filter((key) => !isUsableTaint(key))];
 }
 
-function isUsable(key: string): boolean {
-  return (
-    isQualifiedName(key) &&
-    key !== NAMESPACE_KEY &&
-    key !== MANAGED_ANNOTATION &&
-    !isUnderDomain(key, [`allow.${GROUP}`])
-  );
+function isUsableTaint(key: string): boolean {
+  return isQualifiedName(key) && key !== NAMESPACE_KEY;
 }
 
 /** Go's name for an architecture, as kubernetes.io/arch has it. */
@@ -67,7 +61,7 @@ function ownEntries(
 ): Record<MetadataField, Record<string, string>> {
   const { metadata, spec } = virtual.device;
   const usable = (field: MetadataField): Record<string, string> =>
-    Object.fromEntries(Object.entries(spec.node[field]).filter(([key]) => isUsable(key)));
+    Object.fromEntries(Object.entries(spec.node[field]).filter(([key]) => isTenantsKey(key)));
   return {
     labels: {
       // In a zone of their own and exempt from disruption, offline devices cannot slow the
@@ -93,7 +87,7 @@ function ownTaints({ metadata, spec }: EdgeDevice): Taint[] {
   const taints: Taint[] = [
     { key: NAMESPACE_KEY, value: metadata.namespace, effect: 'NoSchedule' },
     ...spec.node.taints
-      .filter(({ key }) => isUsable(key))
+      .filter(({ key }) => isUsableTaint(key))
       .map((taint) => ({ ...taint, value: taint.value || undefined })),
   ];
   return [...new Map(taints.map((taint) => [taintId(taint), taint])).values()];

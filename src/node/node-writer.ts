@@ -32,10 +32,10 @@ export class NodeWriter {
     this.#deleted.set(virtual, node);
   }
 
-  /** Resolves to the Node, or to undefined if its name is another's. */
-  async sync(virtual: VirtualNode): Promise<Node | undefined> {
-    let node = this.#nodes.get(virtual.nodeName) ?? (await this.#create(virtual));
-    if (ownerOf(node) !== virtual.key) return undefined;
+  /** Resolves to the Node, or to undefined if its name is another's or it may not have one. */
+  async sync(virtual: VirtualNode, mayCreate: boolean): Promise<Node | undefined> {
+    let node = this.#nodes.get(virtual.nodeName) ?? (mayCreate ? await this.#create(virtual) : undefined);
+    if (!node || ownerOf(node) !== virtual.key) return undefined;
     if (node.metadata.deletionTimestamp && virtual.presence.state === 'online') {
       // The watch will report it gone, and then it is made anew.
       await releaseNode(this.#client, node);

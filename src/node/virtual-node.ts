@@ -10,12 +10,15 @@ import {
   type SchedulerLike,
 } from 'rxjs';
 import type { Cause } from '../broker/connection.ts';
-import type { Condition } from '../kube/conditions.ts';
+import { conditionOf, type Condition } from '../kube/conditions.ts';
 import { isSame } from '../kube/difference.ts';
 import type { EventText } from '../kube/events.ts';
 import { keyOf, timestamp, type Node } from '../kube/objects.ts';
+import { FLOODING } from '../link/channel.ts';
 import { DeviceError } from '../link/errors.ts';
+import { LINK_LIMITS } from '../link/limits.ts';
 import type { StatusMessage, Link } from '../link/link.ts';
+import { Budget } from '../protocol/budget.ts';
 import { printable } from '../protocol/text.ts';
 import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
 import { parseDuration } from '../resources/duration.ts';
@@ -24,6 +27,7 @@ import { messageOf } from '../telemetry/logger.ts';
 import { nodeNameOf } from './ownership.ts';
 import type { Presence } from './presence.ts';
 import { StatusCache } from './status-cache.ts';
+import { DUPLICATE_IDENTITY, DUPLICATE_REMEMBERED_MS, NO_DUPLICATE, Takeovers } from './takeovers.ts';
 import { TrafficCount } from './traffic.ts';
 
 /** A device that keeps reporting costs at most one write in this time. */
@@ -33,6 +37,13 @@ const TRAFFIC_WINDOW_MS = 10_000;
 const REFUSAL_INTERVAL_MS = { sameReason: 600_000, otherReason: 2000 };
 const LEAST_FORCE_SYNC_MS = 1000;
 
+/** Those that a device causes, on its Node and on all its pods. */
+const EVENT_RATE = { burst: 300, perSecond: 0.2 };
+
+const TOO_MANY_EVENTS: Cause = {
+  reason: 'TooManyEvents',
+  message: `its Events beyond the limit of ${EVENT_RATE.burst}, and then one in ${1 / EVENT_RATE.perSecond} s, are dropped`,
+};
 const REPLACED: Cause = { reason: 'Replaced', message: 'a newer connection of the same device took over' };
 const NOT_BACK: Cause = {
   reason: 'GatewayRestarted',
@@ -65,8 +76,14 @@ export class VirtualNode {
   presence: Presence;
   lastDisconnect: Incident | undefined;
   lastRefusal: Incident | undefined;
+  /** Where it last connected from. */
+  address: string | undefined;
   readonly #context: VirtualNodeContext;
   readonly #scheduler: SchedulerLike;
+  readonly #events = new Budget(EVENT_RATE);
+  #takeovers: Takeovers | undefined;
+  #duplicateTimer = Subscription.EMPTY;
+  #floodedAt = -Infinity;
   #newest: Link | undefined;
   #messages = Subscription.EMPTY;
   #forceSync = Subscription.EMPTY;
@@ -78,10 +95,13 @@ export class VirtualNode {
     this.device = device;
     this.#context = context;
     this.#scheduler = context.scheduler ?? asyncScheduler;
-    const { connected, since, lastDisconnect, lastRefusal, bytes } = device.status?.connection ?? {};
+    const { connected, since, lastDisconnect, lastRefusal, bytes, address } = device.status?.connection ?? {};
     this.traffic = new TrafficCount(bytes);
     this.lastDisconnect = lastDisconnect;
     this.lastRefusal = lastRefusal;
+    this.address = address;
+    if (conditionOf(device.status?.conditions, DUPLICATE_IDENTITY)?.status === 'True')
+      this.#forgetDuplicateLater();
     this.presence = since
       ? { state: 'offline', since, cause: lastDisconnect ?? NOT_BACK }
       : { state: 'unseen' };
@@ -103,6 +123,17 @@ export class VirtualNode {
     return this.presence.state === 'online' || this.presence.state === 'away';
   }
 
+  get hasJustFlooded(): boolean {
+    return this.#scheduler.now() < this.#floodedAt + LINK_LIMITS.floodPauseMs;
+  }
+
+  /** Whether it may cause one more Event. */
+  spendEvent(): boolean {
+    const isAllowed = this.#events.allows();
+    if (!isAllowed) this.refused(TOO_MANY_EVENTS);
+    return isAllowed;
+  }
+
   update(device: EdgeDevice): void {
     const interval = this.device.spec.node.timers.forceSyncInterval;
     this.device = device;
@@ -110,6 +141,7 @@ export class VirtualNode {
   }
 
   attach(link: Link): void {
+    if (this.#newest) this.#noteTakeover(this.#newest, link);
     this.#newest?.close(REPLACED);
     this.#newest = link;
     this.#messages = link.status$
@@ -159,6 +191,26 @@ export class VirtualNode {
     this.#messages.unsubscribe();
     this.#forceSync.unsubscribe();
     this.#offlineTimer.unsubscribe();
+    this.#duplicateTimer.unsubscribe();
+  }
+
+  #noteTakeover(old: Link, fresh: Link): void {
+    const duplicate = (this.#takeovers ??= new Takeovers()).note(this.#scheduler.now(), [
+      old.remoteAddress,
+      fresh.remoteAddress,
+    ]);
+    if (!duplicate) return;
+    this.#forgetDuplicateLater();
+    if (this.conditions.get(DUPLICATE_IDENTITY)?.status === 'True') return;
+    this.#note('Warning', duplicate.reason, duplicate.message);
+    this.setCondition(duplicate);
+  }
+
+  #forgetDuplicateLater(): void {
+    this.#duplicateTimer.unsubscribe();
+    this.#duplicateTimer = timer(DUPLICATE_REMEMBERED_MS, this.#scheduler).subscribe(() =>
+      this.setCondition(NO_DUPLICATE),
+    );
   }
 
   async #greet(link: Link): Promise<void> {
@@ -196,8 +248,11 @@ export class VirtualNode {
 
   #goOnline(): void {
     this.#offlineTimer.unsubscribe();
-    if (!this.isPresent)
-      this.#note('Normal', 'DeviceConnected', `Connected from ${this.#newest?.remoteAddress}`);
+    if (!this.isPresent) {
+      // Not on every reconnect, so that a brief loss still changes nothing in the cluster.
+      this.address = this.#newest?.remoteAddress;
+      this.#note('Normal', 'DeviceConnected', `Connected from ${this.address}`);
+    }
     this.#setPresence({
       state: 'online',
       since: this.presence.state === 'away' ? this.presence.since : this.#now(),
@@ -206,6 +261,10 @@ export class VirtualNode {
   }
 
   #detach(link: Link): void {
+    if (link.cause === FLOODING) {
+      this.#floodedAt = this.#scheduler.now();
+      this.refused(FLOODING);
+    }
     this.traffic.close(link);
     this.#newest = undefined;
     this.#forceSync.unsubscribe();
@@ -247,7 +306,8 @@ export class VirtualNode {
   }
 
   #note(type: EventText['type'], reason: string, message: string): void {
-    if (this.pendingEvents.push({ type, reason, message }) > 8) this.pendingEvents.shift();
+    if (this.spendEvent() && this.pendingEvents.push({ type, reason, message }) > 8)
+      this.pendingEvents.shift();
   }
 
   #now(): string {

@@ -1,9 +1,11 @@
 import { Subject, type Observable } from 'rxjs';
-import type { Cause, Connection, Gatekeeper, Identity } from '../broker/connection.ts';
+import type { Attempt, Cause, Connection, Identity, Refusal } from '../broker/connection.ts';
+import type { AuthorityKeeper } from '../identity/authority-keeper.ts';
 import { Logins } from '../identity/logins.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import type { Watched } from '../kube/watched.ts';
+import { FLOODING } from '../link/channel.ts';
 import { Link } from '../link/link.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
@@ -11,6 +13,8 @@ import { ownerOf } from './ownership.ts';
 import { VirtualNode, type VirtualNodeContext } from './virtual-node.ts';
 
 const DELETED: Cause = { reason: 'Deleted', message: 'its EdgeDevice was deleted' };
+
+const REVOKED: Cause = { reason: 'Revoked', message: 'spec.auth has no password and no key left' };
 
 export interface VirtualNodeChange {
   virtual: VirtualNode;
@@ -21,20 +25,21 @@ export interface VirtualNodeChange {
 export interface VirtualNodesOptions {
   devices: Watched<EdgeDevice>;
   nodes: Watched<Node>;
+  authority: AuthorityKeeper;
   telemetry: Telemetry;
   restartGraceMs: number;
 }
 
 /** One virtual node for each EdgeDevice, and each connection handed to its own. */
-export class VirtualNodes implements Gatekeeper {
+export class VirtualNodes {
   readonly changes$: Observable<VirtualNodeChange>;
+  readonly logins: Logins;
   readonly #changes = new Subject<VirtualNodeChange>();
   readonly #byKey = new Map<string, VirtualNode>();
   readonly #byNodeName = new Grouping<VirtualNode>();
   readonly #byNamespace = new Grouping<VirtualNode>();
   readonly #options: VirtualNodesOptions;
   readonly #context: VirtualNodeContext;
-  readonly #logins: Logins;
 
   constructor(options: VirtualNodesOptions) {
     this.#options = options;
@@ -45,7 +50,7 @@ export class VirtualNodes implements Gatekeeper {
       changed: (virtual) => this.#changes.next({ virtual, what: 'status' }),
       presenceChanged: (virtual) => this.#changes.next({ virtual, what: 'presence' }),
     };
-    this.#logins = new Logins(options.devices, (key) => this.#review(this.#byKey.get(key)));
+    this.logins = new Logins(options.devices, options.authority, (key) => this.#review(this.#byKey.get(key)));
     options.devices.onChange((current, previous) => {
       if (current) this.#put(current, current.metadata.generation !== previous?.metadata.generation);
       else if (previous) this.#remove(keyOf(previous));
@@ -83,21 +88,28 @@ export class VirtualNodes implements Gatekeeper {
 
   /** Its topic namespace, or why it may not connect. */
   standing(virtual: VirtualNode): string | Cause {
-    return this.#logins.standing(virtual.device);
+    return this.logins.standing(virtual.device);
   }
 
-  login(username: string, password: Buffer): Promise<Identity | Cause> {
-    return this.#logins.login(username, password);
+  /** A Node that is being made anew stays the device's that had it. */
+  mayCreateNode(virtual: VirtualNode): boolean {
+    const hadIt = ({ device, nodeName }: VirtualNode): boolean => device.status?.nodeName === nodeName;
+    return (
+      !virtual.device.spec.awaitingApproval &&
+      (hadIt(virtual) || ![...this.wanting(virtual.nodeName)].some(hadIt))
+    );
   }
 
-  refused(username: string, cause: Cause): void {
-    this.#byKey.get(username)?.refused(cause);
+  async login(attempt: Attempt): Promise<Identity | Refusal> {
+    const outcome = await this.logins.login(attempt);
+    const hasFlooded = !('reason' in outcome) && this.#byKey.get(outcome.device)?.hasJustFlooded;
+    return hasFlooded ? { ...FLOODING, device: outcome.device } : outcome;
   }
 
   connected(connection: Connection): void {
     const virtual = this.#byKey.get(connection.identity.device);
     // The EdgeDevice may have changed between the login and the subscription.
-    const objection = virtual && this.#logins.objection(connection.identity, virtual.device);
+    const objection = virtual && this.logins.objection(connection.identity, virtual.device);
     if (!virtual || objection) connection.close(objection ?? DELETED);
     else virtual.attach(new Link(connection, this.#options.telemetry.faults));
   }
@@ -125,8 +137,10 @@ export class VirtualNodes implements Gatekeeper {
     if (!virtual) return;
     const standing = this.standing(virtual);
     const identity = virtual.connection?.identity;
-    const objection = identity && this.#logins.objection(identity, virtual.device);
+    const objection = identity && this.logins.objection(identity, virtual.device);
+    const { passwordHashes, publicKeys } = virtual.device.spec.auth;
     if (typeof standing !== 'string') virtual.expel(standing);
+    else if (passwordHashes.length + publicKeys.length === 0) virtual.expel(REVOKED);
     else if (objection) virtual.connection?.close(objection);
     this.#changes.next({ virtual, what: 'spec' });
   }
@@ -138,6 +152,8 @@ export class VirtualNodes implements Gatekeeper {
     this.#byNodeName.delete(virtual.nodeName, virtual);
     this.#byNamespace.delete(virtual.device.metadata.namespace, virtual);
     this.#changes.next({ virtual, what: 'removed' });
+    for (const rival of this.wanting(virtual.nodeName))
+      this.#changes.next({ virtual: rival, what: 'status' });
     virtual.dispose();
     virtual.connection?.close(DELETED);
   }

@@ -1,18 +1,17 @@
 // @peculiar/x509 reads decorator metadata while it loads, so this import comes first.
 import 'reflect-metadata';
 import * as x509 from '@peculiar/x509';
+import type { KeyObject } from 'node:crypto';
 import { isIP } from 'node:net';
+import { authorityExtensions, Signer, toPem, type KeyPair, type Validity } from './signer.ts';
 
-/** A certificate and its PKCS #8 private key, both PEM. */
-export interface KeyPair {
-  cert: string;
-  key: string;
-}
+export type { KeyPair };
 
 /** Kubernetes reads the common name as the user and the organizations as groups. */
 export interface Subject {
   commonName: string;
   organizations?: string[];
+  unit?: string;
   /** IP addresses or DNS names. */
   hosts?: string[];
 }
@@ -24,36 +23,50 @@ const HOUR_MS = 3_600_000;
 const LIFETIME_MS = 10 * 365 * 24 * HOUR_MS;
 const PURPOSES = { server: x509.ExtendedKeyUsage.serverAuth, client: x509.ExtendedKeyUsage.clientAuth };
 
-export function createAuthority(commonName: string): Promise<KeyPair> {
-  const { digitalSignature, keyCertSign, cRLSign } = x509.KeyUsageFlags;
-  return signWithOwnKey({ commonName }, [
-    new x509.BasicConstraintsExtension(true, undefined, true),
-    new x509.KeyUsagesExtension(digitalSignature | keyCertSign | cRLSign, true),
-  ]);
+/** Valid from 1970, for peers that boot with no clock. */
+export function sinceEpoch(lifetimeMs: number): Validity {
+  return { notBefore: new Date(0), notAfter: new Date(Date.now() + lifetimeMs) };
 }
 
-/** The authority's key must be ECDSA P-256, as `createAuthority` makes it. */
-export async function issueCertificate(authority: KeyPair, subject: Subject, usage: Usage): Promise<KeyPair> {
-  const issuer = new x509.X509Certificate(authority.cert);
+export function createAuthority(commonName: string, validity = tenYears()): Promise<KeyPair> {
+  return signWithOwnKey({ commonName }, authorityExtensions(), validity);
+}
+
+/** With a new key. */
+export async function issueCertificate(
+  authority: KeyPair,
+  subject: Subject,
+  usage: Usage,
+  validity = tenYears(),
+): Promise<KeyPair> {
   const keys = await generateKeys();
-  const certificate = await x509.X509CertificateGenerator.create({
-    ...validity(),
+  const draft = {
+    ...validity,
     subject: distinguishedName(subject),
-    issuer: issuer.subjectName,
-    publicKey: keys.publicKey,
-    signingKey: await importKey(authority.key),
-    signingAlgorithm: ALGORITHM,
-    extensions: [
-      ...leafExtensions(subject, usage),
-      await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey),
-    ],
+    extensions: leafExtensions(subject, usage),
+  };
+  const cert = await (await Signer.load(authority)).sign({ ...draft, publicKey: keys.publicKey });
+  return { cert, key: await exportKey(keys) };
+}
+
+/** For a key whose private half is elsewhere. Resolves to PEM. */
+export function certifyKey(
+  signer: Signer,
+  key: KeyObject,
+  { subject, usage, validity }: { subject: Subject; usage: Usage; validity: Validity },
+): Promise<string> {
+  const publicKey = new x509.PublicKey(key.export({ type: 'spki', format: 'der' }));
+  return signer.sign({
+    ...validity,
+    subject: distinguishedName(subject),
+    publicKey,
+    extensions: leafExtensions(subject, usage),
   });
-  return { cert: toPem(certificate), key: await exportKey(keys) };
 }
 
 /** A server certificate that clients can use as its own trust anchor. It cannot sign others. */
 export function selfSignedCertificate(subject: Subject): Promise<KeyPair> {
-  return signWithOwnKey(subject, leafExtensions(subject, 'server'));
+  return signWithOwnKey(subject, leafExtensions(subject, 'server'), tenYears());
 }
 
 export async function createSigningRequest(subject: Subject): Promise<{ request: string; key: string }> {
@@ -67,10 +80,14 @@ export async function createSigningRequest(subject: Subject): Promise<{ request:
   return { request: toPem(request), key: await exportKey(keys) };
 }
 
-async function signWithOwnKey(subject: Subject, extensions: x509.Extension[]): Promise<KeyPair> {
+async function signWithOwnKey(
+  subject: Subject,
+  extensions: x509.Extension[],
+  validity: Validity,
+): Promise<KeyPair> {
   const keys = await generateKeys();
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    ...validity(),
+    ...validity,
     name: distinguishedName(subject),
     keys,
     signingAlgorithm: ALGORITHM,
@@ -94,15 +111,19 @@ function alternativeNames({ hosts = [] }: Subject): x509.Extension[] {
   return [new x509.SubjectAlternativeNameExtension(names)];
 }
 
-function distinguishedName({ commonName, organizations = [] }: Subject): x509.Name {
+function distinguishedName({ commonName, organizations = [], unit }: Subject): x509.Name {
   // Plain strings would be parsed for quotes, escapes and a leading "#".
   const attribute = (type: string, utf8String: string): x509.JsonAttributeAndObjectValue => ({
     [type]: [{ utf8String }],
   });
-  return new x509.Name([...organizations.map((name) => attribute('O', name)), attribute('CN', commonName)]);
+  return new x509.Name([
+    ...organizations.map((name) => attribute('O', name)),
+    ...(unit ? [attribute('OU', unit)] : []),
+    attribute('CN', commonName),
+  ]);
 }
 
-function validity(): { notBefore: Date; notAfter: Date } {
+function tenYears(): Validity {
   // Backdated for peers whose clock is behind.
   return { notBefore: new Date(Date.now() - HOUR_MS), notAfter: new Date(Date.now() + LIFETIME_MS) };
 }
@@ -111,15 +132,6 @@ function generateKeys(): Promise<CryptoKeyPair> {
   return crypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
 }
 
-function importKey(pem: string): Promise<CryptoKey> {
-  return crypto.subtle.importKey('pkcs8', x509.PemConverter.decodeFirst(pem), ALGORITHM, false, ['sign']);
-}
-
 async function exportKey({ privateKey }: CryptoKeyPair): Promise<string> {
   return `${x509.PemConverter.encode(await crypto.subtle.exportKey('pkcs8', privateKey), 'PRIVATE KEY')}\n`;
-}
-
-/** Ends in a newline, so that PEM texts can be joined into a bundle. */
-function toPem(document: x509.X509Certificate | x509.Pkcs10CertificateRequest): string {
-  return `${document.toString('pem')}\n`;
 }

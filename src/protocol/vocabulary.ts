@@ -1,5 +1,5 @@
 /** What a device may announce in AgentInfo.capabilities. */
-export type Capability = 'kill' | 'credit' | 'usage' | 'metrics' | 'pods' | 'containers';
+export type Capability = 'kill' | 'credit' | 'usage' | 'metrics' | 'pods' | 'containers' | 'renew';
 
 /** What a device's owner may allow. */
 export const ALLOW_WORDS = [
@@ -59,3 +59,7 @@ export const DEFAULT_MESSAGE_PATH = '/dev/termination-log';
 
 /** A longer delay makes a timer fire at once. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** Refusals that a device with a certificate acts on. */
+export const AWAITING_APPROVAL = 'AwaitingApproval';
+export const NOT_ENROLLED = 'NotEnrolled';

@@ -1,10 +1,11 @@
 import { stringify } from 'yaml';
 import { z } from 'zod';
 import { edgeDeviceDefinition } from './edge-device.ts';
+import { joinTokenDefinition } from './join-token.ts';
 import { GROUP } from './names.ts';
 import type { ResourceDefinition } from './schema.ts';
 
-const DEFINITIONS = [edgeDeviceDefinition];
+const DEFINITIONS = [edgeDeviceDefinition, joinTokenDefinition];
 
 function openApiSchema(schema: z.ZodType): object {
   return z.toJSONSchema(schema, { target: 'openapi-3.0', io: 'input' });
@@ -12,10 +13,15 @@ function openApiSchema(schema: z.ZodType): object {
 
 function customResourceDefinition(definition: ResourceDefinition): object {
   const { kind, plural, shortNames, description, spec, status, rules, columns } = definition;
+  const hasDefaults = spec.safeParse({}).success;
   const openAPIV3Schema = {
     type: 'object',
     description,
-    properties: { spec: { ...openApiSchema(spec), default: {} }, status: openApiSchema(status) },
+    properties: {
+      spec: { ...openApiSchema(spec), default: hasDefaults ? {} : undefined },
+      status: openApiSchema(status),
+    },
+    required: hasDefaults ? undefined : ['spec'],
     'x-kubernetes-validations': rules,
   };
   return {

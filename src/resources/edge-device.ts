@@ -6,10 +6,22 @@ import { condition, rule, timestamp, type CustomResource, type ResourceDefinitio
 const duration = z.string().max(32).regex(DURATION_PATTERN);
 const labelValue = z.string().max(63).regex(LABEL_VALUE_PATTERN);
 
+export const MOST_PASSWORDS = 4;
+
 const auth = z.object({
+  publicKeys: z
+    .array(z.string().regex(/^sha256:[0-9a-f]{64}$/))
+    .max(4)
+    .default([])
+    .describe(
+      "A certificate from the gateway's authority lets the device in only if its key is among these.",
+    ),
+  expiredGrace: duration
+    .default('8760h')
+    .describe('For how long after its certificate has expired the device may still renew it by itself.'),
   passwordHashes: z
     .array(z.string().regex(/^(sha256:[0-9a-fA-F]{64}|scrypt:[0-9a-f]{32}:[0-9a-f]{64})$/))
-    .max(4)
+    .max(MOST_PASSWORDS)
     .default([])
     .describe(
       'Any of these lets the device in: "sha256:<hex>" for a generated secret, scrypt for a chosen one.',
@@ -116,6 +128,10 @@ const spec = z
       .optional()
       .describe("The name of its Node; by default the device's own. It cannot be changed."),
     disabled: z.boolean().default(false).describe('Disconnects the device and keeps it out.'),
+    awaitingApproval: z
+      .boolean()
+      .default(false)
+      .describe('It has joined, and is kept out until "motelet device approve".'),
     auth: auth.prefault({}),
     connectivity: connectivity.prefault({}),
     node: node.prefault({}),
@@ -143,7 +159,7 @@ const status = z.object({
     .string()
     .optional()
     .describe(
-      'Pending (never seen), Running, Unhealthy, Offline (said goodbye), Unknown (fell silent) or Disabled.',
+      'Pending (never seen), AwaitingApproval, Running, Unhealthy, Offline (said goodbye), Unknown (fell silent) or Disabled.',
     ),
   nodeName: z.string().optional().describe('Its Node, once it has one.'),
   topicNamespace: z.string().optional().describe('The topic namespace that it holds.'),
@@ -152,12 +168,15 @@ const status = z.object({
     .object({
       connected: z.boolean().optional().describe('Stays true through a loss shorter than offlineAfter.'),
       since: timestamp.optional().describe('When `connected` last changed.'),
+      address: z.string().optional().describe('Where it last connected from.'),
       lastDisconnect: incident.optional().describe('Why it last left.'),
       bytes: z
         .object({ received: z.int(), sent: z.int(), time: timestamp })
         .optional()
         .describe('From and to the device over all its links, TLS included and TCP/IP not, as of `time`.'),
-      lastRefusal: incident.optional().describe('Why a login in its name was last refused.'),
+      lastRefusal: incident
+        .optional()
+        .describe('Why a login in its name, or something that it sent, was last refused.'),
     })
     .optional(),
   agent: z

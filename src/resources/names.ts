@@ -8,6 +8,7 @@ export const DEVICE_NAMESPACES_ANNOTATION = `${GROUP}/device-namespaces`;
 export const SIMULATED_LABEL = `${GROUP}/simulated`;
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 
+export const GATEWAY_NAMESPACE = 'motelet-system';
 export const CLUSTER_DOMAIN = 'cluster.local';
 
 export const HOST_IMAGE = 'motelet.internal/host';
@@ -21,6 +22,10 @@ const DNS_LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
 export const DNS_LABEL_PATTERN = new RegExp(`^${DNS_LABEL}$`);
 export const DNS_NAME_PATTERN = new RegExp(`^${DNS_LABEL}(\\.${DNS_LABEL})*$`);
 export const LABEL_VALUE_PATTERN = /^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$/;
+
+export function isDeviceName(name: string): boolean {
+  return name.length <= 63 && DNS_NAME_PATTERN.test(name);
+}
 
 export function isLabelValue(value: string): boolean {
   return value.length <= 63 && LABEL_VALUE_PATTERN.test(value);

@@ -8,6 +8,7 @@ import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { startChild, type Child } from '../../src/dev/child.ts';
 import { run } from './motelet.ts';
 import { GATEWAY_ADDRESS, hasOwnNetwork } from './own-network.ts';
+import { requirePrograms } from './programs.ts';
 import { scratchDirectory } from './scratch.ts';
 import type { Context } from './suite.ts';
 import { until } from './until.ts';
@@ -21,7 +22,6 @@ export const REGISTRY = 'localhost:5000';
 export const PRIVATE_REGISTRY = 'localhost:5001';
 export const REGISTRY_LOGIN = { username: 'puller', password: 'open-sesame' };
 const REGISTRY_LOGIN_BCRYPT = '$2y$04$moteletmoteletmoteletuxZ6RjCRd9CTNSX7XJzA/k8hpjw1dVKW';
-const PROGRAMS = ['podman', 'runc', 'docker-registry', 'busybox', 'iptables', 'nsenter'];
 
 let boxes = 0;
 
@@ -30,9 +30,7 @@ const output = (program: string, ...args: string[]) =>
 
 /** Call it before anything that needs the network of `own-network.ts`. */
 export function requireBoxes() {
-  const missing = PROGRAMS.filter((program) => spawnSync('sh', ['-c', `command -v ${program}`]).status !== 0);
-  if (missing.length > 0)
-    throw new MissingProgramError(`install ${missing.join(', ')}; .ci/run names the packages`);
+  requirePrograms('podman', 'runc', 'docker-registry', 'busybox', 'iptables', 'nsenter');
   if (!hasOwnNetwork)
     throw new MissingProgramError('it takes root, unshare and ip to give Podman a network of its own');
   if (spawnSync('ldd', [output('sh', '-c', 'command -v busybox')]).status === 0)
@@ -222,6 +220,9 @@ export async function startBox({ defer }: Context, { diskMib = 0 } = {}) {
     startEngine,
     cutPower,
     /** The containers run on. */
-    stopEngine: () => engine.stop(0),
+    stopEngine() {
+      process.kill(engine.pid, 'SIGKILL');
+      return engine.exited;
+    },
   };
 }

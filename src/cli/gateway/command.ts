@@ -1,10 +1,24 @@
+import { isIP } from 'node:net';
 import { Command, Option } from 'commander';
-import { durationOption, hostPort, ipAddress, listOf, mqttUrl, withClusterFlags } from '../flags.ts';
+import { parseRange } from '../../protocol/ip-range.ts';
+import { DNS_NAME_PATTERN } from '../../resources/names.ts';
+import { durationOption, hostPort, invalid, ipAddress, listOf, mqttUrl, withClusterFlags } from '../flags.ts';
 import { stopSignal } from '../stop-signal.ts';
 import type { GatewayFlags } from './settings.ts';
 
 function addressOption(flags: string, help: string, usual: string): Option {
   return new Option(flags, help).argParser(hostPort).default(hostPort(usual), usual);
+}
+
+function hostName(text: string): string {
+  const name = text.toLowerCase();
+  return isIP(name) || DNS_NAME_PATTERN.test(name.replace(/^\*\./, ''))
+    ? name
+    : invalid('a host name or an IP address');
+}
+
+function addressRange(text: string): string {
+  return parseRange(text) ? text : invalid('an address or a range, such as 10.0.0.0/24');
 }
 
 export function gatewayCommand(): Command {
@@ -15,8 +29,28 @@ export function gatewayCommand(): Command {
       'where devices connect: mqtt://, mqtts://, ws:// or wss:// (repeatable; default: mqtt://127.0.0.1:1883)',
       listOf(mqttUrl),
     )
-    .option('--tls-cert <file>', 'the certificate chain for mqtts and wss, in PEM')
+    .option(
+      '--tls-cert <file>',
+      'the certificate chain for mqtts and wss, in PEM (default: one from its own authority)',
+    )
     .option('--tls-key <file>', 'its private key')
+    .option(
+      '--tls-name <host>',
+      'a name or address for its own certificate, for devices with a password (repeatable)',
+      listOf(hostName),
+    )
+    .addOption(
+      durationOption('--cert-lifetime <duration>', 'of the certificates that its authority issues', {
+        least: '5s',
+        usual: '2160h',
+        most: '87600h',
+      }),
+    )
+    .option(
+      '--proxy-protocol-from <cidr>',
+      'balancers that send the PROXY protocol, and must (repeatable)',
+      listOf(addressRange),
+    )
     .option('--allow-plaintext', 'accept mqtt and ws listeners beyond loopback')
     .addOption(
       addressOption('--kubelet <host:port>', 'where the API server reaches the kubelet API', '0.0.0.0:10250'),
@@ -64,10 +98,7 @@ export function gatewayCommand(): Command {
         .choices(['debug', 'info', 'warn', 'error'])
         .default('info'),
     )
-    .addHelpText(
-      'after',
-      '\nExample:\n  motelet gateway --listen mqtts://0.0.0.0:8883 --tls-cert tls.crt --tls-key tls.key',
-    )
+    .addHelpText('after', '\nExample:\n  motelet gateway --listen mqtts://0.0.0.0:8883')
     .action(async (flags: GatewayFlags) => {
       const settings = (await import('./settings.ts')).settingsFrom(flags);
       const signal = stopSignal();

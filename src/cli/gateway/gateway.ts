@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { collectDefaultMetrics } from 'prom-client';
-import { EmbeddedBroker } from '../../broker/embedded-broker.ts';
+import { AuthorityKeeper } from '../../identity/authority-keeper.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { Credentials } from '../../kube/credentials.ts';
 import { EventRecorder } from '../../kube/events.ts';
@@ -21,6 +21,7 @@ import { ServiceDialer } from '../../pods/services/service-dialer.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { createTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
 import { VERSION } from '../version.ts';
+import { prepareBroker } from './device-port.ts';
 import { HealthServer } from './health-server.ts';
 import { binding, checkCluster, checkStateDirectory } from './preflight.ts';
 import type { GatewaySettings } from './settings.ts';
@@ -78,12 +79,18 @@ async function watchCluster(
 }
 
 async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): Promise<object> {
-  const { log, metrics, faults } = telemetry;
+  const { log, metrics } = telemetry;
   const { advertiseAddress: address } = settings;
-  const virtualNodes = new VirtualNodes({ ...cluster, telemetry, restartGraceMs: settings.restartGrace });
+  const authority = new AuthorityKeeper(cluster.client, settings.namespace, log);
+  const virtualNodes = new VirtualNodes({
+    ...cluster,
+    authority,
+    telemetry,
+    restartGraceMs: settings.restartGrace,
+  });
   const index = new PodIndex(cluster.pods);
   const logs = new JobLogs(settings.stateDir, log);
-  const broker = new EmbeddedBroker({ gatekeeper: virtualNodes, faults });
+  const { broker, keepers } = await prepareBroker({ settings, telemetry, cluster, authority, virtualNodes });
   const pods = new PodController({ cluster, virtualNodes, index, logs, address, log });
   const kubeletServer = new KubeletServer({
     ...settings.kubelet,
@@ -99,7 +106,10 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const port = await binding('--kubelet', settings.kubelet, kubeletServer.listen());
   logs.load((uid) => index.get(uid) !== undefined);
   const kubelet = { address, port, version: KUBELET_VERSION };
+  if (settings.kubeletFiles)
+    keepers.push(settings.kubeletFiles.following((pair) => kubeletServer.useCertificate(pair), log));
   const controllers = [
+    ...keepers,
     new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
     pods,
     hostPods({ cluster, virtualNodes, address, log }),
@@ -118,9 +128,8 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   stages.onStop('starts', () => pods.drain());
   stages.start('kubelet', [kubeletServer]);
   const listen: string[] = [];
-  for (const each of settings.listen)
-    listen.push(await binding('--listen', each, broker.listen(each, settings.tls)));
-  // Only now, so that a gateway that cannot have its ports writes nothing.
+  for (const each of settings.listen) listen.push(await binding('--listen', each, broker.listen(each)));
+  // Only now, so that a gateway that cannot have its ports touches no Node or pod.
   startControllers();
   return { listen, kubelet: `${address}:${port}` };
 }

@@ -1,16 +1,19 @@
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
-import { createSecureContext } from 'node:tls';
-import { readTextFile } from '../../../devices/agent/text-file.ts';
-import type { ListenAddress, TlsIdentity } from '../../broker/listeners.ts';
+import type { ListenAddress } from '../../broker/listeners.ts';
 import type { CertificateSource } from '../../kubelet/server.ts';
+import { GATEWAY_NAMESPACE } from '../../resources/names.ts';
 import type { LogLevel } from '../../telemetry/logger.ts';
 import { defaultStateDirectory, type ClusterFlags, type HostPort } from '../flags.ts';
+import { KeyPairFiles } from './key-pair-files.ts';
 
 export interface GatewayFlags extends ClusterFlags {
   listen?: ListenAddress[];
   tlsCert?: string;
   tlsKey?: string;
+  tlsName?: string[];
+  certLifetime: number;
+  proxyProtocolFrom?: string[];
   allowPlaintext?: boolean;
   kubelet: HostPort;
   advertiseAddress?: string;
@@ -28,7 +31,8 @@ export interface GatewayFlags extends ClusterFlags {
 export interface GatewaySettings extends GatewayFlags {
   namespace: string;
   listen: ListenAddress[];
-  tls: TlsIdentity | undefined;
+  tls: KeyPairFiles | undefined;
+  kubeletFiles: KeyPairFiles | undefined;
   advertiseAddress: string;
   kubeletCertificate: CertificateSource;
   stateDir: string;
@@ -36,12 +40,10 @@ export interface GatewaySettings extends GatewayFlags {
 
 export function settingsFrom(flags: GatewayFlags): GatewaySettings {
   const { listen = [{ scheme: 'mqtt', host: '127.0.0.1', port: 1883 }] } = flags;
-  const tls = readKeyPair('--tls', flags.tlsCert, flags.tlsKey);
-  for (const { scheme, host } of listen) {
-    const isSecure = scheme === 'mqtts' || scheme === 'wss';
-    if (isSecure && !tls)
-      throw new Error(`a ${scheme} listener needs a certificate; pass --tls-cert and --tls-key`);
-    if (!isSecure && !isLoopback(host) && !flags.allowPlaintext) {
+  const tls = KeyPairFiles.open('--tls', flags.tlsCert, flags.tlsKey);
+  const kubeletFiles = KeyPairFiles.open('--kubelet', flags.kubeletCert, flags.kubeletKey);
+  for (const { scheme, host } of listen.filter((each) => !isSecure(each))) {
+    if (!isLoopback(host) && !flags.allowPlaintext) {
       throw new Error(
         `${scheme}://${host} would send passwords in the clear; use ${scheme}s, or pass --allow-plaintext`,
       );
@@ -49,44 +51,30 @@ export function settingsFrom(flags: GatewayFlags): GatewaySettings {
   }
   return {
     ...flags,
-    namespace: flags.namespace ?? 'motelet-system',
+    namespace: flags.namespace ?? GATEWAY_NAMESPACE,
     listen,
     tls,
     advertiseAddress: flags.advertiseAddress ?? addressOf(flags.kubelet.host),
-    kubeletCertificate: kubeletCertificate(flags),
+    kubeletFiles,
+    kubeletCertificate: kubeletCertificate(kubeletFiles, flags),
     stateDir: flags.stateDir ?? defaultStateDirectory('gateway'),
   };
+}
+
+export function isSecure({ scheme }: ListenAddress): boolean {
+  return scheme === 'mqtts' || scheme === 'wss';
 }
 
 function isLoopback(host: string): boolean {
   return host === 'localhost' || host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
 }
 
-function kubeletCertificate({ kubeletCert, kubeletKey, kubeletCsr }: GatewayFlags): CertificateSource {
-  const pair = readKeyPair('--kubelet', kubeletCert, kubeletKey);
-  if (pair) return { kind: 'supplied', pair };
+function kubeletCertificate(
+  files: KeyPairFiles | undefined,
+  { kubeletCsr }: GatewayFlags,
+): CertificateSource {
+  if (files) return { kind: 'supplied', pair: files.pair };
   return kubeletCsr ? { kind: 'csr', approve: kubeletCsr === 'approve' } : { kind: 'self-signed' };
-}
-
-function readKeyPair(
-  flag: string,
-  certFile: string | undefined,
-  keyFile: string | undefined,
-): TlsIdentity | undefined {
-  if (!certFile && !keyFile) return undefined;
-  if (!certFile || !keyFile) throw new Error(`${flag}-cert and ${flag}-key go together; pass both`);
-  const pair = { cert: readTextFile(certFile, `${flag}-cert`), key: readTextFile(keyFile, `${flag}-key`) };
-  try {
-    if (!pair.cert.trim() || !pair.key.trim()) throw new Error('a file is empty');
-    createSecureContext(pair);
-  } catch (cause) {
-    const problem = (cause as { reason?: string }).reason ?? (cause as Error).message;
-    throw new Error(
-      `${flag}-cert and ${flag}-key must be a PEM certificate and its unencrypted key (${problem})`,
-      { cause },
-    );
-  }
-  return pair;
 }
 
 function addressOf(host: string): string {

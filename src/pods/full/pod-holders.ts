@@ -34,7 +34,7 @@ export class PodHolders {
         const isItsOwn =
           pod?.spec.nodeName === virtual.nodeName &&
           allContainers(pod).some(({ name }) => name === container);
-        if (isItsOwn) this.#writer.note(pod, type, { reason, message }, container);
+        if (isItsOwn && virtual.spendEvent()) this.#writer.note(pod, type, { reason, message }, container);
       },
     });
     this.#byDevice.set(virtual, held);

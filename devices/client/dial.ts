@@ -1,0 +1,76 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import https from 'node:https';
+import type { Socket } from 'node:net';
+import type { ConnectionOptions } from 'node:tls';
+import mqtt, { type IClientOptions, type MqttClient } from 'mqtt';
+
+const PROXY_MS = 30_000;
+const TLS_PORTS: Record<string, string> = { 'mqtts:': '8883', 'wss:': '443' };
+const CLOCK_ERRORS = ['CERT_NOT_YET_VALID', 'CERT_HAS_EXPIRED'];
+const TRUST_ERRORS = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|CERT_SIGNATURE_FAILURE/;
+
+/** The way to the gateway. */
+export interface Route {
+  url: string;
+  tls?: ConnectionOptions;
+  /** An HTTP proxy. Only TLS goes through one. */
+  proxy?: URL;
+}
+
+/** Resolves to a socket that leads to `authority`, which is HOST:PORT. No error quotes the proxy's password. */
+async function tunnel(proxy: URL, authority: string, signal: AbortSignal): Promise<Socket> {
+  const login = [proxy.username, proxy.password].map(decodeURIComponent).join(':');
+  const headers = {
+    host: authority,
+    ...(proxy.username && { 'proxy-authorization': `Basic ${Buffer.from(login).toString('base64')}` }),
+  };
+  const options = { method: 'CONNECT', path: authority, headers, agent: false, timeout: PROXY_MS, signal };
+  const request = (proxy.protocol === 'https:' ? https : http).request(proxy.origin, options);
+  request.on('timeout', () => request.destroy(new Error('no answer'))).on('error', () => {});
+  try {
+    const [{ statusCode }, socket] = (await once(request.end(), 'connect')) as [http.IncomingMessage, Socket];
+    if (statusCode === 200) return socket.setTimeout(0).setNoDelay(true);
+    socket.destroy();
+    throw new Error(`status ${statusCode}`);
+  } catch (cause) {
+    throw new Error(
+      `the proxy ${proxy.host} does not connect us to ${authority}: ${(cause as Error).message}`,
+      { cause },
+    );
+  }
+}
+
+/** A client for one connection, which is under way. */
+export async function dial(
+  { url, tls, proxy }: Route,
+  options: IClientOptions,
+  signal: AbortSignal,
+): Promise<MqttClient> {
+  const { protocol, hostname, port } = new URL(url);
+  const usualPort = TLS_PORTS[protocol];
+  const socket =
+    proxy && usualPort ? await tunnel(proxy, `${hostname}:${port || usualPort}`, signal) : undefined;
+  const transport = usualPort ? { ...tls, socket } : {};
+  const client = mqtt.connect(url, {
+    ...options,
+    ...(protocol === 'wss:' ? { wsOptions: transport } : transport),
+    protocolVersion: 4,
+    reconnectPeriod: 0,
+    // The cache of encoded numbers costs megabytes, and saves nothing at our rates.
+    writeCache: false,
+  } as IClientOptions);
+  (client.stream as Partial<Socket>).setNoDelay?.(true);
+  // mqtt.js keeps some of its stream's errors to itself.
+  client.stream.on('error', (error) => client.emit('error', error));
+  return client.on('error', () => {});
+}
+
+/** For the device's log. */
+export function describeFailure({ code, message, name }: Error & { code?: unknown }): string {
+  if (CLOCK_ERRORS.includes(String(code)))
+    return `the gateway's ${message} by this device's clock, which says ${new Date().toISOString()}; if that is wrong, set it`;
+  if (TRUST_ERRORS.test(String(code)))
+    return `the gateway's certificate is not from the authority that this device trusts (${message})`;
+  return message || (typeof code === 'string' ? code : name);
+}

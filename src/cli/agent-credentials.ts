@@ -1,0 +1,86 @@
+import { hostname } from 'node:os';
+import { IdentityFile } from '../../devices/agent/identity/identity-file.ts';
+import { JoinedIdentity } from '../../devices/agent/identity/joined-identity.ts';
+import { agentLog } from '../../devices/agent/log.ts';
+import { parseProxy, proxyFromEnvironment } from '../../devices/agent/proxy-setting.ts';
+import { readPasswordFile, readTextFile } from '../../devices/agent/text-file.ts';
+import type { Credentials } from '../../devices/client/uplink.ts';
+import { parseToken } from '../protocol/join-token.ts';
+
+export interface CredentialFlags {
+  url?: string;
+  join?: string;
+  name?: string;
+  device?: string;
+  passwordFile?: string;
+  caFile?: string;
+  topicNamespace?: string;
+  proxy?: string;
+}
+
+type ProxyFor = (url: string) => URL | undefined;
+
+export function required<T>(value: T | undefined, advice: string): T {
+  if (value === undefined) throw new Error(`${advice}; see "motelet agent --help"`);
+  return value;
+}
+
+function requireTls(url: string | undefined, why: string): void {
+  if (url && !/^(mqtts|wss):/.test(url)) throw new Error(`${why}; give --url as mqtts:// or wss://`);
+}
+
+function nameFromHost(): string {
+  const [host = ''] = hostname().toLowerCase().split('.');
+  return (
+    host
+      .replace(/[^a-z0-9]+/g, '-')
+      .slice(0, 63)
+      .replace(/^-|-$/g, '') || 'device'
+  );
+}
+
+function withPassword(flags: CredentialFlags, proxyFor: ProxyFor): Credentials {
+  const url = required(flags.url, '--url is missing: say where the gateway listens, or pass --join TOKEN');
+  const device = required(flags.device, '--device is missing: name the EdgeDevice as NAMESPACE/NAME');
+  const file = required(
+    flags.passwordFile,
+    '--password-file is missing: "motelet device add" gives the password',
+  );
+  const first = readPasswordFile(file);
+  const route = {
+    url,
+    proxy: proxyFor(url),
+    tls: { ca: flags.caFile && readTextFile(flags.caFile, '--ca-file') },
+  };
+  const { topicNamespace } = flags;
+  // It is read for each attempt, so that it can be replaced without a restart.
+  return {
+    login: () => ({
+      ...route,
+      device,
+      topicNamespace,
+      password: file === '-' ? first : readPasswordFile(file),
+    }),
+  };
+}
+
+/** A password if one is named; otherwise the certificate in the state directory, or a token to get one with. */
+export function credentialsFrom(flags: CredentialFlags, stateDirectory: string): Credentials {
+  const { join, url, device, passwordFile, name = nameFromHost() } = flags;
+  const proxy = flags.proxy === undefined ? undefined : parseProxy(flags.proxy, '--proxy');
+  const proxyFor: ProxyFor = (target) => proxy ?? proxyFromEnvironment(target);
+  if (proxy) requireTls(url, 'only TLS goes through a proxy');
+  if (join !== undefined && (device ?? passwordFile ?? flags.caFile))
+    throw new Error(
+      '--join gives the device its name, its credentials and the authority; leave out --device, --password-file and --ca-file',
+    );
+  if (device ?? passwordFile) return withPassword(flags, proxyFor);
+  const file = new IdentityFile(stateDirectory);
+  if (join === undefined && !file.enrolled) return withPassword(flags, proxyFor);
+  requireTls(url, 'a device that joins needs TLS');
+  const token =
+    join === undefined
+      ? undefined
+      : parseToken(join.startsWith('@') ? readTextFile(join.slice(1), '--join') : join);
+  return new JoinedIdentity({ file, token, name, url, proxyFor, log: agentLog });
+}

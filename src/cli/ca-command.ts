@@ -1,0 +1,28 @@
+import { Command } from 'commander';
+import type { AuthorityFlags } from './ca.ts';
+import { GATEWAY_NAMESPACE } from '../resources/names.ts';
+import { outputOption, withClusterFlags } from './flags.ts';
+
+function subcommand(name: string): Command {
+  return withClusterFlags(
+    new Command(name),
+    `the gateway's namespace (default: ${GATEWAY_NAMESPACE})`,
+  ).addOption(outputOption());
+}
+
+export function caCommand(): Command {
+  const show = subcommand('show')
+    .description("Print the authority's certificate, for clients that log in with a password")
+    .addHelpText('after', '\nExample:\n  motelet ca show > ca.crt')
+    .action(async (flags: AuthorityFlags) => (await import('./ca.ts')).showAuthority(flags));
+  const rotate = subcommand('rotate')
+    .description('Replace the authority. Devices move over by themselves, also those that are away')
+    .option('--ca-cert <file>', 'the new authority, in PEM (default: one is made)')
+    .option('--ca-key <file>', 'its private key')
+    .addHelpText('after', '\nExample:\n  motelet ca rotate')
+    .action(async (flags: AuthorityFlags) => (await import('./ca.ts')).rotateAuthority(flags));
+  return new Command('ca')
+    .description("Manage the gateway's certificate authority")
+    .addCommand(show)
+    .addCommand(rotate);
+}

@@ -1,0 +1,97 @@
+import { readPasswordFile } from '../../devices/agent/text-file.ts';
+import { generatePassword, hashChosenPassword } from '../identity/passwords.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { CONFLICT, hasStatus, ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { keyOf } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import { MOST_PASSWORDS, type EdgeDevice, type EdgeDeviceSpecInput } from '../resources/edge-device.ts';
+import { withCluster } from './connect.ts';
+import type { ClusterFlags } from './flags.ts';
+
+export interface DeviceFlags extends ClusterFlags {
+  output?: 'json';
+}
+
+export interface RotatePasswordFlags extends DeviceFlags {
+  passwordFile?: string;
+  finish?: boolean;
+}
+
+/** The password is there only if it was generated. */
+export async function choosePassword(file: string | undefined): Promise<{ password?: string; hash: string }> {
+  return file ? { hash: await hashChosenPassword(readPasswordFile(file)) } : generatePassword();
+}
+
+export async function getDevice(
+  client: KubeClient,
+  metadata: { namespace: string; name: string },
+): Promise<EdgeDevice> {
+  try {
+    return await client.get(pathOf('edgedevices', metadata));
+  } catch (cause) {
+    if (!hasStatus(cause, NOT_FOUND) || !cause.message.includes('"')) throw cause;
+    throw new Error(`there is no device ${keyOf({ metadata })}; check the name and -n`, { cause });
+  }
+}
+
+/** Patches the spec with what `change` makes of it, and resolves to the device's key. */
+function changeDevice(
+  name: string,
+  flags: ClusterFlags,
+  change: (device: EdgeDevice) => EdgeDeviceSpecInput,
+): Promise<string> {
+  return withCluster(flags, async (client, namespace) => {
+    for (;;) {
+      const device = await getDevice(client, { namespace, name });
+      const patch = { metadata: { resourceVersion: device.metadata.resourceVersion }, spec: change(device) };
+      if (await ignoring([CONFLICT], client.patch(pathOf('edgedevices', device.metadata), 'merge', patch)))
+        return keyOf(device);
+    }
+  });
+}
+
+function print({ output }: DeviceFlags, facts: object, text: string): void {
+  console.log(output === 'json' ? JSON.stringify(facts, undefined, 2) : text);
+}
+
+export async function revokeDevice(name: string, flags: DeviceFlags): Promise<void> {
+  const device = await changeDevice(name, flags, () => ({ auth: { passwordHashes: [], publicKeys: [] } }));
+  const advice = `Its Node and pods stay, for new hardware: motelet token create --replace ${name}`;
+  print(flags, { device, revoked: true }, `Revoked every password and key of ${device}.\n${advice}`);
+}
+
+export async function approveDevice(name: string, flags: DeviceFlags): Promise<void> {
+  let wasWaiting = false;
+  const device = await changeDevice(name, flags, ({ spec }) => {
+    wasWaiting = spec.awaitingApproval;
+    return { awaitingApproval: false };
+  });
+  print(
+    flags,
+    { device, approved: true },
+    wasWaiting ? `Approved ${device}. It connects within a minute.` : `${device} needs no approval.`,
+  );
+}
+
+export async function rotatePassword(name: string, flags: RotatePasswordFlags): Promise<void> {
+  if (flags.finish) {
+    const username = await changeDevice(name, flags, ({ spec }) => ({
+      auth: { passwordHashes: spec.auth.passwordHashes.slice(-1) },
+    }));
+    return print(flags, { username }, `Only the newest password of ${username} is left.`);
+  }
+  const { password, hash } = await choosePassword(flags.passwordFile);
+  const username = await changeDevice(name, flags, ({ spec: { auth } }) => {
+    if (auth.passwordHashes.length >= MOST_PASSWORDS)
+      throw new Error(`it has ${MOST_PASSWORDS} passwords already; retire the old ones with --finish`);
+    return { auth: { passwordHashes: [...auth.passwordHashes, hash] } };
+  });
+  const shown = password
+    ? `The new password of ${username} is shown only this once:\n\n  ${password}\n`
+    : `${username} has the new password.`;
+  print(
+    flags,
+    { username, password },
+    `${shown}\nThe old one still works. Put the new one on the device, and then run this again with --finish.`,
+  );
+}

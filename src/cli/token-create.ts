@@ -1,0 +1,62 @@
+import { randomBytes } from 'node:crypto';
+import { AUTHORITY_NAME, PUBLISHED_KEY } from '../identity/authority-secret.ts';
+import { hashOfSecret } from '../identity/joins.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { keyOf, timestamp, type DataObject } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import { formatToken } from '../protocol/join-token.ts';
+import type { JoinToken, JoinTokenSpecInput } from '../resources/join-token.ts';
+import { API_VERSION } from '../resources/names.ts';
+import { withCluster } from './connect.ts';
+import { getDevice } from './device-access.ts';
+import type { ClusterFlags } from './flags.ts';
+
+export interface TokenCreateFlags extends ClusterFlags {
+  url: string;
+  ttl: number;
+  uses: number;
+  label?: [string, string][];
+  manualApproval?: boolean;
+  replace?: string;
+  gatewayNamespace: string;
+  output?: 'json';
+}
+
+export async function publishedAuthority(client: KubeClient, namespace: string): Promise<string> {
+  const path = pathOf('configmaps', { namespace, name: AUTHORITY_NAME });
+  const authority = (await ignoring([NOT_FOUND], client.get<DataObject>(path)))?.data?.[PUBLISHED_KEY];
+  if (authority) return authority;
+  throw new Error(
+    `no gateway has published its authority in ${namespace}; start the gateway first, or pass --gateway-namespace`,
+  );
+}
+
+export async function createToken(flags: TokenCreateFlags): Promise<void> {
+  const { url, uses, manualApproval, replace: replaces } = flags;
+  if (replaces && uses > 1) throw new Error('a token that replaces a device has one use; leave out --uses');
+  await withCluster(flags, async (client, namespace) => {
+    const authority = await publishedAuthority(client, flags.gatewayNamespace);
+    if (replaces) await getDevice(client, { namespace, name: replaces });
+    const [secret, labels] = [randomBytes(24), Object.fromEntries(flags.label ?? [])];
+    // Stored times have whole seconds.
+    const expires = timestamp(Date.now() + flags.ttl + 999);
+    const spec: JoinTokenSpecInput = {
+      secretHash: hashOfSecret(secret),
+      expires,
+      uses,
+      labels,
+      manualApproval,
+      replaces,
+    };
+    const body = { apiVersion: API_VERSION, kind: 'JoinToken', metadata: { generateName: 'join-' }, spec };
+    const created = await client.create<JoinToken>(pathOf('jointokens', { namespace }), body);
+    const [token, { name }] = [formatToken({ url, authority, id: keyOf(created), secret }), created.metadata];
+    if (flags.output === 'json')
+      return console.log(JSON.stringify({ token, name, namespace, expires, uses }, undefined, 2));
+    console.log(token);
+    console.error(
+      `\nThat is ${namespace}/${name}, for ${uses === 1 ? 'one device' : `${uses} devices`} until ${expires}. It is shown only this once. On a device, run:\n\n  motelet agent --join TOKEN --allow host,exec`,
+    );
+  });
+}

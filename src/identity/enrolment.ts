@@ -1,0 +1,138 @@
+import { createPublicKey, type KeyObject, type X509Certificate } from 'node:crypto';
+import type { Attempt, Cause, OneReply } from '../broker/connection.ts';
+import { ApiError } from '../kube/errors.ts';
+import { keyOf } from '../kube/objects.ts';
+import { decodeBody, encodeBody, ProtocolError, wire } from '../protocol/envelope.ts';
+import { ENROL_TOPICS } from '../protocol/join-token.ts';
+import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
+import { isDeviceName } from '../resources/names.ts';
+import { messageOf, type Logger } from '../telemetry/logger.ts';
+import type { AuthorityKeeper } from './authority-keeper.ts';
+import { fingerprintOf } from './authority.ts';
+import type { Joins } from './joins.ts';
+import type { Logins } from './logins.ts';
+import { TokenRefused } from './token-uses.ts';
+
+type Outcome = {
+  identity?: wire.DeviceIdentity.$Properties;
+  refusal?: Cause;
+  final?: boolean;
+  device?: string;
+};
+
+const FOREIGN: Cause = {
+  reason: 'UnknownCertificate',
+  message: "the certificate is not from this gateway's authority",
+};
+const UNAVAILABLE: Cause = {
+  reason: 'Unavailable',
+  message: 'the gateway cannot enrol devices now; its log says why',
+};
+
+export interface EnrolmentOptions {
+  authority: AuthorityKeeper;
+  logins: Logins;
+  joins: Joins;
+  lifetimeMs: number;
+  log: Logger;
+}
+
+export function readPublicKey(der: Uint8Array): KeyObject {
+  try {
+    const given = createPublicKey({ key: Buffer.from(der), format: 'der', type: 'spki' });
+    // By way of JWK, so that one key has one encoding, and so one fingerprint.
+    if (given.asymmetricKeyDetails?.namedCurve === 'prime256v1')
+      return createPublicKey({ key: given.export({ format: 'jwk' }), format: 'jwk' });
+  } catch {
+    // It gets the same answer as a key of another kind.
+  }
+  throw new ProtocolError('the public key must be ECDSA P-256, in DER');
+}
+
+/** Gives certificates to devices that join, and to those that cannot log in with the one that they have. */
+export class Enrolment {
+  readonly #options: EnrolmentOptions;
+
+  constructor(options: EnrolmentOptions) {
+    this.#options = options;
+  }
+
+  /** Never rejects. */
+  async answer({ password, certificate, isSecure, address }: Attempt): Promise<OneReply> {
+    const serve = async (): Promise<Outcome> => {
+      if (!isSecure) throw new ProtocolError('enrolling takes TLS; dial mqtts or wss');
+      const request = decodeBody(wire.EnrolRequest, password);
+      return request.tokenId ? this.#join(request, address) : this.#renew(certificate);
+    };
+    const { identity, refusal, final, device } = await serve().catch((error: unknown) =>
+      this.#explain(error),
+    );
+    const payload = encodeBody(wire.EnrolReply, {
+      identity,
+      final,
+      refusal: refusal?.reason,
+      message: refusal?.message,
+    });
+    return { topicNamespace: ENROL_TOPICS, payload, refusal: refusal && { ...refusal, device } };
+  }
+
+  /** A new certificate for a key that the caller has found good. */
+  async identityFor(
+    device: string,
+    key: KeyObject,
+    topicNamespace: string,
+  ): Promise<wire.DeviceIdentity.$Properties> {
+    const {
+      authority: { current },
+      lifetimeMs,
+    } = this.#options;
+    if (!current) throw new Error('there is no authority');
+    return {
+      device,
+      topicNamespace,
+      authority: current.anchor,
+      certificate: await current.deviceCertificate(device, key, lifetimeMs),
+    };
+  }
+
+  async #join(
+    { tokenId, tokenSecret, publicKey, name }: wire.EnrolRequest,
+    address: string,
+  ): Promise<Outcome> {
+    const { joins, logins, log } = this.#options;
+    const token = await joins.tokenFor(tokenId, tokenSecret);
+    const key = readPublicKey(publicKey);
+    if (!isDeviceName(name)) throw new ProtocolError('a name is up to 63 of a-z, 0-9, "-" and "."');
+    const joined = await joins.join(token, fingerprintOf(key), name);
+    const [device, standing] = [keyOf(joined), logins.standing(joined)];
+    log.info({ device, token: tokenId, address }, 'a device has joined');
+    const isWelcome = typeof standing === 'string';
+    const identity = await this.identityFor(
+      device,
+      key,
+      isWelcome ? standing : defaultTopicNamespace(device),
+    );
+    return { device, identity, refusal: isWelcome ? undefined : standing };
+  }
+
+  async #renew(certificate: X509Certificate | undefined): Promise<Outcome> {
+    const { logins } = this.#options;
+    const certified = logins.readCertificate(certificate);
+    if (!certificate || !certified) return { refusal: FOREIGN };
+    const [{ device }, standing] = [certified, logins.mayRenew(certified)];
+    if (typeof standing !== 'string') return { device, refusal: standing };
+    return { device, identity: await this.identityFor(device, certificate.publicKey, standing) };
+  }
+
+  #explain(error: unknown): Outcome {
+    if (error instanceof TokenRefused)
+      return { refusal: { reason: error.reason, message: error.message }, final: true };
+    if (error instanceof ProtocolError)
+      return { refusal: { reason: 'BadEnrolment', message: error.message }, final: true };
+    this.#options.log.warn(
+      { error: messageOf(error), status: error instanceof ApiError ? error.status : undefined },
+      'a device could not enrol',
+    );
+    return { refusal: UNAVAILABLE };
+  }
+}

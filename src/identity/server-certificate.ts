@@ -1,0 +1,40 @@
+import { WorkQueue } from '../kube/work-queue.ts';
+import type { KeyPair } from '../pki/signer.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { AuthorityKeeper } from './authority-keeper.ts';
+
+export interface ServerCertificateOptions {
+  authority: AuthorityKeeper;
+  hosts: string[];
+  lifetimeMs: number;
+  log: Logger;
+  /** Puts a certificate into service. Open connections go on. */
+  use: (pair: KeyPair) => void;
+}
+
+/** The certificate from the gateway's own authority. Each replica has its own, and its key stays in memory. */
+export class ServerCertificate {
+  readonly #options: ServerCertificateOptions;
+  readonly #queue: WorkQueue;
+
+  constructor(options: ServerCertificateOptions) {
+    this.#options = options;
+    this.#queue = new WorkQueue({
+      name: 'server-certificate',
+      concurrency: 1,
+      log: options.log,
+      reconcile: () => this.renew(),
+    });
+    options.authority.onChange(() => this.#queue.add('server'));
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    return this.#queue.run(signal);
+  }
+
+  async renew(): Promise<void> {
+    const { authority, hosts, lifetimeMs, use } = this.#options;
+    if (authority.current) use(await authority.current.serverCertificate(hosts, lifetimeMs));
+    this.#queue.addAfter('server', lifetimeMs / 2);
+  }
+}

@@ -1,0 +1,48 @@
+export type Params = Readonly<Record<string, string>>;
+
+/** A Peripheral's `spec.connector`. It comes from the cluster, so a driver checks all of it. */
+export interface Connector {
+  method: string;
+  target: string;
+  params: Params;
+}
+
+/** What the device's owner lets peripherals use. Each method throws an error that names the flag to change. */
+export interface Access {
+  /** Resolves links, and gives the real path, which is the one to open. */
+  path(path: string): string;
+  /** Gives the address to dial, so that a name cannot lead elsewhere later. */
+  host(host: string, port: number): Promise<string>;
+  /** Gives the command of the driver program of this name. */
+  program(name: string): string[];
+}
+
+export interface DriverContext {
+  access: Access;
+  /** No call may take longer. The agent gives up on one that does, and closes the connection. */
+  timeoutMs: number;
+}
+
+/** The connection is sound, and this one request is not: bad params, a bad value, or an answer that is nonsense. */
+export class BadRequest extends Error {}
+
+/**
+ * An open peripheral. Calls never overlap, but for `close`. Any rejection other than BadRequest means that the
+ * connection is broken: the agent closes it, and later opens another. No call may block the event loop.
+ */
+export interface Connection {
+  /** The device file that a container which is given this peripheral gets, as the connector names it. */
+  readonly deviceFile?: string;
+  /** Rejects if it has gone. Called at each sample, also where there is nothing to read. */
+  check(): Promise<void>;
+  /** `params` are those of a property or a metric. */
+  read(params: Params): Promise<string>;
+  write(params: Params, value: string): Promise<void>;
+  /** Without it, an operation writes its data or else its param `value`, and reads if it has neither. */
+  operate?(params: Params, data: string): Promise<string[]>;
+  /** Safe to repeat and during a call, which it should end. Never throws. */
+  close(): void;
+}
+
+/** Opens a peripheral, or rejects with the cause in an operator's words. */
+export type Driver = (connector: Connector, context: DriverContext) => Promise<Connection>;

@@ -1,0 +1,33 @@
+import type { Connection, Connector, Driver, DriverContext } from './driver.ts';
+import { openDevice } from './drivers/device.ts';
+import { openSimulated } from './drivers/simulated.ts';
+import { quoted } from './params.ts';
+
+export const DRIVER_NAMES: readonly string[] = ['modbus', 'serial', 'file', 'program', 'device', 'simulated'];
+
+const DRIVERS = new Map<string, Driver>([
+  ['device', openDevice],
+  ['simulated', openSimulated],
+]);
+
+const ALIASES = new Map([
+  ['modbus-tcp', 'modbus'],
+  ['modbus-rtu', 'modbus'],
+]);
+
+/** `allowed` holds the names of the drivers that the owner allows. Undefined allows all. */
+export async function openPeripheral(
+  connector: Connector,
+  context: DriverContext,
+  allowed: string[] | undefined,
+): Promise<Connection> {
+  const name = ALIASES.get(connector.method) ?? connector.method;
+  const driver = DRIVERS.get(name);
+  if (!driver)
+    throw new Error(`unknown method ${quoted(connector.method)}; this agent has ${DRIVER_NAMES.join(', ')}`);
+  if (allowed && !allowed.includes(name))
+    throw new Error(
+      `the ${name} driver is not allowed on this device; its owner can allow it with the agent's --peripheral-driver`,
+    );
+  return driver(connector, context);
+}

@@ -24,7 +24,8 @@ await build({
   format: 'esm',
   target: 'node20',
   plugins: [fixedVersion],
-  external: ['bufferutil', 'utf-8-validate'],
+  // Native and optional: the file runs without them, and finds them if they are installed beside it.
+  external: ['bufferutil', 'utf-8-validate', 'serialport'],
   // mqtt.js requires Node's own modules, which an ES module cannot do by itself.
   banner: {
     js: "import { createRequire as $createRequire } from 'node:module'; const require = $createRequire(import.meta.url);",

@@ -1,14 +1,22 @@
 import type { Connection, Connector, Driver, DriverContext } from './driver.ts';
 import { openDevice } from './drivers/device.ts';
+import { openFile } from './drivers/file.ts';
+import { openModbus } from './drivers/modbus.ts';
+import { openProgram } from './drivers/program.ts';
+import { openSerial } from './drivers/serial.ts';
 import { openSimulated } from './drivers/simulated.ts';
 import { quoted } from './params.ts';
 
-export const DRIVER_NAMES: readonly string[] = ['modbus', 'serial', 'file', 'program', 'device', 'simulated'];
-
 const DRIVERS = new Map<string, Driver>([
+  ['modbus', openModbus],
+  ['serial', openSerial],
+  ['file', openFile],
+  ['program', openProgram],
   ['device', openDevice],
   ['simulated', openSimulated],
 ]);
+
+export const DRIVER_NAMES: readonly string[] = [...DRIVERS.keys()];
 
 const ALIASES = new Map([
   ['modbus-tcp', 'modbus'],

@@ -1,0 +1,66 @@
+// One of the owner's programs, which answers each line of JSON with a line of JSON. See docs/drivers.md.
+import { BadRequest, type Connection, type Connector, type DriverContext } from '../driver.ts';
+import { startLineProcess } from '../line-process.ts';
+import { quoted } from '../params.ts';
+import { patienceFor } from '../patience.ts';
+
+interface Answer {
+  value?: unknown;
+  values?: unknown;
+  error?: unknown;
+}
+
+export async function openProgram(
+  { target, params }: Connector,
+  context: DriverContext,
+): Promise<Connection> {
+  const peer = `the driver program ${target}`;
+  const child = startLineProcess(peer, context.access.program(target));
+
+  async function ask(request: object, Failure: new (message: string) => Error = BadRequest): Promise<Answer> {
+    const line = await child.ask({
+      line: JSON.stringify(request),
+      ms: patienceFor(context.timeoutMs),
+      peer,
+      isComplete: (output) => output.includes('\n'),
+    });
+    const answer = parse(line);
+    // After a stray line, answers could be matched with the wrong requests.
+    if (!answer) throw child.end(`answered ${quoted(line.trim())}, which is not one JSON object`);
+    if (answer.error != null) throw new Failure(textOf(answer.error).slice(0, 500));
+    return answer;
+  }
+  const close = (): void => void child.end('was closed');
+
+  await ask({ op: 'open', params }, Error).catch((error: unknown) => {
+    close();
+    throw error;
+  });
+  return {
+    check: async () => void (await ask({ op: 'check' }, Error)),
+    async read(params) {
+      const { value } = await ask({ op: 'read', params });
+      if (value == null) throw new BadRequest(`${peer} answered a read without a value`);
+      return textOf(value);
+    },
+    write: async (params, value) => void (await ask({ op: 'write', params, value })),
+    async operate(params, data) {
+      const { value, values } = await ask({ op: 'operate', params, data });
+      return [values ?? value ?? []].flat().map(textOf);
+    },
+    close,
+  };
+}
+
+function parse(line: string): Answer | undefined {
+  try {
+    const answer: unknown = JSON.parse(line);
+    return typeof answer === 'object' && answer !== null && !Array.isArray(answer) ? answer : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function textOf(value: unknown): string {
+  return typeof value === 'string' ? value : JSON.stringify(value);
+}

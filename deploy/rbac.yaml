@@ -32,6 +32,13 @@ rules:
   - apiGroups: [motelet.dev]
     resources: [edgedevices]
     verbs: [create, patch]
+  # Peripherals: their state and values, and those that devices discover.
+  - apiGroups: [motelet.dev]
+    resources: [peripherals]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [motelet.dev]
+    resources: [peripherals/status]
+    verbs: [update]
   # A Node for each device, and a RuntimeClass for each namespace with devices.
   - apiGroups: ['']
     resources: [nodes]

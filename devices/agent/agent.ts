@@ -12,6 +12,8 @@ import { agentLog as log, recentLog } from './log.ts';
 import { sendLog } from './logs.ts';
 import { Metrics } from './metrics.ts';
 import { NodeStatus } from './node-status.ts';
+import type { PeripheralRules } from './peripherals/access.ts';
+import { Peripherals } from './peripherals/peripherals.ts';
 import { Pipes } from './pipes.ts';
 import { PodStore } from './pods/pod-store.ts';
 import { Pods } from './pods/pods.ts';
@@ -43,9 +45,19 @@ export interface AgentOptions {
   engine: string | undefined;
   allow: AllowWord[];
   extInfo: ExtInfoRule[];
+  peripheralRules: PeripheralRules;
   /** Its pods end with it. */
   ephemeral: boolean;
   version: string;
+}
+
+function capabilitiesOf({ uplink, allow, peripheralRules }: AgentOptions): Capability[] {
+  const discovers = allow.includes('peripherals') && peripheralRules.discover.length > 0;
+  return [
+    ...CAPABILITIES,
+    ...(uplink.credentials.put ? (['renew'] as const) : []),
+    ...(discovers ? (['discovery'] as const) : []),
+  ];
 }
 
 /** Runs the agent until `signal` aborts. Its pods start before it has a link, and do not need one. */
@@ -54,11 +66,17 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   claimStateDirectory(stateDirectory, log);
   const report = (message: Message): boolean => endpoint.report(message);
   const pipes = new Pipes();
-  const metrics = new Metrics();
+  const peripherals = new Peripherals({ rules: options.peripheralRules, allow, stateDirectory, log, report });
+  const metrics = new Metrics(() => peripherals.readings());
   const usage = new UsageReporter(stateDirectory, report);
   const store = new PodStore(stateDirectory);
   const tunnels = new ServiceTunnels(report, log);
-  const shared = { runs: new RunDirectories(store), servicePorts: new ServicePorts(tunnels), usage };
+  const shared = {
+    runs: new RunDirectories(store),
+    servicePorts: new ServicePorts(tunnels),
+    usage,
+    deviceFilesOf: (names: string[]) => peripherals.deviceFilesOf(names),
+  };
   const reportNews = (): void => {
     const news = status.news();
     if (news) report(news);
@@ -69,11 +87,10 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   const pods = new Pods({ store, runtimes: { processes, containers }, allow, log, report });
   const engine = (): wire.EngineStatus.$Properties | undefined =>
     allow.includes('containers') ? containers.engine.status : undefined;
-  const { put: putIdentity } = options.uplink.credentials;
   const agent = {
     name: 'motelet',
     version,
-    capabilities: putIdentity ? [...CAPABILITIES, 'renew'] : CAPABILITIES,
+    capabilities: capabilitiesOf(options),
     allow,
   };
   const status: NodeStatus = new NodeStatus({
@@ -90,7 +107,8 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
       [CmdKind.NODE_INFO_GET]: (body) => status.answer(body),
       [CmdKind.METRICS_CONFIG]: (body) => metrics.configure(body),
       [CmdKind.METRICS_COLLECT]: () => metrics.collect(),
-      [CmdKind.IDENTITY_PUT]: putIdentity,
+      ...peripherals.calls,
+      [CmdKind.IDENTITY_PUT]: options.uplink.credentials.put,
       [CmdKind.IMAGE_LIST]: () => containers.engine.images,
     },
     streams: {
@@ -105,13 +123,14 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
         return sendLog(podUid ? pods.log({ podUid, container, run }) : recentLog, request, stream);
       },
     },
-    notices: { [CmdKind.USAGE_WATCH]: (body) => usage.watch(body) },
+    notices: { ...peripherals.notices, [CmdKind.USAGE_WATCH]: (body) => usage.watch(body) },
     disconnected: () => {
       usage.stop();
       tunnels.disconnected();
     },
   };
   const endpoint: Endpoint = new Endpoint(device, log);
+  peripherals.load();
   await pods.load();
   if (allow.includes('containers') || containers.isInUse) {
     const checked = containers.check({ withImages: true });
@@ -123,5 +142,6 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   await runUplink(endpoint, { ...options.uplink, log }, signal);
   clearInterval(statusCheck);
   endpoint.close();
+  peripherals.close();
   await pods.close({ remove: options.ephemeral });
 }

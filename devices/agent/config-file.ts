@@ -8,6 +8,8 @@ export interface ConfigFile {
   extInfo: ExtInfoRule[];
 }
 
+/** The flags that can be repeated. */
+const LISTS = /^(allow|discover|peripheral\w+)$/;
 const RULE_KEYS = ['label', 'annotation', 'value', 'file', 'command', 'type', 'operator'];
 
 function isBlank(node: unknown): boolean {
@@ -106,7 +108,7 @@ export function readConfigFile(path: string, flagNames: string[]): ConfigFile {
   fields.delete('extInfo');
   const flags = [...fields].map(([name, node]) => {
     const value =
-      name === 'allow' && isSeq(node)
+      LISTS.test(name) && isSeq(node)
         ? node.items.map((word) => reader.text(word)).join()
         : reader.text(node);
     return [name, { value, place: reader.placeOf(node) }] as const;

@@ -71,7 +71,13 @@ const COLLECTORS = new Map<string, () => string[]>([
 
 /** The device's own Prometheus metrics, gathered only when they are asked for. */
 export class Metrics {
+  readonly #readings: () => string;
   #collect = [...COLLECTORS.keys()];
+
+  /** `readings` gives those of its peripherals. */
+  constructor(readings: () => string) {
+    this.#readings = readings;
+  }
 
   configure(body: Uint8Array): Message {
     const { collect } = decodeBody(wire.MetricsConfigCmd, body);
@@ -86,7 +92,7 @@ export class Metrics {
 
   collect(): Message {
     const families = this.#collect.flatMap((name) => COLLECTORS.get(name)?.() ?? []);
-    families.push(family('process_resident_memory_bytes', process.memoryUsage.rss()));
+    families.push(family('process_resident_memory_bytes', process.memoryUsage.rss()), this.#readings());
     return { kind: MsgKind.DATA, payload: gzipSync(families.join('')) };
   }
 }

@@ -66,11 +66,15 @@ export async function dial(
   return client.on('error', () => {});
 }
 
+export function isDistrust(error: unknown): boolean {
+  return TRUST_ERRORS.test(String((error as { code?: unknown } | undefined)?.code));
+}
+
 /** For the device's log. */
 export function describeFailure({ code, message, name }: Error & { code?: unknown }): string {
   if (CLOCK_ERRORS.includes(String(code)))
     return `the gateway's ${message} by this device's clock, which says ${new Date().toISOString()}; if that is wrong, set it`;
-  if (TRUST_ERRORS.test(String(code)))
+  if (isDistrust({ code }))
     return `the gateway's certificate is not from the authority that this device trusts (${message})`;
   return message || (typeof code === 'string' ? code : name);
 }

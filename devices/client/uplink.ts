@@ -3,7 +3,7 @@ import mqtt from 'mqtt';
 import { Outbox } from '../../src/protocol/outbox.ts';
 import { defaultTopicNamespace } from '../../src/protocol/vocabulary.ts';
 import type { DeviceLog, Message } from './device.ts';
-import { describeFailure, dial, type Route } from './dial.ts';
+import { describeFailure, dial, isDistrust, type Route } from './dial.ts';
 import type { Endpoint } from './endpoint.ts';
 
 const RETRY_MS = { first: 250, longest: 60_000 };
@@ -118,7 +118,7 @@ async function connectOnce(endpoint: Endpoint, options: UplinkOptions, signal: A
   };
   client.on('error', (error) => {
     const isRefusal = 'code' in error && error.code === NOT_AUTHORIZED;
-    if (isRefusal) credentials.refused?.();
+    if (isRefusal || isDistrust(error)) credentials.refused?.();
     fail(
       isRefusal
         ? `the login was refused; see kubectl describe edgedevice for ${device}`

@@ -1,6 +1,8 @@
 import { resolve } from 'node:path';
-import { Command } from 'commander';
+import { Command, InvalidArgumentError } from 'commander';
 import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
+import { parseDiscoveryRule, type DiscoveryRule } from '../../devices/agent/peripherals/discovery.ts';
+import { DRIVER_NAMES } from '../../devices/agent/peripherals/drivers.ts';
 import { ALLOW_WORDS, isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
 import type { CredentialFlags } from './agent-credentials.ts';
 import {
@@ -20,6 +22,11 @@ interface AgentFlags extends CredentialFlags {
   stateDir?: string;
   workDir: string;
   engine?: string;
+  peripheralDriver?: string[];
+  peripheralPath?: string[];
+  peripheralHost?: string[];
+  peripheralProgram?: [string, string[]][];
+  discover?: DiscoveryRule[];
   ephemeral?: boolean;
   keepalive: number;
 }
@@ -37,6 +44,31 @@ function socketPath(text: string): string {
   return path && !path.includes('://')
     ? resolve(path)
     : invalid('the path of a Unix socket, such as /run/podman/podman.sock');
+}
+
+function driverName(text: string): string {
+  return (DRIVER_NAMES as readonly string[]).includes(text)
+    ? text
+    : invalid(`one of: ${DRIVER_NAMES.join(', ')}`);
+}
+
+function absolutePath(text: string): string {
+  return text.startsWith('/') ? text : invalid('an absolute path, such as /dev/ttyUSB*');
+}
+
+function driverProgram(text: string): [string, string[]] {
+  const [, name, command] = /^([\w.-]+)=\s*(\S.*)$/.exec(text) ?? [];
+  return name && command
+    ? [name, command.split(/\s+/)]
+    : invalid('NAME=COMMAND, such as meter=/usr/local/bin/read-meter');
+}
+
+function discoveryRule(text: string): DiscoveryRule {
+  try {
+    return parseDiscoveryRule(text);
+  } catch (error) {
+    throw new InvalidArgumentError((error as Error).message);
+  }
 }
 
 export function agentCommand(): Command {
@@ -66,6 +98,31 @@ export function agentCommand(): Command {
       '--engine <socket>',
       "Podman's or Docker's socket, for --allow containers (default: the first that answers)",
       socketPath,
+    )
+    .option(
+      '--peripheral-driver <name>',
+      'a driver that peripherals may use (repeatable; default: all)',
+      listOf(driverName),
+    )
+    .option(
+      '--peripheral-path <glob>',
+      'files and device files that they may use (repeatable; default: none)',
+      listOf(absolutePath),
+    )
+    .option(
+      '--peripheral-host <host>',
+      'a name, address or range that they may dial, with :PORT or any (repeatable; default: none)',
+      listOf(String),
+    )
+    .option(
+      '--peripheral-program <name=command>',
+      'a driver program that they may name (repeatable)',
+      listOf(driverProgram),
+    )
+    .option(
+      '--discover <class=rule>',
+      'makes a Peripheral of each match: serial, serial:VID:PID, usb:VID:PID or a path such as /dev/video* (repeatable)',
+      listOf(discoveryRule),
     )
     .option('--ephemeral', 'kill and forget its pods when it exits, as for a demo')
     .option(
@@ -108,16 +165,30 @@ async function startAgent(command: Command): Promise<void> {
   const extInfo = config ? await applyConfigFile(command, config) : [];
   const flags = command.opts<AgentFlags>();
   const { credentialsFrom, required } = await import('./agent-credentials.ts');
+  const allow = required(
+    flags.allow,
+    '--allow is missing: say what the cluster may do here, such as --allow host,exec',
+  );
   const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('agent'));
   const uplink = {
     credentials: credentialsFrom(flags, stateDirectory),
     keepaliveSeconds: Math.round(flags.keepalive / 1000),
   };
-  const allow = required(
-    flags.allow,
-    '--allow is missing: say what the cluster may do here, such as --allow host,exec',
-  );
-  const options = { uplink, stateDirectory, workDirectory: resolve(flags.workDir), allow, extInfo };
+  const peripheralRules = {
+    drivers: flags.peripheralDriver,
+    paths: flags.peripheralPath ?? [],
+    hosts: flags.peripheralHost ?? [],
+    programs: Object.fromEntries(flags.peripheralProgram ?? []),
+    discover: flags.discover ?? [],
+  };
+  const options = {
+    peripheralRules,
+    uplink,
+    stateDirectory,
+    workDirectory: resolve(flags.workDir),
+    allow,
+    extInfo,
+  };
   const { runAgent } = await import('../../devices/agent/agent.ts');
   await runAgent(
     { ...options, engine: flags.engine, ephemeral: flags.ephemeral ?? false, version: VERSION },

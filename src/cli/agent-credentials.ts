@@ -5,7 +5,7 @@ import { agentLog } from '../../devices/agent/log.ts';
 import { parseProxy, proxyFromEnvironment } from '../../devices/agent/proxy-setting.ts';
 import { readPasswordFile, readTextFile } from '../../devices/agent/text-file.ts';
 import type { Credentials } from '../../devices/client/uplink.ts';
-import { parseToken } from '../protocol/join-token.ts';
+import { parseToken, type JoinToken } from '../protocol/join-token.ts';
 
 export interface CredentialFlags {
   url?: string;
@@ -64,6 +64,19 @@ function withPassword(flags: CredentialFlags, proxyFor: ProxyFor): Credentials {
   };
 }
 
+function readToken(join: string, { enrolled }: IdentityFile): JoinToken | undefined {
+  try {
+    return parseToken(
+      /^@(?!mt1\.)/.test(join) ? readTextFile(join.slice(1), '--join') : join.replace(/^@/, ''),
+    );
+  } catch (error) {
+    if (!enrolled) throw error;
+    // Its file may well have been removed after use, and the device must still start.
+    agentLog.warn('the token cannot be read, and is not needed', { error: (error as Error).message });
+    return undefined;
+  }
+}
+
 /** A password if one is named; otherwise the certificate in the state directory, or a token to get one with. */
 export function credentialsFrom(flags: CredentialFlags, stateDirectory: string): Credentials {
   const { join, url, device, passwordFile, name = nameFromHost() } = flags;
@@ -78,9 +91,6 @@ export function credentialsFrom(flags: CredentialFlags, stateDirectory: string):
   const file = new IdentityFile(stateDirectory);
   if (join === undefined && !file.enrolled) return withPassword(flags, proxyFor);
   requireTls(url, 'a device that joins needs TLS');
-  const token =
-    join === undefined
-      ? undefined
-      : parseToken(join.startsWith('@') ? readTextFile(join.slice(1), '--join') : join);
+  const token = join === undefined ? undefined : readToken(join, file);
   return new JoinedIdentity({ file, token, name, url, proxyFor, log: agentLog });
 }

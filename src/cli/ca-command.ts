@@ -19,6 +19,7 @@ export function caCommand(): Command {
     .description('Replace the authority. Devices move over by themselves, also those that are away')
     .option('--ca-cert <file>', 'the new authority, in PEM (default: one is made)')
     .option('--ca-key <file>', 'its private key')
+    .option('--force', 'go on although the oldest authority is then dropped')
     .addHelpText('after', '\nExample:\n  motelet ca rotate')
     .action(async (flags: AuthorityFlags) => (await import('./ca.ts')).rotateAuthority(flags));
   return new Command('ca')

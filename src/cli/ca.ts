@@ -1,6 +1,7 @@
 import {
   AUTHORITY_NAME,
   authoritySecret,
+  MOST_RETIRED,
   newAuthority,
   readAuthority,
   rotated,
@@ -20,6 +21,7 @@ import { publishedAuthority } from './token-create.ts';
 export interface AuthorityFlags extends ClusterFlags {
   caCert?: string;
   caKey?: string;
+  force?: boolean;
   output?: 'json';
 }
 
@@ -52,9 +54,15 @@ export async function rotateAuthority(flags: AuthorityFlags): Promise<void> {
     const old = readAuthority(secret);
     if (haveSameKey(old.cert, next.cert))
       throw new Error('the authority has that key already; a rotation needs a new one');
+    if (old.links.length >= MOST_RETIRED && !flags.force)
+      throw new Error(
+        `this would lock out every client that still trusts only the authority of ${MOST_RETIRED} rotations ago; if there is none, pass --force`,
+      );
     const { metadata, data } = authoritySecret(await rotated(old, next));
+    // kubectl apply keeps a copy of the old key there.
+    const annotations = { ...metadata.annotations, 'kubectl.kubernetes.io/last-applied-configuration': null };
     await client.patch(path, 'merge', {
-      metadata: { ...metadata, resourceVersion: secret.metadata.resourceVersion },
+      metadata: { annotations, resourceVersion: secret.metadata.resourceVersion },
       data,
     });
   });

@@ -75,9 +75,11 @@ export async function approveDevice(name: string, flags: DeviceFlags): Promise<v
 
 export async function rotatePassword(name: string, flags: RotatePasswordFlags): Promise<void> {
   if (flags.finish) {
-    const username = await changeDevice(name, flags, ({ spec }) => ({
-      auth: { passwordHashes: spec.auth.passwordHashes.slice(-1) },
-    }));
+    const username = await changeDevice(name, flags, ({ spec: { auth } }) => {
+      if (auth.passwordHashes.length === 0)
+        throw new Error(`${name} has no password; run this without --finish to give it one`);
+      return { auth: { passwordHashes: auth.passwordHashes.slice(-1) } };
+    });
     return print(flags, { username }, `Only the newest password of ${username} is left.`);
   }
   const { password, hash } = await choosePassword(flags.passwordFile);

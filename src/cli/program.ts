@@ -5,6 +5,7 @@ import { devCommand } from './dev/command.ts';
 import { deviceCommand } from './device-command.ts';
 import { adopt } from './environment.ts';
 import { gatewayCommand } from './gateway/command.ts';
+import { peripheralCommand } from './peripheral-command.ts';
 import { simulateCommand } from './simulate-command.ts';
 import { tokenCommand } from './token-command.ts';
 import { VERSION } from './version.ts';
@@ -29,6 +30,7 @@ export function createProgram(): Command {
     deviceCommand(),
     tokenCommand(),
     caCommand(),
+    peripheralCommand(),
     simulateCommand(),
     crdsCommand(),
   ]) {

@@ -16,7 +16,7 @@ import {
 import { Authority } from './authority.ts';
 
 /** The operator must act; trying again will not help. */
-export class AuthorityError extends Error {}
+class AuthorityError extends Error {}
 
 /** Follows the authority's Secret, makes it if there is none, and publishes its public part for `token create`. */
 export class AuthorityKeeper {
@@ -51,7 +51,8 @@ export class AuthorityKeeper {
       return watched;
     });
     if (!this.current) queue.add(AUTHORITY_NAME);
-    await Promise.all([queue, ...watches].map((part) => part.run(signal)));
+    // A look that is under way is not waited for: the API server may be away, and the next start looks again.
+    await Promise.race([queue, ...watches].map((part) => part.run(signal)));
   }
 
   /** Calls must not overlap. */
@@ -75,6 +76,14 @@ export class AuthorityKeeper {
 
   async #create(): Promise<DataObject> {
     const { namespace } = this.#where;
+    if (!this.current && (await this.#get('configmaps'))) {
+      // Unless another replica has made both since we looked.
+      const secret = await this.#get('secrets');
+      if (secret) return secret;
+      throw new AuthorityError(
+        `the Secret ${namespace}/${AUTHORITY_NAME} is gone, and no device would trust another; restore it, or delete the ConfigMap of that name to start anew`,
+      );
+    }
     // The fleet depends on the one that we have, so its deletion is taken for a mistake.
     const stored = this.current?.stored ?? { ...(await newAuthority()), links: [], retired: [] };
     const create = (): Promise<DataObject | undefined> =>

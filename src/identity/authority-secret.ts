@@ -9,7 +9,7 @@ export const AUTHORITY_NAME = 'motelet-ca';
 export const PUBLISHED_KEY = 'ca.crt';
 const FORMAT = `${GROUP}/format`;
 /** Each adds a certificate to every handshake. A device that has missed more rotations must join again. */
-const MOST_RETIRED = 4;
+export const MOST_RETIRED = 4;
 /** Devices trust an authority's key until it is rotated, whatever the dates in a supplied certificate. */
 export const TRUSTED_FOR_MS = 50 * 365 * 86_400_000;
 
@@ -37,7 +37,7 @@ export function readAuthority({ metadata, data = {} }: DataObject): StoredAuthor
 
 /** The body that creates the Secret or, as a merge patch, changes it. */
 export function authoritySecret({ cert, key, links, retired }: StoredAuthority): {
-  metadata: object;
+  metadata: { name: string; annotations: object };
   data: object;
 } {
   const texts = {

@@ -4,7 +4,7 @@ import { ApiError } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
 import { decodeBody, encodeBody, ProtocolError, wire } from '../protocol/envelope.ts';
 import { ENROL_TOPICS } from '../protocol/join-token.ts';
-import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
+import { defaultTopicNamespace, NOT_ENROLLED } from '../protocol/vocabulary.ts';
 import { isDeviceName } from '../resources/names.ts';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
 import type { AuthorityKeeper } from './authority-keeper.ts';
@@ -21,7 +21,7 @@ type Outcome = {
 };
 
 const FOREIGN: Cause = {
-  reason: 'UnknownCertificate',
+  reason: NOT_ENROLLED,
   message: "the certificate is not from this gateway's authority",
 };
 const UNAVAILABLE: Cause = {

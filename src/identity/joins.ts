@@ -1,13 +1,14 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { KubeClient } from '../kube/client.ts';
-import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { ApiError, CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
+import type { EventRecorder } from '../kube/events.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import type { Watched } from '../kube/watched.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { JoinToken } from '../resources/join-token.ts';
-import { GROUP } from '../resources/names.ts';
+import { API_VERSION, GROUP } from '../resources/names.ts';
 import { withSecondLooks } from './logins.ts';
 import { registerDevice } from './registration.ts';
 import { TokenRefused, TokenUses, unknownToken, usedUp } from './token-uses.ts';
@@ -18,6 +19,7 @@ const SUFFIX_LENGTHS = [5, 10, 20];
 
 export interface JoinsOptions {
   client: KubeClient;
+  events: EventRecorder;
   devices: Watched<EdgeDevice>;
   tokens: Watched<JoinToken>;
   /** By a Node of any kind, or by a device that is about to have one. */
@@ -73,11 +75,19 @@ export class Joins {
     if (used >= token.spec.uses && !isPending) throw usedUp(token);
     const device =
       joined ??
-      (await (token.spec.replaces
-        ? this.#replace(token, token.spec.replaces, key)
-        : this.#create(token, key, name)));
+      (await (
+        token.spec.replaces ? this.#replace(token, token.spec.replaces, key) : this.#create(token, key, name)
+      ).catch((error: unknown) => this.#noteFailure(token, error)));
     await this.#uses.complete(token, key);
     return this.#options.devices.remember(device);
+  }
+
+  /** A tenant cannot read the gateway's log, and a quota is the tenant's to mend. */
+  #noteFailure({ metadata: { namespace, name, uid } }: JoinToken, error: unknown): never {
+    const subject = { apiVersion: API_VERSION, kind: 'JoinToken', namespace, name, uid };
+    if (error instanceof ApiError)
+      this.#options.events.record(subject, { type: 'Warning', reason: 'JoinFailed', message: error.message });
+    throw error;
   }
 
   #get(namespace: string, name: string): Promise<EdgeDevice | undefined> {

@@ -111,6 +111,9 @@ export class Logins {
 
   /** The topic namespace of a device that may connect, or why it may not. */
   standing(device: EdgeDevice): string | Cause {
+    // Another's finalizer may keep it in the cluster for any length of time.
+    if (device.metadata.deletionTimestamp)
+      return { reason: 'Deleted', message: 'its EdgeDevice is being deleted' };
     if (device.spec.disabled) return { reason: 'Disabled', message: 'spec.disabled is set' };
     return device.spec.awaitingApproval ? WAITING : this.#topics.claim(device);
   }

@@ -3,6 +3,7 @@ import { mergeConditions, truth } from '../kube/conditions.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
+import { Turns } from '../protocol/turns.ts';
 import type { JoinToken } from '../resources/join-token.ts';
 
 /** Joins that broke off and never came back are forgotten beyond this. Their uses stay spent. */
@@ -35,7 +36,7 @@ export const usedUp = ({ spec: { uses } }: JoinToken): TokenRefused =>
 export class TokenUses {
   readonly #client: KubeClient;
   /** Our own writes to one token take turns rather than conflict. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new Turns();
 
   constructor(client: KubeClient) {
     this.#client = client;
@@ -74,13 +75,7 @@ export class TokenUses {
   }
 
   #change(token: JoinToken, change: Change): Promise<void> {
-    const id = keyOf(token);
-    const result = (this.#turns.get(id) ?? Promise.resolve()).then(() => this.#write(token, change));
-    const over: Promise<unknown> = result
-      .catch(() => {})
-      .then(() => this.#turns.get(id) === over && this.#turns.delete(id));
-    this.#turns.set(id, over);
-    return result;
+    return this.#turns.take(() => this.#write(token, change), keyOf(token));
   }
 
   async #write({ metadata, spec }: JoinToken, change: Change): Promise<void> {

@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Counter, type Registry } from 'prom-client';
 import type { Credentials } from './credentials.ts';
-import { ApiError } from './errors.ts';
+import { refusal } from './errors.ts';
 import { Slots, type Priority } from './slots.ts';
 
 const IN_FLIGHT = 32;
@@ -141,14 +141,4 @@ export class KubeClient {
       outgoing.end(body);
     });
   }
-}
-
-function refusal(response: http.IncomingMessage, body: string): ApiError {
-  let message = body.trim().slice(0, 200) || response.statusMessage;
-  try {
-    message = (JSON.parse(body) as { message?: string }).message ?? message;
-  } catch {
-    // Not a Status object: a proxy, or the router for an unknown path, answered in plain text.
-  }
-  return new ApiError(response.statusCode ?? 0, message ?? 'refused');
 }

@@ -1,3 +1,5 @@
+import type { IncomingMessage } from 'node:http';
+
 /** The API server answered, and said no. */
 export class ApiError extends Error {
   readonly status: number;
@@ -27,3 +29,13 @@ export const NOT_FOUND = 404;
 export const CONFLICT = 409;
 export const GONE = 410;
 export const INVALID = 422;
+
+export function refusal(response: IncomingMessage, body: string): ApiError {
+  let message = body.trim().slice(0, 200) || response.statusMessage;
+  try {
+    message = (JSON.parse(body) as { message?: string }).message ?? message;
+  } catch {
+    // Not a Status object: a proxy, or the router for an unknown path, answered in plain text.
+  }
+  return new ApiError(response.statusCode ?? 0, message ?? 'refused');
+}

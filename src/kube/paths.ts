@@ -15,6 +15,7 @@ const GROUPS = {
   leases: '/apis/coordination.k8s.io/v1',
   runtimeclasses: '/apis/node.k8s.io/v1',
   jointokens: `/apis/${API_VERSION}`,
+  peripherals: `/apis/${API_VERSION}`,
   edgedevices: `/apis/${API_VERSION}`,
 };
 export type Resource = keyof typeof GROUPS;

@@ -11,7 +11,7 @@ import { isStreaming, type PodRoute, type ReportName, type Route } from './route
 import { runCommand } from './streams/command.ts';
 import { forwarderFor } from './streams/forward.ts';
 import { transportFor } from './streams/transports.ts';
-import { unlessAborted } from './waiting.ts';
+import { unlessAborted } from '../protocol/turns.ts';
 
 /** Lets a caller in, finds what it asked for, and serves it. Throws only while a status can still be sent. */
 export class Endpoints {

@@ -5,7 +5,7 @@ import type { Transfer } from './backend.ts';
 import type { Call } from './call.ts';
 import { explain } from './refusal.ts';
 import { abortOnStall, linger } from './stall.ts';
-import { unlessAborted } from './waiting.ts';
+import { unlessAborted } from '../protocol/turns.ts';
 
 /** Throws only while nothing has been sent, so that the failure can still be a status. */
 export async function serveLogs(

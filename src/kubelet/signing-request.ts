@@ -2,7 +2,8 @@ import { createSigningRequest, type KeyPair, type Subject } from '../pki/certifi
 import { messageOf, type Logger } from '../telemetry/logger.ts';
 import type { ClusterApi } from './backend.ts';
 import type { Limits } from './limits.ts';
-import { pause, retryDelay, unlessAborted } from './waiting.ts';
+import { unlessAborted } from '../protocol/turns.ts';
+import { pause, retryDelay } from './waiting.ts';
 
 const REQUESTS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
 

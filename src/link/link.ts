@@ -6,6 +6,7 @@ import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { Channel, FLOODING } from './channel.ts';
 import { decodeImages, type ImageReport } from './engine-report.ts';
+import { decodePeripheralList, decodePeripheralStatus, type PeripheralNews } from './peripheral-reports.ts';
 import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
 import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
 import { decodeUsageReport, type UsageReport } from './usage-report.ts';
@@ -36,6 +37,7 @@ export class Link {
   readonly work$: Observable<unknown>;
   readonly podReports$: Observable<PodReport[]>;
   readonly podEvents$: Observable<PodEvent>;
+  readonly peripheralNews$: Observable<PeripheralNews>;
   readonly serviceDials$: Observable<ServiceDial>;
   /** From its full status: stands for the reports of all the pods that it holds. */
   podsDigest: string | undefined;
@@ -43,6 +45,8 @@ export class Link {
   clockSkewMs = 0;
   /** Exec, attach, log and port-forward streams. */
   openStreams = 0;
+  /** The device is waiting to be told that it may sleep. */
+  isSleepy = false;
   cause: Cause | undefined;
   /** What the device announced on this link; undefined for one that announces nothing. */
   agent: AgentInfo | undefined;
@@ -51,6 +55,7 @@ export class Link {
   readonly #work = new Subject<void>();
   readonly #podReports = new Subject<PodReport[]>();
   readonly #podEvents = new Subject<PodEvent>();
+  readonly #peripheralNews = new Subject<PeripheralNews>();
   readonly #serviceDials = new Subject<ServiceDial>();
   readonly #usage = new Subject<UsageReport>();
   #saidGoodbye = false;
@@ -62,6 +67,7 @@ export class Link {
     this.work$ = merge(this.#work, this.#podReports);
     this.podReports$ = this.#podReports.asObservable();
     this.podEvents$ = this.#podEvents.asObservable();
+    this.peripheralNews$ = this.#peripheralNews.asObservable();
     this.serviceDials$ = this.#serviceDials.asObservable();
     this.usage$ = this.#usage.asObservable();
     this.channel = new Channel(connection, faults, {
@@ -70,12 +76,17 @@ export class Link {
         [MsgKind.USAGE]: (body) => this.#usage.next(decodeUsageReport(body)),
         [MsgKind.POD_REPORTS]: (body) => this.#podReports.next(decodePodReports(body).reports),
         [MsgKind.POD_EVENT]: (body) => this.#podEvents.next(decodePodEvent(body)),
+        [MsgKind.PERIPHERAL_STATUS]: (body) => this.#peripheralNews.next(decodePeripheralStatus(body)),
+        [MsgKind.PERIPHERAL_STATUS_LIST]: (body) => this.#peripheralNews.next(decodePeripheralList(body)),
         [MsgKind.SERVICE_DIAL]: (body) => {
           const { ticket, key, port } = decodeBody(wire.ServiceDialMsg, body);
           this.#serviceDials.next({ ticket, key: printable(key, 128), port });
         },
         [MsgKind.STATE]: (body) => {
-          this.#saidGoodbye = decodeBody(wire.StateMsg, body).kind === wire.StateMsg.Kind.OFFLINE;
+          const { kind } = decodeBody(wire.StateMsg, body);
+          this.#saidGoodbye = kind === wire.StateMsg.Kind.OFFLINE;
+          this.isSleepy = kind === wire.StateMsg.Kind.SLEEPY;
+          if (this.isSleepy) this.#status.next({ report: {}, isFull: false });
         },
       },
       flooded: () => this.close(FLOODING),
@@ -85,6 +96,7 @@ export class Link {
           this.#work,
           this.#podReports,
           this.#podEvents,
+          this.#peripheralNews,
           this.#serviceDials,
           this.#usage,
           this.#status,
@@ -128,6 +140,12 @@ export class Link {
       kind: CmdKind.USAGE_WATCH,
       payload: encodeBody(wire.UsageWatchCmd, { intervalMs }),
     });
+  }
+
+  /** Nothing more is sent after this, so nothing can be lost to the sleep. */
+  letSleep(): void {
+    this.channel.send(0, { kind: CmdKind.SLEEP });
+    this.#connection.close(GOODBYE);
   }
 
   /** Tells the device why, and disconnects it. Safe to repeat. */

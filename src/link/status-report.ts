@@ -6,6 +6,7 @@ import { engineReport, type EngineReport } from './engine-report.ts';
 
 const TEXT_LENGTH = 256;
 const MOST_CAPABILITIES = 32;
+const LONGEST_SLEEP_SECONDS = 7 * 86_400;
 
 export type Health = 'healthy' | 'unhealthy' | 'unknown';
 export type ExtInfoEntry = wire.NodeExtInfo.$Properties;
@@ -28,6 +29,7 @@ export interface StatusReport {
   extInfo?: ExtInfoEntry[];
   agent?: AgentInfo;
   engine?: EngineReport;
+  wakeIntervalSeconds?: number;
   podsDigest?: string;
   clockMs?: number;
 }
@@ -48,6 +50,9 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
   const report: StatusReport = {
     podsDigest: hex(message.podsDigest).slice(0, 16),
     clockMs: toNumber(message.clockMs) || undefined,
+    ...(message.wakeIntervalSeconds && {
+      wakeIntervalSeconds: Math.min(message.wakeIntervalSeconds, LONGEST_SLEEP_SECONDS),
+    }),
     ...(message.engine && { engine: engineReport(message.engine) }),
   };
   if (systemInfo) {

@@ -5,6 +5,7 @@ import { pathOf } from '../kube/paths.ts';
 import { Watched } from '../kube/watched.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { JoinToken } from '../resources/join-token.ts';
+import type { Peripheral } from '../resources/peripheral.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { ownerOf } from './ownership.ts';
 
@@ -12,6 +13,7 @@ import { ownerOf } from './ownership.ts';
 export type Watches = {
   devices: Watched<EdgeDevice>;
   tokens: Watched<JoinToken>;
+  peripherals: Watched<Peripheral>;
   nodes: Watched<Node>;
   /** Those that are bound to a node. */
   pods: Watched<Pod>;
@@ -29,6 +31,7 @@ export function createWatches(client: KubeClient, log: Logger): Watches {
   return {
     devices: new Watched(client, log, { path: pathOf('edgedevices') }),
     tokens: new Watched(client, log, { path: pathOf('jointokens') }),
+    peripherals: new Watched(client, log, { path: pathOf('peripherals') }),
     nodes: new Watched<Node>(client, log, {
       path: pathOf('nodes'),
       // Of another's Node we need to know only that its name is taken.

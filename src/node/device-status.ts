@@ -19,7 +19,7 @@ function phase({ device, presence, status }: VirtualNode): string {
     case 'online':
       return status.health?.ready === 'unhealthy' ? 'Unhealthy' : 'Running';
     case 'away':
-      return device.status?.phase ?? 'Running';
+      return presence.wakeBy ? 'Sleeping' : (device.status?.phase ?? 'Running');
     case 'offline':
       return presence.cause.reason === GOODBYE.reason ? 'Offline' : 'Unknown';
   }
@@ -87,7 +87,8 @@ export function deviceStatus(
     topicNamespace: typeof standing === 'string' ? standing : keptTopics,
     conditions: conditions(virtual, node, standing),
     connection: {
-      connected: virtual.isPresent,
+      connected: virtual.isPresent && !virtual.isAsleep,
+      wakeBy: presence.state === 'away' ? presence.wakeBy : undefined,
       since: presence.state === 'unseen' ? undefined : presence.since,
       address: virtual.address,
       lastDisconnect: virtual.lastDisconnect,

@@ -1,10 +1,11 @@
 import { conditionOf, withTransitionTime, type Condition } from '../kube/conditions.ts';
 import { isSame } from '../kube/difference.ts';
 import { timestamp, type NodeStatus } from '../kube/objects.ts';
+import { PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { parseQuantity } from '../resources/quantity.ts';
 import { engineCondition, readyCondition, troubleConditions } from './node-conditions.ts';
 import { kubernetesArch } from './node-metadata.ts';
-import type { VirtualNode } from './virtual-node.ts';
+import type { AttachedPeripheral, VirtualNode } from './virtual-node.ts';
 
 /** What every Node of this gateway says about its kubelet. */
 export interface KubeletInfo {
@@ -54,6 +55,25 @@ export function resourcesOf({ device, status: { capacity } }: VirtualNode): Reco
   };
 }
 
+/** A class that the Node has had stays, at 0. `isCounted` tells capacity from what can be allocated. */
+function peripheralResources(
+  { peripherals }: VirtualNode,
+  current: Record<string, string> = {},
+  isCounted: (peripheral: AttachedPeripheral) => boolean,
+): Record<string, string> {
+  const nameOf = (peripheral: AttachedPeripheral): string => PERIPHERAL_PREFIX + peripheral.class;
+  const names = [
+    ...Object.keys(current).filter((name) => name.startsWith(PERIPHERAL_PREFIX)),
+    ...peripherals.map(nameOf),
+  ];
+  return Object.fromEntries(
+    names.map((name) => [
+      name,
+      String(peripherals.filter((each) => nameOf(each) === name && isCounted(each)).length),
+    ]),
+  );
+}
+
 function changedResources(
   wanted: Record<string, string>,
   current: Record<string, string> = {},
@@ -91,8 +111,14 @@ export function statusChanges(virtual: VirtualNode, current: NodeStatus, kubelet
   const images = virtual.status.images?.list;
   const changes: NodeStatus = {
     conditions: changedConditions(virtual, current),
-    capacity: changedResources(amounts, current.capacity),
-    allocatable: changedResources(amounts, current.allocatable),
+    capacity: changedResources(
+      { ...amounts, ...peripheralResources(virtual, current.capacity, () => true) },
+      current.capacity,
+    ),
+    allocatable: changedResources(
+      { ...amounts, ...peripheralResources(virtual, current.allocatable, ({ isConnected }) => isConnected) },
+      current.allocatable,
+    ),
     ...unlessSame('phase', virtual.presence.state === 'unseen' ? 'Pending' : 'Running'),
     ...unlessSame('nodeInfo', {
       ...current.nodeInfo,

@@ -6,6 +6,6 @@ export type Presence =
   | { state: 'unseen' }
   /** Connected, and it has answered the request for its status. */
   | { state: 'online'; since: string }
-  /** It was online and may be back in a moment, so nothing in the cluster changes yet. */
-  | { state: 'away'; since: string; left: Cause & { time: string } }
+  /** It was online and may be back in a moment, or sleeps until `wakeBy`. Its Node stays as it is. */
+  | { state: 'away'; since: string; left: Cause & { time: string }; wakeBy?: string }
   | { state: 'offline'; since: string; cause: Cause };

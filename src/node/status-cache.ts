@@ -14,6 +14,8 @@ export class StatusCache {
   agent: StatusReport['agent'] | null;
   extInfo: ExtInfo | undefined;
   engine: StatusReport['engine'];
+  /** As it has declared; 0 if it has not. */
+  wakeIntervalSeconds = 0;
   images: { hash: string; list: ImageReport[] } | undefined;
 
   update(report: StatusReport, isFull: boolean): void {
@@ -21,6 +23,7 @@ export class StatusCache {
     this.capacity = report.capacity ?? this.capacity;
     this.health = report.health ?? this.health;
     this.engine = report.engine ?? (isFull ? undefined : this.engine);
+    this.wakeIntervalSeconds = report.wakeIntervalSeconds ?? (isFull ? 0 : this.wakeIntervalSeconds);
     if (isFull) this.agent = report.agent ?? null;
   }
 

@@ -44,18 +44,28 @@ const TOO_MANY_EVENTS: Cause = {
   reason: 'TooManyEvents',
   message: `its Events beyond the limit of ${EVENT_RATE.burst}, and then one in ${1 / EVENT_RATE.perSecond} s, are dropped`,
 };
+const MISSED_WAKE = 'MissedWake';
 const REPLACED: Cause = { reason: 'Replaced', message: 'a newer connection of the same device took over' };
 const NOT_BACK: Cause = {
   reason: 'GatewayRestarted',
   message: 'the device did not reconnect after the gateway restarted',
 };
 
+/** A sleeping device's own timer may run this much slow. */
+const SLEEP_DRIFT = 1.1;
+
+export interface AttachedPeripheral {
+  name: string;
+  class: string;
+  isConnected: boolean;
+}
+
 export interface VirtualNodeContext {
   /** Its Node, if that exists and is its own. */
   nodeOf(virtual: VirtualNode): Node | undefined;
   /** Something changed that the cluster should show. */
   changed(virtual: VirtualNode): void;
-  /** It gained or lost its link, or its presence changed. */
+  /** It gained or lost its link, or its presence or its peripherals changed. */
   presenceChanged(virtual: VirtualNode): void;
   /** How long devices have to come back to a gateway that has just started. */
   restartGraceMs: number;
@@ -74,6 +84,8 @@ export class VirtualNode {
   readonly conditions = new Map<string, Required<Condition>>();
   device: EdgeDevice;
   presence: Presence;
+  /** Those that have a class. */
+  peripherals: readonly AttachedPeripheral[] = [];
   lastDisconnect: Incident | undefined;
   lastRefusal: Incident | undefined;
   /** Where it last connected from. */
@@ -95,7 +107,8 @@ export class VirtualNode {
     this.device = device;
     this.#context = context;
     this.#scheduler = context.scheduler ?? asyncScheduler;
-    const { connected, since, lastDisconnect, lastRefusal, bytes, address } = device.status?.connection ?? {};
+    const { connected, since, lastDisconnect, lastRefusal, bytes, address, wakeBy } =
+      device.status?.connection ?? {};
     this.traffic = new TrafficCount(bytes);
     this.lastDisconnect = lastDisconnect;
     this.lastRefusal = lastRefusal;
@@ -105,7 +118,9 @@ export class VirtualNode {
     this.presence = since
       ? { state: 'offline', since, cause: lastDisconnect ?? NOT_BACK }
       : { state: 'unseen' };
-    if (connected && since) this.#awaitReturn(since, NOT_BACK, context.restartGraceMs);
+    if (since && wakeBy)
+      this.#awaitWake(since, Math.max(Date.parse(wakeBy), this.#scheduler.now() + context.restartGraceMs));
+    else if (connected && since) this.#awaitReturn(since, NOT_BACK, context.restartGraceMs);
   }
 
   /** The link that commands can be sent on. */
@@ -121,6 +136,16 @@ export class VirtualNode {
   /** Online, or away for less than `offlineAfter`. */
   get isPresent(): boolean {
     return this.presence.state === 'online' || this.presence.state === 'away';
+  }
+
+  get isAsleep(): boolean {
+    return this.presence.state === 'away' && this.presence.wakeBy !== undefined;
+  }
+
+  setPeripherals(peripherals: AttachedPeripheral[]): void {
+    if (isSame(peripherals, this.peripherals)) return;
+    this.peripherals = peripherals;
+    this.#context.presenceChanged(this);
   }
 
   get hasJustFlooded(): boolean {
@@ -268,13 +293,25 @@ export class VirtualNode {
     this.traffic.close(link);
     this.#newest = undefined;
     this.#forceSync.unsubscribe();
-    if (this.presence.state === 'online') this.#awaitReturn(this.presence.since, link.cause ?? REPLACED, 0);
+    const { wakeInterval = `${this.status.wakeIntervalSeconds}s` } = this.device.spec.connectivity;
+    // One whose connection was taken over is wide awake.
+    const sleepMs = link.cause === REPLACED ? 0 : parseDuration(wakeInterval) * SLEEP_DRIFT;
+    const [{ presence }, cause] = [this, link.cause ?? REPLACED];
+    if (presence.state === 'online' && sleepMs > 0)
+      this.#awaitWake(presence.since, this.#scheduler.now() + Math.min(sleepMs, LONGEST_TIMER_MS));
+    else if (presence.state === 'online') this.#awaitReturn(presence.since, cause, 0);
     this.#context.presenceChanged(this);
   }
 
-  #awaitReturn(since: string, cause: Cause, extraMs: number): void {
+  #awaitWake(since: string, wakeAt: number): void {
+    const wakeBy = timestamp(wakeAt);
+    const missed = { reason: MISSED_WAKE, message: `it went to sleep, and did not wake by ${wakeBy}` };
+    this.#awaitReturn(since, missed, wakeAt - this.#scheduler.now(), wakeBy);
+  }
+
+  #awaitReturn(since: string, cause: Cause, extraMs: number, wakeBy?: string): void {
     const left = { ...cause, time: this.#now() };
-    this.presence = { state: 'away', since, left };
+    this.presence = { state: 'away', since, left, wakeBy };
     const delay = Math.min(
       extraMs + parseDuration(this.device.spec.connectivity.offlineAfter),
       LONGEST_TIMER_MS,
@@ -285,7 +322,11 @@ export class VirtualNode {
   #goOffline({ reason, message, time }: Incident): void {
     this.#offlineTimer.unsubscribe();
     this.lastDisconnect = { reason, message: printable(message, 512), time };
-    this.#note('Warning', 'DeviceDisconnected', `Disconnected: ${this.lastDisconnect.message}`);
+    this.#note(
+      'Warning',
+      reason === MISSED_WAKE ? reason : 'DeviceDisconnected',
+      `Disconnected: ${this.lastDisconnect.message}`,
+    );
     this.#setPresence({ state: 'offline', since: time, cause: this.lastDisconnect });
   }
 

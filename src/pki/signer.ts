@@ -29,8 +29,9 @@ export interface Draft extends Validity {
 function algorithmOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject): { name: string; hash: string } {
   const curve = CURVES[asymmetricKeyDetails?.namedCurve ?? ''];
   if (curve) return { name: 'ECDSA', ...curve };
-  if (asymmetricKeyType === 'rsa') return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
-  throw new Error('its key must be RSA, or ECDSA on P-256, P-384 or P-521');
+  if (asymmetricKeyType === 'rsa' && (asymmetricKeyDetails?.modulusLength ?? 0) >= 2048)
+    return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
+  throw new Error('its key must be RSA of at least 2048 bits, or ECDSA on P-256, P-384 or P-521');
 }
 
 function readKey(pair: KeyPair): { key: KeyObject; certificate: X509Certificate } {

@@ -1,4 +1,5 @@
 import type { Container, Node, Pod } from '../kube/objects.ts';
+import { PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../resources/quantity.ts';
 import type { Explanation } from './pod-run.ts';
 import { allContainers, isSidecar } from './pod-status.ts';
@@ -82,7 +83,8 @@ export function requestOf({ spec }: Pod, resource: string): bigint {
 
 function shortage(pod: Pod, others: Pod[], { allocatable }: NodeFacts): Explanation | undefined {
   const named = [pod.spec, ...allContainers(pod)].flatMap(({ resources }) =>
-    Object.keys(resources?.requests ?? {}),
+    // A pod waits for a peripheral rather than fail.
+    Object.keys(resources?.requests ?? {}).filter((name) => !name.startsWith(PERIPHERAL_PREFIX)),
   );
   // A device that reports no capacity is not held to one, but for what only a plug-in could give.
   for (const resource of new Set(

@@ -5,6 +5,7 @@ import type { EdgeDevice } from '../resources/edge-device.ts';
 import { divideUp, parseQuantity } from '../resources/quantity.ts';
 import { expand } from './expand.ts';
 import { hasImages, hasOwnNetwork } from './images.ts';
+import { claimVariables, shareOf, type Claim } from './peripheral-claims.ts';
 import { allContainers } from './pod-status.ts';
 import { valuesOf, type DataKind, type Read } from './references.ts';
 
@@ -18,6 +19,7 @@ export interface Sources {
   node: Node | undefined;
   device: EdgeDevice;
   namespaces: Watched<KubeObject>;
+  peripherals: Claim;
   read: Read;
   /** Records an Event on the pod, once. */
   warn: (event: { reason: string; message: string }) => void;
@@ -53,12 +55,10 @@ export function hostnameOf({ metadata, spec }: Pod): string {
   return spec.hostname ?? metadata.name.slice(0, 63).replace(/[-.]+$/, '');
 }
 
-async function importedVariables(
-  { envFrom = [] }: Container,
-  sources: Sources,
-): Promise<Map<string, string>> {
-  const env = new Map(sources.serviceVariables);
-  for (const { prefix = '', configMapRef, secretRef } of envFrom) {
+async function importedVariables(container: Container, sources: Sources): Promise<Map<string, string>> {
+  const { pod, peripherals, serviceVariables = [] } = sources;
+  const env = new Map([...serviceVariables, ...claimVariables(shareOf(pod, container, peripherals))]);
+  for (const { prefix = '', configMapRef, secretRef } of container.envFrom ?? []) {
     const data = await readData(sources, secretRef ? 'Secret' : 'ConfigMap', secretRef ?? configMapRef ?? {});
     for (const [key, value] of data ?? []) env.set(prefix + key, value);
   }

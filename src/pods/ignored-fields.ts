@@ -1,5 +1,6 @@
 import type { Container, Pod } from '../kube/objects.ts';
 import { DEFAULT_MESSAGE_PATH } from '../protocol/vocabulary.ts';
+import { PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { hasImages } from './images.ts';
 import { mountedVolumes, mountsOf, typeOf, volumeOf } from './mounts.ts';
 import { allContainers } from './pod-status.ts';
@@ -89,7 +90,7 @@ export function ignoredFields(pod: Pod, kind: RunKind): string[] {
   const runner = kind === 'basic' ? kind : hasImages(pod) ? 'engine' : 'process';
   const keysOf = (prefix: string, fields: object = {}): string[] =>
     Object.keys(fields)
-      .filter((key) => !HONOURED[runner].includes(key))
+      .filter((key) => !HONOURED[runner].includes(key) && !key.startsWith(PERIPHERAL_PREFIX))
       .map((key) => `${prefix}.${key}`);
   const ofContainers = allContainers(pod).flatMap((container) => [
     ...namesOfSet(ofContainer(pod, container, runner)),

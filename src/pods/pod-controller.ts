@@ -15,9 +15,10 @@ import { FullRun, wasDelivered } from './full/full-run.ts';
 import { PodHolders } from './full/pod-holders.ts';
 import { isHostPodOf } from './host/host-pod.ts';
 import { nodeFacts } from './node-facts.ts';
+import { claimCondition, PeripheralClaims } from './peripheral-claims.ts';
 import type { PodIndex } from './pod-index.ts';
 import type { Explanation, PodProgress, PodRun, RunContext } from './pod-run.ts';
-import { isOver, writtenOff } from './pod-status.ts';
+import { isOver, storedStatuses, writtenOff } from './pod-status.ts';
 import { PodWriter } from './pod-writer.ts';
 import { obstacleTo, runKindOf } from './support.ts';
 import { tenancyObstacle } from './tenancy.ts';
@@ -27,6 +28,7 @@ const WAITING_FOR_DEVICE: Explanation = {
   reason: 'DeviceOffline',
   message: 'waiting for the device to connect',
 };
+const WAITING_FOR_WAKE: Explanation = { reason: 'DeviceSleeping', message: 'waiting for the device to wake' };
 const DEVICE_DELETED: Explanation = { reason: INTERRUPTED, message: 'its EdgeDevice was deleted' };
 
 export interface PodControllerOptions {
@@ -51,6 +53,7 @@ export class PodController {
   /** By pod UID. A run outlives its pod until the device has been told. */
   readonly #runs = new Map<string, { run: PodRun; device: string }>();
   readonly #runsByDevice = new Grouping<string>();
+  readonly #claims = new PeripheralClaims();
   #isDraining = false;
 
   constructor(options: PodControllerOptions) {
@@ -71,6 +74,8 @@ export class PodController {
       const claimants = virtualNodes.wanting(spec.nodeName);
       for (const virtual of claimants) this.#holders.tidy(virtual, metadata.uid);
       if (claimants.size > 0 || !current) wake(metadata.uid);
+      const hasLetGo = previous && !isOver(previous) && (!current || isOver(current));
+      if (hasLetGo && this.#claims.of(previous).size > 0) this.#touchNode(spec.nodeName);
     });
     cluster.nodes.onChange((current, previous) => {
       const isNews = !previous || !isSame(current?.spec.podCIDRs, previous.spec.podCIDRs);
@@ -99,6 +104,28 @@ export class PodController {
   drain(): Promise<void> {
     this.#isDraining = true;
     return this.#queue.idle();
+  }
+
+  /** Whether a pod is about to be sent to the device, or runs there and needs the link. */
+  hasWork(virtual: VirtualNode): boolean {
+    const isAwaited = (pod: Pod): boolean => {
+      const isBarred =
+        pod.status.reason &&
+        ![WAITING_FOR_DEVICE, WAITING_FOR_WAKE].some(({ reason }) => reason === pod.status.reason);
+      const states = storedStatuses(pod).map(({ state }) => state);
+      const isStuck =
+        states.some((state) => state?.waiting?.message) &&
+        !states.some((state) => state?.running) &&
+        !pod.status.reason;
+      return (
+        !isBarred &&
+        !isStuck &&
+        !(wasDelivered(pod) && pod.status.phase === 'Running' && !pod.metadata.deletionTimestamp)
+      );
+    };
+    return this.#options.index
+      .on(virtual.nodeName)
+      .some((pod) => !isOver(pod) && !isHostPodOf(virtual, pod) && isAwaited(pod));
   }
 
   runOf(pod: Pod): PodRun | undefined {
@@ -134,6 +161,7 @@ export class PodController {
   async #reconcile(uid: string): Promise<void> {
     const pod = this.#options.index.get(uid);
     if (!pod || isOver(pod)) this.#abandon(uid);
+    if (!pod || isOver(pod)) this.#claims.release(uid);
     if (!pod) return this.#options.logs.remove(uid);
     const virtual = this.#options.virtualNodes.behind(pod.spec.nodeName);
     if (!virtual || isHostPodOf(virtual, pod)) return;
@@ -153,9 +181,16 @@ export class PodController {
       if (refusal) return this.#writer.store(pod, { containers: new Map(), ...refusal }, virtual);
       if (!virtual.link) return;
     }
+    // One that has begun and cannot fill its claim keeps what it had.
+    this.#claim(pod, virtual);
     const run = this.runOf(pod) ?? this.#begin(pod, virtual);
     const progress = await run.plan(pod, virtual, forbidden);
-    if (progress) await this.#writer.store(pod, progress, virtual);
+    if (progress)
+      await this.#writer.store(
+        pod,
+        { ...progress, conditions: claimCondition(this.#claims.of(pod)) },
+        virtual,
+      );
     if (this.#runs.has(uid)) run.act(virtual);
   }
 
@@ -173,12 +208,22 @@ export class PodController {
       (virtual.isPresent ? undefined : WAITING_FOR_DEVICE);
     const finished = pod.metadata.deletionTimestamp !== undefined;
     if (held || finished) return { held, finished };
-    if (!virtual.link) return undefined;
+    if (!virtual.link) return virtual.isAsleep ? { held: WAITING_FOR_WAKE, finished } : undefined;
     const others = index
       .on(virtual.nodeName)
       .filter((other) => !isOver(other) && (this.runOf(other) ?? hasBegun(other)));
     const failure = admissionFailure(pod, others, nodeFacts(virtual, virtualNodes.nodeOf(virtual)));
-    return failure && { failure, finished: true };
+    if (failure) return { failure, finished: true };
+    const lack = this.#claim(pod, virtual);
+    return lack && { held: lack, finished };
+  }
+
+  #claim(pod: Pod, virtual: VirtualNode): Explanation | undefined {
+    const others = (): Pod[] =>
+      this.#options.index
+        .on(virtual.nodeName)
+        .filter((other) => other.metadata.uid !== pod.metadata.uid && !isOver(other));
+    return this.#claims.fill(pod, virtual, others);
   }
 
   #begin(pod: Pod, virtual: VirtualNode): PodRun {
@@ -197,6 +242,7 @@ export class PodController {
         device: virtual.device,
         namespaces: cluster.namespaces,
         warn,
+        peripherals: this.#claims.of(latest),
         read: this.#references.readerFor(uid, namespace),
       }),
       mayStart: () => !this.#isDraining,

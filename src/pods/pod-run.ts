@@ -1,4 +1,5 @@
 import type { KubeClient } from '../kube/client.ts';
+import type { Condition } from '../kube/conditions.ts';
 import type { ContainerStatus, Pod } from '../kube/objects.ts';
 import type { CommandStreams, Transfer } from '../kubelet/backend.ts';
 import type { Link } from '../link/link.ts';
@@ -33,6 +34,8 @@ export interface PodProgress {
   /** Why it cannot begin. */
   held?: Explanation;
   delivered?: boolean;
+  /** More conditions for the pod. */
+  conditions?: Condition[];
   /** Of a pod with a network of its own. */
   addresses?: string[];
   /** Fields of its spec that have no effect on this device. */

@@ -147,7 +147,12 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
   const scheduled: Condition[] = conditionOf(stored, 'PodScheduled')
     ? []
     : [{ type: 'PodScheduled', status: 'True' }];
-  const ours = [...scheduled, ...readiness(pod, status, placement), ...remarks(progress)];
+  const ours = [
+    ...scheduled,
+    ...readiness(pod, status, placement),
+    ...remarks(progress),
+    ...(progress.conditions ?? []),
+  ];
   return { ...status, conditions: mergeConditions(stored, ours) };
 }
 

@@ -1,5 +1,6 @@
 /** What a device may announce in AgentInfo.capabilities. */
-export type Capability = 'kill' | 'credit' | 'usage' | 'metrics' | 'pods' | 'containers' | 'renew';
+export type Capability =
+  'kill' | 'credit' | 'usage' | 'metrics' | 'pods' | 'containers' | 'renew' | 'discovery';
 
 /** What a device's owner may allow. */
 export const ALLOW_WORDS = [
@@ -63,3 +64,6 @@ export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** Refusals that a device with a certificate acts on. */
 export const AWAITING_APPROVAL = 'AwaitingApproval';
 export const NOT_ENROLLED = 'NotEnrolled';
+
+/** For one device. */
+export const MOST_DISCOVERED = 32;

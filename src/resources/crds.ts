@@ -3,9 +3,10 @@ import { z } from 'zod';
 import { edgeDeviceDefinition } from './edge-device.ts';
 import { joinTokenDefinition } from './join-token.ts';
 import { GROUP } from './names.ts';
+import { peripheralDefinition } from './peripheral.ts';
 import type { ResourceDefinition } from './schema.ts';
 
-const DEFINITIONS = [edgeDeviceDefinition, joinTokenDefinition];
+const DEFINITIONS = [edgeDeviceDefinition, joinTokenDefinition, peripheralDefinition];
 
 function openApiSchema(schema: z.ZodType): object {
   return z.toJSONSchema(schema, { target: 'openapi-3.0', io: 'input' });

@@ -32,6 +32,11 @@ const connectivity = z.object({
   offlineAfter: duration
     .default('10s')
     .describe('How long the link may be down before the Node is NotReady.'),
+  wakeInterval: duration
+    .optional()
+    .describe(
+      'It sleeps between connections, and connects at least this often. Overrides what the device declares.',
+    ),
   mqtt: z
     .object({
       topicNamespace: z
@@ -159,7 +164,7 @@ const status = z.object({
     .string()
     .optional()
     .describe(
-      'Pending (never seen), AwaitingApproval, Running, Unhealthy, Offline (said goodbye), Unknown (fell silent) or Disabled.',
+      'Pending (never seen), AwaitingApproval, Running, Unhealthy, Sleeping, Offline (said goodbye), Unknown (fell silent) or Disabled.',
     ),
   nodeName: z.string().optional().describe('Its Node, once it has one.'),
   topicNamespace: z.string().optional().describe('The topic namespace that it holds.'),
@@ -168,6 +173,7 @@ const status = z.object({
     .object({
       connected: z.boolean().optional().describe('Stays true through a loss shorter than offlineAfter.'),
       since: timestamp.optional().describe('When `connected` last changed.'),
+      wakeBy: timestamp.optional().describe('While it sleeps: when it is due back.'),
       address: z.string().optional().describe('Where it last connected from.'),
       lastDisconnect: incident.optional().describe('Why it last left.'),
       bytes: z

@@ -8,6 +8,11 @@ export const DEVICE_NAMESPACES_ANNOTATION = `${GROUP}/device-namespaces`;
 export const SIMULATED_LABEL = `${GROUP}/simulated`;
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 
+/** With a class behind it, an extended resource. */
+export const PERIPHERAL_PREFIX = `peripheral.${GROUP}/`;
+/** In a host pod, the gateway takes this command for a peripheral's operation. */
+export const OPERATION_COMMAND = 'motelet.internal/peripheral';
+
 export const GATEWAY_NAMESPACE = 'motelet-system';
 export const CLUSTER_DOMAIN = 'cluster.local';
 

@@ -108,6 +108,10 @@ test('revoking, disabling and deleting each cut a device off on any replica, and
   const ways = {
     revoked: (name: string) => fleet.outputOf('device', 'revoke', name),
     disabled: (name: string) => fleet.patch('edgedevices', name, { spec: { disabled: true } }),
+    held: (name: string) =>
+      fleet
+        .patch('edgedevices', name, { metadata: { finalizers: ['example.com/keep'] } })
+        .then(() => fleet.remove('edgedevices', name)),
     deleted: (name: string) => fleet.remove('edgedevices', name),
   };
   const agents = await Promise.all(Object.keys(ways).map((name) => enrolled(context, name)));

@@ -183,6 +183,11 @@ test('the authority rotates, to a supplied one too, under an open stream, an abs
     assert.ok(new X509Certificate(pem).publicKey.equals(publicKey));
   const again = await fleet.command('ca', 'rotate', `--ca-cert=${supplied.cert}`, `--ca-key=${supplied.key}`);
   assert.match(again.stderr, 'needs a new one');
+  const weak = opensslAuthority('-newkey', 'rsa:1024');
+  assert.match(
+    (await fleet.command('ca', 'rotate', `--ca-cert=${weak.cert}`, `--ca-key=${weak.key}`)).stderr,
+    '2048',
+  );
 });
 
 test('a Secret that is spoilt or deleted costs the running gateway nothing, and is put back', async (context) => {
@@ -224,42 +229,58 @@ test('supplied certificates are served and replaced without a restart, while joi
   await stillAnswers();
 });
 
+test("a gateway that finds its authority's Secret gone does not make another", async ({ defer }) => {
+  await fleet.gateway.stop();
+  const { metadata, ...secret } = await fleet.get('secrets', SECRET);
+  defer(async () => {
+    await fleet.create('secrets', SECRET, { ...secret, metadata: { annotations: metadata.annotations } });
+    await fleet.startGateway();
+  });
+  await fleet.remove('secrets', SECRET);
+  fleet.gateway.start();
+  assert.is((await fleet.gateway.child.exited).code, 1);
+  assert.match(fleet.gateway.logText(), 'is gone, and no device would trust another');
+});
+
 test(
-  'the Secret and the EdgeDevices, restored into an empty cluster, bring the fleet back',
+  'a backup brings the fleet back in an empty cluster, each device with its Node; a new token brings a device to another authority',
   async (context) => {
     await fleet.kubectl(['delete', 'edgedevices', '--all']);
-    const agent = await fleet.join(context, 'survivor');
-    const backup = async (...what: string[]) => {
-      const {
-        apiVersion,
-        kind,
-        metadata: { name, namespace, labels, annotations },
-        spec,
-        data,
-        type,
-      } = JSON.parse((await fleet.kubectl(['get', ...what, '-o', 'json'])).stdout);
-      return JSON.stringify({
-        apiVersion,
-        kind,
-        metadata: { name, namespace, labels, annotations },
-        spec,
-        data,
-        type,
-      });
-    };
-    const input =
-      (await backup('secret', 'motelet-ca', '-n', 'motelet-system')) +
-      (await backup('edgedevice', 'survivor'));
-    await fleet.gateway.stop();
-    // Its gateway has made an authority of its own by the time of the restore.
-    const empty = await startSecureFleet(context, { gateway: [`--listen=${fleet.urls.mqtts}`] });
-    await agent.logs(/not from the authority/);
-    assert.is((await empty.kubectl(['apply', '-f', '-'], { input })).code, 0);
-    await empty.when('nodes', 'survivor', isReady, 60_000);
+    await fleet.join(context, 'survivor');
+    await fleet.addDevice('a-rival', { nodeName: 'survivor' });
+    const backup = async (...what: string[]) =>
+      (await fleet.kubectl(['get', ...what, '-o', 'yaml'])).stdout.replace(
+        /^ +(uid|resourceVersion): .*\n/gm,
+        '',
+      );
+    const [secret, devices] = [
+      await backup('secret', 'motelet-ca', '-n', 'motelet-system'),
+      await backup('edgedevices', '-A'),
+    ];
+    const stranded = await fleet.join(context, 'stranded');
+    await Promise.all([stranded.stop(), fleet.gateway.stop()]);
+
+    const empty = await startSecureFleet(context);
+    stranded.start([`--join=${await empty.createToken()}`, '--name=moved']);
+    await empty.nodeReady('moved');
+    await empty.gateway.stop();
+    await empty.remove('secrets', SECRET);
+    const steps = [
+      [['create'], secret],
+      [['create'], devices],
+      [['apply', '--server-side', '--subresource=status'], devices],
+    ] as const;
+    for (const [verb, input] of steps)
+      assert.is((await empty.kubectl([...verb, '-f', '-'], { input })).code, 0);
+    await empty.startGateway([`--listen=${fleet.urls.mqtts}`]);
+    assert.is(
+      (await empty.when('nodes', 'survivor', isReady, 90_000)).spec.providerID,
+      'motelet://default/survivor',
+    );
     await empty.runPod('after', 'survivor', 'true');
     await empty.podPhase('after', 'Succeeded');
   },
-  { timeoutMs: 150_000 },
+  { timeoutMs: 180_000 },
 );
 
 test.run();

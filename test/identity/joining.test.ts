@@ -99,7 +99,12 @@ test('a token is read from a file as people save it, and works over wss', async 
   const wrapped = (await fleet.createToken(`--url=${fleet.urls.wss}`)).replace(/.{72}/g, '$&\r\n');
   const file = join(fleet.directory, 'token.txt');
   writeFileSync(file, `\uFEFF${wrapped}\r\n`, 'utf16le');
-  await fleet.join(context, 'web', `@${file}`);
+  const agent = await fleet.join(context, 'web', `@${file}`);
+  await agent.stop();
+  rmSync(file);
+  agent.start([`--join=@${file}`]);
+  await agent.logs(/not needed[^]*"connected"/);
+  await until('exec to work', async () => (await fleet.kubectl(['exec', 'web', '--', 'true'])).code === 0);
   assert.is((await fleet.kubectl(['exec', 'web', '--', 'echo', 'hi'])).stdout, 'hi\n');
 });
 
@@ -197,6 +202,7 @@ test('a join that broke off after its use was counted goes on without another', 
   const { refusal, final } = await ask(token, 'patient', key);
   await setRules(rules);
   assert.equal([refusal, final, (await fleet.tokenStatus(token)).used], ['Unavailable', false, 1]);
+  assert.match((await fleet.event(parseToken(token).id.split('/')[1]!, 'JoinFailed')).message, 'forbidden');
   await until('the right to return', mayCreate);
   assert.is((await ask(token, 'thief')).refusal, 'TokenUsedUp');
   assert.is((await ask(token, 'patient', key)).identity.device, 'default/patient');

@@ -1,7 +1,8 @@
+import { realpathSync, statSync } from 'node:fs';
 import { toNumber, wire } from '../../../src/protocol/envelope.ts';
 import { POD_IP_MARKS } from '../../../src/protocol/vocabulary.ts';
 import type { Image } from '../engine/images.ts';
-import { CannotStart } from '../pods/runtime.ts';
+import { CannotStart, deviceVariables } from '../pods/runtime.ts';
 
 const CPU_PERIOD_US = 100_000;
 const PROPAGATIONS = { 0: undefined, 1: 'rslave', 2: 'rshared' };
@@ -27,6 +28,7 @@ export interface Setting {
   container: wire.ContainerSpec;
   image: Image;
   binds: Bind[];
+  deviceFiles: string[];
   /** How it gets the pod's network and other namespaces. */
   namespaces: Config;
   addresses: string[];
@@ -74,6 +76,16 @@ function mountOf({ source, target, readOnly, propagation = 0 }: Bind): object {
   };
 }
 
+/** Podman joins these fields with colons, which the names in /dev/serial/by-path have, so those go by their real name. */
+function deviceOf(file: string): object {
+  const PathOnHost = realpathSync(file);
+  return { PathOnHost, PathInContainer: pathInContainer(file), CgroupPermissions: 'rw' };
+}
+
+function pathInContainer(file: string): string {
+  return file.includes(':') ? realpathSync(file) : file;
+}
+
 function limitsOf({
   memoryLimitBytes,
   cpuLimitMillis,
@@ -87,7 +99,7 @@ function limitsOf({
   };
 }
 
-function confinementOf({ pod: { sandbox }, container, binds, isPodman }: Setting): object {
+function confinementOf({ pod: { sandbox }, container, binds, deviceFiles, isPodman }: Setting): object {
   const { oci, privileged } = container;
   const options = {
     'no-new-privileges': oci.noNewPrivileges,
@@ -102,7 +114,15 @@ function confinementOf({ pod: { sandbox }, container, binds, isPodman }: Setting
     CapAdd: oci.addCapabilities,
     CapDrop: oci.dropCapabilities,
     SecurityOpt: Object.entries(options).flatMap(([option, isSet]) => (isSet ? option : [])),
-    GroupAdd: [sandbox.fsGroup ?? [], sandbox.groups ?? []].flat().map(String),
+    // A device file's group, such as dialout or video, lets a user other than root open it.
+    GroupAdd: [
+      sandbox.fsGroup ?? [],
+      sandbox.groups,
+      deviceFiles.map((file) => statSync(file).gid).filter(Boolean),
+    ]
+      .flat()
+      .map(String),
+    Devices: deviceFiles.map(deviceOf),
     ReadonlyRootfs: oci.readOnlyRoot,
     Tmpfs: oci.readOnlyRoot && isPodman ? Object.fromEntries(scratch.map((path) => [path, 'ro'])) : undefined,
   };
@@ -119,7 +139,10 @@ export function containerConfig(setting: Setting): Config {
     User: userOf(setting),
     Entrypoint: commandOf(setting).map(withAddresses),
     Cmd: [],
-    Env: Object.entries(container.env).map(([name, value]) => `${name}=${withAddresses(value)}`),
+    Env: Object.entries({
+      ...deviceVariables(setting.deviceFiles.map(pathInContainer)),
+      ...container.env,
+    }).map(([name, value]) => `${name}=${withAddresses(value)}`),
     WorkingDir: container.workingDir,
     Tty: container.tty,
     OpenStdin: container.stdin,

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
+import { Turns } from '../../../src/protocol/turns.ts';
 import { usageKey } from '../../../src/protocol/vocabulary.ts';
 import { EngineDown, EngineError } from '../engine/client.ts';
 import type { Containers } from '../engine/containers.ts';
@@ -33,6 +34,8 @@ export interface Workshop {
   servicePorts: ServicePorts;
   usage: UsageReporter;
   mountsDirectory: string;
+  /** Throws CannotStart unless those peripherals are connected. */
+  deviceFilesOf: (peripherals: string[]) => string[];
 }
 
 function sandboxFailure(error: unknown): unknown {
@@ -51,7 +54,7 @@ export class ContainerPod {
   readonly #pulls = new Map<string, PullHistory>();
   #spec: wire.PodSpec;
   #loneNetwork: NetworkNamespace | undefined;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   constructor(spec: wire.PodSpec, workshop: Workshop) {
     this.#spec = spec;
@@ -73,9 +76,9 @@ export class ContainerPod {
     const history = this.#pulls.get(container.name) ?? {};
     this.#pulls.set(container.name, history);
     // Before the pull too, so that a pod that cannot have its volumes costs the link nothing.
-    await this.#inTurn(() => this.#files.provide(this.#spec));
+    await this.#turns.take(() => this.#files.provide(this.#spec));
     const image = await this.#workshop.puller.provide(start, history);
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       signal.throwIfAborted();
       const namespaces = await this.#provideSandbox().catch((error) => Promise.reject(sandboxFailure(error)));
       for (const problem of await this.#offerServices()) start.note('Warning', 'ServiceUnavailable', problem);
@@ -110,7 +113,7 @@ export class ContainerPod {
       await this.#offerServices();
       this.#files.writeNetworkFiles(this.#spec, this.#addresses);
     };
-    await this.#inTurn(mend).catch(() => {});
+    await this.#turns.take(mend).catch(() => {});
   }
 
   async dialLoopback(port: number, signal: AbortSignal): Promise<Socket> {
@@ -127,17 +130,11 @@ export class ContainerPod {
       usage.untrack(usageKey(this.#spec.uid, name));
     }
     this.instances.clear();
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       servicePorts.withdraw(this.#spec.uid);
       await this.#sandbox.clear();
       await this.#files.remove();
     });
-  }
-
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#turn.then(work);
-    this.#turn = result.catch(() => {});
-    return result;
   }
 
   /** Containers whose sandbox has died have no network, so as on a kubelet they are ended. */
@@ -172,6 +169,7 @@ export class ContainerPod {
   async #run({ id, container, record }: Start, image: Image, namespaces: Config): Promise<ContainerInstance> {
     const { containers, runs } = this.#workshop;
     const [pod, addresses] = [this.#spec, this.#addresses];
+    const deviceFiles = this.#workshop.deviceFilesOf(container.peripherals);
     const messageFile = join(runs.fresh(id), 'message');
     this.#files.writeNetworkFiles(pod, addresses);
     const binds = await this.#files.bindsOf(pod, container, {
@@ -179,7 +177,16 @@ export class ContainerPod {
       messageFile,
     });
     const { isPodman } = containers.client;
-    const config = containerConfig({ pod, container, image, binds, namespaces, addresses, isPodman });
+    const config = containerConfig({
+      pod,
+      container,
+      image,
+      binds,
+      deviceFiles,
+      namespaces,
+      addresses,
+      isPodman,
+    });
     const handle: ContainerHandle = {
       // It takes the name of the run before it, whose end is on record by now.
       id: await containers.create(pod.uid, container.name, config),

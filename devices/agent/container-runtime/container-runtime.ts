@@ -23,7 +23,10 @@ const CHECK_MS = { up: 5000, down: 1000 };
 /** Images that the owner adds or removes show within this time. */
 const IMAGES_MS = 60_000;
 
-export interface ContainerRuntimeOptions extends Pick<Workshop, 'runs' | 'servicePorts' | 'usage'> {
+export interface ContainerRuntimeOptions extends Pick<
+  Workshop,
+  'runs' | 'servicePorts' | 'usage' | 'deviceFilesOf'
+> {
   /** The first that answers is used. */
   sockets: string[];
   stateDirectory: string;
@@ -44,7 +47,7 @@ export class ContainerRuntime implements Runtime {
   #imagesAt = -Infinity;
 
   constructor(options: ContainerRuntimeOptions) {
-    const { sockets, stateDirectory, runs, servicePorts, usage } = options;
+    const { sockets, stateDirectory, runs, servicePorts, usage, deviceFilesOf } = options;
     const client = new EngineClient(sockets);
     // By its path, so that an agent whose state has been wiped still knows what it left behind.
     const containers = new Containers(client, shortHash(Buffer.from(stateDirectory)).slice(0, 8));
@@ -58,6 +61,7 @@ export class ContainerRuntime implements Runtime {
       runs,
       servicePorts,
       usage,
+      deviceFilesOf,
       mountsDirectory: join(stateDirectory, 'mounts'),
     };
   }

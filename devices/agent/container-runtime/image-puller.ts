@@ -1,6 +1,7 @@
 import { wire } from '../../../src/protocol/envelope.ts';
 import { parseImageName, type ImageName } from '../../../src/protocol/image-name.ts';
 import { restartDelayMs } from '../../../src/protocol/restart-delay.ts';
+import { Turns, unlessAborted } from '../../../src/protocol/turns.ts';
 import { EngineDown, type EngineClient } from '../engine/client.ts';
 import { findImage, listImages, pullImage, type Image, type Pull } from '../engine/images.ts';
 import { CannotStart, type Start } from '../pods/runtime.ts';
@@ -28,7 +29,7 @@ export class ImagePuller {
   readonly #client: EngineClient;
   readonly #pulled: PulledImages;
   /** By full name. Pods that want one image take turns, so that it crosses the link once. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new Turns();
   readonly #onPulled: () => void;
 
   constructor(client: EngineClient, pulled: PulledImages, onPulled: () => void) {
@@ -45,13 +46,10 @@ export class ImagePuller {
       const message = `Failed to apply default image tag "${image}": couldn't parse image name "${image}"`;
       throw new CannotStart(message, { reason: 'InvalidImageName', event: 'InspectFailed' });
     }
-    const earlier = this.#turns.get(name.full);
-    const turn = unlessAborted(earlier, start.signal).then(() => this.#provide(name, start, history));
-    const over = Promise.allSettled([earlier, turn]).then(
-      () => this.#turns.get(name.full) === over && this.#turns.delete(name.full),
-    ) as Promise<unknown>;
-    this.#turns.set(name.full, over);
-    const found = await turn;
+    const found = await unlessAborted(
+      this.#turns.take(() => this.#provide(name, start, history), name.full),
+      start.signal,
+    );
     this.#pulled.noteUse(found.Id);
     return found;
   }
@@ -162,15 +160,4 @@ export class ImagePuller {
 /** As a kubelet shows it in a container's status. */
 export function imageIdOf({ RepoDigests, Id }: Image): string {
   return RepoDigests?.toSorted()[0] ?? Id;
-}
-
-function unlessAborted(work: Promise<unknown> | undefined, signal: AbortSignal): Promise<unknown> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    signal.addEventListener('abort', abort);
-    if (signal.aborted) abort();
-    void Promise.resolve(work)
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener('abort', abort));
-  });
 }

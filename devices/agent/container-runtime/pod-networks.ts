@@ -1,6 +1,7 @@
 import os from 'node:os';
 import { addressAt, formatRange, overlap, parseRange, type IpRange } from '../../../src/protocol/ip-range.ts';
 import { shortHash } from '../../../src/protocol/pod-hashes.ts';
+import { Turns } from '../../../src/protocol/turns.ts';
 import { OWNER_LABEL, type Containers } from '../engine/containers.ts';
 
 /** For a device that the cluster gave no range: one /24 of this that nothing here uses. */
@@ -36,7 +37,7 @@ function unusedRange(networks: ListedNetwork[]): string {
 export class PodNetworks {
   readonly #containers: Containers;
   readonly #addresses = new Map<string, string[]>();
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
   /** An address that has just been given up is the last to be used again. */
   #next = 0n;
 
@@ -58,9 +59,7 @@ export class PodNetworks {
 
   /** The pod keeps the addresses that it has, if they are still in the ranges. */
   async attach(podUid: string, ranges: string[]): Promise<Attachment> {
-    const provided = this.#turn.then(() => this.#provide(ranges));
-    this.#turn = provided.catch(() => {});
-    const { network, subnets } = await provided;
+    const { network, subnets } = await this.#turns.take(() => this.#provide(ranges));
     const addresses = subnets.map(
       (subnet) =>
         this.#addresses.get(podUid)?.find((address) => overlap(subnet, address)) ??

@@ -75,6 +75,12 @@ export class IdentityFile {
     this.#write(this.#stored);
   }
 
+  moveTo(url: string): void {
+    const { enrolled } = this.#stored;
+    if (enrolled && enrolled.url !== url)
+      this.#write((this.#stored = { ...this.#stored, enrolled: { ...enrolled, url } }));
+  }
+
   #write(stored: Stored): void {
     writeDurably(this.#path, JSON.stringify(stored, undefined, 2));
     this.#stored = stored;

@@ -4,7 +4,7 @@ import type { JoinToken } from '../../../src/protocol/join-token.ts';
 import { printable } from '../../../src/protocol/text.ts';
 import { AWAITING_APPROVAL, NOT_ENROLLED } from '../../../src/protocol/vocabulary.ts';
 import type { DeviceLog, Message } from '../../client/device.ts';
-import type { Route } from '../../client/dial.ts';
+import { isDistrust, type Route } from '../../client/dial.ts';
 import { GiveUp, NotYet, type Credentials, type Login } from '../../client/uplink.ts';
 import { enrol, trustingOnly } from './enrol.ts';
 import type { Enrolled, IdentityFile } from './identity-file.ts';
@@ -48,8 +48,14 @@ export class JoinedIdentity implements Credentials {
     this.#wasRefused = true;
   }
 
-  /** A token that was not needed must not undo a later revocation. */
+  /** A token that was needed only for its address must not undo a later revocation. */
   accepted(): void {
+    const { file, log } = this.#options;
+    try {
+      if (this.#token) file.moveTo(this.#token.url);
+    } catch (error) {
+      log.warn("the gateway's address was not stored", { error: (error as Error).message });
+    }
     this.#token = undefined;
   }
 
@@ -66,7 +72,7 @@ export class JoinedIdentity implements Credentials {
     key,
     certificate,
   }: Pick<Enrolled, 'url' | 'authority'> & Partial<Enrolled>): Route {
-    const { url = own, proxyFor } = this.#options;
+    const { url = this.#token?.url ?? own, proxyFor } = this.#options;
     return { url, proxy: proxyFor(url), tls: { ...trustingOnly(authority), key, cert: certificate } };
   }
 
@@ -96,8 +102,11 @@ export class JoinedIdentity implements Credentials {
   /** The answer also says why the login was refused, which MQTT cannot. */
   async #renew(enrolled: Enrolled, signal: AbortSignal): Promise<void> {
     const { file, log } = this.#options;
-    const reply = await enrol(this.#routeOf(enrolled), {}, signal);
-    if (this.#token && reply.refusal === NOT_ENROLLED) return this.#join(this.#token, signal);
+    const token = this.#token;
+    const reply = await enrol(this.#routeOf(enrolled), {}, signal).catch((error: Error) =>
+      token && isDistrust(error.cause) ? undefined : Promise.reject(error),
+    );
+    if (!reply || (token && reply.refusal === NOT_ENROLLED)) return this.#join(token as JoinToken, signal);
     this.#check(reply);
     try {
       file.store(enrolled, reply.identity);

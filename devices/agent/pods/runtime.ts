@@ -88,3 +88,8 @@ export interface Runtime {
   /** Kills all that is left of the pod, held or not, and removes what it made. Never rejects. */
   remove(podUid: string): Promise<void>;
 }
+
+/** Tells a container the device files of its peripherals. */
+export function deviceVariables(files: string[]): Record<string, string> {
+  return files.length > 0 ? { MOTELET_PERIPHERAL_FILES: files.join() } : {};
+}

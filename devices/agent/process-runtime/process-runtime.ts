@@ -7,7 +7,7 @@ import type { wire } from '../../../src/protocol/envelope.ts';
 import { DEFAULT_PATH, usageKey, type AllowWord } from '../../../src/protocol/vocabulary.ts';
 import type { Pipes } from '../pipes.ts';
 import type { RunDirectories } from '../pods/run-directories.ts';
-import type { Instance, RunId, Runtime, Start } from '../pods/runtime.ts';
+import { deviceVariables, type Instance, type RunId, type Runtime, type Start } from '../pods/runtime.ts';
 import { dialLoopback } from '../port-forward.ts';
 import { readProcessTable } from '../process-table.ts';
 import { findProgram } from '../process.ts';
@@ -34,6 +34,8 @@ export interface ProcessRuntimeOptions {
   pipes: Pipes;
   usage: UsageReporter;
   servicePorts: ServicePorts;
+  /** Throws CannotStart unless those peripherals are connected. */
+  deviceFilesOf: (peripherals: string[]) => string[];
 }
 
 /** Runs containers as processes on the host. Each run has a directory with its log and its supervisor's notes. */
@@ -169,6 +171,7 @@ export class ProcessRuntime implements Runtime {
   async #prepare(start: Start): Promise<{ launch: PodLaunch; messageFile: string }> {
     const [{ podUid }, spec] = [start.id, start.container];
     const pod = this.#specs.get(podUid) as wire.PodSpec;
+    const deviceFiles = this.#options.deviceFilesOf(spec.peripherals);
     const user = userFor(spec, this.#options.allow);
     const link = this.#workspaceLink(podUid);
     const workspace = Workspace.find(link) ?? Workspace.create(link, this.#options.workDirectory);
@@ -184,6 +187,7 @@ export class ProcessRuntime implements Runtime {
       HOME: home,
       MOTELET_TERMINATION_LOG: messageFile,
       ...(volumes && { MOTELET_VOLUMES: volumes }),
+      ...deviceVariables(deviceFiles),
       ...(spec.tty && { TERM: 'xterm' }),
       ...spec.env,
       [CONTAINER_MARK]: `${podUid}/${spec.name}`,

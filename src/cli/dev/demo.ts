@@ -107,7 +107,7 @@ async function startDevices(
         `--device=${namespace}/${name}`,
         `--password-file=${join(home, 'password')}`,
         `--state-dir=${join(home, 'state')}`,
-        '--allow=host,exec,port-forward',
+        '--allow=host,exec,port-forward,peripherals',
         '--ephemeral',
       ]);
     }
@@ -125,12 +125,25 @@ async function walkThrough(demo: Demo, deviceCount: number, signal: AbortSignal)
   await startDevices(demo, names, url);
   await kubectl('wait', WAIT, '--for=condition=Ready', 'edgedevices', ...names);
   progress('Running the example Job');
-  await kubectl('apply', '-f', packageFile('deploy/examples/hello-job.yaml'));
+  await kubectl(
+    'apply',
+    ...['hello-job', 'simulated-peripheral'].flatMap((name) => [
+      '-f',
+      packageFile(`deploy/examples/${name}.yaml`),
+    ]),
+  );
   await kubectl('wait', WAIT, '--for=condition=Complete', 'job/hello');
-  const [nodes, output] = await Promise.all([kubectl('get', 'nodes'), kubectl('logs', 'job/hello')]);
+  await kubectl('wait', WAIT, '--for=condition=Connected', 'peripherals', '--all');
+  const [nodes, peripherals, output] = await Promise.all([
+    kubectl('get', 'nodes'),
+    kubectl('get', 'peripherals'),
+    kubectl('logs', 'job/hello'),
+  ]);
   console.log(`
 $ kubectl get nodes
 ${nodes}
+$ kubectl get peripherals
+${peripherals}
 $ kubectl logs job/hello
 ${output}
 Try these in another terminal:
@@ -140,6 +153,7 @@ Try these in another terminal:
   kubectl describe node device-1
   kubectl logs job/hello
   kubectl exec device-1 -- uptime
+  kubectl get peripherals --watch
 
 Logs are in ${relative('.', join(demo.directory, 'logs'))}. Press Ctrl-C to stop.`);
 }

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import type { Gatekeeper } from '../../broker/connection.ts';
 import { EmbeddedBroker } from '../../broker/embedded-broker.ts';
-import { AuthorityError, type AuthorityKeeper } from '../../identity/authority-keeper.ts';
+import type { AuthorityKeeper } from '../../identity/authority-keeper.ts';
 import { Enrolment } from '../../identity/enrolment.ts';
 import { Joins } from '../../identity/joins.ts';
 import { ServerCertificate } from '../../identity/server-certificate.ts';
@@ -56,7 +56,7 @@ export async function prepareBroker(
   const broker = new EmbeddedBroker({ gatekeeper, faults, balancers: settings.proxyProtocolFrom ?? [] });
   await authority.sync().catch((error: unknown) => {
     // Devices with passwords can do without it, and it is tried again.
-    if (!(error instanceof AuthorityError) || (!supplied && settings.listen.some(isSecure))) throw error;
+    if (!supplied && settings.listen.some(isSecure)) throw error;
   });
   const use = broker.identity.useOwn.bind(broker.identity);
   const certificate = new ServerCertificate({

@@ -11,6 +11,7 @@ import { countDevices } from '../../node/device-gauge.ts';
 import { NodeController } from '../../node/node-controller.ts';
 import { runtimeClasses } from '../../node/runtime-classes.ts';
 import { VirtualNodes } from '../../node/virtual-nodes.ts';
+import { PeripheralController } from '../../peripherals/peripheral-controller.ts';
 import { JobLogs } from '../../pods/basic/job-logs.ts';
 import { kubeletBackend } from '../../pods/access/kubelet-backend.ts';
 import { hostPods } from '../../pods/host/host-pods.ts';
@@ -18,6 +19,7 @@ import { offlineTolerance } from '../../pods/offline-tolerance.ts';
 import { PodController } from '../../pods/pod-controller.ts';
 import { PodIndex } from '../../pods/pod-index.ts';
 import { ServiceDialer } from '../../pods/services/service-dialer.ts';
+import { sleepRequests } from '../../pods/sleep-requests.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { createTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
 import { VERSION } from '../version.ts';
@@ -91,13 +93,21 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const index = new PodIndex(cluster.pods);
   const logs = new JobLogs(settings.stateDir, log);
   const { broker, keepers } = await prepareBroker({ settings, telemetry, cluster, authority, virtualNodes });
+  const peripherals = new PeripheralController(cluster, virtualNodes, log);
   const pods = new PodController({ cluster, virtualNodes, index, logs, address, log });
   const kubeletServer = new KubeletServer({
     ...settings.kubelet,
     certificate: settings.kubeletCertificate,
     advertiseAddress: address,
     api: cluster.client,
-    backend: kubeletBackend({ cluster, virtualNodes, index, logs, pods }),
+    backend: kubeletBackend({
+      cluster,
+      virtualNodes,
+      index,
+      logs,
+      pods,
+      readingsOf: (virtual) => peripherals.readingsOf(virtual),
+    }),
     telemetry,
   });
   countDevices(virtualNodes, metrics);
@@ -112,6 +122,8 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     ...keepers,
     new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
     pods,
+    peripherals,
+    sleepRequests(virtualNodes, (virtual) => pods.hasWork(virtual) || peripherals.isBusy(virtual), log),
     hostPods({ cluster, virtualNodes, address, log }),
     offlineTolerance({ cluster, virtualNodes, index, log }),
     abandonedNodes({ cluster, virtualNodes, log, removePods: (name) => pods.removePods(name) }),

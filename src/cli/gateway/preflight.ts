@@ -7,7 +7,15 @@ import type { Logger } from '../../telemetry/logger.ts';
 import { explain } from '../connect.ts';
 import type { HostPort } from '../flags.ts';
 
-const WATCHED = ['edgedevices', 'jointokens', 'nodes', 'pods', 'namespaces', 'runtimeclasses'] as const;
+const WATCHED = [
+  'edgedevices',
+  'jointokens',
+  'peripherals',
+  'nodes',
+  'pods',
+  'namespaces',
+  'runtimeclasses',
+] as const;
 const BIND_PROBLEMS: Record<string, string> = {
   EADDRINUSE: 'the port is in use; stop what uses it, or choose another',
   EACCES: 'this user may not use the port; choose one above 1023',

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../../telemetry/logger.ts';
 
@@ -29,6 +30,8 @@ export class Stages {
   /** Takes its place in the order of stopping now, and starts when the result is called. */
   reserve(name: string, parts: Part[]): () => void {
     const stopping = new AbortController();
+    // Each part listens.
+    setMaxListeners(0, stopping.signal);
     let ended: Promise<unknown> | undefined;
     this.onStop(name, () => {
       stopping.abort();

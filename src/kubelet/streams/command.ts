@@ -1,7 +1,7 @@
 import type { CommandStreams, Transfer } from '../backend.ts';
 import type { Call } from '../call.ts';
 import { explain } from '../refusal.ts';
-import { unlessAborted } from '../waiting.ts';
+import { unlessAborted } from '../../protocol/turns.ts';
 import { followResizes } from './resize.ts';
 import type { CommandChannels, CommandConnection } from './transport.ts';
 

@@ -1,7 +1,9 @@
 import type { KubeletBackend } from '../../kubelet/backend.ts';
 import { killLeftBehind } from '../../link/remote-process.ts';
 import type { Cluster } from '../../node/cluster.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { Reading } from '../../protocol/readings.ts';
 import type { JobLogs } from '../basic/job-logs.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodController } from '../pod-controller.ts';
@@ -16,10 +18,18 @@ export interface BackendParts {
   index: PodIndex;
   logs: JobLogs;
   pods: PodController;
+  readingsOf: (virtual: VirtualNode) => Reading[];
 }
 
 /** What the kubelet server serves: our Nodes, and the pods on them. */
-export function kubeletBackend({ cluster, virtualNodes, index, logs, pods }: BackendParts): KubeletBackend {
+export function kubeletBackend({
+  cluster,
+  virtualNodes,
+  index,
+  logs,
+  pods,
+  readingsOf,
+}: BackendParts): KubeletBackend {
   virtualNodes.changes$.subscribe(({ virtual, what }) => {
     if (virtual.link ?? what === 'removed') killLeftBehind(virtual.key, virtual.link);
   });
@@ -30,12 +40,12 @@ export function kubeletBackend({ cluster, virtualNodes, index, logs, pods }: Bac
       const virtual = pod && virtualNodes.behind(pod.spec.nodeName);
       if (!virtual) return undefined;
       return isHostPodOf(virtual, pod)
-        ? hostPodHandle(pod, virtual)
+        ? hostPodHandle(pod, virtual, cluster)
         : podHandle(pod, virtual, { cluster, logs, lifetimes, run: pods.runOf(pod) });
     },
     node(name) {
       const virtual = virtualNodes.behind(name);
-      return virtual && nodeHandle(virtual, index);
+      return virtual && nodeHandle(virtual, index, () => readingsOf(virtual));
     },
   };
 }

@@ -1,10 +1,12 @@
 import type { Pod } from '../../kube/objects.ts';
 import type { NodeHandle, NodeUsage, PodUsage, Usage } from '../../kubelet/backend.ts';
-import { unlessAborted } from '../../kubelet/waiting.ts';
+import { unlessAborted } from '../../protocol/turns.ts';
 import { collectMetrics } from '../../link/device-metrics.ts';
 import type { Consumption } from '../../link/usage-report.ts';
 import { UsageCache, type UsageSample } from '../../node/usage-cache.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
+import { CmdKind } from '../../protocol/envelope.ts';
+import { readingsText, type Reading } from '../../protocol/readings.ts';
 import { usageKey } from '../../protocol/vocabulary.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodIndex } from '../pod-index.ts';
@@ -56,13 +58,19 @@ function nodeUsage(virtual: VirtualNode, pods: Pod[]): NodeUsage | undefined {
   };
 }
 
-export function nodeHandle(virtual: VirtualNode, index: PodIndex): NodeHandle {
+export function nodeHandle(virtual: VirtualNode, index: PodIndex, readings: () => Reading[]): NodeHandle {
   return {
     pods: () => index.on(virtual.nodeName),
     usage: () => nodeUsage(virtual, index.on(virtual.nodeName)),
     async deviceMetrics(signal) {
       const { collect, extraArgs } = virtual.device.spec.node.metrics;
-      return unlessAborted(explained(collectMetrics(usableLink(virtual), { collect, extraArgs })), signal);
+      const { link } = virtual;
+      // A device too small for metrics of its own has the values that it has sent for metrics.
+      const sent = link?.can('metrics') ? '' : readingsText(readings());
+      if (!sent)
+        return unlessAborted(explained(collectMetrics(usableLink(virtual), { collect, extraArgs })), signal);
+      link?.channel.send(0, { kind: CmdKind.PERIPHERAL_COLLECT_METRICS });
+      return sent;
     },
   };
 }

@@ -5,6 +5,7 @@ import { readLog } from '../../logs/read-log.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
+import { OPERATION_COMMAND } from '../../resources/names.ts';
 import type { JobLogs } from '../basic/job-logs.ts';
 import { wasDelivered } from '../full/full-run.ts';
 import { HOST_CONTAINER } from '../host/host-pod.ts';
@@ -15,6 +16,7 @@ import { tenancyObstacle } from '../tenancy.ts';
 import { runRemote } from './commands.ts';
 import { deviceLogs } from './device-logs.ts';
 import { runToShow } from './log-run.ts';
+import { peripheralOperation } from './peripheral-operation.ts';
 import type { PodLifetimes } from './pod-lifetimes.ts';
 import { forwardConnection } from './port-forward.ts';
 import { checkAllowed, usableLink } from './refusals.ts';
@@ -36,9 +38,11 @@ function portForward(virtual: VirtualNode, podUid?: string): ReturnType<PodHandl
 }
 
 /** The device itself: commands run on the host, attach gives a shell, and the log is the agent's. */
-export function hostPodHandle(pod: Pod, virtual: VirtualNode): PodHandle {
+export function hostPodHandle(pod: Pod, virtual: VirtualNode, cluster: Cluster): PodHandle {
   const exec: PodHandle['exec'] = (container, command) => {
     if (container !== HOST_CONTAINER) throw new RequestError('invalid', `container "${container}" not found`);
+    if (command[0] === OPERATION_COMMAND)
+      return peripheralOperation(virtual, cluster.peripherals, command.slice(1));
     const link = usableLink(virtual);
     checkAllowed(link, 'exec', 'commands on the host');
     return (streams, signal) => runRemote(link, { command }, streams, signal);

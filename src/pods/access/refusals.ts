@@ -7,8 +7,9 @@ import { ProtocolError } from '../../protocol/envelope.ts';
 import { notAllowed, type AllowWord } from '../../protocol/vocabulary.ts';
 
 /** The device's link, if it can take one more stream. */
-export function usableLink({ link, key }: VirtualNode): Link {
-  if (!link) throw new RequestError('unavailable', `device ${key} is not connected`);
+export function usableLink({ link, key, isAsleep }: VirtualNode): Link {
+  if (!link)
+    throw new RequestError('unavailable', `device ${key} is ${isAsleep ? 'asleep' : 'not connected'}`);
   const refusal = tooManyStreams(link);
   if (refusal) throw new RequestError('too-many', refusal);
   return link;

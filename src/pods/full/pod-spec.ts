@@ -4,6 +4,7 @@ import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { ConfigError, resolveCommand, type Sources } from '../environment.ts';
 import { hasOwnNetwork } from '../images.ts';
 import { mountedVolumes, mountsOf } from '../mounts.ts';
+import { shareOf } from '../peripheral-claims.ts';
 import { podRanges } from '../pod-addresses.ts';
 import { allContainers } from '../pod-status.ts';
 import { breaksNonRoot } from '../security.ts';
@@ -52,7 +53,10 @@ export async function resolvePod(
   const sources = { ...given, serviceVariables: serviceVariables(pod, services) };
   const outline = podOutline(pod);
   const containers = allContainers(pod).map((container, index) => {
-    const settings = outline.containers?.[index] ?? {};
+    const settings = {
+      ...outline.containers?.[index],
+      peripherals: [...shareOf(pod, container, given.peripherals).values()].flat(),
+    };
     // A running container keeps its settings even while it could not be started.
     return resolveContainer(container, settings, sources).catch((error: unknown) => {
       if (error instanceof ConfigError) return { ...settings, configError: error.message };

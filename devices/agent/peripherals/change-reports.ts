@@ -1,0 +1,42 @@
+import type { wire } from '../../../src/protocol/envelope.ts';
+import { isAlike } from '../../../src/protocol/readings.ts';
+
+type Status = wire.PeripheralStatusMsg.$Properties;
+
+/** Decides what of a peripheral's status is worth the link, and when. */
+export class ChangeReports {
+  #sent: Status = {};
+  #sentAt = -Infinity;
+
+  /** The gateway has been given all of this. */
+  sentWhole(status: Status): Status {
+    this.#sent = status;
+    this.#sentAt = performance.now();
+    return status;
+  }
+
+  /** What to send now, if anything. Another state, a first value and a desired one that is reached do not wait. */
+  next(
+    status: Status,
+    { properties, reportMs }: wire.PeripheralEnsureCmd,
+    wasWritten: boolean,
+  ): Status | undefined {
+    const [sent, values] = [this.#sent.properties ?? {}, status.properties ?? {}];
+    const sentValue = (name: string): string | undefined =>
+      Object.hasOwn(sent, name) ? sent[name] : undefined;
+    const changed = properties.filter(
+      ({ name, deadBand }) =>
+        Object.hasOwn(values, name) && !isAlike(values[name], sentValue(name), wasWritten ? 0 : deadBand),
+    );
+    const isUrgent =
+      wasWritten ||
+      status.state !== this.#sent.state ||
+      changed.some(({ name }) => sentValue(name) === undefined);
+    const isNews =
+      changed.length > 0 || status.state !== this.#sent.state || status.message !== this.#sent.message;
+    if (!isNews || (!isUrgent && performance.now() < this.#sentAt + reportMs)) return undefined;
+    const news = Object.fromEntries(changed.map(({ name }) => [name, values[name] ?? '']));
+    this.sentWhole({ ...status, properties: { ...sent, ...news } });
+    return { ...status, properties: news, revision: undefined };
+  }
+}

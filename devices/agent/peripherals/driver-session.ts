@@ -1,0 +1,59 @@
+import { Turns } from '../../../src/protocol/turns.ts';
+import { BadRequest, type Connection } from './driver.ts';
+
+/** One open connection, held to the promises of the driver interface: calls take turns, and none takes too long. */
+export class DriverSession {
+  #connection: Connection | undefined;
+  #failure: Error | undefined;
+  readonly #turns = new Turns();
+  readonly #timeoutMs: number;
+
+  constructor(open: () => Promise<Connection>, timeoutMs: number) {
+    this.#timeoutMs = timeoutMs;
+    const opening = async (): Promise<void> => {
+      this.#connection = await open();
+      if (this.#failure) this.#connection.close();
+    };
+    this.#turns.take(() => this.#inTime(opening())).catch((error: Error) => this.close(error));
+  }
+
+  get isBroken(): boolean {
+    return this.#failure !== undefined;
+  }
+
+  get deviceFile(): string | undefined {
+    return this.#connection?.deviceFile;
+  }
+
+  /** Any failure but a BadRequest closes it, and is that of every later call. */
+  use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    return this.#turns.take(async () => {
+      if (this.#failure) throw this.#failure;
+      try {
+        return await this.#inTime(work(this.#connection as Connection));
+      } catch (error) {
+        if (!(error instanceof BadRequest)) this.close(error as Error);
+        throw error;
+      }
+    });
+  }
+
+  close(cause = new Error('it has been closed')): void {
+    this.#failure ??= cause;
+    this.#connection?.close();
+  }
+
+  #inTime<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      // A little later than the driver's own limit, whose words say more.
+      const deadline = setTimeout(
+        () => reject(new Error(`no answer within ${this.#timeoutMs / 1000} s`)),
+        this.#timeoutMs + 100,
+      ).unref();
+      work
+        .then(resolve, reject)
+        .finally(() => clearTimeout(deadline))
+        .catch(() => {});
+    });
+  }
+}

@@ -1,0 +1,50 @@
+import mqtt, { type MqttClient } from 'mqtt';
+import { BadRequest, type Connection, type Connector, type DriverContext } from './driver.ts';
+
+const PORTS: Record<string, number> = { 'mqtt:': 1883, 'mqtts:': 8883 };
+const PARAMS = ['username', 'password', 'topic'];
+/** Beyond this much that the broker has not taken, readings are dropped. */
+const MOST_UNSENT_BYTES = 1024 * 1024;
+
+/** A metrics reporter: a connection whose `write` publishes a value to the topic in its params. */
+export async function openReporter(
+  { method, target, params }: Connector,
+  { access, timeoutMs }: DriverContext,
+): Promise<Connection> {
+  const url = URL.canParse(target) ? new URL(target) : undefined;
+  const usualPort = PORTS[url?.protocol ?? ''];
+  const unknown = Object.keys(params).find((name) => !PARAMS.includes(name));
+  if (method !== 'mqtt' || !url || !usualPort)
+    throw new Error('a metrics reporter has the method mqtt, and a target such as mqtt://HOST:1883');
+  if (unknown) throw new Error(`unknown param "${unknown}"; the params are ${PARAMS.join(', ')}`);
+  const [name, port] = [url.hostname.replace(/^\[|\]$/g, ''), Number(url.port || usualPort)];
+  const { username, password } = params;
+  const options = {
+    host: await access.host(name, port),
+    port,
+    servername: /[a-z]/i.test(name) && !name.includes(':') ? name : undefined,
+    username,
+    password,
+  };
+  const protocol = url.protocol === 'mqtts:' ? 'mqtts' : 'mqtt';
+  const client: MqttClient = await mqtt.connectAsync(
+    '',
+    { ...options, protocol, reconnectPeriod: 0, connectTimeout: timeoutMs, writeCache: false },
+    false,
+  );
+  client.on('error', () => {});
+  const check = async (): Promise<void> => {
+    if (!client.connected) throw new Error('the broker has closed the connection');
+  };
+  return {
+    check,
+    read: () => Promise.reject(new BadRequest('a metrics reporter has nothing to read')),
+    async write({ topic = params.topic }, value) {
+      await check();
+      if (!topic || /[#+\0]/.test(topic))
+        throw new BadRequest('a metric that is reported needs a param "topic", without wildcards');
+      if (client.stream.writableLength < MOST_UNSENT_BYTES) client.publish(topic, value);
+    },
+    close: () => void client.end(true),
+  };
+}

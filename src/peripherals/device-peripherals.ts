@@ -1,0 +1,227 @@
+import { Subscription } from 'rxjs';
+import { DeviceError } from '../link/errors.ts';
+import type { Link } from '../link/link.ts';
+import {
+  decodePeripheralList,
+  decodePeripheralStatus,
+  type Discovered,
+  type PeripheralNews,
+  type PeripheralReport,
+} from '../link/peripheral-reports.ts';
+import { CmdKind, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
+import { restartDelayMs } from '../protocol/restart-delay.ts';
+import { MOST_PROPERTIES, type Peripheral } from '../resources/peripheral.ts';
+import { messageOf } from '../telemetry/logger.ts';
+import { ensureCommand } from './ensure-command.ts';
+
+/** PERIPHERAL_ENSURE crashes an arhat that has extensions on. One lost link may be chance; two in a row are not. */
+const CRASHES = { most: 2, pauseMs: 86_400_000 };
+const CRASHED =
+  'the device lost its link each time that it was sent this, as an arhat with extensions does; it is not sent again for a day, or until its spec changes';
+
+/** The latest that a device has said of one peripheral. */
+export interface Reported {
+  state: PeripheralReport['state'];
+  message: string;
+  values: Map<string, string>;
+}
+
+export interface DevicePeripheralsContext {
+  /** The Peripherals that the device should have. */
+  wanted(): Peripheral[];
+  reported(name: string): void;
+  discovered(found: Discovered[]): void;
+  /** It has sent all that was due. */
+  idle(): void;
+}
+
+/** What one link has been told. */
+interface Progress {
+  link: Link;
+  /** The revisions on the device, by name; 0 for one that it holds without saying which. Undefined until it has listed them. */
+  held?: Map<string, number>;
+  /** For those that failed on a device that may not try again by itself. */
+  retries: Map<string, { failures: number; at: number }>;
+  isUnable?: boolean;
+}
+
+/** Keeps one device's peripherals in step with the cluster, one command at a time. */
+export class DevicePeripherals {
+  readonly reports = new Map<string, Reported>();
+  readonly #context: DevicePeripheralsContext;
+  readonly #crashes = new Map<string, { revision: number; count: number; at: number }>();
+  #progress: Progress | undefined;
+  #subscription = Subscription.EMPTY;
+  #timer: NodeJS.Timeout | undefined;
+  #isBusy = false;
+
+  constructor(context: DevicePeripheralsContext) {
+    this.#context = context;
+  }
+
+  get isBusy(): boolean {
+    return this.#isBusy;
+  }
+
+  /** Whether the device is known to hold none. */
+  get isEmpty(): boolean {
+    return !this.#isBusy && (this.#progress?.held?.size === 0 || this.#progress?.isUnable === true);
+  }
+
+  /** Call with the device's link whenever that or its Peripherals may have changed. */
+  follow(link: Link | undefined): void {
+    if (link !== this.#progress?.link) {
+      this.#subscription.unsubscribe();
+      clearTimeout(this.#timer);
+      this.#progress = link && { link, retries: new Map() };
+      this.#subscription = link?.peripheralNews$.subscribe((news) => this.#take(news)) ?? Subscription.EMPTY;
+    }
+    if (!this.#isBusy) void this.#work();
+  }
+
+  async #work(): Promise<void> {
+    this.#isBusy = true;
+    for (let step; (step = this.#nextStep());) await step;
+    this.#isBusy = false;
+    this.#context.idle();
+  }
+
+  #nextStep(): Promise<void> | undefined {
+    const progress = this.#progress;
+    if (!progress?.link.channel.isOpen) return undefined;
+    const wanted = this.#context.wanted();
+    const isWanted = (name: string): boolean => wanted.some(({ metadata }) => metadata.name === name);
+    for (const known of [this.reports, this.#crashes])
+      for (const name of known.keys()) if (!isWanted(name)) known.delete(name);
+    if (progress.isUnable && wanted.every(({ metadata }) => this.reports.has(metadata.name)))
+      return undefined;
+    if (!progress.held) return this.#list(progress);
+    const surplus = [...progress.held.keys()].filter((name) => !isWanted(name));
+    if (surplus.length > 0) return this.#delete(progress, surplus);
+    // Reporters first, since others' metrics name them.
+    const due = wanted.filter((each) => this.#isDue(progress, each));
+    const next = due.find(({ spec }) => spec.type === 'MetricsReporter') ?? due[0];
+    return next && this.#ensure(progress, next);
+  }
+
+  #isDue({ held, retries }: Progress, peripheral: Peripheral): boolean {
+    const [{ name }, { revision }] = [peripheral.metadata, ensureCommand(peripheral)];
+    const crashes = this.#crashes.get(name);
+    if (
+      crashes?.revision === revision &&
+      crashes.count >= CRASHES.most &&
+      performance.now() < crashes.at + CRASHES.pauseMs
+    )
+      return false;
+    return held?.get(name) !== revision || performance.now() >= (retries.get(name)?.at ?? Infinity);
+  }
+
+  async #list(progress: Progress): Promise<void> {
+    const onReply = (body: Uint8Array): void => {
+      const news = decodePeripheralList(body);
+      progress.held = new Map(news.reports.map(({ name, revision }) => [name, revision]));
+      this.#take(news);
+    };
+    try {
+      await progress.link.channel.call(
+        { kind: CmdKind.PERIPHERAL_LIST },
+        MsgKind.PERIPHERAL_STATUS_LIST,
+        onReply,
+      );
+      progress.isUnable = false;
+    } catch (error) {
+      if (!progress.link.channel.isOpen) return;
+      progress.isUnable = true;
+      for (const { metadata } of this.#context.wanted())
+        this.#fail(metadata.name, `the device takes no peripherals: ${messageOf(error)}`);
+    }
+  }
+
+  async #delete({ link, held }: Progress, peripheralNames: string[]): Promise<void> {
+    // Whatever the answer: a device may have some built in.
+    for (const name of peripheralNames) held?.delete(name);
+    const payload = encodeBody(wire.PeripheralDeleteCmd, { peripheralNames });
+    await link.channel
+      .call({ kind: CmdKind.PERIPHERAL_DELETE, payload }, MsgKind.PERIPHERAL_STATUS_LIST, () => {})
+      .catch(() => {});
+  }
+
+  async #ensure(progress: Progress, peripheral: Peripheral): Promise<void> {
+    const [{ name }, { revision, payload }] = [peripheral.metadata, ensureCommand(peripheral)];
+    const { link, held, retries } = progress;
+    const failures = held?.get(name) === revision ? (retries.get(name)?.failures ?? 0) : 0;
+    let isInHand = false;
+    const onReply = (body: Uint8Array): void => {
+      const report = decodePeripheralStatus(body).reports[0] as PeripheralReport;
+      const values = this.reports.get(name)?.values;
+      for (const key of values?.keys() ?? [])
+        if (!peripheral.spec.properties.some((each) => each.name === key)) values?.delete(key);
+      this.#take({ reports: [{ ...report, name }], discovered: [] });
+      isInHand = report.revision !== 0 || report.state !== 'Errored';
+    };
+    held?.set(name, revision);
+    retries.delete(name);
+    try {
+      await link.channel.call(
+        { kind: CmdKind.PERIPHERAL_ENSURE, payload },
+        MsgKind.PERIPHERAL_STATUS,
+        onReply,
+      );
+    } catch (error) {
+      if (!link.channel.isOpen) return this.#noteCrash(link, name, revision);
+      this.#fail(
+        name,
+        error instanceof DeviceError ? error.message : `the device did not take it: ${messageOf(error)}`,
+      );
+    }
+    this.#crashes.delete(name);
+    if (!isInHand) this.#retryLater(progress, name, failures + 1);
+  }
+
+  #retryLater({ retries }: Progress, name: string, failures: number): void {
+    retries.set(name, { failures, at: performance.now() + restartDelayMs(failures, 0) });
+    const arm = (): void => {
+      const dueAt = Math.min(
+        ...[...retries.values()].map(({ at }) => at).filter((at) => at > performance.now()),
+      );
+      clearTimeout(this.#timer);
+      if (dueAt < Infinity)
+        this.#timer = setTimeout(
+          () => (arm(), this.follow(this.#progress?.link)),
+          dueAt - performance.now() + 5,
+        ).unref();
+    };
+    arm();
+  }
+
+  #noteCrash(link: Link, name: string, revision: number): void {
+    // A device that says what it is is no arhat, and on a poor link it must still get its desired values.
+    if (link.agent) return;
+    const earlier = this.#crashes.get(name);
+    const count = earlier?.revision === revision ? earlier.count + 1 : 1;
+    this.#crashes.set(name, { revision, count, at: performance.now() });
+    if (count >= CRASHES.most) this.#fail(name, CRASHED);
+  }
+
+  #fail(name: string, message: string): void {
+    this.#take({ reports: [{ name, state: 'Errored', message, values: [], revision: 0 }], discovered: [] });
+  }
+
+  #take({ reports, discovered }: PeripheralNews): void {
+    const wanted = this.#context.wanted();
+    for (const { name, state, message, values: fresh } of reports) {
+      const declared = wanted.find(({ metadata }) => metadata.name === name)?.spec.properties;
+      if (!declared) continue;
+      const values = this.reports.get(name)?.values ?? new Map<string, string>();
+      for (const [key, value] of fresh)
+        if (
+          key &&
+          (values.has(key) || values.size < MOST_PROPERTIES || declared.some((each) => each.name === key))
+        )
+          values.set(key, value);
+      this.reports.set(name, { state, message, values });
+      this.#context.reported(name);
+    }
+    if (discovered.length > 0) this.#context.discovered(discovered);
+  }
+}

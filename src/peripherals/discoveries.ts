@@ -1,0 +1,53 @@
+import { CONFLICT, ignoring, INVALID } from '../kube/errors.ts';
+import { keyOf } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import type { Discovered } from '../link/peripheral-reports.ts';
+import type { Cluster } from '../node/cluster.ts';
+import { MOST_DISCOVERED } from '../protocol/vocabulary.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import { API_VERSION, DNS_LABEL_PATTERN, GROUP } from '../resources/names.ts';
+import type { Peripheral } from '../resources/peripheral.ts';
+
+const DISCOVERED_LABEL = `${GROUP}/discovered`;
+
+const isDiscovered = ({ metadata }: Peripheral): boolean => metadata.labels?.[DISCOVERED_LABEL] === 'true';
+
+/**
+ * Makes a Peripheral for each thing that the device has found, and follows its device file from then on.
+ * `existing` are the device's Peripherals. Resolves to whether there was room for all.
+ */
+export async function recordDiscoveries(
+  cluster: Cluster,
+  device: EdgeDevice,
+  found: Discovered[],
+  existing: Peripheral[],
+): Promise<boolean> {
+  const { namespace, name: deviceName, uid } = device.metadata;
+  let room = MOST_DISCOVERED - existing.filter(isDiscovered).length;
+  for (const { id, class: kind, method, target } of found.filter((each) => DNS_LABEL_PATTERN.test(each.id))) {
+    // A device's name may have dots, but an id has none, so no two devices arrive at one name.
+    const metadata = { namespace, name: `${deviceName}.${id}` };
+    const known = cluster.peripherals.get(keyOf({ metadata }));
+    if (known && existing.includes(known) && isDiscovered(known) && known.spec.connector.target !== target)
+      await cluster.client.patch(pathOf('peripherals', metadata), 'merge', {
+        spec: { connector: { target } },
+      });
+    if (known || room-- <= 0) continue;
+    const body = {
+      apiVersion: API_VERSION,
+      kind: 'Peripheral',
+      metadata: {
+        ...metadata,
+        labels: { [DISCOVERED_LABEL]: 'true' },
+        ownerReferences: [{ apiVersion: API_VERSION, kind: 'EdgeDevice', name: deviceName, uid }],
+      },
+      spec: { deviceName, class: kind, connector: { method, target } },
+    };
+    const created = await ignoring(
+      [CONFLICT, INVALID],
+      cluster.client.create<Peripheral>(pathOf('peripherals', { namespace }), body),
+    );
+    if (created) cluster.peripherals.remember(created);
+  }
+  return room >= 0;
+}

@@ -1,0 +1,179 @@
+import { conditionOf, truth } from '../kube/conditions.ts';
+import { isSame } from '../kube/difference.ts';
+import { ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { Grouping } from '../kube/grouping.ts';
+import { keyOf } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import { WorkQueue } from '../kube/work-queue.ts';
+import type { Discovered } from '../link/peripheral-reports.ts';
+import type { Cluster } from '../node/cluster.ts';
+import type { VirtualNode } from '../node/virtual-node.ts';
+import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import { Budget } from '../protocol/budget.ts';
+import type { Reading } from '../protocol/readings.ts';
+import { MOST_DISCOVERED } from '../protocol/vocabulary.ts';
+import type { Peripheral } from '../resources/peripheral.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import { DevicePeripherals } from './device-peripherals.ts';
+import { recordDiscoveries } from './discoveries.ts';
+import { reportIntervalMs } from './ensure-command.ts';
+import { isUrgent, peripheralStatus, stateOf } from './peripheral-status.ts';
+
+/** On the EdgeDevice. It is also how the next gateway knows that the device may hold some that are gone. */
+const CONDITION = 'HasPeripherals';
+/** Writes that may skip the report interval, so that a flapping state cannot become a stream of them. */
+const URGENT_WRITES = { burst: 8, perSecond: 0.01 };
+const DISCOVERY_MS = 500;
+const TOO_MANY = {
+  reason: 'TooManyPeripherals',
+  message: `it has its limit of ${MOST_DISCOVERED} discovered peripherals; delete those that are gone`,
+};
+
+const deviceKeyOf = ({ metadata, spec }: Peripheral): string => `${metadata.namespace}/${spec.deviceName}`;
+
+/** Peripherals down to their devices, and their state and values up. */
+export class PeripheralController {
+  readonly #cluster: Cluster;
+  readonly #virtualNodes: VirtualNodes;
+  readonly #statusQueue: WorkQueue;
+  readonly #discoveryQueue: WorkQueue;
+  readonly #byDevice = new Grouping<Peripheral>();
+  readonly #devices = new WeakMap<VirtualNode, DevicePeripherals>();
+  readonly #discovered = new WeakMap<VirtualNode, Discovered[]>();
+  readonly #writes = new Map<string, { at: number; urgent: Budget }>();
+
+  constructor(cluster: Cluster, virtualNodes: VirtualNodes, log: Logger) {
+    this.#cluster = cluster;
+    this.#virtualNodes = virtualNodes;
+    this.#statusQueue = new WorkQueue({
+      name: 'peripherals',
+      concurrency: 8,
+      log,
+      reconcile: (key) => this.#writeStatus(key),
+    });
+    this.#discoveryQueue = new WorkQueue({
+      name: 'discoveries',
+      concurrency: 2,
+      log,
+      reconcile: (key) => this.#discover(key),
+    });
+    cluster.peripherals.onChange((current, previous) => this.#onPeripheral(current, previous));
+    virtualNodes.changes$.subscribe(({ virtual, what }) => what !== 'status' && this.#touch(virtual.key));
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([this.#statusQueue.run(signal), this.#discoveryQueue.run(signal)]);
+  }
+
+  /** Whether commands for the device are still under way. */
+  isBusy(virtual: VirtualNode): boolean {
+    return this.#devices.get(virtual)?.isBusy ?? false;
+  }
+
+  /** The latest values that the device has sent, whether or not they have been written yet. */
+  readingsOf(virtual: VirtualNode): Reading[] {
+    return [...(this.#devices.get(virtual)?.reports ?? [])]
+      .filter(([, { state }]) => state === 'Connected')
+      .flatMap(([peripheral, { values }]) =>
+        [...values].map(([name, value]) => ({ peripheral, name, value })),
+      );
+  }
+
+  #onPeripheral(current: Peripheral | undefined, previous: Peripheral | undefined): void {
+    if (previous) this.#byDevice.delete(deviceKeyOf(previous), previous);
+    if (current) this.#byDevice.add(deviceKeyOf(current), current);
+    const key = keyOf((current ?? previous) as Peripheral);
+    this.#statusQueue.add(key);
+    if (current?.metadata.generation === previous?.metadata.generation) return;
+    for (const device of new Set([previous, current].flatMap((each) => (each ? deviceKeyOf(each) : [])))) {
+      this.#touch(device);
+      if (!current) this.#discoveryQueue.addAfter(device, DISCOVERY_MS);
+    }
+  }
+
+  #touch(device: string): void {
+    const [virtual, wanted] = [this.#virtualNodes.get(device), this.#byDevice.get(device)];
+    for (const peripheral of wanted) this.#statusQueue.add(keyOf(peripheral));
+    if (!virtual) return;
+    const hadSome = conditionOf(virtual.device.status?.conditions, CONDITION)?.status === 'True';
+    const mayHoldSome = wanted.size > 0 || hadSome || virtual.link?.can('discovery');
+    if (!mayHoldSome && !this.#devices.has(virtual)) return;
+    const peripherals = this.#of(virtual);
+    // What it said before it went offline is not known to hold when it returns.
+    if (!virtual.isPresent) peripherals.reports.clear();
+    peripherals.follow(virtual.link);
+    this.#show(virtual);
+  }
+
+  #of(virtual: VirtualNode): DevicePeripherals {
+    const { namespace } = virtual.device.metadata;
+    const peripherals =
+      this.#devices.get(virtual) ??
+      new DevicePeripherals({
+        wanted: () => [...this.#byDevice.get(virtual.key)],
+        reported: (name) => {
+          this.#statusQueue.add(`${namespace}/${name}`);
+          this.#show(virtual);
+        },
+        discovered: (found) => {
+          this.#discovered.set(virtual, found);
+          this.#discoveryQueue.addAfter(virtual.key, DISCOVERY_MS);
+        },
+        idle: () => this.#show(virtual),
+      });
+    this.#devices.set(virtual, peripherals);
+    return peripherals;
+  }
+
+  /** Tells the virtual node what it has, for its Node's resources and its pods. */
+  #show(virtual: VirtualNode): void {
+    const [peripherals, wanted] = [this.#of(virtual), [...this.#byDevice.get(virtual.key)]];
+    const attached = wanted.flatMap((peripheral) => {
+      const [{ name }, { class: kind }] = [peripheral.metadata, peripheral.spec];
+      const { state } = stateOf(peripheral, virtual, peripherals.reports.get(name));
+      return kind ? { name, class: kind, isConnected: state === 'Connected' } : [];
+    });
+    virtual.setPeripherals(attached.sort((a, b) => a.name.localeCompare(b.name)));
+    const hasSome = wanted.length > 0;
+    const isShown =
+      virtual.conditions.has(CONDITION) || conditionOf(virtual.device.status?.conditions, CONDITION);
+    const [reason, message] = hasSome ? ['Listed', 'see kubectl get peripherals'] : ['None', 'it has none'];
+    if (hasSome || (isShown && peripherals.isEmpty))
+      virtual.setCondition({ type: CONDITION, status: truth(hasSome), reason, message });
+  }
+
+  async #discover(device: string): Promise<void> {
+    const virtual = this.#virtualNodes.get(device);
+    const found = virtual?.link && this.#discovered.get(virtual);
+    if (
+      found &&
+      !(await recordDiscoveries(this.#cluster, virtual.device, found, [...this.#byDevice.get(device)]))
+    )
+      virtual.refused(TOO_MANY);
+  }
+
+  async #writeStatus(key: string): Promise<void> {
+    const peripheral = this.#cluster.peripherals.get(key);
+    if (!peripheral) return void this.#writes.delete(key);
+    const virtual = this.#virtualNodes.get(deviceKeyOf(peripheral));
+    const status = peripheralStatus(
+      peripheral,
+      virtual,
+      virtual && this.#devices.get(virtual)?.reports.get(peripheral.metadata.name),
+    );
+    if (isSame(status, peripheral.status)) return;
+    const { at = -Infinity, urgent = new Budget(URGENT_WRITES) } = this.#writes.get(key) ?? {};
+    // An operator's edit earns its answer a fresh budget.
+    const isEdited = status.observedGeneration !== peripheral.status?.observedGeneration;
+    const waitMs = at + reportIntervalMs(peripheral) - performance.now();
+    if (waitMs > 0 && !isEdited && !(isUrgent(status, peripheral.status) && urgent.allows()))
+      return this.#statusQueue.addAfter(key, waitMs);
+    const path = pathOf('peripherals', peripheral.metadata, 'status');
+    const written = await ignoring(
+      [NOT_FOUND],
+      this.#cluster.client.replace<Peripheral>(path, { ...peripheral, status }),
+    );
+    this.#writes.set(key, { at: performance.now(), urgent: isEdited ? new Budget(URGENT_WRITES) : urgent });
+    if (written) this.#cluster.peripherals.remember(written);
+  }
+}

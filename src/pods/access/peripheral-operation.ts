@@ -1,0 +1,55 @@
+import { promisify } from 'node:util';
+import type { Watched } from '../../kube/watched.ts';
+import { RequestError, type PodHandle } from '../../kubelet/backend.ts';
+import { unlessAborted } from '../../protocol/turns.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../../protocol/envelope.ts';
+import { printable } from '../../protocol/text.ts';
+import type { Peripheral } from '../../resources/peripheral.ts';
+import { explained, usableLink } from './refusals.ts';
+
+const NEWLINE = Buffer.from('\n');
+
+/** An exec in the host pod of `<OPERATION_COMMAND> NAME OPERATION [DATA]`. It prints each result on a line. */
+export function peripheralOperation(
+  virtual: VirtualNode,
+  peripherals: Watched<Peripheral>,
+  [peripheralName = '', operationId = '', data = '']: string[],
+): ReturnType<PodHandle['exec']> {
+  const { namespace, name: deviceName } = virtual.device.metadata;
+  const { spec } = peripherals.get(`${namespace}/${peripheralName}`) ?? {};
+  if (spec?.deviceName !== deviceName)
+    throw new RequestError('invalid', `${deviceName} has no peripheral "${printable(peripheralName, 253)}"`);
+  if (!spec.operations.some(({ name }) => name === operationId)) {
+    const known = spec.operations.map(({ name }) => name).join(', ') || 'none';
+    throw new RequestError(
+      'invalid',
+      `${peripheralName} has no operation "${printable(operationId, 63)}"; it has ${known}`,
+    );
+  }
+  const { channel } = usableLink(virtual);
+  const payload = encodeBody(wire.PeripheralOperateCmd, {
+    peripheralName,
+    operationId,
+    data: Buffer.from(data),
+  });
+  return async ({ stdout }, signal) => {
+    const decode = (body: Uint8Array): Uint8Array[] =>
+      decodeBody(wire.PeripheralOperationResultMsg, body).data;
+    const call = channel.call(
+      { kind: CmdKind.PERIPHERAL_OPERATE, payload },
+      MsgKind.PERIPHERAL_OPERATION_RESULT,
+      decode,
+    );
+    const results = await unlessAborted(explained(call), signal);
+    const lines = Buffer.concat(
+      results.flatMap((result) => (result.at(-1) === NEWLINE[0] ? result : [result, NEWLINE])),
+    );
+    if (stdout && lines.length > 0)
+      await unlessAborted(
+        promisify<Buffer, void>((bytes, done) => stdout.write(bytes, (error) => done(error)))(lines),
+        signal,
+      );
+    return 0;
+  };
+}

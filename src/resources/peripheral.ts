@@ -1,0 +1,115 @@
+import { z } from 'zod';
+import { DURATION_PATTERN } from './duration.ts';
+import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from './names.ts';
+import { condition, rule, timestamp, type CustomResource, type ResourceDefinition } from './schema.ts';
+
+export const MOST_PROPERTIES = 32;
+
+const duration = z.string().max(32).regex(DURATION_PATTERN);
+const objectName = z.string().max(253).regex(DNS_NAME_PATTERN);
+const name = z
+  .string()
+  .regex(/^[A-Za-z_][\w.-]*$/)
+  .max(63);
+const params = z.record(z.string(), z.string().max(1024)).meta({ maxProperties: 32 }).default({});
+/** The API server then refuses a name that comes twice, and `kubectl apply` merges by name. */
+const BY_NAME = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] };
+
+const property = z.object({
+  name,
+  params: params.describe('How the driver reads and writes it.'),
+  desired: z
+    .string()
+    .max(1024)
+    .optional()
+    .describe('Written when it changes, and whenever the peripheral is connected anew.'),
+  deadBand: z
+    .number()
+    .min(0)
+    .optional()
+    .describe('A number that has moved by no more than this is not reported.'),
+});
+
+const metric = z.object({
+  name: z
+    .string()
+    .regex(/^[a-z_][a-z0-9_]*$/)
+    .max(63)
+    .meta(rule("self != 'property'", 'this name is taken')),
+  params: params.describe('How the driver reads it; with none, it is the property of this name.'),
+  type: z.enum(['gauge', 'counter', 'untyped']).default('gauge'),
+  reporter: z
+    .object({
+      name: objectName.describe('A Peripheral of the type MetricsReporter on the same device.'),
+      params,
+    })
+    .optional()
+    .describe('Where each reading is sent.'),
+});
+
+const spec = z.object({
+  deviceName: objectName.describe('The EdgeDevice, in the same namespace.'),
+  type: z.enum(['Normal', 'MetricsReporter']).default('Normal'),
+  class: z
+    .string()
+    .max(63)
+    .regex(DNS_LABEL_PATTERN)
+    .optional()
+    .describe("While it is connected it counts as one of its Node's peripheral.motelet.dev/<class>."),
+  connector: z.object({
+    method: z.string().min(1).max(63).describe('The driver.'),
+    target: z.string().max(1024).default(''),
+    params,
+  }),
+  operations: z.array(z.object({ name, params })).max(32).meta(BY_NAME).default([]),
+  properties: z.array(property).max(MOST_PROPERTIES).meta(BY_NAME).default([]),
+  metrics: z.array(metric).max(32).meta(BY_NAME).default([]),
+  sampleInterval: duration.default('1s').describe('How often the device reads it; at least 10ms.'),
+  reportInterval: duration
+    .default('10s')
+    .describe('The least time between two reports of changed values; at least 100ms.'),
+  timeout: duration.default('5s').describe('How long it may take to answer; at most 20s.'),
+});
+
+const status = z.object({
+  observedGeneration: z.int().optional(),
+  state: z
+    .string()
+    .optional()
+    .describe('Pending, Created, Connected, Errored, Removed, or Unknown while its device is offline.'),
+  message: z.string().optional(),
+  properties: z
+    .array(
+      z.object({
+        name: z.string(),
+        reported: z.string(),
+        time: timestamp.describe('When that value was stored.'),
+      }),
+    )
+    .optional(),
+  readings: z.string().optional().describe('The first few values, for kubectl get.'),
+  conditions: z.array(condition).optional(),
+});
+
+export type Peripheral = CustomResource<z.output<typeof spec>, z.output<typeof status>>;
+export type PeripheralStatus = z.output<typeof status>;
+
+export const peripheralDefinition: ResourceDefinition = {
+  kind: 'Peripheral',
+  plural: 'peripherals',
+  shortNames: ['peri'],
+  description: 'Something that is attached to a device: a sensor, an actuator, a camera.',
+  spec,
+  status,
+  rules: [],
+  columns: [
+    { name: 'Device', type: 'string', jsonPath: '.spec.deviceName' },
+    { name: 'Class', type: 'string', jsonPath: '.spec.class' },
+    { name: 'Driver', type: 'string', jsonPath: '.spec.connector.method' },
+    { name: 'State', type: 'string', jsonPath: '.status.state' },
+    { name: 'Readings', type: 'string', jsonPath: '.status.readings' },
+    { name: 'Target', type: 'string', jsonPath: '.spec.connector.target', priority: 1 },
+    { name: 'Message', type: 'string', jsonPath: '.status.message', priority: 1 },
+    { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
+  ],
+};

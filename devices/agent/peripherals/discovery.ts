@@ -73,9 +73,7 @@ function matching({ kind, glob = '', vendor, product }: DiscoveryRule, sysfs: st
 /** The class, as much of the identity's last part as fits, and a hash of all of it. */
 function idOf(name: string, identity: string): string {
   const hash = createHash('sha256').update(identity).digest('hex').slice(0, HASH_LENGTH);
-  const readable = identity
-    .slice(identity.lastIndexOf('/') + 1)
-    .toLowerCase()
-    .replace(/[^a-z\d]+/g, '-');
-  return `${`${name}-${readable}`.replace(/-+$/, '').slice(0, MAX_CLASS_LENGTH).replace(/-+$/, '')}-${hash}`;
+  const readable = identity.slice(identity.lastIndexOf('/') + 1).toLowerCase();
+  const words = readable.match(/[a-z\d]+/g) ?? [];
+  return `${[name, ...words].join('-').slice(0, MAX_CLASS_LENGTH).replace(/-$/, '')}-${hash}`;
 }

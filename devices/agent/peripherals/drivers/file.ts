@@ -3,7 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { BadRequest, type Connection, type Connector, type DriverContext, type Params } from '../driver.ts';
-import { type LineProcess, startLineProcess } from '../line-process.ts';
+import { startLineProcess } from '../line-process.ts';
 import { quoted, refuseUnknown } from '../params.ts';
 import { patienceFor } from '../patience.ts';
 import { SCALING_PARAMS, textScalingFrom } from '../scaling.ts';
@@ -30,7 +30,7 @@ export async function openFile(
   const isDirectory = statSync(access.path(target)).isDirectory();
   if (!isDirectory) regularFile(target);
   const mark = randomUUID();
-  const shell: LineProcess = startLineProcess('the reader of files', ['/bin/sh', '-c', SCRIPT, mark]);
+  const shell = startLineProcess('the reader of files', ['/bin/sh', '-c', SCRIPT, mark]);
 
   // At every use, since links change when a device is plugged in again.
   function regularFile(path: string): string {

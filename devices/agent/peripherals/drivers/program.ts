@@ -37,13 +37,17 @@ export async function openProgram(
     throw error;
   });
   return {
-    check: async () => void (await ask({ op: 'check' }, Error)),
+    async check() {
+      await ask({ op: 'check' }, Error);
+    },
     async read(params) {
       const { value } = await ask({ op: 'read', params });
       if (value == null) throw new BadRequest(`${peer} answered a read without a value`);
       return textOf(value);
     },
-    write: async (params, value) => void (await ask({ op: 'write', params, value })),
+    async write(params, value) {
+      await ask({ op: 'write', params, value });
+    },
     async operate(params, data) {
       const { value, values } = await ask({ op: 'operate', params, data });
       return [values ?? value ?? []].flat().map(textOf);

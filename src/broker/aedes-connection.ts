@@ -2,18 +2,27 @@ import type { Socket } from 'node:net';
 import type { Client } from 'aedes';
 import type { Faults } from '../telemetry/faults.ts';
 import type { Cause, Connection, ConnectionListener, Identity, Traffic } from './connection.ts';
+import type { Intake } from './intake.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import { tcpSocketOf } from './listeners.ts';
 
 const NOT_READING: Cause = { reason: 'NotReading', message: 'the device stopped reading its commands' };
+const NOT_SUBSCRIBED = `only ${BROKER_LIMITS.earlyMessages} messages are kept until it subscribes to its commands`;
 
 /** aedes has this, and leaves it out of its types. */
 export type AedesClient = Client & { _disconnected: boolean };
+
+interface Transport extends Pick<Connection, 'wasted'> {
+  socket: Socket;
+  address: string;
+  intake: Intake;
+}
 
 /** A logged-in client of the embedded broker. It is published to directly, past aedes's shared queue. */
 export class AedesConnection implements Connection {
   readonly identity: Identity;
   readonly remoteAddress: string;
+  readonly wasted: Connection['wasted'];
   /** The QoS that the device subscribed with; undefined until it has. */
   subscribedQos: number | undefined;
   readonly #client: AedesClient;
@@ -24,21 +33,23 @@ export class AedesConnection implements Connection {
   readonly #undelivered: Uint8Array[] = [];
   #listener: ConnectionListener | undefined;
   readonly #socket: Socket;
+  readonly #intake: Intake;
   #traffic: Traffic = { received: 0, sent: 0 };
   #unsentBytes = 0;
-  #pauses = 0;
   #closed = false;
 
   constructor(
     client: AedesClient,
     identity: Identity,
-    { socket, address }: { socket: Socket; address: string },
+    { socket, address, intake, wasted }: Transport,
     faults: Faults,
   ) {
     this.#faults = faults;
     this.#client = client;
     this.identity = identity;
     this.remoteAddress = address;
+    this.wasted = wasted;
+    this.#intake = intake;
     // A TLS socket counts only what it has decrypted.
     this.#socket = tcpSocketOf(socket);
   }
@@ -88,15 +99,8 @@ export class AedesConnection implements Connection {
     );
   }
 
-  /** aedes's own pause() loses count of the packets under way and never reads again, so we starve it instead. */
   pause(): () => void {
-    const { conn } = this.#client;
-    if (this.#pauses++ === 0) conn.read = () => null;
-    return () => {
-      if (--this.#pauses > 0) return;
-      Reflect.deleteProperty(conn, 'read');
-      setImmediate(() => conn.emit('readable'));
-    };
+    return this.#intake.pause();
   }
 
   close(cause: Cause): void {
@@ -108,8 +112,12 @@ export class AedesConnection implements Connection {
   }
 
   deliver(payload: Uint8Array): void {
-    if (this.#listener || this.#undelivered.length < BROKER_LIMITS.earlyMessages)
-      this.#undelivered.push(payload);
+    const isKept =
+      !this.#closed && (this.#listener || this.#undelivered.length < BROKER_LIMITS.earlyMessages);
+    if (isKept) this.#undelivered.push(payload);
+    else if (!this.#closed)
+      this.#faults.report('NotSubscribed', this.identity.device || this.remoteAddress, NOT_SUBSCRIBED);
+    if (!isKept || !this.#listener) this.wasted(payload.length);
     this.#handOver();
   }
 

@@ -61,6 +61,8 @@ export interface Connection {
   publish(payload: Uint8Array, onAcknowledged?: () => void): void;
   /** Stops reading until the result is called, which stalls every stream of the device, and its pings. */
   pause(): () => void;
+  /** So many of its bytes were of no use. A device that sends too many of those is read from more slowly. */
+  readonly wasted: (bytes: number) => void;
   /** Reports `closed` at once, and lets what was published leave first. Safe to repeat. */
   close(cause: Cause): void;
 }

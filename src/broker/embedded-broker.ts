@@ -1,5 +1,6 @@
 import { Aedes, type Client } from 'aedes';
 import type { AedesClient } from './aedes-connection.ts';
+import { Allowances } from './allowances.ts';
 import type { Cause } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import { listen, type ListenAddress, type Doorway, type Listener } from './listeners.ts';
@@ -18,7 +19,8 @@ export class EmbeddedBroker {
   readonly #listeners: Listener[] = [];
   readonly #aedes: Aedes;
 
-  constructor(context: SessionContext & Pick<Doorway, 'balancers'>) {
+  constructor(options: Omit<SessionContext, 'allowances'> & Pick<Doorway, 'balancers'>) {
+    const context = { ...options, allowances: new Allowances() };
     this.#doorway = {
       ...context,
       identity: this.identity,

@@ -10,8 +10,12 @@ export const BROKER_LIMITS = {
   unauthenticatedSockets: 4096,
   /** All that a socket may send before its login has been accepted. */
   unauthenticatedBytes: 64 * 1024,
-  /** Of any kind, from one connection. Beyond it we stop reading for a while, which loses nothing. */
+  /** Of any kind, from one device. Beyond it we stop reading for a while, which loses nothing. */
   packetRate: { burst: 20_000, perSecond: 5000 },
+  /** Bytes from one device that nobody listens to. Beyond it we stop reading for a while. */
+  strayRate: { burst: 32 * 1024 * 1024, perSecond: 4 * 1024 * 1024 },
+  /** Of one device, logged in and not yet subscribed. */
+  unsubscribedConnections: 4,
   /** Kept from a device that has logged in and not yet subscribed. */
   earlyMessages: 16,
   /** Published to one device and not yet taken by its socket. */

@@ -13,6 +13,11 @@ export class PacketSizes {
   #lengthBytes = -1;
   #length = 0;
 
+  /** Of the packet under way. */
+  get bodyLeft(): number {
+    return this.#bodyLeft;
+  }
+
   /** Says what is wrong, if the chunk announces a packet that is too large. */
   inspect(chunk: Uint8Array): string | undefined {
     for (let offset = 0; offset < chunk.length;) {

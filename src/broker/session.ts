@@ -1,10 +1,12 @@
 import type { Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { TLSSocket } from 'node:tls';
 import type { AuthenticateError, ConnectPacket, PublishPacket, Subscription } from 'aedes';
-import { Budget } from '../protocol/budget.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { AedesConnection, type AedesClient } from './aedes-connection.ts';
+import type { Allowance, Allowances } from './allowances.ts';
 import { GOODBYE, type Cause, type Gatekeeper, type OneReply, type Refusal } from './connection.ts';
+import { Intake } from './intake.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import type { Visitor } from './lobby.ts';
 import { PacketSizes } from './packet-sizes.ts';
@@ -30,6 +32,10 @@ const TOO_FAST: Cause = {
   reason: 'PacketRate',
   message: `it is slowed to the limit of ${BROKER_LIMITS.packetRate.perSecond} packets a second`,
 };
+const TOO_WASTEFUL: Cause = {
+  reason: 'StrayRate',
+  message: `what nobody listens to is slowed to the limit of ${BROKER_LIMITS.strayRate.perSecond} bytes a second`,
+};
 const ANSWERED: Cause = { reason: 'Answered', message: 'it has had its answer' };
 
 let connections = 0;
@@ -42,6 +48,7 @@ function isLostLink({ code, message }: NodeJS.ErrnoException): boolean {
 export interface SessionContext {
   gatekeeper: Gatekeeper;
   faults: Faults;
+  allowances: Allowances;
 }
 
 /** One socket's way from accept through login to its end: aedes's hooks, for one client. */
@@ -51,7 +58,9 @@ export class Session {
   readonly #socket: Socket;
   readonly #visitor: Visitor;
   readonly #context: SessionContext;
-  readonly #rate = new Budget(BROKER_LIMITS.packetRate);
+  readonly #sizes = new PacketSizes();
+  /** Only a device has one; all others are held to the bytes before a login. */
+  #allowance: Allowance | undefined;
   #reply: OneReply | undefined;
   #username: string | undefined;
   /** The error that aedes raises after a refusal is no second fault. */
@@ -66,13 +75,13 @@ export class Session {
       this.#cutOff(cause);
       socket.destroy();
     };
-    const sizes = new PacketSizes();
+    const sizes = this.#sizes;
     // aedes pulls with read(), which shows each chunk here before aedes gets it.
     client.conn.on('data', (chunk: Buffer) => {
       const before = sizes.count;
       const message = sizes.inspect(chunk);
       if (message) this.#cutOff({ reason: 'PacketTooLarge', message });
-      else this.#pace(sizes.count - before);
+      else this.#slow(this.#allowance?.packets.spend(sizes.count - before), TOO_FAST);
     });
     // aedes would wait for the rest of whatever packet another protocol's first bytes happen to announce.
     client.conn.once('data', ([first]: Buffer) => first === CONNECT || this.#cutOff(NOT_MQTT));
@@ -117,9 +126,17 @@ export class Session {
     const identity =
       'payload' in outcome ? { topicNamespace: outcome.topicNamespace, device: '', credential: '' } : outcome;
     this.#username = identity.device || undefined;
+    if (identity.device) await this.#awaitAllowance(identity.device);
     // Whatever id the client chose, aedes replaces no connection for it. That is for its virtual node to do.
     this.#client.id = String(++connections);
-    this.connection = new AedesConnection(this.#client, identity, { socket, address }, this.#context.faults);
+    const wasted = (bytes: number): void =>
+      this.#slow(this.#allowance?.strayBytes.spend(bytes), TOO_WASTEFUL);
+    this.connection = new AedesConnection(
+      this.#client,
+      identity,
+      { socket, address, wasted, intake: new Intake(this.#client.conn, this.#sizes) },
+      this.#context.faults,
+    );
     return null;
   }
 
@@ -139,6 +156,7 @@ export class Session {
       return connection.close(ANSWERED);
     }
     this.#visitor.leave();
+    this.#allowance?.settle(this.#visitor);
     this.#context.gatekeeper.connected(connection);
   }
 
@@ -165,10 +183,24 @@ export class Session {
     }
   }
 
-  #pace(packets: number): void {
-    const waitMs = this.#rate.spend(packets);
-    if (waitMs === 0 || !this.connection) return;
-    this.#report(TOO_FAST);
+  /** A device that is being slowed must not get ahead by reconnecting. */
+  async #awaitAllowance(device: string): Promise<void> {
+    if (this.#client.closed) return;
+    const { allowance, release } = this.#context.allowances.hold(device);
+    this.#allowance = allowance;
+    this.#client.conn.once('close', () => {
+      allowance.settle(this.#visitor);
+      release();
+    });
+    allowance.admit(this.#visitor);
+    // Once: an older connection that goes on sending must not keep this one out.
+    const { overdrawnMs } = allowance;
+    if (overdrawnMs > 0) await sleep(overdrawnMs, undefined, { ref: false });
+  }
+
+  #slow(waitMs: number | undefined, cause: Cause): void {
+    if (!waitMs || !this.connection) return;
+    this.#report(cause);
     setTimeout(this.connection.pause(), waitMs).unref();
   }
 

@@ -27,6 +27,8 @@ export const FLOODING: Cause = {
   message: `it sent more than the limit of ${LINK_LIMITS.unaskedRate.perSecond} unasked messages a second`,
 };
 const MESSAGE_BYTES = 4096;
+/** More than any envelope's own fields take. */
+const ENVELOPE_BYTES = 64;
 
 export interface Command {
   kind: CmdKind;
@@ -51,7 +53,6 @@ export class Channel {
   readonly #inbound = new Map<number, Inbound>();
   readonly #early = new EarlyEnvelopes();
   readonly #unasked = new Budget(LINK_LIMITS.unaskedRate);
-  readonly #stray = new Budget(LINK_LIMITS.strayRate);
   #lost: LinkError | undefined;
 
   constructor(connection: Connection, faults: Faults, listener: ChannelListener) {
@@ -137,6 +138,9 @@ export class Channel {
     const { kind, sid, credit } = envelope;
     const inbound = sid === 0 ? undefined : this.#inbound.get(sid);
     if (credit > 0) inbound?.grant(credit);
+    // An envelope can be padded with fields that we do not know, so its body is no measure of its cost.
+    const padding = payload.length - (kind === MsgKind.CREDIT ? 0 : envelope.payload.length);
+    if (padding > ENVELOPE_BYTES) this.#connection.wasted(padding);
     if (kind === MsgKind.CREDIT) return;
     if (inbound) inbound.push(envelope);
     else if (this.#listener.unasked[kind]) this.#routeUnasked(envelope);
@@ -168,8 +172,7 @@ export class Channel {
     this.#early.hold(envelope);
     // The tail of a stream that we closed looks the same, and is no cause for a log line.
     this.#faults.count('UnknownStream');
-    const waitMs = this.#stray.spend(envelope.payload.length);
-    if (waitMs > 0) setTimeout(this.pause(), waitMs).unref();
+    this.#connection.wasted(envelope.payload.length);
   }
 
   /** Returns whether the device is still within its limit. */

@@ -21,8 +21,6 @@ export const LINK_LIMITS = {
   unaskedRate: { burst: 2000, perSecond: 200 },
   /** A device that has passed that stays out for this long. */
   floodPauseMs: 10_000,
-  /** Bytes of streams that nobody listens to. Beyond it we stop reading for a while. */
-  strayRate: { burst: 32 * MIB, perSecond: 4 * MIB },
   /** Kept after a reconnect for jobs that have yet to pick up their streams. */
   early: { ms: 60_000, envelopes: 256, bytes: MIB },
 };

@@ -1,0 +1,59 @@
+import { Budget } from '../protocol/budget.ts';
+import type { Cause } from './connection.ts';
+import { BROKER_LIMITS } from './limits.ts';
+import type { Visitor } from './lobby.ts';
+
+/** By then the budgets of a device that has left are whole again. */
+const REMEMBERED_MS = 30_000;
+const TOO_MANY: Cause = {
+  reason: 'TooManyConnections',
+  message: `more than ${BROKER_LIMITS.unsubscribedConnections} of its connections have not subscribed, and this was the oldest`,
+};
+
+/** What one device may use over all its connections, so that it gains nothing by opening another. */
+export class Allowance {
+  readonly packets = new Budget(BROKER_LIMITS.packetRate);
+  readonly strayBytes = new Budget(BROKER_LIMITS.strayRate);
+  /** Oldest first. */
+  #unsubscribed: Visitor[] = [];
+
+  get overdrawnMs(): number {
+    return Math.max(this.packets.spend(0), this.strayBytes.spend(0));
+  }
+
+  /** For a connection that has logged in. Each may hold large packets, and only subscribing replaces another. */
+  admit(visitor: Visitor): void {
+    this.#unsubscribed.push(visitor);
+    if (this.#unsubscribed.length > BROKER_LIMITS.unsubscribedConnections)
+      this.#unsubscribed.shift()?.turnAway(TOO_MANY);
+  }
+
+  /** It has subscribed, or closed. */
+  settle(visitor: Visitor): void {
+    this.#unsubscribed = this.#unsubscribed.filter((each) => each !== visitor);
+  }
+}
+
+export class Allowances {
+  readonly #byDevice = new Map<string, { allowance: Allowance; holders: number; expiry?: NodeJS.Timeout }>();
+
+  /** Call `release` once, when the connection has closed. */
+  hold(device: string): { allowance: Allowance; release: () => void } {
+    const entry = this.#byDevice.get(device) ?? { allowance: new Allowance(), holders: 0 };
+    this.#byDevice.set(device, entry);
+    entry.holders++;
+    clearTimeout(entry.expiry);
+    entry.expiry = undefined;
+    return {
+      allowance: entry.allowance,
+      release: () => {
+        if (--entry.holders === 0) this.#forgetLater(device);
+      },
+    };
+  }
+
+  #forgetLater(device: string): void {
+    const entry = this.#byDevice.get(device);
+    if (entry) entry.expiry = setTimeout(() => this.#byDevice.delete(device), REMEMBERED_MS).unref();
+  }
+}

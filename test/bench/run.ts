@@ -1,7 +1,9 @@
 // Runs every benchmark, or those whose name contains an argument, each on a control plane of its own.
 import { spawnSync } from 'node:child_process';
 import { cpus, totalmem } from 'node:os';
+import { enrolment } from './enrolment.ts';
 import { fleetSize } from './fleet-size.ts';
+import { flood } from './flood.ts';
 import { idleAgent } from './idle-agent.ts';
 import { latency } from './latency.ts';
 import { measure, missedTargets } from './report.ts';
@@ -22,6 +24,8 @@ const BENCHMARKS = {
   'stalled-reader': stalledReader,
   'slow-link': slowLink,
   'idle-agent': idleAgent,
+  join: enrolment,
+  flood,
 };
 
 const wanted = process.argv.slice(2);

@@ -1,0 +1,119 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { readdirSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WebSocket } from 'ws';
+import { freePort } from '../../src/dev/ports.ts';
+import { LINK_LIMITS } from '../../src/link/limits.ts';
+import { startFleet, type Fleet } from '../support/fleet.ts';
+import type { Context } from '../support/suite.ts';
+import { until } from '../support/until.ts';
+import type { Order } from './flooder.ts';
+import { observe } from './observer.ts';
+import { median, percentile, report, timed } from './report.ts';
+
+const MIB = 2 ** 20;
+const IDLE_SOCKETS = 1000;
+/** Long enough for a device that was cut off to get back in. */
+const PHASE_MS = LINK_LIMITS.floodPauseMs + 1000;
+const REST_MS = 150;
+
+/** `fault` is what the gateway counts when the flood reaches it. */
+const FLOODS: Record<string, Pick<Order, 'what' | 'reconnectMs'> & { fault: string }> = {
+  'unasked status, reconnecting': { what: 'status', fault: 'MessageRate' },
+  'tiny stray DATA': { what: 'tiny', fault: 'PacketRate' },
+  'large stray DATA': { what: 'large', fault: 'UnknownStream' },
+  pings: { what: 'pings', fault: 'PacketRate' },
+  'large stray DATA, reconnecting': { what: 'large', reconnectMs: 100, fault: 'UnknownStream' },
+  'pings, reconnecting': { what: 'pings', reconnectMs: 100, fault: 'PacketRate' },
+};
+
+/** Restarts the gateway with its inspector on loopback. The result gives its memory after a full collection. */
+async function inspect(fleet: Fleet) {
+  const address = `127.0.0.1:${await freePort()}`;
+  const { NODE_OPTIONS = '' } = process.env;
+  await fleet.gateway.stop();
+  process.env.NODE_OPTIONS = `${NODE_OPTIONS} --inspect=${address}`;
+  await fleet.startGateway().finally(() => (process.env.NODE_OPTIONS = NODE_OPTIONS));
+  const [{ webSocketDebuggerUrl }] = (await (await fetch(`http://${address}/json/list`)).json()) as [any];
+  return async function memory() {
+    const socket = new WebSocket(webSocketDebuggerUrl);
+    await once(socket, 'open');
+    async function ask(method: string, params = {}) {
+      socket.send(JSON.stringify({ id: 1, method, params }));
+      return JSON.parse(String((await once(socket, 'message'))[0])).result;
+    }
+    // Buffers are only freed by the collection after the one that finds them dead.
+    for (let pass = 0; pass < 2; pass++) await ask('HeapProfiler.collectGarbage');
+    const { result } = await ask('Runtime.evaluate', {
+      expression: 'process.memoryUsage()',
+      returnByValue: true,
+    });
+    socket.close();
+    const { heapUsed, external, rss } = result.value as NodeJS.MemoryUsage;
+    return { live: (heapUsed + external) / MIB, resident: rss / MIB };
+  };
+}
+
+export async function flood(context: Context) {
+  const fleet = await startFleet(context);
+  const memory = await inspect(fleet);
+  const untilPods = await observe(context, fleet, 'pods');
+  const descriptors = () => readdirSync(`/proc/${fleet.gateway.child.pid}/fd`).length;
+  fleet.startAgent(context, await fleet.addDevice('worker'));
+  await fleet.nodeReady('worker');
+
+  let jobs = 0;
+  async function timeJobs() {
+    const samples: number[] = [];
+    for (const end = performance.now() + PHASE_MS; performance.now() < end; await sleep(REST_MS)) {
+      const name = `job-${jobs++}`;
+      samples.push(
+        await timed(async () => {
+          await fleet.runPod(name, 'worker', 'echo done');
+          await untilPods((pods) => pods.get(`default/${name}`)?.status.phase === 'Succeeded');
+        }),
+      );
+      await fleet.remove('pods', name, { gracePeriodSeconds: 0 });
+    }
+    return samples;
+  }
+
+  // The first round warms the gateway up, which would otherwise flatter the ratios.
+  await timeJobs();
+  const quiet = await timeJobs();
+  report('job when quiet, median', median(quiet), 'ms');
+  report('job when quiet, 95th percentile', percentile(quiet, 0.95), 'ms');
+  const before = await memory();
+  let most = 0;
+
+  for (const [index, [name, { fault, ...how }]] of Object.entries(FLOODS).entries()) {
+    const faults = () => fleet.metric('motelet_bad_input_total', new RegExp(`"${fault}"`));
+    const login = await fleet.addDevice(`flooder-${index}`);
+    const [faultsBefore, usual] = [await faults(), descriptors()];
+    const order: Order = { ...how, login, port: fleet.ports.mqtt, idleSockets: IDLE_SOCKETS };
+    const flooder = fork(new URL('flooder.ts', import.meta.url), [JSON.stringify(order)]);
+    context.defer(() => flooder.kill());
+    await once(flooder, 'message');
+    const samples = await timeJobs();
+    if (descriptors() < IDLE_SOCKETS || (await faults()) === faultsBefore)
+      throw new Error(`The flood of ${name} did not reach the gateway`);
+    most = Math.max(most, (await memory()).live);
+    flooder.kill();
+    await until('its sockets to close', () => descriptors() < usual + 10);
+    report(`${name}: median against quiet`, median(samples) / median(quiet), '×', { under: 2 });
+    report(`${name}: 95th percentile`, percentile(samples, 0.95), 'ms');
+    report(`${name}: slowest`, Math.max(...samples), 'ms');
+  }
+
+  const after = await memory();
+  report('live memory before', before.live, 'MiB');
+  report('live memory during the floods, at most', most, 'MiB');
+  report('live memory afterwards', after.live, 'MiB');
+  // Newly compiled code stays. Keeping 500 bytes of each idle socket would use up the whole allowance.
+  report('live memory afterwards, more than before', (100 * (after.live - before.live)) / before.live, '%', {
+    under: 5,
+  });
+  report('resident memory before', before.resident, 'MiB');
+  report('resident memory afterwards', after.resident, 'MiB');
+}

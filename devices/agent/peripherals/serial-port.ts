@@ -1,5 +1,5 @@
 // A serial port, for the drivers that use one.
-import { statSync } from 'node:fs';
+import { isatty } from 'node:tty';
 import type { SerialPort } from 'serialport';
 import { deviceAt } from './device-file.ts';
 import type { Access, Params } from './driver.ts';
@@ -17,12 +17,14 @@ export interface Port {
   onData(listener: (data: Buffer) => void): void;
   /** Resolves once the kernel has it. */
   write(data: Buffer | string): Promise<void>;
-  /** Ends the port and throws if its device file has gone, which serialport does not always notice. */
+  /** Throws if it has ended or gone. */
   check(): void;
   close(): void;
 }
 
 export const PORT_PARAMS = ['baudRate', 'dataBits', 'parity', 'stopBits'];
+
+const HANG_UP_CHECK_MS = 250;
 
 /** By path. A port stays locked until its close has finished. */
 const closing = new Map<string, Promise<unknown>>();
@@ -38,7 +40,6 @@ export function portSettingsFrom(params: Params): PortSettings {
 
 export async function openPort(target: string, settings: PortSettings, access: Access): Promise<Port> {
   const path = deviceAt(target, access);
-  const { ino } = statSync(path);
   const port = new (await loadSerialPort())({ path, ...settings, autoOpen: false });
   await closing.get(path);
   const failure = await new Promise<Error | null>((resolve) => port.open(resolve));
@@ -53,11 +54,17 @@ export async function openPort(target: string, settings: PortSettings, access: A
   const ending = new AbortController();
   function end(what: string): void {
     if (ending.signal.aborted) return;
+    clearInterval(watch);
     const closed = new Promise((resolve) => port.close(resolve));
     closing.set(path, closed);
     void closed.then(() => closing.get(path) === closed && closing.delete(path));
     ending.abort(new Error(`${target} ${what}`));
   }
+  // A terminal that has hung up reads as empty, and serialport then reads again for ever.
+  function noticeHangUp(): void {
+    if (!isatty((port.port as { fd: number | null } | undefined)?.fd ?? -1)) end('has gone');
+  }
+  const watch = setInterval(noticeHangUp, HANG_UP_CHECK_MS).unref();
   port.on('error', (error) => end(`failed: ${error.message}`));
   port.on('close', () => end('has gone'));
 
@@ -69,7 +76,7 @@ export async function openPort(target: string, settings: PortSettings, access: A
         port.write(data, (error) => (error ? end(`failed: ${error.message}`) : resolve())),
       ),
     check() {
-      if (statSync(path, { throwIfNoEntry: false })?.ino !== ino) end('has gone');
+      noticeHangUp();
       ending.signal.throwIfAborted();
     },
     close: () => end('was closed'),

@@ -1,0 +1,49 @@
+import { join, resolve } from 'node:path';
+import { run } from '../support/motelet.ts';
+import { requirePrograms } from '../support/programs.ts';
+import { scratchDirectory } from '../support/scratch.ts';
+
+const SANITIZED = 'CFLAGS=-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all';
+
+export async function output(program: string, args: string[]) {
+  const { code, stdout, stderr } = await run(program, args, { env: process.env as Record<string, string> });
+  if (code !== 0) throw new Error(`${program} exited with ${code}: ${stderr}`);
+  return stdout;
+}
+
+async function make(target: string, variables: string[]) {
+  requirePrograms('make', 'protoc', 'protoc-gen-nanopb');
+  const directory = scratchDirectory();
+  await output('make', [
+    '-s',
+    '-C',
+    'devices/c',
+    `BUILD=${directory}`,
+    ...variables,
+    join(directory, target),
+  ]);
+  return join(directory, target);
+}
+
+async function nanopbSources() {
+  if (process.env.NANOPB_DIR) return `NANOPB_DIR=${resolve(process.env.NANOPB_DIR)}`;
+  requirePrograms('protoc-gen-nanopb', 'apt-get');
+  return `NANOPB_DIR=${(await output('sh', ['devices/c/nanopb-source.sh'])).trim()}`;
+}
+
+export function buildExample() {
+  requirePrograms('cc');
+  return make('example', [SANITIZED]);
+}
+
+/** From nanopb's sources, so that the sanitizers see into it too. */
+export async function buildWireHost() {
+  requirePrograms('cc');
+  const main = `MAIN=${resolve('test/devices/wire-host.c')}`;
+  return make('example', [SANITIZED, main, 'LDLIBS=', await nanopbSources()]);
+}
+
+export async function buildImage(cpu: string) {
+  requirePrograms('arm-none-eabi-gcc', 'arm-none-eabi-size', 'arm-none-eabi-objdump');
+  return make(`${cpu}.elf`, [`CPU=${cpu}`, await nanopbSources()]);
+}

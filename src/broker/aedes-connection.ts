@@ -25,6 +25,8 @@ export class AedesConnection implements Connection {
   readonly wasted: Connection['wasted'];
   /** The QoS that the device subscribed with; undefined until it has. */
   subscribedQos: number | undefined;
+  /** The topic that it subscribes to decides. */
+  speaksJson = false;
   readonly #client: AedesClient;
   readonly #faults: Faults;
   /** [MQTT-4.6.0-2]: acknowledgements come in the order of the packets. */
@@ -64,13 +66,22 @@ export class AedesConnection implements Connection {
     return this.#traffic;
   }
 
-  get commandTopic(): string {
-    return `${this.identity.topicNamespace}/cmd`;
+  get isOpen(): boolean {
+    return !this.#closed;
   }
 
-  mayPublishTo(topic: string): boolean {
-    const { topicNamespace } = this.identity;
-    return topic === `${topicNamespace}/msg` || topic === `${topicNamespace}/status`;
+  get commandTopic(): string {
+    return this.topic('cmd', this.speaksJson);
+  }
+
+  topic(name: 'cmd' | 'msg' | 'status', isJson: boolean): string {
+    return `${this.identity.topicNamespace}/${isJson ? 'json/' : ''}${name}`;
+  }
+
+  /** Either form of the protocol, until it has subscribed to one. */
+  mayUse(topic: string, names: ('cmd' | 'msg' | 'status')[]): boolean {
+    const forms = this.subscribedQos === undefined ? [false, true] : [this.speaksJson];
+    return forms.some((isJson) => names.some((name) => topic === this.topic(name, isJson)));
   }
 
   listen(listener: ConnectionListener): void {

@@ -46,6 +46,8 @@ export interface Traffic {
 export interface ConnectionListener {
   /** Payloads come in the order that they were sent. Must not throw. */
   message(payload: Uint8Array): void;
+  /** Instead of `message`, for a payload that is known to be no envelope. */
+  unreadable?(payload: Uint8Array, why: string): void;
   /** Called once, and last. */
   closed(cause: Cause): void;
 }
@@ -55,6 +57,8 @@ export interface Connection {
   readonly identity: Identity;
   readonly remoteAddress: string;
   readonly traffic: Traffic;
+  readonly speaksJson: boolean;
+  readonly isOpen: boolean;
   /** Call once, before returning to the event loop. */
   listen(listener: ConnectionListener): void;
   /** Never blocks or throws. `onAcknowledged` is not called if the connection ends first. */
@@ -74,6 +78,12 @@ export interface Gatekeeper {
   /** Hears of every refusal; `device` is unchecked, and may name none. */
   refused(device: string, cause: Cause): void;
   connected(connection: Connection): void;
+  /** JSON from a connection that has not subscribed, as mosquitto_pub's. Returns whether another one took it. */
+  relay(publisher: Connection, payload: Uint8Array): boolean;
 }
 
 export const GOODBYE: Cause = { reason: 'Goodbye', message: 'the device said goodbye' };
+export const REPLACED: Cause = {
+  reason: 'Replaced',
+  message: 'a newer connection of the same device took over',
+};

@@ -141,16 +141,17 @@ export class Session {
   }
 
   maySubscribe({ topic }: Subscription): boolean {
-    if (topic === this.connection?.commandTopic) return true;
+    if (this.connection?.mayUse(topic, ['cmd'])) return true;
     this.#report(this.#wrongTopic('subscribe', topic));
     return false;
   }
 
   subscribed(subscriptions: Subscription[]): void {
     const { connection } = this;
-    const granted = subscriptions.find(({ topic }) => topic === connection?.commandTopic);
+    const granted = subscriptions.find(({ topic }) => connection?.mayUse(topic, ['cmd']));
     if (!connection || !granted || connection.subscribedQos !== undefined || this.#client.closed) return;
     connection.subscribedQos = granted.qos;
+    connection.speaksJson = granted.topic === connection.topic('cmd', true);
     if (this.#reply) {
       connection.publish(this.#reply.payload);
       return connection.close(ANSWERED);
@@ -162,12 +163,16 @@ export class Session {
 
   /** Delivering here, synchronously, keeps the order of the wire whatever the mix of QoS levels. */
   publish(packet: PublishPacket): boolean {
-    if (!this.connection?.mayPublishTo(packet.topic)) {
+    const [{ connection }, payload] = [this, packet.payload as Buffer];
+    if (!connection?.mayUse(packet.topic, ['msg', 'status'])) {
       this.#cutOff(this.#wrongTopic('publish', packet.topic));
       return false;
     }
     packet.retain = false;
-    this.connection.deliver(packet.payload as Buffer);
+    const onlyPublishes =
+      connection.subscribedQos === undefined && packet.topic === connection.topic('msg', true);
+    if (onlyPublishes && this.#context.gatekeeper.relay(connection, payload)) this.#visitor.leave();
+    else connection.deliver(payload);
     return true;
   }
 

@@ -1,4 +1,5 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
+import { Turns } from '../protocol/turns.ts';
 import { matchingHash } from './passwords.ts';
 
 const isSlow = (hash: string): boolean => hash.startsWith('scrypt:');
@@ -10,8 +11,8 @@ const isSlow = (hash: string): boolean => hash.startsWith('scrypt:');
 export class PasswordChecks {
   /** By device, then by slow hash: the fast hash of the password that fitted. */
   readonly #known = new Map<string, Map<string, Buffer>>();
-  readonly #queues = new Map<string, Promise<unknown>>();
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #ofEachDevice = new Turns();
+  readonly #amongDevices = new Turns();
 
   /** The hash that the password fits, if any. `isWanted` turns false when the client has left. */
   async matching(
@@ -30,29 +31,16 @@ export class PasswordChecks {
       hashes.find((hash) => known(hash) && timingSafeEqual(known(hash) as Buffer, digest));
     const unseen = (): string[] => hashes.filter((hash) => isSlow(hash) && !known(hash));
     if ((fast ?? remembered()) || unseen().length === 0) return fast ?? remembered();
-    return this.#inTurn(device, async () => {
+    const check = async (): Promise<string | undefined> => {
       const hash = remembered() ?? (isWanted() ? await matchingHash(password, unseen()) : undefined);
       const current = [...(this.#known.get(device) ?? [])].filter(([each]) => hashes.includes(each));
       if (hash) this.#known.set(device, new Map(current).set(hash, digest));
       return hash;
-    });
+    };
+    return this.#ofEachDevice.take(() => this.#amongDevices.take(check), device);
   }
 
   forget(device: string): void {
     this.#known.delete(device);
-  }
-
-  #inTurn<T>(device: string, work: () => Promise<T>): Promise<T> {
-    const amongDevices = (): Promise<T> => {
-      const result = this.#turn.then(work);
-      this.#turn = result.catch(() => {});
-      return result;
-    };
-    const result = (this.#queues.get(device) ?? Promise.resolve()).then(amongDevices);
-    const over: Promise<unknown> = result
-      .catch(() => {})
-      .then(() => this.#queues.get(device) === over && this.#queues.delete(device));
-    this.#queues.set(device, over);
-    return result;
   }
 }

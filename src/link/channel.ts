@@ -27,6 +27,8 @@ export const FLOODING: Cause = {
   message: `it sent more than the limit of ${LINK_LIMITS.unaskedRate.perSecond} unasked messages a second`,
 };
 const MESSAGE_BYTES = 4096;
+/** A fast sensor is no flood: a reading only replaces a value in memory. */
+const READING_COST = 0.1;
 /** More than any envelope's own fields take. */
 const ENVELOPE_BYTES = 64;
 
@@ -60,7 +62,11 @@ export class Channel {
     this.#faults = faults;
     this.#listener = listener;
     this.outbox = new Outbox((payload, onAcknowledged) => connection.publish(payload, onAcknowledged));
-    connection.listen({ message: (payload) => this.#route(payload), closed: (cause) => this.#closed(cause) });
+    connection.listen({
+      message: (payload) => this.#route(payload),
+      unreadable: (payload, why) => this.#unreadable(payload, why),
+      closed: (cause) => this.#closed(cause),
+    });
   }
 
   get isOpen(): boolean {
@@ -132,8 +138,7 @@ export class Channel {
     try {
       envelope = decodeEnvelope(payload);
     } catch (error) {
-      this.#chargeFor(payload);
-      return this.#fault('BadEnvelope', (error as Error).message);
+      return this.#unreadable(payload, (error as Error).message);
     }
     const { kind, sid, credit } = envelope;
     const inbound = sid === 0 ? undefined : this.#inbound.get(sid);
@@ -147,11 +152,16 @@ export class Channel {
     else this.#routeStray(envelope);
   }
 
+  #unreadable(payload: Uint8Array, why: string): void {
+    this.#chargeFor(payload);
+    this.#fault('BadEnvelope', why);
+  }
+
   #routeUnasked(envelope: Envelope): void {
     const { kind, seq, complete, payload } = envelope;
     // A busy pod makes many connections, and they have a limit of their own.
     const isDial = kind === MsgKind.SERVICE_DIAL && payload.length < MESSAGE_BYTES;
-    if (!isDial && !this.#chargeFor(payload)) return;
+    if (!isDial && !this.#chargeFor(payload, kind === MsgKind.PERIPHERAL_STATUS ? READING_COST : 1)) return;
     // A whole message stands alone, whatever became of the slices of an earlier one.
     if (seq === 0 && complete) this.#inbound.get(-kind)?.end();
     if (!this.#inbound.has(-kind)) {
@@ -176,8 +186,8 @@ export class Channel {
   }
 
   /** Returns whether the device is still within its limit. */
-  #chargeFor({ length }: Uint8Array): boolean {
-    if (this.#unasked.spend(1 + Math.floor(length / MESSAGE_BYTES)) === 0) return true;
+  #chargeFor({ length }: Uint8Array, cost = 1): boolean {
+    if (this.#unasked.spend(cost + Math.floor(length / MESSAGE_BYTES)) === 0) return true;
     this.#fault(FLOODING.reason, FLOODING.message);
     this.#listener.flooded();
     return false;

@@ -9,7 +9,7 @@ import {
   timer,
   type SchedulerLike,
 } from 'rxjs';
-import type { Cause } from '../broker/connection.ts';
+import { REPLACED, type Cause } from '../broker/connection.ts';
 import { conditionOf, type Condition } from '../kube/conditions.ts';
 import { isSame } from '../kube/difference.ts';
 import type { EventText } from '../kube/events.ts';
@@ -45,7 +45,6 @@ const TOO_MANY_EVENTS: Cause = {
   message: `its Events beyond the limit of ${EVENT_RATE.burst}, and then one in ${1 / EVENT_RATE.perSecond} s, are dropped`,
 };
 const MISSED_WAKE = 'MissedWake';
-const REPLACED: Cause = { reason: 'Replaced', message: 'a newer connection of the same device took over' };
 const NOT_BACK: Cause = {
   reason: 'GatewayRestarted',
   message: 'the device did not reconnect after the gateway restarted',

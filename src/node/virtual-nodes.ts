@@ -6,6 +6,7 @@ import { Grouping } from '../kube/grouping.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import type { Watched } from '../kube/watched.ts';
 import { FLOODING } from '../link/channel.ts';
+import { JsonConnection } from '../link/json/json-connection.ts';
 import { Link } from '../link/link.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
@@ -38,6 +39,8 @@ export class VirtualNodes {
   readonly #byKey = new Map<string, VirtualNode>();
   readonly #byNodeName = new Grouping<VirtualNode>();
   readonly #byNamespace = new Grouping<VirtualNode>();
+  /** The latest of each device that has spoken JSON. */
+  readonly #json = new WeakMap<VirtualNode, JsonConnection>();
   readonly #options: VirtualNodesOptions;
   readonly #context: VirtualNodeContext;
 
@@ -107,17 +110,33 @@ export class VirtualNodes {
   }
 
   connected(connection: Connection): void {
-    const virtual = this.#byKey.get(connection.identity.device);
-    // The EdgeDevice may have changed between the login and the subscription.
-    const objection = virtual && this.logins.objection(connection.identity, virtual.device);
-    if (!virtual || objection) connection.close(objection ?? DELETED);
-    else virtual.attach(new Link(connection, this.#options.telemetry.faults));
+    const virtual = this.#admit(connection);
+    if (!virtual) return;
+    const json = connection.speaksJson ? new JsonConnection(connection, this.#json.get(virtual)) : undefined;
+    if (json) this.#json.set(virtual, json);
+    virtual.attach(new Link(json ?? connection, this.#options.telemetry.faults));
+  }
+
+  relay(publisher: Connection, payload: Uint8Array): boolean {
+    const virtual = publisher.identity.device ? this.#admit(publisher) : undefined;
+    const json = virtual && this.#json.get(virtual);
+    if (!json?.isOpen) return false;
+    json.relay(publisher, payload);
+    return true;
   }
 
   /** After this, a connection that ends starts no timer and changes nothing. */
   dispose(): void {
     for (const virtual of this.#byKey.values()) virtual.dispose();
     this.#changes.complete();
+  }
+
+  /** The EdgeDevice may have changed since the login. */
+  #admit(connection: Connection): VirtualNode | undefined {
+    const virtual = this.#byKey.get(connection.identity.device);
+    const objection = virtual ? this.logins.objection(connection.identity, virtual.device) : DELETED;
+    if (objection) connection.close(objection);
+    return objection ? undefined : virtual;
   }
 
   #put(device: EdgeDevice, specChanged: boolean): void {

@@ -46,6 +46,7 @@ export async function startLocalBroker({ defer }: Context) {
         ? { device: username, topicNamespace: username, credential: '' }
         : { reason: 'WrongPassword', message: 'wrong' },
     refused() {},
+    relay: () => false,
     connected(connection) {
       connections.opened++;
       connection.listen({

@@ -141,7 +141,9 @@ test('a variable stands in for its flag, is named when it is wrong, and yields t
   await failsWith(/MOTELET_LEASE_INTERVAL.*duration/, GATEWAY, withVariable('soon'));
   await failsWith(/kubeconfig/, [...GATEWAY, '--lease-interval=1s'], withVariable('soon'));
   await failsWith(/kubeconfig/, GATEWAY, withVariable(''));
-  await failsWith(/--device is missing/, ['agent', '--allow=host'], { env: { ...env, MOTELET_URL: 'mqtt://127.0.0.1:1' } });
+  await failsWith(/--device is missing/, ['agent', '--allow=host'], {
+    env: { ...env, MOTELET_URL: 'mqtt://127.0.0.1:1' },
+  });
 });
 
 test('the agent names the flag that is missing or wrong', async () => {

@@ -52,6 +52,7 @@ export async function prepareBroker(
       attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.login(attempt),
     refused: (device, cause) => virtualNodes.get(device)?.refused(cause),
     connected: (connection) => virtualNodes.connected(connection),
+    relay: (publisher, payload) => virtualNodes.relay(publisher, payload),
   };
   const broker = new EmbeddedBroker({ gatekeeper, faults, balancers: settings.proxyProtocolFrom ?? [] });
   await authority.sync().catch((error: unknown) => {

@@ -1,0 +1,33 @@
+#!/bin/sh
+# A device with a job and a sensor. Usage: shell-device.sh NAMESPACE/NAME MOSQUITTO_OPTIONS...
+device=$1
+shift
+options="-u $device -q 1 $*"
+send() { jq -nc --arg sid "$sid" "$@" | mosquitto_pub $options -t "motelet/$device/json/msg" -s; }
+field() { printf '%s' "$message" | jq -r "$1"; }
+load() { cut -d' ' -f1 /proc/loadavg; }
+status='{name: $name, state: "CONNECTED", properties: {load: $load}}'
+
+mosquitto_sub $options -t "motelet/$device/json/cmd" | while read -r message; do
+  sid=$(field .sid)
+  case $(field .kind) in
+  NODE_INFO_GET)
+    send '{kind: "NODE_STATUS", $sid, body: {systemInfo: {os: "linux"}, agent: {name: "shell", allow: ["host"]}}}' ;;
+  EXEC)
+    output=$(eval "$(field '.body.command | @sh')" 2>&1 </dev/null)
+    code=$?
+    send --arg text "$output" '{kind: "DATA", $sid, text: ($text + "\n"), complete: false}'
+    if [ $code = 0 ]; then send '{kind: "DATA", $sid}'; else send "{kind: \"ERROR\", \$sid, body: {code: $code}}"; fi ;;
+  PERIPHERAL_LIST | PERIPHERAL_DELETE)
+    kill $sensor 2>/dev/null
+    send '{kind: "PERIPHERAL_STATUS_LIST", $sid}' ;;
+  PERIPHERAL_ENSURE)
+    kill $sensor 2>/dev/null
+    report() { send --arg name "$(field .body.name)" --arg load "$(load)" "{kind: \"PERIPHERAL_STATUS\", \$sid, body: $status}"; }
+    report
+    (sid=0; while sleep 10 && report; do :; done) &
+    sensor=$! ;;
+  BAD_MESSAGE | REJECT) echo "$message" >&2 ;;
+  *) send '{kind: "ERROR", $sid, body: {kind: "NOT_SUPPORTED"}}' ;;
+  esac
+done

@@ -12,8 +12,9 @@ if [ ! -d "$target" ]; then
   cd "$work"
   mkdir -p lists/partial parts source
   . /etc/os-release
+  mirror=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' | sed -n "s/^$VERSION_CODENAME //p" | head -n 1)
   keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-  echo "deb-src [signed-by=$keyring] ${DEBIAN_MIRROR:-http://deb.debian.org/debian} $VERSION_CODENAME main" >sources.list
+  echo "deb-src [signed-by=$keyring] $mirror $VERSION_CODENAME main" >sources.list
   # Lists of its own: this needs no root, and leaves the system's as they are.
   set -- -qq -o "Dir::Etc::SourceList=$work/sources.list" -o "Dir::Etc::SourceParts=$work/parts" \
     -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work"

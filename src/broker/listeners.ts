@@ -68,6 +68,8 @@ export async function listen(
   protocol.on(address.scheme === 'mqtts' ? 'tlsClientError' : 'clientError', turnAway(faults, visitorOf));
   // The PROXY header comes before TLS, so sockets are accepted here and handed on.
   const server = net.createServer({ noDelay: true }, (socket) => {
+    // Reset before we got to it, as a balancer's probe may be.
+    if (!socket.remoteAddress) return void socket.destroy();
     const visitor = lobby.enter(socket.on('error', () => {}));
     visitors.set(socket, visitor);
     socket.once('close', () => visitors.delete(socket));

@@ -6,6 +6,7 @@ import { fleetSize } from './fleet-size.ts';
 import { flood } from './flood.ts';
 import { idleAgent } from './idle-agent.ts';
 import { latency } from './latency.ts';
+import { peripherals } from './peripherals.ts';
 import { measure, missedTargets } from './report.ts';
 import { streams } from './streams.ts';
 import { integrity, slowLink, stalledReader } from './transfers.ts';
@@ -26,6 +27,7 @@ const BENCHMARKS = {
   'idle-agent': idleAgent,
   join: enrolment,
   flood,
+  peripherals,
 };
 
 const wanted = process.argv.slice(2);

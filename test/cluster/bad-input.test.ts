@@ -147,13 +147,14 @@ test('a sliced report is joined whatever the order, duplicates and QoS of its sl
 });
 
 test('slices that never add up are dropped, and the next report counts', async (context) => {
-  const device = await online(context, fleet, 'gappy');
-  const send = (seq: number, bytes: number) =>
-    device.send({ kind: Msg.NODE_STATUS, seq, payload: Buffer.alloc(bytes) });
-  await counted('BadMessage', 1, () => [1, 2, 3, 4, 5].map((seq) => send(seq, 900_000)));
-  await counted('BadMessage', 1, () => [0, 1, 2, 3, 4].map((seq) => send(seq, 900_000)));
-  send(7, 1);
-  await isHeard(fleet, device);
+  for (const first of [1, 0]) {
+    const device = await online(context, fleet, `gappy-${first}`);
+    const send = (seq: number, bytes: number) =>
+      device.send({ kind: Msg.NODE_STATUS, seq, payload: Buffer.alloc(bytes) });
+    await counted('BadMessage', 1, () => [0, 1, 2, 3, 4].map((index) => send(first + index, 900_000)));
+    send(7, 1);
+    await isHeard(fleet, device);
+  }
 });
 
 test("a message for another device's stream does not reach that job", async (context) => {

@@ -66,11 +66,19 @@ test("it shows Ready nodes and the job's output, its kubectl lines work, and Ctr
   assert.equal(output.match(/^device-\d(?= +Ready)/gm), ['device-1', 'device-2', 'device-3']);
   assert.match(output, /^Hello from device-\d/m);
   assert.equal(readdirSync(project), ['.motelet']);
+  const celsius = (text: string) =>
+    /^simulated-thermometer .* simulated +Connected +celsius=([\d.]+)/m.exec(text)?.[1];
+  assert.ok(celsius(output));
 
   const lines = output.split('Try these')[1]!.match(/^ {2}\S.*/gm)!;
   const tried = await run('sh', ['-ec', lines.join('\n')], { env: { ...env, HOME: scratchDirectory() } });
   assert.is(tried.code, 0, tried.stderr);
   assert.match(tried.stdout, /device-3 +Running[^]*hello +Complete[^]*Hello from device-\d/);
+
+  await until('the simulated value to change', async () => {
+    const now = celsius((await run('sh', ['-ec', `${lines[0]}\n${lines.at(-1)}`], { env })).stdout);
+    return now && now !== celsius(output);
+  });
 
   await failsWith(/already running.*Stop it first/, ['dev', `--directory=${join(project, '.motelet')}`], {
     env,

@@ -29,7 +29,7 @@ function podsWith(allow: 'host'[]) {
 
 test('it enforces --allow itself, whatever the gateway sends', async () => {
   const exec = (request: object, allow: string[]) =>
-    serveExec(encodeBody(wire.ExecOrAttachCmd, request), {} as any, { allow } as any);
+    serveExec(encodeBody(wire.ExecOrAttachCmd, request), {} as any, { allow, pods: new Set() } as any);
   const forward = (address: string, allow: any[]) =>
     servePortForward(encodeBody(wire.PortForwardCmd, { network: 'tcp', address }), {} as any, allow);
   assert.match(await refusalOf(exec({ command: ['true'] }, ['host'])), /add "exec"/);

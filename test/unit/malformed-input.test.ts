@@ -15,6 +15,7 @@ import { decodeMetrics } from '../../src/link/device-metrics.ts';
 import { decodeImages } from '../../src/link/engine-report.ts';
 import { DeviceError } from '../../src/link/errors.ts';
 import { Link } from '../../src/link/link.ts';
+import { decodePeripheralList } from '../../src/link/peripheral-reports.ts';
 import { decodePodReports } from '../../src/link/pod-reports.ts';
 import { createAuthority } from '../../src/pki/certificates.ts';
 import {
@@ -274,6 +275,10 @@ test('a damaged reply settles its call, with a value, a ProtocolError or a Devic
     return Buffer.concat([header, bytes]);
   };
   const metrics = call(MsgKind.DATA, decodeMetrics);
+  const peripherals = encodeBody(wire.PeripheralStatusListMsg, {
+    peripherals: [{ name: 'a', state: 2, properties: { x: '1' } }],
+    discovered: [{ id: 'b', connector: { target: '/c' } }],
+  });
   const replies: [MsgKind, Uint8Array, () => Promise<unknown>, ((bytes: Buffer) => Buffer)?][] = [
     [MsgKind.NODE_STATUS, STATUS, () => device.link.requestStatus('ALL')],
     [
@@ -282,6 +287,7 @@ test('a damaged reply settles its call, with a value, a ProtocolError or a Devic
       call(MsgKind.IMAGES, decodeImages),
     ],
     [MsgKind.POD_REPORTS, POD_REPORTS, call(MsgKind.POD_REPORTS, decodePodReports)],
+    [MsgKind.PERIPHERAL_STATUS_LIST, peripherals, call(MsgKind.PERIPHERAL_STATUS_LIST, decodePeripheralList)],
     [MsgKind.ERROR, encodeBody(wire.ErrorMsg, { kind: 1, description: 'gone', code: -1 }), metrics],
     [MsgKind.DATA, gzipSync('# TYPE m gauge\nm 1\n'), metrics],
     [MsgKind.DATA, zstd(families), metrics],

@@ -92,8 +92,9 @@ export class EngineClient {
     const body = await text(response).catch(() => {
       throw new EngineDown('the container engine broke off its answer');
     });
-    const isJson = response.headers['content-type']?.includes('json') && !(request.body instanceof Buffer);
-    return (isJson && body ? JSON.parse(body) : undefined) as Answer;
+    // By its first character, because Podman calls its stats plain text.
+    const isJson = /^[[{]/.test(body) && !(request.body instanceof Buffer);
+    return (isJson ? JSON.parse(body) : undefined) as Answer;
   }
 
   /** For an answer that streams. */

@@ -153,7 +153,7 @@ Try these in another terminal:
   kubectl describe node device-1
   kubectl logs job/hello
   kubectl exec device-1 -- uptime
-  kubectl get peripherals --watch
+  kubectl get peripherals
 
 Logs are in ${relative('.', join(demo.directory, 'logs'))}. Press Ctrl-C to stop.`);
 }

@@ -132,8 +132,11 @@ export class AedesConnection implements Connection {
     this.#handOver();
   }
 
-  acknowledge(): void {
-    if (!this.#closed) this.#awaitingAck.shift()?.();
+  /** Returns whether one was awaited. */
+  acknowledge(): boolean {
+    const onAcknowledged = this.#closed ? undefined : this.#awaitingAck.shift();
+    onAcknowledged?.();
+    return onAcknowledged !== undefined;
   }
 
   #handOver(): void {

@@ -63,7 +63,7 @@ export class EmbeddedBroker {
         if (!client.closed && connection && topics.includes(connection.commandTopic))
           connection.close(UNSUBSCRIBED);
       })
-      .on('ack', (_, client) => sessions.get(client)?.connection?.acknowledge())
+      .on('ack', (_, client) => sessions.get(client)?.acknowledged())
       .on('clientError', (client, error) => sessions.get(client)?.failed(error))
       .on('connectionError', (client, error) => sessions.get(client)?.failed(error));
   }

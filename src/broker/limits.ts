@@ -10,7 +10,7 @@ export const BROKER_LIMITS = {
   unauthenticatedSockets: 4096,
   /** All that a socket may send before its login has been accepted. */
   unauthenticatedBytes: 64 * 1024,
-  /** Of any kind, from one device. Beyond it we stop reading for a while, which loses nothing. */
+  /** Those under 4 KiB, from one device. Beyond it we stop reading for a while, which loses nothing. */
   packetRate: { burst: 20_000, perSecond: 5000 },
   /** Bytes from one device that nobody listens to. Beyond it we stop reading for a while. */
   strayRate: { burst: 32 * 1024 * 1024, perSecond: 4 * 1024 * 1024 },

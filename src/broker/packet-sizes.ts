@@ -2,25 +2,24 @@ import { BROKER_LIMITS } from './limits.ts';
 
 const CONTINUES = 0x80;
 const MOST_LENGTH_BYTES = 4;
+const SMALL_BYTES = 4096;
 
 /** Follows MQTT's fixed headers through a byte stream, because aedes would buffer 256 MiB unasked. */
 export class PacketSizes {
-  /** How many it has seen begin. */
-  count = 0;
+  /** How many packets it has seen begin that are too small for their bytes to be what they cost. */
+  small = 0;
+  #seenAhead = 0;
   #limit = BROKER_LIMITS.connectPacketBytes;
   #bodyLeft = 0;
   /** -1 while the packet's first byte is awaited. */
   #lengthBytes = -1;
   #length = 0;
 
-  /** Of the packet under way. */
-  get bodyLeft(): number {
-    return this.#bodyLeft;
-  }
-
   /** Says what is wrong, if the chunk announces a packet that is too large. */
   inspect(chunk: Uint8Array): string | undefined {
-    for (let offset = 0; offset < chunk.length;) {
+    const seen = Math.min(this.#seenAhead, chunk.length);
+    this.#seenAhead -= seen;
+    for (let offset = seen; offset < chunk.length;) {
       const skipped = Math.min(this.#bodyLeft, chunk.length - offset);
       this.#bodyLeft -= skipped;
       offset += skipped;
@@ -31,13 +30,18 @@ export class PacketSizes {
     return undefined;
   }
 
+  /** So many of the last bytes will come again. */
+  expectAgain(bytes: number): void {
+    this.#seenAhead += bytes;
+  }
+
   /** [MQTT-2.2.3]: seven bits of length to a byte, least significant first. */
   #takeHeaderByte(byte: number): boolean {
     if (this.#lengthBytes++ < 0) return true;
     this.#length += (byte & ~CONTINUES) * 128 ** (this.#lengthBytes - 1);
     if (this.#length > this.#limit) return false;
     if (byte & CONTINUES) return this.#lengthBytes < MOST_LENGTH_BYTES;
-    this.count++;
+    if (this.#length < SMALL_BYTES) this.small++;
     this.#bodyLeft = this.#length;
     this.#length = 0;
     this.#lengthBytes = -1;

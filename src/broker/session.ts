@@ -30,7 +30,7 @@ const TOO_EAGER: Cause = {
 };
 const TOO_FAST: Cause = {
   reason: 'PacketRate',
-  message: `it is slowed to the limit of ${BROKER_LIMITS.packetRate.perSecond} packets a second`,
+  message: `it is slowed to the limit of ${BROKER_LIMITS.packetRate.perSecond} small packets a second`,
 };
 const TOO_WASTEFUL: Cause = {
   reason: 'StrayRate',
@@ -78,10 +78,10 @@ export class Session {
     const sizes = this.#sizes;
     // aedes pulls with read(), which shows each chunk here before aedes gets it.
     client.conn.on('data', (chunk: Buffer) => {
-      const before = sizes.count;
+      const before = sizes.small;
       const message = sizes.inspect(chunk);
       if (message) this.#cutOff({ reason: 'PacketTooLarge', message });
-      else this.#slow(this.#allowance?.packets.spend(sizes.count - before), TOO_FAST);
+      else this.#slow(this.#allowance?.packets.spend(sizes.small - before), TOO_FAST);
     });
     // aedes would wait for the rest of whatever packet another protocol's first bytes happen to announce.
     client.conn.once('data', ([first]: Buffer) => first === CONNECT || this.#cutOff(NOT_MQTT));
@@ -174,6 +174,11 @@ export class Session {
     if (onlyPublishes && this.#context.gatekeeper.relay(connection, payload)) this.#visitor.leave();
     else connection.deliver(payload);
     return true;
+  }
+
+  /** An acknowledgement that we were waiting for is part of a transfer, not of a flood. */
+  acknowledged(): void {
+    if (this.connection?.acknowledge()) this.#allowance?.packets.spend(-1);
   }
 
   failed(error: NodeJS.ErrnoException): void {

@@ -189,7 +189,7 @@ test('packets past their rate are slowed and named, and none is lost', async (co
   await send(burst - 1000);
   assert.is(await counted('PacketRate'), 0);
   await send(2 * burst);
-  assert.match(await refusal('chatty', 'PacketRate'), `limit of ${perSecond} packets a second`);
+  assert.match(await refusal('chatty', 'PacketRate'), `limit of ${perSecond} small packets a second`);
   assert.is(await counted('UnknownStream'), before + 3 * burst - 1000);
 });
 

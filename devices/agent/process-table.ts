@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { readSystemFile } from './system-info.ts';
 
 /** USER_HZ is 100 on every Linux that Node.js runs on. */
-export const TICK_MS = 10;
+const TICK_MS = 10;
 
 export interface ProcessEntry {
   pid: number;

@@ -4,7 +4,7 @@ import { ApiError, hasStatus, NOT_FOUND } from '../kube/errors.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import type { ClusterFlags } from './flags.ts';
 
-export const MISSING_CRD = 'a Motelet CRD is not installed; run: motelet crds | kubectl apply -f -';
+const MISSING_CRD = 'a Motelet CRD is not installed; run: motelet crds | kubectl apply -f -';
 
 /** Says what to do about a failed request. */
 export function explain(error: unknown, client: KubeClient): Error {

@@ -37,7 +37,7 @@ export interface EnrolmentOptions {
   log: Logger;
 }
 
-export function readPublicKey(der: Uint8Array): KeyObject {
+function readPublicKey(der: Uint8Array): KeyObject {
   try {
     const given = createPublicKey({ key: Buffer.from(der), format: 'der', type: 'spki' });
     // By way of JWK, so that one key has one encoding, and so one fingerprint.

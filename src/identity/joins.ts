@@ -6,15 +6,16 @@ import { Grouping } from '../kube/grouping.ts';
 import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import type { Watched } from '../kube/watched.ts';
+import { Turns } from '../protocol/turns.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { JoinToken } from '../resources/join-token.ts';
 import { API_VERSION, GROUP } from '../resources/names.ts';
 import { withSecondLooks } from './logins.ts';
 import { registerDevice } from './registration.ts';
-import { TokenRefused, TokenUses, unknownToken, usedUp } from './token-uses.ts';
+import { TokenRefused, TokenUses, unknownToken, USED_UP, usedUp } from './token-uses.ts';
 
 /** On an EdgeDevice: the token that it joined with, so that all of a leaked token's devices can be found. */
-export const JOIN_TOKEN_LABEL = `${GROUP}/join-token`;
+const JOIN_TOKEN_LABEL = `${GROUP}/join-token`;
 const SUFFIX_LENGTHS = [5, 10, 20];
 
 export interface JoinsOptions {
@@ -42,6 +43,7 @@ export class Joins {
   readonly #options: JoinsOptions;
   readonly #uses: TokenUses;
   readonly #byKey = new Grouping<EdgeDevice>();
+  readonly #turns = new Turns();
 
   constructor(options: JoinsOptions) {
     this.#options = options;
@@ -64,10 +66,25 @@ export class Joins {
 
   /** `key` is a fingerprint. Rejects with TokenRefused, or with what the API server says. */
   async join(token: JoinToken, key: string, name: string): Promise<EdgeDevice> {
-    const { namespace, name: tokenName } = token.metadata;
-    const isItsOwn = ({ metadata }: EdgeDevice): boolean =>
-      metadata.namespace === namespace && metadata.labels?.[JOIN_TOKEN_LABEL] === tokenName;
-    const joined = [...this.#byKey.get(key)].find(isItsOwn);
+    try {
+      return await this.#turns.take(() => this.#join(token, key, name), key);
+    } catch (error) {
+      // The last use may have been this key's own, on a replica whose news has yet to reach us.
+      const isUsedUp = error instanceof TokenRefused && error.reason === USED_UP;
+      const joined = isUsedUp && (await withSecondLooks(() => this.#joinedWith(token, key), Boolean));
+      if (joined) return joined;
+      throw error;
+    }
+  }
+
+  #joinedWith({ metadata: { namespace, name } }: JoinToken, key: string): EdgeDevice | undefined {
+    return [...this.#byKey.get(key)].find(
+      ({ metadata }) => metadata.namespace === namespace && metadata.labels?.[JOIN_TOKEN_LABEL] === name,
+    );
+  }
+
+  async #join(token: JoinToken, key: string, name: string): Promise<EdgeDevice> {
+    const joined = this.#joinedWith(token, key);
     const { used = 0, joining = [] } = token.status ?? {};
     const isPending = joining.some((each) => each.key === key);
     if (joined && !isPending) return joined;

@@ -29,8 +29,10 @@ export class TokenRefused extends Error {
 export const unknownToken = (): TokenRefused =>
   new TokenRefused('UnknownToken', 'the gateway does not know this token; it may have been deleted');
 
+export const USED_UP = 'TokenUsedUp';
+
 export const usedUp = ({ spec: { uses } }: JoinToken): TokenRefused =>
-  new TokenRefused('TokenUsedUp', `the token has had its ${uses === 1 ? 'one use' : `${uses} uses`}`);
+  new TokenRefused(USED_UP, `the token has had its ${uses === 1 ? 'one use' : `${uses} uses`}`);
 
 /** Counts a token's uses in its status, by guarded writes, so that the count holds across replicas and races. */
 export class TokenUses {

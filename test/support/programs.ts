@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 
-export function isInstalled(program: string) {
+function isInstalled(program: string) {
   return spawnSync('sh', ['-c', 'command -v "$0"', program]).status === 0;
 }
 

@@ -387,7 +387,7 @@ test('a damaged EnrolRequest is refused by name, and only the right secret with 
     const { tokenSecret, name } = refusal ? valid : wire.EnrolRequest.decode(password);
     assert.ok(SECRET.equals(tokenSecret) && isDeviceName(name));
   }
-  assert.equal([...refusals].sort(), ['BadEnrolment', 'UnknownCertificate', 'UnknownToken']);
+  assert.equal([...refusals].sort(), ['BadEnrolment', 'NotEnrolled', 'UnknownToken']);
   assert.is((await ask(request())).identity.device, 'default/pi');
 });
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { writeDurably } from '../durable-file.ts';
 
-export const IDENTITY_FILE = 'identity.json';
+const IDENTITY_FILE = 'identity.json';
 
 export interface Enrolled {
   url: string;

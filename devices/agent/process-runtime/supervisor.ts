@@ -63,7 +63,7 @@ export function readNotes(file: string): Notes {
 }
 
 /** Whether the process has the mark, or with a trailing "/" that of any container of the pod. */
-export function hasMark(pid: number, mark: string): boolean {
+function hasMark(pid: number, mark: string): boolean {
   try {
     return readFileSync(`/proc/${pid}/environ`).includes(
       `${CONTAINER_MARK}=${mark}${mark.endsWith('/') ? '' : '\0'}`,

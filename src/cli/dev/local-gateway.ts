@@ -5,7 +5,7 @@ import type { ControlPlane } from '../../dev/control-plane.ts';
 import { crdManifest } from '../../resources/crds.ts';
 import { packageFile } from '../package-file.ts';
 
-export const GATEWAY_ACCOUNT = { namespace: 'motelet-system', name: 'motelet-gateway' };
+const GATEWAY_ACCOUNT = { namespace: 'motelet-system', name: 'motelet-gateway' };
 
 /** Installs the CRDs and the RBAC, and resolves to a kubeconfig of the gateway's service account. */
 export async function install(controlPlane: ControlPlane, directory: string): Promise<string> {

@@ -4,7 +4,7 @@ import { LogFile } from '../../logs/log-file.ts';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
 
 const MIB = 1024 * 1024;
-export const JOB_LOG_LIMITS = { segmentBytes: MIB, totalBytes: 1024 * MIB };
+const JOB_LOG_LIMITS = { segmentBytes: MIB, totalBytes: 1024 * MIB };
 
 export interface RunId {
   podUid: string;

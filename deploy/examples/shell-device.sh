@@ -1,6 +1,6 @@
 #!/bin/sh
 # A device with a job and a sensor. Usage: shell-device.sh NAMESPACE/NAME MOSQUITTO_OPTIONS...
-device=$1
+device=$1 name= sensor=
 shift
 options="-u $device -q 1 $*"
 send() { jq -nc --arg sid "$sid" "$@" | mosquitto_pub $options -t "motelet/$device/json/msg" -s; }
@@ -14,16 +14,20 @@ mosquitto_sub $options -t "motelet/$device/json/cmd" | while read -r message; do
   NODE_INFO_GET)
     send '{kind: "NODE_STATUS", $sid, body: {systemInfo: {os: "linux"}, agent: {name: "shell", allow: ["host"]}}}' ;;
   EXEC)
-    output=$(eval "$(field '.body.command | @sh')" 2>&1 </dev/null)
+    output=$(eval "$(field '.body | ["env"] + (.envs // {} | to_entries | map(.key + "=" + .value)) + .command | @sh')" 2>&1 </dev/null)
     code=$?
     send --arg text "$output" '{kind: "DATA", $sid, text: ($text + "\n"), complete: false}'
     if [ $code = 0 ]; then send '{kind: "DATA", $sid}'; else send "{kind: \"ERROR\", \$sid, body: {code: $code}}"; fi ;;
   PERIPHERAL_LIST | PERIPHERAL_DELETE)
-    kill $sensor 2>/dev/null
+    if [ "$(field "(.body.peripheralNames // [\"$name\"]) | any(. == \"$name\")")" = true ]; then kill $sensor 2>/dev/null; name=; fi
     send '{kind: "PERIPHERAL_STATUS_LIST", $sid}' ;;
   PERIPHERAL_ENSURE)
+    if [ "${name:=$(field .body.name)}" != "$(field .body.name)" ]; then
+      send '{kind: "ERROR", $sid, body: {description: "its only sensor is taken"}}'
+      continue
+    fi
     kill $sensor 2>/dev/null
-    report() { send --arg name "$(field .body.name)" --arg load "$(load)" "{kind: \"PERIPHERAL_STATUS\", \$sid, body: $status}"; }
+    report() { send --arg name "$name" --arg load "$(load)" "{kind: \"PERIPHERAL_STATUS\", \$sid, body: $status}"; }
     report
     (sid=0; while sleep 10 && report; do :; done) &
     sensor=$! ;;

@@ -8,7 +8,7 @@ import {
   type PeripheralNews,
   type PeripheralReport,
 } from '../link/peripheral-reports.ts';
-import { CmdKind, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
+import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../protocol/envelope.ts';
 import { restartDelayMs } from '../protocol/restart-delay.ts';
 import { MOST_PROPERTIES, type Peripheral } from '../resources/peripheral.ts';
 import { messageOf } from '../telemetry/logger.ts';
@@ -18,6 +18,9 @@ import { ensureCommand } from './ensure-command.ts';
 const CRASHES = { most: 2, pauseMs: 86_400_000 };
 const CRASHED =
   'the device lost its link each time that it was sent this, as an arhat with extensions does; it is not sent again for a day, or until its spec changes';
+
+/** The key of the list command among the retries. No peripheral has this name. */
+const LIST = '';
 
 /** The latest that a device has said of one peripheral. */
 export interface Reported {
@@ -42,8 +45,13 @@ interface Progress {
   held?: Map<string, number>;
   /** For those that failed on a device that may not try again by itself. */
   retries: Map<string, { failures: number; at: number }>;
+  /** Those whose revision it has echoed, and which it therefore tries again by itself. */
+  ownRetries: Set<string>;
   isUnable?: boolean;
 }
+
+const isRetryDue = ({ retries }: Progress, name: string): boolean =>
+  performance.now() >= (retries.get(name)?.at ?? Infinity);
 
 /** Keeps one device's peripherals in step with the cluster, one command at a time. */
 export class DevicePeripherals {
@@ -73,8 +81,9 @@ export class DevicePeripherals {
     if (link !== this.#progress?.link) {
       this.#subscription.unsubscribe();
       clearTimeout(this.#timer);
-      this.#progress = link && { link, retries: new Map() };
-      this.#subscription = link?.peripheralNews$.subscribe((news) => this.#take(news)) ?? Subscription.EMPTY;
+      this.#progress = link && { link, retries: new Map(), ownRetries: new Set() };
+      this.#subscription =
+        link?.peripheralNews$.subscribe((news) => this.#takeUnasked(news)) ?? Subscription.EMPTY;
     }
     if (!this.#isBusy) void this.#work();
   }
@@ -93,7 +102,8 @@ export class DevicePeripherals {
     const isWanted = (name: string): boolean => wanted.some(({ metadata }) => metadata.name === name);
     for (const known of [this.reports, this.#crashes])
       for (const name of known.keys()) if (!isWanted(name)) known.delete(name);
-    if (progress.isUnable && wanted.every(({ metadata }) => this.reports.has(metadata.name)))
+    const isListDue = wanted.length > 0 && isRetryDue(progress, LIST);
+    if (progress.isUnable && !isListDue && wanted.every(({ metadata }) => this.reports.has(metadata.name)))
       return undefined;
     if (!progress.held) return this.#list(progress);
     const surplus = [...progress.held.keys()].filter((name) => !isWanted(name));
@@ -104,7 +114,7 @@ export class DevicePeripherals {
     return next && this.#ensure(progress, next);
   }
 
-  #isDue({ held, retries }: Progress, peripheral: Peripheral): boolean {
+  #isDue(progress: Progress, peripheral: Peripheral): boolean {
     const [{ name }, { revision }] = [peripheral.metadata, ensureCommand(peripheral)];
     const crashes = this.#crashes.get(name);
     if (
@@ -113,13 +123,16 @@ export class DevicePeripherals {
       performance.now() < crashes.at + CRASHES.pauseMs
     )
       return false;
-    return held?.get(name) !== revision || performance.now() >= (retries.get(name)?.at ?? Infinity);
+    return progress.held?.get(name) !== revision || isRetryDue(progress, name);
   }
 
   async #list(progress: Progress): Promise<void> {
+    const failures = progress.retries.get(LIST)?.failures ?? 0;
+    progress.retries.delete(LIST);
     const onReply = (body: Uint8Array): void => {
       const news = decodePeripheralList(body);
       progress.held = new Map(news.reports.map(({ name, revision }) => [name, revision]));
+      progress.ownRetries = new Set(news.reports.flatMap(({ name, revision }) => (revision ? name : [])));
       this.#take(news);
     };
     try {
@@ -132,8 +145,11 @@ export class DevicePeripherals {
     } catch (error) {
       if (!progress.link.channel.isOpen) return;
       progress.isUnable = true;
+      const isFinal = error instanceof DeviceError && error.kind === ErrorKind.NOT_SUPPORTED;
+      const what = isFinal ? 'takes no peripherals' : 'did not list its peripherals, and will be asked again';
       for (const { metadata } of this.#context.wanted())
-        this.#fail(metadata.name, `the device takes no peripherals: ${messageOf(error)}`);
+        this.#fail(metadata.name, `the device ${what}: ${messageOf(error)}`);
+      if (!isFinal) this.#retryLater(progress, LIST, failures + 1);
     }
   }
 
@@ -158,9 +174,11 @@ export class DevicePeripherals {
         if (!peripheral.spec.properties.some((each) => each.name === key)) values?.delete(key);
       this.#take({ reports: [{ ...report, name }], discovered: [] });
       isInHand = report.revision !== 0 || report.state !== 'Errored';
+      if (report.revision !== 0) progress.ownRetries.add(name);
     };
     held?.set(name, revision);
     retries.delete(name);
+    progress.ownRetries.delete(name);
     try {
       await link.channel.call(
         { kind: CmdKind.PERIPHERAL_ENSURE, payload },
@@ -205,6 +223,16 @@ export class DevicePeripherals {
 
   #fail(name: string, message: string): void {
     this.#take({ reports: [{ name, state: 'Errored', message, values: [], revision: 0 }], discovered: [] });
+  }
+
+  #takeUnasked(news: PeripheralNews): void {
+    const progress = this.#progress;
+    this.#take(news);
+    for (const { name, state } of news.reports) {
+      if (!progress || !this.reports.has(name) || progress.ownRetries.has(name)) continue;
+      if (state === 'Connected') progress.retries.delete(name);
+      else if (state === 'Errored' && !progress.retries.has(name)) this.#retryLater(progress, name, 1);
+    }
   }
 
   #take({ reports, discovered }: PeripheralNews): void {

@@ -10,6 +10,11 @@ import type { Peripheral } from '../resources/peripheral.ts';
 
 const DISCOVERED_LABEL = `${GROUP}/discovered`;
 
+/** While the target equals this, no operator has changed it, and it follows the device file. */
+const TARGET_ANNOTATION = `${GROUP}/discovered-target`;
+
+const followsDevice = ({ metadata, spec }: Peripheral): boolean =>
+  metadata.annotations?.[TARGET_ANNOTATION] === spec.connector.target;
 const isDiscovered = ({ metadata }: Peripheral): boolean => metadata.labels?.[DISCOVERED_LABEL] === 'true';
 
 /**
@@ -27,9 +32,11 @@ export async function recordDiscoveries(
   for (const { id, class: kind, method, target } of found.filter((each) => DNS_LABEL_PATTERN.test(each.id))) {
     // A device's name may have dots, but an id has none, so no two devices arrive at one name.
     const metadata = { namespace, name: `${deviceName}.${id}` };
+    const annotations = { [TARGET_ANNOTATION]: target };
     const known = cluster.peripherals.get(keyOf({ metadata }));
-    if (known && existing.includes(known) && isDiscovered(known) && known.spec.connector.target !== target)
+    if (known && existing.includes(known) && followsDevice(known) && known.spec.connector.target !== target)
       await cluster.client.patch(pathOf('peripherals', metadata), 'merge', {
+        metadata: { annotations },
         spec: { connector: { target } },
       });
     if (known || room-- <= 0) continue;
@@ -39,6 +46,7 @@ export async function recordDiscoveries(
       metadata: {
         ...metadata,
         labels: { [DISCOVERED_LABEL]: 'true' },
+        annotations,
         ownerReferences: [{ apiVersion: API_VERSION, kind: 'EdgeDevice', name: deviceName, uid }],
       },
       spec: { deviceName, class: kind, connector: { method, target } },

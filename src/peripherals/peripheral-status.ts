@@ -21,7 +21,7 @@ export function stateOf(
     return { state: 'Pending', message: 'its device has not connected yet' };
   if (!virtual.isPresent) return { state: 'Unknown', message: 'its device is offline' };
   if (reported) return { state: reported.state, message: reported.message || undefined };
-  return status?.state
+  return status?.state && status.state !== 'Pending'
     ? { state: status.state, message: status.message }
     : { state: 'Pending', message: 'it has not reached its device yet' };
 }

@@ -12,6 +12,7 @@ export interface CustomResource<Spec, Status> {
     creationTimestamp: string;
     deletionTimestamp?: string;
     labels?: Record<string, string>;
+    annotations?: Record<string, string>;
   };
   spec: Spec;
   status?: Status;

@@ -76,7 +76,13 @@ test("it shows Ready nodes and the job's output, its kubectl lines work, and Ctr
   assert.match(tried.stdout, /device-3 +Running[^]*hello +Complete[^]*Hello from device-\d/);
 
   await until('the simulated value to change', async () => {
-    const now = celsius((await run('sh', ['-ec', `${lines[0]}\n${lines.at(-1)}`], { env })).stdout);
+    const now = celsius(
+      (
+        await run('sh', ['-ec', `${lines[0]}\n${lines.at(-1)}`], {
+          env: { ...env, HOME: scratchDirectory() },
+        })
+      ).stdout,
+    );
     return now && now !== celsius(output);
   });
 

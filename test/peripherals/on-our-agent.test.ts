@@ -78,6 +78,19 @@ test('a desired value reaches a Modbus register; of three that are set while the
   assert.is(await server.holding(7), 30);
 });
 
+test("a desired value is written again when its property's params are corrected", async (context) => {
+  const server = await startModbusServer(context);
+  const at = (address: string) => ({ properties: [{ name: 'level', params: { address }, desired: '9' }] });
+  await peripherals.add('cistern', 'pi', {
+    connector: { method: 'modbus', target: `tcp://127.0.0.1:${server.port}` },
+    ...at('2'),
+  });
+  await peripherals.reports('cistern', 'level', '9');
+  await fleet.patch('peripherals', 'cistern', { spec: at('3') });
+  await until('the right register', async () => (await server.holding(3)) === 9);
+  await fleet.kubectl(['delete', 'peripherals', 'cistern']);
+});
+
 test('a peripheral that goes away is Errored with the cause, and is given its value again when it returns, link or none', async (context) => {
   const [server, agent] = [await startModbusServer(context), await startDevice(context, 'cabinet')];
   await peripherals.add('valve', 'cabinet', {

@@ -84,12 +84,16 @@ test("the manual's shell script is a device that runs a Job and has a sensor", a
     (await fleet.kubectl(['wait', '--for=condition=Complete', '--timeout=40s', 'job/hello'])).code,
     0,
   );
-  assert.match((await fleet.kubectl(['logs', 'job/hello'])).stdout, /^Hello from/);
+  assert.match((await fleet.kubectl(['logs', 'job/hello'])).stdout, /^Hello from shell,/);
   await fleet.runPod('failing', 'shell', 'printf "%s\\n" "a \\"b\\" \\\\c"; exit 3');
   assert.is(ending(await fleet.podPhase('failing', 'Failed')).exitCode, 3);
   assert.is((await fleet.kubectl(['logs', 'failing'])).stdout, 'a "b" \\c\n');
   await peripherals.add('cpu', 'shell', { ...OWN, properties: [{ name: 'load' }] });
   assert.match(reported(await peripherals.inState('cpu', 'Connected'), 'load'), /^\d+\.\d+$/);
+  await peripherals.add('second-cpu', 'shell', OWN);
+  assert.match((await peripherals.inState('second-cpu', 'Errored')).status.message, 'only sensor');
+  await fleet.kubectl(['delete', 'peripherals', 'cpu']);
+  await peripherals.inState('second-cpu', 'Connected');
   assert.is(device.logTail(), '');
 });
 
@@ -213,6 +217,57 @@ test('a device can report only its own peripherals, and discover no more than th
     ({ status }) => status.connection.lastRefusal?.reason === 'TooManyPeripherals',
   );
   assert.equal([await count(), (await fleet.get('peripherals', 'anothers')).status.state], [32, 'Pending']);
+});
+
+test('a list that fails is asked for again, and so is a peripheral that fails later', async (context) => {
+  const device = new WireDevice(context, await fleet.addDevice('fickle'));
+  const count = (kind: number) => device.commands.filter((each) => each.kind === kind).length;
+  const report = (sid: number, state: number) =>
+    device.send({
+      kind: Msg.PERIPHERAL_STATUS,
+      sid,
+      complete: true,
+      payload: wire.PeripheralStatusMsg.encode({ name: 'valve', state }).finish(),
+    });
+  const { CONNECTED, ERRORED } = wire.PeripheralStatusMsg.State;
+  device.onCommand = ({ kind, sid }) => {
+    if (kind === Cmd.PERIPHERAL_ENSURE) report(sid, CONNECTED);
+    if (kind !== Cmd.PERIPHERAL_LIST) return;
+    if (count(kind) > 1) device.send({ kind: Msg.PERIPHERAL_STATUS_LIST, sid, complete: true });
+    else device.fail(sid, { description: 'busy' });
+  };
+  await device.connect();
+  await peripherals.add('valve', 'fickle', OWN);
+  await peripherals.inState('valve', 'Connected');
+  report(0, ERRORED);
+  await until('another ensure', () => count(Cmd.PERIPHERAL_ENSURE) === 2);
+  assert.is(count(Cmd.PERIPHERAL_LIST), 2);
+});
+
+test('a discovered peripheral follows its device file, until an operator changes its target', async (context) => {
+  const device = await jsonDevice(context, await fleet.addDevice('hub'));
+  const plugIn = (target: string) =>
+    device.send({
+      kind: 'PERIPHERAL_STATUS_LIST',
+      body: {
+        discovered: ['edited', 'left'].map((id) => ({
+          id,
+          connector: { method: 'device', target },
+          class: 'tty',
+        })),
+      },
+    });
+  const hasTarget = (name: string, target: string) =>
+    fleet.when('peripherals', name, ({ spec }) => spec.connector.target === target);
+  await peripherals.add('hub-own', 'hub', OWN);
+  await peripherals.inState('hub-own', 'Connected');
+  plugIn('/dev/ttyUSB0');
+  await hasTarget('hub.left', '/dev/ttyUSB0');
+  await fleet.patch('peripherals', 'hub.edited', { spec: { connector: { target: '/dev/mine' } } });
+  await fleet.when('peripherals', 'hub.edited', ({ status }) => status?.observedGeneration === 2);
+  plugIn('/dev/ttyUSB1');
+  await hasTarget('hub.left', '/dev/ttyUSB1');
+  assert.is((await fleet.get('peripherals', 'hub.edited')).spec.connector.target, '/dev/mine');
 });
 
 test('a device that crashes at each ensure, as arhat does, is not sent it a third time', async (context) => {

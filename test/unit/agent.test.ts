@@ -31,7 +31,11 @@ test('it enforces --allow itself, whatever the gateway sends', async () => {
   const exec = (request: object, allow: string[]) =>
     serveExec(encodeBody(wire.ExecOrAttachCmd, request), {} as any, { allow, pods: new Set() } as any);
   const forward = (address: string, allow: any[]) =>
-    servePortForward(encodeBody(wire.PortForwardCmd, { network: 'tcp', address }), {} as any, allow);
+    servePortForward(
+      encodeBody(wire.PortForwardCmd, { network: 'tcp', address }),
+      {} as any,
+      { allow } as any,
+    );
   assert.match(await refusalOf(exec({ command: ['true'] }, ['host'])), /add "exec"/);
   assert.match(await refusalOf(exec({ command: ['true'], podUid: 'a' }, ['exec'])), /add "host"/);
   assert.match(await refusalOf(exec({ command: ['true'], job: true }, ['exec'])), /add "host"/);

@@ -21,7 +21,12 @@ export function accessFor(
   isDiscovered: (path: string) => boolean,
   root = '/',
 ): Access {
-  const paths = { patterns: rules.paths.map(parsePathRule), isDiscovered, root };
+  const paths = {
+    patterns: rules.paths.map(parsePathRule),
+    isDiscovered,
+    discovers: rules.discover.length > 0,
+    root,
+  };
   const hosts = rules.hosts.map(parseHostRule);
   const programs = new Map(Object.entries(rules.programs));
   return {

@@ -13,6 +13,8 @@ const UDEV_DIRECTORIES = /^\/dev(?!\/(shm|mqueue|hugepages)(\/|$))(\/|$)/;
 export interface PathRules {
   patterns: string[][];
   isDiscovered: (path: string) => boolean;
+  /** Whether the owner has discovery rules, which allow a path only while something is plugged in. */
+  discovers: boolean;
   /** The directory that holds `sys` and `dev`. */
   root: string;
 }
@@ -41,7 +43,7 @@ export function allowedPath(rules: PathRules, path: string): string {
   if (real !== undefined) return real;
   const reason = rules.patterns.some((pattern) => covers(pattern, names))
     ? 'has a link that leads out of what is allowed'
-    : 'is not allowed on this device';
+    : `is ${rules.discovers ? 'unplugged, or ' : ''}not allowed on this device`;
   throw new Error(`${path} ${reason}; its owner can allow it with the agent's --peripheral-path`);
 }
 

@@ -18,6 +18,13 @@ export interface WorkerContext {
   publish(reporter: string, params: Params, text: string): Promise<void>;
 }
 
+/** Whether the spec wants this value of the property, written in this way. */
+function asksTheSame({ properties }: Spec, { name, desired, params }: Spec['properties'][number]): boolean {
+  return properties.some(
+    (each) => each.name === name && each.desired === desired && isDeepStrictEqual(each.params, params),
+  );
+}
+
 /** Looks after one peripheral, with or without a link: connects it, writes what is desired, samples it, and tries again. */
 export class PeripheralWorker {
   spec: Spec;
@@ -25,8 +32,8 @@ export class PeripheralWorker {
   readonly #reports = new ChangeReports();
   readonly #values = new Map<string, string>();
   readonly #metrics = new Map<string, string>();
-  /** The desired values that this connection has been given. */
-  readonly #written = new Map<string, string>();
+  /** The properties whose desired values this connection has been given. */
+  readonly #written = new Set<string>();
   #session: DriverSession | undefined;
   #state = { state: State.CREATED, message: '' };
   #wake = (): void => {};
@@ -73,8 +80,8 @@ export class PeripheralWorker {
     }
     for (const name of this.#values.keys())
       if (!spec.properties.some((each) => each.name === name)) this.#values.delete(name);
-    for (const { name, desired } of this.spec.properties)
-      if (desired !== spec.properties.find((each) => each.name === name)?.desired) this.#written.delete(name);
+    for (const property of this.spec.properties)
+      if (!asksTheSame(spec, property)) this.#written.delete(property.name);
     this.spec = spec;
     this.sampleNow();
   }
@@ -150,12 +157,13 @@ export class PeripheralWorker {
       );
     const read = (params: Params): Promise<string> => session.use((connection) => connection.read(params));
     await session.use((connection) => connection.check());
-    for (const { name, params, desired } of properties) {
+    for (const property of properties) {
+      const { name, params, desired } = property;
       if (desired == null || this.#written.has(name)) continue;
       await attempt(name, () =>
         session
           .use((connection) => connection.write(params, desired))
-          .then(() => this.#noteWritten(name, desired)),
+          .then(() => asksTheSame(this.spec, property) && this.#written.add(name)),
       );
     }
     for (const { name, params } of properties)
@@ -172,11 +180,5 @@ export class PeripheralWorker {
       });
     }
     return problem;
-  }
-
-  /** Unless another value has become the desired one meanwhile. */
-  #noteWritten(name: string, value: string): void {
-    if (this.spec.properties.find((each) => each.name === name)?.desired === value)
-      this.#written.set(name, value);
   }
 }

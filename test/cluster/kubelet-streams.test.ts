@@ -38,6 +38,16 @@ async function listen({ defer }: Context, serve: (socket: Socket) => void) {
   return { server, port: (server.address() as AddressInfo).port };
 }
 
+// Over SPDY only. Through the API server's WebSocket translator this sometimes fails, as the manual says.
+test('a command that leaves its input unread keeps its output and exit code', async (context) => {
+  const command = ['sh', '-c', 'head -c 3000000; exit 3'];
+  const { stdout, code } = await cluster.kubectl(context, ['exec', '-i', 'a', '--', ...command], {
+    env: { KUBECTL_REMOTE_COMMAND_WEBSOCKETS: 'false' },
+    input: LARGE,
+  });
+  assert.deepEqual([sha256(stdout), code], [sha256(LARGE.subarray(0, 3_000_000)), 3]);
+});
+
 for (const webSockets of ['true', 'false']) {
   const env = { KUBECTL_REMOTE_COMMAND_WEBSOCKETS: webSockets, KUBECTL_PORT_FORWARD_WEBSOCKETS: webSockets };
   const via = webSockets === 'true' ? 'WebSocket' : 'SPDY';
@@ -58,12 +68,6 @@ for (const webSockets of ['true', 'false']) {
   test(`${via}: a large transfer arrives whole, both ways at once`, async (context) => {
     const { stdout, code } = await kubectl(context, ['exec', '-i', 'a', '--', 'cat'], LARGE);
     assert.deepEqual([sha256(stdout), code], [sha256(LARGE), 0]);
-  });
-
-  test(`${via}: a command that leaves its input unread keeps its output and exit code`, async (context) => {
-    const command = ['sh', '-c', 'head -c 3000000; exit 3'];
-    const { stdout, code } = await kubectl(context, ['exec', '-i', 'a', '--', ...command], LARGE);
-    assert.deepEqual([sha256(stdout), code], [sha256(LARGE.subarray(0, 3_000_000)), 3]);
   });
 
   test(`${via}: cp copies a directory there and back`, async (context) => {

@@ -221,9 +221,12 @@ async function claim(name: string, source: object, node = 'box') {
   await fleet.create('persistentvolumes', name, {
     spec: { ...common, capacity: { storage: '1Gi' }, nodeAffinity, ...source },
   });
+  await fleet.when('persistentvolumes', name, ({ status }) => status.phase === 'Available');
   await fleet.create('persistentvolumeclaims', name, {
     spec: { ...common, volumeName: name, resources: { requests: { storage: '1Gi' } } },
   });
+  // After a conflict, the controller manager tries again only every 15 s.
+  await fleet.when('persistentvolumeclaims', name, ({ status }) => status.phase === 'Bound', 50_000);
   return { persistentVolumeClaim: { claimName: name } };
 }
 
@@ -255,16 +258,24 @@ test('the modes that an init container gives a local volume stand', async () => 
 });
 
 test('a PersistentVolume of another type or on another node is named in the status', async () => {
-  const volumes = {
-    'of type nfs': await claim('remote', { nfs: { server: 'nfs.example', path: '/' } }),
-    'is on another node': await claim('elsewhere', { local: { path: '/tmp' } }, 'other'),
-  };
-  for (const [message, volume] of Object.entries(volumes)) {
-    const name = volume.persistentVolumeClaim.claimName;
-    await fleet.runPod(name, 'box', '', withVolume(volume, busybox('true', mounted())));
-    await fleet.when('pods', name, ({ status }) =>
-      status.containerStatuses?.[0].state.waiting.message?.includes(message),
+  const cases = [
+    ['remote', { nfs: { server: 'nfs.example', path: '/' } }, 'box', 'of type nfs'],
+    ['elsewhere', { local: { path: '/tmp' } }, 'other', 'is on another node'],
+  ] as const;
+  for (const [name, source, node, message] of cases) {
+    const says = (text: string) =>
+      fleet.when('pods', name, ({ status }) =>
+        status.containerStatuses?.[0].state.waiting.message?.includes(text),
+      );
+    await fleet.runPod(
+      name,
+      'box',
+      '',
+      withVolume({ persistentVolumeClaim: { claimName: name } }, busybox('true', mounted())),
     );
+    await says('not found');
+    await claim(name, source, node);
+    await says(message);
   }
 });
 

@@ -55,6 +55,8 @@ export class Channel {
   readonly #inbound = new Map<number, Inbound>();
   readonly #early = new EarlyEnvelopes();
   readonly #unasked = new Budget(LINK_LIMITS.unaskedRate);
+  #pauses = 0;
+  #resumedAt = -Infinity;
   #lost: LinkError | undefined;
 
   constructor(connection: Connection, faults: Faults, listener: ChannelListener) {
@@ -80,10 +82,13 @@ export class Channel {
 
   /** Passes a stream to the receiver until it ends, the connection does, or the result is called. */
   listen(sid: number, receiver: Receiver, nextSeq = 0): () => void {
-    const inbound = new Inbound(receiver, nextSeq, (error) => {
+    const onEnd = (error?: Error): void => {
       this.#inbound.delete(sid);
       if (error instanceof ProtocolError) this.#fault('BadMessage', error.message);
-    });
+    };
+    const wasHeldUp = (): boolean =>
+      this.#pauses > 0 || performance.now() < this.#resumedAt + LINK_LIMITS.gapMs;
+    const inbound = new Inbound(receiver, nextSeq, onEnd, wasHeldUp);
     this.#inbound.set(sid, inbound);
     for (const envelope of this.#early.take(sid)) inbound.push(envelope);
     if (this.#lost) inbound.abort(this.#lost);
@@ -92,7 +97,13 @@ export class Channel {
 
   /** Stops reading from the device until the result is called. It is the only brake on one without credit. */
   pause(): () => void {
-    return this.#connection.pause();
+    const resume = this.#connection.pause();
+    this.#pauses++;
+    return () => {
+      this.#pauses--;
+      this.#resumedAt = performance.now();
+      resume();
+    };
   }
 
   /** Delivers now what the stream holds back for envelopes that are missing. */

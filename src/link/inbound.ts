@@ -20,10 +20,13 @@ export class Inbound {
   readonly #receiver: Receiver;
   readonly #reorderer: Reorderer;
   readonly #onEnd: (error?: Error) => void;
+  /** Whether the missing envelope may be late because we stopped reading. */
+  readonly #wasHeldUp: () => boolean;
   #gapTimer: NodeJS.Timeout | undefined;
   #ended = false;
 
-  constructor(receiver: Receiver, nextSeq: number, onEnd: (error?: Error) => void) {
+  constructor(receiver: Receiver, nextSeq: number, onEnd: (error?: Error) => void, wasHeldUp: () => boolean) {
+    this.#wasHeldUp = wasHeldUp;
     this.#receiver = receiver;
     this.#reorderer = new Reorderer(LINK_LIMITS.reorder, nextSeq);
     this.#onEnd = onEnd;
@@ -80,7 +83,8 @@ export class Inbound {
     }
     if (this.#ended || !this.#reorderer.hasGap) return;
     this.#gapTimer ??= setTimeout(() => {
-      if (this.#receiver.skipped) this.#skipGap();
+      if (this.#wasHeldUp()) this.#gapTimer?.refresh();
+      else if (this.#receiver.skipped) this.#skipGap();
       else this.abort(new LinkError(`envelope ${this.#reorderer.next} from the device was lost`));
     }, LINK_LIMITS.gapMs);
   }

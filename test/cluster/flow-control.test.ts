@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
+import { LINK_LIMITS } from '../../src/link/limits.ts';
 import { startDevice } from '../support/devices.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { hostContainer, isReady } from '../support/objects.ts';
@@ -97,15 +98,22 @@ test('a basic device is slowed by not reading from it, and loses nothing', async
 test('a reader that holds up a basic device for long fails with the reason, and the device goes on', async (context) => {
   const caller = fleet.spawnKubectl(context, ['exec', 'basic', '--', 'head', '-c', '80M', '/dev/zero'], SPDY);
   await once(caller.stdout, 'readable');
-  await sleep(1000);
-  await assertAnswers('basic');
+  await until(
+    'an exec that the stalled reader holds up',
+    async () => {
+      const startedAt = performance.now();
+      await assertAnswers('basic');
+      return performance.now() - startedAt > LINK_LIMITS.stallMs * 0.6;
+    },
+    { timeoutMs: 60_000 },
+  );
   const [stderr, [code]] = await Promise.all([
     text(caller.stderr),
     once(caller, 'close'),
     buffer(caller.stdout),
   ]);
   assert.is(code, 1);
-  assert.match(stderr, /the output was not read for 10 s/);
+  assert.match(stderr, /the output was not read for 10 s/, stderr);
 });
 
 for (const node of ['agent', 'basic']) {

@@ -8,6 +8,7 @@ import { ContainerRuntime } from './container-runtime/container-runtime.ts';
 import { usualSockets } from './engine/client.ts';
 import { serveAttach, serveExec } from './exec.ts';
 import type { ExtInfoRule } from './ext-info.ts';
+import { HealthChecks } from './health-checks.ts';
 import { agentLog as log, recentLog } from './log.ts';
 import { sendLog } from './logs.ts';
 import { Metrics } from './metrics.ts';
@@ -31,6 +32,7 @@ const CAPABILITIES: Capability[] = [
   'credit',
   'usage',
   'metrics',
+  'health',
   ...(process.platform === 'linux' ? (['pods', 'containers'] as const) : []),
 ];
 const STATUS_CHECK_MS = 10_000;
@@ -45,6 +47,7 @@ export interface AgentOptions {
   engine: string | undefined;
   allow: AllowWord[];
   extInfo: ExtInfoRule[];
+  reserved: wire.Reserved.$Properties | undefined;
   peripheralRules: PeripheralRules;
   /** Its pods end with it. */
   ephemeral: boolean;
@@ -93,12 +96,15 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
     capabilities: capabilitiesOf(options),
     allow,
   };
+  const checks = new HealthChecks({ allow, report });
   const status: NodeStatus = new NodeStatus({
     stateDirectory,
     extInfo,
     agent,
     log,
     engine,
+    reserved: options.reserved,
+    checks: () => checks.status,
     podsDigest: () => pods.digest(),
   });
   const device: Device = {
@@ -107,6 +113,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
       [CmdKind.NODE_INFO_GET]: (body) => status.answer(body),
       [CmdKind.METRICS_CONFIG]: (body) => metrics.configure(body),
       [CmdKind.METRICS_COLLECT]: () => metrics.collect(),
+      [CmdKind.HEALTH_CHECKS]: (body) => checks.put(body),
       ...peripherals.calls,
       [CmdKind.IDENTITY_PUT]: options.uplink.credentials.put,
       [CmdKind.IMAGE_LIST]: () => containers.engine.images,
@@ -142,6 +149,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   await runUplink(endpoint, { ...options.uplink, log }, signal);
   clearInterval(statusCheck);
   endpoint.close();
+  checks.close();
   peripherals.close();
   await pods.close({ remove: options.ephemeral });
 }

@@ -9,7 +9,7 @@ export interface ConfigFile {
 }
 
 /** The flags that can be repeated. */
-const LISTS = /^(allow|discover|peripheral\w+)$/;
+const LISTS = /^(allow|discover|reserve|peripheral\w+)$/;
 const RULE_KEYS = ['label', 'annotation', 'value', 'file', 'command', 'type', 'operator'];
 
 function isBlank(node: unknown): boolean {

@@ -10,6 +10,8 @@ export interface NodeStatusOptions {
   extInfo: ExtInfoRule[];
   agent: wire.AgentInfo.$Properties;
   log: DeviceLog;
+  reserved: wire.Reserved.$Properties | undefined;
+  checks: () => wire.HealthReport.$Properties | undefined;
   podsDigest: () => Uint8Array;
   engine: () => wire.EngineStatus.$Properties | undefined;
 }
@@ -34,14 +36,16 @@ export class NodeStatus {
   }
 
   async answer(request: Uint8Array): Promise<Message> {
-    const { stateDirectory, extInfo, agent, log, podsDigest } = this.#options;
+    const { stateDirectory, extInfo, agent, log, podsDigest, reserved, checks } = this.#options;
     const isFull = decodeBody(wire.NodeInfoGetCmd, request).kind === wire.NodeInfoGetCmd.Kind.ALL;
     const rest = isFull && {
       systemInfo: systemInfo(),
       capacity: capacity(stateDirectory),
       extInfo: await evaluateExtInfo(extInfo, log),
       agent,
+      reserved,
       podsDigest: podsDigest(),
+      checks: checks(),
     };
     this.news();
     return asMessage({ conditions: this.#conditions, clockMs: Date.now(), engine: this.#engine, ...rest });

@@ -1,10 +1,14 @@
 import { spawn, type ChildProcess, type StdioOptions } from 'node:child_process';
 import { once } from 'node:events';
 import { statSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { constants } from 'node:os';
 import { resolve } from 'node:path';
 import { DEFAULT_PATH, START_ERROR_CODE } from '../../src/protocol/vocabulary.ts';
 import { CommandError } from '../client/device.ts';
+import { signalTree } from './process-table.ts';
+
+const CHECK_OUTPUT_BYTES = 1024;
 
 /** How to run a command. `env` is its whole environment. */
 export interface Launch {
@@ -60,4 +64,27 @@ export async function startProcess(
     // Node's own message may quote an environment variable's value.
     throw startError(`exec: "${command[0]}": ${(error as NodeJS.ErrnoException).code}`);
   }
+}
+
+/** Runs a command for a probe, a hook or a health check, until `signal` aborts. Rejects if it cannot start. */
+export async function checkCommand(
+  launch: Launch,
+  signal: AbortSignal,
+): Promise<{ exitCode: number; output: string }> {
+  const { child, exited } = await startProcess(findProgram(launch), launch, ['ignore', 'pipe', 'pipe']);
+  const kill = (): void => signalTree(child.pid as number, 'SIGKILL');
+  let output = '';
+  for (const source of [child.stdout, child.stderr]) {
+    (source as Socket)
+      .unref()
+      .on('error', () => {})
+      .on('data', (chunk) => (output = (output + String(chunk)).slice(0, CHECK_OUTPUT_BYTES)));
+  }
+  signal.addEventListener('abort', kill);
+  if (signal.aborted) kill();
+  const exitCode = await exited;
+  signal.removeEventListener('abort', kill);
+  // Its last output may come after its exit; a child that it left behind is not waited for.
+  if (exitCode !== 0) await new Promise(setImmediate);
+  return { exitCode, output };
 }

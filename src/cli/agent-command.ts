@@ -4,6 +4,7 @@ import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
 import { parseDiscoveryRule, type DiscoveryRule } from '../../devices/agent/peripherals/discovery.ts';
 import { DRIVER_NAMES } from '../../devices/agent/peripherals/drivers.ts';
 import { ALLOW_WORDS, isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
+import { divideUp, MILLI, ONE, parseQuantity } from '../resources/quantity.ts';
 import type { CredentialFlags } from './agent-credentials.ts';
 import {
   checkedMqttUrl,
@@ -27,6 +28,7 @@ interface AgentFlags extends CredentialFlags {
   peripheralHost?: string[];
   peripheralProgram?: [string, string[]][];
   discover?: DiscoveryRule[];
+  reserve?: [string, number][];
   ephemeral?: boolean;
   keepalive: number;
 }
@@ -69,6 +71,22 @@ function discoveryRule(text: string): DiscoveryRule {
   } catch (error) {
     throw new InvalidArgumentError((error as Error).message);
   }
+}
+
+const RESERVABLE = new Map([
+  ['cpu', 'cpuMillis'],
+  ['memory', 'memoryBytes'],
+  ['ephemeral-storage', 'storageBytes'],
+]);
+
+/** The field of the protocol's Reserved, and its value. */
+function reservation(text: string): [string, number] {
+  const [, resource = '', quantity] = /^([^=]*)=(.*)$/.exec(text) ?? [];
+  const field = RESERVABLE.get(resource);
+  const amount = Number(divideUp(parseQuantity(quantity), resource === 'cpu' ? MILLI : ONE));
+  return field && Number.isSafeInteger(amount) && (amount > 0 || quantity === '0')
+    ? [field, amount]
+    : invalid('cpu, memory or ephemeral-storage with a quantity, such as memory=256Mi');
 }
 
 export function agentCommand(): Command {
@@ -123,6 +141,11 @@ export function agentCommand(): Command {
       '--discover <class=rule>',
       'makes a Peripheral of each match: serial, serial:VID:PID, usb:VID:PID or a path such as /dev/video* (repeatable)',
       listOf(discoveryRule),
+    )
+    .option(
+      '--reserve <resource=quantity>',
+      'cpu, memory or ephemeral-storage that pods cannot request (repeatable)',
+      listOf(reservation),
     )
     .option('--ephemeral', 'kill and forget its pods when it exits, as for a demo')
     .option(
@@ -188,6 +211,7 @@ async function startAgent(command: Command): Promise<void> {
     workDirectory: resolve(flags.workDir),
     allow,
     extInfo,
+    reserved: flags.reserve && Object.fromEntries(flags.reserve),
   };
   const { runAgent } = await import('../../devices/agent/agent.ts');
   await runAgent(

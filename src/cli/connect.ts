@@ -1,6 +1,8 @@
 import { KubeClient } from '../kube/client.ts';
 import { Credentials } from '../kube/credentials.ts';
 import { ApiError, hasStatus, NOT_FOUND } from '../kube/errors.ts';
+import { keyOf } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import type { ClusterFlags } from './flags.ts';
 
@@ -35,4 +37,25 @@ export async function withCluster<T>(
   } finally {
     client.close();
   }
+}
+
+const NOUNS = { edgedevices: 'device', fleetjobs: 'fleet job' };
+
+export async function getNamed<T>(
+  client: KubeClient,
+  resource: keyof typeof NOUNS,
+  metadata: { namespace: string; name: string },
+): Promise<T> {
+  try {
+    return await client.get(pathOf(resource, metadata));
+  } catch (cause) {
+    if (!hasStatus(cause, NOT_FOUND) || !cause.message.includes('"')) throw cause;
+    throw new Error(`there is no ${NOUNS[resource]} ${keyOf({ metadata })}; check the name and -n`, {
+      cause,
+    });
+  }
+}
+
+export function print({ output }: { output?: 'json' }, facts: object, text: string): void {
+  console.log(output === 'json' ? JSON.stringify(facts, undefined, 2) : text);
 }

@@ -1,11 +1,11 @@
 import { readPasswordFile } from '../../devices/agent/text-file.ts';
 import { generatePassword, hashChosenPassword } from '../identity/passwords.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { CONFLICT, hasStatus, ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { CONFLICT, ignoring } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
+import { installStateOf } from '../resources/device-phase.ts';
 import { MOST_PASSWORDS, type EdgeDevice, type EdgeDeviceSpecInput } from '../resources/edge-device.ts';
-import { withCluster } from './connect.ts';
+import { getNamed, print, withCluster } from './connect.ts';
 import type { ClusterFlags } from './flags.ts';
 
 export interface DeviceFlags extends ClusterFlags {
@@ -22,18 +22,6 @@ export async function choosePassword(file: string | undefined): Promise<{ passwo
   return file ? { hash: await hashChosenPassword(readPasswordFile(file)) } : generatePassword();
 }
 
-export async function getDevice(
-  client: KubeClient,
-  metadata: { namespace: string; name: string },
-): Promise<EdgeDevice> {
-  try {
-    return await client.get(pathOf('edgedevices', metadata));
-  } catch (cause) {
-    if (!hasStatus(cause, NOT_FOUND) || !cause.message.includes('"')) throw cause;
-    throw new Error(`there is no device ${keyOf({ metadata })}; check the name and -n`, { cause });
-  }
-}
-
 /** Patches the spec with what `change` makes of it, and resolves to the device's key. */
 function changeDevice(
   name: string,
@@ -42,16 +30,12 @@ function changeDevice(
 ): Promise<string> {
   return withCluster(flags, async (client, namespace) => {
     for (;;) {
-      const device = await getDevice(client, { namespace, name });
+      const device = await getNamed<EdgeDevice>(client, 'edgedevices', { namespace, name });
       const patch = { metadata: { resourceVersion: device.metadata.resourceVersion }, spec: change(device) };
       if (await ignoring([CONFLICT], client.patch(pathOf('edgedevices', device.metadata), 'merge', patch)))
         return keyOf(device);
     }
   });
-}
-
-function print({ output }: DeviceFlags, facts: object, text: string): void {
-  console.log(output === 'json' ? JSON.stringify(facts, undefined, 2) : text);
 }
 
 export async function revokeDevice(name: string, flags: DeviceFlags): Promise<void> {
@@ -95,5 +79,20 @@ export async function rotatePassword(name: string, flags: RotatePasswordFlags): 
     flags,
     { username, password },
     `${shown}\nThe old one still works. Put the new one on the device, and then run this again with --finish.`,
+  );
+}
+
+export async function retryInstall(name: string, flags: DeviceFlags): Promise<void> {
+  const device = await changeDevice(name, flags, (current) => {
+    const { install } = current.spec;
+    if (!install) throw new Error(`${name} has no install job; it would be spec.install`);
+    if (installStateOf(current) === 'due')
+      throw new Error(`the install job of ${name} has not ended yet; see motelet status ${name}`);
+    return { install: { attempt: install.attempt + 1 } };
+  });
+  print(
+    flags,
+    { device, retried: true },
+    `${device} runs its install job again, and takes no new pods until that succeeds.`,
   );
 }

@@ -4,9 +4,10 @@ import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
 import { isDeviceName } from '../resources/names.ts';
 import { withCluster } from './connect.ts';
 import { choosePassword } from './device-access.ts';
-import type { ClusterFlags } from './flags.ts';
+import { dutiesFrom } from './duties.ts';
+import type { ClusterFlags, DutyFlags } from './flags.ts';
 
-export interface DeviceAddFlags extends ClusterFlags {
+export interface DeviceAddFlags extends ClusterFlags, DutyFlags {
   label?: [string, string][];
   nodeName?: string;
   topicNamespace?: string;
@@ -27,6 +28,7 @@ export async function addDevice(name: string, flags: DeviceAddFlags): Promise<vo
       throw new Error('topics under motelet/ are reserved; choose another --topic-namespace');
     }
     const spec = {
+      ...dutiesFrom(flags),
       nodeName: flags.nodeName,
       connectivity: { mqtt: { topicNamespace: flags.topicNamespace } },
       node: { labels: Object.fromEntries(flags.label ?? []) },

@@ -1,10 +1,18 @@
 import { Command, Option } from 'commander';
 import type { DeviceFlags, RotatePasswordFlags } from './device-access.ts';
 import type { DeviceAddFlags } from './device-add.ts';
-import { deviceName, label, listOf, namespaceName, outputOption, withClusterFlags } from './flags.ts';
+import {
+  deviceName,
+  label,
+  listOf,
+  namespaceName,
+  outputOption,
+  withClusterFlags,
+  withDutyFlags,
+} from './flags.ts';
 
 function addCommand(): Command {
-  return withClusterFlags(new Command('add'), "the device's namespace")
+  return withClusterFlags(withDutyFlags(new Command('add')), "the device's namespace")
     .description('Register a device, and print its password once')
     .argument('<name>', 'the name of the EdgeDevice, and by default of its Node')
     .option('--label <key=value>', 'a label for its Node (repeatable)', listOf(label))
@@ -46,7 +54,11 @@ export function deviceCommand(): Command {
     .action(async (name: string, flags: RotatePasswordFlags) =>
       (await import('./device-access.ts')).rotatePassword(name, flags),
     );
+  const retry = aboutOneDevice('retry-install', "Run a device's install job again").action(
+    async (name: string, flags: DeviceFlags) =>
+      (await import('./device-access.ts')).retryInstall(name, flags),
+  );
   const device = new Command('device').description('Manage devices');
-  for (const command of [addCommand(), approve, revoke, rotate]) device.addCommand(command);
+  for (const command of [addCommand(), approve, revoke, rotate, retry]) device.addCommand(command);
   return device;
 }

@@ -20,6 +20,11 @@ export interface ClusterFlags {
   namespace?: string;
 }
 
+export interface DutyFlags {
+  role?: string[];
+  spec?: string;
+}
+
 export interface HostPort {
   host: string;
   port: number;
@@ -37,6 +42,14 @@ export function withClusterFlags(command: Command, namespaceHelp: string): Comma
     )
     .option('--context <name>', 'the context to use from the kubeconfig')
     .option('-n, --namespace <name>', namespaceHelp, namespaceName);
+}
+
+export function withDutyFlags(command: Command): Command {
+  const role = (text: string): string =>
+    DNS_LABEL_PATTERN.test(text) ? text : invalid('a role of a-z, 0-9 and "-", such as "camera"');
+  return command
+    .option('--role <name>', 'a role, which kubectl get nodes shows (repeatable)', listOf(role))
+    .option('--spec <file>', 'a YAML file with roles, install and health, as in the spec of an EdgeDevice');
 }
 
 export function outputOption(): Option {

@@ -5,8 +5,10 @@ import { devCommand } from './dev/command.ts';
 import { deviceCommand } from './device-command.ts';
 import { adopt } from './environment.ts';
 import { gatewayCommand } from './gateway/command.ts';
+import { jobCommand, runCommand } from './jobs/command.ts';
 import { peripheralCommand } from './peripheral-command.ts';
 import { simulateCommand } from './simulate-command.ts';
+import { statusCommand } from './status/command.ts';
 import { tokenCommand } from './token-command.ts';
 import { VERSION } from './version.ts';
 
@@ -27,6 +29,9 @@ export function createProgram(): Command {
     devCommand(),
     gatewayCommand(),
     agentCommand(),
+    statusCommand(),
+    runCommand(),
+    jobCommand(),
     deviceCommand(),
     tokenCommand(),
     caCommand(),

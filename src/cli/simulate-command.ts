@@ -14,6 +14,8 @@ export function simulateCommand(): Command {
     .option('--prefix <name>', 'the start of their names', prefix, 'sim')
     .option('--label <key=value>', 'a label for their Nodes (repeatable)', listOf(label))
     .option('--ca-file <file>', "the authority that signed the gateway's certificate")
+    .option('--basic', 'make them basic devices, which leave running their pods to the gateway')
+    .option('--verbose', 'print a line whenever one starts a container')
     .option('--keep', 'leave the EdgeDevices in the cluster on exit')
     .addHelpText('after', '\nExample:\n  motelet simulate --url mqtt://127.0.0.1:1883 --devices 500')
     .action(async (flags: SimulateFlags) => (await import('./simulate.ts')).simulate(flags));

@@ -5,6 +5,7 @@ import { registerDevice } from '../identity/registration.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { pathOf } from '../kube/paths.ts';
+import { printable } from '../protocol/text.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { SIMULATED_LABEL } from '../resources/names.ts';
 import { withCluster } from './connect.ts';
@@ -22,6 +23,8 @@ export interface SimulateFlags extends ClusterFlags {
   label?: [string, string][];
   caFile?: string;
   keep?: boolean;
+  basic?: boolean;
+  verbose?: boolean;
 }
 
 interface Simulated {
@@ -57,7 +60,7 @@ async function register(
 
 async function keepConnected(
   devices: Simulated[],
-  options: { url: string; ca?: string },
+  { url, ca, basic = false, verbose }: SimulateFlags & { ca?: string },
   signal: AbortSignal,
 ): Promise<void> {
   let line = '';
@@ -70,8 +73,11 @@ async function keepConnected(
     line = `${connected} of ${devices.length} simulated devices are connected${problem ? ` (${problem})` : ''}`;
     if (connected === devices.length) print();
   };
+  const onStart = (device: string, command: string[]): void => {
+    if (verbose) console.log(`${device} starts: ${printable(command.join(' '), 200)}`);
+  };
   const progress = setInterval(print, PROGRESS_MS);
-  await runSimulator({ ...options, devices, version: VERSION, onChange }, signal);
+  await runSimulator({ url, ca, devices, version: VERSION, isBasic: basic, onChange, onStart }, signal);
   clearInterval(progress);
 }
 
@@ -84,7 +90,7 @@ export function simulate(flags: SimulateFlags): Promise<void> {
     const results = await Promise.allSettled(names.map((name) => register(client, namespace, name, flags)));
     const devices = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
     const failure = results.find((result) => result.status === 'rejected');
-    if (!failure) await keepConnected(devices, { url: flags.url, ca }, signal);
+    if (!failure) await keepConnected(devices, { ...flags, ca }, signal);
     if (!flags.keep && devices.length > 0) {
       console.log(`Removing ${devices.length} simulated devices`);
       await Promise.all(

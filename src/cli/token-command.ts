@@ -10,6 +10,7 @@ import {
   mqttUrl,
   outputOption,
   withClusterFlags,
+  withDutyFlags,
 } from './flags.ts';
 import type { TokenCreateFlags } from './token-create.ts';
 
@@ -20,7 +21,7 @@ function secureUrl(text: string): string {
 }
 
 function createCommand(): Command {
-  return withClusterFlags(new Command('create'), 'the namespace that devices join')
+  return withClusterFlags(withDutyFlags(new Command('create')), 'the namespace that devices join')
     .description('Make a token with which devices enrol, and print it once')
     .requiredOption('--url <url>', 'where devices dial: mqtts:// or wss://', secureUrl)
     .addOption(

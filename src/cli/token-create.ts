@@ -4,15 +4,15 @@ import { hashOfSecret } from '../identity/joins.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { keyOf, timestamp, type DataObject } from '../kube/objects.ts';
-import { pathOf } from '../kube/paths.ts';
+import { pathOf, STRICT } from '../kube/paths.ts';
 import { formatToken } from '../protocol/join-token.ts';
 import type { JoinToken, JoinTokenSpecInput } from '../resources/join-token.ts';
 import { API_VERSION } from '../resources/names.ts';
-import { withCluster } from './connect.ts';
-import { getDevice } from './device-access.ts';
-import type { ClusterFlags } from './flags.ts';
+import { getNamed, withCluster } from './connect.ts';
+import { dutiesFrom } from './duties.ts';
+import type { ClusterFlags, DutyFlags } from './flags.ts';
 
-export interface TokenCreateFlags extends ClusterFlags {
+export interface TokenCreateFlags extends ClusterFlags, DutyFlags {
   url: string;
   ttl: number;
   uses: number;
@@ -35,9 +35,10 @@ export async function publishedAuthority(client: KubeClient, namespace: string):
 export async function createToken(flags: TokenCreateFlags): Promise<void> {
   const { url, uses, manualApproval, replace: replaces } = flags;
   if (replaces && uses > 1) throw new Error('a token that replaces a device has one use; leave out --uses');
+  const device = dutiesFrom(flags);
   await withCluster(flags, async (client, namespace) => {
     const authority = await publishedAuthority(client, flags.gatewayNamespace);
-    if (replaces) await getDevice(client, { namespace, name: replaces });
+    if (replaces) await getNamed(client, 'edgedevices', { namespace, name: replaces });
     const [secret, labels] = [randomBytes(24), Object.fromEntries(flags.label ?? [])];
     // Stored times have whole seconds.
     const expires = timestamp(Date.now() + flags.ttl + 999);
@@ -46,11 +47,12 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
       expires,
       uses,
       labels,
+      device,
       manualApproval,
       replaces,
     };
     const body = { apiVersion: API_VERSION, kind: 'JoinToken', metadata: { generateName: 'join-' }, spec };
-    const created = await client.create<JoinToken>(pathOf('jointokens', { namespace }), body);
+    const created = await client.create<JoinToken>(pathOf('jointokens', { namespace }) + STRICT, body);
     const [token, { name }] = [formatToken({ url, authority, id: keyOf(created), secret }), created.metadata];
     if (flags.output === 'json')
       return console.log(JSON.stringify({ token, name, namespace, expires, uses }, undefined, 2));

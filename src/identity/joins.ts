@@ -134,6 +134,7 @@ export class Joins {
       const name = await this.#uses.claim(token, key, choose);
       const nodeName = candidates(name, key).find((each) => !isNodeNameTaken(each));
       const spec = {
+        ...token.spec.device,
         auth: { publicKeys: [key] },
         node: { labels },
         awaitingApproval,
@@ -150,16 +151,24 @@ export class Joins {
 
   async #replace(token: JoinToken, name: string, key: string): Promise<EdgeDevice> {
     const { namespace } = token.metadata;
-    if (!(await this.#get(namespace, name)))
+    const old = await this.#get(namespace, name);
+    if (!old)
       throw new TokenRefused(
         'NoSuchDevice',
         `the token is for replacing ${namespace}/${name}, which does not exist`,
       );
     await this.#uses.claim(token, key, () => name);
-    const { labels, manualApproval } = token.spec;
+    const { labels, manualApproval, device } = token.spec;
+    // New hardware has nothing installed.
+    const install = old.spec.install && {
+      ...(device?.install ?? old.spec.install),
+      attempt: old.spec.install.attempt + 1,
+    };
     return this.#options.client.patch(pathOf('edgedevices', { namespace, name }), 'merge', {
       metadata: { labels: { [JOIN_TOKEN_LABEL]: token.metadata.name } },
       spec: {
+        ...device,
+        ...(install && { install: { command: null, image: null, podTemplate: null, ...install } }),
         auth: { publicKeys: [key], passwordHashes: [] },
         node: { labels },
         awaitingApproval: manualApproval,

@@ -24,6 +24,7 @@ export async function ignoring<T>(statuses: number[], request: Promise<T>): Prom
   }
 }
 
+export const BAD_REQUEST = 400;
 export const FORBIDDEN = 403;
 export const NOT_FOUND = 404;
 export const CONFLICT = 409;

@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import { API_VERSION } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { KubeClient } from './client.ts';
 import { CONFLICT, FORBIDDEN, ignoring, INVALID, NOT_FOUND } from './errors.ts';
-import { timestamp } from './objects.ts';
+import { timestamp, type KubeObject } from './objects.ts';
 import { pathOf } from './paths.ts';
 import { WorkQueue } from './work-queue.ts';
 
@@ -17,6 +18,11 @@ export interface EventSubject {
   uid: string;
   namespace?: string;
   fieldPath?: string;
+}
+
+/** For one of our own resources. */
+export function subjectOf(kind: string, { metadata: { name, namespace, uid } }: KubeObject): EventSubject {
+  return { apiVersion: API_VERSION, kind, name, namespace, uid };
 }
 
 export interface EventText {

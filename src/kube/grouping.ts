@@ -8,6 +8,10 @@ export class Grouping<Member> {
     return this.#groups.get(key) ?? NONE;
   }
 
+  keys(): IterableIterator<string> {
+    return this.#groups.keys();
+  }
+
   add(key: string, member: Member): void {
     this.#groups.set(key, (this.#groups.get(key) ?? new Set<Member>()).add(member));
   }

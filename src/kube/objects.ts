@@ -24,9 +24,10 @@ export type Container = Json<k8s.V1Container>;
 export type ContainerStatus = Json<k8s.V1ContainerStatus>;
 export type ContainerState = Json<k8s.V1ContainerState>;
 export type PodStatus = Json<k8s.V1PodStatus>;
+export type PodSpec = Json<k8s.V1PodSpec>;
 export interface Pod extends KubeObject {
   metadata: Metadata & { namespace: string };
-  spec: Json<k8s.V1PodSpec> & { nodeName: string };
+  spec: PodSpec & { nodeName: string };
   status: PodStatus;
 }
 

@@ -8,17 +8,22 @@ const GROUPS = {
   persistentvolumeclaims: '/api/v1',
   persistentvolumes: '/api/v1',
   pods: '/api/v1',
+  podtemplates: '/api/v1',
   secrets: '/api/v1',
   serviceaccounts: '/api/v1',
   services: '/api/v1',
   endpointslices: '/apis/discovery.k8s.io/v1',
   leases: '/apis/coordination.k8s.io/v1',
   runtimeclasses: '/apis/node.k8s.io/v1',
+  fleetjobs: `/apis/${API_VERSION}`,
   jointokens: `/apis/${API_VERSION}`,
   peripherals: `/apis/${API_VERSION}`,
   edgedevices: `/apis/${API_VERSION}`,
 };
 export type Resource = keyof typeof GROUPS;
+
+/** After the path of a write: a field that the API server does not know is an error, and not dropped. */
+export const STRICT = '?fieldValidation=Strict';
 
 /** The path of a collection or, with a name, of one object. */
 export function pathOf(

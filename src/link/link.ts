@@ -130,6 +130,12 @@ export class Link {
     return this.channel.call({ kind: CmdKind.NODE_INFO_GET, payload }, MsgKind.NODE_STATUS, onReply);
   }
 
+  /** Resolves once their first results have gone to `status$`. */
+  putChecks(checks: wire.HealthChecksCmd.$Properties): Promise<void> {
+    const command = { kind: CmdKind.HEALTH_CHECKS, payload: encodeBody(wire.HealthChecksCmd, checks) };
+    return this.channel.call(command, MsgKind.NODE_STATUS, (body) => this.#onStatus(body, false));
+  }
+
   requestImages(): Promise<ImageReport[]> {
     return this.channel.call({ kind: CmdKind.IMAGE_LIST }, MsgKind.IMAGES, decodeImages);
   }

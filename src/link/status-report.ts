@@ -6,6 +6,9 @@ import { engineReport, type EngineReport } from './engine-report.ts';
 
 const TEXT_LENGTH = 256;
 const MOST_CAPABILITIES = 32;
+const MOST_CHECKS = 16;
+/** In the order of their numbers. */
+const CHECK_STATES = ['undecided', 'passing', 'failing', 'not allowed'] as const;
 const LONGEST_SLEEP_SECONDS = 7 * 86_400;
 
 export type Health = 'healthy' | 'unhealthy' | 'unknown';
@@ -16,6 +19,12 @@ export interface AgentInfo {
   version: string;
   capabilities: string[];
   allow: AllowWord[];
+}
+
+export interface CheckResult {
+  name: string;
+  state: (typeof CHECK_STATES)[number] | undefined;
+  message: string;
 }
 
 /** A NodeStatusMsg, with its text made printable. An undefined part was not reported. */
@@ -29,6 +38,9 @@ export interface StatusReport {
   extInfo?: ExtInfoEntry[];
   agent?: AgentInfo;
   engine?: EngineReport;
+  checks?: { hash: string; results: CheckResult[] };
+  /** By Kubernetes's names, as quantities. */
+  reserved?: Record<string, string>;
   wakeIntervalSeconds?: number;
   podsDigest?: string;
   clockMs?: number;
@@ -54,6 +66,8 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
       wakeIntervalSeconds: Math.min(message.wakeIntervalSeconds, LONGEST_SLEEP_SECONDS),
     }),
     ...(message.engine && { engine: engineReport(message.engine) }),
+    ...(message.checks && { checks: checkResults(message.checks) }),
+    ...(message.reserved && { reserved: reservedAmounts(message.reserved) }),
   };
   if (systemInfo) {
     report.system = {
@@ -94,5 +108,28 @@ function agentInfo({ name, version, capabilities = [], allow = [] }: wire.AgentI
     version: text(version),
     capabilities: capabilities.slice(0, MOST_CAPABILITIES).map((word) => printable(word, 32)),
     allow: [...new Set(allow.filter(isAllowWord))],
+  };
+}
+
+function checkResults({ hash, results = [] }: wire.HealthReport.$Properties): StatusReport['checks'] {
+  return {
+    hash: hex(hash).slice(0, 16),
+    results: results.slice(0, MOST_CHECKS).map(({ name, state = 0, message }) => ({
+      name: text(name),
+      state: CHECK_STATES[state],
+      message: text(message),
+    })),
+  };
+}
+
+function reservedAmounts({
+  cpuMillis,
+  memoryBytes,
+  storageBytes,
+}: wire.Reserved.$Properties): Record<string, string> {
+  return {
+    cpu: `${amount(cpuMillis)}m`,
+    memory: String(amount(memoryBytes)),
+    'ephemeral-storage': String(amount(storageBytes)),
   };
 }

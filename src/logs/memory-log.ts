@@ -9,7 +9,7 @@ interface Line {
 
 /** The last lines of a log that is never written to disk. */
 export class MemoryLog implements LogSource {
-  readonly live = true;
+  live = true;
   end = 0;
   readonly #maxBytes: number;
   readonly #lines: Line[] = [];
@@ -29,6 +29,13 @@ export class MemoryLog implements LogSource {
     this.end += bytes.length;
     while (this.end - this.start > this.#maxBytes) this.#lines.shift();
     this.#changes.emit('change');
+  }
+
+  /** Nothing more will be added. */
+  finish(): this {
+    this.live = false;
+    this.#changes.emit('change');
+    return this;
   }
 
   async changed(signal: AbortSignal): Promise<void> {

@@ -1,3 +1,4 @@
+const OUTPUT_BYTES = 4096;
 const NEWLINE = 0x0a;
 const SCAN_BYTES = 16 * 1024;
 
@@ -58,6 +59,12 @@ export function logEnding(log: LogSource, { lines = 80, bytes = 2048 } = {}): st
   let position = Math.max(tailPosition(log, lines), log.end - bytes);
   for (let piece; (piece = log.read(position)).length > 0; position += piece.length) pieces.push(piece);
   return Buffer.concat(pieces).toString();
+}
+
+/** What the termination message of a fleet job's container holds. */
+export function outputEnding(log: LogSource): string {
+  // The cut may fall within a character.
+  return logEnding(log, { lines: OUTPUT_BYTES, bytes: OUTPUT_BYTES }).replace(/^\uFFFD{1,3}/, '');
 }
 
 function firstPosition(log: LogSource, { tailLines, since }: LogSelection): number {

@@ -1,3 +1,4 @@
+import { nodeNameOf, ownerOf } from '../kube/device-nodes.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
@@ -6,7 +7,6 @@ import type { Logger } from '../telemetry/logger.ts';
 import type { Cluster } from './cluster.ts';
 import { leasePath } from './leases.ts';
 import { releaseNode } from './node-writer.ts';
-import { nodeNameOf, ownerOf } from './ownership.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
 
 export interface AbandonedNodesOptions {

@@ -1,19 +1,21 @@
 import type { KubeClient } from '../kube/client.ts';
+import { ownerOf } from '../kube/device-nodes.ts';
 import type { EventRecorder } from '../kube/events.ts';
 import type { KubeObject, Node, Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { Watched } from '../kube/watched.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { FleetJob } from '../resources/fleet-job.ts';
 import type { JoinToken } from '../resources/join-token.ts';
 import type { Peripheral } from '../resources/peripheral.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import { ownerOf } from './ownership.ts';
 
 /** The gateway's one watch of each kind. */
 export type Watches = {
   devices: Watched<EdgeDevice>;
   tokens: Watched<JoinToken>;
   peripherals: Watched<Peripheral>;
+  fleetJobs: Watched<FleetJob>;
   nodes: Watched<Node>;
   /** Those that are bound to a node. */
   pods: Watched<Pod>;
@@ -32,6 +34,7 @@ export function createWatches(client: KubeClient, log: Logger): Watches {
     devices: new Watched(client, log, { path: pathOf('edgedevices') }),
     tokens: new Watched(client, log, { path: pathOf('jointokens') }),
     peripherals: new Watched(client, log, { path: pathOf('peripherals') }),
+    fleetJobs: new Watched(client, log, { path: pathOf('fleetjobs') }),
     nodes: new Watched<Node>(client, log, {
       path: pathOf('nodes'),
       // Of another's Node we need to know only that its name is taken.

@@ -3,26 +3,33 @@ import { conditionOf, mergeConditions, truth, type Condition } from '../kube/con
 import type { Node } from '../kube/objects.ts';
 import { printable } from '../protocol/text.ts';
 import { AWAITING_APPROVAL } from '../protocol/vocabulary.ts';
+import { installStateOf, phaseOf, type LifeFacts, type Phase } from '../resources/device-phase.ts';
 import type { EdgeDeviceStatus } from '../resources/edge-device.ts';
+import { adviceFor } from './advice.ts';
+import { checkConditions, isOfRemovedCheck } from './health-checks.ts';
 import { engineCondition, readyCondition } from './node-conditions.ts';
 import { unusableKeys } from './node-metadata.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 type Explained = Required<Condition>;
 
-function phase({ device, presence, status }: VirtualNode): string {
-  if (device.spec.disabled) return 'Disabled';
-  if (device.spec.awaitingApproval) return AWAITING_APPROVAL;
-  switch (presence.state) {
-    case 'unseen':
-      return 'Pending';
-    case 'online':
-      return status.health?.ready === 'unhealthy' ? 'Unhealthy' : 'Running';
-    case 'away':
-      return presence.wakeBy ? 'Sleeping' : (device.status?.phase ?? 'Running');
-    case 'offline':
-      return presence.cause.reason === GOODBYE.reason ? 'Offline' : 'Unknown';
-  }
+function linkState({ presence }: VirtualNode): LifeFacts['link'] {
+  if (presence.state === 'unseen') return 'never';
+  if (presence.state === 'offline') return presence.cause.reason === GOODBYE.reason ? 'goodbye' : 'silent';
+  return presence.state === 'away' && presence.wakeBy ? 'asleep' : 'connected';
+}
+
+function phase(virtual: VirtualNode): Phase {
+  const { device } = virtual;
+  const ready = readyCondition(virtual);
+  return phaseOf({
+    isDisabled: device.spec.disabled,
+    awaitsApproval: device.spec.awaitingApproval,
+    link: linkState(virtual),
+    install: installStateOf(device),
+    // While it is briefly away, what the cluster shows stands.
+    isHealthy: ready ? ready.status !== 'False' : device.status?.phase !== 'Unhealthy',
+  });
 }
 
 function registered(virtual: VirtualNode, node: Node | undefined): Explained {
@@ -53,7 +60,7 @@ function conditions(
   node: Node | undefined,
   standing: string | Cause,
 ): EdgeDeviceStatus['conditions'] {
-  const stored = virtual.device.status?.conditions;
+  const stored = virtual.device.status?.conditions?.filter((each) => !isOfRemovedCheck(virtual.device, each));
   const parts = [registered(virtual, node), accepted(virtual, standing)];
   const obstacle = node ? typeof standing !== 'string' && standing : parts[0];
   const ready = obstacle
@@ -64,11 +71,25 @@ function conditions(
     ...parts,
     engineCondition(virtual, stored),
     ...virtual.conditions.values(),
+    ...checkConditions(virtual),
   ];
   return mergeConditions(
     stored,
     ours.filter((each) => each !== undefined),
   );
+}
+
+function connection(virtual: VirtualNode): EdgeDeviceStatus['connection'] {
+  const { device, presence } = virtual;
+  return {
+    connected: virtual.isPresent && !virtual.isAsleep,
+    wakeBy: presence.state === 'away' ? presence.wakeBy : undefined,
+    since: presence.state === 'unseen' ? undefined : presence.since,
+    address: virtual.address,
+    lastDisconnect: virtual.lastDisconnect,
+    lastRefusal: virtual.lastRefusal,
+    bytes: device.status?.connection?.bytes,
+  };
 }
 
 /** The EdgeDevice's whole status. `standing` is its topic namespace, or why it may not connect. */
@@ -77,24 +98,20 @@ export function deviceStatus(
   node: Node | undefined,
   standing: string | Cause,
 ): EdgeDeviceStatus {
-  const { device, presence } = virtual;
-  const { agent = device.status?.agent } = virtual.status;
+  const { device } = virtual;
+  const { agent = device.status?.agent, reserved = device.status?.reserved } = virtual.status;
   const keptTopics = device.spec.disabled ? device.status?.topicNamespace : undefined;
-  return {
+  const status = {
     observedGeneration: device.metadata.generation,
     phase: phase(virtual),
     nodeName: node?.metadata.name,
     topicNamespace: typeof standing === 'string' ? standing : keptTopics,
     conditions: conditions(virtual, node, standing),
-    connection: {
-      connected: virtual.isPresent && !virtual.isAsleep,
-      wakeBy: presence.state === 'away' ? presence.wakeBy : undefined,
-      since: presence.state === 'unseen' ? undefined : presence.since,
-      address: virtual.address,
-      lastDisconnect: virtual.lastDisconnect,
-      lastRefusal: virtual.lastRefusal,
-      bytes: device.status?.connection?.bytes,
-    },
+    connection: connection(virtual),
     agent: agent ?? undefined,
+    reserved: reserved ?? undefined,
+    install: device.status?.install,
   };
+  const advice = adviceFor(device, status, node);
+  return advice.length > 0 ? { ...status, advice } : status;
 }

@@ -1,6 +1,7 @@
 import { conditionOf, type Condition, type Truth } from '../kube/conditions.ts';
 import type { Health } from '../link/status-report.ts';
 import { notAllowed } from '../protocol/vocabulary.ts';
+import { checkConditions } from './health-checks.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 /** The Node's condition, the device's report that it follows, and its reasons when well and when not. */
@@ -25,13 +26,26 @@ const READY: Record<Health, Omit<Condition, 'type'>> = {
   },
 };
 
+/** The device's own word comes first, and then its critical checks in their order. */
+function rollUp(virtual: VirtualNode): Omit<Condition, 'type'> {
+  // One too small to report conditions is ready when it answers.
+  const own = READY[virtual.status.health?.ready ?? 'healthy'];
+  const checks = virtual.device.spec.health?.checks;
+  const failing = checkConditions(virtual).find(
+    ({ status }, index) => status === 'False' && checks?.[index]?.critical,
+  );
+  return failing && own.status !== 'False'
+    ? { status: 'False', reason: failing.reason, message: failing.message }
+    : own;
+}
+
 /** Undefined while the device is briefly away: then whatever the cluster shows stands. */
-export function readyCondition({ presence, status }: VirtualNode): Condition | undefined {
+export function readyCondition(virtual: VirtualNode): Condition | undefined {
+  const { presence } = virtual;
   const type = 'Ready';
   switch (presence.state) {
     case 'online':
-      // One too small to report conditions is ready when it answers.
-      return { type, ...READY[status.health?.ready ?? 'healthy'] };
+      return { type, ...rollUp(virtual) };
     case 'offline':
       return { type, status: 'False', reason: 'DeviceOffline', message: presence.cause.message };
     case 'unseen':

@@ -1,16 +1,18 @@
+import { ownerOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { subjectOf } from '../kube/events.ts';
 import { timestamp, type Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { Advice, EdgeDevice } from '../resources/edge-device.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import { NEVER_CONNECTED } from './advice.ts';
 import type { Cluster } from './cluster.ts';
 import { deviceStatus } from './device-status.ts';
 import { Leases } from './leases.ts';
 import type { KubeletInfo } from './node-status.ts';
 import { NodeWriter } from './node-writer.ts';
-import { ownerOf } from './ownership.ts';
 import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
 
@@ -96,6 +98,21 @@ export class NodeController {
       status,
     });
     const written = await ignoring([NOT_FOUND], write);
-    if (written) this.#cluster.devices.remember(written);
+    if (!written) return;
+    this.#cluster.devices.remember(written);
+    this.#recordAdvice(virtual, status.advice ?? [], device.status?.advice ?? []);
+  }
+
+  #recordAdvice(virtual: VirtualNode, advice: Advice[], earlier: Advice[]): void {
+    for (const { reason, problem, action } of advice) {
+      // Every new device begins so.
+      const isNews = reason !== NEVER_CONNECTED && !earlier.some((each) => each.problem === problem);
+      if (isNews && virtual.spendEvent())
+        this.#cluster.events.record(subjectOf('EdgeDevice', virtual.device), {
+          type: 'Warning',
+          reason,
+          message: `${problem}. To do: ${action}`,
+        });
+    }
   }
 }

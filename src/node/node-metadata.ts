@@ -1,9 +1,18 @@
+import { MANAGED_ANNOTATION } from '../kube/device-nodes.ts';
 import type { Node, Taint } from '../kube/objects.ts';
+import { installStateOf } from '../resources/device-phase.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { GROUP, isLabelValue, isQualifiedName, NAMESPACE_KEY } from '../resources/names.ts';
+import {
+  GROUP,
+  INSTALLING_TAINT,
+  isLabelValue,
+  isQualifiedName,
+  NAMESPACE_KEY,
+  ROLE_PREFIX,
+} from '../resources/names.ts';
 import { isTenantsKey } from '../resources/node-keys.ts';
 import type { MetadataField } from './ext-info.ts';
-import { MANAGED_ANNOTATION, managedOn, setByOthers, type Managed } from './ownership.ts';
+import { managedOn, setByOthers, type Managed } from './ownership.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 const ALLOW_PREFIX = `allow.${GROUP}/`;
@@ -72,6 +81,7 @@ function ownEntries(
       ...platformLabels(virtual, node),
       ...usable('labels'),
       ...allowLabels(virtual),
+      ...Object.fromEntries((spec.roles ?? []).map((role) => [ROLE_PREFIX + role, ''])),
       'kubernetes.io/hostname': virtual.nodeName,
       [NAMESPACE_KEY]: metadata.namespace,
     },
@@ -83,9 +93,11 @@ function ownEntries(
   };
 }
 
-function ownTaints({ metadata, spec }: EdgeDevice): Taint[] {
+function ownTaints(device: EdgeDevice): Taint[] {
+  const { metadata, spec } = device;
   const taints: Taint[] = [
     { key: NAMESPACE_KEY, value: metadata.namespace, effect: 'NoSchedule' },
+    ...(installStateOf(device) === 'done' ? [] : [{ key: INSTALLING_TAINT, effect: 'NoSchedule' }]),
     ...spec.node.taints
       .filter(({ key }) => isUsableTaint(key))
       .map((taint) => ({ ...taint, value: taint.value || undefined })),

@@ -2,7 +2,8 @@ import { conditionOf, withTransitionTime, type Condition } from '../kube/conditi
 import { isSame } from '../kube/difference.ts';
 import { timestamp, type NodeStatus } from '../kube/objects.ts';
 import { PERIPHERAL_PREFIX } from '../resources/names.ts';
-import { parseQuantity } from '../resources/quantity.ts';
+import { parseQuantity, without } from '../resources/quantity.ts';
+import { checkConditions } from './health-checks.ts';
 import { engineCondition, readyCondition, troubleConditions } from './node-conditions.ts';
 import { kubernetesArch } from './node-metadata.ts';
 import type { AttachedPeripheral, VirtualNode } from './virtual-node.ts';
@@ -19,7 +20,7 @@ function wantedConditions(virtual: VirtualNode, current: NodeStatus): Condition[
   if (!ready) return [];
   const engine = engineCondition(virtual, current.conditions);
   if (virtual.presence.state === 'online')
-    return [...troubleConditions(virtual), ...(engine ? [engine] : []), ready];
+    return [...troubleConditions(virtual), ...(engine ? [engine] : []), ...checkConditions(virtual), ready];
   // Once the Lease runs out the control plane turns False into Unknown. That is not worth a fight.
   return conditionOf(current.conditions, 'Ready')?.status === 'Unknown' && !conditionIsOurs(current)
     ? []
@@ -43,7 +44,7 @@ function changedConditions(virtual: VirtualNode, current: NodeStatus): NodeStatu
   return stamped.length > 0 ? stamped : undefined;
 }
 
-export function resourcesOf({ device, status: { capacity } }: VirtualNode): Record<string, string> {
+function capacityOf({ device, status: { capacity } }: VirtualNode): Record<string, string> {
   const bytes = (count: number): string => (count % 1024 === 0 ? `${count / 1024}Ki` : String(count));
   return {
     pods: String(device.spec.pod.allocatable + Number(device.spec.pod.hostPod)),
@@ -53,6 +54,16 @@ export function resourcesOf({ device, status: { capacity } }: VirtualNode): Reco
       'ephemeral-storage': bytes(capacity.storageBytes),
     }),
   };
+}
+
+/** Without its peripherals. */
+export function allocatableOf(virtual: VirtualNode): Record<string, string> {
+  const reserved = virtual.status.reserved ?? {};
+  const less = ([name, amount]: [string, string]): [string, string] => [
+    name,
+    reserved[name] ? without(amount, reserved[name], name === 'cpu') : amount,
+  ];
+  return Object.fromEntries(Object.entries(capacityOf(virtual)).map(less));
 }
 
 /** A class that the Node has had stays, at 0. `isCounted` tells capacity from what can be allocated. */
@@ -107,16 +118,18 @@ function nodeInfo(
 export function statusChanges(virtual: VirtualNode, current: NodeStatus, kubelet: KubeletInfo): NodeStatus {
   const unlessSame = <Field extends keyof NodeStatus>(field: Field, wanted: NodeStatus[Field]): NodeStatus =>
     isSame(wanted, current[field]) ? {} : { [field]: wanted };
-  const amounts = resourcesOf(virtual);
   const images = virtual.status.images?.list;
   const changes: NodeStatus = {
     conditions: changedConditions(virtual, current),
     capacity: changedResources(
-      { ...amounts, ...peripheralResources(virtual, current.capacity, () => true) },
+      { ...capacityOf(virtual), ...peripheralResources(virtual, current.capacity, () => true) },
       current.capacity,
     ),
     allocatable: changedResources(
-      { ...amounts, ...peripheralResources(virtual, current.allocatable, ({ isConnected }) => isConnected) },
+      {
+        ...allocatableOf(virtual),
+        ...peripheralResources(virtual, current.allocatable, ({ isConnected }) => isConnected),
+      },
       current.allocatable,
     ),
     ...unlessSame('phase', virtual.presence.state === 'unseen' ? 'Pending' : 'Running'),

@@ -1,14 +1,15 @@
 import type { KubeClient } from '../kube/client.ts';
 import { conditionOf } from '../kube/conditions.ts';
+import { NODE_FINALIZER, ownerOf, providerId } from '../kube/device-nodes.ts';
 import { isSame, mapPatch } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import type { Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import type { Watched } from '../kube/watched.ts';
 import { isUnderDomain } from '../resources/names.ts';
+import { isOfRemovedCheck } from './health-checks.ts';
 import { wantedMetadata } from './node-metadata.ts';
 import { statusChanges, type KubeletInfo } from './node-status.ts';
-import { NODE_FINALIZER, ownerOf, providerId } from './ownership.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 /** Taints that describe one Node object's condition, and do not carry over to the next. */
@@ -74,12 +75,19 @@ export class NodeWriter {
     const labels = mapPatch(node.metadata.labels, wanted.labels);
     const annotations = mapPatch(node.metadata.annotations, wanted.annotations);
     const { addresses, ...status } = statusChanges(virtual, node.status ?? {}, this.#kubelet);
-    if (!addresses && Object.keys(status).length === 0) return node;
+    const removed = (node.status?.conditions ?? [])
+      .filter((each) => isOfRemovedCheck(virtual.device, each))
+      .map(({ type }) => ({ type, $patch: 'delete' }));
+    if (!addresses && Object.keys(status).length + removed.length === 0) return node;
     // The record of our taints must change together with them.
     const alongside = isSame(wanted.taints, node.spec.taints) ? { labels, annotations } : {};
     const patch = {
       metadata: { resourceVersion: node.metadata.resourceVersion, ...alongside },
-      status: { ...status, addresses: addresses && [...addresses, { $patch: 'replace' }] },
+      status: {
+        ...status,
+        ...(removed.length > 0 && { conditions: [...(status.conditions ?? []), ...removed] }),
+        addresses: addresses && [...addresses, { $patch: 'replace' }],
+      },
     };
     const path = pathOf('nodes', node.metadata, 'status');
     return this.#nodes.remember(await this.#client.patch<Node>(path, 'strategic', patch));

@@ -1,4 +1,17 @@
+import { Subscription, timer, type SchedulerLike } from 'rxjs';
 import type { Cause } from '../broker/connection.ts';
+import { timestamp } from '../kube/objects.ts';
+import { printable } from '../protocol/text.ts';
+import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
+import type { EdgeDeviceStatus, Incident } from '../resources/edge-device.ts';
+
+export const MISSED_WAKE = 'MissedWake';
+const NOT_BACK: Cause = {
+  reason: 'GatewayRestarted',
+  message: 'the device did not reconnect after the gateway restarted',
+};
+/** A sleeping device's own timer may run this much slow. */
+const SLEEP_DRIFT = 1.1;
 
 /** Whether a device counts as connected. `since` is an RFC 3339 time by the gateway's clock. */
 export type Presence =
@@ -7,5 +20,80 @@ export type Presence =
   /** Connected, and it has answered the request for its status. */
   | { state: 'online'; since: string }
   /** It was online and may be back in a moment, or sleeps until `wakeBy`. Its Node stays as it is. */
-  | { state: 'away'; since: string; left: Cause & { time: string }; wakeBy?: string }
+  | { state: 'away'; since: string; left: Incident; wakeBy?: string }
   | { state: 'offline'; since: string; cause: Cause };
+
+export interface PresenceOptions {
+  scheduler: SchedulerLike;
+  offlineAfterMs(): number;
+  wentOffline(incident: Incident): void;
+}
+
+/** Takes a device from one Presence to the next, and waits for it when it is away. */
+export class PresenceTracker {
+  current: Presence = { state: 'unseen' };
+  readonly #options: PresenceOptions;
+  #offlineTimer = Subscription.EMPTY;
+
+  constructor(options: PresenceOptions) {
+    this.#options = options;
+  }
+
+  /** Carries on from what another gateway stored. One that was connected has `graceMs` to find us. */
+  restore(
+    { connected, since, lastDisconnect, wakeBy }: EdgeDeviceStatus['connection'] = {},
+    graceMs = 0,
+  ): void {
+    this.dispose();
+    this.current = since
+      ? { state: 'offline', since, cause: lastDisconnect ?? NOT_BACK }
+      : { state: 'unseen' };
+    if (since && wakeBy) this.#awaitWake(since, Math.max(Date.parse(wakeBy), this.#nowMs + graceMs));
+    else if (connected && since) this.#awaitReturn(since, NOT_BACK, graceMs);
+  }
+
+  arrive(): void {
+    this.dispose();
+    const { current } = this;
+    this.current = {
+      state: 'online',
+      since: current.state === 'away' ? current.since : timestamp(this.#nowMs),
+    };
+  }
+
+  /** Its link has ended. With `sleepMs`, that is as planned. */
+  leave(cause: Cause, sleepMs: number): void {
+    if (this.current.state !== 'online') return;
+    const { since } = this.current;
+    if (sleepMs > 0) this.#awaitWake(since, this.#nowMs + Math.min(sleepMs * SLEEP_DRIFT, LONGEST_TIMER_MS));
+    else this.#awaitReturn(since, cause, 0);
+  }
+
+  giveUp({ reason, message, time = timestamp(this.#nowMs) }: Cause & { time?: string }): void {
+    this.dispose();
+    const cause = { reason, message: printable(message, 512), time };
+    this.current = { state: 'offline', since: time, cause };
+    this.#options.wentOffline(cause);
+  }
+
+  dispose(): void {
+    this.#offlineTimer.unsubscribe();
+  }
+
+  get #nowMs(): number {
+    return this.#options.scheduler.now();
+  }
+
+  #awaitWake(since: string, wakeAt: number): void {
+    const wakeBy = timestamp(wakeAt);
+    const missed = { reason: MISSED_WAKE, message: `it went to sleep, and did not wake by ${wakeBy}` };
+    this.#awaitReturn(since, missed, wakeAt - this.#nowMs, wakeBy);
+  }
+
+  #awaitReturn(since: string, cause: Cause, extraMs: number, wakeBy?: string): void {
+    const left = { ...cause, time: timestamp(this.#nowMs) };
+    this.current = { state: 'away', since, left, wakeBy };
+    const delay = Math.min(extraMs + this.#options.offlineAfterMs(), LONGEST_TIMER_MS);
+    this.#offlineTimer = timer(delay, this.#options.scheduler).subscribe(() => this.giveUp(left));
+  }
+}

@@ -14,17 +14,26 @@ export class StatusCache {
   agent: StatusReport['agent'] | null;
   extInfo: ExtInfo | undefined;
   engine: StatusReport['engine'];
+  checks: StatusReport['checks'];
+  /** Null for a device that was asked and reserves nothing. */
+  reserved: StatusReport['reserved'] | null;
   /** As it has declared; 0 if it has not. */
   wakeIntervalSeconds = 0;
   images: { hash: string; list: ImageReport[] } | undefined;
 
   update(report: StatusReport, isFull: boolean): void {
+    if (isFull) {
+      this.engine = this.checks = undefined;
+      this.wakeIntervalSeconds = 0;
+      this.agent = report.agent ?? null;
+      this.reserved = report.reserved ?? null;
+    }
     this.system = report.system ?? this.system;
     this.capacity = report.capacity ?? this.capacity;
     this.health = report.health ?? this.health;
-    this.engine = report.engine ?? (isFull ? undefined : this.engine);
-    this.wakeIntervalSeconds = report.wakeIntervalSeconds ?? (isFull ? 0 : this.wakeIntervalSeconds);
-    if (isFull) this.agent = report.agent ?? null;
+    this.engine = report.engine ?? this.engine;
+    this.checks = report.checks ?? this.checks;
+    this.wakeIntervalSeconds = report.wakeIntervalSeconds ?? this.wakeIntervalSeconds;
   }
 
   /** Applied once, as it arrives, so that a write that is retried does not add twice. */

@@ -11,6 +11,7 @@ import {
 } from 'rxjs';
 import { REPLACED, type Cause } from '../broker/connection.ts';
 import { conditionOf, type Condition } from '../kube/conditions.ts';
+import { nodeNameOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
 import type { EventText } from '../kube/events.ts';
 import { keyOf, timestamp, type Node } from '../kube/objects.ts';
@@ -24,8 +25,7 @@ import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, Incident } from '../resources/edge-device.ts';
 import { messageOf } from '../telemetry/logger.ts';
-import { nodeNameOf } from './ownership.ts';
-import type { Presence } from './presence.ts';
+import { MISSED_WAKE, PresenceTracker, type Presence } from './presence.ts';
 import { StatusCache } from './status-cache.ts';
 import { DUPLICATE_IDENTITY, DUPLICATE_REMEMBERED_MS, NO_DUPLICATE, Takeovers } from './takeovers.ts';
 import { TrafficCount } from './traffic.ts';
@@ -44,14 +44,6 @@ const TOO_MANY_EVENTS: Cause = {
   reason: 'TooManyEvents',
   message: `its Events beyond the limit of ${EVENT_RATE.burst}, and then one in ${1 / EVENT_RATE.perSecond} s, are dropped`,
 };
-const MISSED_WAKE = 'MissedWake';
-const NOT_BACK: Cause = {
-  reason: 'GatewayRestarted',
-  message: 'the device did not reconnect after the gateway restarted',
-};
-
-/** A sleeping device's own timer may run this much slow. */
-const SLEEP_DRIFT = 1.1;
 
 export interface AttachedPeripheral {
   name: string;
@@ -82,7 +74,6 @@ export class VirtualNode {
   /** Conditions of the EdgeDevice that other controllers own, by type. */
   readonly conditions = new Map<string, Required<Condition>>();
   device: EdgeDevice;
-  presence: Presence;
   /** Those that have a class. */
   peripherals: readonly AttachedPeripheral[] = [];
   lastDisconnect: Incident | undefined;
@@ -91,6 +82,7 @@ export class VirtualNode {
   address: string | undefined;
   readonly #context: VirtualNodeContext;
   readonly #scheduler: SchedulerLike;
+  readonly #presence: PresenceTracker;
   readonly #events = new Budget(EVENT_RATE);
   #takeovers: Takeovers | undefined;
   #duplicateTimer = Subscription.EMPTY;
@@ -98,7 +90,6 @@ export class VirtualNode {
   #newest: Link | undefined;
   #messages = Subscription.EMPTY;
   #forceSync = Subscription.EMPTY;
-  #offlineTimer = Subscription.EMPTY;
 
   constructor(device: EdgeDevice, context: VirtualNodeContext) {
     this.key = keyOf(device);
@@ -106,20 +97,23 @@ export class VirtualNode {
     this.device = device;
     this.#context = context;
     this.#scheduler = context.scheduler ?? asyncScheduler;
-    const { connected, since, lastDisconnect, lastRefusal, bytes, address, wakeBy } =
-      device.status?.connection ?? {};
+    const { lastDisconnect, lastRefusal, bytes, address } = device.status?.connection ?? {};
     this.traffic = new TrafficCount(bytes);
     this.lastDisconnect = lastDisconnect;
     this.lastRefusal = lastRefusal;
     this.address = address;
     if (conditionOf(device.status?.conditions, DUPLICATE_IDENTITY)?.status === 'True')
       this.#forgetDuplicateLater();
-    this.presence = since
-      ? { state: 'offline', since, cause: lastDisconnect ?? NOT_BACK }
-      : { state: 'unseen' };
-    if (since && wakeBy)
-      this.#awaitWake(since, Math.max(Date.parse(wakeBy), this.#scheduler.now() + context.restartGraceMs));
-    else if (connected && since) this.#awaitReturn(since, NOT_BACK, context.restartGraceMs);
+    this.#presence = new PresenceTracker({
+      scheduler: this.#scheduler,
+      offlineAfterMs: () => parseDuration(this.device.spec.connectivity.offlineAfter),
+      wentOffline: (incident) => this.#wentOffline(incident),
+    });
+    this.#presence.restore(device.status?.connection, context.restartGraceMs);
+  }
+
+  get presence(): Presence {
+    return this.#presence.current;
   }
 
   /** The link that commands can be sent on. */
@@ -194,7 +188,7 @@ export class VirtualNode {
   /** Cuts the device off, with no time allowed for a return. */
   expel(cause: Cause): void {
     this.#newest?.close(cause);
-    if (this.isPresent) this.#goOffline({ ...cause, time: this.#now() });
+    if (this.isPresent) this.#presence.giveUp(cause);
   }
 
   refused({ reason, message }: Cause): void {
@@ -214,7 +208,7 @@ export class VirtualNode {
   dispose(): void {
     this.#messages.unsubscribe();
     this.#forceSync.unsubscribe();
-    this.#offlineTimer.unsubscribe();
+    this.#presence.dispose();
     this.#duplicateTimer.unsubscribe();
   }
 
@@ -271,16 +265,13 @@ export class VirtualNode {
   }
 
   #goOnline(): void {
-    this.#offlineTimer.unsubscribe();
     if (!this.isPresent) {
       // Not on every reconnect, so that a brief loss still changes nothing in the cluster.
       this.address = this.#newest?.remoteAddress;
       this.#note('Normal', 'DeviceConnected', `Connected from ${this.address}`);
     }
-    this.#setPresence({
-      state: 'online',
-      since: this.presence.state === 'away' ? this.presence.since : this.#now(),
-    });
+    this.#presence.arrive();
+    this.#context.presenceChanged(this);
     this.#scheduleForceSync();
   }
 
@@ -294,43 +285,14 @@ export class VirtualNode {
     this.#forceSync.unsubscribe();
     const { wakeInterval = `${this.status.wakeIntervalSeconds}s` } = this.device.spec.connectivity;
     // One whose connection was taken over is wide awake.
-    const sleepMs = link.cause === REPLACED ? 0 : parseDuration(wakeInterval) * SLEEP_DRIFT;
-    const [{ presence }, cause] = [this, link.cause ?? REPLACED];
-    if (presence.state === 'online' && sleepMs > 0)
-      this.#awaitWake(presence.since, this.#scheduler.now() + Math.min(sleepMs, LONGEST_TIMER_MS));
-    else if (presence.state === 'online') this.#awaitReturn(presence.since, cause, 0);
+    this.#presence.leave(link.cause ?? REPLACED, link.cause === REPLACED ? 0 : parseDuration(wakeInterval));
     this.#context.presenceChanged(this);
   }
 
-  #awaitWake(since: string, wakeAt: number): void {
-    const wakeBy = timestamp(wakeAt);
-    const missed = { reason: MISSED_WAKE, message: `it went to sleep, and did not wake by ${wakeBy}` };
-    this.#awaitReturn(since, missed, wakeAt - this.#scheduler.now(), wakeBy);
-  }
-
-  #awaitReturn(since: string, cause: Cause, extraMs: number, wakeBy?: string): void {
-    const left = { ...cause, time: this.#now() };
-    this.presence = { state: 'away', since, left, wakeBy };
-    const delay = Math.min(
-      extraMs + parseDuration(this.device.spec.connectivity.offlineAfter),
-      LONGEST_TIMER_MS,
-    );
-    this.#offlineTimer = timer(delay, this.#scheduler).subscribe(() => this.#goOffline(left));
-  }
-
-  #goOffline({ reason, message, time }: Incident): void {
-    this.#offlineTimer.unsubscribe();
-    this.lastDisconnect = { reason, message: printable(message, 512), time };
-    this.#note(
-      'Warning',
-      reason === MISSED_WAKE ? reason : 'DeviceDisconnected',
-      `Disconnected: ${this.lastDisconnect.message}`,
-    );
-    this.#setPresence({ state: 'offline', since: time, cause: this.lastDisconnect });
-  }
-
-  #setPresence(presence: Presence): void {
-    this.presence = presence;
+  #wentOffline(incident: Incident): void {
+    this.lastDisconnect = incident;
+    const reason = incident.reason === MISSED_WAKE ? MISSED_WAKE : 'DeviceDisconnected';
+    this.#note('Warning', reason, `Disconnected: ${incident.message}`);
     this.#context.presenceChanged(this);
   }
 

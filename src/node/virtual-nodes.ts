@@ -2,15 +2,16 @@ import { Subject, type Observable } from 'rxjs';
 import type { Attempt, Cause, Connection, Identity, Refusal } from '../broker/connection.ts';
 import type { AuthorityKeeper } from '../identity/authority-keeper.ts';
 import { Logins } from '../identity/logins.ts';
+import { ownerOf } from '../kube/device-nodes.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import type { Watched } from '../kube/watched.ts';
 import { FLOODING } from '../link/channel.ts';
 import { JsonConnection } from '../link/json/json-connection.ts';
 import { Link } from '../link/link.ts';
+import { installStateOf } from '../resources/device-phase.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
-import { ownerOf } from './ownership.ts';
 import { VirtualNode, type VirtualNodeContext } from './virtual-node.ts';
 
 const DELETED: Cause = { reason: 'Deleted', message: 'its EdgeDevice was deleted' };
@@ -29,6 +30,13 @@ export interface VirtualNodesOptions {
   authority: AuthorityKeeper;
   telemetry: Telemetry;
   restartGraceMs: number;
+}
+
+function hasNewOrders(current: EdgeDevice, previous: EdgeDevice): boolean {
+  return (
+    current.metadata.generation !== previous.metadata.generation ||
+    installStateOf(current) !== installStateOf(previous)
+  );
 }
 
 /** One virtual node for each EdgeDevice, and each connection handed to its own. */
@@ -55,7 +63,7 @@ export class VirtualNodes {
     };
     this.logins = new Logins(options.devices, options.authority, (key) => this.#review(this.#byKey.get(key)));
     options.devices.onChange((current, previous) => {
-      if (current) this.#put(current, current.metadata.generation !== previous?.metadata.generation);
+      if (current) this.#put(current, !previous || hasNewOrders(current, previous));
       else if (previous) this.#remove(keyOf(previous));
     });
   }

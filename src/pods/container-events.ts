@@ -1,6 +1,6 @@
 import type { ContainerStatus, Pod } from '../kube/objects.ts';
+import { storedStatuses } from '../kube/pod-facts.ts';
 import type { Explanation } from './pod-run.ts';
-import { storedStatuses } from './pod-status.ts';
 
 export interface ContainerEvent extends Explanation {
   type: 'Normal' | 'Warning';

@@ -1,4 +1,5 @@
 import type { Container, KubeObject, Node, Pod } from '../kube/objects.ts';
+import { allContainers } from '../kube/pod-facts.ts';
 import type { Watched } from '../kube/watched.ts';
 import { POD_IP_MARKS } from '../protocol/vocabulary.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
@@ -6,7 +7,6 @@ import { divideUp, parseQuantity } from '../resources/quantity.ts';
 import { expand } from './expand.ts';
 import { hasImages, hasOwnNetwork } from './images.ts';
 import { claimVariables, shareOf, type Claim } from './peripheral-claims.ts';
-import { allContainers } from './pod-status.ts';
 import { valuesOf, type DataKind, type Read } from './references.ts';
 
 type EnvSource = NonNullable<NonNullable<Container['env']>[number]['valueFrom']>;

@@ -1,9 +1,9 @@
 import type { Container, Pod } from '../kube/objects.ts';
+import { allContainers } from '../kube/pod-facts.ts';
 import { DEFAULT_MESSAGE_PATH } from '../protocol/vocabulary.ts';
 import { PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { hasImages } from './images.ts';
 import { mountedVolumes, mountsOf, typeOf, volumeOf } from './mounts.ts';
-import { allContainers } from './pod-status.ts';
 import { namesOfSet, type RunKind } from './support.ts';
 
 type Runner = 'basic' | 'process' | 'engine';

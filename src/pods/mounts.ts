@@ -1,5 +1,5 @@
 import type { Container, Pod, Volume } from '../kube/objects.ts';
-import { allContainers } from './pod-status.ts';
+import { allContainers } from '../kube/pod-facts.ts';
 
 export type VolumeMount = NonNullable<Container['volumeMounts']>[number];
 

@@ -1,6 +1,6 @@
 import type { Node } from '../kube/objects.ts';
 import { wantedMetadata } from '../node/node-metadata.ts';
-import { resourcesOf } from '../node/node-status.ts';
+import { allocatableOf } from '../node/node-status.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import type { NodeFacts } from './admission.ts';
 
@@ -13,7 +13,7 @@ export function nodeFacts(virtual: VirtualNode, node: Node | undefined): NodeFac
     taints: taints.filter(({ key }) => !key.startsWith('node.kubernetes.io/')),
     allocatable: {
       ...node?.status?.allocatable,
-      ...resourcesOf(virtual),
+      ...allocatableOf(virtual),
       pods: String(virtual.device.spec.pod.allocatable),
     },
   };

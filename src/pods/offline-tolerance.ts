@@ -2,6 +2,7 @@ import { conditionOf } from '../kube/conditions.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import type { Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
+import { isOver } from '../kube/pod-facts.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
@@ -10,7 +11,6 @@ import { parseDuration } from '../resources/duration.ts';
 import { GROUP } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { PodIndex } from './pod-index.ts';
-import { isOver } from './pod-status.ts';
 import { tenancyObstacle } from './tenancy.ts';
 
 /** Lists the tolerations whose time limit is now ours to keep. */
@@ -47,8 +47,8 @@ function troubledSince({ presence, device }: VirtualNode, pod: Pod): string | un
   if (presence.state === 'offline' && ours.includes(UNREACHABLE)) return presence.since;
   if (presence.state === 'unseen' && ours.includes(UNREACHABLE)) return device.metadata.creationTimestamp;
   const ready = conditionOf(device.status?.conditions, 'Ready');
-  return presence.state === 'online' && ready?.reason === 'DeviceNotReady' && ours.includes(NOT_READY)
-    ? ready.lastTransitionTime
+  return device.status?.phase === 'Unhealthy' && ours.includes(NOT_READY)
+    ? ready?.lastTransitionTime
     : undefined;
 }
 
@@ -118,7 +118,7 @@ export function offlineTolerance({ cluster, virtualNodes, index, log }: OfflineT
       queue.addAfter(pod.metadata.uid, SETTLE_MS);
   });
   virtualNodes.changes$.subscribe(({ virtual, what }) => {
-    if (what === 'status' && virtual.status.health?.ready !== 'unhealthy') return;
+    if (what === 'status' && virtual.device.status?.phase !== 'Unhealthy') return;
     for (const pod of index.on(virtual.nodeName)) if (!isOver(pod)) queue.add(pod.metadata.uid);
   });
   return queue;

@@ -1,11 +1,10 @@
 import { conditionOf, type Condition } from '../kube/conditions.ts';
 import type { Container, Pod } from '../kube/objects.ts';
+import { allContainers, isSidecar, requestOf } from '../kube/pod-facts.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import { GROUP, PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { divideUp, ONE, parseQuantity } from '../resources/quantity.ts';
-import { requestOf } from './admission.ts';
 import type { Explanation } from './pod-run.ts';
-import { allContainers, isSidecar } from './pod-status.ts';
 
 /** Its message is the record, as in "camera=cam-1,cam-2 gps=gps-1". Only a gateway can write a pod's status. */
 const CONDITION = `${GROUP}/PeripheralsAssigned`;

@@ -1,6 +1,7 @@
 import { isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import type { Pod } from '../kube/objects.ts';
+import { isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
@@ -11,14 +12,15 @@ import type { Logger } from '../telemetry/logger.ts';
 import { admissionFailure } from './admission.ts';
 import { BasicRun, hasBasicStart } from './basic/basic-run.ts';
 import type { JobLogs } from './basic/job-logs.ts';
-import { FullRun, wasDelivered } from './full/full-run.ts';
+import { installObstacle } from './fleet-pods.ts';
+import { FullRun } from './full/full-run.ts';
 import { PodHolders } from './full/pod-holders.ts';
 import { isHostPodOf } from './host/host-pod.ts';
 import { nodeFacts } from './node-facts.ts';
 import { claimCondition, PeripheralClaims } from './peripheral-claims.ts';
 import type { PodIndex } from './pod-index.ts';
 import type { Explanation, PodProgress, PodRun, RunContext } from './pod-run.ts';
-import { isOver, storedStatuses, writtenOff } from './pod-status.ts';
+import { writtenOff } from './pod-status.ts';
 import { PodWriter } from './pod-writer.ts';
 import { obstacleTo, runKindOf } from './support.ts';
 import { tenancyObstacle } from './tenancy.ts';
@@ -205,6 +207,7 @@ export class PodController {
     const held =
       forbidden ??
       obstacleTo(pod, agent ?? undefined) ??
+      installObstacle(virtual.device, pod) ??
       (virtual.isPresent ? undefined : WAITING_FOR_DEVICE);
     const finished = pod.metadata.deletionTimestamp !== undefined;
     if (held || finished) return { held, finished };

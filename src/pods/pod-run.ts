@@ -15,8 +15,6 @@ export interface Explanation {
 
 /** Marks a pod whose outcome is unknown, for a Job's podFailurePolicy. */
 export const INTERRUPTED_CONDITION = `${GROUP}/${INTERRUPTED}`;
-/** On a device that holds its pods, this is the record that it has this one. */
-export const DELIVERED_CONDITION = 'PodReadyToStartContainers';
 
 export type ContainerProgress = Pick<
   ContainerStatus,

@@ -6,9 +6,10 @@ import {
   type Pod,
   type PodStatus,
 } from '../kube/objects.ts';
+import { DELIVERED_CONDITION, isSidecar, storedStatuses } from '../kube/pod-facts.ts';
 import { INTERRUPTED, KILLED_CODE } from '../protocol/vocabulary.ts';
 import { GROUP, HOSTEXEC_IMAGE } from '../resources/names.ts';
-import { DELIVERED_CONDITION, INTERRUPTED_CONDITION, type Explanation, type PodProgress } from './pod-run.ts';
+import { INTERRUPTED_CONDITION, type Explanation, type PodProgress } from './pod-run.ts';
 
 /** What the pod's node contributes to its status. */
 export interface Placement {
@@ -16,22 +17,6 @@ export interface Placement {
   /** The pod has the node's address for its own. Without any, no Service can select it. */
   sharesAddress: boolean;
   reachable: boolean;
-}
-
-export function isOver({ status }: Pod): boolean {
-  return status.phase === 'Succeeded' || status.phase === 'Failed';
-}
-
-export function allContainers({ spec }: Pod): Container[] {
-  return [...(spec.initContainers ?? []), ...spec.containers];
-}
-
-export function storedStatuses({ status }: Pod): ContainerStatus[] {
-  return [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
-}
-
-export function isSidecar(container: Container): boolean {
-  return container.restartPolicy === 'Always';
 }
 
 const succeeded = ({ state }: ContainerStatus): boolean => state?.terminated?.exitCode === 0;

@@ -3,13 +3,15 @@ import { isSame } from '../kube/difference.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import type { Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
+import { allContainers } from '../kube/pod-facts.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
+import { isFleetPod } from './fleet-pods.ts';
 import type { Explanation, PodProgress } from './pod-run.ts';
 import { containerEvents } from './container-events.ts';
 import { isMirror } from './host/host-pod.ts';
 import { hasOwnNetwork } from './images.ts';
-import { allContainers, podStatus } from './pod-status.ts';
+import { podStatus } from './pod-status.ts';
 
 /** Writes what has become of a pod to the cluster. */
 export class PodWriter {
@@ -35,7 +37,7 @@ export class PodWriter {
     const path = pathOf('pods', pod.metadata, 'status');
     this.#cluster.pods.remember(await this.#cluster.client.replace<Pod>(path, { ...pod, status }));
     for (const { type, container, ...event } of containerEvents(pod, { ...pod, status }))
-      this.note(pod, type, event, container);
+      if (type === 'Warning' || !isFleetPod(pod)) this.note(pod, type, event, container);
     const { reason, message = '' } = status;
     if (reason && reason !== pod.status.reason) this.note(pod, 'Warning', { reason, message });
   }

@@ -1,12 +1,12 @@
 import { posix } from 'node:path';
 import type { Container, Pod } from '../kube/objects.ts';
+import { allContainers, isSidecar } from '../kube/pod-facts.ts';
 import { unmetNeed } from '../protocol/pod-needs.ts';
 import { HOST_IMAGE, HOSTEXEC_IMAGE } from '../resources/names.ts';
 import { podOutline } from './full/pod-outline.ts';
 import { hasImages, isHostImage } from './images.ts';
 import { isDefaultTokenVolume, mountedVolumes, mountsOf, typeOf, volumeOf } from './mounts.ts';
 import type { Explanation } from './pod-run.ts';
-import { allContainers, isSidecar } from './pod-status.ts';
 import { securityOf } from './security.ts';
 
 const VOLUME_TYPES = [

@@ -1,6 +1,6 @@
 /** What a device may announce in AgentInfo.capabilities. */
 export type Capability =
-  'kill' | 'credit' | 'usage' | 'metrics' | 'pods' | 'containers' | 'renew' | 'discovery';
+  'kill' | 'credit' | 'usage' | 'metrics' | 'pods' | 'containers' | 'renew' | 'discovery' | 'health';
 
 /** What a device's owner may allow. */
 export const ALLOW_WORDS = [

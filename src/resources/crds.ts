@@ -1,12 +1,13 @@
 import { stringify } from 'yaml';
 import { z } from 'zod';
 import { edgeDeviceDefinition } from './edge-device.ts';
+import { fleetJobDefinition } from './fleet-job.ts';
 import { joinTokenDefinition } from './join-token.ts';
 import { GROUP } from './names.ts';
 import { peripheralDefinition } from './peripheral.ts';
 import type { ResourceDefinition } from './schema.ts';
 
-const DEFINITIONS = [edgeDeviceDefinition, joinTokenDefinition, peripheralDefinition];
+const DEFINITIONS = [edgeDeviceDefinition, joinTokenDefinition, peripheralDefinition, fleetJobDefinition];
 
 function openApiSchema(schema: z.ZodType): object {
   return z.toJSONSchema(schema, { target: 'openapi-3.0', io: 'input' });

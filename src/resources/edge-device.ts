@@ -1,10 +1,16 @@
 import { z } from 'zod';
-import { DURATION_PATTERN } from './duration.ts';
-import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, LABEL_VALUE_PATTERN } from './names.ts';
-import { condition, rule, timestamp, type CustomResource, type ResourceDefinition } from './schema.ts';
-
-const duration = z.string().max(32).regex(DURATION_PATTERN);
-const labelValue = z.string().max(63).regex(LABEL_VALUE_PATTERN);
+import { duties } from './device-duties.ts';
+import { PHASES } from './device-phase.ts';
+import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from './names.ts';
+import {
+  condition,
+  duration,
+  labelValue,
+  rule,
+  timestamp,
+  type CustomResource,
+  type ResourceDefinition,
+} from './schema.ts';
 
 export const MOST_PASSWORDS = 4;
 
@@ -137,6 +143,7 @@ const spec = z
       .boolean()
       .default(false)
       .describe('It has joined, and is kept out until "motelet device approve".'),
+    ...duties.shape,
     auth: auth.prefault({}),
     connectivity: connectivity.prefault({}),
     node: node.prefault({}),
@@ -158,14 +165,25 @@ const spec = z
 
 const incident = z.object({ time: timestamp, reason: z.string(), message: z.string() });
 
+const advice = z.object({ reason: z.string(), problem: z.string(), action: z.string() });
+
 const status = z.object({
   observedGeneration: z.int().optional(),
   phase: z
     .string()
     .optional()
-    .describe(
-      'Pending (never seen), AwaitingApproval, Running, Unhealthy, Sleeping, Offline (said goodbye), Unknown (fell silent) or Disabled.',
-    ),
+    .describe(`One of ${PHASES.join(', ')}.`),
+  advice: z.array(advice).optional().describe('What is wrong and what to do, the most pressing first.'),
+  install: z
+    .object({
+      attempt: z.int(),
+      state: z.string().describe('Waiting, Running, Succeeded or Failed.'),
+      pod: z.string().optional(),
+      reason: z.string().optional(),
+      message: z.string().optional(),
+    })
+    .optional(),
+  reserved: z.record(z.string(), z.string()).optional().describe("What the device's owner keeps from pods."),
   nodeName: z.string().optional().describe('Its Node, once it has one.'),
   topicNamespace: z.string().optional().describe('The topic namespace that it holds.'),
   conditions: z.array(condition).optional(),
@@ -200,6 +218,7 @@ const status = z.object({
 export type EdgeDevice = CustomResource<z.output<typeof spec>, z.output<typeof status>>;
 export type EdgeDeviceSpecInput = z.input<typeof spec>;
 export type EdgeDeviceStatus = z.output<typeof status>;
+export type Advice = z.output<typeof advice>;
 export type Incident = z.output<typeof incident>;
 
 export const edgeDeviceDefinition: ResourceDefinition = {
@@ -216,6 +235,7 @@ export const edgeDeviceDefinition: ResourceDefinition = {
     { name: 'Connected', type: 'boolean', jsonPath: '.status.connection.connected' },
     { name: 'Since', type: 'date', jsonPath: '.status.connection.since' },
     { name: 'Reason', type: 'string', jsonPath: '.status.conditions[?(@.type=="Ready")].reason' },
+    { name: 'Problem', type: 'string', jsonPath: '.status.advice[0].problem', priority: 1 },
     { name: 'Agent', type: 'string', jsonPath: '.status.agent.version', priority: 1 },
     { name: 'Refused', type: 'string', jsonPath: '.status.connection.lastRefusal.reason', priority: 1 },
     { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },

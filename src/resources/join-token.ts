@@ -1,6 +1,14 @@
 import { z } from 'zod';
-import { DNS_NAME_PATTERN, LABEL_VALUE_PATTERN } from './names.ts';
-import { condition, rule, timestamp, type CustomResource, type ResourceDefinition } from './schema.ts';
+import { duties } from './device-duties.ts';
+import { DNS_NAME_PATTERN } from './names.ts';
+import {
+  condition,
+  labelValue,
+  rule,
+  timestamp,
+  type CustomResource,
+  type ResourceDefinition,
+} from './schema.ts';
 
 const spec = z
   .object({
@@ -10,10 +18,8 @@ const spec = z
       .describe('The token itself is not stored.'),
     expires: timestamp,
     uses: z.int32().min(1).default(1).describe('How many devices may join with it.'),
-    labels: z
-      .record(z.string(), z.string().max(63).regex(LABEL_VALUE_PATTERN))
-      .default({})
-      .describe('For the Nodes of the devices that join.'),
+    labels: z.record(z.string(), labelValue).default({}).describe('For the Nodes of the devices that join.'),
+    device: duties.optional().describe('For the spec of the devices that join.'),
     manualApproval: z.boolean().default(false).describe('Each device waits for "motelet device approve".'),
     replaces: z
       .string()

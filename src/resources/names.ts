@@ -8,6 +8,17 @@ export const DEVICE_NAMESPACES_ANNOTATION = `${GROUP}/device-namespaces`;
 export const SIMULATED_LABEL = `${GROUP}/simulated`;
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 
+/** On a pod: the FleetJob that it runs for, or the device whose install job it is. */
+export const FLEET_JOB_LABEL = `${GROUP}/fleet-job`;
+export const INSTALL_LABEL = `${GROUP}/install`;
+/** The NoSchedule taint of a Node whose install job has not succeeded. */
+export const INSTALLING_TAINT = `${GROUP}/installing`;
+/** On a Node: "true" while its cordon is ours, and "overruled" once an operator has lifted that. */
+export const CORDON_ANNOTATION = `${GROUP}/cordoned`;
+export const ROLE_PREFIX = 'node-role.kubernetes.io/';
+/** With a check's name behind it, the type of its condition. */
+export const CHECK_PREFIX = `health.${GROUP}/`;
+
 /** With a class behind it, an extended resource. */
 export const PERIPHERAL_PREFIX = `peripheral.${GROUP}/`;
 /** In a host pod, the gateway takes this command for a peripheral's operation. */

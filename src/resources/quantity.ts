@@ -20,3 +20,10 @@ export function parseQuantity(text: string | undefined): bigint {
 export function divideUp(amount: bigint, divisor: bigint): bigint {
   return amount / divisor + (amount % divisor > 0n ? 1n : 0n);
 }
+
+/** One quantity less another, and at least 0: in thousandths, or else in whole units. */
+export function without(whole: string, part: string, inThousandths: boolean): string {
+  const rest = parseQuantity(whole) - parseQuantity(part);
+  if (rest <= 0n) return '0';
+  return inThousandths ? `${rest / MILLI}m` : String(rest / ONE);
+}

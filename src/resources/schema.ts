@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { DURATION_PATTERN } from './duration.ts';
+import { LABEL_VALUE_PATTERN } from './names.ts';
 
 export interface CustomResource<Spec, Status> {
   apiVersion?: string;
@@ -43,3 +45,25 @@ export const condition = z.object({
   message: z.string(),
   lastTransitionTime: timestamp,
 });
+
+export const duration = z.string().max(32).regex(DURATION_PATTERN);
+export const labelValue = z.string().max(63).regex(LABEL_VALUE_PATTERN);
+
+const requirement = z
+  .object({
+    key: z.string().min(1).max(317),
+    operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
+    values: z.array(labelValue).max(1000).optional(),
+  })
+  .meta(
+    rule(
+      "(self.operator in ['In', 'NotIn']) == (has(self.values) && self.values.size() > 0)",
+      'In and NotIn need values; Exists and DoesNotExist take none',
+    ),
+  );
+
+export const labelSelector = z.object({
+  matchLabels: z.record(z.string(), labelValue).meta({ maxProperties: 64 }).optional(),
+  matchExpressions: z.array(requirement).max(32).optional(),
+});
+export type LabelSelector = z.output<typeof labelSelector>;

@@ -2,7 +2,9 @@
 import { spawnSync } from 'node:child_process';
 import { cpus, totalmem } from 'node:os';
 import { enrolment } from './enrolment.ts';
+import { fleetJob } from './fleet-job.ts';
 import { fleetSize } from './fleet-size.ts';
+import { fleetStore } from './fleet-store.ts';
 import { flood } from './flood.ts';
 import { idleAgent } from './idle-agent.ts';
 import { latency } from './latency.ts';
@@ -20,6 +22,8 @@ const BENCHMARKS = {
   latency,
   containers,
   'fleet-size': fleetSize,
+  'fleet-store': fleetStore,
+  'fleet-job': fleetJob,
   streams,
   integrity,
   'stalled-reader': stalledReader,

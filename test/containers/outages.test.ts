@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { rmSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { isOver } from '../../src/pods/pod-status.ts';
+import { isOver } from '../../src/kube/pod-facts.ts';
 import { BUSYBOX, startBox } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet, type ContainerFleet } from '../support/container-fleet.ts';
 import { condition, ending, isReady } from '../support/objects.ts';

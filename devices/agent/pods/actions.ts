@@ -11,6 +11,9 @@ import type { Instance } from './runtime.ts';
 const LOOPBACK = '127.0.0.1';
 const MOST_REDIRECTS = 10;
 
+/** Where an action is performed: in a container, or on the device itself. */
+export type Target = Pick<Instance, 'address' | 'check' | 'isSimulated'>;
+
 export interface Problem {
   message: string;
   /** The action could not even be tried. A kubelet does not count such a probe either way. */
@@ -73,36 +76,43 @@ async function statusOf(
 
 const isSuccess = (status: number): boolean => status >= 200 && status < 400;
 
-async function attempt(
+async function dial(
   action: wire.Action.$Properties,
-  instance: Instance,
+  target: Target,
   { signal, timeoutMs }: Attempt,
 ): Promise<string | undefined> {
-  const target = action.http ?? action.tcp;
-  if (target && !target.port) throw new CommandError('the container has no port of that name');
-  const host = target?.host || instance.address || LOOPBACK;
+  const dialled = action.http ?? action.tcp;
+  if (!dialled?.port) throw new CommandError('the container has no port of that name');
+  if (target.isSimulated) return undefined;
+  const host = dialled.host || target.address || LOOPBACK;
   if (action.http) {
     const status = await statusOf({ ...action.http, host }, signal);
     const isWell = timeoutMs === undefined || isSuccess(status);
     return isWell ? undefined : `HTTP probe failed with statuscode: ${status}`;
   }
-  if (target) {
-    const socket = connect({ host, port: Number(target.port), signal });
-    await once(
-      socket.on('error', () => {}),
-      'connect',
-    );
-    return void socket.destroy();
-  }
+  const socket = connect({ host, port: Number(dialled.port), signal });
+  await once(
+    socket.on('error', () => {}),
+    'connect',
+  );
+  return void socket.destroy();
+}
+
+async function attempt(
+  action: wire.Action.$Properties,
+  target: Target,
+  { signal, timeoutMs }: Attempt,
+): Promise<string | undefined> {
+  if (action.http ?? action.tcp) return dial(action, target, { signal, timeoutMs });
   if (!action.exec?.length) return sleep(timerMs(action.sleepSeconds), undefined, { signal });
-  const { exitCode, output } = await instance.check(action.exec, signal);
+  const { exitCode, output } = await target.check(action.exec, signal);
   return exitCode === 0 ? undefined : output.trim() || `exited with ${exitCode}`;
 }
 
 /** Performs a probe's or a hook's action, and says what went wrong, if anything. Never rejects. */
 export async function perform(
   action: wire.Action.$Properties,
-  instance: Instance,
+  target: Target,
   { signal, timeoutMs }: Attempt,
 ): Promise<Problem | undefined> {
   const ending = new AbortController();
@@ -110,7 +120,7 @@ export async function perform(
   const deadline = timeoutMs === undefined ? undefined : setTimeout(end, timeoutMs);
   signal.addEventListener('abort', end);
   if (signal.aborted) end();
-  const problem = await attempt(action, instance, { signal: ending.signal, timeoutMs }).then(
+  const problem = await attempt(action, target, { signal: ending.signal, timeoutMs }).then(
     (message) => (message === undefined ? undefined : { message }),
     (error: Error) => ({ message: error.message || error.name, errored: error instanceof CommandError }),
   );

@@ -115,7 +115,7 @@ export class ContainerRun {
   #probe(kind: string, probe: wire.Probe.$Properties, signal: AbortSignal): AsyncGenerator<boolean> {
     const onFailure = ({ message, errored }: Problem): void =>
       this.#context.warn('Unhealthy', `${kind} probe ${errored ? 'errored' : 'failed'}: ${message}`);
-    return verdicts(probe, { instance: this.instance, startedAt: this.#startedAt, signal, onFailure });
+    return verdicts(probe, { target: this.instance, startedAt: this.#startedAt, signal, onFailure });
   }
 
   #fail(reason: string, message: string, graceSeconds?: number): void {

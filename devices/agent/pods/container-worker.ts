@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { logEnding } from '../../../src/logs/read-log.ts';
+import { logEnding, outputEnding } from '../../../src/logs/read-log.ts';
 import { wire } from '../../../src/protocol/envelope.ts';
 import { backOffMessage, restartDelayMs, STABLE_AFTER_MS } from '../../../src/protocol/restart-delay.ts';
 import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
@@ -224,13 +224,20 @@ export class ContainerWorker {
 
   #outcomeOf(ending: Exclude<Ending, { kind: 'unstarted' }>): Omit<Termination, 'startedAt' | 'finishedAt'> {
     if (ending.kind === 'lost') return this.#isService ? LOST_SERVICE : LOST_JOB;
-    const { exitCode, message } = ending;
-    const fromLogs = !message && exitCode !== 0 && this.spec.terminationMessageFromLogs;
+    const { exitCode } = ending;
     return {
       exitCode,
       reason: ending.reason ?? (exitCode === 0 ? 'Completed' : 'Error'),
-      message: fromLogs ? logEnding(this.#pod.runtime.log(this.#id)) : message,
+      message: ending.message || this.#messageFromLog(exitCode),
     };
+  }
+
+  #messageFromLog(exitCode: number): string | undefined {
+    const { terminationMessageIsOutput, terminationMessageFromLogs } = this.spec;
+    if (terminationMessageIsOutput) return outputEnding(this.#pod.runtime.log(this.#id));
+    return terminationMessageFromLogs && exitCode !== 0
+      ? logEnding(this.#pod.runtime.log(this.#id))
+      : undefined;
   }
 
   #terminate(outcome: Omit<Termination, 'startedAt' | 'finishedAt'>, finishedAt = Date.now()): void {

@@ -18,7 +18,7 @@ const REPORT_DELAY_MS = 5;
 const EVENT_INTERVAL_MS = 1_800_000;
 
 export interface PodsOptions {
-  store: PodStore;
+  store: Pick<PodStore, 'uids' | 'load' | 'save' | 'forget' | 'remove'>;
   runtimes: { processes: Runtime; containers: Runtime };
   allow: readonly AllowWord[];
   log: DeviceLog;

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { perform, timerMs, type Problem } from './actions.ts';
-import type { Instance } from './runtime.ts';
+import { perform, timerMs, type Problem, type Target } from './actions.ts';
 
 export interface Probing {
-  instance: Instance;
+  target: Target;
   /** By performance.now(). The initial delay counts from here. */
   startedAt: number;
   /** Ends the probing, quietly. */
@@ -15,7 +14,7 @@ export interface Probing {
 /** Yields true or false each time that the probe has passed or failed as often in a row as its threshold asks. */
 export async function* verdicts(
   probe: wire.Probe.$Properties,
-  { instance, startedAt, signal, onFailure }: Probing,
+  { target, startedAt, signal, onFailure }: Probing,
 ): AsyncGenerator<boolean> {
   const { action = {}, initialDelaySeconds, periodSeconds = 10, timeoutSeconds = 1 } = probe;
   const { successThreshold = 1, failureThreshold = 3 } = probe;
@@ -25,7 +24,7 @@ export async function* verdicts(
     await sleep(Math.max(0, dueAt - performance.now()), undefined, { signal }).catch(() => {});
     if (signal.aborted) return;
     dueAt = performance.now() + timerMs(Math.max(1, periodSeconds));
-    const problem = await perform(action, instance, {
+    const problem = await perform(action, target, {
       signal,
       timeoutMs: timerMs(Math.max(1, timeoutSeconds)),
     });

@@ -43,6 +43,8 @@ export interface Instance {
   readonly ended: Promise<Ending>;
   /** Where probes find it, if not on the device's loopback. */
   readonly address?: string;
+  /** Its ports count as answering, and are never dialled. */
+  readonly isSimulated?: boolean;
   readonly imageId?: string;
   /** Safe at any time. */
   signal(signal: 'SIGTERM' | 'SIGKILL'): void;

@@ -1,5 +1,4 @@
 import { statSync, watch, type FSWatcher } from 'node:fs';
-import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import type { LogFile } from '../../../src/logs/log-file.ts';
 import type { Stream } from '../../client/device.ts';
@@ -7,8 +6,8 @@ import { runCommand, type Wanted } from '../command.ts';
 import type { Pipes } from '../pipes.ts';
 import type { Ending, Instance } from '../pods/runtime.ts';
 import { readTerminationMessage } from '../pods/termination-message.ts';
-import { readProcessTable, signalProcess, signalTree, type ProcessEntry } from '../process-table.ts';
-import { findProgram, startProcess, type Launch } from '../process.ts';
+import { readProcessTable, signalProcess, type ProcessEntry } from '../process-table.ts';
+import { checkCommand, findProgram, type Launch } from '../process.ts';
 import { bootId } from '../system-info.ts';
 import { resizerFor } from '../terminal.ts';
 import { ConsoleOutput } from './console-output.ts';
@@ -22,7 +21,6 @@ import { CONTAINER_MARK, containerProcesses, killAll, readNotes } from './superv
 const POLL_MS = 2000;
 /** A flood of output is looked at this often. */
 const SETTLE_MS = 5;
-const CHECK_OUTPUT_BYTES = 1024;
 
 /** All that a later agent needs to take the container over. It is stored in the pod's record. */
 export interface ProcessHandle {
@@ -126,23 +124,7 @@ export class ProcessInstance implements Instance {
   }
 
   async check(command: string[], signal: AbortSignal): Promise<{ exitCode: number; output: string }> {
-    const launch = checked({ ...this.#handle.launch, command });
-    const { child, exited } = await startProcess(findProgram(launch), launch, ['ignore', 'pipe', 'pipe']);
-    const kill = (): void => signalTree(child.pid as number, 'SIGKILL');
-    let output = '';
-    for (const source of [child.stdout, child.stderr]) {
-      (source as Socket)
-        .unref()
-        .on('error', () => {})
-        .on('data', (chunk) => (output = (output + String(chunk)).slice(0, CHECK_OUTPUT_BYTES)));
-    }
-    signal.addEventListener('abort', kill);
-    if (signal.aborted) kill();
-    const exitCode = await exited;
-    signal.removeEventListener('abort', kill);
-    // Its last output may come after its exit; a child that it left behind is not waited for.
-    if (exitCode !== 0) await new Promise(setImmediate);
-    return { exitCode, output };
+    return checkCommand(checked({ ...this.#handle.launch, command }), signal);
   }
 
   async attach(wanted: Wanted, stream: Stream): Promise<void> {

@@ -21,6 +21,12 @@ function addressRange(text: string): string {
   return parseRange(text) ? text : invalid('an address or a range, such as 10.0.0.0/24');
 }
 
+function budget(text: string): GatewayFlags['cordonBudget'] {
+  const [, percent, count] =
+    /^(?:(100|\d\d?)%|(\d{1,9}))$/.exec(text) ?? invalid('a count, or a share such as 10%');
+  return percent ? { percent: Number(percent) } : { count: Number(count) };
+}
+
 export function gatewayCommand(): Command {
   return withClusterFlags(new Command('gateway'), 'its own namespace (default: motelet-system)')
     .description('Run the gateway: the broker for devices, and the kubelet of their Nodes')
@@ -92,6 +98,11 @@ export function gatewayCommand(): Command {
           most: '24h',
         },
       ),
+    )
+    .addOption(
+      new Option('--cordon-budget <count|percent>', 'how many devices may be cordoned automatically at once')
+        .argParser(budget)
+        .default(budget('10%'), '10%'),
     )
     .addOption(
       new Option('--log-level <level>', 'the least that is logged')

@@ -1,5 +1,9 @@
 import { once } from 'node:events';
 import { collectDefaultMetrics } from 'prom-client';
+import { Cordons } from '../../fleet/cordons.ts';
+import { Installs } from '../../fleet/installs.ts';
+import { FleetJobs } from '../../fleet/jobs/fleet-jobs.ts';
+import { FleetStore } from '../../fleet/store/fleet-store.ts';
 import { AuthorityKeeper } from '../../identity/authority-keeper.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { Credentials } from '../../kube/credentials.ts';
@@ -8,6 +12,7 @@ import { KubeletServer } from '../../kubelet/server.ts';
 import { abandonedNodes } from '../../node/abandoned-nodes.ts';
 import { createWatches, type Cluster } from '../../node/cluster.ts';
 import { countDevices } from '../../node/device-gauge.ts';
+import { healthChecks } from '../../node/health-checks.ts';
 import { NodeController } from '../../node/node-controller.ts';
 import { runtimeClasses } from '../../node/runtime-classes.ts';
 import { VirtualNodes } from '../../node/virtual-nodes.ts';
@@ -118,6 +123,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const kubelet = { address, port, version: KUBELET_VERSION };
   if (settings.kubeletFiles)
     keepers.push(settings.kubeletFiles.following((pair) => kubeletServer.useCertificate(pair), log));
+  const fleet = { ...cluster, store: new FleetStore(cluster), log };
   const controllers = [
     ...keepers,
     new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
@@ -128,6 +134,10 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     offlineTolerance({ cluster, virtualNodes, index, log }),
     abandonedNodes({ cluster, virtualNodes, log, removePods: (name) => pods.removePods(name) }),
     runtimeClasses(cluster, virtualNodes, log),
+    healthChecks(virtualNodes, log),
+    new Installs(fleet),
+    new Cordons(fleet, settings.cordonBudget),
+    new FleetJobs(fleet),
   ];
 
   // These stop in reverse: kubectl's streams, new starts, the devices, and last what they had told us.

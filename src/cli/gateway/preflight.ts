@@ -11,6 +11,7 @@ const WATCHED = [
   'edgedevices',
   'jointokens',
   'peripherals',
+  'fleetjobs',
   'nodes',
   'pods',
   'namespaces',

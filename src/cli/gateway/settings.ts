@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import type { ListenAddress } from '../../broker/listeners.ts';
+import type { CordonBudget } from '../../fleet/cordons.ts';
 import type { CertificateSource } from '../../kubelet/server.ts';
 import { GATEWAY_NAMESPACE } from '../../resources/names.ts';
 import type { LogLevel } from '../../telemetry/logger.ts';
@@ -24,6 +25,7 @@ export interface GatewayFlags extends ClusterFlags {
   stateDir?: string;
   leaseInterval: number;
   restartGrace: number;
+  cordonBudget: CordonBudget;
   logLevel: LogLevel;
 }
 

@@ -1,6 +1,6 @@
 import type { Pod } from '../../kube/objects.ts';
+import { allContainers, storedStatuses } from '../../kube/pod-facts.ts';
 import { RequestError } from '../../kubelet/backend.ts';
-import { allContainers, storedStatuses } from '../pod-status.ts';
 
 /** Which run of the container `kubectl logs` means, as its restart count. Refuses in a kubelet's words. */
 export function runToShow(pod: Pod, container: string, previous: boolean): number {

@@ -1,4 +1,5 @@
 import type { Pod } from '../../kube/objects.ts';
+import { storedStatuses } from '../../kube/pod-facts.ts';
 import type { NodeHandle, NodeUsage, PodUsage, Usage } from '../../kubelet/backend.ts';
 import { unlessAborted } from '../../protocol/turns.ts';
 import { collectMetrics } from '../../link/device-metrics.ts';
@@ -10,7 +11,6 @@ import { readingsText, type Reading } from '../../protocol/readings.ts';
 import { usageKey } from '../../protocol/vocabulary.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodIndex } from '../pod-index.ts';
-import { storedStatuses } from '../pod-status.ts';
 import { explained, usableLink } from './refusals.ts';
 
 type Samples = { latest: UsageSample; previous: UsageSample | undefined };

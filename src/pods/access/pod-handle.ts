@@ -1,5 +1,6 @@
 import { pipeline } from 'node:stream/promises';
 import type { Pod } from '../../kube/objects.ts';
+import { isOver, storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
 import { RequestError, type PodHandle } from '../../kubelet/backend.ts';
 import { readLog } from '../../logs/read-log.ts';
 import type { Cluster } from '../../node/cluster.ts';
@@ -7,11 +8,9 @@ import type { VirtualNode } from '../../node/virtual-node.ts';
 import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { OPERATION_COMMAND } from '../../resources/names.ts';
 import type { JobLogs } from '../basic/job-logs.ts';
-import { wasDelivered } from '../full/full-run.ts';
 import { HOST_CONTAINER } from '../host/host-pod.ts';
 import { hasOwnNetwork } from '../images.ts';
 import type { PodRun } from '../pod-run.ts';
-import { isOver, storedStatuses } from '../pod-status.ts';
 import { tenancyObstacle } from '../tenancy.ts';
 import { runRemote } from './commands.ts';
 import { deviceLogs } from './device-logs.ts';

@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import type { Pod } from '../../kube/objects.ts';
+import { isOver } from '../../kube/pod-facts.ts';
 import type { Watched } from '../../kube/watched.ts';
 import { RequestError, type Transfer } from '../../kubelet/backend.ts';
 import { onAbort } from '../../kubelet/waiting.ts';
-import { isOver } from '../pod-status.ts';
 
 /** Ends a pod's execs and forwarded connections when the pod ends, or they would be a lasting way onto the device. */
 export class PodLifetimes {

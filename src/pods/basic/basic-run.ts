@@ -1,4 +1,5 @@
 import type { Pod } from '../../kube/objects.ts';
+import { allContainers, storedStatuses } from '../../kube/pod-facts.ts';
 import { RequestError, type CommandStreams, type Transfer } from '../../kubelet/backend.ts';
 import type { Link } from '../../link/link.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
@@ -8,7 +9,6 @@ import { runRemote } from '../access/commands.ts';
 import { ConfigError, resolveCommand, type Sources } from '../environment.ts';
 import { ignoredFields } from '../ignored-fields.ts';
 import type { Explanation, PodProgress, PodRun } from '../pod-run.ts';
-import { allContainers, storedStatuses } from '../pod-status.ts';
 import { attachToJob } from './job-attach.ts';
 import { JobContainer, startOf, type JobContext } from './job-container.ts';
 import type { JobProcess } from './job-process.ts';

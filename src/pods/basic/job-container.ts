@@ -1,9 +1,11 @@
 import { timestamp, type Container, type ContainerStatus, type Pod } from '../../kube/objects.ts';
-import { logEnding } from '../../logs/read-log.ts';
+import { logEnding, outputEnding } from '../../logs/read-log.ts';
 import { backOffMessage, restartDelayMs } from '../../protocol/restart-delay.ts';
+import { printableLines } from '../../protocol/text.ts';
 import { DEFAULT_PATH, INTERRUPTED, KILLED_CODE, SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { HOSTEXEC_IMAGE } from '../../resources/names.ts';
 import { ConfigError, resolveCommand, type ResolvedCommand, type Sources } from '../environment.ts';
+import { isFleetPod } from '../fleet-pods.ts';
 import type { ContainerProgress, RunContext } from '../pod-run.ts';
 import type { JobLogs, JobOutput, RunId } from './job-logs.ts';
 import { JobProcess, type Outcome } from './job-process.ts';
@@ -147,11 +149,10 @@ export class JobContainer {
 
   #terminate({ exitCode, reason, message }: Outcome, mayRestart: boolean): void {
     const { state, containerID } = this.progress;
-    const wantsLog = exitCode !== 0 && this.spec.terminationMessagePolicy === 'FallbackToLogsOnError';
     const terminated = {
       exitCode,
       reason,
-      message: message ?? ((wantsLog && logEnding(this.#context.logs.open(this.#runId))) || undefined),
+      message: message ?? (this.#messageFromLog(exitCode) || undefined),
       startedAt: state?.running?.startedAt ?? timestamp(),
       finishedAt: timestamp(),
       containerID,
@@ -172,6 +173,12 @@ export class JobContainer {
       message: backOffMessage(delayMs, this.spec.name, this.#pod.metadata),
     };
     this.progress.state = { waiting: backOff };
+  }
+
+  #messageFromLog(exitCode: number): string {
+    const wantsLog = exitCode !== 0 && this.spec.terminationMessagePolicy === 'FallbackToLogsOnError';
+    const ending = isFleetPod(this.#pod) ? outputEnding : wantsLog && logEnding;
+    return ending ? printableLines(ending(this.#context.logs.open(this.#runId)), Infinity) : '';
   }
 
   #restartsAfter(exitCode: number): boolean {

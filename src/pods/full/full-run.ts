@@ -1,5 +1,5 @@
-import { conditionOf } from '../../kube/conditions.ts';
 import type { Pod } from '../../kube/objects.ts';
+import { storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
 import type { Command } from '../../link/channel.ts';
 import { LinkError } from '../../link/errors.ts';
 import type { Link } from '../../link/link.ts';
@@ -11,16 +11,11 @@ import { changeFrom, LARGEST_SPEC } from '../../protocol/spec-change.ts';
 import { INTERRUPTED } from '../../protocol/vocabulary.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { runRemote } from '../access/commands.ts';
+import { isFleetPod } from '../fleet-pods.ts';
 import { ignoredFields } from '../ignored-fields.ts';
 import { believedAddresses, podRanges } from '../pod-addresses.ts';
-import {
-  DELIVERED_CONDITION,
-  type Explanation,
-  type PodProgress,
-  type PodRun,
-  type RunContext,
-} from '../pod-run.ts';
-import { storedProgress, storedStatuses, writtenOff } from '../pod-status.ts';
+import type { Explanation, PodProgress, PodRun, RunContext } from '../pod-run.ts';
+import { storedProgress, writtenOff } from '../pod-status.ts';
 import { offeredServices } from '../services/listed-services.ts';
 import type { HeldPods } from './held-pods.ts';
 import { resolvePod } from './pod-spec.ts';
@@ -28,17 +23,13 @@ import { clockFor, reportedContainers } from './reported-progress.ts';
 import { Tokens } from './tokens.ts';
 
 const RETRY_MS = 5000;
+const UNSEEN_MS = 1000;
 /** A smaller one is sent whole, and not kept. */
 const LARGE_SPEC = 2048;
 const RECORD_GONE: Explanation = {
   reason: INTERRUPTED,
   message: 'the device has lost its record of this pod, so its outcome is unknown; it was not started again',
 };
-
-/** Whether a gateway has stored that the device holds the pod, and so may have let it start. */
-export function wasDelivered({ status }: Pod): boolean {
-  return conditionOf(status.conditions, DELIVERED_CONDITION)?.status === 'True';
-}
 
 /** The device has no record of the pod, or one from before it began, as from a restored backup. */
 function isForgotten(pod: Pod, report: PodReport | undefined): boolean {
@@ -60,6 +51,7 @@ export class FullRun implements PodRun {
   #base: { hash: string; spec: Uint8Array } | undefined;
   #next: Command | undefined;
   #isBusy = false;
+  #showAt: number | undefined;
   #refusal: { message: string; retryAt: number } | undefined;
 
   constructor(pod: Pod, held: HeldPods, context: RunContext) {
@@ -84,7 +76,7 @@ export class FullRun implements PodRun {
     }
     if (!report?.finished)
       this.#next = isEnding ? this.#stop(pod, report, stop) : await this.#deliver(pod, report);
-    return this.#progress(pod, link, report);
+    return this.#mayEndUnseen(pod, report) ? undefined : this.#progress(pod, link, report);
   }
 
   act(): void {
@@ -126,6 +118,14 @@ export class FullRun implements PodRun {
   }
 
   dispose(): void {}
+
+  /** Most of a fleet's jobs are over in a moment, and their Running is not worth a write on each device. */
+  #mayEndUnseen(pod: Pod, report: PodReport | undefined): boolean {
+    if (!report?.permitted || report.finished || !wasDelivered(pod) || !isFleetPod(pod)) return false;
+    const leftMs = (this.#showAt ??= performance.now() + UNSEEN_MS) - performance.now();
+    if (leftMs > 0) this.#context.wake(leftMs);
+    return leftMs > 0;
+  }
 
   #progress(pod: Pod, link: Link, report: PodReport | undefined): PodProgress | undefined {
     if (!report)

@@ -1,6 +1,6 @@
+import { allContainers, isOver } from '../../kube/pod-facts.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { PodIndex } from '../pod-index.ts';
-import { allContainers, isOver } from '../pod-status.ts';
 import type { PodWriter } from '../pod-writer.ts';
 import { HeldPods } from './held-pods.ts';
 

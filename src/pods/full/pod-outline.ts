@@ -1,10 +1,11 @@
 import type { Container, Pod } from '../../kube/objects.ts';
+import { allContainers, isSidecar } from '../../kube/pod-facts.ts';
 import { wire } from '../../protocol/envelope.ts';
 import { DEFAULT_MESSAGE_PATH } from '../../protocol/vocabulary.ts';
 import { expand } from '../expand.ts';
+import { isFleetPod } from '../fleet-pods.ts';
 import { hasImages } from '../images.ts';
 import { mountedVolumes, mountsOf, volumeOf, type VolumeMount } from '../mounts.ts';
-import { allContainers, isSidecar } from '../pod-status.ts';
 import { securityOf } from '../security.ts';
 import { imageRunOf, sandboxOf } from './sandbox-outline.ts';
 import { volumeOutline } from './volumes.ts';
@@ -94,6 +95,7 @@ function settingsOf(pod: Pod, container: Container): wire.ContainerSpec.$Propert
     terminationMessagePath:
       terminationMessagePath === DEFAULT_MESSAGE_PATH ? undefined : terminationMessagePath,
     terminationMessageFromLogs: container.terminationMessagePolicy === 'FallbackToLogsOnError',
+    terminationMessageIsOutput: isFleetPod(pod) || undefined,
     mounts: mountsOf(pod, container).map((mount) => mountOf(pod, mount)),
     oci: hasImages(pod) ? imageRunOf(pod, container) : undefined,
   };

@@ -1,4 +1,5 @@
 import type { Container } from '../../kube/objects.ts';
+import { allContainers } from '../../kube/pod-facts.ts';
 import { encodeBody, wire } from '../../protocol/envelope.ts';
 import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { ConfigError, resolveCommand, type Sources } from '../environment.ts';
@@ -6,7 +7,6 @@ import { hasOwnNetwork } from '../images.ts';
 import { mountedVolumes, mountsOf } from '../mounts.ts';
 import { shareOf } from '../peripheral-claims.ts';
 import { podRanges } from '../pod-addresses.ts';
-import { allContainers } from '../pod-status.ts';
 import { breaksNonRoot } from '../security.ts';
 import { serviceVariables } from '../services/listed-services.ts';
 import { podOutline } from './pod-outline.ts';

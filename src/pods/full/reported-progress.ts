@@ -1,7 +1,7 @@
 import { timestamp, type ContainerState, type ContainerStatus, type Pod } from '../../kube/objects.ts';
+import { storedStatuses } from '../../kube/pod-facts.ts';
 import type { ContainerReport, PodReport, Termination } from '../../link/pod-reports.ts';
 import type { ContainerProgress } from '../pod-run.ts';
-import { storedStatuses } from '../pod-status.ts';
 
 /** A time by the device's clock as one by ours. */
 export type Clock = (deviceTime: number) => string;

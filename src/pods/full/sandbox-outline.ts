@@ -1,9 +1,9 @@
 import type { Container, Pod } from '../../kube/objects.ts';
+import { allContainers } from '../../kube/pod-facts.ts';
 import { wire } from '../../protocol/envelope.ts';
 import { CLUSTER_DOMAIN } from '../../resources/names.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../../resources/quantity.ts';
 import { hostnameOf } from '../environment.ts';
-import { allContainers } from '../pod-status.ts';
 import { securityOf } from '../security.ts';
 
 const POLICIES: Record<string, wire.ImageRun.PullPolicy> = {

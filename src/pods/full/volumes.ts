@@ -1,6 +1,6 @@
 import type { Container, Node, PersistentVolume, Pod, Volume } from '../../kube/objects.ts';
+import { matchesTerms } from '../../kube/selectors.ts';
 import type { wire } from '../../protocol/envelope.ts';
-import { matchesTerms } from '../admission.ts';
 import { ConfigError, fieldValue, resourceValue, type Sources } from '../environment.ts';
 import { valuesOf, type DataKind } from '../references.ts';
 import { bytesOf } from './sandbox-outline.ts';

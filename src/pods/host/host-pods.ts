@@ -1,20 +1,19 @@
 import { conditionOf } from '../../kube/conditions.ts';
-import { CONFLICT, FORBIDDEN, hasStatus, INVALID, NOT_FOUND } from '../../kube/errors.ts';
+import { BAD_REQUEST, CONFLICT, FORBIDDEN, hasStatus, INVALID, NOT_FOUND } from '../../kube/errors.ts';
 import { keyOf, timestamp, type Node, type Pod } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
+import { isOver } from '../../kube/pod-facts.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
 import type { Logger } from '../../telemetry/logger.ts';
 import type { Explanation } from '../pod-run.ts';
-import { isOver } from '../pod-status.ts';
 import { PodWriter } from '../pod-writer.ts';
 import { HOST_CONTAINER, hostPodFor, isHostPodOf } from './host-pod.ts';
 
 const CONDITION = 'HostPodCreated';
 const RETRY_MS = 60_000;
-const BAD_REQUEST = 400;
 
 export interface HostPodsOptions {
   cluster: Cluster;

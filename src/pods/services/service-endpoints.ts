@@ -1,9 +1,9 @@
+import { ownerOf } from '../../kube/device-nodes.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { listAll } from '../../kube/list-watch.ts';
 import type { EndpointSlice, Service } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import type { Cluster } from '../../node/cluster.ts';
-import { ownerOf } from '../../node/ownership.ts';
 import { isOrdinary } from '../../protocol/ip-range.ts';
 import type { ListedService } from './listed-services.ts';
 

@@ -1,0 +1,78 @@
+import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
+import type { AllowWord } from '../../src/protocol/vocabulary.ts';
+import { HealthChecks } from '../agent/health-checks.ts';
+import { sendLog } from '../agent/logs.ts';
+import { Pods, type PodsOptions } from '../agent/pods/pods.ts';
+import { exitWith, type Device, type DeviceLog, type Message } from '../client/device.ts';
+import { actOutOn } from './simulated-job.ts';
+import { SIMULATED_TARGET, SimulatedRuntime } from './simulated-runtime.ts';
+
+const GIB = 1024 ** 3;
+const { HEALTHY } = wire.NodeConditions.Health;
+const ALLOW: AllowWord[] = ['host', 'exec'];
+/** All simulated devices are alike, and say what they are wherever a Node shows it. */
+const MACHINE = {
+  systemInfo: { os: 'linux', osImage: 'Simulated device', arch: 'arm64', kernelVersion: 'simulated' },
+  capacity: { cpuCount: 4, memoryBytes: GIB, storageBytes: 8 * GIB },
+  conditions: { ready: HEALTHY, memory: HEALTHY, disk: HEALTHY, pid: HEALTHY, network: HEALTHY },
+};
+const NO_DISK: PodsOptions['store'] = {
+  uids: () => [],
+  load: () => {
+    throw new Error('nothing is stored');
+  },
+  save() {},
+  forget() {},
+  remove() {},
+};
+
+export interface SimulatedDeviceOptions {
+  version: string;
+  /** It holds no pods, and leaves running them to the gateway. */
+  isBasic: boolean;
+  log: DeviceLog;
+  report: (message: Message) => void;
+  /** A pod's container starts. */
+  onStart: (command: string[]) => void;
+}
+
+export function simulatedDevice(options: SimulatedDeviceOptions): Device & { close(): Promise<void> } {
+  const { version, isBasic, log, report, onStart } = options;
+  const runtime = new SimulatedRuntime(onStart);
+  const runtimes = { processes: runtime, containers: runtime };
+  const pods = new Pods({ store: NO_DISK, runtimes, allow: ALLOW, log, report });
+  const checks = new HealthChecks({ allow: ALLOW, report, target: SIMULATED_TARGET });
+  const capabilities = ['kill', 'credit', ...(isBasic ? [] : ['pods', 'health'])];
+  const agent = { name: 'motelet-simulator', version, capabilities, allow: ALLOW };
+  return {
+    calls: {
+      ...pods.calls,
+      [CmdKind.HEALTH_CHECKS]: (body) => checks.put(body),
+      [CmdKind.NODE_INFO_GET]: () => ({
+        kind: MsgKind.NODE_STATUS,
+        payload: encodeBody(wire.NodeStatusMsg, {
+          ...MACHINE,
+          agent,
+          podsDigest: pods.digest(),
+          checks: checks.status,
+        }),
+      }),
+    },
+    streams: {
+      async [CmdKind.EXEC](body, stream) {
+        const { command, job } = decodeBody(wire.ExecOrAttachCmd, body);
+        if (job) stream.outliveLink();
+        if (job) onStart(command);
+        exitWith(await actOutOn(stream, command));
+      },
+      [CmdKind.LOGS](body, stream) {
+        const request = decodeBody(wire.LogsCmd, body);
+        return sendLog(runtime.log(request), request, stream);
+      },
+    },
+    close() {
+      checks.close();
+      return pods.close({ remove: true });
+    },
+  };
+}

@@ -1,0 +1,106 @@
+import { Ledger, type RunState } from '../../fleet/jobs/ledger.ts';
+import { devices as counted } from '../../fleet/jobs/verdict.ts';
+import { podNameFor } from '../../fleet/once-pod.ts';
+import { outputOf } from '../../fleet/outcome.ts';
+import { conditionOf } from '../../kube/conditions.ts';
+import type { Pod } from '../../kube/objects.ts';
+import { printable, printableLines } from '../../protocol/text.ts';
+import type { FleetJob } from '../../resources/fleet-job.ts';
+import { inOrder, someOf } from '../columns.ts';
+
+const NAMES_SHOWN = 12;
+
+/** Devices on which it ended alike. `output` is null where their pods are gone. */
+interface Alike {
+  devices: string[];
+  output: string | null;
+  reason?: string;
+  message?: string;
+}
+
+export interface Results {
+  job: string;
+  phase: string;
+  message: string;
+  succeeded: Alike[];
+  failed: Alike[];
+  running: string[];
+  waiting: string[];
+  waitingFor: Record<string, number>;
+  skipped: string[];
+}
+
+/** The record says how each device ended, and the pods what it printed. All text is made printable. */
+export function resultsOf(job: FleetJob, pods: Pod[]): Results {
+  const { record, phase = 'Pending', conditions, waitingFor = {} } = job.status ?? {};
+  const runs = [...(record ? Ledger.from(record).runs : [])];
+  const byName = new Map(pods.map((pod) => [pod.metadata.name, pod]));
+  const inState = (wanted: RunState): typeof runs => runs.filter(([, { state }]) => state === wanted);
+  const names = (state: RunState): string[] =>
+    inOrder(inState(state).map(([device]) => printable(device, 63)));
+  const grouped = (state: RunState): Alike[] => {
+    const groups = new Map<string, Alike>();
+    for (const [device, { attempt, failure }] of inState(state)) {
+      const pod = byName.get(podNameFor({ kind: 'FleetJob', owner: job, device, attempt }).name);
+      const alike = { ...failure, output: pod ? printableLines(outputOf(pod), Infinity) : null };
+      const group = groups.get(JSON.stringify(alike)) ?? { devices: [], ...alike };
+      groups.set(JSON.stringify(alike), group);
+      group.devices.push(printable(device, 63));
+    }
+    const sorted = [...groups.values()].sort((a, b) => b.devices.length - a.devices.length);
+    return sorted.map((group) => ({ ...group, devices: inOrder(group.devices) }));
+  };
+  return {
+    job: `${job.metadata.namespace}/${job.metadata.name}`,
+    phase: printable(phase, 32),
+    message: printable(conditionOf(conditions, 'Progressing')?.message ?? 'no gateway has taken it up', 1024),
+    succeeded: grouped('succeeded'),
+    failed: grouped('failed'),
+    running: names('running'),
+    waiting: names('waiting'),
+    waitingFor,
+    skipped: names('skipped'),
+  };
+}
+
+export function exitCodeOf({ phase, failed }: Results): number {
+  if (phase === 'Succeeded') return 0;
+  return failed.length > 0 || phase === 'Failed' || phase === 'Halted' ? 1 : 2;
+}
+
+function heading(what: string, names: string[], remark = ''): string {
+  return `== ${what} ${counted(names.length)}${remark && ` (${remark})`}: ${someOf(names, NAMES_SHOWN)}`;
+}
+
+/** Output is indented, so that no device can pass a line off as a heading. */
+function section(what: string, { devices, output, reason, message = '' }: Alike): string {
+  const remark = !reason || reason === 'Error' ? message : `${reason}: ${message}`;
+  const gone = reason ? [] : ['(the output went with the pods)'];
+  const lines =
+    output === null
+      ? gone
+      : output
+        ? output
+            .replace(/\n$/, '')
+            .split('\n')
+            .map((line) => `  ${line}`)
+        : [];
+  return [heading(what, devices, remark), ...lines].join('\n');
+}
+
+export function describeResults(results: Results): string {
+  const { succeeded, failed, running, waiting, waitingFor, skipped, phase, message } = results;
+  const reasons = Object.entries(waitingFor).map(([reason, count]) => `${count} ${printable(reason, 64)}`);
+  const unfinished = [
+    running.length > 0 && heading('Still running on', running),
+    waiting.length > 0 &&
+      heading(phase === 'Failed' ? 'Never ran on' : 'Waiting for', waiting, reasons.join(', ')),
+    skipped.length > 0 && heading('Skipped', skipped, 'deleted, or no longer matching'),
+  ];
+  return [
+    ...succeeded.map((group) => section('Succeeded on', group)),
+    ...failed.map((group) => section('FAILED on', group)),
+    ...unfinished.filter((line) => line !== false),
+    `${phase}: ${message}`,
+  ].join('\n\n');
+}

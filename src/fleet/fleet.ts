@@ -1,0 +1,20 @@
+import type { KubeClient } from '../kube/client.ts';
+import type { EventRecorder } from '../kube/events.ts';
+import type { Node, Pod } from '../kube/objects.ts';
+import type { Watched } from '../kube/watched.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { FleetJob } from '../resources/fleet-job.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { FleetStore } from './store/fleet-store.ts';
+
+/** What a fleet controller works with. It reaches devices only through their resources. */
+export interface Fleet {
+  client: KubeClient;
+  events: EventRecorder;
+  store: FleetStore;
+  devices: Watched<EdgeDevice>;
+  fleetJobs: Watched<FleetJob>;
+  nodes: Watched<Node>;
+  pods: Watched<Pod>;
+  log: Logger;
+}

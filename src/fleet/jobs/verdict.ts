@@ -1,0 +1,109 @@
+import { MOST_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
+import { hindranceOf, mayHaveRun } from '../outcome.ts';
+import type { Rollout } from './rollout.ts';
+import { ASLEEP, isAbsent, TURN } from './targets.ts';
+
+/** The job can do nothing until a device returns or changes. */
+export const WAITING_FOR_DEVICES = 'WaitingForDevices';
+
+export interface Verdict {
+  phase: 'Running' | 'Suspended' | 'Halted' | 'Succeeded' | 'Failed';
+  reason: string;
+  message: string;
+  /** How many more devices may start now. */
+  slots?: number;
+}
+
+export const devices = (count: number): string => `${count} ${count === 1 ? 'device' : 'devices'}`;
+
+export function deadlineOf({ metadata, spec }: FleetJob): number {
+  // Stored times are cut to the second.
+  return Date.parse(metadata.creationTimestamp) + 1000 + (spec.activeDeadlineSeconds ?? Infinity) * 1000;
+}
+
+function ending({ job, ledger, isOverfull }: Rollout, now: number): Verdict | undefined {
+  const { waiting, running, succeeded, failed } = ledger.counts;
+  const isLate = now >= deadlineOf(job);
+  if (isOverfull)
+    return {
+      phase: 'Failed',
+      reason: 'TooManyDevices',
+      message: `over ${MOST_JOB_DEVICES} devices match; divide them among several jobs`,
+    };
+  if (waiting + running > 0)
+    return isLate
+      ? {
+          phase: 'Failed',
+          reason: 'DeadlineExceeded',
+          message: 'its deadline passed before every device had run it',
+        }
+      : undefined;
+  if (job.spec.includeNewDevices && !isLate) return undefined;
+  if (failed > 0)
+    return { phase: 'Failed', reason: 'DevicesFailed', message: `it failed on ${devices(failed)}` };
+  return succeeded > 0
+    ? { phase: 'Succeeded', reason: 'Completed', message: `it succeeded on ${devices(succeeded)}` }
+    : {
+        phase: 'Failed',
+        reason: 'NoDevices',
+        message: `no device of namespace ${job.metadata.namespace} matches`,
+      };
+}
+
+function pause({ job: { spec }, ledger: { counts } }: Rollout): Verdict | undefined {
+  const { canary, maxFailures } = spec.rollout;
+  if (counts.failed > 0 && counts.succeeded < canary)
+    return {
+      phase: 'Halted',
+      reason: 'CanaryFailed',
+      message: 'a canary failed; retry it, or set rollout.canary to 0 and raise rollout.maxFailures',
+    };
+  if (counts.failed > maxFailures) {
+    const message = `it failed on ${devices(counts.failed)}; retry those, or raise rollout.maxFailures from ${maxFailures}`;
+    return { phase: 'Halted', reason: 'TooManyFailures', message };
+  }
+  return spec.suspend
+    ? { phase: 'Suspended', reason: 'Suspended', message: 'spec.suspend is set' }
+    : undefined;
+}
+
+function progress(rollout: Rollout): Verdict {
+  const { job, ledger, starting, underway } = rollout;
+  const { canary, maxConcurrent } = job.spec.rollout;
+  const canariesLeft = canary - ledger.counts.succeeded;
+  const present = underway.filter(({ entry }) => !isAbsent(entry));
+  // The job may be what took a canary offline, so no other takes its place.
+  const vanished = underway.filter(
+    ({ entry, pod }) => canariesLeft > 0 && isAbsent(entry) && pod && mayHaveRun(pod),
+  );
+  const creating = [...starting].filter((device) => ledger.runs.get(device)?.state === 'waiting').length;
+  const active = present.length + creating;
+  const slots = Math.min(
+    maxConcurrent - active,
+    canariesLeft > 0 ? canariesLeft - active - vanished.length : Infinity,
+  );
+  const running = (reason: string, message: string): Verdict => ({
+    phase: 'Running',
+    reason,
+    message,
+    slots,
+  });
+  const stuck = present.map(({ pod }) => pod && hindranceOf(pod)).filter((each) => each !== undefined);
+  if (stuck[0] && stuck.length === active && stuck[0].reason !== ASLEEP)
+    return running('PodsWaiting', stuck[0].message);
+  if (active > 0 || (slots > 0 && rollout.waiting(TURN).size + rollout.waiting(ASLEEP).size > 0))
+    return canariesLeft > 0
+      ? running('Canary', 'the canary goes first')
+      : running('Rolling', 'it is running');
+  return running(
+    WAITING_FOR_DEVICES,
+    vanished[0]
+      ? `the canary ${vanished[0].device} went offline while it ran; set rollout.canary to 0 to go on without it`
+      : 'it goes on when a device becomes available',
+  );
+}
+
+/** Where the job stands as a whole, and why. */
+export function judge(rollout: Rollout, now: number): Verdict {
+  return ending(rollout, now) ?? pause(rollout) ?? progress(rollout);
+}

@@ -1,0 +1,61 @@
+import type { Pod } from '../kube/objects.ts';
+import { isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
+import { INTERRUPTED } from '../protocol/vocabulary.ts';
+
+export interface Failure {
+  reason: string;
+  message: string;
+}
+
+/** `withdrawn` means that nothing of it ran, and that it may be tried again. */
+export type Outcome = 'succeeded' | 'withdrawn' | Failure;
+
+export const POD_LOST: Failure = {
+  reason: INTERRUPTED,
+  message: 'its pod was removed by force, so its outcome is unknown; it was not started again',
+};
+
+/** The reasons for which a pod stays Pending that no waiting will mend. */
+const HOPELESS = /^(Unsupported\w+|NoCommand|NotAllowed)$/;
+
+export function mayHaveRun(pod: Pod): boolean {
+  return wasDelivered(pod) || storedStatuses(pod).some(({ containerID }) => containerID);
+}
+
+export function isHopeless(pod: Pod): boolean {
+  return !mayHaveRun(pod) && HOPELESS.test(pod.status.reason ?? '');
+}
+
+/** Why a pod that has not finished is getting nowhere, if it says so. */
+export function hindranceOf(pod: Pod): Failure | undefined {
+  const { reason = '', message } =
+    storedStatuses(pod).find(({ state }) => state?.waiting?.message)?.state?.waiting ?? {};
+  return message ? { reason, message } : undefined;
+}
+
+/** Undefined until the pod has finished. */
+export function outcomeOf(pod: Pod): Outcome | undefined {
+  const { phase, reason, message = '' } = pod.status;
+  const isDeleted = pod.metadata.deletionTimestamp !== undefined;
+  if (!isOver(pod)) return undefined;
+  if (phase === 'Succeeded') return 'succeeded';
+  if (!mayHaveRun(pod) && !isHopeless(pod) && (isDeleted || reason === INTERRUPTED)) return 'withdrawn';
+  return reason ? { reason, message } : failedContainer(pod, isDeleted);
+}
+
+function failedContainer(pod: Pod, isDeleted: boolean): Failure {
+  const ending = storedStatuses(pod).find(({ state }) => state?.terminated?.exitCode)?.state?.terminated;
+  if (!ending) return { reason: 'Stopped', message: 'its pod was stopped before it had run' };
+  const { exitCode, reason = 'Error', message } = ending;
+  if (reason === 'StartError') return { reason, message: message ?? 'it could not be started' };
+  return isDeleted && exitCode > 128
+    ? { reason: 'Stopped', message: `its pod was deleted; exit code ${exitCode}` }
+    : { reason, message: `exit code ${exitCode}` };
+}
+
+/** The end of what its containers printed. */
+export function outputOf(pod: Pod): string {
+  const endings = storedStatuses(pod).map(({ state }) => state?.terminated);
+  const printed = endings.filter((each) => each?.reason !== 'StartError' && each?.reason !== INTERRUPTED);
+  return printed.map((each) => each?.message ?? '').join('');
+}

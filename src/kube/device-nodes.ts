@@ -1,0 +1,25 @@
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import { GROUP } from '../resources/names.ts';
+import type { Node } from './objects.ts';
+
+const PROVIDER = 'motelet://';
+/** Keeps an offline device's Node, and so its pods, from a cloud controller that does not know it. */
+export const NODE_FINALIZER = `${GROUP}/device`;
+export const MANAGED_ANNOTATION = `${GROUP}/managed`;
+
+export function nodeNameOf(device: EdgeDevice): string {
+  return device.spec.nodeName ?? device.metadata.name;
+}
+
+export function providerId(device: string): string {
+  return PROVIDER + device;
+}
+
+/** The key of the device that we made this Node for; undefined if we did not make it. */
+export function ownerOf({ metadata, spec }: Node): string | undefined {
+  const isMarked =
+    metadata.annotations?.[MANAGED_ANNOTATION] ?? metadata.finalizers?.includes(NODE_FINALIZER);
+  return isMarked && spec.providerID?.startsWith(PROVIDER)
+    ? spec.providerID.slice(PROVIDER.length)
+    : undefined;
+}

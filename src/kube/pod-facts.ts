@@ -1,0 +1,63 @@
+import { ONE, parseQuantity } from '../resources/quantity.ts';
+import { conditionOf } from './conditions.ts';
+import type { Container, ContainerStatus, Pod, PodSpec } from './objects.ts';
+
+/** A pod, or a template for one. */
+export interface Specified {
+  spec: PodSpec;
+}
+
+/** On a device that holds its pods, this is the record that it has this one. */
+export const DELIVERED_CONDITION = 'PodReadyToStartContainers';
+
+/** Whether a gateway has stored that the device holds the pod, and so may have let it start. */
+export function wasDelivered({ status }: Pod): boolean {
+  return conditionOf(status.conditions, DELIVERED_CONDITION)?.status === 'True';
+}
+
+export function isOver({ status }: Pod): boolean {
+  return status.phase === 'Succeeded' || status.phase === 'Failed';
+}
+
+export function allContainers({ spec }: Specified): Container[] {
+  return [...(spec.initContainers ?? []), ...spec.containers];
+}
+
+export function storedStatuses({ status }: Pod): ContainerStatus[] {
+  return [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
+}
+
+export function isSidecar(container: Container): boolean {
+  return container.restartPolicy === 'Always';
+}
+
+/** As the scheduler counts it: the larger of all that run together, and each init container with the sidecars before it. */
+export function requestOf({ spec }: Specified, resource: string): bigint {
+  if (resource === 'pods') return ONE;
+  // In a template, a limit still stands for the request that the API server will fill in.
+  const of = ({ resources }: Pick<Container, 'resources'>): bigint =>
+    parseQuantity(resources?.requests?.[resource] ?? resources?.limits?.[resource]);
+  let [sidecars, most] = [0n, 0n];
+  for (const container of spec.initContainers ?? []) {
+    if (isSidecar(container)) sidecars += of(container);
+    else if (sidecars + of(container) > most) most = sidecars + of(container);
+  }
+  const together = spec.containers.reduce((sum, container) => sum + of(container), sidecars);
+  return (
+    (parseQuantity(spec.resources?.requests?.[resource]) || (together > most ? together : most)) +
+    parseQuantity(spec.overhead?.[resource])
+  );
+}
+
+/** The resources of which it asks for some. */
+export function requestedNames(pod: Specified): string[] {
+  const named = [pod.spec, ...allContainers(pod)].flatMap(({ resources }) =>
+    Object.keys({ ...resources?.requests, ...resources?.limits }),
+  );
+  return [...new Set(['pods', ...named, ...Object.keys(pod.spec.overhead ?? {})])];
+}
+
+export function hostPortsOf(pod: Specified): string[] {
+  const ports = allContainers(pod).flatMap((container) => container.ports ?? []);
+  return ports.flatMap(({ hostPort, protocol }) => (hostPort ? [`${protocol}/${hostPort}`] : []));
+}

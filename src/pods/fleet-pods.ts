@@ -1,0 +1,20 @@
+import type { Pod } from '../kube/objects.ts';
+import { installStateOf } from '../resources/device-phase.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import { FLEET_JOB_LABEL, INSTALL_LABEL } from '../resources/names.ts';
+import type { Explanation } from './pod-run.ts';
+
+/** A fleet job's or an install job's. They come by the thousand, and their output is their result. */
+export function isFleetPod({ metadata: { labels = {} } }: Pod): boolean {
+  return FLEET_JOB_LABEL in labels || INSTALL_LABEL in labels;
+}
+
+/** The Node's taint does not stop a pod that names its node, or that tolerates everything. */
+export function installObstacle(device: EdgeDevice, { metadata }: Pod): Explanation | undefined {
+  const isTheInstall =
+    metadata.labels?.[INSTALL_LABEL] === device.metadata.name &&
+    metadata.namespace === device.metadata.namespace;
+  return isTheInstall || installStateOf(device) === 'done'
+    ? undefined
+    : { reason: 'DeviceInstalling', message: "waiting for the device's install job to succeed" };
+}

@@ -1,0 +1,47 @@
+/** What decides a device's phase. */
+export interface LifeFacts {
+  isDisabled: boolean;
+  awaitsApproval: boolean;
+  /** A loss shorter than `offlineAfter` still counts as connected. */
+  link: 'never' | 'connected' | 'asleep' | 'goodbye' | 'silent';
+  install: InstallState;
+  isHealthy: boolean;
+}
+
+export type InstallState = 'done' | 'due' | 'failed';
+
+/**
+ * The life cycle: a device is in the first phase whose rule holds. No phase is remembered, so a
+ * gateway that starts anew, or misses a step, comes to the same one.
+ */
+const RULES = [
+  ['Disabled', ({ isDisabled }) => isDisabled],
+  ['AwaitingApproval', ({ awaitsApproval }) => awaitsApproval],
+  ['Pending', ({ link }) => link === 'never'],
+  ['Offline', ({ link }) => link === 'goodbye'],
+  ['Unknown', ({ link }) => link === 'silent'],
+  ['InstallFailed', ({ install }) => install === 'failed'],
+  ['Installing', ({ install }) => install === 'due'],
+  ['Sleeping', ({ link }) => link === 'asleep'],
+  ['Unhealthy', ({ isHealthy }) => !isHealthy],
+] as const satisfies [string, (facts: LifeFacts) => boolean][];
+
+export type Phase = (typeof RULES)[number][0] | 'Running';
+
+export const PHASES: Phase[] = ['Running', ...RULES.map(([phase]) => phase).reverse()];
+
+export function phaseOf(facts: LifeFacts): Phase {
+  return RULES.find(([, holds]) => holds(facts))?.[0] ?? 'Running';
+}
+
+interface Installable {
+  spec: { install?: { attempt: number } };
+  status?: { install?: { attempt: number; state: string } };
+}
+
+export function installStateOf({ spec, status }: Installable): InstallState {
+  if (!spec.install) return 'done';
+  const state = status?.install?.attempt === spec.install.attempt ? status.install.state : undefined;
+  if (state === 'Succeeded') return 'done';
+  return state === 'Failed' ? 'failed' : 'due';
+}

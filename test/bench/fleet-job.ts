@@ -1,0 +1,108 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { pathOf } from '../../src/kube/paths.ts';
+import { createJob, jobShows, podsOfJob } from '../support/fleet-jobs.ts';
+import { startFleet, type Fleet } from '../support/fleet.ts';
+import { service } from '../support/motelet.ts';
+import { hostContainer } from '../support/objects.ts';
+import type { Context } from '../support/suite.ts';
+import { until } from '../support/until.ts';
+import { inParallel } from './bare-client.ts';
+import { observe } from './observer.ts';
+import { median, report, timed } from './report.ts';
+
+const [ONLINE, OFFLINE] = [800, 200];
+const DEVICES = ONLINE + OFFLINE;
+const PATIENCE = { timeoutMs: 180_000 };
+
+function simulator(context: Context, fleet: Fleet, prefix: string, count: number) {
+  const flags = [
+    `--kubeconfig=${fleet.plane.kubeconfig}`,
+    `--url=${fleet.url}`,
+    `--devices=${count}`,
+    `--prefix=${prefix}`,
+  ];
+  const process = service(prefix, ['simulate', ...flags, '--keep', '--verbose'], fleet.directory);
+  context.defer(() => process.stop());
+  process.start();
+  return process;
+}
+
+/** As few writes as a pod can take: it is created, and marked as succeeded. */
+async function bareClient(fleet: Fleet, round: number) {
+  const terminated = { exitCode: 0, reason: 'Completed', message: 'hello\n' };
+  await inParallel(DEVICES, async (at) => {
+    const nodeName = at < ONLINE ? `on-${at + 1}` : `off-${at - ONLINE + 1}`;
+    const pod = await fleet.runPod(`bare-${round}-${at}`, nodeName, 'echo hello');
+    const { name, image } = hostContainer('');
+    const containerStatuses = [
+      { name, image, imageID: '', ready: false, restartCount: 0, state: { terminated } },
+    ];
+    await fleet.admin.replace(pathOf('pods', pod.metadata, 'status'), {
+      ...pod,
+      status: { ...pod.status, phase: 'Succeeded', containerStatuses },
+    });
+  });
+}
+
+export async function fleetJob(context: Context) {
+  const fleet = await startFleet(context, {
+    gateway: ['--lease-interval=10m'],
+    controlPlane: { controllerManager: ['--node-monitor-grace-period=1h'] },
+  });
+  const untilJobs = await observe(context, fleet, 'fleetjobs');
+  const connected = (count: number) =>
+    until(
+      `${count} devices`,
+      async () => (await fleet.metric('motelet_devices', /online/)) === count,
+      PATIENCE,
+    );
+  const settled = async () => {
+    for (let before = -1, now; (now = await fleet.apiWrites()) !== before; before = now) await sleep(2000);
+  };
+  const [on, off] = [simulator(context, fleet, 'on', ONLINE), simulator(context, fleet, 'off', OFFLINE)];
+  const starts = () =>
+    (on.logText() + off.logText()).split('\n').filter((line) => line.endsWith('echo once'));
+  await connected(DEVICES);
+  await off.stop();
+  await until(
+    'them to be offline',
+    async () => (await fleet.metric('motelet_devices', /offline/)) === OFFLINE,
+    PATIENCE,
+  );
+  await settled();
+
+  await createJob(fleet, 'once', 'echo once', { selector: {} });
+  await until('half of them to start', () => starts().length >= ONLINE / 2, PATIENCE);
+  await fleet.gateway.kill();
+  await fleet.startGateway();
+  await jobShows(fleet, 'once', { succeeded: ONLINE, waiting: OFFLINE }, PATIENCE.timeoutMs);
+  off.start();
+  await jobShows(fleet, 'once', { phase: 'Succeeded' }, PATIENCE.timeoutMs);
+  report('devices that ran it, with a fifth offline and a crash', new Set(starts()).size, 'devices', {
+    atLeast: DEVICES,
+  });
+  report('runs beyond the first', starts().length - new Set(starts()).size, 'runs', { under: 1 });
+
+  const times = { job: [] as number[], bare: [] as number[] };
+  for (let round = 0; round < 3; round++) {
+    await settled();
+    const name = `timed-${round}`;
+    times.job.push(
+      await timed(async () => {
+        await createJob(fleet, name, 'echo hello', { selector: {} });
+        await untilJobs((jobs) => jobs.get(`default/${name}`)?.status?.phase === 'Succeeded');
+      }),
+    );
+    await settled();
+    if ((await podsOfJob(fleet, name)).length !== DEVICES) throw new Error('it did not run everywhere');
+    // Without the gateway, which would run these pods too.
+    await fleet.gateway.stop();
+    times.bare.push(await timed(() => bareClient(fleet, round)));
+    await fleet.startGateway();
+    await connected(DEVICES);
+  }
+  console.log(times);
+  report(`a job on ${DEVICES} devices, all online`, median(times.job) / 1000, 's');
+  report('a bare client that creates and finishes as many pods', median(times.bare) / 1000, 's');
+  report('the one against the other', median(times.job) / median(times.bare), '×', { under: 1.5 });
+}

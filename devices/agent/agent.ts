@@ -105,7 +105,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
     engine,
     reserved: options.reserved,
     checks: () => checks.status,
-    podsDigest: () => pods.digest(),
+    pods: () => ({ podsDigest: pods.digest(), instances }),
   });
   const device: Device = {
     calls: {
@@ -139,6 +139,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   const endpoint: Endpoint = new Endpoint(device, log);
   peripherals.load();
   await pods.load();
+  const instances = agent.capabilities.includes('pods') ? store.beginInstance() : [];
   if (allow.includes('containers') || containers.isInUse) {
     const checked = containers.check({ withImages: true });
     void checked.then(() => containers.run(signal));

@@ -12,7 +12,7 @@ export interface NodeStatusOptions {
   log: DeviceLog;
   reserved: wire.Reserved.$Properties | undefined;
   checks: () => wire.HealthReport.$Properties | undefined;
-  podsDigest: () => Uint8Array;
+  pods: () => Pick<wire.NodeStatusMsg.$Properties, 'podsDigest' | 'instances'>;
   engine: () => wire.EngineStatus.$Properties | undefined;
 }
 
@@ -36,7 +36,7 @@ export class NodeStatus {
   }
 
   async answer(request: Uint8Array): Promise<Message> {
-    const { stateDirectory, extInfo, agent, log, podsDigest, reserved, checks } = this.#options;
+    const { stateDirectory, extInfo, agent, log, pods, reserved, checks } = this.#options;
     const isFull = decodeBody(wire.NodeInfoGetCmd, request).kind === wire.NodeInfoGetCmd.Kind.ALL;
     const rest = isFull && {
       systemInfo: systemInfo(),
@@ -44,7 +44,7 @@ export class NodeStatus {
       extInfo: await evaluateExtInfo(extInfo, log),
       agent,
       reserved,
-      podsDigest: podsDigest(),
+      ...pods(),
       checks: checks(),
     };
     this.news();

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import type { AllowWord } from '../../src/protocol/vocabulary.ts';
 import { HealthChecks } from '../agent/health-checks.ts';
@@ -24,6 +25,7 @@ const NO_DISK: PodsOptions['store'] = {
   save() {},
   forget() {},
   remove() {},
+  forgetInstances() {},
 };
 
 export interface SimulatedDeviceOptions {
@@ -44,6 +46,7 @@ export function simulatedDevice(options: SimulatedDeviceOptions): Device & { clo
   const checks = new HealthChecks({ allow: ALLOW, report, target: SIMULATED_TARGET });
   const capabilities = ['kill', 'credit', ...(isBasic ? [] : ['pods', 'health'])];
   const agent = { name: 'motelet-simulator', version, capabilities, allow: ALLOW };
+  const instances = isBasic ? [] : [randomBytes(6).toString('base64url')];
   return {
     calls: {
       ...pods.calls,
@@ -53,6 +56,7 @@ export function simulatedDevice(options: SimulatedDeviceOptions): Device & { clo
         payload: encodeBody(wire.NodeStatusMsg, {
           ...MACHINE,
           agent,
+          instances,
           podsDigest: pods.digest(),
           checks: checks.status,
         }),

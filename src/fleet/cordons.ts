@@ -63,7 +63,7 @@ export class Cordons {
 
   #entries(): Registered[] {
     this.#concerned.refresh();
-    return [...this.#concerned.entries.values()] as Registered[];
+    return this.#concerned.values() as Registered[];
   }
 
   async #reconcile(): Promise<void> {
@@ -86,14 +86,16 @@ export class Cordons {
 
   #objection({ device }: Registered): string | undefined {
     this.#registered.refresh();
-    const all = this.#registered.entries;
+    const all = this.#registered;
     const most =
       'count' in this.#budget ? this.#budget.count : Math.ceil((all.size * this.#budget.percent) / 100);
     if (this.#entries().filter(isOurs).length >= most)
       return `It is unhealthy, but the gateway's --cordon-budget of ${most} is spent; look for a common cause`;
-    const others = [...all.values()].filter(
-      (each) => each.device !== device && each.device?.metadata.namespace === device.metadata.namespace,
-    );
+    const others = all
+      .values()
+      .filter(
+        (each) => each.device !== device && each.device?.metadata.namespace === device.metadata.namespace,
+      );
     return others.length > 0 && others.every(({ node }) => node?.spec.unschedulable)
       ? 'It is unhealthy, but it is the last device of its namespace that is not cordoned'
       : undefined;

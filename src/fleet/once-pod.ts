@@ -4,7 +4,15 @@ import { BAD_REQUEST, CONFLICT, FORBIDDEN, hasStatus, ignoring, INVALID, NOT_FOU
 import { keyOf, type KubeObject, type Pod, type PodSpec } from '../kube/objects.ts';
 import { pathOf, STRICT } from '../kube/paths.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { API_VERSION, FLEET_JOB_LABEL, GROUP, INSTALL_LABEL, NAMESPACE_KEY } from '../resources/names.ts';
+import {
+  API_VERSION,
+  CLEARED_ANNOTATION,
+  FLEET_JOB_LABEL,
+  GROUP,
+  HOSTEXEC_IMAGE,
+  INSTALL_LABEL,
+  NAMESPACE_KEY,
+} from '../resources/names.ts';
 import type { Fleet } from './fleet.ts';
 import type { Failure } from './outcome.ts';
 
@@ -75,6 +83,9 @@ function podFor(order: Order): Pick<Pod, 'spec'> & { metadata: { namespace: stri
   const { owner, kind, template, on } = order;
   const { labels, annotations = {} } = template.metadata ?? {};
   const { name, uid, namespace } = owner.metadata;
+  const { connected, instance } = on.status?.connection ?? {};
+  // The gateway runs aranya's image itself, even on a device that could.
+  const isCleared = connected && template.spec.containers[0]?.image !== HOSTEXEC_IMAGE;
   const metadata = {
     ...podNameFor(order),
     labels: { ...labels, [kind === 'FleetJob' ? FLEET_JOB_LABEL : INSTALL_LABEL]: name },
@@ -82,6 +93,7 @@ function podFor(order: Order): Pick<Pod, 'spec'> & { metadata: { namespace: stri
       ...Object.fromEntries(
         Object.entries(annotations).filter(([key]) => !key.startsWith(KUBELETS_ANNOTATIONS)),
       ),
+      [CLEARED_ANNOTATION]: isCleared ? instance : undefined,
       [DEVICE_ANNOTATION]: order.device,
       [ATTEMPT_ANNOTATION]: String(order.attempt),
     },

@@ -1,5 +1,5 @@
 import type { Pod } from '../kube/objects.ts';
-import { isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
+import { clearedInstanceOf, isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 
 export interface Failure {
@@ -18,12 +18,13 @@ export const POD_LOST: Failure = {
 /** The reasons for which a pod stays Pending that no waiting will mend. */
 const HOPELESS = /^(Unsupported\w+|NoCommand|NotAllowed)$/;
 
-export function mayHaveRun(pod: Pod): boolean {
+/** As far as its status shows. */
+export function hasBegun(pod: Pod): boolean {
   return wasDelivered(pod) || storedStatuses(pod).some(({ containerID }) => containerID);
 }
 
 export function isHopeless(pod: Pod): boolean {
-  return !mayHaveRun(pod) && HOPELESS.test(pod.status.reason ?? '');
+  return !hasBegun(pod) && HOPELESS.test(pod.status.reason ?? '');
 }
 
 /** Why a pod that has not finished is getting nowhere, if it says so. */
@@ -39,7 +40,9 @@ export function outcomeOf(pod: Pod): Outcome | undefined {
   const isDeleted = pod.metadata.deletionTimestamp !== undefined;
   if (!isOver(pod)) return undefined;
   if (phase === 'Succeeded') return 'succeeded';
-  if (!mayHaveRun(pod) && !isHopeless(pod) && (isDeleted || reason === INTERRUPTED)) return 'withdrawn';
+  // Someone else has ended it, without asking the device.
+  if (clearedInstanceOf(pod)) return POD_LOST;
+  if (!hasBegun(pod) && !isHopeless(pod) && (isDeleted || reason === INTERRUPTED)) return 'withdrawn';
   return reason ? { reason, message } : failedContainer(pod, isDeleted);
 }
 

@@ -41,6 +41,8 @@ export class Link {
   readonly serviceDials$: Observable<ServiceDial>;
   /** From its full status: stands for the reports of all the pods that it holds. */
   podsDigest: string | undefined;
+  /** From its full status: this run of its agent, and the earlier ones whose pods it has kept. */
+  instances: string[] = [];
   /** How far its clock is behind ours; 0 unless that is more than the link's delay could explain. */
   clockSkewMs = 0;
   /** Exec, attach, log and port-forward streams. */
@@ -164,7 +166,12 @@ export class Link {
 
   #onStatus(body: Uint8Array, isFull: boolean): void {
     const report = decodeStatusReport(body, isFull);
-    if (isFull) [this.agent, this.podsDigest] = [report.agent, report.podsDigest];
+    if (isFull)
+      [this.agent, this.podsDigest, this.instances] = [
+        report.agent,
+        report.podsDigest,
+        report.instances ?? [],
+      ];
     const skewMs = report.clockMs === undefined ? this.clockSkewMs : Date.now() - report.clockMs;
     this.clockSkewMs = Math.abs(skewMs) > LEAST_SKEW_MS ? skewMs : 0;
     this.#status.next({ report, isFull });

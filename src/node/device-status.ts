@@ -85,6 +85,7 @@ function connection(virtual: VirtualNode): EdgeDeviceStatus['connection'] {
     connected: virtual.isPresent && !virtual.isAsleep,
     wakeBy: presence.state === 'away' ? presence.wakeBy : undefined,
     since: presence.state === 'unseen' ? undefined : presence.since,
+    instance: virtual.link ? virtual.link.instances[0] : device.status?.connection?.instance,
     address: virtual.address,
     lastDisconnect: virtual.lastDisconnect,
     lastRefusal: virtual.lastRefusal,

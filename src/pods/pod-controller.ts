@@ -1,7 +1,7 @@
 import { isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import type { Pod } from '../kube/objects.ts';
-import { isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
+import { clearedInstanceOf, isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
@@ -13,6 +13,7 @@ import { admissionFailure } from './admission.ts';
 import { BasicRun, hasBasicStart } from './basic/basic-run.ts';
 import type { JobLogs } from './basic/job-logs.ts';
 import { installObstacle } from './fleet-pods.ts';
+import { clearanceOf } from './full/clearance.ts';
 import { FullRun } from './full/full-run.ts';
 import { PodHolders } from './full/pod-holders.ts';
 import { isHostPodOf } from './host/host-pod.ts';
@@ -179,7 +180,9 @@ export class PodController {
       this.#options.cluster.namespaces.get(namespace),
     );
     if (!this.#runs.has(uid) && !hasBegun(pod)) {
-      const refusal = this.#refusal(pod, virtual, forbidden);
+      const clearance = this.#clearanceOf(pod, virtual);
+      if (clearance === 'unknown') return;
+      const refusal = clearance === 'perhaps used' ? undefined : this.#refusal(pod, virtual, forbidden);
       if (refusal) return this.#writer.store(pod, { containers: new Map(), ...refusal }, virtual);
       if (!virtual.link) return;
     }
@@ -194,6 +197,13 @@ export class PodController {
         virtual,
       );
     if (this.#runs.has(uid)) run.act(virtual);
+  }
+
+  #clearanceOf(pod: Pod, virtual: VirtualNode): ReturnType<typeof clearanceOf> {
+    if (!clearedInstanceOf(pod)) return 'none';
+    const held = this.#holders.of(virtual);
+    this.#holders.follow(virtual);
+    return clearanceOf(pod, held);
   }
 
   /** What stands for the progress of a pod that must not begin: for now, or ever. */
@@ -253,7 +263,9 @@ export class PodController {
       note: (type, event) => this.#writer.note(pod, type, event),
     };
     const isFull =
-      wasDelivered(pod) || (!hasBasicStart(pod) && runKindOf(pod, virtual.link?.agent) === 'full');
+      wasDelivered(pod) ||
+      clearedInstanceOf(pod) !== undefined ||
+      (!hasBasicStart(pod) && runKindOf(pod, virtual.link?.agent) === 'full');
     const run: PodRun = isFull
       ? new FullRun(pod, this.#holders.of(virtual), context)
       : new BasicRun(pod, { ...context, logs });

@@ -67,3 +67,6 @@ export const NOT_ENROLLED = 'NotEnrolled';
 
 /** For one device. */
 export const MOST_DISCOVERED = 32;
+
+/** In NodeStatusMsg.instances. */
+export const MOST_INSTANCES = 8;

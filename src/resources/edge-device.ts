@@ -192,6 +192,7 @@ const status = z.object({
       connected: z.boolean().optional().describe('Stays true through a loss shorter than offlineAfter.'),
       since: timestamp.optional().describe('When `connected` last changed.'),
       wakeBy: timestamp.optional().describe('While it sleeps: when it is due back.'),
+      instance: z.string().optional().describe('Changes each time that its agent starts.'),
       address: z.string().optional().describe('Where it last connected from.'),
       lastDisconnect: incident.optional().describe('Why it last left.'),
       bytes: z

@@ -11,6 +11,8 @@ export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 /** On a pod: the FleetJob that it runs for, or the device whose install job it is. */
 export const FLEET_JOB_LABEL = `${GROUP}/fleet-job`;
 export const INSTALL_LABEL = `${GROUP}/install`;
+/** On such a pod: the instance of its device's agent that may start it before the pod's status says so. */
+export const CLEARED_ANNOTATION = `${GROUP}/cleared-for`;
 /** The NoSchedule taint of a Node whose install job has not succeeded. */
 export const INSTALLING_TAINT = `${GROUP}/installing`;
 /** On a Node: "true" while its cordon is ours, and "overruled" once an operator has lifted that. */

@@ -1,3 +1,8 @@
+import { KubeClient } from '../../src/kube/client.ts';
+import { Credentials } from '../../src/kube/credentials.ts';
+import type { Fleet } from '../support/fleet.ts';
+import type { Context } from '../support/suite.ts';
+
 /** As many as the gateway has in flight. */
 const IN_FLIGHT = 28;
 
@@ -7,4 +12,10 @@ export async function inParallel(count: number, work: (index: number) => Promise
     while (next < count) await work(next++);
   };
   await Promise.all(Array.from({ length: IN_FLIGHT }, worker));
+}
+
+export function gatewaysClient({ defer }: Context, fleet: Fleet) {
+  const client = new KubeClient(Credentials.load({ kubeconfig: fleet.gatewayKubeconfig }));
+  defer(() => client.close());
+  return client;
 }

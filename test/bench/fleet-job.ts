@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { KubeClient } from '../../src/kube/client.ts';
 import { pathOf } from '../../src/kube/paths.ts';
 import { createJob, jobShows, podsOfJob } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { service } from '../support/motelet.ts';
-import { hostContainer } from '../support/objects.ts';
 import type { Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
-import { inParallel } from './bare-client.ts';
+import { gatewaysClient, inParallel } from './bare-client.ts';
 import { observe } from './observer.ts';
 import { median, report, timed } from './report.ts';
 
@@ -27,20 +27,15 @@ function simulator(context: Context, fleet: Fleet, prefix: string, count: number
   return process;
 }
 
-/** As few writes as a pod can take: it is created, and marked as succeeded. */
-async function bareClient(fleet: Fleet, round: number) {
-  const terminated = { exitCode: 0, reason: 'Completed', message: 'hello\n' };
+/** With the gateway's account and a job's own pods, in as few writes as a pod can take: it is created, and it has succeeded. */
+async function bareClient(client: KubeClient, samples: any[]) {
   await inParallel(DEVICES, async (at) => {
-    const nodeName = at < ONLINE ? `on-${at + 1}` : `off-${at - ONLINE + 1}`;
-    const pod = await fleet.runPod(`bare-${round}-${at}`, nodeName, 'echo hello');
-    const { name, image } = hostContainer('');
-    const containerStatuses = [
-      { name, image, imageID: '', ready: false, restartCount: 0, state: { terminated } },
-    ];
-    await fleet.admin.replace(pathOf('pods', pod.metadata, 'status'), {
-      ...pod,
-      status: { ...pod.status, phase: 'Succeeded', containerStatuses },
+    const { metadata, spec, status } = samples[at];
+    const pod = await client.create<any>(pathOf('pods', { namespace: 'default' }), {
+      metadata: { name: `bare-${metadata.name}` },
+      spec,
     });
+    await client.replace(pathOf('pods', pod.metadata, 'status'), { ...pod, status });
   });
 }
 
@@ -83,6 +78,7 @@ export async function fleetJob(context: Context) {
   });
   report('runs beyond the first', starts().length - new Set(starts()).size, 'runs', { under: 1 });
 
+  const client = gatewaysClient(context, fleet);
   const times = { job: [] as number[], bare: [] as number[] };
   for (let round = 0; round < 3; round++) {
     await settled();
@@ -94,14 +90,13 @@ export async function fleetJob(context: Context) {
       }),
     );
     await settled();
-    if ((await podsOfJob(fleet, name)).length !== DEVICES) throw new Error('it did not run everywhere');
+    const pods = await podsOfJob(fleet, name);
     // Without the gateway, which would run these pods too.
     await fleet.gateway.stop();
-    times.bare.push(await timed(() => bareClient(fleet, round)));
+    times.bare.push(await timed(() => bareClient(client, pods)));
     await fleet.startGateway();
     await connected(DEVICES);
   }
-  console.log(times);
   report(`a job on ${DEVICES} devices, all online`, median(times.job) / 1000, 's');
   report('a bare client that creates and finishes as many pods', median(times.bare) / 1000, 's');
   report('the one against the other', median(times.job) / median(times.bare), '×', { under: 1.5 });

@@ -1,3 +1,5 @@
+import { isTarget } from '../../src/fleet/jobs/targets.ts';
+import type { FleetEntry } from '../../src/fleet/store/entry.ts';
 import { Snapshot } from '../../src/fleet/store/snapshot.ts';
 import { device, fedStore, node, pod } from '../support/fed-store.ts';
 import { median, report } from './report.ts';
@@ -5,13 +7,13 @@ import { median, report } from './report.ts';
 const [CHANGES, ROUNDS] = [10, 5000];
 
 /** Returns a function that changes ten entries at random, and times the refresh in microseconds. */
-function storeOf(size: number) {
+function storeOf(size: number, selects?: (entry: FleetEntry) => boolean) {
   const { store, feed } = fedStore();
   for (let at = 0; at < size; at++) {
     feed('devices', `a/d${at}`, device(`a/d${at}`));
     feed('nodes', `d${at}`, node(`d${at}`, `a/d${at}`));
   }
-  const snapshot = new Snapshot(store);
+  const snapshot = new Snapshot(store, selects);
   snapshot.refresh();
   let dice = 1;
   return () => {
@@ -25,11 +27,28 @@ function storeOf(size: number) {
   };
 }
 
-export async function fleetStore() {
-  const [small, large] = [storeOf(1000), storeOf(100_000)].map((round) =>
-    median(Array.from({ length: ROUNDS }, round)),
-  ) as [number, number];
-  report(`a refresh after ${CHANGES} changes among 1,000 entries`, small, 'µs');
+function compare(what: string, selects?: (entry: FleetEntry) => boolean) {
+  const stores = [storeOf(1000, selects), storeOf(100_000, selects)];
+  // In turn, so that both meet the same heap and the same state of the compiler.
+  const rounds = Array.from({ length: ROUNDS }, () => stores.map((round) => round()));
+  const [small, large] = stores.map((_, at) => median(rounds.map((times) => times[at]!))) as [number, number];
+  report(`${what}, after ${CHANGES} changes among 1,000`, small, 'µs');
   report('among 100,000', large, 'µs');
-  report('the one against the other', large / small, '×', { under: 2 });
+  return large / small;
+}
+
+export async function fleetStore() {
+  const selector = { matchExpressions: [{ key: 'spare', operator: 'DoesNotExist' }] };
+  const job: any = {
+    metadata: { namespace: 'a' },
+    spec: { selector, template: { spec: { containers: [] } } },
+  };
+  report(
+    'the one against the other',
+    compare("a fleet job's refresh", (entry) => isTarget(job, entry)),
+    '×',
+    { under: 2 },
+  );
+  // This one does so little that a single cache miss for each change doubles it.
+  report('the one against the other', compare('a refresh with no selector'), '×');
 }

@@ -1,3 +1,5 @@
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { addSite, createJob, jobShows, podsOfJob, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
@@ -229,6 +231,30 @@ test('a pod that is removed by force counts as failed, and a copy without the re
   });
   await jobShows(fleet, 'restored', { phase: 'Halted', reason: 'RecordLost' });
   assert.is(starts.length, 1);
+});
+
+test('a cleared pod is taken up by an agent that has kept its state, and written off by one that may have run it', async (context) => {
+  const logins = await addSite(fleet, 'kept', 2, { connectivity: {} });
+  const agents = logins.map((login) => fleet.startAgent(context, login));
+  const connections = [];
+  for (const { name } of logins)
+    connections.push(
+      (await fleet.when('edgedevices', name, ({ status }) => status.connection.instance)).status.connection,
+    );
+  await fleet.gateway.kill();
+  for (const agent of agents) await agent.stop();
+  rmSync(join(agents[1]!.stateDirectory, 'pods'), { recursive: true });
+  for (const [at, { name }] of logins.entries()) {
+    const metadata = { annotations: { 'motelet.dev/cleared-for': connections[at].instance } };
+    await fleet.create('pods', `on-${name}`, {
+      metadata,
+      spec: { nodeName: name, restartPolicy: 'Never', containers: [hostContainer('true')] },
+    });
+    agents[at]!.start();
+  }
+  await fleet.startGateway();
+  await fleet.podPhase('on-kept-1', 'Succeeded');
+  assert.is((await fleet.podPhase('on-kept-2', 'Failed')).status.reason, 'Interrupted');
 });
 
 test.run();

@@ -12,7 +12,8 @@ import { suite } from '../support/suite.ts';
 const test = suite('the fleet store');
 
 const freeCpu = (entry: FleetEntry | undefined) => Number((freeOf(entry!).get('cpu') ?? 0n) / MILLI);
-const contents = ({ entries }: Snapshot) => Object.fromEntries(entries);
+const contents = (snapshot: Snapshot) =>
+  Object.fromEntries(snapshot.values().map(({ key }) => [key, snapshot.get(key)]));
 
 function withOneDevice(options?: Parameters<typeof fedStore>[0]) {
   const fed = fedStore(options);
@@ -74,7 +75,7 @@ test('changes since a generation are the latest of each key, with a tombstone fo
   feed('pods', 'a/two', pod('a/two', 'pi'));
   const later = store.changesSince(generation);
   assert.equal(
-    later.changes.map(([key, entry]) => [key, entry?.pods.length]),
+    later.changes.map(({ key, value }) => [key, value?.pods.length]),
     [
       ['a/gone', undefined],
       ['a/pi', 2],
@@ -92,9 +93,9 @@ test('a snapshot stays as it was until it is refreshed', () => {
   const snapshot = new Snapshot(store);
   snapshot.refresh();
   feed('pods', 'a/one', pod('a/one', 'pi'));
-  assert.is(freeCpu(snapshot.entries.get('a/pi')), 2000);
+  assert.is(freeCpu(snapshot.get('a/pi')), 2000);
   assert.equal(snapshot.refresh(), ['a/pi']);
-  assert.is(freeCpu(snapshot.entries.get('a/pi')), 1500);
+  assert.is(freeCpu(snapshot.get('a/pi')), 1500);
 });
 
 test('a pod counts once, frees its share when it finishes, and free capacity stops at zero', () => {

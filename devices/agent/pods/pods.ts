@@ -18,7 +18,7 @@ const REPORT_DELAY_MS = 5;
 const EVENT_INTERVAL_MS = 1_800_000;
 
 export interface PodsOptions {
-  store: Pick<PodStore, 'uids' | 'load' | 'save' | 'forget' | 'remove'>;
+  store: Pick<PodStore, 'uids' | 'load' | 'save' | 'forget' | 'remove' | 'forgetInstances'>;
   runtimes: { processes: Runtime; containers: Runtime };
   allow: readonly AllowWord[];
   log: DeviceLog;
@@ -79,7 +79,7 @@ export class Pods {
         if (message) worker.stop(0, { reason: 'NotAllowed', message });
       } catch (error) {
         log.warn("a pod's record is damaged; removing the pod", { uid, error: (error as Error).message });
-        await this.#drop(uid).catch(() => {});
+        await this.#discard(uid).catch(() => {});
       }
     }
   }
@@ -88,7 +88,7 @@ export class Pods {
   async close({ remove }: { remove: boolean }): Promise<void> {
     await Promise.all(
       [...this.#held].map(([uid, { worker }]) =>
-        remove ? this.#drop(uid, { terminate: false }) : worker.release({ terminate: false }),
+        remove ? this.#discard(uid, { terminate: false }) : worker.release({ terminate: false }),
       ),
     );
   }
@@ -179,6 +179,12 @@ export class Pods {
     const held = this.#require(uid);
     change(held.worker);
     return asReply([this.#encode(held)]);
+  }
+
+  /** The gateway has not asked for it, and so cannot take the pod's absence for proof that it never ran. */
+  async #discard(uid: string, how?: { terminate: boolean }): Promise<void> {
+    this.#options.store.forgetInstances();
+    await this.#drop(uid, how);
   }
 
   async #drop(uid: string, how = { terminate: true }): Promise<void> {

@@ -67,7 +67,7 @@ async function entriesFor(
     pods: once(pods),
     peripherals: once(peripherals),
   });
-  return store.changesSince(0).changes.flatMap(([, entry]) => (entry?.device ? (entry as DeviceEntry) : []));
+  return store.changesSince(0).changes.flatMap(({ value }) => (value?.device ? (value as DeviceEntry) : []));
 }
 
 export function showStatus(name: string | undefined, flags: StatusFlags): Promise<void> {

@@ -16,6 +16,8 @@ import { isFinal, withVerdict } from './job-status.ts';
 import { BEGUN_ANNOTATION, markBegun, removeJob, storeStatus } from './job-writes.ts';
 import { templateOf } from './targets.ts';
 
+/** Changes that come within this time make one step. */
+const GATHER_MS = 10;
 const NO_RECORD = `it has begun before, and its record is missing, as after a restore without status; to run it anew on every device, remove the annotation ${BEGUN_ANNOTATION}`;
 
 const ownerUidOf = ({ metadata }: Pod): string | undefined =>
@@ -29,9 +31,12 @@ function jobKeyOf({ metadata }: Pod): string | undefined {
   return name && `${metadata.namespace}/${name}`;
 }
 
+const isCurrent = ({ metadata, status }: FleetJob): boolean =>
+  status?.observedGeneration === metadata.generation;
+
 /** Nothing but a change of its spec can move it. */
-function isAtRest({ metadata, status }: FleetJob): boolean {
-  return isFinal(status?.phase) && !status?.running && status?.observedGeneration === metadata.generation;
+function isAtRest(job: FleetJob): boolean {
+  return isFinal(job.status?.phase) && !job.status?.running && isCurrent(job);
 }
 
 /** Runs every FleetJob, lets go of their pods, and removes those whose time is up. */
@@ -66,7 +71,7 @@ export class FleetJobs {
     store.onChange((entry, previous) => {
       const namespace = (entry ?? previous)?.device?.metadata.namespace;
       for (const [key, { rollout }] of this.#runners)
-        if (rollout.job.metadata.namespace === namespace) this.#queue.add(key);
+        if (rollout.job.metadata.namespace === namespace) this.#queue.addAfter(key, GATHER_MS);
     });
   }
 
@@ -80,15 +85,15 @@ export class FleetJobs {
     this.#held[change](key, keyOf(pod));
     this.#runners.get(key)?.rollout.touch(occasionOf(pod).device);
     // A job that is at rest has let go of them all, and need not do so again for each.
-    if (change === 'add' || this.#runners.has(key)) this.#queue.add(key);
+    if (change === 'add' || this.#runners.has(key)) this.#queue.addAfter(key, GATHER_MS);
   }
 
   async #reconcile(key: string): Promise<void> {
     const job = this.#fleet.fleetJobs.get(key);
+    if (job && isFinal(job.status?.phase) && isCurrent(job)) await this.#expire(key, job);
     if (job && !job.metadata.deletionTimestamp && !isAtRest(job)) return this.#advance(key, job);
     this.#runners.delete(key);
     for (const pod of this.#held.get(key)) this.#releases.add(pod);
-    if (job && isAtRest(job)) await this.#expire(key, job);
   }
 
   async #advance(key: string, known: FleetJob): Promise<void> {
@@ -123,8 +128,7 @@ export class FleetJobs {
     let message = NO_RECORD;
     try {
       if (job.status?.record ?? !job.metadata.annotations?.[BEGUN_ANNOTATION]) {
-        const wake = (delayMs: number): void =>
-          delayMs > 0 ? this.#queue.addAfter(key, delayMs) : this.#queue.add(key);
+        const wake = (delayMs: number): void => this.#queue.addAfter(key, Math.max(delayMs, GATHER_MS));
         return this.#runners.set(key, new JobRunner(job, this.#fleet, wake)).get(key);
       }
     } catch (error) {

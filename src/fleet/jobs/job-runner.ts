@@ -5,7 +5,7 @@ import type { FleetJob } from '../../resources/fleet-job.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import type { Fleet } from '../fleet.ts';
 import { createOnce, lookFor, occasionOf, withdraw } from '../once-pod.ts';
-import { isHopeless, mayHaveRun, POD_LOST } from '../outcome.ts';
+import { isHopeless, hasBegun, POD_LOST } from '../outcome.ts';
 import { jobStatus } from './job-status.ts';
 import { storeStatus } from './job-writes.ts';
 import type { Run } from './ledger.ts';
@@ -117,7 +117,7 @@ export class JobRunner {
   async #withdrawUnwanted({ phase }: Verdict): Promise<void> {
     const unwanted = this.rollout.underway.flatMap(({ pod, entry }) => {
       if (!pod) return [];
-      const isDeferred = !mayHaveRun(pod) && (isAbsent(entry) || phase !== 'Running');
+      const isDeferred = !hasBegun(pod) && (isAbsent(entry) || phase !== 'Running');
       return isDeferred || isHopeless(pod) || phase === 'Failed' ? pod : [];
     });
     await Promise.all(unwanted.map((pod) => withdraw(this.#fleet, pod)));

@@ -80,7 +80,7 @@ export class Rollout {
     if (job.spec.retry > this.retry) this.#retryFailed();
     this.retry = job.spec.retry;
     const changed = this.#matching.refresh();
-    for (const key of opensUp ? [...changed, ...this.#matching.entries.keys()] : changed)
+    for (const key of opensUp ? [...changed, ...this.#matching.values().map((entry) => entry.key)] : changed)
       this.#touched.add(key.slice(key.indexOf('/') + 1));
     for (const device of this.#touched) this.#review(device);
     this.#touched.clear();
@@ -125,7 +125,7 @@ export class Rollout {
   }
 
   #matches(device: string): boolean {
-    return this.#matching.entries.has(`${this.job.metadata.namespace}/${device}`);
+    return this.#matching.get(`${this.job.metadata.namespace}/${device}`) !== undefined;
   }
 
   #wait(device: string, run: Run): void {

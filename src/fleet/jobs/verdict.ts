@@ -1,5 +1,5 @@
 import { MOST_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
-import { hindranceOf, mayHaveRun } from '../outcome.ts';
+import { hindranceOf, hasBegun } from '../outcome.ts';
 import type { Rollout } from './rollout.ts';
 import { ASLEEP, isAbsent, TURN } from './targets.ts';
 
@@ -74,7 +74,7 @@ function progress(rollout: Rollout): Verdict {
   const present = underway.filter(({ entry }) => !isAbsent(entry));
   // The job may be what took a canary offline, so no other takes its place.
   const vanished = underway.filter(
-    ({ entry, pod }) => canariesLeft > 0 && isAbsent(entry) && pod && mayHaveRun(pod),
+    ({ entry, pod }) => canariesLeft > 0 && isAbsent(entry) && pod && hasBegun(pod),
   );
   const creating = [...starting].filter((device) => ledger.runs.get(device)?.state === 'waiting').length;
   const active = present.length + creating;

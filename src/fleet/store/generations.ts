@@ -1,9 +1,14 @@
 const MOST_TOMBSTONES = 10_000;
 
-interface Slot<T> {
-  key: string;
-  /** Undefined for a tombstone. */
-  value: T | undefined;
+export interface Change<T> {
+  readonly key: string;
+  /** Undefined for one that is gone. */
+  readonly value: T | undefined;
+  /** A small number that no other key has, so that a reader can keep values in an array. */
+  readonly index: number;
+}
+
+interface Slot<T> extends Change<T> {
   generation: number;
   older?: Slot<T>;
   newer?: Slot<T>;
@@ -11,8 +16,8 @@ interface Slot<T> {
 
 export interface Changes<T> {
   generation: number;
-  /** The latest value of each key that has changed; undefined for one that is gone. */
-  changes: [key: string, value: T | undefined][];
+  /** The latest of each key, the oldest first. */
+  changes: Change<T>[];
   /** The reader was too far behind. These are all the values, and it must forget any others. */
   isWhole: boolean;
 }
@@ -22,6 +27,8 @@ export class Generations<T> {
   readonly #slots = new Map<string, Slot<T>>();
   /** The oldest first. */
   readonly #tombstones = new Set<Slot<T>>();
+  /** A reader that has missed the tombstone of one of these starts afresh, so they can be used again. */
+  readonly #freeIndexes: number[] = [];
   readonly #mostTombstones: number;
   #newest: Slot<T> | undefined;
   #forgottenThrough = 0;
@@ -41,7 +48,15 @@ export class Generations<T> {
   set(key: string, value: T | undefined): void {
     const earlier = this.#slots.get(key);
     if (earlier?.value === value) return;
-    const slot: Slot<T> = { key, value, generation: this.generation + 1, older: this.#newest };
+    const index = earlier?.index ?? this.#freeIndexes.pop() ?? this.#slots.size;
+    const slot: Slot<T> = {
+      key,
+      value,
+      index,
+      generation: this.generation + 1,
+      older: this.#newest,
+      newer: undefined,
+    };
     if (this.#newest) this.#newest.newer = slot;
     this.#newest = slot;
     this.#slots.set(key, slot);
@@ -51,9 +66,9 @@ export class Generations<T> {
 
   since(generation: number): Changes<T> {
     const isWhole = generation < this.#forgottenThrough;
-    const changes: Changes<T>['changes'] = [];
+    const changes: Change<T>[] = [];
     for (let slot = this.#newest; slot && (isWhole || slot.generation > generation); slot = slot.older)
-      changes.push([slot.key, slot.value]);
+      changes.push({ key: slot.key, value: slot.value, index: slot.index });
     return { generation: this.generation, changes: changes.reverse(), isWhole };
   }
 
@@ -63,6 +78,7 @@ export class Generations<T> {
     for (const oldest of [...this.#tombstones].slice(0, this.#tombstones.size / 2)) {
       this.#forgottenThrough = oldest.generation;
       this.#slots.delete(oldest.key);
+      this.#freeIndexes.push(oldest.index);
       this.#unlink(oldest);
     }
   }

@@ -3,7 +3,9 @@ import type { FleetStore } from './fleet-store.ts';
 
 /** The store's entries, or those that a filter selects, as of the last refresh. */
 export class Snapshot {
-  readonly #entries = new Map<string, FleetEntry>();
+  /** By the store's index for a key: a look-up in a large Map would cost several cache misses more. */
+  readonly #entries: (FleetEntry | undefined)[] = [];
+  readonly #indexes = new Map<string, number>();
   readonly #store: FleetStore;
   readonly #selects: (entry: FleetEntry) => boolean;
   #generation = 0;
@@ -13,21 +15,34 @@ export class Snapshot {
     this.#selects = selects;
   }
 
-  get entries(): ReadonlyMap<string, FleetEntry> {
-    return this.#entries;
+  get size(): number {
+    return this.#indexes.size;
+  }
+
+  get(key: string): FleetEntry | undefined {
+    return this.#entries[this.#indexes.get(key) ?? -1];
+  }
+
+  values(): FleetEntry[] {
+    return Array.from(this.#indexes.values(), (index) => this.#entries[index] as FleetEntry);
   }
 
   /** Catches up at the cost of what has changed, and returns the keys that came, changed or went. */
   refresh(): string[] {
     const { generation, changes, isWhole } = this.#store.changesSince(this.#generation);
-    const touched = new Set(isWhole ? this.#entries.keys() : []);
-    if (isWhole) this.#entries.clear();
-    for (const [key, entry] of changes) {
-      const isSelected = entry !== undefined && this.#selects(entry);
-      if (isSelected) this.#entries.set(key, entry);
-      if (isSelected || this.#entries.delete(key)) touched.add(key);
+    const touched = isWhole ? [...this.#indexes.keys()] : [];
+    if (isWhole) this.#indexes.clear();
+    if (isWhole) this.#entries.length = 0;
+    for (const { key, value, index } of changes) {
+      const entry = value && this.#selects(value) ? value : undefined;
+      const wasHeld = this.#entries[index] !== undefined;
+      if (!entry && !wasHeld) continue;
+      if (!entry) this.#indexes.delete(key);
+      else if (!wasHeld) this.#indexes.set(key, index);
+      this.#entries[index] = entry;
+      touched.push(key);
     }
     this.#generation = generation;
-    return [...touched];
+    return touched;
   }
 }

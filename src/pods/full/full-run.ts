@@ -1,5 +1,5 @@
 import type { Pod } from '../../kube/objects.ts';
-import { storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
+import { clearedInstanceOf, storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
 import type { Command } from '../../link/channel.ts';
 import { LinkError } from '../../link/errors.ts';
 import type { Link } from '../../link/link.ts';
@@ -11,12 +11,12 @@ import { changeFrom, LARGEST_SPEC } from '../../protocol/spec-change.ts';
 import { INTERRUPTED } from '../../protocol/vocabulary.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { runRemote } from '../access/commands.ts';
-import { isFleetPod } from '../fleet-pods.ts';
 import { ignoredFields } from '../ignored-fields.ts';
 import { believedAddresses, podRanges } from '../pod-addresses.ts';
 import type { Explanation, PodProgress, PodRun, RunContext } from '../pod-run.ts';
 import { storedProgress, writtenOff } from '../pod-status.ts';
 import { offeredServices } from '../services/listed-services.ts';
+import { clearanceOf } from './clearance.ts';
 import type { HeldPods } from './held-pods.ts';
 import { resolvePod } from './pod-spec.ts';
 import { clockFor, reportedContainers } from './reported-progress.ts';
@@ -31,16 +31,22 @@ const RECORD_GONE: Explanation = {
   message: 'the device has lost its record of this pod, so its outcome is unknown; it was not started again',
 };
 
+interface Situation {
+  isDelivered: boolean;
+  isEnding: boolean;
+  stop: Explanation | undefined;
+}
+
 /** The device has no record of the pod, or one from before it began, as from a restored backup. */
-function isForgotten(pod: Pod, report: PodReport | undefined): boolean {
-  if (!report) return wasDelivered(pod);
+function isForgotten(pod: Pod, report: PodReport | undefined, isDelivered: boolean): boolean {
+  if (!report) return isDelivered;
   return !report.permitted && storedStatuses(pod).some(({ containerID }) => containerID);
 }
 
 /**
  * A pod that its device holds and runs alone. The device stores it, then the cluster stores that it
  * has, and only then may it start. So one that the device no longer knows may have run, and one
- * that the cluster does not call delivered has not.
+ * that the cluster does not call delivered has not, unless it was created with a clearance.
  */
 export class FullRun implements PodRun {
   readonly #uid: string;
@@ -51,6 +57,7 @@ export class FullRun implements PodRun {
   #base: { hash: string; spec: Uint8Array } | undefined;
   #next: Command | undefined;
   #isBusy = false;
+  /** Set once its clearance may have been used: when its status is due, if it has not ended by then. */
   #showAt: number | undefined;
   #refusal: { message: string; retryAt: number } | undefined;
 
@@ -66,17 +73,31 @@ export class FullRun implements PodRun {
     const { link } = this.#held;
     const report = this.#held.reports.get(this.#uid);
     const isEnding = Boolean(pod.metadata.deletionTimestamp ?? stop);
-    if (!wasDelivered(pod) && isEnding && !report?.permitted)
-      return { containers: new Map(), finished: true, failure: stop };
-    if (!link) return storedProgress(pod);
+    if (clearanceOf(pod, this.#held) === 'perhaps used') this.#showAt ??= 0;
+    const isDelivered = wasDelivered(pod) || this.#showAt !== undefined;
+    const hasNotBegun = !isDelivered && !report?.permitted;
+    // Any status would end its clearance, which another gateway may be using.
+    if (hasNotBegun && !link && clearedInstanceOf(pod)) return undefined;
+    if (hasNotBegun && isEnding) return { containers: new Map(), finished: true, failure: stop };
+    return link
+      ? this.#planOn(link, pod, { isDelivered, isEnding, stop })
+      : { ...storedProgress(pod), delivered: isDelivered };
+  }
+
+  async #planOn(
+    link: Link,
+    pod: Pod,
+    { isDelivered, isEnding, stop }: Situation,
+  ): Promise<PodProgress | undefined> {
+    const report = this.#held.reports.get(this.#uid);
     const isService = pod.spec.restartPolicy === 'Always' && !isEnding && link.can('pods');
-    if (isForgotten(pod, report) && !isService) {
+    if (isForgotten(pod, report, isDelivered) && !isService) {
       this.#held.drop(this.#uid);
-      return writtenOff(pod, RECORD_GONE);
+      return { ...writtenOff(pod, RECORD_GONE), delivered: true };
     }
     if (!report?.finished)
       this.#next = isEnding ? this.#stop(pod, report, stop) : await this.#deliver(pod, report);
-    return this.#mayEndUnseen(pod, report) ? undefined : this.#progress(pod, link, report);
+    return this.#goesUnseen(pod, link, report) ? undefined : this.#progress(pod, link, report);
   }
 
   act(): void {
@@ -119,9 +140,10 @@ export class FullRun implements PodRun {
 
   dispose(): void {}
 
-  /** Most of a fleet's jobs are over in a moment, and their Running is not worth a write on each device. */
-  #mayEndUnseen(pod: Pod, report: PodReport | undefined): boolean {
-    if (!report?.permitted || report.finished || !wasDelivered(pod) || !isFleetPod(pod)) return false;
+  /** Most of a fleet's jobs are over in a moment, and a cleared one then takes a single status. */
+  #goesUnseen(pod: Pod, link: Link, report: PodReport | undefined): boolean {
+    const instance = clearedInstanceOf(pod);
+    if (!instance || instance !== link.instances[0] || !report || report.finished) return false;
     const leftMs = (this.#showAt ??= performance.now() + UNSEEN_MS) - performance.now();
     if (leftMs > 0) this.#context.wake(leftMs);
     return leftMs > 0;

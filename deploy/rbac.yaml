@@ -144,6 +144,10 @@ rules:
     resources: [configmaps]
     resourceNames: [motelet-ca]
     verbs: [update]
+  # Each replica's Lease, and the leader's.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -39,8 +39,7 @@ export class Endpoint {
   disconnected(): void {
     this.#outbox?.close();
     this.#outbox = undefined;
-    this.#device.disconnected?.();
-    for (const stream of this.#streams.values()) if (!stream.outlivesLink) stream.close();
+    this.#endSession();
   }
 
   /** Ends every stream, with its process. */
@@ -89,8 +88,18 @@ export class Endpoint {
     }
   }
 
+  #endSession(): void {
+    this.#device.disconnected?.();
+    for (const stream of this.#streams.values()) if (!stream.outlivesLink) stream.close();
+  }
+
   #begin(envelope: Envelope, outbox: Outbox): void {
     const { sid, payload } = envelope;
+    const isGreeting =
+      (envelope.kind as CmdKind) === CmdKind.NODE_INFO_GET &&
+      decodeBody(wire.NodeInfoGetCmd, payload).kind === wire.NodeInfoGetCmd.Kind.ALL;
+    // Through a broker, another gateway can take over on the same connection.
+    if (isGreeting) this.#endSession();
     const notice = this.#device.notices?.[envelope.kind as CmdKind];
     if (notice) return notice(payload);
     const handler = this.#device.streams[envelope.kind as CmdKind];

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import mqtt from 'mqtt';
+import { encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
 import { defaultTopicNamespace } from '../../src/protocol/vocabulary.ts';
 import type { DeviceLog, Message } from './device.ts';
@@ -80,6 +81,11 @@ export async function runUplink(
   }
 }
 
+function state(kind: 'ONLINE' | 'OFFLINE'): Buffer {
+  const payload = encodeBody(wire.StateMsg, { kind: wire.StateMsg.Kind[kind] });
+  return Buffer.from(encodeEnvelope({ kind: MsgKind.STATE, sid: 0, complete: true, payload }));
+}
+
 /** mqtt.js keeps a copy of each payload for a replay that we never make, and such copies pile up. */
 function storeWithoutPayloads(): mqtt.Store {
   const store = new mqtt.Store();
@@ -98,6 +104,8 @@ async function connectOnce(endpoint: Endpoint, options: UplinkOptions, signal: A
     username: device,
     password,
     keepalive,
+    // These states are for a gateway behind a broker, which cannot see the connection.
+    will: { topic: `${topicNamespace}/status`, payload: state('OFFLINE'), qos: 0 as const, retain: false },
     outgoingStore: storeWithoutPayloads(),
   };
   const client = await dial(login, session, signal);
@@ -130,6 +138,7 @@ async function connectOnce(endpoint: Endpoint, options: UplinkOptions, signal: A
     connectedAt = performance.now();
     credentials.accepted?.();
     log.info('connected', { url });
+    client.publish(`${topicNamespace}/status`, state('ONLINE'));
     endpoint.connected(outbox);
   };
   client.on('message', (_, payload) => {
@@ -145,6 +154,7 @@ async function connectOnce(endpoint: Endpoint, options: UplinkOptions, signal: A
     });
   });
   const sayGoodbye = (): void => {
+    if (connectedAt !== undefined) outbox.control(state('OFFLINE'));
     client.end(!client.connected);
     setTimeout(() => client.stream.destroy(), GOODBYE_MS).unref();
   };

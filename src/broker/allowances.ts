@@ -37,6 +37,17 @@ export class Allowance {
 export class Allowances {
   readonly #byDevice = new Map<string, { allowance: Allowance; holders: number; expiry?: NodeJS.Timeout }>();
 
+  readonly #arrivals = new Budget(BROKER_LIMITS.arrivalRate);
+
+  /**
+   * How long a device's login must wait in a storm; undefined if that is too long. Only a known device
+   * gets this far, and one that keeps reconnecting counts once, so neither can use up the others' turns.
+   */
+  turnOf(device: string): number | undefined {
+    if (this.#byDevice.has(device)) return 0;
+    return this.#arrivals.spend(0) > BROKER_LIMITS.arrivalWaitMs ? undefined : this.#arrivals.spend();
+  }
+
   /** Call `release` once, when the connection has closed. */
   hold(device: string): { allowance: Allowance; release: () => void } {
     const entry = this.#byDevice.get(device) ?? { allowance: new Allowance(), holders: 0 };

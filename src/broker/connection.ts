@@ -87,3 +87,11 @@ export const REPLACED: Cause = {
   reason: 'Replaced',
   message: 'a newer connection of the same device took over',
 };
+export const SHUTTING_DOWN: Cause = { reason: 'GatewayStopped', message: 'the gateway is shutting down' };
+export const BROKER_LOST: Cause = {
+  reason: 'BrokerLost',
+  message: 'the gateway lost its connection to the broker',
+};
+
+/** The credential of a device that an external broker has let in. */
+export const BROKERED = 'broker';

@@ -1,14 +1,13 @@
 import { Aedes, type Client } from 'aedes';
 import type { AedesClient } from './aedes-connection.ts';
 import { Allowances } from './allowances.ts';
-import type { Cause } from './connection.ts';
+import { SHUTTING_DOWN, type Cause } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import { listen, type ListenAddress, type Doorway, type Listener } from './listeners.ts';
 import { Lobby } from './lobby.ts';
 import { ServerIdentity } from './server-identity.ts';
 import { Session, type SessionContext } from './session.ts';
 
-const SHUTTING_DOWN: Cause = { reason: 'GatewayStopped', message: 'the gateway is shutting down' };
 const UNSUBSCRIBED: Cause = { reason: 'Unsubscribed', message: 'the device unsubscribed from its commands' };
 
 /** An MQTT broker on which a device can talk to the gateway, and to nobody else. */
@@ -74,6 +73,11 @@ export class EmbeddedBroker {
     const listener = await listen(address, this.#doorway);
     this.#listeners.push(listener);
     return listener.url;
+  }
+
+  /** Takes no more connections, so that a balancer tries another replica. */
+  stopListening(): void {
+    for (const listener of this.#listeners) listener.stop();
   }
 
   async close(): Promise<void> {

@@ -14,6 +14,9 @@ export const BROKER_LIMITS = {
   packetRate: { burst: 20_000, perSecond: 5000 },
   /** Bytes from one device that nobody listens to. Beyond it we stop reading for a while. */
   strayRate: { burst: 32 * 1024 * 1024, perSecond: 4 * 1024 * 1024 },
+  /** Devices that were not here a moment ago. Beyond it their logins wait, and past `arrivalWaitMs` are told to try again. */
+  arrivalRate: { burst: 500, perSecond: 500 },
+  arrivalWaitMs: 5000,
   /** Of one device, logged in and not yet subscribed. */
   unsubscribedConnections: 4,
   /** Kept from a device that has logged in and not yet subscribed. */

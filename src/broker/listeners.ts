@@ -21,6 +21,8 @@ export interface ListenAddress {
 export interface Listener {
   /** With the port that was bound. */
   url: string;
+  /** Leaves the open sockets as they are. */
+  stop(): void;
   /** Also ends the sockets that are still open. */
   close(): Promise<void>;
 }
@@ -82,11 +84,13 @@ export async function listen(
   await once(server.listen({ host: address.host, port: address.port, backlog: 4096 }), 'listening');
   // A failed accept, as when descriptors run out, costs only that device a retry.
   server.on('error', () => {});
+  const closed = new Promise((resolve) => server.once('close', resolve));
   const host = net.isIPv6(address.host) ? `[${address.host}]` : address.host;
   return {
     url: `${address.scheme}://${host}:${(server.address() as net.AddressInfo).port}`,
+    stop: () => server.close(),
     async close() {
-      const closed = once(server.close(), 'close');
+      server.close();
       for (const socket of visitors.keys()) socket.destroy();
       await closed;
     },

@@ -11,6 +11,7 @@ import { BROKER_LIMITS } from './limits.ts';
 import type { Visitor } from './lobby.ts';
 import { PacketSizes } from './packet-sizes.ts';
 
+const UNAVAILABLE = 3;
 const NOT_AUTHORIZED = 5;
 const CONNECT = 0x10;
 const TCP_KEEPALIVE_MS = 120_000;
@@ -126,7 +127,12 @@ export class Session {
     const identity =
       'payload' in outcome ? { topicNamespace: outcome.topicNamespace, device: '', credential: '' } : outcome;
     this.#username = identity.device || undefined;
-    if (identity.device) await this.#awaitAllowance(identity.device);
+    if (identity.device && !(await this.#awaitAllowance(identity.device))) {
+      // Only counted: a note in each device's status would add to the storm.
+      this.#refused = true;
+      this.#context.faults.count('TooManyArrivals');
+      return Object.assign(new Error('too many devices are connecting'), { returnCode: UNAVAILABLE });
+    }
     // Whatever id the client chose, aedes replaces no connection for it. That is for its virtual node to do.
     this.#client.id = String(++connections);
     const wasted = (bytes: number): void =>
@@ -193,9 +199,11 @@ export class Session {
     }
   }
 
-  /** A device that is being slowed must not get ahead by reconnecting. */
-  async #awaitAllowance(device: string): Promise<void> {
-    if (this.#client.closed) return;
+  /** A device that is being slowed must not get ahead by reconnecting. False if it must come back later. */
+  async #awaitAllowance(device: string): Promise<boolean> {
+    if (this.#client.closed) return true;
+    const turnMs = this.#context.allowances.turnOf(device);
+    if (turnMs === undefined) return false;
     const { allowance, release } = this.#context.allowances.hold(device);
     this.#allowance = allowance;
     this.#client.conn.once('close', () => {
@@ -204,8 +212,9 @@ export class Session {
     });
     allowance.admit(this.#visitor);
     // Once: an older connection that goes on sending must not keep this one out.
-    const { overdrawnMs } = allowance;
-    if (overdrawnMs > 0) await sleep(overdrawnMs, undefined, { ref: false });
+    const waitMs = Math.max(allowance.overdrawnMs, turnMs);
+    if (waitMs > 0) await sleep(waitMs, undefined, { ref: false });
+    return true;
   }
 
   #slow(waitMs: number | undefined, cause: Cause): void {

@@ -39,7 +39,9 @@ function changeDevice(
 }
 
 export async function revokeDevice(name: string, flags: DeviceFlags): Promise<void> {
-  const device = await changeDevice(name, flags, () => ({ auth: { passwordHashes: [], publicKeys: [] } }));
+  const device = await changeDevice(name, flags, () => ({
+    auth: { passwordHashes: [], publicKeys: [], revoked: true },
+  }));
   const advice = `Its Node and pods stay, for new hardware: motelet token create --replace ${name}`;
   print(flags, { device, revoked: true }, `Revoked every password and key of ${device}.\n${advice}`);
 }

@@ -7,7 +7,7 @@ import { WorkQueue } from '../kube/work-queue.ts';
 import { parseDuration } from '../resources/duration.ts';
 import { CORDON_ANNOTATION } from '../resources/names.ts';
 import type { Fleet } from './fleet.ts';
-import { isRegistered, type DeviceEntry, type FleetEntry } from './store/entry.ts';
+import { isAbsent, isRegistered, type DeviceEntry, type FleetEntry } from './store/entry.ts';
 import { Snapshot } from './store/snapshot.ts';
 
 /** One key for the whole fleet, since the budget is shared. */
@@ -25,8 +25,15 @@ const isOfInterest = (entry: FleetEntry | undefined): boolean =>
   entry !== undefined && (isAiling(entry) || markOf(entry) !== undefined);
 
 function dueAt({ device }: Registered): number {
-  const since = conditionOf(device.status?.conditions, 'Ready')?.lastTransitionTime ?? '';
-  return Date.parse(since) + parseDuration(device.spec.health?.cordonAfter ?? '');
+  // Ready was False already while it was not connected.
+  const times = [
+    conditionOf(device.status?.conditions, 'Ready')?.lastTransitionTime,
+    device.status?.connection?.since,
+  ];
+  return (
+    Math.max(...times.map((time) => Date.parse(time ?? '') || 0)) +
+    parseDuration(device.spec.health?.cordonAfter ?? '')
+  );
 }
 
 /** Cordons devices that have opted in and stay unhealthy, and lifts those cordons and no others. */
@@ -96,8 +103,8 @@ export class Cordons {
       .filter(
         (each) => each.device !== device && each.device?.metadata.namespace === device.metadata.namespace,
       );
-    return others.length > 0 && others.every(({ node }) => node?.spec.unschedulable)
-      ? 'It is unhealthy, but it is the last device of its namespace that is not cordoned'
+    return others.length > 0 && others.every((each) => each.node?.spec.unschedulable || isAbsent(each))
+      ? 'It is unhealthy, but it is the last device of its namespace that is neither cordoned nor offline'
       : undefined;
   }
 

@@ -17,4 +17,6 @@ export interface Fleet {
   nodes: Watched<Node>;
   pods: Watched<Pod>;
   log: Logger;
+  /** Aborts when this replica ceases to be the leader. */
+  term: AbortSignal;
 }

@@ -1,21 +1,20 @@
 import { isSame } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { Grouping } from '../kube/grouping.ts';
-import { keyOf, type Pod } from '../kube/objects.ts';
+import { keyOf, timestamp, type Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
-import { isOver } from '../kube/pod-facts.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { printable } from '../protocol/text.ts';
 import { installStateOf } from '../resources/device-phase.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, EdgeDeviceStatus } from '../resources/edge-device.ts';
-import { INSTALL_LABEL } from '../resources/names.ts';
 import { commandTemplate } from './command-template.ts';
 import type { Fleet } from './fleet.ts';
 import {
   createOnce,
   isHeld,
   lookFor,
+  ownerKeyOf,
   podOf,
   release,
   withdraw,
@@ -23,6 +22,7 @@ import {
   type PodTemplate,
 } from './once-pod.ts';
 import { hindranceOf, isHopeless, outcomeOf, outputOf, POD_LOST, type Failure } from './outcome.ts';
+import { isAbsent } from './store/entry.ts';
 
 const RETRY_MS = 10_000;
 
@@ -35,12 +35,22 @@ const failed = ({ reason, message }: Failure): Progress => ({
   message: printable(message, 512),
 });
 
+const late = (deadline: string, why: Failure | undefined): Progress =>
+  failed({
+    reason: 'DeadlineExceeded',
+    message: `it did not finish within ${deadline}${why ? `: ${why.message}` : ''}`,
+  });
+
+/** Stored times are cut to the second. */
+const msLeft = (since: string, deadline: string): number =>
+  Date.parse(since) + 1000 + parseDuration(deadline) - Date.now();
+
 /** Runs each device's install job, once for each attempt, and keeps its outcome in the EdgeDevice. */
 export class Installs {
   readonly #fleet: Fleet;
   readonly #queue: WorkQueue;
-  /** The keys of the install pods that have our finalizer, by device. */
-  readonly #held = new Grouping<string>();
+  /** The keys of the install pods, by device. */
+  readonly #podKeys = new Grouping<string>();
 
   constructor(fleet: Fleet) {
     this.#fleet = fleet;
@@ -53,15 +63,13 @@ export class Installs {
     fleet.devices.onChange((device, previous) => {
       const changed = device?.spec.install ? device : previous;
       if (changed?.spec.install) this.#queue.add(keyOf(changed));
-    });
+    }, fleet.term);
     fleet.pods.onChange((pod, previous) => {
-      const { metadata } = (pod ?? previous) as Pod;
-      if (!metadata.labels?.[INSTALL_LABEL]) return;
-      const device = `${metadata.namespace}/${metadata.labels[INSTALL_LABEL]}`;
-      if (pod && isHeld(pod)) this.#held.add(device, keyOf(pod));
-      else this.#held.delete(device, keyOf({ metadata }));
-      this.#queue.add(device);
-    });
+      const [device, earlier] = [pod, previous].map((each) => each && ownerKeyOf(each, 'EdgeDevice'));
+      if (previous && earlier) this.#podKeys.delete(earlier, keyOf(previous));
+      if (pod && device) this.#podKeys.add(device, keyOf(pod));
+      if (device ?? earlier) this.#queue.add((device ?? earlier) as string);
+    }, fleet.term);
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -70,6 +78,7 @@ export class Installs {
 
   async #reconcile(key: string): Promise<void> {
     const device = this.#fleet.devices.get(key);
+    const isAway = isAbsent(this.#fleet.store.get(key));
     const install = device && installStateOf(device) === 'due' ? device.spec.install : undefined;
     const occasion = device &&
       install && {
@@ -79,16 +88,25 @@ export class Installs {
         attempt: install.attempt,
       };
     const current = occasion && podOf(this.#fleet, occasion);
-    const others = [...this.#held.get(key)]
+    const others = [...this.#podKeys.get(key)]
       .flatMap((each) => this.#fleet.pods.get(each) ?? [])
       .filter((pod) => pod !== current);
-    for (const pod of others) await (isOver(pod) ? release(this.#fleet, pod) : withdraw(this.#fleet, pod));
+    const isGone = (pod: Pod): boolean => outcomeOf(pod, isAway) !== undefined;
+    for (const pod of others) await this.#tidy(pod, device, isGone(pod));
     // Two attempts must not overlap on the device.
-    if (!occasion || !others.every(isOver)) return;
+    if (!occasion || !others.filter(isHeld).every(isGone)) return;
     const progress = current
-      ? this.#follow(key, install, current)
+      ? await this.#follow(key, install, current, isAway)
       : await this.#begin(device, install, occasion);
     if (progress) await this.#store(device, { attempt: install.attempt, ...progress });
+  }
+
+  async #tidy(pod: Pod, device: EdgeDevice | undefined, hasEnded: boolean): Promise<void> {
+    // Without an install job, a pod that is left could be taken for that of the next.
+    const isLeftOver =
+      device && !device.spec.install && pod.metadata.ownerReferences?.[0]?.uid === device.metadata.uid;
+    if (isLeftOver || (isHeld(pod) && !hasEnded)) await withdraw(this.#fleet, pod);
+    if (isHeld(pod) && hasEnded) await release(this.#fleet, pod);
   }
 
   async #begin(device: EdgeDevice, install: Install, occasion: Occasion): Promise<Progress | undefined> {
@@ -109,8 +127,15 @@ export class Installs {
           isPassing: true,
         };
     if (!refusal?.isPassing) return refusal && failed(refusal);
-    this.#queue.addAfter(keyOf(device), RETRY_MS);
-    return { ...failed(refusal), state: 'Waiting' };
+    return this.#wait(device, install, refusal);
+  }
+
+  #wait(device: EdgeDevice, { attempt, deadline }: Install, obstacle: Failure): Progress {
+    const stored = device.status?.install;
+    const since = (stored?.attempt === attempt && stored.since) || timestamp();
+    if (msLeft(since, deadline) <= 0) return late(deadline, obstacle);
+    this.#queue.addAfter(keyOf(device), Math.min(RETRY_MS, msLeft(since, deadline)));
+    return { ...failed(obstacle), state: 'Waiting', since };
   }
 
   async #templateOf(
@@ -123,10 +148,13 @@ export class Installs {
     return template && { ...template, spec: { ...template.spec, tolerations: [{ operator: 'Exists' }] } };
   }
 
-  #follow(key: string, { deadline }: Install, pod: Pod): Progress {
-    const { name, creationTimestamp = '' } = pod.metadata;
-    const outcome = isHopeless(pod) ? hindranceOf(pod) : outcomeOf(pod);
+  /** At the deadline its pod is stopped. How that ends decides, since it may have succeeded out of our sight. */
+  async #follow(key: string, { deadline }: Install, pod: Pod, isAway: boolean): Promise<Progress> {
+    const { name, creationTimestamp = '', deletionTimestamp } = pod.metadata;
+    const outcome = isHopeless(pod) ? hindranceOf(pod) : outcomeOf(pod, isAway);
+    const leftMs = msLeft(creationTimestamp, deadline);
     if (outcome === 'succeeded') return { state: 'Succeeded', pod: name };
+    if (outcome && leftMs <= 0 && deletionTimestamp) return late(deadline, hindranceOf(pod));
     if (outcome === 'withdrawn')
       return failed({ reason: 'Stopped', message: 'its pod was deleted before it began' });
     const lastLine = outputOf(pod).trim().split('\n').at(-1);
@@ -135,15 +163,9 @@ export class Installs {
         ...failed({ ...outcome, message: outcome.message + (lastLine ? `: ${lastLine}` : '') }),
         pod: name,
       };
-    // Stored times are cut to the second.
-    const leftMs = Date.parse(creationTimestamp) + 1000 + parseDuration(deadline) - Date.now();
-    this.#queue.addAfter(key, leftMs);
-    if (leftMs > 0) return { state: 'Running', pod: name };
-    const why = hindranceOf(pod)?.message;
-    return failed({
-      reason: 'DeadlineExceeded',
-      message: `it did not finish within ${deadline}${why ? `: ${why}` : ''}`,
-    });
+    if (leftMs > 0) this.#queue.addAfter(key, leftMs);
+    else await withdraw(this.#fleet, pod);
+    return { state: 'Running', pod: name };
   }
 
   async #store(device: EdgeDevice, install: EdgeDeviceStatus['install']): Promise<void> {

@@ -18,6 +18,7 @@ import type { Failure } from './outcome.ts';
 
 /** Keeps a pod until its outcome is on record, so that neither a crash nor a deletion can lose that. */
 export const OUTCOME_FINALIZER = `${GROUP}/outcome`;
+const LABELS = { FleetJob: FLEET_JOB_LABEL, EdgeDevice: INSTALL_LABEL };
 const DEVICE_ANNOTATION = `${GROUP}/device`;
 const ATTEMPT_ANNOTATION = `${GROUP}/attempt`;
 /** A pod with this is exempt from some admission, and is a kubelet's own. */
@@ -47,6 +48,16 @@ export interface Occasion {
 
 export function isHeld({ metadata }: Pod): boolean {
   return metadata.finalizers?.includes(OUTCOME_FINALIZER) ?? false;
+}
+
+/** The key of what the pod runs for. Its label can be edited away, and counts only once it has no owner. */
+export function ownerKeyOf({ metadata }: Pod, kind: Occasion['kind']): string | undefined {
+  const { ownerReferences = [], labels, namespace } = metadata;
+  const name =
+    ownerReferences.length > 0
+      ? ownerReferences.find((each) => each.kind === kind)?.name
+      : labels?.[LABELS[kind]];
+  return name && `${namespace}/${name}`;
 }
 
 export function occasionOf({ metadata: { annotations = {} } }: Pod): Pick<Occasion, 'device' | 'attempt'> {
@@ -85,10 +96,11 @@ function podFor(order: Order): Pick<Pod, 'spec'> & { metadata: { namespace: stri
   const { name, uid, namespace } = owner.metadata;
   const { connected, instance } = on.status?.connection ?? {};
   // The gateway runs aranya's image itself, even on a device that could.
-  const isCleared = connected && template.spec.containers[0]?.image !== HOSTEXEC_IMAGE;
+  // An install job often meets hardware that the status does not know yet.
+  const isCleared = kind === 'FleetJob' && connected && template.spec.containers[0]?.image !== HOSTEXEC_IMAGE;
   const metadata = {
     ...podNameFor(order),
-    labels: { ...labels, [kind === 'FleetJob' ? FLEET_JOB_LABEL : INSTALL_LABEL]: name },
+    labels: { ...labels, [FLEET_JOB_LABEL]: undefined, [INSTALL_LABEL]: undefined, [LABELS[kind]]: name },
     annotations: {
       ...Object.fromEntries(
         Object.entries(annotations).filter(([key]) => !key.startsWith(KUBELETS_ANNOTATIONS)),
@@ -127,19 +139,22 @@ export async function createOnce(
     if (hasStatus(error, CONFLICT) && (await lookFor(fleet, order))) return undefined;
     if (!hasStatus(error, BAD_REQUEST, FORBIDDEN, INVALID)) throw error;
     const message = error.message.replace(`pods "${name}"`, 'its pod').replace(`Pod "${name}"`, 'its pod');
-    return { reason: 'Refused', message, isPassing: PASSING_REFUSAL.test(message) };
+    const hint = message.includes('count/pods') ? '; finished pods count too, so delete those' : '';
+    return { reason: 'Refused', message: message + hint, isPassing: PASSING_REFUSAL.test(message) };
   } finally {
     store.forget(pod);
   }
 }
 
 /** Stops the pod, unless it has changed since it was judged: it may have begun by now. */
-export async function withdraw({ client, pods }: Fleet, { metadata }: Pod): Promise<void> {
+export async function withdraw({ client, pods }: Fleet, { metadata, spec }: Pod): Promise<void> {
   if (metadata.deletionTimestamp) return;
+  // Never with none, which would look like force.
+  const gracePeriodSeconds = Math.max(1, spec.terminationGracePeriodSeconds ?? 30);
   const preconditions = { resourceVersion: metadata.resourceVersion };
   const deleted = await ignoring(
     [NOT_FOUND, CONFLICT],
-    client.delete<Pod>(pathOf('pods', metadata), { preconditions }),
+    client.delete<Pod>(pathOf('pods', metadata), { gracePeriodSeconds, preconditions }),
   );
   if (deleted?.metadata.finalizers) pods.remember(deleted);
 }

@@ -34,16 +34,21 @@ export function hindranceOf(pod: Pod): Failure | undefined {
   return message ? { reason, message } : undefined;
 }
 
-/** Undefined until the pod has finished. */
-export function outcomeOf(pod: Pod): Outcome | undefined {
+/** Undefined until the pod has finished, or has been deleted by force from a device that cannot be asked. */
+export function outcomeOf(pod: Pod, isDeviceAbsent: boolean): Outcome | undefined {
   const { phase, reason, message = '' } = pod.status;
   const isDeleted = pod.metadata.deletionTimestamp !== undefined;
-  if (!isOver(pod)) return undefined;
+  if (!isOver(pod)) return isDeviceAbsent && isForced(pod) ? POD_LOST : undefined;
   if (phase === 'Succeeded') return 'succeeded';
   // Someone else has ended it, without asking the device.
   if (clearedInstanceOf(pod)) return POD_LOST;
   if (!hasBegun(pod) && !isHopeless(pod) && (isDeleted || reason === INTERRUPTED)) return 'withdrawn';
   return reason ? { reason, message } : failedContainer(pod, isDeleted);
+}
+
+function isForced(pod: Pod): boolean {
+  const mayHaveBegun = hasBegun(pod) || clearedInstanceOf(pod) !== undefined;
+  return mayHaveBegun && pod.metadata.deletionGracePeriodSeconds === 0;
 }
 
 function failedContainer(pod: Pod, isDeleted: boolean): Failure {

@@ -1,6 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Attempt, Cause, Identity } from '../broker/connection.ts';
+import { BROKERED, type Attempt, type Cause, type Identity } from '../broker/connection.ts';
 import { keyOf, timestamp } from '../kube/objects.ts';
 import type { Watched } from '../kube/watched.ts';
 import { Budget } from '../protocol/budget.ts';
@@ -124,7 +124,7 @@ export class Logins {
     const standing = this.standing(device);
     if (typeof standing !== 'string') return standing;
     if (certificate && !publicKeys.includes(credential)) return REVOKED;
-    if (!certificate && !passwordHashes.includes(credential))
+    if (!certificate && credential !== BROKERED && !passwordHashes.includes(credential))
       return { reason: 'PasswordRemoved', message: 'its password was removed from spec.auth.passwordHashes' };
     if (standing !== topicNamespace)
       return { reason: 'TopicsChanged', message: `its topic namespace is now "${standing}"` };

@@ -3,7 +3,8 @@ import http from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Counter, type Registry } from 'prom-client';
+import type { Registry } from 'prom-client';
+import { ApiMetrics } from './api-metrics.ts';
 import type { Credentials } from './credentials.ts';
 import { refusal } from './errors.ts';
 import { Slots, type Priority } from './slots.ts';
@@ -34,20 +35,17 @@ export interface StreamOptions {
 
 /** JSON requests to the API server. A refusal rejects with an ApiError; 429 is retried first. */
 export class KubeClient {
+  /** Asked just before each write leaves, which then fails. Leases and questions to the API server are let through. */
+  isFenced = (): boolean => false;
   readonly #credentials: Credentials;
   readonly #slots = new Slots(IN_FLIGHT);
   readonly #closing = new AbortController();
-  readonly #requests: Counter<'method' | 'code'>;
+  readonly #metrics: ApiMetrics;
 
   constructor(credentials: Credentials, metrics?: Registry) {
     this.#credentials = credentials;
     setMaxListeners(0, this.#closing.signal);
-    this.#requests = new Counter({
-      name: 'motelet_api_requests_total',
-      help: 'Requests to the API server, by method and status code (0 for no answer).',
-      labelNames: ['method', 'code'],
-      registers: metrics ? [metrics] : [],
-    });
+    this.#metrics = new ApiMetrics(this.#slots, metrics);
   }
 
   get server(): string {
@@ -105,6 +103,14 @@ export class KubeClient {
     const { server } = this.#credentials;
     const { headers, ...connection } = await this.#credentials.requestOptions();
     this.#closing.signal.throwIfAborted();
+    if (
+      request.method !== 'GET' &&
+      request.priority !== 'lease' &&
+      !request.path.endsWith('reviews') &&
+      this.isFenced()
+    )
+      throw new Error("this replica's Lease has lapsed, so another may have taken its place");
+    const ended = this.#metrics.begin(request.method);
     const body = request.body && JSON.stringify(request.body);
     const outgoing = (server.protocol === 'http:' ? http : https).request(server, {
       ...connection,
@@ -129,12 +135,12 @@ export class KubeClient {
         this.#credentials.dropIdleConnections();
       });
       outgoing.on('error', (error) => {
-        if (!incoming) this.#requests.inc({ method: request.method, code: 0 });
+        if (!incoming) ended(0);
         reject(error);
       });
       outgoing.on('response', (response) => {
         incoming = response;
-        this.#requests.inc({ method: request.method, code: response.statusCode });
+        ended(response.statusCode ?? 0);
         if (response.statusCode === 401) this.#credentials.invalidate();
         resolve(response);
       });

@@ -19,6 +19,14 @@ export interface WatchEvent<T> {
   object: T;
 }
 
+interface WatchOptions {
+  version: string;
+  silenceMs: number;
+  signal?: AbortSignal;
+  /** After this long the server ends it. */
+  seconds?: number;
+}
+
 interface Page<T> {
   metadata: { resourceVersion: string; continue?: string };
   items: T[] | null;
@@ -47,14 +55,14 @@ export async function listAll<T>(
 export async function* watchFrom<T extends KubeObject>(
   client: KubeClient,
   { path, query, metadataOnly }: Selection,
-  { version, silenceMs, signal }: { version: string; silenceMs: number; signal: AbortSignal },
+  { version, silenceMs, signal, seconds = 300 + Math.floor(Math.random() * 300) }: WatchOptions,
 ): AsyncGenerator<WatchEvent<T>> {
   const search = new URLSearchParams({
     ...query,
     watch: 'true',
     allowWatchBookmarks: 'true',
     resourceVersion: version,
-    timeoutSeconds: String(300 + Math.floor(Math.random() * 300)),
+    timeoutSeconds: String(seconds),
   });
   for await (const line of lines(
     await client.stream(`${path}?${search.toString()}`, {
@@ -68,6 +76,23 @@ export async function* watchFrom<T extends KubeObject>(
     if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.message);
     yield event;
   }
+}
+
+/** The cluster's version at this moment. */
+export async function latestVersion(client: KubeClient, { path }: Selection): Promise<bigint> {
+  const page = await client.get<Page<unknown>>(`${path}?limit=1`, partial('PartialObjectMetadataList'));
+  return BigInt(page.metadata.resourceVersion);
+}
+
+/** Whether a selected object has changed since that version. If none has, the answer takes a second. */
+export async function hasChangedSince(
+  client: KubeClient,
+  selection: Selection,
+  version: bigint,
+): Promise<boolean> {
+  const options = { version: String(version), silenceMs: 10_000, seconds: 1 };
+  for await (const { type } of watchFrom(client, selection, options)) if (type !== 'BOOKMARK') return true;
+  return false;
 }
 
 async function* lines(stream: Readable): AsyncGenerator<string> {

@@ -31,6 +31,10 @@ export interface Pod extends KubeObject {
   status: PodStatus;
 }
 
+export interface Lease extends KubeObject {
+  spec: Json<k8s.V1LeaseSpec>;
+}
+
 /** A ConfigMap or a Secret. */
 export interface DataObject extends KubeObject {
   data?: Record<string, string>;
@@ -59,4 +63,9 @@ export function keyOf({ metadata }: { metadata: { name: string; namespace?: stri
 /** A time as the API server stores it, so that a written value compares equal when it comes back. */
 export function timestamp(time: number = Date.now()): string {
   return `${new Date(time).toISOString().slice(0, 19)}Z`;
+}
+
+/** Now, with the six digits of fraction that a Lease must have. */
+export function leaseTime(): string {
+  return new Date().toISOString().replace('Z', '000Z');
 }

@@ -2,7 +2,7 @@ export type Priority = 'lease' | 'normal' | 'background';
 
 /** Lower priorities stop short of the limit, so a lease always finds a slot soon. */
 const HEADROOM: Record<Priority, number> = { lease: 0, normal: 4, background: 8 };
-const IN_ORDER: Priority[] = ['lease', 'normal', 'background'];
+export const IN_ORDER: Priority[] = ['lease', 'normal', 'background'];
 
 /** Bounds the requests in flight: far beyond a hundred, the API server answers most with 429. */
 export class Slots {
@@ -12,6 +12,10 @@ export class Slots {
 
   constructor(limit: number) {
     this.#limit = limit;
+  }
+
+  waiting(priority: Priority): number {
+    return this.#waiting[priority].length;
   }
 
   async use<T>(priority: Priority, work: () => Promise<T>): Promise<T> {

@@ -2,12 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
 import type { KubeClient } from './client.ts';
 import { GONE, hasStatus } from './errors.ts';
-import { listAll, watchFrom, type Selection } from './list-watch.ts';
+import { hasChangedSince, latestVersion, listAll, watchFrom, type Selection } from './list-watch.ts';
 import { keyOf, type KubeObject } from './objects.ts';
 import { backoffMs } from './work-queue.ts';
 
 /** A quiet watch gets a bookmark every minute, so one that is silent for this long is dead. */
 const SILENCE_MS = 150_000;
+const CATCH_UP_PAUSE_MS = 250;
 const VERSION_TOO_NEW = 504;
 
 /** One side is undefined for a new or a deleted object. A replacement (a new UID) is one of each. */
@@ -29,9 +30,13 @@ export class Watched<T extends KubeObject> {
   readonly #options: WatchedOptions<T>;
   readonly #log: Logger;
   readonly #objects = new Map<string, T>();
-  readonly #listeners: ChangeListener<T>[] = [];
+  readonly #listeners = new Set<ChangeListener<T>>();
   #markSynced = (): void => {};
   #version = 0n;
+  #isStopped = false;
+  #watching = new AbortController();
+  #catchingUp = Promise.resolve();
+  #nextCatchUp: Promise<void> | undefined;
 
   constructor(client: KubeClient, log: Logger, options: WatchedOptions<T>) {
     this.#client = client;
@@ -48,9 +53,10 @@ export class Watched<T extends KubeObject> {
     return this.#objects.values();
   }
 
-  /** Calls the listener for each object there is, then for each change. It must not block or throw. */
-  onChange(listener: ChangeListener<T>): void {
-    this.#listeners.push(listener);
+  /** Calls the listener for each object there is, then for each change until `signal` aborts. It must not block or throw. */
+  onChange(listener: ChangeListener<T>, signal?: AbortSignal): void {
+    this.#listeners.add(listener);
+    signal?.addEventListener('abort', () => this.#listeners.delete(listener));
     for (const object of this.#objects.values()) listener(object, undefined);
   }
 
@@ -60,19 +66,47 @@ export class Watched<T extends KubeObject> {
     return object;
   }
 
+  /** Resolves once it has all that happened before this call, or has stopped. Calls that come together share the work. */
+  catchUp(): Promise<void> {
+    return (this.#nextCatchUp ??= this.#catchingUp.then(() => {
+      this.#nextCatchUp = undefined;
+      return (this.#catchingUp = this.#reachPresent());
+    }));
+  }
+
   async run(signal: AbortSignal): Promise<void> {
+    signal.addEventListener('abort', () => {
+      this.#isStopped = true;
+      this.#watching.abort();
+    });
     let mustList = true;
     for (let failures = 0; !signal.aborted;) {
       try {
         if (mustList) await this.#list();
         mustList = false;
-        await this.#watch(signal, () => (failures = 0));
+        await this.#watch(() => (failures = 0));
       } catch (error) {
         if (signal.aborted) return;
         mustList ||= hasStatus(error, GONE, VERSION_TOO_NEW);
-        if (failures % 10 === 0) this.#log.warn({ error: messageOf(error) }, 'watch interrupted; retrying');
+        if (failures % 10 === 0 && !this.#watching.signal.aborted)
+          this.#log.warn({ error: messageOf(error) }, 'watch interrupted; retrying');
       }
       await sleep(backoffMs(++failures, 3000), undefined, { signal }).catch(() => {});
+    }
+  }
+
+  async #reachPresent(): Promise<void> {
+    for (let present: bigint | undefined; !this.#isStopped;) {
+      const from = this.#version;
+      try {
+        present ??= await latestVersion(this.#client, this.#options);
+        if (from >= present || !(await hasChangedSince(this.#client, this.#options, from))) return;
+      } catch {
+        // The watch meets the same trouble, and reports it.
+      }
+      await sleep(CATCH_UP_PAUSE_MS);
+      // It is behind and does not move, so its connection may be dead.
+      if (this.#version === from) this.#watching.abort();
     }
   }
 
@@ -93,7 +127,9 @@ export class Watched<T extends KubeObject> {
     this.#markSynced();
   }
 
-  async #watch(signal: AbortSignal, onEvent: () => void): Promise<void> {
+  async #watch(onEvent: () => void): Promise<void> {
+    if (this.#isStopped) return;
+    const { signal } = (this.#watching = new AbortController());
     const from = { version: String(this.#version), silenceMs: this.#options.silenceMs ?? SILENCE_MS, signal };
     for await (const { type, object } of watchFrom<T>(this.#client, this.#options, from)) {
       onEvent();

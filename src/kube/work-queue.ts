@@ -14,30 +14,48 @@ export interface WorkQueueOptions {
   name: string;
   concurrency: number;
   log: Logger;
+  mostBackoffMs?: number;
   /** Reads the current state for the key and closes the gap. If it throws, it is run again later. */
   reconcile: (key: string) => Promise<void>;
 }
 
+export type QueueStats = Record<'depth' | 'oldestSeconds' | 'failing' | 'runs', number>;
+
+/** For the process's metrics. */
+export const runningQueues = new Set<WorkQueue>();
+
 /** Duplicates merge, a key never runs twice at once, and a key added while it runs runs again. */
 export class WorkQueue {
   readonly #options: WorkQueueOptions;
-  readonly #due = new Set<string>();
+  /** With the time since which each is due. */
+  readonly #due = new Map<string, number>();
   readonly #running = new Map<string, { again: boolean; done: Promise<void> }>();
   readonly #delayed = new Map<string, { at: number; timer: NodeJS.Timeout }>();
   readonly #failures = new Map<string, number>();
   #state: 'new' | 'running' | 'stopped' = 'new';
   #quietUntil = 0;
+  #runs = 0;
 
   constructor(options: WorkQueueOptions) {
     this.#options = options;
+  }
+
+  get name(): string {
+    return this.#options.name;
+  }
+
+  get stats(): QueueStats {
+    const [oldest] = this.#due.values();
+    const oldestSeconds = oldest === undefined ? 0 : (performance.now() - oldest) / 1000;
+    return { depth: this.#due.size, oldestSeconds, failing: this.#failures.size, runs: this.#runs };
   }
 
   add(key: string): void {
     const running = this.#running.get(key);
     if (running) {
       running.again = true;
-    } else {
-      this.#due.add(key);
+    } else if (!this.#due.has(key)) {
+      this.#due.set(key, performance.now());
       // Later, so that the caller has finished changing the state that the reconciler reads.
       queueMicrotask(() => this.#dispatch());
     }
@@ -63,26 +81,29 @@ export class WorkQueue {
   /** Keys may be added before this; none runs until then. Settles when those that began have ended. */
   async run(signal: AbortSignal): Promise<void> {
     this.#state = 'running';
+    runningQueues.add(this);
     if (!signal.aborted) {
       this.#dispatch();
       await once(signal, 'abort');
     }
     this.#state = 'stopped';
+    runningQueues.delete(this);
     for (const { timer } of this.#delayed.values()) clearTimeout(timer);
     await Promise.all([...this.#running.values()].map(({ done }) => done));
   }
 
   #dispatch(): void {
-    for (const key of this.#due) {
+    for (const key of this.#due.keys()) {
       if (this.#state !== 'running' || this.#running.size >= this.#options.concurrency) return;
       this.#due.delete(key);
+      this.#runs++;
       clearTimeout(this.#delayed.get(key)?.timer);
       this.#delayed.delete(key);
       const run = { again: false, done: Promise.resolve() };
       this.#running.set(key, run);
       run.done = this.#reconcile(key).then(() => {
         this.#running.delete(key);
-        if (run.again) this.#due.add(key);
+        if (run.again) this.#due.set(key, performance.now());
         this.#dispatch();
       });
     }
@@ -95,7 +116,7 @@ export class WorkQueue {
     } catch (error) {
       const failures = (this.#failures.get(key) ?? 0) + 1;
       this.#failures.set(key, failures);
-      this.addAfter(key, backoffMs(failures, MAX_BACKOFF_MS));
+      this.addAfter(key, backoffMs(failures, this.#options.mostBackoffMs ?? MAX_BACKOFF_MS));
       // A conflict only says that the watch is a step behind.
       if (!hasStatus(error, CONFLICT) || failures > 5) this.#report(key, error);
     }

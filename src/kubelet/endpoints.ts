@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Authenticator, Caller } from './access/authenticator.ts';
 import type { Authorizer } from './access/authorizer.ts';
-import { RequestError, type KubeletBackend, type PodHandle } from './backend.ts';
+import { REPLICA_HEADER, RequestError, type KubeletBackend, type PodHandle } from './backend.ts';
 import type { Call } from './call.ts';
 import { serveLogs } from './logs.ts';
 import { parseCommandQuery, parseLogQuery } from './query.ts';
@@ -26,6 +26,11 @@ export class Endpoints {
   }
 
   async serve(route: Route, response: ServerResponse, call: Call): Promise<void> {
+    const secret = response.req.headers[REPLICA_HEADER];
+    if (typeof secret === 'string' && route.kind === 'logs' && this.#backend.keptLog) {
+      const query = { ...parseLogQuery(route.query, Date.now()), follow: false };
+      return serveLogs(this.#backend.keptLog(secret, route, query), false, response, call);
+    }
     const { node } = await unlessAborted(this.#admit(route, response.req), call.signal);
     if (route.kind === 'unknown') throw new HttpError(404, 'no such endpoint');
     if (isStreaming(route)) throw new RequestError('invalid', 'upgrade to SPDY/3.1 or WebSocket');

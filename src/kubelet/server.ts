@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { once, setMaxListeners } from 'node:events';
 import { STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
@@ -29,6 +30,8 @@ export interface KubeletServerOptions {
   backend: KubeletBackend;
   telemetry: Telemetry;
   limits?: Partial<Limits>;
+  /** Told the SHA-256 fingerprint of each certificate that it serves. */
+  onCertificate?: (fingerprint: string) => void;
 }
 
 /** The kubelet's HTTPS API, on one port for all nodes. Call `listen`, then `run`. */
@@ -126,6 +129,8 @@ export class KubeletServer {
     // Without a list, even an empty one, Node would trust the public web's authorities.
     this.#server.setSecureContext({ ...pair, ca: clientCa ? [clientCa] : [] });
     if (clientCa !== this.#authenticator.clientCa) this.#server.closeIdleConnections();
+    if (pair && pair !== this.#pair)
+      this.#options.onCertificate?.(new X509Certificate(pair.cert).fingerprint256);
     this.#pair = pair;
     this.#authenticator.clientCa = clientCa;
   }

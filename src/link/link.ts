@@ -164,6 +164,11 @@ export class Link {
     this.#connection.close(cause);
   }
 
+  /** Without a word: through a broker, that would reach the device on its link to another replica. */
+  drop(cause: Cause): void {
+    this.#connection.close(cause);
+  }
+
   #onStatus(body: Uint8Array, isFull: boolean): void {
     const report = decodeStatusReport(body, isFull);
     if (isFull)

@@ -13,12 +13,20 @@ export interface AbandonedNodesOptions {
   cluster: Cluster;
   virtualNodes: VirtualNodes;
   log: Logger;
+  /** Ends its listening. */
+  term: AbortSignal;
   /** Ends and deletes the pods that are bound to the Node. */
   removePods: (nodeName: string) => Promise<void>;
 }
 
 /** Removes our Nodes whose EdgeDevice is gone, also if it went while no gateway ran. */
-export function abandonedNodes({ cluster, virtualNodes, log, removePods }: AbandonedNodesOptions): WorkQueue {
+export function abandonedNodes({
+  cluster,
+  virtualNodes,
+  log,
+  term,
+  removePods,
+}: AbandonedNodesOptions): WorkQueue {
   const { client, nodes } = cluster;
 
   async function reconcile(name: string): Promise<void> {
@@ -42,7 +50,13 @@ export function abandonedNodes({ cluster, virtualNodes, log, removePods }: Aband
   }
 
   const queue: WorkQueue = new WorkQueue({ name: 'abandoned-nodes', concurrency: 8, log, reconcile });
-  nodes.onChange((node) => node && !virtualNodes.behind(node.metadata.name) && queue.add(node.metadata.name));
-  virtualNodes.changes$.subscribe(({ virtual, what }) => what === 'removed' && queue.add(virtual.nodeName));
+  nodes.onChange(
+    (node) => node && !virtualNodes.behind(node.metadata.name) && queue.add(node.metadata.name),
+    term,
+  );
+  cluster.devices.onChange(
+    (device, previous) => !device && previous && queue.add(nodeNameOf(previous)),
+    term,
+  );
   return queue;
 }

@@ -1,6 +1,6 @@
 import { conditionOf } from '../kube/conditions.ts';
 import type { Node } from '../kube/objects.ts';
-import type { Advice, EdgeDevice, EdgeDeviceStatus } from '../resources/edge-device.ts';
+import { isRevoked, type Advice, type EdgeDevice, type EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { CHECK_PREFIX, CORDON_ANNOTATION } from '../resources/names.ts';
 import { DUPLICATE_IDENTITY } from './takeovers.ts';
 
@@ -36,9 +36,9 @@ const PRESSURES = [
 
 function ofAbsence({ spec, status: { phase, connection = {} } }: Case): Advice {
   const { lastRefusal, lastDisconnect } = connection;
-  if (spec.auth.passwordHashes.length + spec.auth.publicKeys.length === 0) {
+  if (isRevoked({ spec })) {
     const action = 'enrol hardware with "motelet token create --replace", or delete the EdgeDevice';
-    return { reason: 'NoCredentials', problem: 'it has no password and no key', action };
+    return { reason: 'Revoked', problem: 'its passwords and keys were revoked', action };
   }
   if (lastRefusal && lastRefusal.time >= (lastDisconnect?.time ?? '')) {
     const action = 'check the credentials and the settings on the device';

@@ -3,6 +3,7 @@ import { ownerOf } from '../kube/device-nodes.ts';
 import type { EventRecorder } from '../kube/events.ts';
 import type { KubeObject, Node, Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
+import type { Replicas } from '../kube/replicas.ts';
 import { Watched } from '../kube/watched.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
@@ -27,6 +28,9 @@ export type Watches = {
 export interface Cluster extends Watches {
   client: KubeClient;
   events: EventRecorder;
+  replicas: Replicas;
+  /** Resolves once every watch has all that happened before the call. */
+  catchUp: () => Promise<void>;
 }
 
 export function createWatches(client: KubeClient, log: Logger): Watches {

@@ -86,6 +86,7 @@ function connection(virtual: VirtualNode): EdgeDeviceStatus['connection'] {
     wakeBy: presence.state === 'away' ? presence.wakeBy : undefined,
     since: presence.state === 'unseen' ? undefined : presence.since,
     instance: virtual.link ? virtual.link.instances[0] : device.status?.connection?.instance,
+    gateway: device.status?.connection?.gateway,
     address: virtual.address,
     lastDisconnect: virtual.lastDisconnect,
     lastRefusal: virtual.lastRefusal,
@@ -111,7 +112,7 @@ export function deviceStatus(
     connection: connection(virtual),
     agent: agent ?? undefined,
     reserved: reserved ?? undefined,
-    install: device.status?.install,
+    install: device.spec.install && device.status?.install,
   };
   const advice = adviceFor(device, status, node);
   return advice.length > 0 ? { ...status, advice } : status;

@@ -5,10 +5,11 @@ import { subjectOf } from '../kube/events.ts';
 import { timestamp, type Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import type { Advice, EdgeDevice } from '../resources/edge-device.ts';
+import type { Advice, EdgeDevice, EdgeDeviceStatus } from '../resources/edge-device.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { NEVER_CONNECTED } from './advice.ts';
 import type { Cluster } from './cluster.ts';
+import { claimOn, kubeletOf } from './custody.ts';
 import { deviceStatus } from './device-status.ts';
 import { Leases } from './leases.ts';
 import type { KubeletInfo } from './node-status.ts';
@@ -46,7 +47,12 @@ export class NodeController {
       client: cluster.client,
       log,
       intervalMs: leaseIntervalMs,
-      liveNode: (name) => (virtualNodes.behind(name)?.isPresent ? cluster.nodes.get(name) : undefined),
+      liveNode(name) {
+        const virtual = virtualNodes.behind(name);
+        return virtual?.isPresent && (virtual.isHeld || virtual.isUnclaimed)
+          ? cluster.nodes.get(name)
+          : undefined;
+      },
     });
     for (const virtual of virtualNodes.values()) this.#touch(virtual);
     virtualNodes.changes$.subscribe(({ virtual }) => this.#touch(virtual));
@@ -54,6 +60,7 @@ export class NodeController {
       for (const virtual of virtualNodes.wanting((current ?? previous)?.metadata.name ?? '')) {
         if (!current && previous && ownerOf(previous) === virtual.key)
           this.#writer.noteDeleted(virtual, previous);
+        if (current) this.#writer.noteDeleted(virtual, undefined);
         this.#touch(virtual);
       }
     });
@@ -65,15 +72,42 @@ export class NodeController {
 
   #touch(virtual: VirtualNode): void {
     this.#queue.add(virtual.key);
-    this.#leases.keep(virtual.nodeName);
+    this.#leases.keep(virtual.nodeName, !virtual.device.status?.connection?.since);
   }
 
   async #reconcile(key: string): Promise<void> {
     const virtual = this.#virtualNodes.get(key);
     if (!virtual) return;
-    const node = await this.#writer.sync(virtual, this.#virtualNodes.mayCreateNode(virtual));
+    if (!virtual.isHeld && !virtual.isUnclaimed) return this.#writeRefusal(virtual);
+    const before = this.#virtualNodes.nodeOf(virtual);
+    // The leader leaves a dead replica's claim on a device that is about to connect somewhere.
+    const isOurs = this.#claimFor(virtual) === this.#cluster.replicas.id;
+    if (before && isOurs && !(await this.#mayPublish(virtual, before))) return;
+    const node = await this.#writer.sync(virtual, this.#virtualNodes.mayCreateNode(virtual), isOurs);
     if (node) this.#recordEvents(virtual, node);
-    await this.#writeDeviceStatus(virtual, node);
+    if (virtual.isHeld || virtual.isUnclaimed) await this.#writeDeviceStatus(virtual, node);
+  }
+
+  #claimFor({ device, presence, isUnclaimed, isHeld }: VirtualNode): string | undefined {
+    return isUnclaimed || (isHeld && presence.state !== 'away') ? this.#cluster.replicas.id : claimOn(device);
+  }
+
+  /** Before it takes a Node from another replica, it has the API server's word that the device is its own. */
+  async #mayPublish(virtual: VirtualNode, node: Node): Promise<boolean> {
+    const { client, devices, replicas } = this.#cluster;
+    if (claimOn(virtual.device) !== replicas.id) await this.#writeDeviceStatus(virtual, node);
+    else if (kubeletOf(node) !== replicas.id)
+      devices.remember(await client.get(pathOf('edgedevices', virtual.device.metadata)));
+    return claimOn(virtual.device) === replicas.id;
+  }
+
+  async #writeRefusal({ device, lastRefusal, pendingEvents }: VirtualNode): Promise<void> {
+    pendingEvents.length = 0;
+    if ((lastRefusal?.time ?? '') > (device.status?.connection?.lastRefusal?.time ?? ''))
+      await this.#store(device, {
+        ...device.status,
+        connection: { ...device.status?.connection, lastRefusal },
+      });
   }
 
   #recordEvents(virtual: VirtualNode, { metadata: { name, uid } }: Node): void {
@@ -85,6 +119,7 @@ export class NodeController {
   async #writeDeviceStatus(virtual: VirtualNode, node: Node | undefined): Promise<void> {
     const { device } = virtual;
     const status = deviceStatus(virtual, node, this.#virtualNodes.standing(virtual));
+    status.connection = { ...status.connection, gateway: this.#claimFor(virtual) };
     const { traffic, connection: link } = virtual;
     const isWorthAWrite =
       !isSame(status, device.status) || traffic.isWorthShowing(link, status.connection?.bytes);
@@ -93,14 +128,17 @@ export class NodeController {
     // The counts go along with any write, and never cause one on an idle link.
     if (virtual.presence.state !== 'unseen')
       status.connection = { ...status.connection, bytes: { ...traffic.with(link), time: timestamp() } };
+    if (await this.#store(device, status))
+      this.#recordAdvice(virtual, status.advice ?? [], device.status?.advice ?? []);
+  }
+
+  async #store(device: EdgeDevice, status: EdgeDeviceStatus): Promise<EdgeDevice | undefined> {
     const write = this.#cluster.client.replace<EdgeDevice>(pathOf('edgedevices', device.metadata, 'status'), {
       ...device,
       status,
     });
     const written = await ignoring([NOT_FOUND], write);
-    if (!written) return;
-    this.#cluster.devices.remember(written);
-    this.#recordAdvice(virtual, status.advice ?? [], device.status?.advice ?? []);
+    return written && this.#cluster.devices.remember(written);
   }
 
   #recordAdvice(virtual: VirtualNode, advice: Advice[], earlier: Advice[]): void {

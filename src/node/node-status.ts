@@ -97,10 +97,10 @@ function changedResources(
 
 function nodeInfo(
   { status: { system, engine } }: VirtualNode,
-  kubelet: KubeletInfo,
+  kubelet: KubeletInfo | undefined,
 ): Partial<NodeStatus['nodeInfo']> {
   return {
-    kubeletVersion: kubelet.version,
+    ...(kubelet && { kubeletVersion: kubelet.version }),
     ...(engine?.version && { containerRuntimeVersion: engine.version }),
     ...(system && {
       operatingSystem: system.os,
@@ -115,7 +115,11 @@ function nodeInfo(
 }
 
 /** The fields of the Node's status that differ from `current`. What the device has not reported stays. */
-export function statusChanges(virtual: VirtualNode, current: NodeStatus, kubelet: KubeletInfo): NodeStatus {
+export function statusChanges(
+  virtual: VirtualNode,
+  current: NodeStatus,
+  kubelet: KubeletInfo | undefined,
+): NodeStatus {
   const unlessSame = <Field extends keyof NodeStatus>(field: Field, wanted: NodeStatus[Field]): NodeStatus =>
     isSame(wanted, current[field]) ? {} : { [field]: wanted };
   const images = virtual.status.images?.list;
@@ -139,8 +143,8 @@ export function statusChanges(virtual: VirtualNode, current: NodeStatus, kubelet
     } as NodeStatus['nodeInfo']),
     images: images && !isSame(images, current.images ?? []) ? images : undefined,
     // Only InternalIP: the API server would prefer a Hostname, and fail to resolve it.
-    ...unlessSame('addresses', [{ type: 'InternalIP', address: kubelet.address }]),
-    ...unlessSame('daemonEndpoints', { kubeletEndpoint: { Port: kubelet.port } }),
+    ...(kubelet && unlessSame('addresses', [{ type: 'InternalIP', address: kubelet.address }])),
+    ...(kubelet && unlessSame('daemonEndpoints', { kubeletEndpoint: { Port: kubelet.port } })),
   };
   return Object.fromEntries(Object.entries(changes).filter(([, value]) => value !== undefined));
 }

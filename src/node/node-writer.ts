@@ -29,12 +29,13 @@ export class NodeWriter {
     this.#kubelet = kubelet;
   }
 
-  noteDeleted(virtual: VirtualNode, node: Node): void {
-    this.#deleted.set(virtual, node);
+  noteDeleted(virtual: VirtualNode, node: Node | undefined): void {
+    if (node) this.#deleted.set(virtual, node);
+    else this.#deleted.delete(virtual);
   }
 
-  /** Resolves to the Node, or to undefined if its name is another's or it may not have one. */
-  async sync(virtual: VirtualNode, mayCreate: boolean): Promise<Node | undefined> {
+  /** Resolves to the Node, or to undefined if its name is another's or it may not have one. With `publishes`, we become its kubelet. */
+  async sync(virtual: VirtualNode, mayCreate: boolean, publishes: boolean): Promise<Node | undefined> {
     let node = this.#nodes.get(virtual.nodeName) ?? (mayCreate ? await this.#create(virtual) : undefined);
     if (!node || ownerOf(node) !== virtual.key) return undefined;
     if (node.metadata.deletionTimestamp && virtual.presence.state === 'online') {
@@ -42,7 +43,7 @@ export class NodeWriter {
       await releaseNode(this.#client, node);
       return node;
     }
-    node = await this.#writeStatus(virtual, node);
+    node = await this.#writeStatus(virtual, node, publishes);
     return this.#writeSpec(virtual, node);
   }
 
@@ -70,11 +71,15 @@ export class NodeWriter {
   }
 
   /** Labels and annotations go along, which saves a write. */
-  async #writeStatus(virtual: VirtualNode, node: Node): Promise<Node> {
+  async #writeStatus(virtual: VirtualNode, node: Node, publishes: boolean): Promise<Node> {
     const wanted = wantedMetadata(virtual, node, false);
     const labels = mapPatch(node.metadata.labels, wanted.labels);
     const annotations = mapPatch(node.metadata.annotations, wanted.annotations);
-    const { addresses, ...status } = statusChanges(virtual, node.status ?? {}, this.#kubelet);
+    const { addresses, ...status } = statusChanges(
+      virtual,
+      node.status ?? {},
+      publishes ? this.#kubelet : undefined,
+    );
     const removed = (node.status?.conditions ?? [])
       .filter((each) => isOfRemovedCheck(virtual.device, each))
       .map(({ type }) => ({ type, $patch: 'delete' }));

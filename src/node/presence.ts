@@ -39,16 +39,19 @@ export class PresenceTracker {
     this.#options = options;
   }
 
-  /** Carries on from what another gateway stored. One that was connected has `graceMs` to find us. */
+  /**
+   * Carries on from what another gateway stored. One that was connected has `graceMs` to find us;
+   * with Infinity, it is another replica that waits for it.
+   */
   restore(
     { connected, since, lastDisconnect, wakeBy }: EdgeDeviceStatus['connection'] = {},
-    graceMs = 0,
+    graceMs: number,
   ): void {
     this.dispose();
     this.current = since
       ? { state: 'offline', since, cause: lastDisconnect ?? NOT_BACK }
       : { state: 'unseen' };
-    if (since && wakeBy) this.#awaitWake(since, Math.max(Date.parse(wakeBy), this.#nowMs + graceMs));
+    if (since && wakeBy) this.#awaitWake(since, Date.parse(wakeBy), graceMs);
     else if (connected && since) this.#awaitReturn(since, NOT_BACK, graceMs);
   }
 
@@ -61,12 +64,13 @@ export class PresenceTracker {
     };
   }
 
-  /** Its link has ended. With `sleepMs`, that is as planned. */
-  leave(cause: Cause, sleepMs: number): void {
+  /** Its link has ended. With `sleepMs`, that is as planned; with `graceMs`, it is not the device's doing. */
+  leave(cause: Cause, sleepMs: number, graceMs: number): void {
     if (this.current.state !== 'online') return;
     const { since } = this.current;
-    if (sleepMs > 0) this.#awaitWake(since, this.#nowMs + Math.min(sleepMs * SLEEP_DRIFT, LONGEST_TIMER_MS));
-    else this.#awaitReturn(since, cause, 0);
+    if (sleepMs > 0)
+      this.#awaitWake(since, this.#nowMs + Math.min(sleepMs * SLEEP_DRIFT, LONGEST_TIMER_MS), graceMs);
+    else this.#awaitReturn(since, cause, graceMs);
   }
 
   giveUp({ reason, message, time = timestamp(this.#nowMs) }: Cause & { time?: string }): void {
@@ -84,15 +88,16 @@ export class PresenceTracker {
     return this.#options.scheduler.now();
   }
 
-  #awaitWake(since: string, wakeAt: number): void {
+  #awaitWake(since: string, wakeAt: number, graceMs: number): void {
     const wakeBy = timestamp(wakeAt);
     const missed = { reason: MISSED_WAKE, message: `it went to sleep, and did not wake by ${wakeBy}` };
-    this.#awaitReturn(since, missed, wakeAt - this.#nowMs, wakeBy);
+    this.#awaitReturn(since, missed, Math.max(wakeAt - this.#nowMs, graceMs), wakeBy);
   }
 
   #awaitReturn(since: string, cause: Cause, extraMs: number, wakeBy?: string): void {
     const left = { ...cause, time: timestamp(this.#nowMs) };
     this.current = { state: 'away', since, left, wakeBy };
+    if (extraMs === Infinity) return;
     const delay = Math.min(extraMs + this.#options.offlineAfterMs(), LONGEST_TIMER_MS);
     this.#offlineTimer = timer(delay, this.#options.scheduler).subscribe(() => this.giveUp(left));
   }

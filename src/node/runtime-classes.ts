@@ -11,7 +11,12 @@ import type { VirtualNodes } from './virtual-nodes.ts';
 const PREFIX = runtimeClassName('');
 
 /** Keeps a RuntimeClass for each namespace with devices, which selects and tolerates just their Nodes. */
-export function runtimeClasses(cluster: Cluster, virtualNodes: VirtualNodes, log: Logger): WorkQueue {
+export function runtimeClasses(
+  cluster: Cluster,
+  virtualNodes: VirtualNodes,
+  log: Logger,
+  term: AbortSignal,
+): WorkQueue {
   const { client, runtimeClasses: watched } = cluster;
 
   async function reconcile(namespace: string): Promise<void> {
@@ -37,13 +42,12 @@ export function runtimeClasses(cluster: Cluster, virtualNodes: VirtualNodes, log
   }
 
   const queue = new WorkQueue({ name: 'runtime-classes', concurrency: 2, log, reconcile });
-  for (const { device } of virtualNodes.values()) queue.add(device.metadata.namespace);
-  virtualNodes.changes$.subscribe(({ virtual, what }) => {
-    if (what === 'spec' || what === 'removed') queue.add(virtual.device.metadata.namespace);
-  });
+  cluster.devices.onChange((current, previous) => {
+    if (!current || !previous) queue.add((current ?? previous)?.metadata.namespace ?? '');
+  }, term);
   watched.onChange((current, previous) => {
     const name = (current ?? previous)?.metadata.name;
     if (name?.startsWith(PREFIX)) queue.add(name.slice(PREFIX.length));
-  });
+  }, term);
   return queue;
 }

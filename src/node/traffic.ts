@@ -12,9 +12,9 @@ function total({ received, sent }: Traffic): number {
 export class TrafficCount {
   /** Work, as opposed to pings and usage reports, has ended since the count was last shown. */
   hasWorked = false;
-  #before: Traffic;
+  #before: Traffic = { received: 0, sent: 0 };
 
-  constructor({ received = 0, sent = 0 }: Partial<Traffic> = {}) {
+  restore({ received = 0, sent = 0 }: Partial<Traffic> = {}): void {
     this.#before = { received, sent };
   }
 
@@ -29,5 +29,30 @@ export class TrafficCount {
 
   isWorthShowing(link: Link | undefined, shown: Traffic | undefined): boolean {
     return this.hasWorked && total(this.with(link)) - (shown ? total(shown) : 0) >= NOTABLE_BYTES;
+  }
+}
+
+/** All links of this process together. */
+export class Meter {
+  links = 0;
+  readonly #open = new Set<Link>();
+  readonly #ended = new TrafficCount();
+
+  get bytes(): Traffic {
+    const sum = this.#ended.with(undefined);
+    for (const { traffic } of this.#open) {
+      sum.received += traffic.received;
+      sum.sent += traffic.sent;
+    }
+    return sum;
+  }
+
+  begin(link: Link): void {
+    this.links++;
+    this.#open.add(link);
+  }
+
+  end(link: Link): void {
+    if (this.#open.delete(link)) this.#ended.close(link);
   }
 }

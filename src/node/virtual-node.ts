@@ -9,7 +9,7 @@ import {
   timer,
   type SchedulerLike,
 } from 'rxjs';
-import { REPLACED, type Cause } from '../broker/connection.ts';
+import { BROKER_LOST, BROKERED, REPLACED, SHUTTING_DOWN, type Cause } from '../broker/connection.ts';
 import { conditionOf, type Condition } from '../kube/conditions.ts';
 import { nodeNameOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
@@ -25,10 +25,11 @@ import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, Incident } from '../resources/edge-device.ts';
 import { messageOf } from '../telemetry/logger.ts';
+import { MOVED } from './custody.ts';
 import { MISSED_WAKE, PresenceTracker, type Presence } from './presence.ts';
 import { StatusCache } from './status-cache.ts';
 import { DUPLICATE_IDENTITY, DUPLICATE_REMEMBERED_MS, NO_DUPLICATE, Takeovers } from './takeovers.ts';
-import { TrafficCount } from './traffic.ts';
+import { TrafficCount, type Meter } from './traffic.ts';
 
 /** A device that keeps reporting costs at most one write in this time. */
 const STATUS_WINDOW_MS = 1000;
@@ -60,6 +61,7 @@ export interface VirtualNodeContext {
   presenceChanged(virtual: VirtualNode): void;
   /** How long devices have to come back to a gateway that has just started. */
   restartGraceMs: number;
+  meter: Meter;
   scheduler?: SchedulerLike;
 }
 
@@ -67,13 +69,19 @@ export interface VirtualNodeContext {
 export class VirtualNode {
   readonly key: string;
   readonly nodeName: string;
-  readonly status = new StatusCache();
-  readonly traffic: TrafficCount;
+  readonly traffic = new TrafficCount();
   /** To be recorded once there is a Node to record them on. */
   readonly pendingEvents: EventText[] = [];
   /** Conditions of the EdgeDevice that other controllers own, by type. */
   readonly conditions = new Map<string, Required<Condition>>();
+  status = new StatusCache();
   device: EdgeDevice;
+  /** This replica looks after it. No other writes its Node, its status or its pods. */
+  isHeld = false;
+  /** It has connected to us, and the cluster does not say so yet. */
+  isUnclaimed = false;
+  /** Another replica has held it since this one started. */
+  wasElsewhere = false;
   /** Those that have a class. */
   peripherals: readonly AttachedPeripheral[] = [];
   lastDisconnect: Incident | undefined;
@@ -97,19 +105,11 @@ export class VirtualNode {
     this.device = device;
     this.#context = context;
     this.#scheduler = context.scheduler ?? asyncScheduler;
-    const { lastDisconnect, lastRefusal, bytes, address } = device.status?.connection ?? {};
-    this.traffic = new TrafficCount(bytes);
-    this.lastDisconnect = lastDisconnect;
-    this.lastRefusal = lastRefusal;
-    this.address = address;
-    if (conditionOf(device.status?.conditions, DUPLICATE_IDENTITY)?.status === 'True')
-      this.#forgetDuplicateLater();
     this.#presence = new PresenceTracker({
       scheduler: this.#scheduler,
       offlineAfterMs: () => parseDuration(this.device.spec.connectivity.offlineAfter),
       wentOffline: (incident) => this.#wentOffline(incident),
     });
-    this.#presence.restore(device.status?.connection, context.restartGraceMs);
   }
 
   get presence(): Presence {
@@ -156,12 +156,33 @@ export class VirtualNode {
     const interval = this.device.spec.node.timers.forceSyncInterval;
     this.device = device;
     if (device.spec.node.timers.forceSyncInterval !== interval) this.#scheduleForceSync();
+    const { lastRefusal } = device.status?.connection ?? {};
+    // Any replica may turn it away.
+    if (lastRefusal && lastRefusal.time > (this.lastRefusal?.time ?? '')) this.lastRefusal = lastRefusal;
+  }
+
+  /** Call after each update. Until we hold it, and at that moment, what the cluster shows is all that we know. */
+  setHeld(isHeld: boolean): void {
+    const wasHeld = this.isHeld;
+    this.isHeld = isHeld;
+    if (!(wasHeld && isHeld) && !this.isUnclaimed && this.presence.state !== 'online') this.#restore();
+  }
+
+  /** Another replica has a newer link. */
+  oust(): void {
+    // Through a broker, it is we who pass a device around.
+    if (this.#newest && this.#newest.identity.credential !== BROKERED)
+      this.#noteTakeover(this.#newest.remoteAddress, this.device.status?.connection?.address ?? '');
+    this.isUnclaimed = false;
+    this.#newest?.drop(MOVED);
+    this.#restore();
   }
 
   attach(link: Link): void {
-    if (this.#newest) this.#noteTakeover(this.#newest, link);
+    if (this.#newest) this.#noteTakeover(this.#newest.remoteAddress, link.remoteAddress);
     this.#newest?.close(REPLACED);
     this.#newest = link;
+    this.#context.meter.begin(link);
     this.#messages = link.status$
       .pipe(
         tap({ next: (message) => this.#take(message), complete: () => this.#detach(link) }),
@@ -212,11 +233,21 @@ export class VirtualNode {
     this.#duplicateTimer.unsubscribe();
   }
 
-  #noteTakeover(old: Link, fresh: Link): void {
-    const duplicate = (this.#takeovers ??= new Takeovers()).note(this.#scheduler.now(), [
-      old.remoteAddress,
-      fresh.remoteAddress,
-    ]);
+  #restore(): void {
+    const { connection = {}, conditions } = this.device.status ?? {};
+    this.status = new StatusCache();
+    this.traffic.restore(connection.bytes);
+    this.lastDisconnect = connection.lastDisconnect;
+    this.address = connection.address;
+    this.#presence.restore(connection, this.isHeld ? this.#context.restartGraceMs : Infinity);
+    for (const type of this.conditions.keys())
+      if (type !== DUPLICATE_IDENTITY || this.#duplicateTimer.closed) this.conditions.delete(type);
+    if (this.isHeld && conditionOf(conditions, DUPLICATE_IDENTITY)?.status === 'True')
+      this.#forgetDuplicateLater();
+  }
+
+  #noteTakeover(...addresses: [old: string, fresh: string]): void {
+    const duplicate = (this.#takeovers ??= new Takeovers()).note(this.#scheduler.now(), addresses);
     if (!duplicate) return;
     this.#forgetDuplicateLater();
     if (this.conditions.get(DUPLICATE_IDENTITY)?.status === 'True') return;
@@ -265,11 +296,11 @@ export class VirtualNode {
   }
 
   #goOnline(): void {
-    if (!this.isPresent) {
-      // Not on every reconnect, so that a brief loss still changes nothing in the cluster.
-      this.address = this.#newest?.remoteAddress;
+    // Not on every reconnect, so that a brief loss still changes nothing in the cluster.
+    if (!this.isPresent || !this.isHeld) this.address = this.#newest?.remoteAddress;
+    // For a first connection the control plane's own Event does, which saves a write in joining.
+    if (this.presence.state === 'offline')
       this.#note('Normal', 'DeviceConnected', `Connected from ${this.address}`);
-    }
     this.#presence.arrive();
     this.#context.presenceChanged(this);
     this.#scheduleForceSync();
@@ -281,11 +312,15 @@ export class VirtualNode {
       this.refused(FLOODING);
     }
     this.traffic.close(link);
+    this.#context.meter.end(link);
     this.#newest = undefined;
     this.#forceSync.unsubscribe();
     const { wakeInterval = `${this.status.wakeIntervalSeconds}s` } = this.device.spec.connectivity;
+    const cause = link.cause ?? REPLACED;
+    const isOurDoing = cause === SHUTTING_DOWN || cause === BROKER_LOST;
     // One whose connection was taken over is wide awake.
-    this.#presence.leave(link.cause ?? REPLACED, link.cause === REPLACED ? 0 : parseDuration(wakeInterval));
+    const sleepMs = cause === REPLACED ? 0 : parseDuration(wakeInterval);
+    this.#presence.leave(cause, sleepMs, isOurDoing ? this.#context.restartGraceMs : 0);
     this.#context.presenceChanged(this);
   }
 

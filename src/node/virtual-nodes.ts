@@ -5,13 +5,16 @@ import { Logins } from '../identity/logins.ts';
 import { ownerOf } from '../kube/device-nodes.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
+import type { Replicas } from '../kube/replicas.ts';
 import type { Watched } from '../kube/watched.ts';
 import { FLOODING } from '../link/channel.ts';
 import { JsonConnection } from '../link/json/json-connection.ts';
 import { Link } from '../link/link.ts';
 import { installStateOf } from '../resources/device-phase.ts';
-import type { EdgeDevice } from '../resources/edge-device.ts';
+import { hasCredentials, isRevoked, type EdgeDevice } from '../resources/edge-device.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
+import { claimOn, holds, ousts } from './custody.ts';
+import { Meter } from './traffic.ts';
 import { VirtualNode, type VirtualNodeContext } from './virtual-node.ts';
 
 const DELETED: Cause = { reason: 'Deleted', message: 'its EdgeDevice was deleted' };
@@ -20,13 +23,16 @@ const REVOKED: Cause = { reason: 'Revoked', message: 'spec.auth has no password 
 
 export interface VirtualNodeChange {
   virtual: VirtualNode;
-  /** `removed` is sent while its link is still open. */
-  what: 'status' | 'presence' | 'spec' | 'removed';
+  /** `custody` is a change of `isHeld`. `removed` is sent while its link is still open. */
+  what: 'status' | 'presence' | 'spec' | 'custody' | 'removed';
 }
 
 export interface VirtualNodesOptions {
   devices: Watched<EdgeDevice>;
   nodes: Watched<Node>;
+  replicas: Replicas;
+  /** An external broker may let in a device that has no password and no key here. */
+  usesBroker: boolean;
   authority: AuthorityKeeper;
   telemetry: Telemetry;
   restartGraceMs: number;
@@ -43,6 +49,7 @@ function hasNewOrders(current: EdgeDevice, previous: EdgeDevice): boolean {
 export class VirtualNodes {
   readonly changes$: Observable<VirtualNodeChange>;
   readonly logins: Logins;
+  readonly meter = new Meter();
   readonly #changes = new Subject<VirtualNodeChange>();
   readonly #byKey = new Map<string, VirtualNode>();
   readonly #byNodeName = new Grouping<VirtualNode>();
@@ -57,14 +64,22 @@ export class VirtualNodes {
     this.changes$ = this.#changes.asObservable();
     this.#context = {
       restartGraceMs: options.restartGraceMs,
+      meter: this.meter,
       nodeOf: (virtual) => this.nodeOf(virtual),
       changed: (virtual) => this.#changes.next({ virtual, what: 'status' }),
-      presenceChanged: (virtual) => this.#changes.next({ virtual, what: 'presence' }),
+      presenceChanged: (virtual) => {
+        this.#noteClaim(virtual);
+        this.#changes.next({ virtual, what: 'presence' });
+      },
     };
     this.logins = new Logins(options.devices, options.authority, (key) => this.#review(this.#byKey.get(key)));
     options.devices.onChange((current, previous) => {
-      if (current) this.#put(current, !previous || hasNewOrders(current, previous));
+      if (current) this.#put(current, previous);
       else if (previous) this.#remove(keyOf(previous));
+    });
+    options.replicas.onChange(() => {
+      for (const virtual of this.#byKey.values())
+        if (virtual.isHeld !== holds(options.replicas, virtual.device)) this.#settleCustody(virtual);
     });
   }
 
@@ -143,11 +158,12 @@ export class VirtualNodes {
   #admit(connection: Connection): VirtualNode | undefined {
     const virtual = this.#byKey.get(connection.identity.device);
     const objection = virtual ? this.logins.objection(connection.identity, virtual.device) : DELETED;
-    if (objection) connection.close(objection);
-    return objection ? undefined : virtual;
+    const cause = objection ?? (virtual?.hasJustFlooded ? FLOODING : undefined);
+    if (cause) connection.close(cause);
+    return cause ? undefined : virtual;
   }
 
-  #put(device: EdgeDevice, specChanged: boolean): void {
+  #put(device: EdgeDevice, previous: EdgeDevice | undefined): void {
     let virtual = this.#byKey.get(keyOf(device));
     if (!virtual) {
       virtual = new VirtualNode(device, this.#context);
@@ -156,20 +172,40 @@ export class VirtualNodes {
       this.#byNamespace.add(device.metadata.namespace, virtual);
     }
     virtual.update(device);
-    if (specChanged) this.#review(virtual);
+    if (previous && ousts(this.#options.replicas.id, device, previous)) virtual.oust();
+    this.#settleCustody(virtual);
+    if (!previous || hasNewOrders(device, previous)) this.#review(virtual);
     else this.#changes.next({ virtual, what: 'status' });
+  }
+
+  #settleCustody(virtual: VirtualNode): void {
+    const wasHeld = virtual.isHeld;
+    virtual.setHeld(holds(this.#options.replicas, virtual.device));
+    this.#noteClaim(virtual);
+    if (virtual.isHeld === wasHeld) return;
+    if (virtual.isHeld) this.#expelIfBarred(virtual);
+    this.#changes.next({ virtual, what: 'custody' });
+  }
+
+  #noteClaim(virtual: VirtualNode): void {
+    const [claim, { id }] = [claimOn(virtual.device), this.#options.replicas];
+    virtual.isUnclaimed = claim !== id && (virtual.isUnclaimed || virtual.link !== undefined);
+    virtual.wasElsewhere ||= Boolean(id && claim && claim !== id);
   }
 
   #review(virtual: VirtualNode | undefined): void {
     if (!virtual) return;
-    const standing = this.standing(virtual);
+    this.#expelIfBarred(virtual);
     const identity = virtual.connection?.identity;
     const objection = identity && this.logins.objection(identity, virtual.device);
-    const { passwordHashes, publicKeys } = virtual.device.spec.auth;
-    if (typeof standing !== 'string') virtual.expel(standing);
-    else if (passwordHashes.length + publicKeys.length === 0) virtual.expel(REVOKED);
-    else if (objection) virtual.connection?.close(objection);
+    if (objection) virtual.connection?.close(objection);
     this.#changes.next({ virtual, what: 'spec' });
+  }
+
+  #expelIfBarred(virtual: VirtualNode): void {
+    const [standing, { device }] = [this.standing(virtual), virtual];
+    if (typeof standing !== 'string') virtual.expel(standing);
+    else if (this.#options.usesBroker ? isRevoked(device) : !hasCredentials(device)) virtual.expel(REVOKED);
   }
 
   #remove(key: string): void {
@@ -182,6 +218,7 @@ export class VirtualNodes {
     for (const rival of this.wanting(virtual.nodeName))
       this.#changes.next({ virtual: rival, what: 'status' });
     virtual.dispose();
+    if (virtual.connection) this.meter.end(virtual.connection);
     virtual.connection?.close(DELETED);
   }
 }

@@ -12,7 +12,7 @@ import type { VirtualNodes } from '../node/virtual-nodes.ts';
 import { Budget } from '../protocol/budget.ts';
 import type { Reading } from '../protocol/readings.ts';
 import { MOST_DISCOVERED } from '../protocol/vocabulary.ts';
-import type { Peripheral } from '../resources/peripheral.ts';
+import type { Peripheral, PeripheralStatus } from '../resources/peripheral.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { DevicePeripherals } from './device-peripherals.ts';
 import { recordDiscoveries } from './discoveries.ts';
@@ -59,6 +59,9 @@ export class PeripheralController {
     });
     cluster.peripherals.onChange((current, previous) => this.#onPeripheral(current, previous));
     virtualNodes.changes$.subscribe(({ virtual, what }) => what !== 'status' && this.#touch(virtual.key));
+    cluster.replicas.onChange(() => {
+      for (const device of this.#byDevice.keys()) if (!virtualNodes.get(device)) this.#touch(device);
+    });
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -100,7 +103,7 @@ export class PeripheralController {
     if (!mayHoldSome && !this.#devices.has(virtual)) return;
     const peripherals = this.#of(virtual);
     // What it said before it went offline is not known to hold when it returns.
-    if (!virtual.isPresent) peripherals.reports.clear();
+    if (!virtual.isPresent || !(virtual.isHeld || virtual.link)) peripherals.reports.clear();
     peripherals.follow(virtual.link);
     this.#show(virtual);
   }
@@ -156,11 +159,13 @@ export class PeripheralController {
     const peripheral = this.#cluster.peripherals.get(key);
     if (!peripheral) return void this.#writes.delete(key);
     const virtual = this.#virtualNodes.get(deviceKeyOf(peripheral));
-    const status = peripheralStatus(
-      peripheral,
-      virtual,
-      virtual && this.#devices.get(virtual)?.reports.get(peripheral.metadata.name),
-    );
+    if (!(virtual?.isHeld ?? this.#cluster.replicas.isLeader)) return;
+    const reported = virtual && this.#devices.get(virtual)?.reports.get(peripheral.metadata.name);
+    await this.#writeWhenDue(peripheral, peripheralStatus(peripheral, virtual, reported));
+  }
+
+  async #writeWhenDue(peripheral: Peripheral, status: PeripheralStatus): Promise<void> {
+    const key = keyOf(peripheral);
     if (isSame(status, peripheral.status)) return;
     const { at = -Infinity, urgent = new Budget(URGENT_WRITES) } = this.#writes.get(key) ?? {};
     // An operator's edit earns its answer a fresh budget.

@@ -11,9 +11,7 @@ export function isFleetPod({ metadata: { labels = {} } }: Pod): boolean {
 
 /** The Node's taint does not stop a pod that names its node, or that tolerates everything. */
 export function installObstacle(device: EdgeDevice, { metadata }: Pod): Explanation | undefined {
-  const isTheInstall =
-    metadata.labels?.[INSTALL_LABEL] === device.metadata.name &&
-    metadata.namespace === device.metadata.namespace;
+  const isTheInstall = metadata.ownerReferences?.some(({ uid }) => uid === device.metadata.uid);
   return isTheInstall || installStateOf(device) === 'done'
     ? undefined
     : { reason: 'DeviceInstalling', message: "waiting for the device's install job to succeed" };

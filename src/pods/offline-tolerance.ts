@@ -106,7 +106,7 @@ export function offlineTolerance({ cluster, virtualNodes, index, log }: OfflineT
   async function reconcile(uid: string): Promise<void> {
     const pod = index.get(uid);
     const virtual = pod && virtualNodes.behind(pod.spec.nodeName);
-    if (!virtual || isOver(pod) || pod.metadata.deletionTimestamp) return;
+    if (!pod || !virtual?.isHeld || isOver(pod) || pod.metadata.deletionTimestamp) return;
     if (!pod.spec.tolerations?.some(isDefault)) return evictWhenDue(pod, virtual);
     if (!tenancyObstacle(virtual.device, pod.metadata.namespace, namespaces.get(pod.metadata.namespace)))
       await takeOver(pod);

@@ -70,7 +70,12 @@ export class PodController {
       log,
       reconcile: (uid) => this.#reconcile(uid),
     });
-    this.#holders = new PodHolders(index, this.#writer, wake);
+    this.#holders = new PodHolders({
+      index,
+      writer: this.#writer,
+      wake,
+      catchUp: () => cluster.pods.catchUp(),
+    });
     this.#references = new WatchedReferences(cluster.client, log, wake);
     cluster.pods.onChange((current, previous) => {
       const { metadata, spec } = (current ?? previous) as Pod;
@@ -131,6 +136,13 @@ export class PodController {
       .some((pod) => !isOver(pod) && !isHostPodOf(virtual, pod) && isAwaited(pod));
   }
 
+  /** Whether a job runs on the device whose outcome a lost link could lose. */
+  needsLink(virtual: VirtualNode): boolean {
+    return [...this.#runsByDevice.get(virtual.key)].some(
+      (uid) => this.#runs.get(uid)?.run instanceof BasicRun,
+    );
+  }
+
   runOf(pod: Pod): PodRun | undefined {
     return this.#runs.get(pod.metadata.uid)?.run;
   }
@@ -145,6 +157,8 @@ export class PodController {
 
   #onDeviceChange({ virtual, what }: VirtualNodeChange): void {
     if (what === 'status') return;
+    if (what === 'custody' && !virtual.isHeld) return this.#letGo(virtual);
+    if (what === 'custody' && virtual.wasElsewhere) this.#holders.takeOver(virtual);
     if (what === 'removed') this.#holders.dropAll(virtual);
     else this.#holders.follow(virtual);
     for (const uid of this.#runsByDevice.get(virtual.key)) {
@@ -157,6 +171,12 @@ export class PodController {
     this.#touchNode(virtual.nodeName);
   }
 
+  /** Its pods are another replica's now, and are left as they are. */
+  #letGo(virtual: VirtualNode): void {
+    for (const uid of this.#runsByDevice.get(virtual.key)) this.#forget(uid);
+    for (const { metadata } of this.#options.index.on(virtual.nodeName)) this.#claims.release(metadata.uid);
+  }
+
   #touchNode(nodeName: string): void {
     for (const { metadata } of this.#options.index.on(nodeName)) this.#queue.add(metadata.uid);
   }
@@ -167,7 +187,7 @@ export class PodController {
     if (!pod || isOver(pod)) this.#claims.release(uid);
     if (!pod) return this.#options.logs.remove(uid);
     const virtual = this.#options.virtualNodes.behind(pod.spec.nodeName);
-    if (!virtual || isHostPodOf(virtual, pod)) return;
+    if (!virtual?.isHeld || isHostPodOf(virtual, pod)) return;
     if (!isOver(pod)) await this.#advance(pod, virtual);
     else if (pod.metadata.deletionGracePeriodSeconds) await this.#writer.delete(pod);
   }
@@ -190,7 +210,7 @@ export class PodController {
     this.#claim(pod, virtual);
     const run = this.runOf(pod) ?? this.#begin(pod, virtual);
     const progress = await run.plan(pod, virtual, forbidden);
-    if (progress)
+    if (progress && virtual.isHeld)
       await this.#writer.store(
         pod,
         { ...progress, conditions: claimCondition(this.#claims.of(pod)) },
@@ -201,6 +221,7 @@ export class PodController {
 
   #clearanceOf(pod: Pod, virtual: VirtualNode): ReturnType<typeof clearanceOf> {
     if (!clearedInstanceOf(pod)) return 'none';
+    if (!this.#holders.isCurrent(virtual)) return 'unknown';
     const held = this.#holders.of(virtual);
     this.#holders.follow(virtual);
     return clearanceOf(pod, held);

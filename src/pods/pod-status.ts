@@ -112,7 +112,8 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
   };
   const containerStatuses = pod.spec.containers.map(describe);
   const { reason, message } = (progress.finished ? progress.failure : undefined) ?? progress.held ?? {};
-  const ip = placement.address;
+  // The first stays, or each of a device's pods would cost a write when it moves to another replica.
+  const ip = pod.status.hostIP ?? placement.address;
   const podIps = placement.sharesAddress ? [ip] : (progress.addresses ?? []);
   const status: PodStatus = {
     ...pod.status,

@@ -14,7 +14,8 @@ export function sleepRequests(
   async function reconcile(key: string): Promise<void> {
     const virtual = virtualNodes.get(key);
     if (!virtual?.link?.isSleepy) return;
-    if (virtual.link.openStreams > 0 || hasWork(virtual)) queue.addAfter(key, LOOK_AGAIN_MS);
+    if (!virtual.isHeld || virtual.link.openStreams > 0 || hasWork(virtual))
+      queue.addAfter(key, LOOK_AGAIN_MS);
     else virtual.link.letSleep();
   }
 

@@ -22,6 +22,10 @@ const auth = z.object({
     .describe(
       "A certificate from the gateway's authority lets the device in only if its key is among these.",
     ),
+  revoked: z
+    .boolean()
+    .optional()
+    .describe('While it has no password and no key, also keeps it out when an external broker lets it in.'),
   expiredGrace: duration
     .default('8760h')
     .describe('For how long after its certificate has expired the device may still renew it by itself.'),
@@ -178,6 +182,7 @@ const status = z.object({
     .object({
       attempt: z.int(),
       state: z.string().describe('Waiting, Running, Succeeded or Failed.'),
+      since: timestamp.optional().describe('While it is Waiting.'),
       pod: z.string().optional(),
       reason: z.string().optional(),
       message: z.string().optional(),
@@ -192,6 +197,7 @@ const status = z.object({
       connected: z.boolean().optional().describe('Stays true through a loss shorter than offlineAfter.'),
       since: timestamp.optional().describe('When `connected` last changed.'),
       wakeBy: timestamp.optional().describe('While it sleeps: when it is due back.'),
+      gateway: z.string().optional().describe('The replica that looks after it, by its kubelet address.'),
       instance: z.string().optional().describe('Changes each time that its agent starts.'),
       address: z.string().optional().describe('Where it last connected from.'),
       lastDisconnect: incident.optional().describe('Why it last left.'),
@@ -221,6 +227,14 @@ export type EdgeDeviceSpecInput = z.input<typeof spec>;
 export type EdgeDeviceStatus = z.output<typeof status>;
 export type Advice = z.output<typeof advice>;
 export type Incident = z.output<typeof incident>;
+
+export function hasCredentials({ spec: { auth } }: Pick<EdgeDevice, 'spec'>): boolean {
+  return auth.passwordHashes.length + auth.publicKeys.length > 0;
+}
+
+export function isRevoked(device: Pick<EdgeDevice, 'spec'>): boolean {
+  return device.spec.auth.revoked === true && !hasCredentials(device);
+}
 
 export const edgeDeviceDefinition: ResourceDefinition = {
   kind: 'EdgeDevice',

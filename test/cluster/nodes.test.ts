@@ -34,7 +34,10 @@ async function renewals(name: string, count: number) {
 test('a device that has never connected has a Node that is not Ready, and no Lease', async () => {
   await fleet.addDevice('unseen');
   const device = await fleet.when('edgedevices', 'unseen', ({ status }) => status.nodeName === 'unseen');
-  assert.equal([device.status.phase, device.status.connection], ['Pending', { connected: false }]);
+  assert.equal(
+    [device.status.phase, device.status.connection],
+    ['Pending', { connected: false, gateway: `127.0.0.1:${fleet.ports.kubelet}` }],
+  );
   const node = await fleet.get('nodes', 'unseen');
   assert.equal([node.status.phase, told(node, 'Ready')], ['Pending', 'False NeverConnected']);
   assert.is(await renewal('unseen'), undefined);
@@ -67,7 +70,6 @@ test('a connected device is a Ready Node that says what it is and has', async (c
     [told(node, 'Ready'), told(node, 'MemoryPressure')],
     ['True DeviceReady', 'False DeviceHasSufficientMemory'],
   );
-  assert.match((await fleet.event('pi-node', 'DeviceConnected')).message, '127.0.0.1');
   await fleet.when('edgedevices', 'pi', isReady);
   assert.match(
     (await fleet.kubectl(['get', 'ed', 'pi'])).stdout,
@@ -171,6 +173,7 @@ test('a device that falls silent is NotReady and Unknown after offlineAfter, and
   assert.is(told(await fleet.get('nodes', 'silent'), 'Ready'), 'False DeviceOffline');
   assert.is((await fleet.event('silent', 'DeviceDisconnected')).type, 'Warning');
   await device.connect();
+  assert.match((await fleet.event('silent', 'DeviceConnected')).message, '127.0.0.1');
   assert.equal(
     (await fleet.when('edgedevices', 'silent', isReady)).status.connection.lastDisconnect,
     lastDisconnect,

@@ -91,6 +91,22 @@ test('it can come from a PodTemplate, which is waited for, and runs on a basic d
   await phase('tiny-1', 'Running');
 });
 
+test('one that succeeded while no gateway ran has succeeded, even past its deadline; a new one runs anew', async (context) => {
+  const install = { command: ['sleep', '1'], deadline: '2s' };
+  const { starts } = await simulate(context, fleet, await addSite(fleet, 'unseen', 1, { install }));
+  await until('it to start', () => starts.length === 1);
+  const startedAt = Date.now();
+  await fleet.gateway.kill();
+  await until('the deadline', () => Date.now() > startedAt + 3000);
+  await fleet.startGateway();
+  const { pod } = (await phase('unseen-1', 'Running')).status.install;
+  await fleet.patch('edgedevices', 'unseen-1', { spec: { install: null } });
+  await fleet.when('edgedevices', 'unseen-1', ({ status }) => !status.install);
+  await fleet.gone('pods', pod);
+  await fleet.patch('edgedevices', 'unseen-1', { spec: { install: { command: ['false'] } } });
+  await phase('unseen-1', 'InstallFailed');
+});
+
 test('deleting a device that is installing leaves no pod behind', async (context) => {
   await simulate(
     context,

@@ -257,4 +257,57 @@ test('a cleared pod is taken up by an agent that has kept its state, and written
   assert.is((await fleet.podPhase('on-kept-2', 'Failed')).status.reason, 'Interrupted');
 });
 
+test('suspending lets a pod end that has only just started', async (context) => {
+  const { starts } = await simulate(context, fleet, await addSite(fleet, 'brief', 1));
+  await createJob(fleet, 'brief', 'sleep 1');
+  await until('it to start', () => starts.length === 1);
+  await change('brief', { suspend: true });
+  await jobShows(fleet, 'brief', { phase: 'Succeeded' });
+});
+
+test('a sleeping canary gives way to a device that is awake, and runs it at its next wake', async (context) => {
+  const [sleeper, awake] = await addSite(fleet, 'doze', 2);
+  await fleet.patch('edgedevices', 'doze-1', { spec: { connectivity: { wakeInterval: '1h' } } });
+  await (await simulate(context, fleet, [sleeper!])).stop();
+  await fleet.when('edgedevices', 'doze-1', ({ status }) => status.phase === 'Sleeping');
+  await createJob(fleet, 'doze', 'true');
+  assert.match(
+    messageOf(await jobShows(fleet, 'doze', { reason: 'WaitingForDevices', running: 1 })),
+    'wakes',
+  );
+  const { starts } = await simulate(context, fleet, [awake!]);
+  await jobShows(fleet, 'doze', { succeeded: 1, running: 1 });
+  await simulate(context, fleet, [sleeper!], { starts });
+  await jobShows(fleet, 'doze', { phase: 'Succeeded', succeeded: 2 });
+  assert.equal(starts, ['doze-2', 'doze-1']);
+});
+
+test('a device that will not return is written off by deleting its pod with force', async (context) => {
+  const { starts, stop } = await simulate(context, fleet, await addSite(fleet, 'dead', 1));
+  await createJob(fleet, 'dead', 'sleep infinity');
+  await until('it to start', () => starts.length === 1);
+  await stop();
+  const { name } = (await podsOfJob(fleet, 'dead'))[0].metadata;
+  await fleet.remove('pods', name, { gracePeriodSeconds: 0 });
+  assert.is((await jobShows(fleet, 'dead', { phase: 'Failed' })).status.failures[0].reason, 'Interrupted');
+  await fleet.gone('pods', name);
+});
+
+test('editing a job that has ended does not run it on a device that it skipped', async (context) => {
+  const { starts } = await simulate(context, fleet, await addSite(fleet, 'past', 2));
+  const label = async (site: string) => {
+    await fleet.patch('edgedevices', 'past-2', { spec: { node: { labels: { site } } } });
+    await fleet.when('nodes', 'past-2', ({ metadata }) => metadata.labels.site === site);
+  };
+  await createJob(fleet, 'past', 'true', { suspend: true });
+  await jobShows(fleet, 'past', { targeted: 2 });
+  await label('other');
+  await change('past', { suspend: false });
+  await jobShows(fleet, 'past', { phase: 'Succeeded', skipped: 1 });
+  await label('past');
+  await change('past', { ttlSecondsAfterFinished: 1000 });
+  await jobShows(fleet, 'past', { phase: 'Succeeded', skipped: 1 });
+  assert.equal(starts, ['past-1']);
+});
+
 test.run();

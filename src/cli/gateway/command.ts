@@ -2,7 +2,16 @@ import { isIP } from 'node:net';
 import { Command, Option } from 'commander';
 import { parseRange } from '../../protocol/ip-range.ts';
 import { DNS_NAME_PATTERN } from '../../resources/names.ts';
-import { durationOption, hostPort, invalid, ipAddress, listOf, mqttUrl, withClusterFlags } from '../flags.ts';
+import {
+  checkedMqttUrl,
+  durationOption,
+  hostPort,
+  invalid,
+  ipAddress,
+  listOf,
+  mqttUrl,
+  withClusterFlags,
+} from '../flags.ts';
 import { stopSignal } from '../stop-signal.ts';
 import type { GatewayFlags } from './settings.ts';
 
@@ -57,7 +66,25 @@ export function gatewayCommand(): Command {
       'balancers that send the PROXY protocol, and must (repeatable)',
       listOf(addressRange),
     )
-    .option('--allow-plaintext', 'accept mqtt and ws listeners beyond loopback')
+    .option(
+      '--broker <url>',
+      'an existing broker that devices connect to; there is then no default --listen',
+      checkedMqttUrl,
+    )
+    .addOption(
+      new Option('--broker-protocol <version>', 'the version of MQTT to speak to it')
+        .choices(['3.1.1', '5'])
+        .default('3.1.1'),
+    )
+    .option('--broker-username <name>', "the gateway's user there")
+    .option('--broker-password-file <file>', "holds that user's password")
+    .option(
+      '--broker-ca-file <file>',
+      "the authority that signed the broker's certificate (default: Node.js's own list)",
+    )
+    .option('--broker-cert <file>', "the gateway's client certificate")
+    .option('--broker-key <file>', 'its private key')
+    .option('--allow-plaintext', 'accept mqtt and ws beyond loopback')
     .addOption(
       addressOption('--kubelet <host:port>', 'where the API server reaches the kubelet API', '0.0.0.0:10250'),
     )
@@ -97,6 +124,20 @@ export function gatewayCommand(): Command {
           usual: '120s',
           most: '24h',
         },
+      ),
+    )
+    .addOption(
+      durationOption(
+        '--failover-after <duration>',
+        'how long a replica may be silent before the others take its place',
+        { least: '2s', usual: '10s', most: '5m' },
+      ),
+    )
+    .addOption(
+      durationOption(
+        '--handover-time <duration>',
+        'the most that a stopping replica takes to pass its devices to the others',
+        { least: '0s', usual: '20s', most: '1h' },
       ),
     )
     .addOption(

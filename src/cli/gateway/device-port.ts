@@ -1,10 +1,12 @@
 import { hostname } from 'node:os';
 import type { Gatekeeper } from '../../broker/connection.ts';
 import { EmbeddedBroker } from '../../broker/embedded-broker.ts';
+import { ExternalBroker, type Switchboard } from '../../broker/external/external-broker.ts';
 import type { AuthorityKeeper } from '../../identity/authority-keeper.ts';
 import { Enrolment } from '../../identity/enrolment.ts';
 import { Joins } from '../../identity/joins.ts';
 import { ServerCertificate } from '../../identity/server-certificate.ts';
+import { followShare } from '../../node/broker-share.ts';
 import { certificateRenewals } from '../../node/certificate-renewals.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
@@ -78,4 +80,22 @@ export async function prepareBroker(
     keepers.push(supplied.following((pair) => broker.identity.useSupplied(pair), log));
   }
   return { broker, keepers };
+}
+
+/** The client of the --broker, which has been tried once and is not yet running. */
+export async function prepareExternalBroker({
+  settings,
+  telemetry,
+  cluster,
+  virtualNodes,
+}: DevicePortParts): Promise<Part | undefined> {
+  if (!settings.externalBroker) return undefined;
+  const switchboard: Switchboard = {
+    connected: (connection) => virtualNodes.connected(connection),
+    reachesBroker: (reachesBroker) => cluster.replicas.announce({ reachesBroker }),
+  };
+  const broker = new ExternalBroker(settings.externalBroker, switchboard, telemetry);
+  await broker.client.check();
+  followShare(broker, virtualNodes, cluster.replicas);
+  return broker.client;
 }

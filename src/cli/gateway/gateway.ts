@@ -1,24 +1,21 @@
 import { once } from 'node:events';
 import { collectDefaultMetrics } from 'prom-client';
-import { Cordons } from '../../fleet/cordons.ts';
-import { Installs } from '../../fleet/installs.ts';
-import { FleetJobs } from '../../fleet/jobs/fleet-jobs.ts';
-import { FleetStore } from '../../fleet/store/fleet-store.ts';
 import { AuthorityKeeper } from '../../identity/authority-keeper.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { Credentials } from '../../kube/credentials.ts';
 import { EventRecorder } from '../../kube/events.ts';
+import { Replicas } from '../../kube/replicas.ts';
 import { KubeletServer } from '../../kubelet/server.ts';
-import { abandonedNodes } from '../../node/abandoned-nodes.ts';
 import { createWatches, type Cluster } from '../../node/cluster.ts';
-import { countDevices } from '../../node/device-gauge.ts';
+import { replicaId } from '../../node/custody.ts';
+import { handOver } from '../../node/handover.ts';
 import { healthChecks } from '../../node/health-checks.ts';
 import { NodeController } from '../../node/node-controller.ts';
-import { runtimeClasses } from '../../node/runtime-classes.ts';
 import { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { PeripheralController } from '../../peripherals/peripheral-controller.ts';
 import { JobLogs } from '../../pods/basic/job-logs.ts';
 import { kubeletBackend } from '../../pods/access/kubelet-backend.ts';
+import { PeerLogs } from '../../pods/basic/peer-logs.ts';
 import { hostPods } from '../../pods/host/host-pods.ts';
 import { offlineTolerance } from '../../pods/offline-tolerance.ts';
 import { PodController } from '../../pods/pod-controller.ts';
@@ -28,8 +25,10 @@ import { sleepRequests } from '../../pods/sleep-requests.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { createTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
 import { VERSION } from '../version.ts';
-import { prepareBroker } from './device-port.ts';
+import { prepareBroker, prepareExternalBroker } from './device-port.ts';
 import { HealthServer } from './health-server.ts';
+import { leadersParts, whileLeading } from './leadership.ts';
+import { registerMetrics } from './metrics.ts';
 import { binding, checkCluster, checkStateDirectory } from './preflight.ts';
 import type { GatewaySettings } from './settings.ts';
 import { Stages } from './stages.ts';
@@ -74,19 +73,31 @@ async function watchCluster(
   { settings, telemetry: { log, metrics }, stages }: Setup,
   signal: AbortSignal,
 ): Promise<Cluster> {
-  const client = new KubeClient(Credentials.load(settings), metrics);
-  stages.onStop('client', () => client.close());
-  await checkCluster(client, log, signal);
+  const credentials = Credentials.load(settings);
+  const [client, leaseClient] = [new KubeClient(credentials, metrics), new KubeClient(credentials)];
+  stages.onStop('clients', () => [client, leaseClient].forEach((each) => each.close()));
+  await checkCluster(client, settings.namespace, log, signal);
   signal.throwIfAborted();
   const watches = createWatches(client, log);
+  const catchUp = async (): Promise<void> => {
+    await Promise.all(Object.values(watches).map((each) => each.catchUp()));
+  };
+  const replicas = new Replicas({
+    client: leaseClient,
+    namespace: settings.namespace,
+    termMs: settings.failoverAfter,
+    catchUp,
+    log,
+  });
   const events = new EventRecorder(client, log);
-  stages.start('watches', [...Object.values(watches), events]);
-  await Promise.all(Object.values(watches).map(({ synced }) => synced));
-  return { client, events, ...watches };
+  const all = [...Object.values(watches), replicas.leases];
+  stages.start('watches', [...all, events]);
+  await Promise.all(all.map(({ synced }) => synced));
+  return { client, events, replicas, catchUp, ...watches };
 }
 
 async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): Promise<object> {
-  const { log, metrics } = telemetry;
+  const [{ log, metrics }, { replicas }] = [telemetry, cluster];
   const { advertiseAddress: address } = settings;
   const authority = new AuthorityKeeper(cluster.client, settings.namespace, log);
   const virtualNodes = new VirtualNodes({
@@ -94,28 +105,26 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     authority,
     telemetry,
     restartGraceMs: settings.restartGrace,
+    usesBroker: settings.broker !== undefined,
   });
   const index = new PodIndex(cluster.pods);
-  const logs = new JobLogs(settings.stateDir, log);
-  const { broker, keepers } = await prepareBroker({ settings, telemetry, cluster, authority, virtualNodes });
+  const [logs, peerLogs] = [new JobLogs(settings.stateDir, log), new PeerLogs(replicas)];
+  const devicePort = { settings, telemetry, cluster, authority, virtualNodes };
+  const { broker, keepers } = await prepareBroker(devicePort);
+  const externalBroker = await prepareExternalBroker(devicePort);
   const peripherals = new PeripheralController(cluster, virtualNodes, log);
   const pods = new PodController({ cluster, virtualNodes, index, logs, address, log });
+  const readingsOf = peripherals.readingsOf.bind(peripherals);
   const kubeletServer = new KubeletServer({
     ...settings.kubelet,
     certificate: settings.kubeletCertificate,
     advertiseAddress: address,
     api: cluster.client,
-    backend: kubeletBackend({
-      cluster,
-      virtualNodes,
-      index,
-      logs,
-      pods,
-      readingsOf: (virtual) => peripherals.readingsOf(virtual),
-    }),
+    backend: kubeletBackend({ cluster, virtualNodes, index, logs, peerLogs, pods, readingsOf }),
     telemetry,
+    onCertificate: (fingerprint) => replicas.announce({ fingerprint }),
   });
-  countDevices(virtualNodes, metrics);
+  registerMetrics(metrics, virtualNodes, replicas);
   new ServiceDialer(cluster).serve(virtualNodes);
 
   const port = await binding('--kubelet', settings.kubelet, kubeletServer.listen());
@@ -123,7 +132,6 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const kubelet = { address, port, version: KUBELET_VERSION };
   if (settings.kubeletFiles)
     keepers.push(settings.kubeletFiles.following((pair) => kubeletServer.useCertificate(pair), log));
-  const fleet = { ...cluster, store: new FleetStore(cluster), log };
   const controllers = [
     ...keepers,
     new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
@@ -132,17 +140,15 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     sleepRequests(virtualNodes, (virtual) => pods.hasWork(virtual) || peripherals.isBusy(virtual), log),
     hostPods({ cluster, virtualNodes, address, log }),
     offlineTolerance({ cluster, virtualNodes, index, log }),
-    abandonedNodes({ cluster, virtualNodes, log, removePods: (name) => pods.removePods(name) }),
-    runtimeClasses(cluster, virtualNodes, log),
     healthChecks(virtualNodes, log),
-    new Installs(fleet),
-    new Cordons(fleet, settings.cordonBudget),
-    new FleetJobs(fleet),
+    whileLeading(cluster, (term) => leadersParts({ cluster, virtualNodes, pods, settings, log }, term)),
   ];
 
-  // These stop in reverse: kubectl's streams, new starts, the devices, and last what they had told us.
-  const startControllers = stages.reserve('controllers', controllers);
+  // These stop in reverse: the handover, kubectl's streams, new starts, the devices, what they had told us, and last our Lease.
+  stages.onStop('leaving', () => replicas.leave().catch(() => {}));
+  const startControllers = stages.reserve('controllers', [replicas, ...controllers]);
   stages.onStop('last results', () => pods.drain());
+  const startExternalBroker = stages.reserve('external broker', externalBroker ? [externalBroker] : []);
   stages.onStop('broker', () => {
     virtualNodes.dispose();
     return broker.close();
@@ -152,6 +158,20 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const listen: string[] = [];
   for (const each of settings.listen) listen.push(await binding('--listen', each, broker.listen(each)));
   // Only now, so that a gateway that cannot have its ports touches no Node or pod.
+  await replicas.join({ id: replicaId(kubelet), secretHash: peerLogs.secretHash });
+  cluster.client.isFenced = () => replicas.isFenced;
   startControllers();
-  return { listen, kubelet: `${address}:${port}` };
+  startExternalBroker();
+  const leave = async (): Promise<void> => {
+    if (!replicas.members.some(({ id, isLeaving }) => id !== replicas.id && !isLeaving)) return;
+    replicas.announce({ isLeaving: true });
+    broker.stopListening();
+    await handOver(
+      virtualNodes,
+      settings.handoverTime,
+      (virtual) => pods.needsLink(virtual) || Boolean(virtual.link?.openStreams),
+    );
+  };
+  stages.onStop('handover', leave, settings.handoverTime);
+  return { listen, kubelet: replicas.id };
 }

@@ -47,10 +47,16 @@ export async function binding<T>(flag: string, { host, port }: HostPort, listeni
 }
 
 /** Waits for an API server that is away, and throws for what waiting will not mend. */
-export async function checkCluster(client: KubeClient, log: Logger, signal: AbortSignal): Promise<void> {
+export async function checkCluster(
+  client: KubeClient,
+  namespace: string,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<void> {
   for (let attempt = 0; !signal.aborted; attempt++) {
     try {
-      await Promise.all(WATCHED.map((resource) => client.get(`${pathOf(resource)}?limit=1`)));
+      const paths = [...WATCHED.map((resource) => pathOf(resource)), pathOf('leases', { namespace })];
+      await Promise.all(paths.map((path) => client.get(`${path}?limit=1`)));
       return;
     } catch (error) {
       // An API server that has just started refuses for a moment what it will allow.

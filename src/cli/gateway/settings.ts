@@ -1,11 +1,13 @@
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
+import { readTextFile } from '../../../devices/agent/text-file.ts';
+import type { BrokerSettings } from '../../broker/external/broker-client.ts';
 import type { ListenAddress } from '../../broker/listeners.ts';
 import type { CordonBudget } from '../../fleet/cordons.ts';
 import type { CertificateSource } from '../../kubelet/server.ts';
 import { GATEWAY_NAMESPACE } from '../../resources/names.ts';
 import type { LogLevel } from '../../telemetry/logger.ts';
-import { defaultStateDirectory, type ClusterFlags, type HostPort } from '../flags.ts';
+import { defaultStateDirectory, mqttUrl, type ClusterFlags, type HostPort } from '../flags.ts';
 import { KeyPairFiles } from './key-pair-files.ts';
 
 export interface GatewayFlags extends ClusterFlags {
@@ -25,6 +27,15 @@ export interface GatewayFlags extends ClusterFlags {
   stateDir?: string;
   leaseInterval: number;
   restartGrace: number;
+  failoverAfter: number;
+  handoverTime: number;
+  broker?: string;
+  brokerProtocol: '3.1.1' | '5';
+  brokerUsername?: string;
+  brokerPasswordFile?: string;
+  brokerCaFile?: string;
+  brokerCert?: string;
+  brokerKey?: string;
   cordonBudget: CordonBudget;
   logLevel: LogLevel;
 }
@@ -35,16 +46,18 @@ export interface GatewaySettings extends GatewayFlags {
   listen: ListenAddress[];
   tls: KeyPairFiles | undefined;
   kubeletFiles: KeyPairFiles | undefined;
+  externalBroker: BrokerSettings | undefined;
   advertiseAddress: string;
   kubeletCertificate: CertificateSource;
   stateDir: string;
 }
 
 export function settingsFrom(flags: GatewayFlags): GatewaySettings {
-  const { listen = [{ scheme: 'mqtt', host: '127.0.0.1', port: 1883 }] } = flags;
+  const { listen = flags.broker ? [] : [{ scheme: 'mqtt', host: '127.0.0.1', port: 1883 }] } = flags;
+  const addresses = [...listen, ...(flags.broker ? [mqttUrl(flags.broker)] : [])];
   const tls = KeyPairFiles.open('--tls', flags.tlsCert, flags.tlsKey);
   const kubeletFiles = KeyPairFiles.open('--kubelet', flags.kubeletCert, flags.kubeletKey);
-  for (const { scheme, host } of listen.filter((each) => !isSecure(each))) {
+  for (const { scheme, host } of addresses.filter((each) => !isSecure(each))) {
     if (!isLoopback(host) && !flags.allowPlaintext) {
       throw new Error(
         `${scheme}://${host} would send passwords in the clear; use ${scheme}s, or pass --allow-plaintext`,
@@ -56,10 +69,39 @@ export function settingsFrom(flags: GatewayFlags): GatewaySettings {
     namespace: flags.namespace ?? GATEWAY_NAMESPACE,
     listen,
     tls,
+    externalBroker: brokerSettings(flags),
     advertiseAddress: flags.advertiseAddress ?? addressOf(flags.kubelet.host),
     kubeletFiles,
     kubeletCertificate: kubeletCertificate(kubeletFiles, flags),
     stateDir: flags.stateDir ?? defaultStateDirectory('gateway'),
+  };
+}
+
+function brokerSettings(flags: GatewayFlags): BrokerSettings | undefined {
+  const {
+    broker: url,
+    brokerUsername: username,
+    brokerPasswordFile,
+    brokerCaFile,
+    brokerCert,
+    brokerKey,
+  } = flags;
+  if (!url) return undefined;
+  if (brokerPasswordFile && !username) throw new Error('--broker-password-file needs --broker-username');
+  const read = (file: string | undefined, flag: string): string | undefined =>
+    file && readTextFile(file, flag);
+  const credentials: BrokerSettings['credentials'] = () => ({
+    username,
+    password: read(brokerPasswordFile, '--broker-password-file')?.trim(),
+    ca: read(brokerCaFile, '--broker-ca-file'),
+    ...KeyPairFiles.open('--broker', brokerCert, brokerKey)?.pair,
+  });
+  credentials();
+  return {
+    url,
+    protocolVersion: flags.brokerProtocol === '5' ? 5 : 4,
+    credentials,
+    stallMs: flags.failoverAfter / 2,
   };
 }
 

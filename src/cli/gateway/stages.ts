@@ -13,7 +13,7 @@ export interface Part {
 export class Stages {
   /** Rejects when a part does. */
   readonly failed: Promise<never>;
-  readonly #stages: { name: string; stop: () => unknown }[] = [];
+  readonly #stages: { name: string; stop: () => unknown; extraMs: number }[] = [];
   readonly #log: Logger;
   #fail: (error: unknown) => void = () => {};
 
@@ -42,13 +42,13 @@ export class Stages {
     };
   }
 
-  onStop(name: string, stop: () => unknown): void {
-    this.#stages.push({ name, stop });
+  onStop(name: string, stop: () => unknown, extraMs = 0): void {
+    this.#stages.push({ name, stop, extraMs });
   }
 
   async stop(): Promise<void> {
-    for (const { name, stop } of this.#stages.splice(0).reverse()) {
-      const late = sleep(STAGE_DEADLINE_MS, 'late', { ref: false });
+    for (const { name, stop, extraMs } of this.#stages.splice(0).reverse()) {
+      const late = sleep(STAGE_DEADLINE_MS + extraMs, 'late', { ref: false });
       if ((await Promise.race([stop(), late])) === 'late')
         this.#log.warn({ stage: name }, 'did not stop in time');
     }

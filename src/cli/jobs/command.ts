@@ -40,6 +40,8 @@ export function runCommand(): Command {
   const aYear = { least: '1s', usual: '24h', most: '8760h' };
   const command = new Command('run')
     .description('Run a command once on each matching device, canary first, and print the results')
+    // Without -h, so that a forgotten -- before "df -h" is an error.
+    .helpOption('--help')
     .usage('[options] -l <selector> -- <command...>')
     .argument('<command...>', 'the program and its arguments; no shell reads them')
     .option('-l, --selector <selector>', "over the devices' Node labels, as kubectl takes it", selectorFrom)

@@ -1,4 +1,4 @@
-import { WAITING_FOR_DEVICES } from '../../fleet/jobs/verdict.ts';
+import { deadlineOf, WAITING_FOR_DEVICES } from '../../fleet/jobs/verdict.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { conditionOf } from '../../kube/conditions.ts';
 import { listAll } from '../../kube/list-watch.ts';
@@ -30,7 +30,9 @@ export function jobArguments({ metadata: { name, namespace } }: FleetJob): strin
 function isStill({ metadata, status = {} }: FleetJob, waitsForAll: boolean): boolean {
   if (status.observedGeneration !== metadata.generation) return false;
   if (status.phase !== 'Running') return status.phase !== 'Suspended' || !(waitsForAll || status.running);
-  return !waitsForAll && conditionOf(status.conditions, 'Progressing')?.reason === WAITING_FOR_DEVICES;
+  const { reason, message = '' } = conditionOf(status.conditions, 'Progressing') ?? {};
+  const isOutOfQuota = reason === 'PodsRefused' && !status.running && message.includes('exceeded quota');
+  return !waitsForAll && (reason === WAITING_FOR_DEVICES || isOutOfQuota);
 }
 
 function progressLine({ status = {} }: FleetJob): string {
@@ -118,7 +120,7 @@ export async function follow(
   const results = resultsOf(job, items);
   process.exitCode = exitCodeOf(results);
   print(flags, results, describeResults(results));
-  if (results.failed.length > 0)
+  if (results.failed.length > 0 && Date.now() < deadlineOf(job))
     console.error(`\nTo run it again where it failed: motelet job retry ${named}`);
   if (results.phase !== 'Succeeded' && results.phase !== 'Failed')
     console.error(`\nThe job has not ended. To follow it, or to stop it:\n\n${ways}`);

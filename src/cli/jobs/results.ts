@@ -9,6 +9,8 @@ import type { FleetJob } from '../../resources/fleet-job.ts';
 import { inOrder, someOf } from '../columns.ts';
 
 const NAMES_SHOWN = 12;
+/** Of 4 KiB, since control codes were taken out after the cut. */
+const NEARLY_FULL_BYTES = 3900;
 
 /** Devices on which it ended alike. `output` is null where their pods are gone. */
 interface Alike {
@@ -85,14 +87,17 @@ function section(what: string, { devices, output, reason, message = '' }: Alike)
             .split('\n')
             .map((line) => `  ${line}`)
         : [];
-  return [heading(what, devices, remark), ...lines].join('\n');
+  const cut =
+    Buffer.byteLength(output ?? '') > NEARLY_FULL_BYTES ? ['(only the end of the output is kept)'] : [];
+  return [heading(what, devices, remark), ...cut, ...lines].join('\n');
 }
 
 export function describeResults(results: Results): string {
   const { succeeded, failed, running, waiting, waitingFor, skipped, phase, message } = results;
   const reasons = Object.entries(waitingFor).map(([reason, count]) => `${count} ${printable(reason, 64)}`);
   const unfinished = [
-    running.length > 0 && heading('Still running on', running),
+    running.length > 0 &&
+      heading(phase === 'Failed' ? 'Being stopped on' : 'Running or on its way to', running),
     waiting.length > 0 &&
       heading(phase === 'Failed' ? 'Never ran on' : 'Waiting for', waiting, reasons.join(', ')),
     skipped.length > 0 && heading('Skipped', skipped, 'deleted, or no longer matching'),

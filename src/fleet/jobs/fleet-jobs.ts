@@ -7,10 +7,9 @@ import { isOver } from '../../kube/pod-facts.ts';
 import { flawIn } from '../../kube/spec-shape.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
-import { FLEET_JOB_LABEL } from '../../resources/names.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import type { Fleet } from '../fleet.ts';
-import { isHeld, occasionOf, release, withdraw } from '../once-pod.ts';
+import { isHeld, occasionOf, ownerKeyOf, release, withdraw } from '../once-pod.ts';
 import { JobRunner } from './job-runner.ts';
 import { isFinal, withVerdict } from './job-status.ts';
 import { BEGUN_ANNOTATION, markBegun, removeJob, storeStatus } from './job-writes.ts';
@@ -22,14 +21,6 @@ const NO_RECORD = `it has begun before, and its record is missing, as after a re
 
 const ownerUidOf = ({ metadata }: Pod): string | undefined =>
   metadata.ownerReferences?.find(({ kind }) => kind === 'FleetJob')?.uid;
-
-/** From its owner, since a label can be edited away; an orphan has only the label. */
-function jobKeyOf({ metadata }: Pod): string | undefined {
-  const name =
-    metadata.ownerReferences?.find(({ kind }) => kind === 'FleetJob')?.name ??
-    metadata.labels?.[FLEET_JOB_LABEL];
-  return name && `${metadata.namespace}/${name}`;
-}
 
 const isCurrent = ({ metadata, status }: FleetJob): boolean =>
   status?.observedGeneration === metadata.generation;
@@ -63,11 +54,11 @@ export class FleetJobs {
       log,
       reconcile: (key) => this.#letGo(key),
     });
-    fleetJobs.onChange((job, previous) => this.#queue.add(keyOf((job ?? previous) as FleetJob)));
+    fleetJobs.onChange((job, previous) => this.#queue.add(keyOf((job ?? previous) as FleetJob)), fleet.term);
     pods.onChange((pod, previous) => {
       if (previous && isHeld(previous)) this.#note(previous, 'delete');
       if (pod && isHeld(pod)) this.#note(pod, 'add');
-    });
+    }, fleet.term);
     store.onChange((entry, previous) => {
       const namespace = (entry ?? previous)?.device?.metadata.namespace;
       for (const [key, { rollout }] of this.#runners)
@@ -80,7 +71,7 @@ export class FleetJobs {
   }
 
   #note(pod: Pod, change: 'add' | 'delete'): void {
-    const key = jobKeyOf(pod);
+    const key = ownerKeyOf(pod, 'FleetJob');
     if (!key) return;
     this.#held[change](key, keyOf(pod));
     this.#runners.get(key)?.rollout.touch(occasionOf(pod).device);
@@ -152,17 +143,16 @@ export class FleetJobs {
     if (!pod || !isHeld(pod)) return;
     const uid = ownerUidOf(pod);
     const job = uid && (await this.#jobOf(pod, uid));
-    if (uid && !isOver(pod) && !(job && job.metadata.deletionTimestamp)) {
-      if (job && !isAtRest(job)) return;
-      // The watch brings it back here.
-      if (!pod.metadata.deletionTimestamp) return withdraw(this.#fleet, pod);
-    }
+    const isLeftRunning = uid && !isOver(pod) && !pod.metadata.deletionTimestamp;
+    // The watch brings it back here.
+    if (isLeftRunning && (!job || isAtRest(job))) return withdraw(this.#fleet, pod);
+    if (isLeftRunning && job && !job.metadata.deletionTimestamp) return;
     await release(this.#fleet, pod);
   }
 
   /** The watch of pods may be ahead of that of jobs, and a release cannot be undone. */
   async #jobOf(pod: Pod, uid: string): Promise<FleetJob | undefined> {
-    const [namespace, name] = jobKeyOf(pod)?.split('/') ?? [];
+    const [namespace, name] = ownerKeyOf(pod, 'FleetJob')?.split('/') ?? [];
     const known = this.#fleet.fleetJobs.get(`${namespace}/${name}`);
     if (known?.metadata.uid === uid) return known;
     const job = await ignoring(

@@ -1,16 +1,18 @@
 import { conditionOf } from '../../kube/conditions.ts';
 import type { Pod } from '../../kube/objects.ts';
+import { clearedInstanceOf } from '../../kube/pod-facts.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import type { Fleet } from '../fleet.ts';
 import { createOnce, lookFor, occasionOf, withdraw } from '../once-pod.ts';
 import { isHopeless, hasBegun, POD_LOST } from '../outcome.ts';
+import { isAbsent, isAsleep, type FleetEntry } from '../store/entry.ts';
 import { jobStatus } from './job-status.ts';
 import { storeStatus } from './job-writes.ts';
 import type { Run } from './ledger.ts';
 import { Rollout } from './rollout.ts';
-import { ASLEEP, isAbsent, templateOf, TURN } from './targets.ts';
+import { ASLEEP, templateOf, TURN } from './targets.ts';
 import { deadlineOf, judge, type Verdict } from './verdict.ts';
 
 /** Counts alone are stored no more often than this. */
@@ -79,7 +81,7 @@ export class JobRunner {
     return isKept ? { ...verdict, reason: 'PodsRefused', message: this.#setback.message, slots } : verdict;
   }
 
-  /** One that sleeps holds its slot until it wakes, so those go last. */
+  /** One that sleeps holds a slot until it wakes, so those get only the slots that no other wants. */
   #start(slots: number): void {
     let left = slots;
     for (const reason of [TURN, ASLEEP]) {
@@ -114,12 +116,20 @@ export class JobRunner {
   }
 
   /** A pod that has yet to begin would otherwise do so whenever its device is back, whatever the rollout says. */
-  async #withdrawUnwanted({ phase }: Verdict): Promise<void> {
-    const unwanted = this.rollout.underway.flatMap(({ pod, entry }) => {
-      if (!pod) return [];
-      const isDeferred = !hasBegun(pod) && (isAbsent(entry) || phase !== 'Running');
-      return isDeferred || isHopeless(pod) || phase === 'Failed' ? pod : [];
-    });
+  async #withdrawUnwanted({ phase, slots = 0 }: Verdict): Promise<void> {
+    const isCrowded = slots <= 0 && this.rollout.waiting(TURN).size > 0;
+    const isUnwanted = (pod: Pod, entry: FleetEntry | undefined): boolean => {
+      if (phase === 'Failed' || isHopeless(pod)) return true;
+      if (hasBegun(pod)) return false;
+      // One that is cleared is probably running, and has yet to say so.
+      return (
+        isAbsent(entry) ||
+        (!clearedInstanceOf(pod) && (phase !== 'Running' || (isCrowded && isAsleep(entry))))
+      );
+    };
+    const unwanted = this.rollout.underway.flatMap(({ pod, entry }) =>
+      pod && isUnwanted(pod, entry) ? pod : [],
+    );
     await Promise.all(unwanted.map((pod) => withdraw(this.#fleet, pod)));
   }
 

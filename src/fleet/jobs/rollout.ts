@@ -4,7 +4,7 @@ import { MOST_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
 import type { Fleet } from '../fleet.ts';
 import { podOf, type Occasion } from '../once-pod.ts';
 import { outcomeOf, type Outcome } from '../outcome.ts';
-import type { FleetEntry } from '../store/entry.ts';
+import { isAbsent, type FleetEntry } from '../store/entry.ts';
 import { Snapshot } from '../store/snapshot.ts';
 import { Ledger, type Run } from './ledger.ts';
 import { awaitedBy, isTarget } from './targets.ts';
@@ -110,7 +110,7 @@ export class Rollout {
     const run = this.ledger.runs.get(device) ?? this.#admit(device);
     if (!run || run.state === 'succeeded' || run.state === 'failed') return;
     const pod = podOf(this.#fleet, this.occasionOf(device));
-    const outcome = pod && outcomeOf(pod);
+    const outcome = pod && outcomeOf(pod, isAbsent(this.entryOf(device)));
     if (outcome) return this.settle(device, outcome);
     if (!pod && run.state !== 'running') return this.#wait(device, run);
     this.ledger.set(device, { ...run, state: 'running' });
@@ -129,6 +129,7 @@ export class Rollout {
   }
 
   #wait(device: string, run: Run): void {
+    if (run.state === 'skipped' && this.job.status?.completionTime) return;
     const entry = this.entryOf(device);
     // A Node that is being made anew takes the labels that decide with it, for a moment.
     const isWanted =

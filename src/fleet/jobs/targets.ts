@@ -40,11 +40,6 @@ export function isTarget(job: FleetJob, entry: FleetEntry): boolean {
   return matchesSelector(job.spec.selector, labels) && selects(spec, { name, labels });
 }
 
-export function isAbsent(entry: FleetEntry | undefined): boolean {
-  const { connected, wakeBy } = entry?.device?.status?.connection ?? {};
-  return !connected && !wakeBy;
-}
-
 /** What a device that has yet to run the job is waiting for. */
 export function awaitedBy(job: FleetJob, entry: FleetEntry): string {
   const byPhase = BY_PHASE[entry.device?.status?.phase ?? ''] ?? OFFLINE;

@@ -1,7 +1,9 @@
+import { conditionOf } from '../../kube/conditions.ts';
 import { MOST_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
 import { hindranceOf, hasBegun } from '../outcome.ts';
+import { isAbsent, isAsleep } from '../store/entry.ts';
 import type { Rollout } from './rollout.ts';
-import { ASLEEP, isAbsent, TURN } from './targets.ts';
+import { ASLEEP, TURN } from './targets.ts';
 
 /** The job can do nothing until a device returns or changes. */
 export const WAITING_FOR_DEVICES = 'WaitingForDevices';
@@ -21,24 +23,14 @@ export function deadlineOf({ metadata, spec }: FleetJob): number {
   return Date.parse(metadata.creationTimestamp) + 1000 + (spec.activeDeadlineSeconds ?? Infinity) * 1000;
 }
 
-function ending({ job, ledger, isOverfull }: Rollout, now: number): Verdict | undefined {
-  const { waiting, running, succeeded, failed } = ledger.counts;
-  const isLate = now >= deadlineOf(job);
-  if (isOverfull)
-    return {
-      phase: 'Failed',
-      reason: 'TooManyDevices',
-      message: `over ${MOST_JOB_DEVICES} devices match; divide them among several jobs`,
-    };
-  if (waiting + running > 0)
-    return isLate
-      ? {
-          phase: 'Failed',
-          reason: 'DeadlineExceeded',
-          message: 'its deadline passed before every device had run it',
-        }
-      : undefined;
-  if (job.spec.includeNewDevices && !isLate) return undefined;
+const LATE: Verdict = {
+  phase: 'Failed',
+  reason: 'DeadlineExceeded',
+  message: 'its deadline passed before every device had run it',
+};
+
+function tally({ job, ledger }: Rollout): Verdict {
+  const { succeeded, failed } = ledger.counts;
   if (failed > 0)
     return { phase: 'Failed', reason: 'DevicesFailed', message: `it failed on ${devices(failed)}` };
   return succeeded > 0
@@ -48,6 +40,22 @@ function ending({ job, ledger, isOverfull }: Rollout, now: number): Verdict | un
         reason: 'NoDevices',
         message: `no device of namespace ${job.metadata.namespace} matches`,
       };
+}
+
+function ending(rollout: Rollout, now: number): Verdict | undefined {
+  const { job, ledger, isOverfull } = rollout;
+  const { waiting, running, failed } = ledger.counts;
+  if (isOverfull)
+    return {
+      phase: 'Failed',
+      reason: 'TooManyDevices',
+      message: `over ${MOST_JOB_DEVICES} devices match; divide them among several jobs`,
+    };
+  if (now < deadlineOf(job))
+    return waiting + running > 0 || job.spec.includeNewDevices ? undefined : tally(rollout);
+  // The devices that it stopped at its deadline have failed for that reason.
+  const wasCutShort = failed > 0 && conditionOf(job.status?.conditions, 'Failed')?.reason === LATE.reason;
+  return waiting + running > 0 || wasCutShort ? LATE : tally(rollout);
 }
 
 function pause({ job: { spec }, ledger: { counts } }: Rollout): Verdict | undefined {
@@ -88,10 +96,12 @@ function progress(rollout: Rollout): Verdict {
     message,
     slots,
   });
-  const stuck = present.map(({ pod }) => pod && hindranceOf(pod)).filter((each) => each !== undefined);
-  if (stuck[0] && stuck.length === active && stuck[0].reason !== ASLEEP)
-    return running('PodsWaiting', stuck[0].message);
-  if (active > 0 || (slots > 0 && rollout.waiting(TURN).size + rollout.waiting(ASLEEP).size > 0))
+  const dormant = present.filter(({ entry }) => isAsleep(entry)).length;
+  const stuck = present.flatMap(({ pod, entry }) => (pod && !isAsleep(entry) && hindranceOf(pod)) || []);
+  if (stuck[0] && stuck.length === active - dormant) return running('PodsWaiting', stuck[0].message);
+  const mayStart =
+    rollout.waiting(TURN).size > 0 ? slots + dormant > 0 : slots > 0 && rollout.waiting(ASLEEP).size > 0;
+  if (active > dormant || mayStart)
     return canariesLeft > 0
       ? running('Canary', 'the canary goes first')
       : running('Rolling', 'it is running');
@@ -99,7 +109,7 @@ function progress(rollout: Rollout): Verdict {
     WAITING_FOR_DEVICES,
     vanished[0]
       ? `the canary ${vanished[0].device} went offline while it ran; set rollout.canary to 0 to go on without it`
-      : 'it goes on when a device becomes available',
+      : `it goes on when a device ${dormant > 0 ? 'wakes' : 'becomes available'}`,
   );
 }
 

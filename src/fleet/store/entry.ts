@@ -37,6 +37,15 @@ export function isRegistered(entry: FleetEntry): entry is DeviceEntry & { node: 
   return Boolean(entry.device && entry.node && !entry.node.metadata.deletionTimestamp);
 }
 
+export function isAbsent(entry: FleetEntry | undefined): boolean {
+  const { connected, wakeBy } = entry?.device?.status?.connection ?? {};
+  return !connected && !wakeBy;
+}
+
+export function isAsleep(entry: FleetEntry | undefined): boolean {
+  return entry?.device?.status?.connection?.wakeBy !== undefined;
+}
+
 /** Whether its free capacity may be promised to ordinary pods. */
 export function isOffered(entry: FleetEntry): boolean {
   return (

@@ -14,11 +14,22 @@ const ASSUMED_FOR_MS = 45_000;
 /** What a watch tells: one side is undefined for a new or a deleted object. */
 type Take<T> = (current: T | undefined, previous?: T) => void;
 
+interface Source<T> {
+  onChange(listener: Take<T>, until?: AbortSignal): void;
+}
+
+export interface FleetStoreOptions {
+  /** Ends its listening. */
+  until?: AbortSignal;
+  scheduler?: SchedulerLike;
+  mostTombstones?: number;
+}
+
 export interface FleetSources {
-  devices: { onChange(listener: Take<EdgeDevice>): void };
-  nodes: { onChange(listener: Take<Node>): void };
-  pods: { onChange(listener: Take<Pod>): void };
-  peripherals: { onChange(listener: Take<Peripheral>): void };
+  devices: Source<EdgeDevice>;
+  nodes: Source<Node>;
+  pods: Source<Pod>;
+  peripherals: Source<Peripheral>;
 }
 
 const deviceKeyOf = ({ metadata, spec }: Peripheral): string => `${metadata.namespace}/${spec.deviceName}`;
@@ -39,7 +50,7 @@ export class FleetStore {
   readonly #listeners: Take<FleetEntry>[] = [];
   readonly #scheduler: SchedulerLike;
 
-  constructor(sources: FleetSources, options: { scheduler?: SchedulerLike; mostTombstones?: number } = {}) {
+  constructor(sources: FleetSources, options: FleetStoreOptions = {}) {
     this.#scheduler = options.scheduler ?? asyncScheduler;
     this.#entries = new Generations(options.mostTombstones);
     sources.nodes.onChange((node, previous) => {
@@ -47,25 +58,25 @@ export class FleetStore {
       if (node) this.#nodes.set(name, node);
       else this.#nodes.delete(name);
       this.#merge(name);
-    });
+    }, options.until);
     sources.devices.onChange((device, previous) => {
       const key = keyOf((device ?? previous) as EdgeDevice);
       if (!device) this.#put(key, undefined);
       for (const nodeName of this.#devices.put(key, device && [nodeNameOf(device), device]))
         this.#merge(nodeName);
-    });
+    }, options.until);
     sources.peripherals.onChange((peripheral, previous) => {
       const key = keyOf((peripheral ?? previous) as Peripheral);
       for (const device of this.#peripherals.put(key, peripheral && [deviceKeyOf(peripheral), peripheral])) {
         const nodeName = this.#devices.shelfOf(device);
         if (nodeName) this.#merge(nodeName);
       }
-    });
+    }, options.until);
     sources.pods.onChange((pod, previous) => {
       const key = keyOf((pod ?? previous) as Pod);
       // News of an earlier pod of that name says nothing of the one that is assumed.
       if (pod || !this.#expiries.has(key)) this.#place(key, pod && !isOver(pod) ? pod : undefined);
-    });
+    }, options.until);
   }
 
   get(key: string): FleetEntry | undefined {

@@ -1,15 +1,17 @@
-import type { KubeletBackend } from '../../kubelet/backend.ts';
+import { RequestError, type KubeletBackend } from '../../kubelet/backend.ts';
 import { killLeftBehind } from '../../link/remote-process.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
 import type { Reading } from '../../protocol/readings.ts';
 import type { JobLogs } from '../basic/job-logs.ts';
+import type { PeerLogs } from '../basic/peer-logs.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodController } from '../pod-controller.ts';
 import type { PodIndex } from '../pod-index.ts';
+import { runToShow } from './log-run.ts';
 import { nodeHandle } from './node-handle.ts';
-import { hostPodHandle, podHandle } from './pod-handle.ts';
+import { hostPodHandle, localLog, podHandle } from './pod-handle.ts';
 import { PodLifetimes } from './pod-lifetimes.ts';
 
 export interface BackendParts {
@@ -17,6 +19,7 @@ export interface BackendParts {
   virtualNodes: VirtualNodes;
   index: PodIndex;
   logs: JobLogs;
+  peerLogs: PeerLogs;
   pods: PodController;
   readingsOf: (virtual: VirtualNode) => Reading[];
 }
@@ -27,6 +30,7 @@ export function kubeletBackend({
   virtualNodes,
   index,
   logs,
+  peerLogs,
   pods,
   readingsOf,
 }: BackendParts): KubeletBackend {
@@ -41,7 +45,19 @@ export function kubeletBackend({
       if (!virtual) return undefined;
       return isHostPodOf(virtual, pod)
         ? hostPodHandle(pod, virtual, cluster)
-        : podHandle(pod, virtual, { cluster, logs, lifetimes, run: pods.runOf(pod) });
+        : podHandle(pod, virtual, { cluster, logs, peerLogs, lifetimes, run: pods.runOf(pod) });
+    },
+    keptLog(secret, { namespace, pod: name, container }, query) {
+      if (!peerLogs.isPeer(secret))
+        throw new RequestError('forbidden', 'only a replica of this gateway may ask that');
+      const pod = cluster.pods.get(`${namespace}/${name}`);
+      const id = pod && {
+        podUid: pod.metadata.uid,
+        container,
+        run: runToShow(pod, container, query.previous),
+      };
+      if (id && logs.open(id).end > 0) return localLog(logs, id, query);
+      throw new RequestError('not-found', 'this replica has no such log');
     },
     node(name) {
       const virtual = virtualNodes.behind(name);

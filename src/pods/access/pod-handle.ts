@@ -1,13 +1,15 @@
+import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Pod } from '../../kube/objects.ts';
 import { isOver, storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
-import { RequestError, type PodHandle } from '../../kubelet/backend.ts';
+import { RequestError, type LogQuery, type PodHandle, type Transfer } from '../../kubelet/backend.ts';
 import { readLog } from '../../logs/read-log.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { OPERATION_COMMAND } from '../../resources/names.ts';
-import type { JobLogs } from '../basic/job-logs.ts';
+import type { JobLogs, RunId } from '../basic/job-logs.ts';
+import type { PeerLogs } from '../basic/peer-logs.ts';
 import { HOST_CONTAINER } from '../host/host-pod.ts';
 import { hasOwnNetwork } from '../images.ts';
 import type { PodRun } from '../pod-run.ts';
@@ -23,8 +25,13 @@ import { checkAllowed, usableLink } from './refusals.ts';
 export interface PodParts {
   cluster: Cluster;
   logs: JobLogs;
+  peerLogs: PeerLogs;
   lifetimes: PodLifetimes;
   run: PodRun | undefined;
+}
+
+export function localLog(logs: JobLogs, id: RunId, query: LogQuery): Transfer<Writable> {
+  return (output, signal) => pipeline(readLog(logs.open(id), query, signal), output, { end: false, signal });
 }
 
 /** With `podUid`, into that pod's own network, which is no way onto the device. */
@@ -62,7 +69,7 @@ export function hostPodHandle(pod: Pod, virtual: VirtualNode, cluster: Cluster):
 export function podHandle(
   pod: Pod,
   virtual: VirtualNode,
-  { cluster, logs, lifetimes, run }: PodParts,
+  { cluster, logs, peerLogs, lifetimes, run }: PodParts,
 ): PodHandle {
   const { uid: podUid, namespace } = pod.metadata;
 
@@ -87,8 +94,11 @@ export function podHandle(
     logs(container, query) {
       const id = { podUid, container, run: runToShow(pod, container, query.previous) };
       if (wasDelivered(pod)) return deviceLogs(usableLink(virtual), id, query);
-      return (output, signal) =>
-        pipeline(readLog(logs.open(id), query, signal), output, { end: false, signal });
+      const [isHere, here] = [logs.open(id).end > 0, localLog(logs, id, query)];
+      return async (output, signal) => {
+        if (!isHere) await peerLogs.fetch(pod, container, query)(output, signal);
+        await here(output, signal);
+      };
     },
     exec: (container, command) =>
       lifetimes.within(pod, running(container).exec(container, command, usableLink(virtual))),

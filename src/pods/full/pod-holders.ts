@@ -4,17 +4,24 @@ import type { PodIndex } from '../pod-index.ts';
 import type { PodWriter } from '../pod-writer.ts';
 import { HeldPods } from './held-pods.ts';
 
+export interface PodHoldersOptions {
+  index: PodIndex;
+  writer: PodWriter;
+  wake(uid: string): void;
+  /** Resolves once the index has all that happened before the call. */
+  catchUp(): Promise<void>;
+}
+
 /** The HeldPods of each device, kept free of pods that the cluster no longer wants there. */
 export class PodHolders {
   readonly #byDevice = new WeakMap<VirtualNode, HeldPods>();
+  readonly #behind = new WeakMap<VirtualNode, Promise<void>>();
   readonly #index: PodIndex;
-  readonly #writer: PodWriter;
-  readonly #wake: (uid: string) => void;
+  readonly #options: PodHoldersOptions;
 
-  constructor(index: PodIndex, writer: PodWriter, wake: (uid: string) => void) {
-    this.#index = index;
-    this.#writer = writer;
-    this.#wake = wake;
+  constructor(options: PodHoldersOptions) {
+    this.#index = options.index;
+    this.#options = options;
   }
 
   of(virtual: VirtualNode): HeldPods {
@@ -22,23 +29,34 @@ export class PodHolders {
     if (known) return known;
     const held: HeldPods = new HeldPods({
       changed: (uid) => {
-        if (this.#index.get(uid)?.spec.nodeName === virtual.nodeName) this.#wake(uid);
+        if (this.#index.get(uid)?.spec.nodeName === virtual.nodeName) this.#options.wake(uid);
         this.tidy(virtual, uid);
       },
-      synced: () => {
-        for (const uid of held.reports.keys()) this.tidy(virtual, uid);
-        for (const { metadata } of this.#index.on(virtual.nodeName)) this.#wake(metadata.uid);
-      },
+      synced: () => this.#review(virtual),
       event: ({ type, uid, container, reason, message }) => {
         const pod = held.reports.has(uid) ? this.#index.get(uid) : undefined;
         const isItsOwn =
           pod?.spec.nodeName === virtual.nodeName &&
           allContainers(pod).some(({ name }) => name === container);
-        if (isItsOwn && virtual.spendEvent()) this.#writer.note(pod, type, { reason, message }, container);
+        if (isItsOwn && virtual.spendEvent())
+          this.#options.writer.note(pod, type, { reason, message }, container);
       },
     });
     this.#byDevice.set(virtual, held);
     return held;
+  }
+
+  /** Its last replica may have given it pods, or seen pods to their end, that our watch has yet to bring. */
+  takeOver(virtual: VirtualNode): void {
+    const caughtUp = this.#options.catchUp();
+    this.#behind.set(virtual, caughtUp);
+    void caughtUp.then(
+      () => this.#behind.get(virtual) === caughtUp && this.#behind.delete(virtual) && this.#review(virtual),
+    );
+  }
+
+  isCurrent(virtual: VirtualNode): boolean {
+    return virtual.isHeld && !this.#behind.has(virtual);
   }
 
   /** Call when the device's presence has changed. */
@@ -50,7 +68,7 @@ export class PodHolders {
   /** A pod that has finished stays on the device, with its logs, for as long as it is in the cluster. */
   tidy(virtual: VirtualNode, uid: string): void {
     const held = this.#byDevice.get(virtual);
-    const report = held?.reports.get(uid);
+    const report = this.isCurrent(virtual) ? held?.reports.get(uid) : undefined;
     const pod = this.#index.get(uid);
     if (report && (pod?.spec.nodeName !== virtual.nodeName || (isOver(pod) && !report.finished)))
       held?.drop(uid);
@@ -60,5 +78,10 @@ export class PodHolders {
   dropAll(virtual: VirtualNode): void {
     const held = this.#byDevice.get(virtual);
     for (const uid of held?.reports.keys() ?? []) held?.drop(uid);
+  }
+
+  #review(virtual: VirtualNode): void {
+    for (const uid of this.#byDevice.get(virtual)?.reports.keys() ?? []) this.tidy(virtual, uid);
+    for (const { metadata } of this.#index.on(virtual.nodeName)) this.#options.wake(metadata.uid);
   }
 }

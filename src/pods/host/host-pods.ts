@@ -67,7 +67,7 @@ export function hostPods({ cluster, virtualNodes, address, log }: HostPodsOption
   async function reconcile(key: string): Promise<void> {
     const virtual = virtualNodes.get(key);
     const node = virtual && virtualNodes.nodeOf(virtual);
-    if (!virtual || !node) return;
+    if (!virtual?.isHeld || !node) return;
     const pod = cluster.pods.get(key);
     if (pod && isHostPodOf(virtual, pod)) await update(virtual, node, pod);
     else if (

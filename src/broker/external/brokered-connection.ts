@@ -1,0 +1,68 @@
+import type { Cause, Connection, ConnectionListener, Identity, Traffic } from '../connection.ts';
+import { BROKER_LIMITS } from '../limits.ts';
+import type { BrokerClient } from './broker-client.ts';
+
+const TOO_FAST: Cause = {
+  reason: 'NotPaced',
+  message: 'it went on sending to a reader that had stalled, and a broker cannot slow one device',
+};
+
+/** A device behind an existing broker, from a sign of life until it is known or believed to be gone. */
+export class BrokeredConnection implements Connection {
+  readonly remoteAddress = 'the broker';
+  readonly identity: Identity;
+  readonly speaksJson: boolean;
+  /** Payloads only: the rest is between the device and its broker. */
+  readonly traffic: Traffic = { received: 0, sent: 0 };
+  isOpen = true;
+  readonly #client: BrokerClient;
+  readonly #onClose: (cause: Cause) => void;
+  #listener: ConnectionListener | undefined;
+  #pauses = 0;
+  #bytesWhilePaused = 0;
+
+  constructor(
+    client: BrokerClient,
+    { identity, speaksJson }: Pick<Connection, 'identity' | 'speaksJson'>,
+    onClose: (cause: Cause) => void,
+  ) {
+    this.#client = client;
+    this.identity = identity;
+    this.speaksJson = speaksJson;
+    this.#onClose = onClose;
+  }
+
+  readonly wasted = (): void => {};
+
+  listen(listener: ConnectionListener): void {
+    this.#listener = listener;
+  }
+
+  publish(payload: Uint8Array, onAcknowledged?: () => void): void {
+    if (!this.isOpen) return;
+    this.traffic.sent += payload.length;
+    const topic = `${this.identity.topicNamespace}/${this.speaksJson ? 'json/' : ''}cmd`;
+    this.#client.publish(topic, payload, onAcknowledged && ((): unknown => this.isOpen && onAcknowledged()));
+  }
+
+  pause(): () => void {
+    this.#pauses++;
+    return () => {
+      if (--this.#pauses === 0) this.#bytesWhilePaused = 0;
+    };
+  }
+
+  deliver(payload: Uint8Array): void {
+    this.traffic.received += payload.length;
+    if (this.#pauses > 0 && (this.#bytesWhilePaused += payload.length) > BROKER_LIMITS.unsentBytes)
+      this.close(TOO_FAST);
+    if (this.isOpen) this.#listener?.message(payload);
+  }
+
+  close(cause: Cause): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    this.#onClose(cause);
+    this.#listener?.closed(cause);
+  }
+}

@@ -1,0 +1,170 @@
+import { Budget } from '../../protocol/budget.ts';
+import type { Telemetry } from '../../telemetry/telemetry.ts';
+import { BROKER_LOST, BROKERED, GOODBYE, REPLACED, type Cause, type Connection } from '../connection.ts';
+import { BROKER_LIMITS } from '../limits.ts';
+import { BrokerClient, type BrokerSettings } from './broker-client.ts';
+import { BrokeredConnection } from './brokered-connection.ts';
+import { PROBES, stateIn } from './signs.ts';
+
+const ENDINGS = ['msg', 'status', 'json/msg', 'json/status'];
+const TOPIC = /^(.+?)(\/json)?\/(msg|status)$/;
+/** For a device that neither announces itself nor sends anything unasked. */
+const PROBE_MS = { first: 1000, longest: 60_000 };
+const WILL: Cause = { reason: 'ConnectionLost', message: 'the broker sent its will' };
+
+/** The rest of the gateway, as the external broker sees it. */
+export interface Switchboard {
+  /** It may refuse, by closing the connection. */
+  connected(connection: Connection): void;
+  reachesBroker(isReached: boolean): void;
+}
+
+interface Line {
+  device: string;
+  topicNamespace: string;
+  /** False for one that has gone to another replica. Its connection stays until that one has claimed it. */
+  isWanted: boolean;
+  isSubscribed: boolean;
+  connection?: BrokeredConnection;
+  probes: number;
+  timer?: NodeJS.Timeout;
+}
+
+/**
+ * Devices behind an existing broker. Their connections cannot be seen from here, so a link begins with any
+ * live message, such as the answer to a probe, and ends with a will. A will is believed only until the next probe.
+ */
+export class ExternalBroker {
+  readonly client: BrokerClient;
+  readonly #switchboard: Switchboard;
+  readonly #telemetry: Telemetry;
+  /** By topic namespace. */
+  readonly #lines = new Map<string, Line>();
+  readonly #byDevice = new Map<string, Line>();
+  #arrivals = new Budget(BROKER_LIMITS.arrivalRate);
+
+  constructor(settings: BrokerSettings, switchboard: Switchboard, telemetry: Telemetry) {
+    this.#switchboard = switchboard;
+    this.#telemetry = telemetry;
+    const listener = {
+      connected: () => {
+        this.#arrivals = new Budget(BROKER_LIMITS.arrivalRate);
+        for (const line of this.#lines.values()) this.#openSoon(line);
+        switchboard.reachesBroker(true);
+      },
+      lost: () => {
+        for (const line of this.#lines.values()) this.#cut(line);
+        switchboard.reachesBroker(false);
+      },
+      message: (topic: string, payload: Buffer) => this.#receive(topic, payload),
+    };
+    this.client = new BrokerClient(settings, listener, telemetry.log);
+  }
+
+  /** Listens for the device on these topics; with none, no longer. Costs nothing if that is no change. */
+  want(device: string, topicNamespace: string | undefined): void {
+    const known = this.#byDevice.get(device);
+    if (known) known.isWanted = known.topicNamespace === topicNamespace;
+    if (known && !known.isWanted && (topicNamespace ?? !known.connection)) this.#remove(known);
+    if (!topicNamespace || known?.isWanted) return;
+    const rival = this.#lines.get(topicNamespace);
+    if (rival) this.#remove(rival);
+    const line = { device, topicNamespace, isWanted: true, isSubscribed: false, probes: 0 };
+    this.#lines.set(topicNamespace, line);
+    this.#byDevice.set(device, line);
+    this.#openSoon(line);
+  }
+
+  #remove(line: Line): void {
+    if (this.#lines.get(line.topicNamespace) !== line) return;
+    this.#lines.delete(line.topicNamespace);
+    this.#byDevice.delete(line.device);
+    if (line.isSubscribed)
+      this.client.unsubscribe(ENDINGS.map((ending) => `${line.topicNamespace}/${ending}`));
+    this.#cut(line);
+  }
+
+  #cut(line: Line): void {
+    line.isSubscribed = false;
+    line.connection?.close(BROKER_LOST);
+    clearTimeout(line.timer);
+  }
+
+  #openSoon(line: Line): void {
+    if (this.client.isConnected) line.timer = setTimeout(() => void this.#open(line), this.#arrivals.spend());
+  }
+
+  async #open(line: Line): Promise<void> {
+    line.isSubscribed = true;
+    const isGranted = await this.client.subscribe(
+      ENDINGS.map((ending) => `${line.topicNamespace}/${ending}`),
+    );
+    if (!line.isSubscribed) return;
+    if (!isGranted)
+      this.#telemetry.faults.report(
+        'SubscriptionRefused',
+        line.device,
+        "the broker's ACL keeps the gateway from its topics",
+      );
+    line.probes = 0;
+    this.#probe(line);
+  }
+
+  #probe(line: Line): void {
+    if (line.connection) return;
+    for (const [ending, payload] of Object.entries(PROBES))
+      this.client.publish(`${line.topicNamespace}/${ending}`, payload);
+    this.#probeAfter(line, PROBE_MS.first * 2 ** line.probes++);
+  }
+
+  #probeAfter(line: Line, delayMs: number): void {
+    clearTimeout(line.timer);
+    line.timer = setTimeout(
+      () => this.#probe(line),
+      Math.min(delayMs, PROBE_MS.longest) * (0.8 + Math.random() / 5),
+    );
+  }
+
+  #receive(topic: string, payload: Buffer): void {
+    const [, topicNamespace = '', json, ending] = TOPIC.exec(topic) ?? [];
+    const line = this.#lines.get(topicNamespace);
+    // An empty payload only clears a retained one.
+    if (!line || payload.length === 0) return;
+    if (payload.length > BROKER_LIMITS.packetBytes)
+      return this.#telemetry.faults.report(
+        'PacketTooLarge',
+        line.device,
+        `a message is larger than the limit of ${BROKER_LIMITS.packetBytes} bytes`,
+      );
+    this.#take(line, payload, Boolean(json), ending === 'status' ? WILL : GOODBYE);
+  }
+
+  #take(line: Line, payload: Buffer, isJson: boolean, ifOffline: Cause): void {
+    const state = stateIn(payload, isJson);
+    if (state === 'offline') return line.connection?.close(ifOffline);
+    // It has connected anew, and all that was open on its old connection is gone.
+    if (state === 'online') line.connection?.close(REPLACED);
+    const connection = line.connection ?? (line.isWanted ? this.#connect(line, isJson) : undefined);
+    if (!state && connection?.speaksJson === isJson) connection.deliver(payload);
+  }
+
+  #connect(line: Line, speaksJson: boolean): BrokeredConnection {
+    const identity = { device: line.device, topicNamespace: line.topicNamespace, credential: BROKERED };
+    const connection = new BrokeredConnection(this.client, { identity, speaksJson }, (cause) => {
+      line.connection = undefined;
+      line.probes = 1;
+      if (!line.isWanted) this.#remove(line);
+      // One that was told to sleep may not have gone yet.
+      else if (line.isSubscribed)
+        this.#probeAfter(
+          line,
+          { [GOODBYE.reason]: Infinity, [WILL.reason]: 0 }[cause.reason] ?? PROBE_MS.first,
+        );
+    });
+    clearTimeout(line.timer);
+    line.timer = undefined;
+    line.connection = connection;
+    this.#switchboard.connected(connection);
+    return connection;
+  }
+}

@@ -1,0 +1,70 @@
+import { EventEmitter, once, setMaxListeners } from 'node:events';
+import { Cordons } from '../../fleet/cordons.ts';
+import { Installs } from '../../fleet/installs.ts';
+import { FleetJobs } from '../../fleet/jobs/fleet-jobs.ts';
+import { FleetStore } from '../../fleet/store/fleet-store.ts';
+import { abandonedNodes } from '../../node/abandoned-nodes.ts';
+import type { Cluster } from '../../node/cluster.ts';
+import { runtimeClasses } from '../../node/runtime-classes.ts';
+import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { PodController } from '../../pods/pod-controller.ts';
+import { unlessAborted } from '../../protocol/turns.ts';
+import type { Logger } from '../../telemetry/logger.ts';
+import type { GatewaySettings } from './settings.ts';
+import type { Part } from './stages.ts';
+
+export interface LeadersNeeds {
+  cluster: Cluster;
+  virtualNodes: VirtualNodes;
+  pods: PodController;
+  settings: GatewaySettings;
+  log: Logger;
+}
+
+/** What one replica does for all. */
+export function leadersParts(
+  { cluster, virtualNodes, pods, settings, log }: LeadersNeeds,
+  term: AbortSignal,
+): Part[] {
+  const fleet = { ...cluster, store: new FleetStore(cluster, { until: term }), log, term };
+  return [
+    abandonedNodes({ cluster, virtualNodes, log, term, removePods: (name) => pods.removePods(name) }),
+    runtimeClasses(cluster, virtualNodes, log, term),
+    new Installs(fleet),
+    new Cordons(fleet, settings.cordonBudget),
+    new FleetJobs(fleet),
+  ];
+}
+
+/**
+ * Runs parts for as long as this replica is the leader. They are made anew for each term, so that
+ * they know nothing from before another leader's work, and a follower spends no memory on them.
+ */
+export function whileLeading({ replicas, catchUp }: Cluster, partsFor: (term: AbortSignal) => Part[]): Part {
+  const changes = new EventEmitter();
+  replicas.onChange(() => changes.emit('change'));
+
+  async function until(isLeader: boolean, signal: AbortSignal): Promise<void> {
+    while (replicas.isLeader !== isLeader && !signal.aborted)
+      await once(changes, 'change', { signal }).catch(() => {});
+  }
+
+  async function serveTerm(signal: AbortSignal): Promise<void> {
+    const term = new AbortController();
+    setMaxListeners(0, term.signal);
+    const parts = partsFor(term.signal).map((part) => part.run(term.signal));
+    await Promise.all([...parts, until(false, signal).then(() => term.abort())]);
+  }
+
+  return {
+    async run(signal) {
+      // One that leads from its start has only just listed everything.
+      if (replicas.isLeader) await serveTerm(signal);
+      while (!signal.aborted) {
+        await until(true, signal);
+        await unlessAborted(catchUp(), signal).catch(() => {});
+        if (replicas.isLeader && !signal.aborted) await serveTerm(signal);
+      }
+    },
+  };
+}

@@ -1,0 +1,39 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SHUTTING_DOWN } from '../broker/connection.ts';
+import type { VirtualNode } from './virtual-node.ts';
+import type { VirtualNodes } from './virtual-nodes.ts';
+
+const STEP_MS = 50;
+/** A few devices need not take the whole time. */
+const LEAST_PER_SECOND = 50;
+/** How long the last to go have to be claimed, while we still renew their Leases. */
+const LAST_CLAIMS_MS = 3000;
+
+/** Lets go of the devices a few at a time, so that the other replicas meet no storm. Those that are busy go last. */
+export async function handOver(
+  virtualNodes: VirtualNodes,
+  withinMs: number,
+  isBusy: (virtual: VirtualNode) => boolean,
+): Promise<void> {
+  const linked = (): VirtualNode[] => [...virtualNodes.values()].filter(({ connection }) => connection);
+  const [all, endsAt] = [linked(), performance.now() + withinMs];
+  const spreadMs = Math.max(STEP_MS, withinMs - LAST_CLAIMS_MS);
+  const perStep = Math.ceil(Math.max(all.length / spreadMs, LEAST_PER_SECOND / 1000) * STEP_MS);
+  const hasMoved = ({ isHeld, isAsleep }: VirtualNode): boolean => !isHeld || isAsleep;
+  let lastLeftAt = performance.now();
+  for (let left = all; performance.now() < endsAt; left = linked()) {
+    if (left.length === 0 && (all.every(hasMoved) || performance.now() > lastLeftAt + LAST_CLAIMS_MS)) return;
+    const mustGo = Math.ceil(
+      left.length - perStep * Math.floor((endsAt - LAST_CLAIMS_MS - performance.now()) / STEP_MS),
+    );
+    let count = 0;
+    for (const virtual of left) {
+      if (count >= perStep) break;
+      if (count >= mustGo && isBusy(virtual)) continue;
+      virtual.connection?.drop(SHUTTING_DOWN);
+      lastLeftAt = performance.now();
+      count++;
+    }
+    await sleep(STEP_MS);
+  }
+}

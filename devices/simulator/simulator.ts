@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { ConnectionOptions } from 'node:tls';
 import type { DeviceLog } from '../client/device.ts';
 import { Endpoint } from '../client/endpoint.ts';
 import { runUplink } from '../client/uplink.ts';
@@ -11,7 +12,7 @@ const BATCH = { size: 50, pauseMs: 25 };
 export interface SimulatorOptions {
   url: string;
   ca?: string;
-  devices: { username: string; password: string }[];
+  devices: { username: string; password?: string; tls?: ConnectionOptions }[];
   version: string;
   isBasic: boolean;
   /** Told each time that one of them starts a pod's container. */
@@ -26,7 +27,7 @@ export async function runSimulator(options: SimulatorOptions, signal: AbortSigna
   const connected = new Set<string>();
   const running: Promise<void>[] = [];
   setMaxListeners(0, signal);
-  for (const { username, password } of devices) {
+  for (const { username, password, tls } of devices) {
     const log: DeviceLog = {
       info: () => options.onChange(connected.add(username).size),
       warn: (_, { problem }: { problem?: string } = {}) => {
@@ -42,7 +43,7 @@ export async function runSimulator(options: SimulatorOptions, signal: AbortSigna
       onStart: (command) => options.onStart(username, command),
     });
     const endpoint: Endpoint = new Endpoint(device, log);
-    const login = { url, tls: { ca }, device: username, password };
+    const login = { url, tls: { ca, ...tls }, device: username, password };
     const uplink = { credentials: { login: () => login }, keepaliveSeconds: 60, log };
     running.push(
       runUplink(endpoint, uplink, signal).finally(() => {

@@ -67,6 +67,8 @@ export interface Connection {
   pause(): () => void;
   /** So many of its bytes were of no use. A device that sends too many of those is read from more slowly. */
   readonly wasted: (bytes: number) => void;
+  /** A call has had no answer. Where the device's own connection cannot be seen, that is the sign of its end. */
+  unanswered?(): void;
   /** Reports `closed` at once, and lets what was published leave first. Safe to repeat. */
   close(cause: Cause): void;
 }

@@ -136,6 +136,7 @@ export class Channel {
         deadline = setTimeout(() => {
           stop();
           reject(new LinkError(`the device did not answer within ${LINK_LIMITS.replyMs / 1000} s`));
+          this.#connection.unanswered?.();
         }, LINK_LIMITS.replyMs);
         this.send(sid, command);
       });

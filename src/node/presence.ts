@@ -73,6 +73,13 @@ export class PresenceTracker {
     else this.#awaitReturn(since, cause, graceMs);
   }
 
+  /** Its absence turns out not to be its own doing. */
+  excuse(graceMs: number): void {
+    if (this.current.state !== 'away' || this.current.wakeBy) return;
+    this.dispose();
+    this.#awaitReturn(this.current.since, this.current.left, graceMs);
+  }
+
   giveUp({ reason, message, time = timestamp(this.#nowMs) }: Cause & { time?: string }): void {
     this.dispose();
     const cause = { reason, message: printable(message, 512), time };

@@ -206,6 +206,11 @@ export class VirtualNode {
     void this.#greet(link);
   }
 
+  /** A broker that stops first sends every device's will. */
+  excuse(): void {
+    if (this.isHeld) this.#presence.excuse(this.#context.restartGraceMs);
+  }
+
   /** Cuts the device off, with no time allowed for a return. */
   expel(cause: Cause): void {
     this.#newest?.close(cause);

@@ -32,6 +32,7 @@ const WAITING_FOR_DEVICE: Explanation = {
   message: 'waiting for the device to connect',
 };
 const WAITING_FOR_WAKE: Explanation = { reason: 'DeviceSleeping', message: 'waiting for the device to wake' };
+const FENCED_MS = 1000;
 const DEVICE_DELETED: Explanation = { reason: INTERRUPTED, message: 'its EdgeDevice was deleted' };
 
 export interface PodControllerOptions {
@@ -182,6 +183,8 @@ export class PodController {
   }
 
   async #reconcile(uid: string): Promise<void> {
+    // What we hold is in doubt, so no device is told anything either.
+    if (this.#options.cluster.replicas.isFenced) return this.#queue.addAfter(uid, FENCED_MS);
     const pod = this.#options.index.get(uid);
     if (!pod || isOver(pod)) this.#abandon(uid);
     if (!pod || isOver(pod)) this.#claims.release(uid);

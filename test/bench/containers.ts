@@ -3,7 +3,7 @@ import '../support/own-network.ts';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BUSYBOX, startBox } from '../support/box.ts';
 import { busybox, startContainerFleet } from '../support/container-fleet.ts';
-import { observe } from './observer.ts';
+import { observe } from '../support/observer.ts';
 import { measure, median, missedTargets, percentile, report, timed } from './report.ts';
 
 const SAMPLES = 20;

@@ -1,7 +1,7 @@
+import { observe } from '../support/observer.ts';
 import { startSecureFleet } from '../support/secure-fleet.ts';
 import { isReady } from '../support/objects.ts';
 import type { Context } from '../support/suite.ts';
-import { observe } from './observer.ts';
 import { median, percentile, report, timed } from './report.ts';
 
 const SAMPLES = 30;

@@ -4,10 +4,10 @@ import { pathOf } from '../../src/kube/paths.ts';
 import { createJob, jobShows, podsOfJob } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { service } from '../support/motelet.ts';
+import { observe } from '../support/observer.ts';
 import type { Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { gatewaysClient, inParallel } from './bare-client.ts';
-import { observe } from './observer.ts';
 import { median, report, timed } from './report.ts';
 
 const [ONLINE, OFFLINE] = [800, 200];

@@ -2,17 +2,15 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { WebSocket } from 'ws';
-import { freePort } from '../../src/dev/ports.ts';
 import { LINK_LIMITS } from '../../src/link/limits.ts';
-import { startFleet, type Fleet } from '../support/fleet.ts';
+import { startFleet } from '../support/fleet.ts';
+import { inspect } from '../support/inspector.ts';
+import { observe } from '../support/observer.ts';
 import type { Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import type { Order } from './flooder.ts';
-import { observe } from './observer.ts';
 import { median, percentile, report, timed } from './report.ts';
 
-const MIB = 2 ** 20;
 const IDLE_SOCKETS = 1000;
 /** Long enough for a device that was cut off to get back in. */
 const PHASE_MS = LINK_LIMITS.floodPauseMs + 1000;
@@ -27,33 +25,6 @@ const FLOODS: Record<string, Pick<Order, 'what' | 'reconnectMs'> & { fault: stri
   'large stray DATA, reconnecting': { what: 'large', reconnectMs: 100, fault: 'UnknownStream' },
   'pings, reconnecting': { what: 'pings', reconnectMs: 100, fault: 'PacketRate' },
 };
-
-/** Restarts the gateway with its inspector on loopback. The result gives its memory after a full collection. */
-async function inspect(fleet: Fleet) {
-  const address = `127.0.0.1:${await freePort()}`;
-  const { NODE_OPTIONS = '' } = process.env;
-  await fleet.gateway.stop();
-  process.env.NODE_OPTIONS = `${NODE_OPTIONS} --inspect=${address}`;
-  await fleet.startGateway().finally(() => (process.env.NODE_OPTIONS = NODE_OPTIONS));
-  const [{ webSocketDebuggerUrl }] = (await (await fetch(`http://${address}/json/list`)).json()) as [any];
-  return async function memory() {
-    const socket = new WebSocket(webSocketDebuggerUrl);
-    await once(socket, 'open');
-    async function ask(method: string, params = {}) {
-      socket.send(JSON.stringify({ id: 1, method, params }));
-      return JSON.parse(String((await once(socket, 'message'))[0])).result;
-    }
-    // Buffers are only freed by the collection after the one that finds them dead.
-    for (let pass = 0; pass < 2; pass++) await ask('HeapProfiler.collectGarbage');
-    const { result } = await ask('Runtime.evaluate', {
-      expression: 'process.memoryUsage()',
-      returnByValue: true,
-    });
-    socket.close();
-    const { heapUsed, external, rss } = result.value as NodeJS.MemoryUsage;
-    return { live: (heapUsed + external) / MIB, resident: rss / MIB };
-  };
-}
 
 export async function flood(context: Context) {
   const fleet = await startFleet(context);

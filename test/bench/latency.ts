@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startFleet } from '../support/fleet.ts';
 import { isReady } from '../support/objects.ts';
+import { observe } from '../support/observer.ts';
 import type { Context } from '../support/suite.ts';
 import { WireDevice } from '../support/wire-device.ts';
-import { observe } from './observer.ts';
 import { median, percentile, report, timed } from './report.ts';
 
 const SAMPLES = 50;

@@ -1,8 +1,8 @@
 import { startFleet } from '../support/fleet.ts';
 import { startModbusServer } from '../support/modbus.ts';
+import { observe } from '../support/observer.ts';
 import { peripheralsOf, reported } from '../support/peripherals.ts';
 import type { Context } from '../support/suite.ts';
-import { observe } from './observer.ts';
 import { median, report, timed } from './report.ts';
 
 const SAMPLES = 50;

@@ -22,7 +22,7 @@ export function report(
   const verdict = goal ? `${isMet ? 'ok' : 'MISSED'} (${goal})` : '';
   if (!isMet) missedTargets.push(name);
   console.log(
-    `  ${name.padEnd(58)} ${String(Number(value.toFixed(1))).padStart(8)} ${unit.padEnd(8)} ${verdict}`.trimEnd(),
+    `  ${name.padEnd(58)} ${String(Number(value.toFixed(value < 10 ? 2 : 1))).padStart(8)} ${unit.padEnd(8)} ${verdict}`.trimEnd(),
   );
 }
 

@@ -1,15 +1,18 @@
-// Runs every benchmark, or those whose name contains an argument, each on a control plane of its own.
+// Runs every benchmark, or those whose name begins with an argument, each on a control plane of its own.
 import { spawnSync } from 'node:child_process';
 import { cpus, totalmem } from 'node:os';
 import { enrolment } from './enrolment.ts';
+import { failover } from './failover.ts';
 import { fleetJob } from './fleet-job.ts';
-import { fleetSize } from './fleet-size.ts';
 import { fleetStore } from './fleet-store.ts';
 import { flood } from './flood.ts';
 import { idleAgent } from './idle-agent.ts';
 import { latency } from './latency.ts';
+import { massJoin } from './mass-join.ts';
 import { peripherals } from './peripherals.ts';
 import { measure, missedTargets } from './report.ts';
+import { idleFleet, mutualTls, tenThousand } from './scale.ts';
+import { soak } from './soak.ts';
 import { streams } from './streams.ts';
 import { integrity, slowLink, stalledReader } from './transfers.ts';
 
@@ -21,7 +24,12 @@ async function containers() {
 const BENCHMARKS = {
   latency,
   containers,
-  'fleet-size': fleetSize,
+  'scale-idle': idleFleet,
+  'scale-tls': mutualTls,
+  'scale-join': massJoin,
+  'scale-failover': failover,
+  'scale-10000': tenThousand,
+  soak,
   'fleet-store': fleetStore,
   'fleet-job': fleetJob,
   streams,
@@ -36,7 +44,7 @@ const BENCHMARKS = {
 
 const wanted = process.argv.slice(2);
 const selected = Object.entries(BENCHMARKS).filter(
-  ([name]) => !wanted.length || wanted.some((part) => name.includes(part)),
+  ([name]) => !wanted.length || wanted.some((part) => name.startsWith(part)),
 );
 if (selected.length === 0) throw new Error(`The benchmarks are: ${Object.keys(BENCHMARKS).join(', ')}`);
 

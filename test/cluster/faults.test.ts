@@ -1,118 +1,20 @@
-import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import * as assert from 'uvu/assert';
-import { Slots } from '../../src/kube/slots.ts';
+import { DEVICE_NAMES, FAST_CONTROLLERS, runJobsUnderFaults } from '../support/faults.ts';
 import { startFleet } from '../support/fleet.ts';
 import { linkedAgent } from '../support/linked-agent.ts';
-import { ending, hostContainer } from '../support/objects.ts';
-import { linesOf, sharedDirectory } from '../support/processes.ts';
 import { suite } from '../support/suite.ts';
-import { until } from '../support/until.ts';
 
 const test = suite('Jobs under faults', { timeoutMs: 600_000 });
-const JOBS = 500;
-const AT_ONCE = 40;
-const SEED = Number(process.env.MOTELET_TEST_SEED ?? 1);
-const BATCH = '/apis/batch/v1/namespaces/default/jobs';
-const FAST_CONTROLLERS = ['--kube-api-qps=500', '--kube-api-burst=500'];
 
-/** Whole numbers below `limit`, the same for the same seed. */
-function seeded(seed: number) {
-  let state = seed;
-  return (limit: number) =>
-    Math.floor(((state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32) * limit);
-}
-
-const exitCodeOf = (job: number) => (job % 3 === 0 ? 1 + (job % 100) : 0);
-
-test(`${JOBS} Jobs each run once with the right exit code and log, while links are cut and processes killed`, async (context) => {
-  const fleet = await startFleet(context, { controlPlane: { controllerManager: FAST_CONTROLLERS } });
+test('500 Jobs each run once with the right exit code and log, while links are cut and processes killed', async (context) => {
+  const fleet = await startFleet(context, { controlPlane: FAST_CONTROLLERS });
   const devices = await Promise.all(
-    ['a', 'b', 'c'].map((name) =>
-      linkedAgent(context, fleet, name, { connectivity: { offlineAfter: '1s' } }),
-    ),
+    DEVICE_NAMES.map((name) => linkedAgent(context, fleet, name, { connectivity: { offlineAfter: '1s' } })),
   );
-  const runs = join(sharedDirectory(), 'runs');
-  const [duration, random] = [seeded(SEED), seeded(SEED + 1)];
-  const faults = { link: 0, agent: 0, gateway: 0 };
-  let isCalm = false;
-
-  async function makeTrouble() {
-    for (let round = 0; !isCalm; round++) {
-      await sleep(100 + random(700));
-      const { link, agent } = devices[random(devices.length)]!;
-      const fault = round % 12 === 5 ? 'gateway' : random(2) ? 'link' : 'agent';
-      const downMs = random(1200);
-      faults[fault]++;
-      await { link: async () => link.cut(), agent: () => agent.kill(), gateway: () => fleet.gateway.kill() }[
-        fault
-      ]();
-      await sleep(downMs);
-      await {
-        link: async () => link.restore(),
-        agent: async () => agent.start(),
-        gateway: () => fleet.startGateway(),
-      }[fault]();
-    }
-  }
-
-  const trouble = makeTrouble();
-  context.defer(() => ((isCalm = true), trouble));
-  for (let job = 0; job < JOBS; job++) {
-    await until('room for more', () => job - linesOf(runs).length < AT_ONCE, { timeoutMs: 120_000 });
-    const script = `echo ${job} >> ${runs}; echo begin ${job}; sleep 0.${duration(10)}; echo end ${job} >&2; exit ${exitCodeOf(job)}`;
-    const spec = {
-      runtimeClassName: 'motelet-default',
-      restartPolicy: 'Never',
-      containers: [hostContainer(script)],
-    };
-    await fleet.admin.create(BATCH, {
-      metadata: { name: `job-${job}` },
-      spec: { backoffLimit: 0, template: { spec } },
-    });
-  }
-  await until('the last to begin', () => linesOf(runs).length >= JOBS, { timeoutMs: 120_000 });
-  isCalm = true;
-  await trouble;
-  assert.ok(
-    Object.values(faults).every((count) => count > 0),
-    JSON.stringify(faults),
-  );
-
-  const isSettled = ({ status }: any) =>
-    status.conditions?.some(({ type }: any) => type === 'Complete' || type === 'Failed');
-  await until(
-    'every Job to end',
-    async () => (await sleep(500), (await fleet.admin.get<any>(BATCH)).items.every(isSettled)),
-    { timeoutMs: 120_000 },
-  );
-  assert.equal(
-    linesOf(runs)
-      .map(Number)
-      .sort((a, b) => a - b),
-    [...Array(JOBS).keys()],
-  );
-  for (const name of ['a', 'b', 'c'])
-    await until(
-      'a call to pass',
-      async () => (await fleet.kubectl(['exec', name, '--', 'true'])).code === 0,
-      { timeoutMs: 90_000 },
-    );
-
-  const { items } = await fleet.admin.get<any>('/api/v1/namespaces/default/pods?labelSelector=job-name');
-  assert.is(items.length, JOBS);
-  const slots = new Slots(8);
-  const check = async (pod: any) => {
-    const job = Number(pod.metadata.labels['job-name'].slice('job-'.length));
-    const { exitCode, reason } = ending(pod);
-    assert.equal([job, exitCode, reason], [job, exitCodeOf(job), exitCodeOf(job) ? 'Error' : 'Completed']);
-    const log = await fleet.admin.stream(`/api/v1/namespaces/default/pods/${pod.metadata.name}/log`, {
-      silenceMs: 30_000,
-    });
-    assert.is((await log.toArray()).join(''), `begin ${job}\nend ${job}\n`);
-  };
-  await Promise.all(items.map((pod: any) => slots.use('lease', () => check(pod))));
-  console.log(`Faults with seed ${SEED}: ${JSON.stringify(faults)}`);
+  await runJobsUnderFaults(context, fleet, {
+    jobs: 500,
+    devices,
+    gateways: [{ kill: () => fleet.gateway.kill(), start: fleet.startGateway }],
+  });
 });
 
 test.run();

@@ -6,7 +6,7 @@ import { hostContainer } from './objects.ts';
 import type { Context } from './suite.ts';
 
 /** Registers `<site>-1` and so on, with the label site. */
-export function addSite(fleet: Fleet, site: string, count: number, spec: object = {}) {
+export function addSite(fleet: Fleet, site: string, count: number, spec: object = {}): Promise<Login[]> {
   const base = {
     node: { labels: { site: site.split('/').at(-1)! } },
     connectivity: { offlineAfter: '200ms' },

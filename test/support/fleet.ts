@@ -25,6 +25,17 @@ export interface FleetOptions {
   gateway?: string[];
 }
 
+/** The sum of the gateway's series of this name whose labels match. */
+export async function metricAt(port: number, name: string, labels = /./) {
+  const response = await fetch(`http://127.0.0.1:${port}/metrics`, {
+    headers: { connection: 'close' },
+  });
+  const lines = (await response.text())
+    .split('\n')
+    .filter((line) => line.split(/[{ ]/)[0] === name && labels.test(line));
+  return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+}
+
 /** A real control plane and the built gateway, which runs as its service account under deploy/rbac.yaml. */
 export async function startFleet({ defer }: Context, options: FleetOptions = {}) {
   const directory = scratchDirectory();
@@ -54,16 +65,7 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
   }
   await startGateway();
 
-  /** The sum of the gateway's series of this name whose labels match. */
-  async function metric(name: string, labels = /./) {
-    const response = await fetch(`http://127.0.0.1:${ports.http}/metrics`, {
-      headers: { connection: 'close' },
-    });
-    const lines = (await response.text())
-      .split('\n')
-      .filter((line) => line.split(/[{ ]/)[0] === name && labels.test(line));
-    return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
-  }
+  const metric = (name: string, labels?: RegExp) => metricAt(ports.http, name, labels);
 
   /** `name` may be `<namespace>/<name>`. A running gateway has seen it by the time this resolves. */
   async function addDevice(key: string, spec: EdgeDeviceSpecInput = {}) {

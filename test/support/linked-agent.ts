@@ -1,5 +1,5 @@
 import type { EdgeDeviceSpecInput } from '../../src/resources/edge-device.ts';
-import type { Fleet } from './fleet.ts';
+import type { Fleet, Login } from './fleet.ts';
 import { isReady } from './objects.ts';
 import type { Context } from './suite.ts';
 import { startProxy } from './tcp-proxy.ts';
@@ -11,8 +11,16 @@ export async function linkedAgent(
   name: string,
   spec: EdgeDeviceSpecInput = {},
 ) {
-  const link = await startProxy(context, fleet.ports.mqtt);
-  const login = await fleet.addDevice(name, { connectivity: { offlineAfter: '200ms' }, ...spec });
+  return linkAgent(
+    context,
+    fleet,
+    await fleet.addDevice(name, { connectivity: { offlineAfter: '200ms' }, ...spec }),
+  );
+}
+
+export async function linkAgent(context: Context, fleet: Fleet, login: Login) {
+  const { name, url } = login;
+  const link = await startProxy(context, Number(new URL(url).port));
   const agent = fleet.startAgent(context, { ...login, url: `mqtt://127.0.0.1:${link.port}` });
   await fleet.when('pods', name, isReady);
   async function goOffline() {

@@ -48,7 +48,7 @@ export function service(name: string, args: string[], directory: string, through
       isRunning = true;
       void child.exited.then(() => (isRunning = false));
     },
-    stop: async () => child?.stop(),
+    stop: async (graceMs?: number) => child?.stop(graceMs),
     async kill() {
       process.kill(child!.pid, 'SIGKILL');
       await child!.exited;

@@ -1,11 +1,11 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { untilReady } from '../../src/cli/dev/local-gateway.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { parseToken } from '../../src/protocol/join-token.ts';
 import { startFleet, type FleetOptions } from './fleet.ts';
 import { motelet, service } from './motelet.ts';
 import { killProcessesOf, sharedDirectory } from './processes.ts';
+import { startReplica } from './replicas.ts';
 import type { Context } from './suite.ts';
 import { until } from './until.ts';
 
@@ -79,19 +79,6 @@ export async function startSecureFleet(context: Context, options: FleetOptions =
       return agent;
     },
     /** A second gateway on the same cluster. */
-    async startReplica({ defer }: Context) {
-      const [url, http] = [`mqtts://127.0.0.1:${await freePort()}`, await freePort()];
-      const own = [`--listen=${url}`, `--kubelet=127.0.0.1:${await freePort()}`, `--http=127.0.0.1:${http}`];
-      const flags = [
-        `--kubeconfig=${fleet.gatewayKubeconfig}`,
-        `--state-dir=${join(fleet.directory, 'replica')}`,
-        ...own,
-      ];
-      const replica = service('replica', ['gateway', ...flags], fleet.directory);
-      defer(() => replica.stop());
-      replica.start();
-      await untilReady(replica.child, http);
-      return Object.assign(replica, { url });
-    },
+    startReplica: (scope: Context) => startReplica(scope, fleet, [], 'mqtts'),
   };
 }

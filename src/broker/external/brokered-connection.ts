@@ -2,6 +2,7 @@ import type { Cause, Connection, ConnectionListener, Identity, Traffic } from '.
 import { BROKER_LIMITS } from '../limits.ts';
 import type { BrokerClient } from './broker-client.ts';
 
+const SILENT: Cause = { reason: 'NoAnswer', message: 'it has stopped answering' };
 const TOO_FAST: Cause = {
   reason: 'NotPaced',
   message: 'it went on sending to a reader that had stalled, and a broker cannot slow one device',
@@ -57,6 +58,10 @@ export class BrokeredConnection implements Connection {
     if (this.#pauses > 0 && (this.#bytesWhilePaused += payload.length) > BROKER_LIMITS.unsentBytes)
       this.close(TOO_FAST);
     if (this.isOpen) this.#listener?.message(payload);
+  }
+
+  unanswered(): void {
+    this.close(SILENT);
   }
 
   close(cause: Cause): void {

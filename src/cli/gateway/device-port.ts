@@ -92,7 +92,10 @@ export async function prepareExternalBroker({
   if (!settings.externalBroker) return undefined;
   const switchboard: Switchboard = {
     connected: (connection) => virtualNodes.connected(connection),
-    reachesBroker: (reachesBroker) => cluster.replicas.announce({ reachesBroker }),
+    reachesBroker(reachesBroker) {
+      cluster.replicas.announce({ reachesBroker });
+      if (!reachesBroker) for (const virtual of virtualNodes.values()) virtual.excuse();
+    },
   };
   const broker = new ExternalBroker(settings.externalBroker, switchboard, telemetry);
   await broker.client.check();

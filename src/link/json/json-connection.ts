@@ -88,6 +88,10 @@ export class JsonConnection implements Connection {
     };
   }
 
+  unanswered(): void {
+    this.#subscriber.unanswered?.();
+  }
+
   close(cause: Cause): void {
     this.#subscriber.close(cause);
   }

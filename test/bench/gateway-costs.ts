@@ -1,0 +1,48 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Fleet } from '../support/fleet.ts';
+import { until } from '../support/until.ts';
+
+export const PATIENCE = { timeoutMs: 900_000 };
+
+/** From the scheduler's own count for each thread, which is finer than a tick. */
+function cpuMs({ gateway }: Fleet) {
+  const tasks = `/proc/${gateway.child.pid}/task`;
+  return readdirSync(tasks).reduce(
+    (sum, task) => sum + Number(readFileSync(`${tasks}/${task}/schedstat`, 'utf8').split(' ')[0]) / 1e6,
+    0,
+  );
+}
+
+export function peakBytes({ gateway }: Fleet) {
+  return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${gateway.child.pid}/status`, 'utf8'))![1]) * 1024;
+}
+
+export async function allWrites(fleet: Fleet) {
+  return (await fleet.apiWrites()) + (await fleet.metric('motelet_replica_renewals_total'));
+}
+
+/** Resolves once so many are online, and no queue has anything left. */
+export async function settled(fleet: Fleet, online: number) {
+  const isSettled = async () => {
+    await sleep(1000);
+    return (
+      (await fleet.metric('motelet_devices', /online/)) === online &&
+      (await fleet.metric('motelet_queue_depth')) + (await fleet.metric('motelet_queue_failing')) === 0
+    );
+  };
+  for (let times = 0; times < 2; times++) await until(`${online} devices to settle`, isSettled, PATIENCE);
+}
+
+/** Per minute, over a whole number of Lease intervals. */
+export async function idleCosts(fleet: Fleet, seconds: number) {
+  const writes = await allWrites(fleet);
+  const cpu = cpuMs(fleet);
+  await sleep(seconds * 1000);
+  const [cpuAfter, residentBytes] = [cpuMs(fleet), fleet.gateway.residentBytes()];
+  return {
+    cpuMs: ((cpuAfter - cpu) * 60) / seconds,
+    writes: (((await allWrites(fleet)) - writes) * 60) / seconds,
+    residentBytes,
+  };
+}

@@ -1,0 +1,62 @@
+import { once } from 'node:events';
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { WebSocket } from 'ws';
+import { freePort } from '../../src/dev/ports.ts';
+import type { Fleet } from './fleet.ts';
+
+const MIB = 2 ** 20;
+/** Node.js lists only the timers that keep it alive, so all are counted as they come and go. */
+const COUNT_TIMERS = `globalThis.timers = new Set();
+  process.getBuiltinModule('async_hooks').createHook({
+    init: (id, type) => type === 'Timeout' && timers.add(id),
+    destroy: (id) => timers.delete(id),
+  }).enable()`;
+
+/** Restarts the gateway with its inspector on loopback. The result gives what it holds after a full collection. */
+export async function inspect(fleet: Fleet, { countsTimers = false } = {}) {
+  const address = `127.0.0.1:${await freePort()}`;
+  const { NODE_OPTIONS = '' } = process.env;
+  const preload = countsTimers ? `--import=data:text/javascript,${encodeURIComponent(COUNT_TIMERS)}` : '';
+  await fleet.gateway.stop();
+  process.env.NODE_OPTIONS = `${NODE_OPTIONS} --inspect=${address} ${preload}`;
+  await fleet.startGateway().finally(() => (process.env.NODE_OPTIONS = NODE_OPTIONS));
+  const [{ webSocketDebuggerUrl }] = (await (await fetch(`http://${address}/json/list`)).json()) as [any];
+  return async function holdings() {
+    const socket = new WebSocket(webSocketDebuggerUrl);
+    await once(socket, 'open');
+    async function ask(method: string, params = {}) {
+      socket.send(JSON.stringify({ id: 1, method, params }));
+      return JSON.parse(String((await once(socket, 'message'))[0])).result;
+    }
+    // Buffers are only freed by the collection after the one that finds them dead.
+    for (let pass = 0; pass < 2; pass++) await ask('HeapProfiler.collectGarbage');
+    const expression = '({ ...process.memoryUsage(), timers: globalThis.timers?.size })';
+    const { heapUsed, external, rss, timers } = (
+      await ask('Runtime.evaluate', { expression, returnByValue: true })
+    ).result.value;
+    socket.close();
+    // Those to the API server are a pool, which empties by itself.
+    const descriptors = readdirSync(`/proc/${fleet.gateway.child.pid}/fd`).length - socketsTo(fleet);
+    return { live: (heapUsed + external) / MIB, resident: rss / MIB, timers: timers as number, descriptors };
+  };
+}
+
+function socketsTo({ plane, gateway }: Fleet) {
+  const port = Number(new URL(plane.server).port).toString(16).toUpperCase().padStart(4, '0');
+  const rows = readFileSync('/proc/net/tcp', 'utf8')
+    .split('\n')
+    .map((line) => line.trim().split(/\s+/));
+  const inodes = new Set(
+    rows.filter((row) => row[2]?.endsWith(`:${port}`)).map((row) => `socket:[${row[9]}]`),
+  );
+  const directory = `/proc/${gateway.child.pid}/fd`;
+  return readdirSync(directory).filter((name) => inodes.has(linkOf(`${directory}/${name}`))).length;
+}
+
+function linkOf(path: string) {
+  try {
+    return readlinkSync(path);
+  } catch {
+    return '';
+  }
+}

@@ -1,4 +1,5 @@
 import { Aedes, type Client } from 'aedes';
+import mqttPacket from 'mqtt-packet';
 import type { AedesClient } from './aedes-connection.ts';
 import { Allowances } from './allowances.ts';
 import { SHUTTING_DOWN, type Cause } from './connection.ts';
@@ -9,6 +10,9 @@ import { ServerIdentity } from './server-identity.ts';
 import { Session, type SessionContext } from './session.ts';
 
 const UNSUBSCRIBED: Cause = { reason: 'Unsubscribed', message: 'the device unsubscribed from its commands' };
+
+// Its cache of 65,536 encoded numbers takes as much memory as 150 devices.
+Object.assign(mqttPacket.writeToStream, { cacheNumbers: false });
 
 /** An MQTT broker on which a device can talk to the gateway, and to nobody else. */
 export class EmbeddedBroker {

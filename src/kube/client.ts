@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
-import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Registry } from 'prom-client';
 import { ApiMetrics } from './api-metrics.ts';
@@ -33,17 +32,28 @@ export interface StreamOptions {
   accept?: string;
 }
 
+/** Not stream/consumers, whose iterator and decoder are a good part of a small request's cost. */
+function text(response: http.IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  return new Promise((resolve, reject) => {
+    response.on('data', (chunk: Buffer) => chunks.push(chunk)).on('error', reject);
+    response.on('end', () => resolve(Buffer.concat(chunks).toString()));
+  });
+}
+
 /** JSON requests to the API server. A refusal rejects with an ApiError; 429 is retried first. */
 export class KubeClient {
   /** Asked just before each write leaves, which then fails. Leases and questions to the API server are let through. */
   isFenced = (): boolean => false;
   readonly #credentials: Credentials;
+  readonly #hostname: string;
   readonly #slots = new Slots(IN_FLIGHT);
   readonly #closing = new AbortController();
   readonly #metrics: ApiMetrics;
 
   constructor(credentials: Credentials, metrics?: Registry) {
     this.#credentials = credentials;
+    this.#hostname = credentials.server.hostname.replace(/^\[|\]$/g, '');
     setMaxListeners(0, this.#closing.signal);
     this.#metrics = new ApiMetrics(this.#slots, metrics);
   }
@@ -112,8 +122,10 @@ export class KubeClient {
       throw new Error("this replica's Lease has lapsed, so another may have taken its place");
     const ended = this.#metrics.begin(request.method);
     const body = request.body && JSON.stringify(request.body);
-    const outgoing = (server.protocol === 'http:' ? http : https).request(server, {
+    const outgoing = (server.protocol === 'http:' ? http : https).request({
       ...connection,
+      hostname: this.#hostname,
+      port: server.port,
       method: request.method,
       path: server.pathname.replace(/\/$/, '') + request.path,
       timeout: silenceMs,

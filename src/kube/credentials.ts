@@ -110,6 +110,8 @@ export class Credentials {
       const tls = { ca, cert, key, servername, rejectUnauthorized: rejectUnauthorized ?? true };
       const agent =
         this.server.protocol === 'http:' ? new http.Agent(pooling) : new https.Agent({ ...pooling, ...tls });
+      // All its sockets are alike, and the usual name is built from the certificates for each request.
+      Object.assign(agent, { getName: () => 'api' });
       this.#pool = { identity, agent };
     }
     return { headers, auth, agent: this.#pool.agent };

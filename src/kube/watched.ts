@@ -4,6 +4,7 @@ import type { KubeClient } from './client.ts';
 import { GONE, hasStatus } from './errors.ts';
 import { hasChangedSince, latestVersion, listAll, watchFrom, type Selection } from './list-watch.ts';
 import { keyOf, type KubeObject } from './objects.ts';
+import { shareStrings } from './shared-strings.ts';
 import { backoffMs } from './work-queue.ts';
 
 /** A quiet watch gets a bookmark every minute, so one that is silent for this long is dead. */
@@ -151,6 +152,7 @@ export class Watched<T extends KubeObject> {
       this.#set(key, undefined);
       return this.#set(key, current);
     }
+    if (current) shareStrings(current);
     if (current) this.#objects.set(key, current);
     else this.#objects.delete(key);
     for (const listener of this.#listeners) listener(current, previous);

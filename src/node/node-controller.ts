@@ -5,6 +5,7 @@ import { subjectOf } from '../kube/events.ts';
 import { timestamp, type Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
+import { Budget } from '../protocol/budget.ts';
 import type { Advice, EdgeDevice, EdgeDeviceStatus } from '../resources/edge-device.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { NEVER_CONNECTED } from './advice.ts';
@@ -16,6 +17,9 @@ import type { KubeletInfo } from './node-status.ts';
 import { NodeWriter } from './node-writer.ts';
 import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
+
+const NEWCOMERS = { burst: 100, perSecond: 10 };
+const BULK_PATIENCE_MS = 10_000;
 
 export interface NodeControllerOptions {
   cluster: Cluster;
@@ -32,6 +36,8 @@ export class NodeController {
   readonly #writer: NodeWriter;
   readonly #leases: Leases;
   readonly #queue: WorkQueue;
+  readonly #newcomers = new Budget(NEWCOMERS);
+  readonly #introductions = new WeakMap<VirtualNode, number>();
 
   constructor({ cluster, virtualNodes, kubelet, leaseIntervalMs, log }: NodeControllerOptions) {
     this.#cluster = cluster;
@@ -71,8 +77,19 @@ export class NodeController {
   }
 
   #touch(virtual: VirtualNode): void {
-    this.#queue.add(virtual.key);
+    if (virtual.device.status || virtual.presence.state !== 'unseen') this.#queue.add(virtual.key);
+    else this.#introduce(virtual);
     this.#leases.keep(virtual.nodeName, !virtual.device.status?.connection?.since);
+  }
+
+  /** Devices that are registered in bulk often connect in a moment, and then need not be shown as Pending first. */
+  #introduce(virtual: VirtualNode): void {
+    const dueAt =
+      this.#introductions.get(virtual) ??
+      performance.now() + (this.#newcomers.allows() ? 0 : BULK_PATIENCE_MS);
+    this.#introductions.set(virtual, dueAt);
+    if (dueAt > performance.now()) this.#queue.addAfter(virtual.key, dueAt - performance.now());
+    else this.#queue.add(virtual.key);
   }
 
   async #reconcile(key: string): Promise<void> {

@@ -72,9 +72,6 @@ export class NodeWriter {
 
   /** Labels and annotations go along, which saves a write. */
   async #writeStatus(virtual: VirtualNode, node: Node, publishes: boolean): Promise<Node> {
-    const wanted = wantedMetadata(virtual, node, false);
-    const labels = mapPatch(node.metadata.labels, wanted.labels);
-    const annotations = mapPatch(node.metadata.annotations, wanted.annotations);
     const { addresses, ...status } = statusChanges(
       virtual,
       node.status ?? {},
@@ -84,6 +81,9 @@ export class NodeWriter {
       .filter((each) => isOfRemovedCheck(virtual.device, each))
       .map(({ type }) => ({ type, $patch: 'delete' }));
     if (!addresses && Object.keys(status).length + removed.length === 0) return node;
+    const wanted = wantedMetadata(virtual, node, false);
+    const labels = mapPatch(node.metadata.labels, wanted.labels);
+    const annotations = mapPatch(node.metadata.annotations, wanted.annotations);
     // The record of our taints must change together with them.
     const alongside = isSame(wanted.taints, node.spec.taints) ? { labels, annotations } : {};
     const patch = {

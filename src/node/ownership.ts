@@ -21,11 +21,19 @@ const NOTHING_MANAGED: Managed = {
   extInfo: NO_EXT_INFO,
 };
 
+/** Each reconcile asks many times, and for one Node at a time. */
+let last: { text: string; managed: Managed } | undefined;
+
 export function managedOn(node: Node | undefined): Managed {
+  const text = node?.metadata.annotations?.[MANAGED_ANNOTATION];
+  if (!text) return NOTHING_MANAGED;
+  if (last?.text !== text) last = { text, managed: parseManaged(text) };
+  return last.managed;
+}
+
+function parseManaged(text: string): Managed {
   try {
-    const { labels, annotations, taints, extInfo } = JSON.parse(
-      node?.metadata.annotations?.[MANAGED_ANNOTATION] ?? '',
-    ) as Managed;
+    const { labels, annotations, taints, extInfo } = JSON.parse(text) as Managed;
     return {
       version: 1,
       labels: [...labels],

@@ -34,6 +34,16 @@ export async function settled(fleet: Fleet, online: number) {
   for (let times = 0; times < 2; times++) await until(`${online} devices to settle`, isSettled, PATIENCE);
 }
 
+/** The controller manager annotates each new Node, at 20 a second, and first renewals come early. Neither is idleness. */
+export async function quiet(fleet: Fleet) {
+  for (
+    let before = -1, now;
+    (now = await fleet.metric('motelet_queue_runs_total', /"nodes"/)) !== before;
+    before = now
+  )
+    await sleep(25_000);
+}
+
 /** Per minute, over a whole number of Lease intervals. */
 export async function idleCosts(fleet: Fleet, seconds: number) {
   const writes = await allWrites(fleet);

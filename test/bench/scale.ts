@@ -4,14 +4,14 @@ import { freePort } from '../../src/dev/ports.ts';
 import { readAuthority } from '../../src/identity/authority-secret.ts';
 import { Authority, fingerprintOf } from '../../src/identity/authority.ts';
 import { registerDevice } from '../../src/identity/registration.ts';
-import { startFleet } from '../support/fleet.ts';
+import { startFleet, type Fleet } from '../support/fleet.ts';
 import { inspect } from '../support/inspector.ts';
 import { isReady } from '../support/objects.ts';
 import { observe } from '../support/observer.ts';
 import type { Context } from '../support/suite.ts';
 import { inParallel } from './bare-client.ts';
 import { register, startCrowd, type Order } from './crowd.ts';
-import { idleCosts, peakBytes, settled } from './gateway-costs.ts';
+import { idleCosts, peakBytes, quiet, settled } from './gateway-costs.ts';
 import { report, timed } from './report.ts';
 
 const [KIB, MIB] = [2 ** 10, 2 ** 20];
@@ -21,16 +21,22 @@ export const SLOW_LEASES = {
   controlPlane: { controllerManager: ['--node-monitor-grace-period=1h'] },
 };
 
+/** After a collection, so that what its start left behind is not taken off the devices' share. */
+async function emptyCosts(fleet: Fleet, holdings: Awaited<ReturnType<typeof inspect>>) {
+  const { live } = await holdings();
+  await sleep(5000);
+  return { live, ...(await idleCosts(fleet, 10)) };
+}
+
 export async function idleFleet(context: Context) {
   const fleet = await startFleet(context);
   const [holdings, crowd] = [await inspect(fleet), startCrowd(context)];
-  const empty = { ...(await idleCosts(fleet, 10)), ...(await holdings()) };
+  const empty = await emptyCosts(fleet, holdings);
   async function growTo(size: number, by: number) {
     crowd.connect({ url: fleet.url, devices: await register(fleet, `to-${size}`, by) });
     await settled(fleet, size);
-    // The first renewals come early, to spread them out.
-    await sleep(25_000);
-    const { cpuMs, writes, residentBytes } = await idleCosts(fleet, 75);
+    await quiet(fleet);
+    const { cpuMs, writes, residentBytes } = await idleCosts(fleet, 50);
     const live = ((await holdings()).live - empty.live) * MIB;
     return {
       cpuMs: (cpuMs - empty.cpuMs) / size,
@@ -41,7 +47,8 @@ export async function idleFleet(context: Context) {
   }
   const [few, many] = [await growTo(200, 200), await growTo(2000, 1800)];
   report('resident memory per device, at 2,000', many.resident / KIB, 'KiB', { under: 80 });
-  report('of that, live heap and buffers', many.live / KIB, 'KiB');
+  report('the gateway with no device', empty.residentBytes / MIB, 'MiB');
+  report('live heap and buffers per device', many.live / KIB, 'KiB');
   report('idle CPU per device and minute', many.cpuMs, 'ms', { under: 2 });
   report('idle API writes per device and minute', many.writes, 'writes', { under: 2.5 });
   for (const cost of ['resident', 'live', 'cpuMs', 'writes'] as const)
@@ -54,7 +61,7 @@ export async function mutualTls(context: Context) {
   const authority = await Authority.load(
     readAuthority(await fleet.get('secrets', 'motelet-system/motelet-ca')),
   );
-  const empty = await idleCosts(fleet, 10);
+  const empty = await emptyCosts(fleet, await inspect(fleet));
   const devices: Order['devices'] = [];
   await inParallel(count, async (at) => {
     const [name, { publicKey, privateKey }] = [
@@ -74,8 +81,8 @@ export async function mutualTls(context: Context) {
   });
   startCrowd(context).connect({ url, ca: authority.anchor, devices });
   await settled(fleet, count);
-  await sleep(25_000);
-  const { residentBytes, cpuMs } = await idleCosts(fleet, 75);
+  await quiet(fleet);
+  const { residentBytes, cpuMs } = await idleCosts(fleet, 50);
   report(
     'resident memory per device with mutual TLS, at 2,000',
     (residentBytes - empty.residentBytes) / count / KIB,

@@ -28,7 +28,7 @@ test('with 20 offline, 80 finish and 20 catch up, once each, though the gateway 
   await fleet.startGateway();
   await simulate(context, fleet, logins.slice(0, 20), { starts });
   await jobShows(fleet, 'north', { phase: 'Succeeded', succeeded: 100, failed: 0 }, 60_000);
-  assert.equal(starts.toSorted(), logins.map(({ name }) => name).sort());
+  assert.equal(starts.toSorted(), logins.map(({ name }) => String(name)).sort());
   await until('the finalizers to go', async () =>
     (await podsOfJob(fleet, 'north')).every(({ metadata }) => !metadata.finalizers),
   );

@@ -97,3 +97,8 @@ export const BROKER_LOST: Cause = {
 
 /** The credential of a device that an external broker has let in. */
 export const BROKERED = 'broker';
+
+export const CUT_OFF: Cause = {
+  reason: 'GatewayCutOff',
+  message: 'its replica of the gateway cannot reach the API server',
+};

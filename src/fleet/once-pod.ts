@@ -17,7 +17,7 @@ import type { Fleet } from './fleet.ts';
 import type { Failure } from './outcome.ts';
 
 /** Keeps a pod until its outcome is on record, so that neither a crash nor a deletion can lose that. */
-export const OUTCOME_FINALIZER = `${GROUP}/outcome`;
+const OUTCOME_FINALIZER = `${GROUP}/outcome`;
 const LABELS = { FleetJob: FLEET_JOB_LABEL, EdgeDevice: INSTALL_LABEL };
 const DEVICE_ANNOTATION = `${GROUP}/device`;
 const ATTEMPT_ANNOTATION = `${GROUP}/attempt`;

@@ -57,6 +57,8 @@ const since = ([steady, wall]: [number, number]): number =>
 export class Replicas {
   readonly leases: Watched<Lease>;
   renewals = 0;
+  /** It is fenced, and knows that the others go on without it. */
+  isDisplaced = false;
   readonly #options: ReplicasOptions;
   readonly #queue: WorkQueue;
   readonly #process = randomBytes(6).toString('hex');
@@ -102,6 +104,10 @@ export class Replicas {
   /** Others may have taken it for dead, as after a freeze. It must not write until it has seen what they did. */
   get isFenced(): boolean {
     return (this.#hasLapsed ||= since(this.#renewedAt) > SAFE_SHARE * this.#options.termMs);
+  }
+
+  noteDisplaced(): void {
+    this.isDisplaced = this.isFenced;
   }
 
   isAlive(id: string | undefined): boolean {
@@ -176,7 +182,7 @@ export class Replicas {
   async #recover(): Promise<void> {
     if (!this.#hasLapsed) return;
     await Promise.all([this.#options.catchUp(), this.leases.catchUp()]);
-    this.#hasLapsed = false;
+    this.#hasLapsed = this.isDisplaced = false;
     this.#options.log.info('back in touch with the cluster');
     this.#queue.add('elect');
   }
@@ -185,12 +191,7 @@ export class Replicas {
     const profile = profileOf((current ?? previous) as Lease);
     const isOwn = profile?.id === this.id;
     if (profile && isOwn) this.#observeOwn(current);
-    // By the wall clock only where it is beyond doubt, so that a new replica need not wait for one that is long gone.
-    const isLongDead =
-      !previous &&
-      !isOwn &&
-      Date.now() - Date.parse(current?.spec.renewTime ?? '') > 3 * this.#options.termMs;
-    if (profile && current && !isLongDead) this.#live.set(profile.id, { profile, seenAt: performance.now() });
+    if (profile && current) this.#live.set(profile.id, { profile, seenAt: performance.now() });
     else if (profile && !isOwn) this.#live.delete(profile.id);
     this.#tell();
   }

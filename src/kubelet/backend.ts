@@ -88,19 +88,18 @@ export interface NodeHandle {
   deviceMetrics(signal: AbortSignal): Promise<string>;
 }
 
-/** Carries the secret with which another replica asks for a log. */
+export type LogTarget = Record<'namespace' | 'pod' | 'container', string>;
+
+/** Carries the secret by which another replica is known. */
 export const REPLICA_HEADER = 'x-motelet-replica';
 
 /** What the kubelet server serves. All lookups answer from memory. */
 export interface KubeletBackend {
   pod(namespace: string, name: string): PodHandle | undefined;
   node(name: string): NodeHandle | undefined;
-  /** For another replica: a log that this one keeps. Throws if there is none, or the secret is no replica's. */
-  keptLog?(
-    secret: string,
-    of: Record<'namespace' | 'pod' | 'container', string>,
-    query: LogQuery,
-  ): Transfer<Writable>;
+  isPeer?(secret: string): boolean;
+  /** For another replica: a log that this one keeps. Throws if there is none. */
+  keptLog?(target: LogTarget, query: LogQuery): Transfer<Writable>;
 }
 
 /** The API server, as the kubelet server needs it. A refusal rejects with an error that has `status`. */

@@ -27,10 +27,7 @@ export class Endpoints {
 
   async serve(route: Route, response: ServerResponse, call: Call): Promise<void> {
     const secret = response.req.headers[REPLICA_HEADER];
-    if (typeof secret === 'string' && route.kind === 'logs' && this.#backend.keptLog) {
-      const query = { ...parseLogQuery(route.query, Date.now()), follow: false };
-      return serveLogs(this.#backend.keptLog(secret, route, query), false, response, call);
-    }
+    if (typeof secret === 'string') return this.#servePeer(secret, route, response, call);
     const { node } = await unlessAborted(this.#admit(route, response.req), call.signal);
     if (route.kind === 'unknown') throw new HttpError(404, 'no such endpoint');
     if (isStreaming(route)) throw new RequestError('invalid', 'upgrade to SPDY/3.1 or WebSocket');
@@ -73,6 +70,14 @@ export class Endpoints {
     const connection = transport.acceptCommand(request, query, audited);
     log.info('stream opened');
     return runCommand(transfer, connection, query.tty, audited);
+  }
+
+  async #servePeer(secret: string, route: Route, response: ServerResponse, call: Call): Promise<void> {
+    if (!this.#backend.isPeer?.(secret))
+      throw new RequestError('forbidden', 'that is no live replica of this gateway');
+    if (route.kind !== 'logs' || !this.#backend.keptLog) return void response.end();
+    const query = { ...parseLogQuery(route.query, Date.now()), follow: false };
+    return serveLogs(this.#backend.keptLog(route, query), false, response, call);
   }
 
   /** `node` is the one that the caller was checked for. */

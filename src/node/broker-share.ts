@@ -6,7 +6,7 @@ import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
 
 /** Rendezvous hashing: when a replica comes or goes, only its own share of the devices moves. */
-export function replicaFor(device: string, ids: string[]): string | undefined {
+function replicaFor(device: string, ids: string[]): string | undefined {
   const scoreOf = (id: string): string => createHash('sha256').update(`${id} ${device}`).digest('hex');
   return ids.length < 2
     ? ids[0]

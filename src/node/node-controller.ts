@@ -105,8 +105,10 @@ export class NodeController {
     if (virtual.isHeld || virtual.isUnclaimed) await this.#writeDeviceStatus(virtual, node);
   }
 
-  #claimFor({ device, presence, isUnclaimed, isHeld }: VirtualNode): string | undefined {
-    return isUnclaimed || (isHeld && presence.state !== 'away') ? this.#cluster.replicas.id : claimOn(device);
+  #claimFor({ device, presence, isUnclaimed, isHeld, isAsleep }: VirtualNode): string | undefined {
+    return isUnclaimed || (isHeld && (isAsleep || presence.state !== 'away'))
+      ? this.#cluster.replicas.id
+      : claimOn(device);
   }
 
   /** Before it takes a Node from another replica, it has the API server's word that the device is its own. */

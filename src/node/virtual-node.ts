@@ -9,7 +9,7 @@ import {
   timer,
   type SchedulerLike,
 } from 'rxjs';
-import { BROKER_LOST, BROKERED, REPLACED, SHUTTING_DOWN, type Cause } from '../broker/connection.ts';
+import { BROKER_LOST, BROKERED, CUT_OFF, REPLACED, SHUTTING_DOWN, type Cause } from '../broker/connection.ts';
 import { conditionOf, type Condition } from '../kube/conditions.ts';
 import { nodeNameOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
@@ -322,7 +322,7 @@ export class VirtualNode {
     this.#forceSync.unsubscribe();
     const { wakeInterval = `${this.status.wakeIntervalSeconds}s` } = this.device.spec.connectivity;
     const cause = link.cause ?? REPLACED;
-    const isOurDoing = cause === SHUTTING_DOWN || cause === BROKER_LOST;
+    const isOurDoing = [SHUTTING_DOWN, BROKER_LOST, CUT_OFF].includes(cause);
     // One whose connection was taken over is wide awake.
     const sleepMs = cause === REPLACED ? 0 : parseDuration(wakeInterval);
     this.#presence.leave(cause, sleepMs, isOurDoing ? this.#context.restartGraceMs : 0);

@@ -1,5 +1,13 @@
 import { Subject, type Observable } from 'rxjs';
-import type { Attempt, Cause, Connection, Identity, Refusal } from '../broker/connection.ts';
+import {
+  BROKERED,
+  CUT_OFF,
+  type Attempt,
+  type Cause,
+  type Connection,
+  type Identity,
+  type Refusal,
+} from '../broker/connection.ts';
 import type { AuthorityKeeper } from '../identity/authority-keeper.ts';
 import { Logins } from '../identity/logins.ts';
 import { ownerOf } from '../kube/device-nodes.ts';
@@ -69,6 +77,7 @@ export class VirtualNodes {
       changed: (virtual) => this.#changes.next({ virtual, what: 'status' }),
       presenceChanged: (virtual) => {
         this.#noteClaim(virtual);
+        if (!virtual.isHeld) virtual.setHeld(false);
         this.#changes.next({ virtual, what: 'presence' });
       },
     };
@@ -133,6 +142,12 @@ export class VirtualNodes {
   }
 
   connected(connection: Connection): void {
+    const { isDisplaced, isFenced } = this.#options.replicas;
+    // Through a broker, the device may be another replica's by now, and a greeting would disturb it.
+    if (isDisplaced || (isFenced && connection.identity.credential === BROKERED)) {
+      this.#byKey.get(connection.identity.device)?.excuse();
+      return connection.close(CUT_OFF);
+    }
     const virtual = this.#admit(connection);
     if (!virtual) return;
     const json = connection.speaksJson ? new JsonConnection(connection, this.#json.get(virtual)) : undefined;
@@ -189,7 +204,9 @@ export class VirtualNodes {
 
   #noteClaim(virtual: VirtualNode): void {
     const [claim, { id }] = [claimOn(virtual.device), this.#options.replicas];
-    virtual.isUnclaimed = claim !== id && (virtual.isUnclaimed || virtual.link !== undefined);
+    // One that has left may be connected elsewhere by now, unless it has gone to sleep.
+    virtual.isUnclaimed =
+      claim !== id && (virtual.link !== undefined || (virtual.isUnclaimed && virtual.isAsleep));
     virtual.wasElsewhere ||= Boolean(id && claim && claim !== id);
   }
 

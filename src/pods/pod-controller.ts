@@ -75,6 +75,7 @@ export class PodController {
       index,
       writer: this.#writer,
       wake,
+      isFenced: () => cluster.replicas.isFenced,
       catchUp: () => cluster.pods.catchUp(),
     });
     this.#references = new WatchedReferences(cluster.client, log, wake);

@@ -3,7 +3,7 @@ import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, HOST_IMAGE } from './names.ts';
 import { duration, rule } from './schema.ts';
 
 /** The cluster's own workloads select on these. */
-export const RESERVED_ROLES = ['control-plane', 'master', 'etcd'];
+const RESERVED_ROLES = ['control-plane', 'master', 'etcd'];
 
 const word = z.string().max(63).regex(DNS_LABEL_PATTERN);
 const command = z.array(z.string().max(16384)).min(1).max(64);

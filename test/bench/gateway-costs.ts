@@ -18,7 +18,7 @@ export function peakBytes({ gateway }: Fleet) {
   return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${gateway.child.pid}/status`, 'utf8'))![1]) * 1024;
 }
 
-export async function allWrites(fleet: Fleet) {
+async function allWrites(fleet: Fleet) {
   return (await fleet.apiWrites()) + (await fleet.metric('motelet_replica_renewals_total'));
 }
 

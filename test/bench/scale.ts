@@ -24,7 +24,7 @@ export const SLOW_LEASES = {
 /** After a collection, so that what its start left behind is not taken off the devices' share. */
 async function emptyCosts(fleet: Fleet, holdings: Awaited<ReturnType<typeof inspect>>) {
   const { live } = await holdings();
-  await sleep(5000);
+  await sleep(20_000);
   return { live, ...(await idleCosts(fleet, 10)) };
 }
 
@@ -52,7 +52,10 @@ export async function idleFleet(context: Context) {
   report('idle CPU per device and minute', many.cpuMs, 'ms', { under: 2 });
   report('idle API writes per device and minute', many.writes, 'writes', { under: 2.5 });
   for (const cost of ['resident', 'live', 'cpuMs', 'writes'] as const)
-    report(`${cost} per device at 2,000, against 200`, many[cost] / few[cost], '×', { under: 1.3 });
+    report(`${cost} per device at 2,000, against 200`, many[cost] / few[cost], '×', {
+      under: 1.3,
+      atLeast: 0,
+    });
 }
 
 export async function mutualTls(context: Context) {

@@ -11,7 +11,7 @@ import { startMosquitto, type Mosquitto } from '../support/mosquitto.ts';
 import { motelet } from '../support/motelet.ts';
 import { isReady } from '../support/objects.ts';
 import { observe } from '../support/observer.ts';
-import { startReplica, type Replica } from '../support/replicas.ts';
+import { cuttableApi, startReplica, type Replica } from '../support/replicas.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { Msg, WireDevice } from '../support/wire-device.ts';
@@ -40,7 +40,9 @@ test.before(async (context) => {
   fleet = await startFleet(context);
   const quick = { connectivity: { offlineAfter: '500ms' } };
   const all = await Promise.all(
-    ['agent', 'stale', 'arhat', 'shell', 'revoked', 'spy'].map((name) => fleet.addDevice(name, quick)),
+    ['agent', 'stale', 'arhat', 'shell', 'revoked', 'spy', 'moved'].map((name) =>
+      fleet.addDevice(name, quick),
+    ),
   );
   logins = Object.fromEntries(
     (await broker.admit([...all, ...(await addSite(fleet, 'sim', 20))])).map((login) => [login.name, login]),
@@ -135,6 +137,38 @@ test('the gateways divide the devices, and neither a restart of the broker nor t
       .sort(),
   );
   assert.equal(notReady, []);
+});
+
+test("a replica that has lost the API server leaves its successor's pods alone", async (context) => {
+  const { api, flag } = await cuttableApi(context, fleet);
+  const holder = (ids: string[]) =>
+    fleet.when(
+      'edgedevices',
+      'moved',
+      ({ status }) => ids.includes(status.connection.gateway) && status.connection.connected,
+      40_000,
+    );
+  const agent = fleet.startAgent(context, logins.moved!);
+  for (const replica of replicas) await replica.stop();
+  const lonely = await startReplica(context, fleet, [...broker.gatewayFlags, '--failover-after=4s', flag]);
+  await holder([lonely.id]);
+  api.cut();
+  for (const replica of replicas) await replica.startAgain();
+  await holder(replicas.map(({ id }) => id));
+  await fleet.runPod('survivor', 'moved', 'sleep 600');
+  await fleet.podPhase('survivor', 'Running');
+  await agent.kill();
+  agent.start();
+  await until(
+    'it to be back',
+    async () => (await fleet.kubectl(['exec', 'survivor', '--', 'sleep', '1'])).code === 0,
+  );
+  api.restore();
+  await until('it to recover', () => lonely.logText().includes('back in touch'));
+  await until(
+    'the pod to be there',
+    async () => (await fleet.kubectl(['exec', 'survivor', '--', 'true'])).code === 0,
+  );
 });
 
 test('a JSON device that announces nothing is found by a probe', async (context) => {

@@ -5,7 +5,7 @@ import { addSite, createJob, jobShows, simulate } from '../support/fleet-jobs.ts
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
 import { run } from '../support/motelet.ts';
 import { condition, isReady } from '../support/objects.ts';
-import { leaderAmong, startBalancer, startReplica, type Replica } from '../support/replicas.ts';
+import { cuttableApi, leaderAmong, startBalancer, startReplica, type Replica } from '../support/replicas.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { disconnected, incident, rejection } from '../support/wire-fleet.ts';
@@ -207,6 +207,49 @@ test('a leader that was frozen and wakes overwrites nothing, and starts no job a
   );
   assert.equal([await versions(), [...ports]], [before, [heir.ports.kubelet]]);
   assert.equal([old.execs.length, fresh.execs.length, await frozen.metric('motelet_leader')], [0, 2, 0]);
+});
+
+test('a replica that alone loses the API server lets its devices go, and claims none that only passed by', async (context) => {
+  const { api, flag } = await cuttableApi(context, fleet);
+  const [lonely, [other]] = [await startReplica(context, fleet, [...FLAGS, flag]), await followers()];
+  const [stranded, passing] = [
+    await added('stranded'),
+    await added('passing', { connectivity: { offlineAfter: '100ms' } }),
+  ];
+  const device = await new WireDevice(context, at(lonely, stranded)).connect();
+  await new WireDevice(context, at(other, passing)).connect();
+  await Promise.all([heldBy('stranded', lonely), heldBy('passing', other)]);
+  api.cut();
+  const visit = await new WireDevice(context, at(lonely, passing)).connect();
+  await until('its greeting', () => visit.commands.length > 0);
+  visit.client.end();
+  const notReady = await everNotReady(context, 'passing');
+  await disconnected(device);
+  const readiness = async () => (await fetch(`http://127.0.0.1:${lonely.ports.http}/readyz`)).status;
+  assert.is(await readiness(), 503);
+  api.restore();
+  await until(
+    'it to be ready',
+    async () => (await readiness()) === 200 && !(await lonely.metric('motelet_queue_failing')),
+  );
+  assert.equal(
+    [(await fleet.get('edgedevices', 'passing')).status.connection.gateway, notReady],
+    [other.id, []],
+  );
+});
+
+test('the leader becomes the kubelet of a sleeping device whose replica has gone', async (context) => {
+  const [[holder], login] = [
+    await followers(),
+    await added('sleeper', { connectivity: { wakeInterval: '1h' } }),
+  ];
+  const device = await new WireDevice(context, at(holder, login)).connect();
+  await fleet.when('pods', 'sleeper', isReady);
+  device.drop();
+  await fleet.when('edgedevices', 'sleeper', ({ status }) => status.phase === 'Sleeping');
+  await holder.stop();
+  await heldBy('sleeper', await leader());
+  assert.match((await fleet.kubectl(['exec', 'sleeper', '--', 'true'])).stderr, 'is asleep');
 });
 
 test('a rolling upgrade hands devices over a few at a time, and makes no Node NotReady', async (context) => {

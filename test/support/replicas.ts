@@ -8,6 +8,7 @@ import { service } from './motelet.ts';
 import { requirePrograms } from './programs.ts';
 import { scratchDirectory } from './scratch.ts';
 import type { Context } from './suite.ts';
+import { startProxy } from './tcp-proxy.ts';
 
 export type Replica = Awaited<ReturnType<typeof startReplica>>;
 
@@ -68,4 +69,19 @@ export async function startBalancer(context: Context, replicas: { ports: { mqtt:
 export async function leaderAmong(fleet: Fleet, replicas: Replica[]) {
   const { holderIdentity } = (await fleet.get('leases', 'motelet-system/motelet-leader')).spec;
   return replicas.find(({ id }) => id === holderIdentity);
+}
+
+/** A way to the API server that the test can cut, and the flag that gives it to a replica. */
+export async function cuttableApi(context: Context, fleet: Fleet) {
+  const api = await startProxy(context, Number(new URL(fleet.plane.server).port));
+  const account = {
+    namespace: 'motelet-system',
+    name: 'motelet-gateway',
+    file: `${fleet.directory}/cut.kubeconfig`,
+  };
+  const kubeconfig = await fleet.plane.writeServiceAccountKubeconfig({
+    ...account,
+    server: `https://127.0.0.1:${api.port}`,
+  });
+  return { api, flag: `--kubeconfig=${kubeconfig}` };
 }

@@ -1,6 +1,14 @@
 import { Budget } from '../../protocol/budget.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
-import { BROKER_LOST, BROKERED, GOODBYE, REPLACED, type Cause, type Connection } from '../connection.ts';
+import {
+  BROKER_LOST,
+  BROKERED,
+  CUT_OFF,
+  GOODBYE,
+  REPLACED,
+  type Cause,
+  type Connection,
+} from '../connection.ts';
 import { BROKER_LIMITS } from '../limits.ts';
 import { BrokerClient, type BrokerSettings } from './broker-client.ts';
 import { BrokeredConnection } from './brokered-connection.ts';
@@ -11,6 +19,13 @@ const TOPIC = /^(.+?)(\/json)?\/(msg|status)$/;
 /** For a device that neither announces itself nor sends anything unasked. */
 const PROBE_MS = { first: 1000, longest: 60_000 };
 const WILL: Cause = { reason: 'ConnectionLost', message: 'the broker sent its will' };
+
+/** Before the next probe. One that was told to sleep may not have gone yet, and a replica that is cut off refuses again. */
+const PAUSE_MS = new Map([
+  [WILL, 0],
+  [GOODBYE, PROBE_MS.longest],
+  [CUT_OFF, 10_000],
+]);
 
 /** The rest of the gateway, as the external broker sees it. */
 export interface Switchboard {
@@ -154,12 +169,7 @@ export class ExternalBroker {
       line.connection = undefined;
       line.probes = 1;
       if (!line.isWanted) this.#remove(line);
-      // One that was told to sleep may not have gone yet.
-      else if (line.isSubscribed)
-        this.#probeAfter(
-          line,
-          { [GOODBYE.reason]: Infinity, [WILL.reason]: 0 }[cause.reason] ?? PROBE_MS.first,
-        );
+      else if (line.isSubscribed) this.#probeAfter(line, PAUSE_MS.get(cause) ?? PROBE_MS.first);
     });
     clearTimeout(line.timer);
     line.timer = undefined;

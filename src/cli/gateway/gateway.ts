@@ -1,10 +1,12 @@
 import { once } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
 import { collectDefaultMetrics } from 'prom-client';
 import { AuthorityKeeper } from '../../identity/authority-keeper.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { Credentials } from '../../kube/credentials.ts';
 import { EventRecorder } from '../../kube/events.ts';
 import { Replicas } from '../../kube/replicas.ts';
+import { Peers } from '../../kubelet/peers.ts';
 import { KubeletServer } from '../../kubelet/server.ts';
 import { createWatches, type Cluster } from '../../node/cluster.ts';
 import { replicaId } from '../../node/custody.ts';
@@ -15,7 +17,6 @@ import { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { PeripheralController } from '../../peripherals/peripheral-controller.ts';
 import { JobLogs } from '../../pods/basic/job-logs.ts';
 import { kubeletBackend } from '../../pods/access/kubelet-backend.ts';
-import { PeerLogs } from '../../pods/basic/peer-logs.ts';
 import { hostPods } from '../../pods/host/host-pods.ts';
 import { offlineTolerance } from '../../pods/offline-tolerance.ts';
 import { PodController } from '../../pods/pod-controller.ts';
@@ -26,6 +27,7 @@ import { createLogger } from '../../telemetry/logger.ts';
 import { createTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
 import { VERSION } from '../version.ts';
 import { prepareBroker, prepareExternalBroker } from './device-port.ts';
+import { displacement } from './displacement.ts';
 import { HealthServer } from './health-server.ts';
 import { leadersParts, whileLeading } from './leadership.ts';
 import { registerMetrics } from './metrics.ts';
@@ -44,6 +46,8 @@ interface Setup {
 
 /** Runs the gateway until `signal` aborts, then stops it in order. */
 export async function runGateway(settings: GatewaySettings, signal: AbortSignal): Promise<void> {
+  // Otherwise V8 keeps the heap that a storm of devices made it take, at twice what they need.
+  setFlagsFromString('--optimize-for-size');
   const telemetry = createTelemetry(createLogger(settings.logLevel));
   const { log, metrics } = telemetry;
   const stages = new Stages(log);
@@ -58,12 +62,12 @@ export async function runGateway(settings: GatewaySettings, signal: AbortSignal)
     const cluster = await Promise.race([watchCluster(setup, signal), stopped]);
     if (signal.aborted) return;
     const addresses = await serve(setup, cluster as Cluster);
-    health.state = 'ready';
+    health.state = () => ((cluster as Cluster).replicas.isDisplaced ? 'cut off' : 'ready');
     log.info({ version: VERSION, ...addresses, http: `${settings.http.host}:${http}` }, 'gateway ready');
     await Promise.race([stopped, stages.failed]);
     log.info('gateway stopping');
   } finally {
-    health.state = 'stopping';
+    health.state = () => 'stopping';
     await stages.stop();
   }
 }
@@ -108,7 +112,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     usesBroker: settings.broker !== undefined,
   });
   const index = new PodIndex(cluster.pods);
-  const [logs, peerLogs] = [new JobLogs(settings.stateDir, log), new PeerLogs(replicas)];
+  const [logs, peers] = [new JobLogs(settings.stateDir, log), new Peers(replicas)];
   const devicePort = { settings, telemetry, cluster, authority, virtualNodes };
   const { broker, keepers } = await prepareBroker(devicePort);
   const externalBroker = await prepareExternalBroker(devicePort);
@@ -120,7 +124,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     certificate: settings.kubeletCertificate,
     advertiseAddress: address,
     api: cluster.client,
-    backend: kubeletBackend({ cluster, virtualNodes, index, logs, peerLogs, pods, readingsOf }),
+    backend: kubeletBackend({ cluster, virtualNodes, index, logs, peers, pods, readingsOf }),
     telemetry,
     onCertificate: (fingerprint) => replicas.announce({ fingerprint }),
   });
@@ -141,6 +145,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     hostPods({ cluster, virtualNodes, address, log }),
     offlineTolerance({ cluster, virtualNodes, index, log }),
     healthChecks(virtualNodes, log),
+    displacement(replicas, peers, virtualNodes, log),
     whileLeading(cluster, (term) => leadersParts({ cluster, virtualNodes, pods, settings, log }, term)),
   ];
 
@@ -158,7 +163,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const listen: string[] = [];
   for (const each of settings.listen) listen.push(await binding('--listen', each, broker.listen(each)));
   // Only now, so that a gateway that cannot have its ports touches no Node or pod.
-  await replicas.join({ id: replicaId(kubelet), secretHash: peerLogs.secretHash });
+  await replicas.join({ id: replicaId(kubelet), secretHash: peers.secretHash });
   cluster.client.isFenced = () => replicas.isFenced;
   startControllers();
   startExternalBroker();

@@ -6,7 +6,7 @@ import type { HostPort } from '../flags.ts';
 
 /** /healthz, /readyz and /metrics. Readiness does not follow the API server: devices stay through its outages. */
 export class HealthServer {
-  state: 'starting' | 'ready' | 'stopping' = 'starting';
+  state = (): 'starting' | 'ready' | 'cut off' | 'stopping' => 'starting';
   readonly #metrics: Registry;
   readonly #server = http.createServer((request, response) => {
     void this.#answer(request.url?.split('?')[0]).then(([status, body, type = 'text/plain']) => {
@@ -29,7 +29,7 @@ export class HealthServer {
 
   async #answer(path: string | undefined): Promise<[number, string, string?]> {
     if (path === '/healthz') return [200, 'ok\n'];
-    if (path === '/readyz') return this.state === 'ready' ? [200, 'ok\n'] : [503, `${this.state}\n`];
+    if (path === '/readyz') return this.state() === 'ready' ? [200, 'ok\n'] : [503, `${this.state()}\n`];
     if (path !== '/metrics') return [404, 'try /healthz, /readyz or /metrics\n'];
     return this.#metrics.metrics().then(
       (text) => [200, text, this.#metrics.contentType],

@@ -27,7 +27,7 @@ export function allocatableOf(entry: FleetEntry): Amounts {
   );
 }
 
-export function requestsOf(pod: Specified): Amounts {
+function requestsOf(pod: Specified): Amounts {
   return new Map(requestedNames(pod).map((name) => [name, requestOf(pod, name)]));
 }
 

@@ -1,11 +1,11 @@
 import { RequestError, type KubeletBackend } from '../../kubelet/backend.ts';
+import type { Peers } from '../../kubelet/peers.ts';
 import { killLeftBehind } from '../../link/remote-process.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
 import type { Reading } from '../../protocol/readings.ts';
 import type { JobLogs } from '../basic/job-logs.ts';
-import type { PeerLogs } from '../basic/peer-logs.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodController } from '../pod-controller.ts';
 import type { PodIndex } from '../pod-index.ts';
@@ -19,7 +19,7 @@ export interface BackendParts {
   virtualNodes: VirtualNodes;
   index: PodIndex;
   logs: JobLogs;
-  peerLogs: PeerLogs;
+  peers: Peers;
   pods: PodController;
   readingsOf: (virtual: VirtualNode) => Reading[];
 }
@@ -30,7 +30,7 @@ export function kubeletBackend({
   virtualNodes,
   index,
   logs,
-  peerLogs,
+  peers,
   pods,
   readingsOf,
 }: BackendParts): KubeletBackend {
@@ -45,11 +45,10 @@ export function kubeletBackend({
       if (!virtual) return undefined;
       return isHostPodOf(virtual, pod)
         ? hostPodHandle(pod, virtual, cluster)
-        : podHandle(pod, virtual, { cluster, logs, peerLogs, lifetimes, run: pods.runOf(pod) });
+        : podHandle(pod, virtual, { cluster, logs, peers, lifetimes, run: pods.runOf(pod) });
     },
-    keptLog(secret, { namespace, pod: name, container }, query) {
-      if (!peerLogs.isPeer(secret))
-        throw new RequestError('forbidden', 'only a replica of this gateway may ask that');
+    isPeer: (secret) => peers.isPeer(secret),
+    keptLog({ namespace, pod: name, container }, query) {
       const pod = cluster.pods.get(`${namespace}/${name}`);
       const id = pod && {
         podUid: pod.metadata.uid,

@@ -3,13 +3,13 @@ import { pipeline } from 'node:stream/promises';
 import type { Pod } from '../../kube/objects.ts';
 import { isOver, storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
 import { RequestError, type LogQuery, type PodHandle, type Transfer } from '../../kubelet/backend.ts';
+import type { Peers } from '../../kubelet/peers.ts';
 import { readLog } from '../../logs/read-log.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { OPERATION_COMMAND } from '../../resources/names.ts';
 import type { JobLogs, RunId } from '../basic/job-logs.ts';
-import type { PeerLogs } from '../basic/peer-logs.ts';
 import { HOST_CONTAINER } from '../host/host-pod.ts';
 import { hasOwnNetwork } from '../images.ts';
 import type { PodRun } from '../pod-run.ts';
@@ -25,7 +25,7 @@ import { checkAllowed, usableLink } from './refusals.ts';
 export interface PodParts {
   cluster: Cluster;
   logs: JobLogs;
-  peerLogs: PeerLogs;
+  peers: Peers;
   lifetimes: PodLifetimes;
   run: PodRun | undefined;
 }
@@ -69,7 +69,7 @@ export function hostPodHandle(pod: Pod, virtual: VirtualNode, cluster: Cluster):
 export function podHandle(
   pod: Pod,
   virtual: VirtualNode,
-  { cluster, logs, peerLogs, lifetimes, run }: PodParts,
+  { cluster, logs, peers, lifetimes, run }: PodParts,
 ): PodHandle {
   const { uid: podUid, namespace } = pod.metadata;
 
@@ -96,7 +96,8 @@ export function podHandle(
       if (wasDelivered(pod)) return deviceLogs(usableLink(virtual), id, query);
       const [isHere, here] = [logs.open(id).end > 0, localLog(logs, id, query)];
       return async (output, signal) => {
-        if (!isHere) await peerLogs.fetch(pod, container, query)(output, signal);
+        if (!isHere)
+          await peers.keptLog({ namespace, pod: pod.metadata.name, container }, query)(output, signal);
         await here(output, signal);
       };
     },

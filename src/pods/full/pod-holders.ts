@@ -8,6 +8,7 @@ export interface PodHoldersOptions {
   index: PodIndex;
   writer: PodWriter;
   wake(uid: string): void;
+  isFenced(): boolean;
   /** Resolves once the index has all that happened before the call. */
   catchUp(): Promise<void>;
 }
@@ -68,6 +69,7 @@ export class PodHolders {
   /** A pod that has finished stays on the device, with its logs, for as long as it is in the cluster. */
   tidy(virtual: VirtualNode, uid: string): void {
     const held = this.#byDevice.get(virtual);
+    if (held?.reports.has(uid) && this.isCurrent(virtual) && this.#options.isFenced()) this.takeOver(virtual);
     const report = this.isCurrent(virtual) ? held?.reports.get(uid) : undefined;
     const pod = this.#index.get(uid);
     if (report && (pod?.spec.nodeName !== virtual.nodeName || (isOver(pod) && !report.finished)))

@@ -1,14 +1,20 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
-import { pipeline } from 'node:stream/promises';
 import type { Writable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import tls from 'node:tls';
-import type { Pod } from '../../kube/objects.ts';
-import type { Profile, Replicas } from '../../kube/replicas.ts';
-import { REPLICA_HEADER, type LogQuery, type Transfer } from '../../kubelet/backend.ts';
+import { REPLICA_HEADER, type LogQuery, type LogTarget, type Transfer } from './backend.ts';
 
 const ANSWER_MS = 5000;
+const FORBIDDEN = 403;
+
+interface Peer {
+  /** Its kubelet's `<address>:<port>`. */
+  id: string;
+  secretHash?: string;
+  fingerprint?: string;
+}
 
 const hashOf = (secret: string): string => createHash('sha256').update(secret).digest('hex');
 
@@ -25,16 +31,16 @@ function searchOf({ previous, timestamps, since, tailLines, limitBytes }: LogQue
   ).toString();
 }
 
-/** A basic device's job log stays with the replica that ran the job. This fetches it from there once the device has moved. */
-export class PeerLogs {
-  readonly #replicas: Replicas;
+/** The little that one replica asks of another, on its kubelet port. Each knows the others from their Leases. */
+export class Peers {
+  readonly #replicas: { id: string; members: Peer[] };
   readonly #secret = randomBytes(32).toString('hex');
 
-  constructor(replicas: Replicas) {
+  constructor(replicas: { id: string; members: Peer[] }) {
     this.#replicas = replicas;
   }
 
-  /** For this replica's profile. */
+  /** For this replica's Lease. */
   get secretHash(): string {
     return hashOf(this.#secret);
   }
@@ -43,11 +49,19 @@ export class PeerLogs {
     return this.#replicas.members.some(({ secretHash }) => secretHash === hashOf(secret));
   }
 
-  /** Copies the log from the first replica that has it, and nothing if none has. It does not follow. */
-  fetch({ metadata }: Pod, container: string, query: LogQuery): Transfer<Writable> {
-    const path = `/containerLogs/${metadata.namespace}/${metadata.name}/${container}?${searchOf(query)}`;
+  /** Whether another takes this one for dead. That tells being cut off from an outage of the API server. */
+  async haveGivenUsUp(signal: AbortSignal): Promise<boolean> {
+    const answers = await Promise.all(
+      this.#others.map((peer) => this.#ask(peer, '/healthz', signal).catch(() => undefined)),
+    );
+    return answers.map((response) => response?.destroy().statusCode).includes(FORBIDDEN);
+  }
+
+  /** A basic device's job log stays with the replica that ran the job. This copies it from the first that has it, if any. */
+  keptLog({ namespace, pod, container }: LogTarget, query: LogQuery): Transfer<Writable> {
+    const path = `/containerLogs/${namespace}/${pod}/${container}?${searchOf(query)}`;
     return async (output, signal) => {
-      for (const peer of this.#replicas.members.filter(({ id }) => id !== this.#replicas.id)) {
+      for (const peer of this.#others) {
         const response = await this.#ask(peer, path, signal).catch(() => undefined);
         if (response?.statusCode === 200) return pipeline(response, output, { end: false, signal });
         response?.destroy();
@@ -55,7 +69,11 @@ export class PeerLogs {
     };
   }
 
-  async #ask({ id, fingerprint }: Profile, path: string, signal: AbortSignal): Promise<http.IncomingMessage> {
+  get #others(): Peer[] {
+    return this.#replicas.members.filter(({ id }) => id !== this.#replicas.id);
+  }
+
+  async #ask({ id, fingerprint }: Peer, path: string, signal: AbortSignal): Promise<http.IncomingMessage> {
     const { hostname, port } = new URL(`tls://${id}`);
     // Its certificate is checked against its Lease instead, before anything is sent.
     const socket = tls.connect({
@@ -65,8 +83,10 @@ export class PeerLogs {
     });
     socket.on('error', () => {}).setTimeout(ANSWER_MS, () => socket.destroy(new Error('no answer')));
     await once(socket, 'secureConnect');
-    if (socket.getPeerX509Certificate()?.fingerprint256 !== fingerprint)
-      socket.destroy(new Error('it is not that replica'));
+    if (socket.getPeerX509Certificate()?.fingerprint256 !== fingerprint) {
+      socket.destroy();
+      throw new Error('it is not that replica');
+    }
     const request = http.get({
       path,
       headers: { [REPLICA_HEADER]: this.#secret },

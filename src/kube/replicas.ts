@@ -1,4 +1,6 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { GROUP } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { KubeClient } from './client.ts';
@@ -47,6 +49,9 @@ function profileOf({ metadata }: Lease): Profile | undefined {
     return undefined;
   }
 }
+
+/** An API server that does not answer must not hold up a stop: the Lease then runs out by itself. */
+const briefly = (): Promise<void> => sleep(1000, undefined, { ref: false });
 
 /** Both clocks, since a suspended machine stops the one and an operator may set the other. */
 const moment = (): [number, number] => [performance.now(), Date.now()];
@@ -128,8 +133,8 @@ export class Replicas {
     await this.#elect();
   }
 
-  run(signal: AbortSignal): Promise<void> {
-    return this.#queue.run(signal);
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.race([this.#queue.run(signal), once(signal, 'abort').then(briefly)]);
   }
 
   announce(change: Partial<Profile>): void {
@@ -139,7 +144,8 @@ export class Replicas {
 
   /** Lets the others take over at once. Call after `run` has settled. */
   async leave(): Promise<void> {
-    if (this.id) await ignoring([NOT_FOUND], this.#options.client.delete(this.#pathOf(this.#name)));
+    const removal = this.id && this.#options.client.delete(this.#pathOf(this.#name)).catch(() => {});
+    await Promise.race([removal, briefly()]);
   }
 
   get #name(): string {

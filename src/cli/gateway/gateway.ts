@@ -150,7 +150,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   ];
 
   // These stop in reverse: the handover, kubectl's streams, new starts, the devices, what they had told us, and last our Lease.
-  stages.onStop('leaving', () => replicas.leave().catch(() => {}));
+  stages.onStop('leaving', () => replicas.leave());
   const startControllers = stages.reserve('controllers', [replicas, ...controllers]);
   stages.onStop('last results', () => pods.drain());
   const startExternalBroker = stages.reserve('external broker', externalBroker ? [externalBroker] : []);

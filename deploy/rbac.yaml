@@ -49,6 +49,16 @@ rules:
   - apiGroups: ['']
     resources: [podtemplates]
     verbs: [get]
+  # Pools: the autoscaler sets their size, and a device is drained before it is parked.
+  - apiGroups: [motelet.dev]
+    resources: [devicepools]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [motelet.dev]
+    resources: [devicepools/status]
+    verbs: [update]
+  - apiGroups: ['']
+    resources: [pods/eviction]
+    verbs: [create]
   # A Node for each device, and a RuntimeClass for each namespace with devices.
   - apiGroups: ['']
     resources: [nodes]

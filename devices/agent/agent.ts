@@ -23,6 +23,7 @@ import { servePortForward } from './port-forward.ts';
 import { ProcessRuntime } from './process-runtime/process-runtime.ts';
 import { ServicePorts } from './services/service-ports.ts';
 import { ServiceTunnels } from './services/service-tunnels.ts';
+import { Standby, type StandbyCommands } from './standby.ts';
 import { claimStateDirectory } from './state-lock.ts';
 import { UsageReporter } from './usage.ts';
 
@@ -49,16 +50,18 @@ export interface AgentOptions {
   extInfo: ExtInfoRule[];
   reserved: wire.Reserved.$Properties | undefined;
   peripheralRules: PeripheralRules;
+  standby: StandbyCommands;
   /** Its pods end with it. */
   ephemeral: boolean;
   version: string;
 }
 
-function capabilitiesOf({ uplink, allow, peripheralRules }: AgentOptions): Capability[] {
+function capabilitiesOf({ uplink, allow, peripheralRules, standby }: AgentOptions): Capability[] {
   const discovers = allow.includes('peripherals') && peripheralRules.discover.length > 0;
   return [
     ...CAPABILITIES,
     ...(uplink.credentials.put ? (['renew'] as const) : []),
+    ...(standby.park || standby.wake ? (['standby'] as const) : []),
     ...(discovers ? (['discovery'] as const) : []),
   ];
 }
@@ -97,6 +100,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
     allow,
   };
   const checks = new HealthChecks({ allow, report });
+  const standby = new Standby({ commands: options.standby, stateDirectory, log, report });
   const status: NodeStatus = new NodeStatus({
     stateDirectory,
     extInfo,
@@ -104,8 +108,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
     log,
     engine,
     reserved: options.reserved,
-    checks: () => checks.status,
-    pods: () => ({ podsDigest: pods.digest(), instances }),
+    duties: () => ({ checks: checks.status, standby: standby.status, podsDigest: pods.digest(), instances }),
   });
   const device: Device = {
     calls: {
@@ -114,6 +117,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
       [CmdKind.METRICS_CONFIG]: (body) => metrics.configure(body),
       [CmdKind.METRICS_COLLECT]: () => metrics.collect(),
       [CmdKind.HEALTH_CHECKS]: (body) => checks.put(body),
+      [CmdKind.STANDBY]: (body) => standby.put(body),
       ...peripherals.calls,
       [CmdKind.IDENTITY_PUT]: options.uplink.credentials.put,
       [CmdKind.IMAGE_LIST]: () => containers.engine.images,
@@ -138,6 +142,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   };
   const endpoint: Endpoint = new Endpoint(device, log);
   peripherals.load();
+  if (agent.capabilities.includes('standby')) standby.load();
   await pods.load();
   const instances = agent.capabilities.includes('pods') ? store.beginInstance() : [];
   if (allow.includes('containers') || containers.isInUse) {
@@ -151,6 +156,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   clearInterval(statusCheck);
   endpoint.close();
   checks.close();
+  standby.close();
   peripherals.close();
   await pods.close({ remove: options.ephemeral });
 }

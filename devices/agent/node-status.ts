@@ -11,8 +11,8 @@ export interface NodeStatusOptions {
   agent: wire.AgentInfo.$Properties;
   log: DeviceLog;
   reserved: wire.Reserved.$Properties | undefined;
-  checks: () => wire.HealthReport.$Properties | undefined;
-  pods: () => Pick<wire.NodeStatusMsg.$Properties, 'podsDigest' | 'instances'>;
+  /** How far it is with what the gateway has asked of it. */
+  duties: () => Pick<wire.NodeStatusMsg.$Properties, 'podsDigest' | 'instances' | 'checks' | 'standby'>;
   engine: () => wire.EngineStatus.$Properties | undefined;
 }
 
@@ -36,7 +36,7 @@ export class NodeStatus {
   }
 
   async answer(request: Uint8Array): Promise<Message> {
-    const { stateDirectory, extInfo, agent, log, pods, reserved, checks } = this.#options;
+    const { stateDirectory, extInfo, agent, log, reserved, duties } = this.#options;
     const isFull = decodeBody(wire.NodeInfoGetCmd, request).kind === wire.NodeInfoGetCmd.Kind.ALL;
     const rest = isFull && {
       systemInfo: systemInfo(),
@@ -44,8 +44,7 @@ export class NodeStatus {
       extInfo: await evaluateExtInfo(extInfo, log),
       agent,
       reserved,
-      ...pods(),
-      checks: checks(),
+      ...duties(),
     };
     this.news();
     return asMessage({ conditions: this.#conditions, clockMs: Date.now(), engine: this.#engine, ...rest });

@@ -29,6 +29,8 @@ interface AgentFlags extends CredentialFlags {
   peripheralProgram?: [string, string[]][];
   discover?: DiscoveryRule[];
   reserve?: [string, number][];
+  parkCommand?: string;
+  wakeCommand?: string;
   ephemeral?: boolean;
   keepalive: number;
 }
@@ -147,6 +149,8 @@ export function agentCommand(): Command {
       'cpu, memory or ephemeral-storage that pods cannot request (repeatable)',
       listOf(reservation),
     )
+    .option('--park-command <script>', 'a shell command to run when its pool parks it')
+    .option('--wake-command <script>', 'one to run when its pool wakes it, before it takes pods')
     .option('--ephemeral', 'kill and forget its pods when it exits, as for a demo')
     .option(
       '--ca-file <file>',
@@ -211,6 +215,7 @@ async function startAgent(command: Command): Promise<void> {
     workDirectory: resolve(flags.workDir),
     allow,
     extInfo,
+    standby: { park: flags.parkCommand, wake: flags.wakeCommand },
     reserved: flags.reserve && Object.fromEntries(flags.reserve),
   };
   const { runAgent } = await import('../../devices/agent/agent.ts');

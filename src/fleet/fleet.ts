@@ -1,7 +1,9 @@
 import type { KubeClient } from '../kube/client.ts';
 import type { EventRecorder } from '../kube/events.ts';
 import type { Node, Pod } from '../kube/objects.ts';
+import type { PoolMembers } from '../kube/pool-members.ts';
 import type { Watched } from '../kube/watched.ts';
+import type { DevicePool } from '../resources/device-pool.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import type { Logger } from '../telemetry/logger.ts';
@@ -14,6 +16,8 @@ export interface Fleet {
   store: FleetStore;
   devices: Watched<EdgeDevice>;
   fleetJobs: Watched<FleetJob>;
+  pools: Watched<DevicePool>;
+  poolMembers: PoolMembers;
   nodes: Watched<Node>;
   pods: Watched<Pod>;
   log: Logger;

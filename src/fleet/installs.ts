@@ -1,3 +1,4 @@
+import { storeDeviceStatus } from '../kube/device-status.ts';
 import { isSame } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { Grouping } from '../kube/grouping.ts';
@@ -169,12 +170,7 @@ export class Installs {
   }
 
   async #store(device: EdgeDevice, install: EdgeDeviceStatus['install']): Promise<void> {
-    if (isSame(install, device.status?.install)) return;
-    const body = { ...device, status: { ...device.status, install } };
-    const written = await ignoring(
-      [NOT_FOUND],
-      this.#fleet.client.replace<EdgeDevice>(pathOf('edgedevices', device.metadata, 'status'), body),
-    );
-    if (written) this.#fleet.devices.remember(written);
+    if (!isSame(install, device.status?.install))
+      await storeDeviceStatus(this.#fleet, device, { ...device.status, install });
   }
 }

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { nodeNameOf } from '../kube/device-nodes.ts';
 import { BAD_REQUEST, CONFLICT, FORBIDDEN, hasStatus, ignoring, INVALID, NOT_FOUND } from '../kube/errors.ts';
+import { namespaceTaint } from '../kube/node-marks.ts';
 import { keyOf, type KubeObject, type Pod, type PodSpec } from '../kube/objects.ts';
 import { pathOf, STRICT } from '../kube/paths.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
@@ -11,7 +12,6 @@ import {
   GROUP,
   HOSTEXEC_IMAGE,
   INSTALL_LABEL,
-  NAMESPACE_KEY,
 } from '../resources/names.ts';
 import type { Fleet } from './fleet.ts';
 import type { Failure } from './outcome.ts';
@@ -112,7 +112,7 @@ function podFor(order: Order): Pick<Pod, 'spec'> & { metadata: { namespace: stri
     ownerReferences: [{ apiVersion: API_VERSION, kind, name, uid, controller: true }],
     finalizers: [OUTCOME_FINALIZER],
   };
-  const ours = [{ key: NAMESPACE_KEY, value: namespace, effect: 'NoSchedule' }, ...TOLERATIONS];
+  const ours = [namespaceTaint(namespace), ...TOLERATIONS];
   const tolerations = [...(template.spec.tolerations ?? []), ...ours];
   return {
     metadata,

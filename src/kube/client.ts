@@ -103,7 +103,9 @@ export class KubeClient {
       });
       const status = response.statusCode ?? 0;
       if (status < 300) return JSON.parse(body) as T;
-      if (status !== 429 || attempt === THROTTLED_ATTEMPTS) throw refusal(response, body);
+      // For an eviction it is the answer of a disruption budget.
+      const isThrottled = status === 429 && !request.path.endsWith('/eviction');
+      if (!isThrottled || attempt === THROTTLED_ATTEMPTS) throw refusal(response, body);
       const seconds = Math.min(Number(response.headers['retry-after']) || 1, 10);
       await sleep(seconds * 1000 * (1 + Math.random() / 2), undefined, { signal: this.#closing.signal });
     }

@@ -15,11 +15,13 @@ export function providerId(device: string): string {
   return PROVIDER + device;
 }
 
+export function deviceOfProviderId(id: string | undefined): string | undefined {
+  return id?.startsWith(PROVIDER) ? id.slice(PROVIDER.length) : undefined;
+}
+
 /** The key of the device that we made this Node for; undefined if we did not make it. */
 export function ownerOf({ metadata, spec }: Node): string | undefined {
   const isMarked =
     metadata.annotations?.[MANAGED_ANNOTATION] ?? metadata.finalizers?.includes(NODE_FINALIZER);
-  return isMarked && spec.providerID?.startsWith(PROVIDER)
-    ? spec.providerID.slice(PROVIDER.length)
-    : undefined;
+  return isMarked ? deviceOfProviderId(spec.providerID) : undefined;
 }

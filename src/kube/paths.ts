@@ -15,6 +15,7 @@ const GROUPS = {
   endpointslices: '/apis/discovery.k8s.io/v1',
   leases: '/apis/coordination.k8s.io/v1',
   runtimeclasses: '/apis/node.k8s.io/v1',
+  devicepools: `/apis/${API_VERSION}`,
   fleetjobs: `/apis/${API_VERSION}`,
   jointokens: `/apis/${API_VERSION}`,
   peripherals: `/apis/${API_VERSION}`,

@@ -21,6 +21,13 @@ export function clearedInstanceOf({ metadata, status }: Pod): string | undefined
   return status.containerStatuses ? undefined : metadata.annotations?.[CLEARED_ANNOTATION];
 }
 
+/** It makes kubectl drain pass the pod by, and admission give it no token. */
+export const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
+
+export function isMirror({ metadata }: Pod): boolean {
+  return metadata.annotations?.[MIRROR_ANNOTATION] === 'motelet';
+}
+
 export function isOver({ status }: Pod): boolean {
   return status.phase === 'Succeeded' || status.phase === 'Failed';
 }

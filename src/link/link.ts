@@ -138,6 +138,24 @@ export class Link {
     return this.channel.call(command, MsgKind.NODE_STATUS, (body) => this.#onStatus(body, false));
   }
 
+  /** Resolves once the command has begun. Its outcome comes through `status$`. */
+  putStandby(order: wire.StandbyCmd.$Properties): Promise<void> {
+    const command = { kind: CmdKind.STANDBY, payload: encodeBody(wire.StandbyCmd, order) };
+    return this.channel.call(command, MsgKind.NODE_STATUS, (body) => this.#onStatus(body, false));
+  }
+
+  /** Resolves to the operation's results. */
+  operate(peripheralName: string, operationId: string, data?: Uint8Array): Promise<Uint8Array[]> {
+    const payload = encodeBody(wire.PeripheralOperateCmd, { peripheralName, operationId, data });
+    const decode = (body: Uint8Array): Uint8Array[] =>
+      decodeBody(wire.PeripheralOperationResultMsg, body).data;
+    return this.channel.call(
+      { kind: CmdKind.PERIPHERAL_OPERATE, payload },
+      MsgKind.PERIPHERAL_OPERATION_RESULT,
+      decode,
+    );
+  }
+
   requestImages(): Promise<ImageReport[]> {
     return this.channel.call({ kind: CmdKind.IMAGE_LIST }, MsgKind.IMAGES, decodeImages);
   }

@@ -39,6 +39,7 @@ export interface StatusReport {
   agent?: AgentInfo;
   engine?: EngineReport;
   checks?: { hash: string; results: CheckResult[] };
+  standby?: { parked: boolean; turn: number; running: boolean; problem: string };
   /** By Kubernetes's names, as quantities. */
   reserved?: Record<string, string>;
   wakeIntervalSeconds?: number;
@@ -67,9 +68,7 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
     ...(message.wakeIntervalSeconds && {
       wakeIntervalSeconds: Math.min(message.wakeIntervalSeconds, LONGEST_SLEEP_SECONDS),
     }),
-    ...(message.engine && { engine: engineReport(message.engine) }),
-    ...(message.checks && { checks: checkResults(message.checks) }),
-    ...(message.reserved && { reserved: reservedAmounts(message.reserved) }),
+    ...ownParts(message),
   };
   if (systemInfo) {
     report.system = {
@@ -104,6 +103,16 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
   return report;
 }
 
+/** The parts that arhat does not have. */
+function ownParts({ engine, checks, standby, reserved }: wire.NodeStatusMsg.$Properties): StatusReport {
+  return {
+    ...(engine && { engine: engineReport(engine) }),
+    ...(checks && { checks: checkResults(checks) }),
+    ...(standby && { standby: standbyState(standby) }),
+    ...(reserved && { reserved: reservedAmounts(reserved) }),
+  };
+}
+
 function agentInfo({ name, version, capabilities = [], allow = [] }: wire.AgentInfo.$Properties): AgentInfo {
   return {
     name: text(name),
@@ -134,4 +143,13 @@ function reservedAmounts({
     memory: String(amount(memoryBytes)),
     'ephemeral-storage': String(amount(storageBytes)),
   };
+}
+
+function standbyState({
+  parked = false,
+  turn = 0,
+  running = false,
+  problem,
+}: wire.StandbyReport.$Properties): StatusReport['standby'] {
+  return { parked, turn, running, problem: text(problem) };
 }

@@ -1,10 +1,12 @@
 import { conditionOf } from '../kube/conditions.ts';
 import type { Node } from '../kube/objects.ts';
+import { installStateOf } from '../resources/device-phase.ts';
 import { isRevoked, type Advice, type EdgeDevice, type EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { CHECK_PREFIX, CORDON_ANNOTATION } from '../resources/names.ts';
 import { DUPLICATE_IDENTITY } from './takeovers.ts';
 
 export const NEVER_CONNECTED = 'NeverConnected';
+export const PARKED = 'Parked';
 
 interface Case {
   spec: EdgeDevice['spec'];
@@ -63,7 +65,7 @@ function ofAbsence({ spec, status: { phase, connection = {} } }: Case): Advice {
       };
 }
 
-function ofInstall({ status: { install, phase }, named }: Case): Advice[] {
+function ofInstall({ spec, status: { install, phase }, named }: Case): Advice[] {
   if (phase === 'Installing' && install?.state === 'Waiting')
     return [
       {
@@ -72,9 +74,9 @@ function ofInstall({ status: { install, phase }, named }: Case): Advice[] {
         action: 'remove the obstacle; it is tried again',
       },
     ];
-  if (phase !== 'InstallFailed') return [];
+  if (installStateOf({ spec, status: { install } }) !== 'failed') return [];
   const action = `mend the cause, and run: motelet device retry-install ${named}`;
-  return [{ reason: phase, problem: `its install job failed: ${install?.message}`, action }];
+  return [{ reason: 'InstallFailed', problem: `its install job failed: ${install?.message}`, action }];
 }
 
 function ofChecks({ status, named }: Case): Advice[] {
@@ -110,11 +112,40 @@ function ofCordon({ spec, status: { phase, conditions }, node }: Case): Advice[]
   return [{ reason: 'Unhealthy', problem, action }];
 }
 
+function ofPool({ status: { pool, power, commandFailure }, node }: Case): Advice[] {
+  const all = [
+    pool?.state === 'WakeFailed' && [
+      'WakeFailed',
+      `it did not wake: ${pool.message}`,
+      "mend the cause; it is tried again after its pool's retryAfter",
+    ],
+    pool?.state === 'Parking' &&
+      pool.message && [
+        'DrainWaiting',
+        `it cannot be parked yet: ${pool.message}`,
+        `see: kubectl describe node ${node?.metadata.name}`,
+      ],
+    power?.message && [
+      'PowerSwitchFailed',
+      `it cannot be switched: ${power.message}`,
+      'check spec.pool.power and that Peripheral',
+    ],
+    commandFailure && [
+      'CommandFailed',
+      commandFailure.message,
+      "mend the agent's --park-command or --wake-command",
+    ],
+  ];
+  return all
+    .filter((each) => Array.isArray(each))
+    .map(([reason = '', problem = '', action = '']) => ({ reason, problem, action }));
+}
+
 function ofConditions({ status }: Case): Advice[] {
   return CONDITIONS.flatMap(([type, bad, action]) => {
     const found = conditionOf(status.conditions, type);
-    // What the owner has switched off is no fault.
-    const isProblem = found?.status === bad && found.reason !== 'NotAllowed';
+    // What the owner or a pool has switched off is no fault.
+    const isProblem = found?.status === bad && !['NotAllowed', PARKED].includes(found.reason);
     return isProblem ? { reason: found.reason, problem: found.message, action } : [];
   });
 }
@@ -144,7 +175,11 @@ export function adviceFor(
     case 'Offline':
     case 'Unknown':
       return [...ofConditions(all), ofAbsence(all)];
+    case 'Standby':
+    case 'Waking':
+    case 'WakeFailed':
+      return [...ofPool(all), ...ofConditions(all), ...ofInstall(all)];
     default:
-      return [ofInstall, ofChecks, ofConditions, ofPressure, ofCordon].flatMap((find) => find(all));
+      return [ofPool, ofInstall, ofChecks, ofConditions, ofPressure, ofCordon].flatMap((find) => find(all));
   }
 }

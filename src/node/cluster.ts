@@ -3,8 +3,10 @@ import { ownerOf } from '../kube/device-nodes.ts';
 import type { EventRecorder } from '../kube/events.ts';
 import type { KubeObject, Node, Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
+import type { PoolMembers } from '../kube/pool-members.ts';
 import type { Replicas } from '../kube/replicas.ts';
 import { Watched } from '../kube/watched.ts';
+import type { DevicePool } from '../resources/device-pool.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import type { JoinToken } from '../resources/join-token.ts';
@@ -17,6 +19,7 @@ export type Watches = {
   tokens: Watched<JoinToken>;
   peripherals: Watched<Peripheral>;
   fleetJobs: Watched<FleetJob>;
+  pools: Watched<DevicePool>;
   nodes: Watched<Node>;
   /** Those that are bound to a node. */
   pods: Watched<Pod>;
@@ -29,6 +32,7 @@ export interface Cluster extends Watches {
   client: KubeClient;
   events: EventRecorder;
   replicas: Replicas;
+  poolMembers: PoolMembers;
   /** Resolves once every watch has all that happened before the call. */
   catchUp: () => Promise<void>;
 }
@@ -39,6 +43,7 @@ export function createWatches(client: KubeClient, log: Logger): Watches {
     tokens: new Watched(client, log, { path: pathOf('jointokens') }),
     peripherals: new Watched(client, log, { path: pathOf('peripherals') }),
     fleetJobs: new Watched(client, log, { path: pathOf('fleetjobs') }),
+    pools: new Watched(client, log, { path: pathOf('devicepools') }),
     nodes: new Watched<Node>(client, log, {
       path: pathOf('nodes'),
       // Of another's Node we need to know only that its name is taken.

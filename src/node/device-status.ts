@@ -5,10 +5,13 @@ import { printable } from '../protocol/text.ts';
 import { AWAITING_APPROVAL } from '../protocol/vocabulary.ts';
 import { installStateOf, phaseOf, type LifeFacts, type Phase } from '../resources/device-phase.ts';
 import type { EdgeDeviceStatus } from '../resources/edge-device.ts';
-import { adviceFor } from './advice.ts';
+import { isParkedState } from '../resources/pool-member.ts';
+import { adviceFor, PARKED } from './advice.ts';
 import { checkConditions, isOfRemovedCheck } from './health-checks.ts';
 import { engineCondition, readyCondition } from './node-conditions.ts';
 import { unusableKeys } from './node-metadata.ts';
+import { poolFields, poolStateOf } from './pool-status.ts';
+import { isAwake } from './standby.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 type Explained = Required<Condition>;
@@ -19,26 +22,35 @@ function linkState({ presence }: VirtualNode): LifeFacts['link'] {
   return presence.state === 'away' && presence.wakeBy ? 'asleep' : 'connected';
 }
 
-function phase(virtual: VirtualNode): Phase {
+function phase(virtual: VirtualNode, node: Node | undefined): Phase {
   const { device } = virtual;
   const ready = readyCondition(virtual);
   return phaseOf({
     isDisabled: device.spec.disabled,
     awaitsApproval: device.spec.awaitingApproval,
     link: linkState(virtual),
+    pool: poolStateOf(virtual, node),
+    hasPowerSwitch: device.spec.pool?.power !== undefined,
     install: installStateOf(device),
     // While it is briefly away, what the cluster shows stands.
     isHealthy: ready ? ready.status !== 'False' : device.status?.phase !== 'Unhealthy',
   });
 }
 
+function whyNoNode(virtual: VirtualNode): [reason: string, message: string] {
+  const state = poolStateOf(virtual, undefined);
+  if (virtual.device.spec.awaitingApproval)
+    return [AWAITING_APPROVAL, 'it gets a Node after "motelet device approve"'];
+  if (isParkedState(state) || state === 'Parking') return [PARKED, 'its pool has parked it'];
+  if (state === 'Waking' && !isAwake(virtual)) return [PARKED, 'it gets a Node once it is awake and ready'];
+  return [
+    'NodeNameTaken',
+    `Node "${virtual.nodeName}" exists and is not this device's; create the EdgeDevice again with another spec.nodeName`,
+  ];
+}
+
 function registered(virtual: VirtualNode, node: Node | undefined): Explained {
-  const { nodeName } = virtual;
-  const taken = `Node "${nodeName}" exists and is not this device's; create the EdgeDevice again with another spec.nodeName`;
-  const without = virtual.device.spec.awaitingApproval
-    ? ([AWAITING_APPROVAL, 'it gets a Node after "motelet device approve"'] as const)
-    : (['NodeNameTaken', taken] as const);
-  const [reason, message] = node ? ['Registered', `its Node is "${nodeName}"`] : without;
+  const [reason, message] = node ? ['Registered', `its Node is "${virtual.nodeName}"`] : whyNoNode(virtual);
   return { type: 'NodeRegistered', status: truth(node !== undefined), reason, message };
 }
 
@@ -105,7 +117,7 @@ export function deviceStatus(
   const keptTopics = device.spec.disabled ? device.status?.topicNamespace : undefined;
   const status = {
     observedGeneration: device.metadata.generation,
-    phase: phase(virtual),
+    phase: phase(virtual, node),
     nodeName: node?.metadata.name,
     topicNamespace: typeof standing === 'string' ? standing : keptTopics,
     conditions: conditions(virtual, node, standing),
@@ -113,6 +125,7 @@ export function deviceStatus(
     agent: agent ?? undefined,
     reserved: reserved ?? undefined,
     install: device.spec.install && device.status?.install,
+    ...poolFields(virtual),
   };
   const advice = adviceFor(device, status, node);
   return advice.length > 0 ? { ...status, advice } : status;

@@ -6,6 +6,7 @@ import type { HealthCheck } from '../resources/device-duties.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { CHECK_PREFIX } from '../resources/names.ts';
+import { isParked } from '../resources/pool-member.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
@@ -25,11 +26,13 @@ function actionOf({ command, port, url = '' }: HealthCheck): wire.Action.$Proper
 }
 
 /** The hash is empty where there are no checks, as it is for a device that has never been sent any. */
-function commandFor({ spec }: EdgeDevice): {
+function commandFor(device: EdgeDevice): {
   hash: string;
   checks: wire.HealthChecksCmd.Check.$Properties[];
 } {
-  const checks = (spec.health?.checks ?? []).map((check) => ({
+  // Parking may well stop what they look at.
+  const wanted = isParked(device) ? [] : (device.spec.health?.checks ?? []);
+  const checks = wanted.map((check) => ({
     name: check.name,
     probe: {
       action: actionOf(check),

@@ -1,12 +1,13 @@
 import { ownerOf } from '../kube/device-nodes.ts';
+import { storeDeviceStatus } from '../kube/device-status.ts';
 import { isSame } from '../kube/difference.ts';
-import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { subjectOf } from '../kube/events.ts';
 import { timestamp, type Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { Budget } from '../protocol/budget.ts';
-import type { Advice, EdgeDevice, EdgeDeviceStatus } from '../resources/edge-device.ts';
+import type { Advice } from '../resources/edge-device.ts';
+import { isParkedState } from '../resources/pool-member.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { NEVER_CONNECTED } from './advice.ts';
 import type { Cluster } from './cluster.ts';
@@ -15,6 +16,8 @@ import { deviceStatus } from './device-status.ts';
 import { Leases } from './leases.ts';
 import type { KubeletInfo } from './node-status.ts';
 import { NodeWriter } from './node-writer.ts';
+import { poolStateOf } from './pool-status.ts';
+import { isAwake } from './standby.ts';
 import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
 
@@ -100,9 +103,21 @@ export class NodeController {
     // The leader leaves a dead replica's claim on a device that is about to connect somewhere.
     const isOurs = this.#claimFor(virtual) === this.#cluster.replicas.id;
     if (before && isOurs && !(await this.#mayPublish(virtual, before))) return;
-    const node = await this.#writer.sync(virtual, this.#virtualNodes.mayCreateNode(virtual), isOurs);
+    const node = await this.#syncNode(virtual, isOurs);
     if (node) this.#recordEvents(virtual, node);
     if (virtual.isHeld || virtual.isUnclaimed) await this.#writeDeviceStatus(virtual, node);
+  }
+
+  async #syncNode(virtual: VirtualNode, publishes: boolean): Promise<Node | undefined> {
+    const state = poolStateOf(virtual, this.#virtualNodes.nodeOf(virtual));
+    // The Node that it had carries the autoscaler's taints.
+    if (state === 'Waking' || isParkedState(state)) this.#writer.noteDeleted(virtual, undefined);
+    if (isParkedState(state)) {
+      virtual.pendingEvents.length = 0;
+      return undefined;
+    }
+    const isDue = state === 'Waking' ? isAwake(virtual) : state !== 'Parking';
+    return this.#writer.sync(virtual, isDue && this.#virtualNodes.mayCreateNode(virtual), publishes);
   }
 
   #claimFor({ device, presence, isUnclaimed, isHeld, isAsleep }: VirtualNode): string | undefined {
@@ -123,7 +138,7 @@ export class NodeController {
   async #writeRefusal({ device, lastRefusal, pendingEvents }: VirtualNode): Promise<void> {
     pendingEvents.length = 0;
     if ((lastRefusal?.time ?? '') > (device.status?.connection?.lastRefusal?.time ?? ''))
-      await this.#store(device, {
+      await storeDeviceStatus(this.#cluster, device, {
         ...device.status,
         connection: { ...device.status?.connection, lastRefusal },
       });
@@ -147,17 +162,8 @@ export class NodeController {
     // The counts go along with any write, and never cause one on an idle link.
     if (virtual.presence.state !== 'unseen')
       status.connection = { ...status.connection, bytes: { ...traffic.with(link), time: timestamp() } };
-    if (await this.#store(device, status))
+    if (await storeDeviceStatus(this.#cluster, device, status))
       this.#recordAdvice(virtual, status.advice ?? [], device.status?.advice ?? []);
-  }
-
-  async #store(device: EdgeDevice, status: EdgeDeviceStatus): Promise<EdgeDevice | undefined> {
-    const write = this.#cluster.client.replace<EdgeDevice>(pathOf('edgedevices', device.metadata, 'status'), {
-      ...device,
-      status,
-    });
-    const written = await ignoring([NOT_FOUND], write);
-    return written && this.#cluster.devices.remember(written);
   }
 
   #recordAdvice(virtual: VirtualNode, advice: Advice[], earlier: Advice[]): void {

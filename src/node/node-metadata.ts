@@ -1,21 +1,22 @@
 import { MANAGED_ANNOTATION } from '../kube/device-nodes.ts';
+import {
+  deviceLabels,
+  deviceTaints,
+  isUsableTaint,
+  poolLabels,
+  taintId,
+  usableEntries,
+} from '../kube/node-marks.ts';
 import type { Node, Taint } from '../kube/objects.ts';
 import { installStateOf } from '../resources/device-phase.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import {
-  GROUP,
-  INSTALLING_TAINT,
-  isLabelValue,
-  isQualifiedName,
-  NAMESPACE_KEY,
-  ROLE_PREFIX,
-} from '../resources/names.ts';
+import { INSTALLING_TAINT, isLabelValue, PARKING_TAINT } from '../resources/names.ts';
 import { isTenantsKey } from '../resources/node-keys.ts';
+import { isPinned } from '../resources/pool-member.ts';
 import type { MetadataField } from './ext-info.ts';
 import { managedOn, setByOthers, type Managed } from './ownership.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
-const ALLOW_PREFIX = `allow.${GROUP}/`;
 /** The control plane takes these off a Ready Node too, but only a few Nodes a second. */
 const NOT_READY_TAINTS = [
   'node.kubernetes.io/not-ready:NoSchedule',
@@ -28,18 +29,12 @@ export interface NodeMetadata {
   taints: Taint[];
 }
 
-const taintId = ({ key, effect }: Taint): string => `${key}:${effect}`;
-
 /** The keys of an EdgeDevice's spec that cannot go on a Node. They are left out, and hold nothing up. */
 export function unusableKeys({ spec: { node } }: EdgeDevice): string[] {
   const keys = [...Object.keys(node.labels), ...Object.keys(node.annotations)].filter(
     (key) => !isTenantsKey(key),
   );
   return [...keys, ...node.taints.map(({ key }) => key).filter((key) => !isUsableTaint(key))];
-}
-
-function isUsableTaint(key: string): boolean {
-  return isQualifiedName(key) && key !== NAMESPACE_KEY;
 }
 
 /** Go's name for an architecture, as kubernetes.io/arch has it. */
@@ -52,55 +47,38 @@ export function kubernetesArch(arch: string): string {
   return aliases.get(arch) ?? arch.replace(/^armv[5-7]\w*$/, 'arm').replace(/^(mips.*)hf$/, '$1');
 }
 
-function platformLabels(virtual: VirtualNode, node: Node | undefined): Record<string, string> {
+export function platformLabels(virtual: VirtualNode, node: Node | undefined): Record<string, string> {
   const known = node?.status?.nodeInfo;
   const { os = known?.operatingSystem ?? '', arch = known?.architecture ?? '' } = virtual.status.system ?? {};
   const labels = { 'kubernetes.io/os': os, 'kubernetes.io/arch': kubernetesArch(arch) };
   return Object.fromEntries(Object.entries(labels).filter(([, value]) => value && isLabelValue(value)));
 }
 
-function allowLabels(virtual: VirtualNode): Record<string, string> {
-  const { agent = virtual.device.status?.agent } = virtual.status;
-  return Object.fromEntries((agent?.allow ?? []).map((word) => [ALLOW_PREFIX + word, 'true']));
-}
-
 function ownEntries(
   virtual: VirtualNode,
   node: Node | undefined,
 ): Record<MetadataField, Record<string, string>> {
-  const { metadata, spec } = virtual.device;
-  const usable = (field: MetadataField): Record<string, string> =>
-    Object.fromEntries(Object.entries(spec.node[field]).filter(([key]) => isTenantsKey(key)));
+  const { device, pool } = virtual;
+  const { agent = device.status?.agent } = virtual.status;
   return {
     labels: {
-      // In a zone of their own and exempt from disruption, offline devices cannot slow the
-      // eviction of pods from a real node that has failed.
-      'topology.kubernetes.io/zone': 'motelet',
-      'node.kubernetes.io/exclude-disruption': 'true',
-      'node.kubernetes.io/exclude-from-external-load-balancers': 'true',
-      ...platformLabels(virtual, node),
-      ...usable('labels'),
-      ...allowLabels(virtual),
-      ...Object.fromEntries((spec.roles ?? []).map((role) => [ROLE_PREFIX + role, ''])),
-      'kubernetes.io/hostname': virtual.nodeName,
-      [NAMESPACE_KEY]: metadata.namespace,
+      ...deviceLabels(device, platformLabels(virtual, node), agent?.allow ?? []),
+      ...(pool && poolLabels(pool)),
     },
     annotations: {
-      ...usable('annotations'),
+      ...usableEntries(device.spec.node.annotations),
       // All our Nodes share one address, so metrics-server must say which it means.
       'metrics.k8s.io/resource-metrics-path': `/metrics/nodes/${virtual.nodeName}/resource`,
+      ...(pool && isPinned(device) && { 'cluster-autoscaler.kubernetes.io/scale-down-disabled': 'true' }),
     },
   };
 }
 
 function ownTaints(device: EdgeDevice): Taint[] {
-  const { metadata, spec } = device;
   const taints: Taint[] = [
-    { key: NAMESPACE_KEY, value: metadata.namespace, effect: 'NoSchedule' },
+    ...deviceTaints(device),
     ...(installStateOf(device) === 'done' ? [] : [{ key: INSTALLING_TAINT, effect: 'NoSchedule' }]),
-    ...spec.node.taints
-      .filter(({ key }) => isUsableTaint(key))
-      .map((taint) => ({ ...taint, value: taint.value || undefined })),
+    ...(device.status?.pool?.state === 'Parking' ? [{ key: PARKING_TAINT, effect: 'NoSchedule' }] : []),
   ];
   return [...new Map(taints.map((taint) => [taintId(taint), taint])).values()];
 }

@@ -1,7 +1,7 @@
 import { conditionOf, withTransitionTime, type Condition } from '../kube/conditions.ts';
 import { isSame } from '../kube/difference.ts';
 import { timestamp, type NodeStatus } from '../kube/objects.ts';
-import { PERIPHERAL_PREFIX } from '../resources/names.ts';
+import { GPU_RESOURCE, PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { parseQuantity, without } from '../resources/quantity.ts';
 import { checkConditions } from './health-checks.ts';
 import { engineCondition, readyCondition, troubleConditions } from './node-conditions.ts';
@@ -44,10 +44,11 @@ function changedConditions(virtual: VirtualNode, current: NodeStatus): NodeStatu
   return stamped.length > 0 ? stamped : undefined;
 }
 
-function capacityOf({ device, status: { capacity } }: VirtualNode): Record<string, string> {
+function capacityOf({ device, pool, status: { capacity } }: VirtualNode): Record<string, string> {
   const bytes = (count: number): string => (count % 1024 === 0 ? `${count / 1024}Ki` : String(count));
   return {
     pods: String(device.spec.pod.allocatable + Number(device.spec.pod.hostPod)),
+    ...(pool?.spec.gpu && { [GPU_RESOURCE]: String(pool.spec.gpu.count) }),
     ...(capacity && {
       cpu: String(capacity.cpuCount),
       memory: bytes(capacity.memoryBytes),

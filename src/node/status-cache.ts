@@ -15,6 +15,7 @@ export class StatusCache {
   extInfo: ExtInfo | undefined;
   engine: StatusReport['engine'];
   checks: StatusReport['checks'];
+  standby: StatusReport['standby'];
   /** Null for a device that was asked and reserves nothing. */
   reserved: StatusReport['reserved'] | null;
   /** As it has declared; 0 if it has not. */
@@ -23,7 +24,7 @@ export class StatusCache {
 
   update(report: StatusReport, isFull: boolean): void {
     if (isFull) {
-      this.engine = this.checks = undefined;
+      this.engine = this.checks = this.standby = undefined;
       this.wakeIntervalSeconds = 0;
       this.agent = report.agent ?? null;
       this.reserved = report.reserved ?? null;
@@ -33,6 +34,7 @@ export class StatusCache {
     this.health = report.health ?? this.health;
     this.engine = report.engine ?? this.engine;
     this.checks = report.checks ?? this.checks;
+    this.standby = report.standby ?? this.standby;
     this.wakeIntervalSeconds = report.wakeIntervalSeconds ?? this.wakeIntervalSeconds;
   }
 

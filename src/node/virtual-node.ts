@@ -22,6 +22,7 @@ import type { StatusMessage, Link } from '../link/link.ts';
 import { Budget } from '../protocol/budget.ts';
 import { printable } from '../protocol/text.ts';
 import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
+import type { DevicePool } from '../resources/device-pool.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, Incident } from '../resources/edge-device.ts';
 import { messageOf } from '../telemetry/logger.ts';
@@ -76,6 +77,9 @@ export class VirtualNode {
   readonly conditions = new Map<string, Required<Condition>>();
   status = new StatusCache();
   device: EdgeDevice;
+  pool: DevicePool | undefined;
+  /** The turn of its pool in which it has shown that it is awake. */
+  answeredInTurn: number | undefined;
   /** This replica looks after it. No other writes its Node, its status or its pods. */
   isHeld = false;
   /** It has connected to us, and the cluster does not say so yet. */
@@ -139,6 +143,11 @@ export class VirtualNode {
     if (isSame(peripherals, this.peripherals)) return;
     this.peripherals = peripherals;
     this.#context.presenceChanged(this);
+  }
+
+  noteAnswer(turn: number): void {
+    this.answeredInTurn = turn;
+    this.#context.changed(this);
   }
 
   get hasJustFlooded(): boolean {

@@ -13,6 +13,7 @@ import { Logins } from '../identity/logins.ts';
 import { ownerOf } from '../kube/device-nodes.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
+import type { PoolMembers } from '../kube/pool-members.ts';
 import type { Replicas } from '../kube/replicas.ts';
 import type { Watched } from '../kube/watched.ts';
 import { FLOODING } from '../link/channel.ts';
@@ -39,6 +40,7 @@ export interface VirtualNodesOptions {
   devices: Watched<EdgeDevice>;
   nodes: Watched<Node>;
   replicas: Replicas;
+  poolMembers: PoolMembers;
   /** An external broker may let in a device that has no password and no key here. */
   usesBroker: boolean;
   authority: AuthorityKeeper;
@@ -49,7 +51,8 @@ export interface VirtualNodesOptions {
 function hasNewOrders(current: EdgeDevice, previous: EdgeDevice): boolean {
   return (
     current.metadata.generation !== previous.metadata.generation ||
-    installStateOf(current) !== installStateOf(previous)
+    installStateOf(current) !== installStateOf(previous) ||
+    current.status?.pool?.turn !== previous.status?.pool?.turn
   );
 }
 
@@ -85,6 +88,11 @@ export class VirtualNodes {
     options.devices.onChange((current, previous) => {
       if (current) this.#put(current, previous);
       else if (previous) this.#remove(keyOf(previous));
+    });
+    options.poolMembers.onPoolChange((key) => {
+      const virtual = this.#byKey.get(key);
+      if (virtual) virtual.pool = options.poolMembers.poolOf(key);
+      this.#review(virtual);
     });
     options.replicas.onChange(() => {
       for (const virtual of this.#byKey.values())
@@ -187,6 +195,7 @@ export class VirtualNodes {
       this.#byNamespace.add(device.metadata.namespace, virtual);
     }
     virtual.update(device);
+    virtual.pool = this.#options.poolMembers.poolOf(virtual.key);
     if (previous && ousts(this.#options.replicas.id, device, previous)) virtual.oust();
     this.#settleCustody(virtual);
     if (!previous || hasNewOrders(device, previous)) this.#review(virtual);

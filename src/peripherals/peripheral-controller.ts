@@ -12,7 +12,7 @@ import type { VirtualNodes } from '../node/virtual-nodes.ts';
 import { Budget } from '../protocol/budget.ts';
 import type { Reading } from '../protocol/readings.ts';
 import { MOST_DISCOVERED } from '../protocol/vocabulary.ts';
-import type { Peripheral, PeripheralStatus } from '../resources/peripheral.ts';
+import { deviceKeyOf, type Peripheral, type PeripheralStatus } from '../resources/peripheral.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { DevicePeripherals } from './device-peripherals.ts';
 import { recordDiscoveries } from './discoveries.ts';
@@ -28,8 +28,6 @@ const TOO_MANY = {
   reason: 'TooManyPeripherals',
   message: `it has its limit of ${MOST_DISCOVERED} discovered peripherals; delete those that are gone`,
 };
-
-const deviceKeyOf = ({ metadata, spec }: Peripheral): string => `${metadata.namespace}/${spec.deviceName}`;
 
 /** Peripherals down to their devices, and their state and values up. */
 export class PeripheralController {

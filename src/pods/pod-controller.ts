@@ -33,7 +33,6 @@ const WAITING_FOR_DEVICE: Explanation = {
 };
 const WAITING_FOR_WAKE: Explanation = { reason: 'DeviceSleeping', message: 'waiting for the device to wake' };
 const FENCED_MS = 1000;
-const DEVICE_DELETED: Explanation = { reason: INTERRUPTED, message: 'its EdgeDevice was deleted' };
 
 export interface PodControllerOptions {
   cluster: Cluster;
@@ -149,10 +148,11 @@ export class PodController {
     return this.#runs.get(pod.metadata.uid)?.run;
   }
 
-  /** Fails and deletes the pods of a Node whose device is gone. */
-  async removePods(nodeName: string): Promise<void> {
+  /** Fails and deletes the pods of a Node that is being removed. */
+  async removePods(nodeName: string, why: string): Promise<void> {
     for (const pod of this.#options.index.on(nodeName)) {
-      if (!isOver(pod)) await this.#writer.store(pod, writtenOff(pod, DEVICE_DELETED), undefined);
+      if (!isOver(pod))
+        await this.#writer.store(pod, writtenOff(pod, { reason: INTERRUPTED, message: why }), undefined);
       await this.#writer.delete(pod);
     }
   }

@@ -3,13 +3,12 @@ import { isSame } from '../kube/difference.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import type { Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
-import { allContainers } from '../kube/pod-facts.ts';
+import { allContainers, isMirror } from '../kube/pod-facts.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import { isFleetPod } from './fleet-pods.ts';
 import type { Explanation, PodProgress } from './pod-run.ts';
 import { containerEvents } from './container-events.ts';
-import { isMirror } from './host/host-pod.ts';
 import { hasOwnNetwork } from './images.ts';
 import { podStatus } from './pod-status.ts';
 

@@ -14,7 +14,8 @@ export function sleepRequests(
   async function reconcile(key: string): Promise<void> {
     const virtual = virtualNodes.get(key);
     if (!virtual?.link?.isSleepy) return;
-    if (!virtual.isHeld || virtual.link.openStreams > 0 || hasWork(virtual))
+    const isWaking = virtual.device.status?.pool?.state === 'Waking';
+    if (!virtual.isHeld || isWaking || virtual.link.openStreams > 0 || hasWork(virtual))
       queue.addAfter(key, LOOK_AGAIN_MS);
     else virtual.link.letSleep();
   }

@@ -1,6 +1,15 @@
 /** What a device may announce in AgentInfo.capabilities. */
 export type Capability =
-  'kill' | 'credit' | 'usage' | 'metrics' | 'pods' | 'containers' | 'renew' | 'discovery' | 'health';
+  | 'kill'
+  | 'credit'
+  | 'usage'
+  | 'metrics'
+  | 'pods'
+  | 'containers'
+  | 'renew'
+  | 'discovery'
+  | 'health'
+  | 'standby';
 
 /** What a device's owner may allow. */
 export const ALLOW_WORDS = [

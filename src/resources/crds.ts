@@ -1,5 +1,6 @@
 import { stringify } from 'yaml';
 import { z } from 'zod';
+import { devicePoolDefinition } from './device-pool.ts';
 import { edgeDeviceDefinition } from './edge-device.ts';
 import { fleetJobDefinition } from './fleet-job.ts';
 import { joinTokenDefinition } from './join-token.ts';
@@ -7,7 +8,15 @@ import { GROUP } from './names.ts';
 import { peripheralDefinition } from './peripheral.ts';
 import type { ResourceDefinition } from './schema.ts';
 
-const DEFINITIONS = [edgeDeviceDefinition, joinTokenDefinition, peripheralDefinition, fleetJobDefinition];
+const DEFINITIONS = [
+  edgeDeviceDefinition,
+  joinTokenDefinition,
+  peripheralDefinition,
+  fleetJobDefinition,
+  devicePoolDefinition,
+];
+
+const SCALE = { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.replicas' };
 
 function openApiSchema(schema: z.ZodType): object {
   return z.toJSONSchema(schema, { target: 'openapi-3.0', io: 'input' });
@@ -39,7 +48,7 @@ function customResourceDefinition(definition: ResourceDefinition): object {
           name: 'v1alpha1',
           served: true,
           storage: true,
-          subresources: { status: {} },
+          subresources: { status: {}, scale: definition.scales ? SCALE : undefined },
           additionalPrinterColumns: columns,
           schema: { openAPIV3Schema },
         },

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, HOST_IMAGE } from './names.ts';
-import { duration, rule } from './schema.ts';
+import { atLeastASecond, duration, rule } from './schema.ts';
 
 /** The cluster's own workloads select on these. */
 const RESERVED_ROLES = ['control-plane', 'master', 'etcd'];
@@ -8,7 +8,6 @@ const RESERVED_ROLES = ['control-plane', 'master', 'etcd'];
 const word = z.string().max(63).regex(DNS_LABEL_PATTERN);
 const command = z.array(z.string().max(16384)).min(1).max(64);
 const threshold = z.int32().min(1).max(100);
-const atLeastASecond = duration.meta(rule("duration(self) >= duration('1s')", 'must be at least 1s'));
 
 const check = z
   .object({

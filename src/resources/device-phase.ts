@@ -1,9 +1,14 @@
+import type { PoolState } from './pool-member.ts';
+
 /** What decides a device's phase. */
 export interface LifeFacts {
   isDisabled: boolean;
   awaitsApproval: boolean;
   /** A loss shorter than `offlineAfter` still counts as connected. */
   link: 'never' | 'connected' | 'asleep' | 'goodbye' | 'silent';
+  pool: PoolState | undefined;
+  /** Something other than its link can wake it. */
+  hasPowerSwitch: boolean;
   install: InstallState;
   isHealthy: boolean;
 }
@@ -17,6 +22,15 @@ export type InstallState = 'done' | 'due' | 'failed';
 const RULES = [
   ['Disabled', ({ isDisabled }) => isDisabled],
   ['AwaitingApproval', ({ awaitsApproval }) => awaitsApproval],
+  ['WakeFailed', ({ pool }) => pool === 'WakeFailed'],
+  ['Waking', ({ pool }) => pool === 'Waking'],
+  ['Parking', ({ pool }) => pool === 'Parking'],
+  // A spare that cannot be woken is shown as absent.
+  [
+    'Standby',
+    ({ pool, link, hasPowerSwitch }) =>
+      pool === 'Standby' && (hasPowerSwitch || link === 'connected' || link === 'asleep'),
+  ],
   ['Pending', ({ link }) => link === 'never'],
   ['Offline', ({ link }) => link === 'goodbye'],
   ['Unknown', ({ link }) => link === 'silent'],

@@ -2,11 +2,13 @@ import { z } from 'zod';
 import { duties } from './device-duties.ts';
 import { PHASES } from './device-phase.ts';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from './names.ts';
+import { memberSpec, memberStatus } from './pool-member.ts';
 import {
   condition,
   duration,
   labelValue,
   rule,
+  taint,
   timestamp,
   type CustomResource,
   type ResourceDefinition,
@@ -60,12 +62,6 @@ const connectivity = z.object({
         ),
     })
     .prefault({}),
-});
-
-const taint = z.object({
-  key: z.string().min(1).max(317),
-  value: labelValue.optional(),
-  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']),
 });
 
 const node = z.object({
@@ -152,6 +148,7 @@ const spec = z
     connectivity: connectivity.prefault({}),
     node: node.prefault({}),
     pod: pod.prefault({}),
+    pool: memberSpec.optional().describe('How it behaves if a DevicePool selects it.'),
     services: z
       .array(
         z.object({ name: dnsLabel, namespace: dnsLabel.optional().describe("By default the device's own.") }),
@@ -188,6 +185,7 @@ const status = z.object({
       message: z.string().optional(),
     })
     .optional(),
+  ...memberStatus,
   reserved: z.record(z.string(), z.string()).optional().describe("What the device's owner keeps from pods."),
   nodeName: z.string().optional().describe('Its Node, once it has one.'),
   topicNamespace: z.string().optional().describe('The topic namespace that it holds.'),
@@ -251,6 +249,7 @@ export const edgeDeviceDefinition: ResourceDefinition = {
     { name: 'Since', type: 'date', jsonPath: '.status.connection.since' },
     { name: 'Reason', type: 'string', jsonPath: '.status.conditions[?(@.type=="Ready")].reason' },
     { name: 'Problem', type: 'string', jsonPath: '.status.advice[0].problem', priority: 1 },
+    { name: 'Pool', type: 'string', jsonPath: '.status.pool.name', priority: 1 },
     { name: 'Agent', type: 'string', jsonPath: '.status.agent.version', priority: 1 },
     { name: 'Refused', type: 'string', jsonPath: '.status.connection.lastRefusal.reason', priority: 1 },
     { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },

@@ -17,6 +17,12 @@ export const CLEARED_ANNOTATION = `${GROUP}/cleared-for`;
 export const INSTALLING_TAINT = `${GROUP}/installing`;
 /** On a Node: "true" while its cordon is ours, and "overruled" once an operator has lifted that. */
 export const CORDON_ANNOTATION = `${GROUP}/cordoned`;
+/** On the Nodes of a DevicePool: its name, its type of GPU, and a NoSchedule taint while one is drained. */
+export const POOL_LABEL = `${GROUP}/pool`;
+export const GPU_LABEL = `${GROUP}/gpu`;
+export const PARKING_TAINT = `${GROUP}/parking`;
+/** The only one that the autoscaler takes for a GPU. */
+export const GPU_RESOURCE = 'nvidia.com/gpu';
 export const ROLE_PREFIX = 'node-role.kubernetes.io/';
 /** With a check's name behind it, the type of its condition. */
 export const CHECK_PREFIX = `health.${GROUP}/`;

@@ -113,3 +113,7 @@ export const peripheralDefinition: ResourceDefinition = {
     { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
   ],
 };
+
+export function deviceKeyOf({ metadata, spec }: Peripheral): string {
+  return `${metadata.namespace}/${spec.deviceName}`;
+}

@@ -27,12 +27,14 @@ export interface ResourceDefinition {
   description: string;
   spec: z.ZodType;
   status: z.ZodType;
+  /** It has spec.replicas and status.replicas, for kubectl scale. */
+  scales?: boolean;
   rules: { rule: string; message: string }[];
   columns: { name: string; type: string; jsonPath: string; priority?: number }[];
 }
 
 /** A CEL rule, for `.meta()`: zod's own refinements do not reach the CRD. */
-export function rule(expression: string, message: string): Record<string, unknown> {
+export function rule(expression: string, message: string): { 'x-kubernetes-validations': object[] } {
   return { 'x-kubernetes-validations': [{ rule: expression, message }] };
 }
 
@@ -48,6 +50,19 @@ export const condition = z.object({
 
 export const duration = z.string().max(32).regex(DURATION_PATTERN);
 export const labelValue = z.string().max(63).regex(LABEL_VALUE_PATTERN);
+
+export const atLeastASecond = duration.meta(rule("duration(self) >= duration('1s')", 'must be at least 1s'));
+/** As text, since a CRD cannot have a pattern for what may also be a number. */
+export const quantity = z
+  .string()
+  .max(32)
+  .regex(/^\d{1,18}(\.\d{1,9})?([mkMGTPE]|[KMGTPE]i)?$/);
+
+export const taint = z.object({
+  key: z.string().min(1).max(317),
+  value: labelValue.optional(),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']),
+});
 
 const requirement = z
   .object({

@@ -112,14 +112,19 @@ test('a command, a port and a URL become conditions; only critical ones decide R
 
   // Neither unchanged results nor an agent that starts with none cost a write.
   await settledWrites(fleet);
-  const { resourceVersion } = (await fleet.get('nodes', 'box')).metadata;
+  // The control plane is still taking its own taints off, so the Node's version would not do.
+  const ours = async () => {
+    const { metadata, status } = await fleet.get('nodes', 'box');
+    return [status, metadata.managedFields.filter(({ manager }: any) => manager === 'motelet')];
+  };
+  const before = await ours();
   await agent.kill();
   agent.start();
   await until(
     'it to be back',
     async () => (await fleet.kubectl(['exec', 'box', '--', 'sleep', '1'])).code === 0,
   );
-  assert.is((await fleet.get('nodes', 'box')).metadata.resourceVersion, resourceVersion);
+  assert.equal(await ours(), before);
 });
 
 test('thresholds count failures and successes in a row', async (context) => {

@@ -103,6 +103,13 @@ export function gatewayCommand(): Command {
         .choices(['request', 'approve'])
         .conflicts(['kubeletCert', 'kubeletKey']),
     )
+    .option('--autoscaler <host:port>', "serve the cluster autoscaler's externalgrpc provider", hostPort)
+    .option('--autoscaler-cert <file>', 'the certificate for that, in PEM')
+    .option('--autoscaler-key <file>', 'its private key')
+    .option(
+      '--autoscaler-client-ca <file>',
+      "the authority that signs the autoscaler's certificate, and no one else's",
+    )
     .addOption(addressOption('--http <host:port>', 'serves /healthz, /readyz and /metrics', '127.0.0.1:8080'))
     .option(
       '--state-dir <directory>',

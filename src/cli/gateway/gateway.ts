@@ -5,6 +5,7 @@ import { AuthorityKeeper } from '../../identity/authority-keeper.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { Credentials } from '../../kube/credentials.ts';
 import { EventRecorder } from '../../kube/events.ts';
+import { PoolMembers } from '../../kube/pool-members.ts';
 import { Replicas } from '../../kube/replicas.ts';
 import { Peers } from '../../kubelet/peers.ts';
 import { KubeletServer } from '../../kubelet/server.ts';
@@ -13,8 +14,10 @@ import { replicaId } from '../../node/custody.ts';
 import { handOver } from '../../node/handover.ts';
 import { healthChecks } from '../../node/health-checks.ts';
 import { NodeController } from '../../node/node-controller.ts';
+import { standbyOrders } from '../../node/standby.ts';
 import { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { PeripheralController } from '../../peripherals/peripheral-controller.ts';
+import { powerSwitches } from '../../peripherals/power-switches.ts';
 import { JobLogs } from '../../pods/basic/job-logs.ts';
 import { kubeletBackend } from '../../pods/access/kubelet-backend.ts';
 import { hostPods } from '../../pods/host/host-pods.ts';
@@ -26,6 +29,7 @@ import { sleepRequests } from '../../pods/sleep-requests.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { createTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
 import { VERSION } from '../version.ts';
+import { serveAutoscaler } from './autoscaler-port.ts';
 import { prepareBroker, prepareExternalBroker } from './device-port.ts';
 import { displacement } from './displacement.ts';
 import { HealthServer } from './health-server.ts';
@@ -97,7 +101,7 @@ async function watchCluster(
   const all = [...Object.values(watches), replicas.leases];
   stages.start('watches', [...all, events]);
   await Promise.all(all.map(({ synced }) => synced));
-  return { client, events, replicas, catchUp, ...watches };
+  return { client, events, replicas, catchUp, poolMembers: new PoolMembers(watches), ...watches };
 }
 
 async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): Promise<object> {
@@ -145,6 +149,8 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     hostPods({ cluster, virtualNodes, address, log }),
     offlineTolerance({ cluster, virtualNodes, index, log }),
     healthChecks(virtualNodes, log),
+    standbyOrders(virtualNodes, log),
+    powerSwitches(cluster, virtualNodes, log),
     displacement(replicas, peers, virtualNodes, log),
     whileLeading(cluster, (term) => leadersParts({ cluster, virtualNodes, pods, settings, log }, term)),
   ];
@@ -162,6 +168,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   stages.start('kubelet', [kubeletServer]);
   const listen: string[] = [];
   for (const each of settings.listen) listen.push(await binding('--listen', each, broker.listen(each)));
+  const autoscaler = await serveAutoscaler(settings, cluster, stages, log);
   // Only now, so that a gateway that cannot have its ports touches no Node or pod.
   await replicas.join({ id: replicaId(kubelet), secretHash: peers.secretHash });
   cluster.client.isFenced = () => replicas.isFenced;
@@ -178,5 +185,5 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     );
   };
   stages.onStop('handover', leave, settings.handoverTime);
-  return { listen, kubelet: replicas.id };
+  return { listen, kubelet: replicas.id, autoscaler };
 }

@@ -2,6 +2,7 @@ import { EventEmitter, once, setMaxListeners } from 'node:events';
 import { Cordons } from '../../fleet/cordons.ts';
 import { Installs } from '../../fleet/installs.ts';
 import { FleetJobs } from '../../fleet/jobs/fleet-jobs.ts';
+import { Pools } from '../../fleet/pools/pools.ts';
 import { FleetStore } from '../../fleet/store/fleet-store.ts';
 import { abandonedNodes } from '../../node/abandoned-nodes.ts';
 import type { Cluster } from '../../node/cluster.ts';
@@ -28,11 +29,12 @@ export function leadersParts(
 ): Part[] {
   const fleet = { ...cluster, store: new FleetStore(cluster, { until: term }), log, term };
   return [
-    abandonedNodes({ cluster, virtualNodes, log, term, removePods: (name) => pods.removePods(name) }),
+    abandonedNodes({ cluster, virtualNodes, log, term, removePods: pods.removePods.bind(pods) }),
     runtimeClasses(cluster, virtualNodes, log, term),
     new Installs(fleet),
     new Cordons(fleet, settings.cordonBudget),
     new FleetJobs(fleet),
+    new Pools(fleet),
   ];
 }
 

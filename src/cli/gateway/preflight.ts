@@ -12,6 +12,7 @@ const WATCHED = [
   'jointokens',
   'peripherals',
   'fleetjobs',
+  'devicepools',
   'nodes',
   'pods',
   'namespaces',

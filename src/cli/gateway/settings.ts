@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { readTextFile } from '../../../devices/agent/text-file.ts';
@@ -23,6 +24,10 @@ export interface GatewayFlags extends ClusterFlags {
   kubeletCert?: string;
   kubeletKey?: string;
   kubeletCsr?: 'request' | 'approve';
+  autoscaler?: HostPort;
+  autoscalerCert?: string;
+  autoscalerKey?: string;
+  autoscalerClientCa?: string;
   http: HostPort;
   stateDir?: string;
   leaseInterval: number;
@@ -47,6 +52,7 @@ export interface GatewaySettings extends GatewayFlags {
   tls: KeyPairFiles | undefined;
   kubeletFiles: KeyPairFiles | undefined;
   externalBroker: BrokerSettings | undefined;
+  autoscalerPort: { address: HostPort; files: KeyPairFiles; readClientCa: () => string } | undefined;
   advertiseAddress: string;
   kubeletCertificate: CertificateSource;
   stateDir: string;
@@ -70,6 +76,7 @@ export function settingsFrom(flags: GatewayFlags): GatewaySettings {
     listen,
     tls,
     externalBroker: brokerSettings(flags),
+    autoscalerPort: autoscalerPort(flags),
     advertiseAddress: flags.advertiseAddress ?? addressOf(flags.kubelet.host),
     kubeletFiles,
     kubeletCertificate: kubeletCertificate(kubeletFiles, flags),
@@ -103,6 +110,27 @@ function brokerSettings(flags: GatewayFlags): BrokerSettings | undefined {
     credentials,
     stallMs: flags.failoverAfter / 2,
   };
+}
+
+function autoscalerPort(flags: GatewayFlags): GatewaySettings['autoscalerPort'] {
+  const { autoscaler: address, autoscalerClientCa: caFile } = flags;
+  if (!address) return undefined;
+  const files = KeyPairFiles.open('--autoscaler', flags.autoscalerCert, flags.autoscalerKey);
+  if (!files || !caFile)
+    throw new Error(
+      '--autoscaler takes only mutual TLS; pass --autoscaler-cert, --autoscaler-key and --autoscaler-client-ca',
+    );
+  const readClientCa = (): string => {
+    const text = readTextFile(caFile, '--autoscaler-client-ca');
+    try {
+      new X509Certificate(text);
+      return text;
+    } catch (cause) {
+      throw new Error(`--autoscaler-client-ca must be a PEM certificate, and ${caFile} is not`, { cause });
+    }
+  };
+  readClientCa();
+  return { address, files, readClientCa };
 }
 
 export function isSecure({ scheme }: ListenAddress): boolean {

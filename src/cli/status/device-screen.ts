@@ -27,6 +27,8 @@ function why({ device: { status, metadata } }: DeviceEntry): string {
       return 'it takes no other pods until its install job has succeeded';
     case 'InstallFailed':
       return `its install job failed: ${status.install?.message}`;
+    case 'Parking':
+      return 'its pods are being evicted, and then its Node goes';
     case 'Sleeping':
       return `it is due to wake by ${status.connection?.wakeBy}`;
     default:
@@ -75,10 +77,14 @@ function linkRows({ connection = {} }: DeviceFacts): (string[] | undefined | '')
 }
 
 export function describeDevice(facts: DeviceFacts): string {
-  const { advice = [], conditions = [], agent, install, nodeName, roles } = facts;
+  const { advice = [], conditions = [], agent, install, nodeName, roles, pool, power } = facts;
   const rows = [
     nodeName && ['Node', nodeName + (facts.cordoned ? ' (cordoned)' : '')],
     roles.length > 0 && ['Roles', roles.join(', ')],
+    pool && [
+      'Pool',
+      `${pool.name}: ${pool.state} since ${pool.since}${power ? `; power ${power.state}` : ''}`,
+    ],
     agent && ['Agent', `${agent.name} ${agent.version}; allows ${agent.allow?.join(', ') || 'nothing'}`],
     install && [
       'Install',

@@ -11,11 +11,17 @@ export const ASLEEP = 'DeviceSleeping';
 /** Nothing keeps it but the rollout. */
 export const TURN = 'Turn';
 
+const PARKED = 'DeviceParked';
+
 const CORDON: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 const BY_PHASE: Record<string, string | undefined> = {
   Disabled: 'DeviceDisabled',
   Installing: 'DeviceInstalling',
   InstallFailed: 'DeviceInstalling',
+  Standby: PARKED,
+  Waking: PARKED,
+  WakeFailed: PARKED,
+  Parking: PARKED,
   Sleeping: ASLEEP,
   Running: TURN,
   // A job is how an unhealthy device gets mended.

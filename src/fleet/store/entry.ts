@@ -1,7 +1,8 @@
 import { conditionOf } from '../../kube/conditions.ts';
+import { deviceLabels } from '../../kube/node-marks.ts';
 import type { Node, Pod } from '../../kube/objects.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
-import { NAMESPACE_KEY } from '../../resources/names.ts';
+import { POOL_LABEL } from '../../resources/names.ts';
 import type { Peripheral } from '../../resources/peripheral.ts';
 
 /** A pod that is bound to a node, or that is about to be created there. */
@@ -29,7 +30,8 @@ export type DeviceEntry = FleetEntry & { device: EdgeDevice };
 /** Those of its Node or, while it has none, those that it is going to get. */
 export function labelsOf({ node, device }: FleetEntry): Record<string, string> {
   if (node || !device) return node?.metadata.labels ?? {};
-  return { ...device.spec.node.labels, [NAMESPACE_KEY]: device.metadata.namespace };
+  const { pool } = device.status ?? {};
+  return { ...deviceLabels(device), ...(pool && { [POOL_LABEL]: pool.name }) };
 }
 
 /** Whether it has a device and a Node that is here to stay. */
@@ -37,7 +39,7 @@ export function isRegistered(entry: FleetEntry): entry is DeviceEntry & { node: 
   return Boolean(entry.device && entry.node && !entry.node.metadata.deletionTimestamp);
 }
 
-export function isAbsent(entry: FleetEntry | undefined): boolean {
+export function isAbsent(entry: Pick<FleetEntry, 'device'> | undefined): boolean {
   const { connected, wakeBy } = entry?.device?.status?.connection ?? {};
   return !connected && !wakeBy;
 }

@@ -3,7 +3,7 @@ import { nodeNameOf, ownerOf } from '../../kube/device-nodes.ts';
 import { keyOf, type Node, type Pod } from '../../kube/objects.ts';
 import { isOver } from '../../kube/pod-facts.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
-import type { Peripheral } from '../../resources/peripheral.ts';
+import { deviceKeyOf, type Peripheral } from '../../resources/peripheral.ts';
 import type { FleetEntry, PlacedPod } from './entry.ts';
 import { Generations, type Changes } from './generations.ts';
 import { Shelves } from './shelves.ts';
@@ -31,8 +31,6 @@ export interface FleetSources {
   pods: Source<Pod>;
   peripherals: Source<Peripheral>;
 }
-
-const deviceKeyOf = ({ metadata, spec }: Peripheral): string => `${metadata.namespace}/${spec.deviceName}`;
 
 /**
  * One entry for each device, merged from objects that may arrive in any order. An entry depends only on

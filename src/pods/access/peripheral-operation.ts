@@ -3,7 +3,6 @@ import type { Watched } from '../../kube/watched.ts';
 import { RequestError, type PodHandle } from '../../kubelet/backend.ts';
 import { unlessAborted } from '../../protocol/turns.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../../protocol/envelope.ts';
 import { printable } from '../../protocol/text.ts';
 import type { Peripheral } from '../../resources/peripheral.ts';
 import { explained, usableLink } from './refusals.ts';
@@ -27,20 +26,9 @@ export function peripheralOperation(
       `${peripheralName} has no operation "${printable(operationId, 63)}"; it has ${known}`,
     );
   }
-  const { channel } = usableLink(virtual);
-  const payload = encodeBody(wire.PeripheralOperateCmd, {
-    peripheralName,
-    operationId,
-    data: Buffer.from(data),
-  });
+  const link = usableLink(virtual);
   return async ({ stdout }, signal) => {
-    const decode = (body: Uint8Array): Uint8Array[] =>
-      decodeBody(wire.PeripheralOperationResultMsg, body).data;
-    const call = channel.call(
-      { kind: CmdKind.PERIPHERAL_OPERATE, payload },
-      MsgKind.PERIPHERAL_OPERATION_RESULT,
-      decode,
-    );
+    const call = link.operate(peripheralName, operationId, Buffer.from(data));
     const results = await unlessAborted(explained(call), signal);
     const lines = Buffer.concat(
       results.flatMap((result) => (result.at(-1) === NEWLINE[0] ? result : [result, NEWLINE])),

@@ -1,15 +1,10 @@
 import type { Node, Pod } from '../../kube/objects.ts';
+import { isMirror, MIRROR_ANNOTATION } from '../../kube/pod-facts.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { HOST_IMAGE, MANAGED_BY_LABEL } from '../../resources/names.ts';
 
 export const HOST_CONTAINER = 'host';
-/** It makes kubectl drain pass the pod by, and admission give it no token. */
-const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
 const NOTHING = { cpu: '0', memory: '0' };
-
-export function isMirror({ metadata }: Pod): boolean {
-  return metadata.annotations?.[MIRROR_ANNOTATION] === 'motelet';
-}
 
 export function isHostPodOf(virtual: VirtualNode, pod: Pod): boolean {
   const { namespace, name } = pod.metadata;

@@ -7,6 +7,7 @@ import { WorkQueue } from '../../kube/work-queue.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import { isParked } from '../../resources/pool-member.ts';
 import type { Logger } from '../../telemetry/logger.ts';
 import type { Explanation } from '../pod-run.ts';
 import { PodWriter } from '../pod-writer.ts';
@@ -67,7 +68,7 @@ export function hostPods({ cluster, virtualNodes, address, log }: HostPodsOption
   async function reconcile(key: string): Promise<void> {
     const virtual = virtualNodes.get(key);
     const node = virtual && virtualNodes.nodeOf(virtual);
-    if (!virtual?.isHeld || !node) return;
+    if (!virtual?.isHeld || !node || isParked(virtual.device)) return;
     const pod = cluster.pods.get(key);
     if (pod && isHostPodOf(virtual, pod)) await update(virtual, node, pod);
     else if (

@@ -1,0 +1,124 @@
+import { nodeNameOf, ownerOf } from '../../kube/device-nodes.ts';
+import { keyOf, type Node } from '../../kube/objects.ts';
+import { installStateOf } from '../../resources/device-phase.ts';
+import type { DevicePool } from '../../resources/device-pool.ts';
+import { parseDuration } from '../../resources/duration.ts';
+import type { EdgeDevice } from '../../resources/edge-device.ts';
+import { isParkedState, isPinned, type PoolState } from '../../resources/pool-member.ts';
+import { parseQuantity } from '../../resources/quantity.ts';
+import type { Fleet } from '../fleet.ts';
+import { isAbsent } from '../store/entry.ts';
+
+/** The reason for parking a device that is not to be taken back halfway. */
+export const RELEASED = 'Released';
+/** How long a power switch is waited for once it is due. */
+const SWITCHING_MS = 30_000;
+const LIMITED = ['cpu', 'memory'] as const;
+
+export type PoolSources = Pick<Fleet, 'poolMembers' | 'nodes'>;
+
+export interface Member {
+  device: EdgeDevice;
+  node: Node | undefined;
+  state: PoolState;
+  /** When that state began, in milliseconds. */
+  since: number;
+  reason?: string;
+  message?: string;
+}
+
+/** A pool and its devices at one moment. */
+export interface PoolView {
+  pool: DevicePool;
+  members: Member[];
+  /** Devices that it selects, and that another pool has. */
+  taken: EdgeDevice[];
+  now: number;
+}
+
+export function memberOf(device: EdgeDevice, { nodes }: Pick<Fleet, 'nodes'>, now: number): Member {
+  const named = nodes.get(nodeNameOf(device));
+  const node = named && ownerOf(named) === keyOf(device) ? named : undefined;
+  const { pool } = device.status ?? {};
+  // Stored times are cut to the second.
+  if (pool) return { ...pool, device, node, since: Date.parse(pool.since) + 1000 };
+  const withNode = isAbsent({ device }) && !isPinned(device) ? 'Parking' : 'Active';
+  return { device, node, state: node ? withNode : 'Standby', since: now };
+}
+
+export function viewOf(pool: DevicePool, sources: PoolSources, now = Date.now()): PoolView {
+  const { members, taken } = sources.poolMembers.of(pool);
+  return { pool, members: members.map((device) => memberOf(device, sources, now)), taken, now };
+}
+
+export const nameOf = ({ device }: Member): string => device.metadata.name;
+
+/** Whether it counts towards the size. */
+export const isUp = ({ state }: Member): boolean => state === 'Active' || state === 'Waking';
+
+export const countIn = ({ members }: PoolView, wanted: PoolState): number =>
+  members.filter(({ state }) => state === wanted).length;
+
+/** How many devices should be up. */
+export function targetOf({ pool: { spec }, members }: PoolView): number {
+  const pinned = members.filter((member) => isPinned(member.device) && isUp(member)).length;
+  return Math.max(Math.min(spec.replicas, spec.maxSize), spec.minSize, pinned);
+}
+
+/** While a device may be shutting down, only losing its power lets it start again. */
+function settledAt({ device, since }: Member): number {
+  const { power, pool, agent } = device.status ?? {};
+  const delay = device.spec.pool?.power?.parkDelay;
+  if (!delay || !pool || power?.state === 'Off') return 0;
+  const mayBeHalted = isAbsent({ device }) ? power?.state === 'On' : agent?.capabilities?.includes('standby');
+  return mayBeHalted ? since + parseDuration(delay) + SWITCHING_MS : 0;
+}
+
+/** The time from which it can be brought up, if nothing else changes. */
+export function availableFrom({ spec: { retryAfter } }: DevicePool, member: Member): number {
+  const { device, state, since, node } = member;
+  const { disabled, awaitingApproval, pool } = device.spec;
+  if (isUp(member) || disabled || awaitingApproval || installStateOf(device) === 'failed') return Infinity;
+  const isThere = !isAbsent({ device });
+  if (state === 'Parking') return isThere && member.reason !== RELEASED && node ? 0 : Infinity;
+  if (node || !(isThere || pool?.power)) return Infinity;
+  return Math.max(state === 'WakeFailed' ? since + parseDuration(retryAfter) : 0, settledAt(member));
+}
+
+/** The surest first, and then the longest parked, which spreads the wear. */
+function byPromise(a: Member, b: Member): number {
+  const rank = ({ device, state }: Member): number[] =>
+    [
+      !isPinned(device),
+      state !== 'Parking',
+      state === 'WakeFailed',
+      Boolean(device.status?.power?.message),
+      isAbsent({ device }),
+    ].map(Number);
+  return (
+    rank(a).join().localeCompare(rank(b).join()) || a.since - b.since || nameOf(a).localeCompare(nameOf(b))
+  );
+}
+
+/** The devices that can be brought up now, in the order to try them, and whether a limit rules out more. */
+export function sparesOf({ pool, members, now }: PoolView): { spares: Member[]; isLimited: boolean } {
+  const { limits = {}, template } = pool.spec;
+  const released = new Set(pool.spec.release);
+  const candidates = members
+    .filter((member) => availableFrom(pool, member) <= now && !released.has(nameOf(member)))
+    .sort(byPromise);
+  const budgets = LIMITED.filter((name) => limits[name]).map((name) => {
+    const reported = ({ device }: Member): string | undefined => device.status?.machine?.capacity[name];
+    const usual = template?.capacity?.[name] ?? members.map(reported).find(Boolean);
+    const costOf = (member: Member): bigint => parseQuantity(reported(member) ?? usual);
+    const on = members.filter(({ state }) => !isParkedState(state));
+    return { costOf, left: on.reduce((left, member) => left - costOf(member), parseQuantity(limits[name])) };
+  });
+  const spares = candidates.filter((member) => {
+    if (member.state === 'Parking') return true;
+    if (!isPinned(member.device) && budgets.some(({ costOf, left }) => costOf(member) > left)) return false;
+    for (const budget of budgets) budget.left -= budget.costOf(member);
+    return true;
+  });
+  return { spares, isLimited: spares.length < candidates.length };
+}

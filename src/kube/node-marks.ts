@@ -1,0 +1,67 @@
+import type { DevicePool } from '../resources/device-pool.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import {
+  GPU_LABEL,
+  GROUP,
+  isQualifiedName,
+  NAMESPACE_KEY,
+  POOL_LABEL,
+  ROLE_PREFIX,
+} from '../resources/names.ts';
+import { isTenantsKey } from '../resources/node-keys.ts';
+import { nodeNameOf } from './device-nodes.ts';
+import type { Taint } from './objects.ts';
+
+const ALLOW_PREFIX = `allow.${GROUP}/`;
+export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
+
+type Strings = Record<string, string>;
+
+export function usableEntries(entries: Strings): Strings {
+  return Object.fromEntries(Object.entries(entries).filter(([key]) => isTenantsKey(key)));
+}
+
+export function isUsableTaint(key: string): boolean {
+  return isQualifiedName(key) && key !== NAMESPACE_KEY;
+}
+
+export function poolLabels({ metadata, spec: { gpu } }: DevicePool): Strings {
+  return { [POOL_LABEL]: metadata.name, ...(gpu && { [GPU_LABEL]: gpu.type }) };
+}
+
+/** The labels of the device's Node. By default, what it reported comes from its status. */
+export function deviceLabels(
+  device: EdgeDevice,
+  reported: Strings = device.status?.machine?.labels ?? {},
+  allow: string[] = device.status?.agent?.allow ?? [],
+): Strings {
+  const { metadata, spec } = device;
+  return {
+    // In a zone of their own and exempt from disruption, offline devices cannot slow the
+    // eviction of pods from a real node that has failed.
+    'topology.kubernetes.io/zone': 'motelet',
+    'node.kubernetes.io/exclude-disruption': 'true',
+    'node.kubernetes.io/exclude-from-external-load-balancers': 'true',
+    ...reported,
+    ...usableEntries(spec.node.labels),
+    ...Object.fromEntries(allow.map((word) => [ALLOW_PREFIX + word, 'true'])),
+    ...Object.fromEntries((spec.roles ?? []).map((role) => [ROLE_PREFIX + role, ''])),
+    [HOSTNAME_LABEL]: nodeNameOf(device),
+    [NAMESPACE_KEY]: metadata.namespace,
+  };
+}
+
+export function namespaceTaint(namespace: string): Taint {
+  return { key: NAMESPACE_KEY, value: namespace, effect: 'NoSchedule' };
+}
+
+/** The taints that its Node has for good. */
+export function deviceTaints({ metadata, spec }: EdgeDevice): Taint[] {
+  const own = spec.node.taints.filter(({ key }) => isUsableTaint(key));
+  return [
+    namespaceTaint(metadata.namespace),
+    ...own.map((taint) => ({ ...taint, value: taint.value || undefined })),
+  ];
+}
+
+export const taintId = ({ key, effect }: Taint): string => `${key}:${effect}`;

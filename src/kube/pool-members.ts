@@ -1,0 +1,80 @@
+import type { DevicePool } from '../resources/device-pool.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import { Grouping } from './grouping.ts';
+import { keyOf } from './objects.ts';
+import { matchesSelector } from './selectors.ts';
+import type { Watched } from './watched.ts';
+
+const byAge = (a: DevicePool, b: DevicePool): number =>
+  a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp) ||
+  a.metadata.name.localeCompare(b.metadata.name);
+
+/** Which pool each device is in: the one that has placed it while that still matches, or else the oldest that does. */
+export class PoolMembers {
+  readonly #devices: Watched<EdgeDevice>;
+  readonly #pools: Watched<DevicePool>;
+  readonly #byNamespace = new Grouping<DevicePool>();
+  /** For each device that matches any: the keys of those pools, its own first. */
+  readonly #matches = new Map<string, string[]>();
+  readonly #matching = new Grouping<string>();
+  readonly #listeners = new Set<(device: string) => void>();
+
+  /** Make it before anything else listens to the watches, so that it is current when they hear of a change. */
+  constructor({ devices, pools }: { devices: Watched<EdgeDevice>; pools: Watched<DevicePool> }) {
+    this.#devices = devices;
+    this.#pools = pools;
+    pools.onChange((pool, previous) => this.#onPool(pool, previous));
+    devices.onChange((device, previous) => this.#assign(keyOf((device ?? previous) as EdgeDevice)));
+  }
+
+  poolOf(device: string): DevicePool | undefined {
+    return this.#pools.get(this.#matches.get(device)?.[0] ?? '');
+  }
+
+  /** The pool's own devices, and those that it selects and another has. */
+  of(pool: DevicePool): { members: EdgeDevice[]; taken: EdgeDevice[] } {
+    const found = { members: [] as EdgeDevice[], taken: [] as EdgeDevice[] };
+    for (const key of this.#matching.get(keyOf(pool))) {
+      const isOwn = this.#matches.get(key)?.[0] === keyOf(pool);
+      found[isOwn ? 'members' : 'taken'].push(this.#devices.get(key) as EdgeDevice);
+    }
+    return found;
+  }
+
+  /** Calls the listener for each device that a new, changed or deleted pool selects or selected. */
+  onPoolChange(listener: (device: string) => void, signal?: AbortSignal): void {
+    this.#listeners.add(listener);
+    signal?.addEventListener('abort', () => this.#listeners.delete(listener));
+  }
+
+  #onPool(pool: DevicePool | undefined, previous: DevicePool | undefined): void {
+    const { namespace } = ((pool ?? previous) as DevicePool).metadata;
+    if (previous) this.#byNamespace.delete(namespace, previous);
+    if (pool) this.#byNamespace.add(namespace, pool);
+    const [now, before] = [pool, previous].map((each) =>
+      JSON.stringify([each?.spec.selector, each?.spec.gpu]),
+    );
+    if (now === before) return;
+    for (const device of this.#devices.values()) {
+      if (device.metadata.namespace !== namespace) continue;
+      const [key, matched] = [keyOf(device), this.#matches.has(keyOf(device))];
+      this.#assign(key);
+      if (matched || this.#matches.has(key)) for (const listener of this.#listeners) listener(key);
+    }
+  }
+
+  #assign(key: string): void {
+    const device = this.#devices.get(key);
+    for (const pool of this.#matches.get(key) ?? []) this.#matching.delete(pool, key);
+    this.#matches.delete(key);
+    if (!device) return;
+    const hasPlaced = ({ metadata }: DevicePool): number =>
+      Number(metadata.name === device.status?.pool?.name);
+    const matches = [...this.#byNamespace.get(device.metadata.namespace)]
+      .filter(({ spec }) => matchesSelector(spec.selector, device.spec.node.labels))
+      .sort((a, b) => hasPlaced(b) - hasPlaced(a) || byAge(a, b))
+      .map(keyOf);
+    for (const pool of matches) this.#matching.add(pool, key);
+    if (matches.length > 0) this.#matches.set(key, matches);
+  }
+}

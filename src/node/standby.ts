@@ -1,0 +1,75 @@
+import { WorkQueue } from '../kube/work-queue.ts';
+import { DeviceError } from '../link/errors.ts';
+import type { Link } from '../link/link.ts';
+import { isParked } from '../resources/pool-member.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import { readyCondition } from './node-conditions.ts';
+import type { VirtualNode } from './virtual-node.ts';
+import type { VirtualNodes } from './virtual-nodes.ts';
+
+const RETRY_MS = 5000;
+
+/** Whether its owner's park or wake command has yet to run, for what its pool wants now. */
+function needsCommand({ device, link, status: { standby } }: VirtualNode): boolean {
+  const placement = device.status?.pool;
+  if (!link?.can('standby')) return false;
+  if (!standby) return placement !== undefined;
+  const hasFailedEarlier =
+    standby.problem !== '' && placement !== undefined && standby.turn !== placement.turn;
+  return standby.parked !== isParked(device) || hasFailedEarlier;
+}
+
+/** Whether a device that is waking may have its Node, which is then Ready from the start. */
+export function isAwake(virtual: VirtualNode): boolean {
+  const { standby } = virtual.status;
+  return (
+    virtual.link !== undefined &&
+    virtual.answeredInTurn === virtual.device.status?.pool?.turn &&
+    !(needsCommand(virtual) || standby?.running || standby?.problem) &&
+    readyCondition(virtual)?.status !== 'False'
+  );
+}
+
+/** Tells devices that their pool has parked or woken them. */
+export function standbyOrders(virtualNodes: VirtualNodes, log: Logger): WorkQueue {
+  const asking = new WeakSet<Link>();
+
+  /** A link looks open for a while after its device has lost power. */
+  async function checkLink(virtual: VirtualNode, link: Link, turn: number): Promise<void> {
+    await link.requestStatus('DYN').catch((error: unknown) => {
+      if (!(error instanceof DeviceError)) throw error;
+    });
+    virtual.noteAnswer(turn);
+  }
+
+  function ask(virtual: VirtualNode, link: Link): Promise<void> | undefined {
+    const { state, turn = 0 } = virtual.device.status?.pool ?? {};
+    if (virtual.status.standby?.running) return undefined;
+    if (needsCommand(virtual)) return link.putStandby({ park: isParked(virtual.device), turn });
+    return state === 'Waking' && virtual.answeredInTurn !== turn ? checkLink(virtual, link, turn) : undefined;
+  }
+
+  async function reconcile(key: string): Promise<void> {
+    const virtual = virtualNodes.get(key);
+    const link = virtual?.link;
+    if (!virtual?.isHeld || !link || asking.has(link)) return;
+    const asked = ask(virtual, link);
+    if (!asked) return;
+    asking.add(link);
+    const lookAgain = (delayMs: number): void => {
+      asking.delete(link);
+      queue.addAfter(key, delayMs);
+    };
+    // Not awaited, so that devices that do not answer hold up no others.
+    asked.then(
+      () => lookAgain(needsCommand(virtual) ? RETRY_MS : 0),
+      () => lookAgain(RETRY_MS),
+    );
+  }
+
+  const queue: WorkQueue = new WorkQueue({ name: 'standby', concurrency: 16, log, reconcile });
+  virtualNodes.changes$.subscribe(({ virtual }) => {
+    if (virtual.device.status?.pool ?? virtual.status.standby) queue.add(virtual.key);
+  });
+  return queue;
+}

@@ -59,6 +59,16 @@ rules:
   - apiGroups: ['']
     resources: [pods/eviction]
     verbs: [create]
+  # Other clusters' offers, and the EdgeDevices that stand for those that are accepted.
+  - apiGroups: [motelet.dev]
+    resources: [advertisements]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [motelet.dev]
+    resources: [advertisements/status]
+    verbs: [update]
+  - apiGroups: [motelet.dev]
+    resources: [edgedevices]
+    verbs: [update, delete]
   # A Node for each device, and a RuntimeClass for each namespace with devices.
   - apiGroups: ['']
     resources: [nodes]

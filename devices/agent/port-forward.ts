@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { decodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import type { AllowWord } from '../../src/protocol/vocabulary.ts';
@@ -23,7 +24,7 @@ export async function dialLoopback(port: number, signal: AbortSignal): Promise<S
 }
 
 /** Passes a connection over the stream, until both directions have ended. */
-export async function carry(socket: Socket, stream: Stream): Promise<void> {
+export async function carry(socket: Duplex, stream: Stream): Promise<void> {
   const close = (): void => void socket.destroy();
   stream.signal.addEventListener('abort', close);
   try {

@@ -7,7 +7,17 @@ import { bootId } from './system-info.ts';
 
 /** A disk in this state is reported, and the agent runs on as far as it can. */
 const AILING = ['ENOSPC', 'EDQUOT', 'EROFS', 'EIO'];
-const OURS = ['agent.lock', 'pods', 'mounts', 'images.json', 'identity.json', 'peripherals.json'];
+const OURS = [
+  'agent.lock',
+  'pods',
+  'mounts',
+  'images.json',
+  'identity.json',
+  'peripherals.json',
+  'standby.json',
+  'share.json',
+  'guests',
+];
 
 function holderOf(file: string): ProcessId | undefined {
   try {

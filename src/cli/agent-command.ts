@@ -3,10 +3,11 @@ import { Command, InvalidArgumentError } from 'commander';
 import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
 import { parseDiscoveryRule, type DiscoveryRule } from '../../devices/agent/peripherals/discovery.ts';
 import { DRIVER_NAMES } from '../../devices/agent/peripherals/drivers.ts';
-import { ALLOW_WORDS, isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
+import { ALLOW_WORDS, type AllowWord } from '../protocol/vocabulary.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../resources/quantity.ts';
 import type { CredentialFlags } from './agent-credentials.ts';
 import {
+  allowWord,
   checkedMqttUrl,
   defaultStateDirectory,
   deviceName,
@@ -33,10 +34,6 @@ interface AgentFlags extends CredentialFlags {
   wakeCommand?: string;
   ephemeral?: boolean;
   keepalive: number;
-}
-
-function allowWord(word: string): AllowWord {
-  return isAllowWord(word) ? word : invalid(`words from: ${ALLOW_WORDS.join(', ')}`);
 }
 
 function deviceKey(text: string): string {

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import { IdentityFile } from '../../devices/agent/identity/identity-file.ts';
-import { JoinedIdentity } from '../../devices/agent/identity/joined-identity.ts';
+import { JoinedIdentity, type JoinOptions } from '../../devices/agent/identity/joined-identity.ts';
 import { agentLog } from '../../devices/agent/log.ts';
 import { parseProxy, proxyFromEnvironment } from '../../devices/agent/proxy-setting.ts';
 import { readPasswordFile, readTextFile } from '../../devices/agent/text-file.ts';
@@ -20,8 +20,8 @@ export interface CredentialFlags {
 
 type ProxyFor = (url: string) => URL | undefined;
 
-export function required<T>(value: T | undefined, advice: string): T {
-  if (value === undefined) throw new Error(`${advice}; see "motelet agent --help"`);
+export function required<T>(value: T | undefined, advice: string, command = 'agent'): T {
+  if (value === undefined) throw new Error(`${advice}; see "motelet ${command} --help"`);
   return value;
 }
 
@@ -77,20 +77,29 @@ function readToken(join: string, { enrolled }: IdentityFile): JoinToken | undefi
   }
 }
 
-/** A password if one is named; otherwise the certificate in the state directory, or a token to get one with. */
-export function credentialsFrom(flags: CredentialFlags, stateDirectory: string): Credentials {
-  const { join, url, device, passwordFile, name = nameFromHost() } = flags;
-  const proxy = flags.proxy === undefined ? undefined : parseProxy(flags.proxy, '--proxy');
-  const proxyFor: ProxyFor = (target) => proxy ?? proxyFromEnvironment(target);
+function proxyChoice({ proxy: text, url }: CredentialFlags): ProxyFor {
+  const proxy = text === undefined ? undefined : parseProxy(text, '--proxy');
   if (proxy) requireTls(url, 'only TLS goes through a proxy');
+  return (target) => proxy ?? proxyFromEnvironment(target);
+}
+
+/** For the certificate in the state directory, or a token to get one with. */
+export function joiningFrom(flags: CredentialFlags, stateDirectory: string): Omit<JoinOptions, 'log'> {
+  const { join, url, name = nameFromHost() } = flags;
+  const [proxyFor, file] = [proxyChoice(flags), new IdentityFile(stateDirectory)];
+  if (join !== undefined || file.enrolled) requireTls(url, 'a device that joins needs TLS');
+  return { file, token: join === undefined ? undefined : readToken(join, file), name, url, proxyFor };
+}
+
+/** A password if one is named; otherwise a certificate. */
+export function credentialsFrom(flags: CredentialFlags, stateDirectory: string): Credentials {
+  const { join, device, passwordFile } = flags;
   if (join !== undefined && (device ?? passwordFile ?? flags.caFile))
     throw new Error(
       '--join gives the device its name, its credentials and the authority; leave out --device, --password-file and --ca-file',
     );
-  if (device ?? passwordFile) return withPassword(flags, proxyFor);
-  const file = new IdentityFile(stateDirectory);
-  if (join === undefined && !file.enrolled) return withPassword(flags, proxyFor);
-  requireTls(url, 'a device that joins needs TLS');
-  const token = join === undefined ? undefined : readToken(join, file);
-  return new JoinedIdentity({ file, token, name, url, proxyFor, log: agentLog });
+  const joining = (device ?? passwordFile) ? undefined : joiningFrom(flags, stateDirectory);
+  return joining && (joining.token ?? joining.file.enrolled)
+    ? new JoinedIdentity({ ...joining, log: agentLog })
+    : withPassword(flags, proxyChoice(flags));
 }

@@ -39,7 +39,7 @@ export async function withCluster<T>(
   }
 }
 
-const NOUNS = { edgedevices: 'device', fleetjobs: 'fleet job' };
+const NOUNS = { edgedevices: 'device', fleetjobs: 'fleet job', advertisements: 'offer' };
 
 export async function getNamed<T>(
   client: KubeClient,

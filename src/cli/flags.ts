@@ -2,6 +2,8 @@ import { isIP } from 'node:net';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import { isOfferable } from '../fleet/offers/offer-check.ts';
+import { ALLOW_WORDS, isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
 import { parseDuration } from '../resources/duration.ts';
 import {
   DNS_LABEL_PATTERN,
@@ -11,6 +13,7 @@ import {
   isQualifiedName,
 } from '../resources/names.ts';
 import { isTenantsKey } from '../resources/node-keys.ts';
+import { PRICE_PATTERN } from '../resources/quantity.ts';
 
 const MQTT_PORTS = { mqtt: 1883, mqtts: 8883, ws: 80, wss: 443 };
 
@@ -139,7 +142,18 @@ export function label(text: string): [string, string] {
     : invalid("a label that is not reserved for the cluster's own nodes");
 }
 
-export function defaultStateDirectory(role: 'gateway' | 'agent'): string {
+export function price(text: string): [resource: string, price: string] {
+  const [, name = '', amount = ''] = /^(.*?)=(.*)$/s.exec(text) ?? [];
+  return isOfferable(name) && PRICE_PATTERN.test(amount)
+    ? [name, amount]
+    : invalid('a resource and its price for an hour, such as cpu=0.01 for a core or memory=0.002 for a GiB');
+}
+
+export function allowWord(word: string): AllowWord {
+  return isAllowWord(word) ? word : invalid(`words from: ${ALLOW_WORDS.join(', ')}`);
+}
+
+export function defaultStateDirectory(role: 'gateway' | 'agent' | 'share'): string {
   const home = process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state');
   return join(process.getuid?.() === 0 ? '/var/lib' : home, 'motelet', role);
 }

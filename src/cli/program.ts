@@ -7,6 +7,7 @@ import { adopt } from './environment.ts';
 import { gatewayCommand } from './gateway/command.ts';
 import { jobCommand, runCommand } from './jobs/command.ts';
 import { peripheralCommand } from './peripheral-command.ts';
+import { offerCommand, shareCommand } from './share/command.ts';
 import { simulateCommand } from './simulate-command.ts';
 import { statusCommand } from './status/command.ts';
 import { tokenCommand } from './token-command.ts';
@@ -36,6 +37,8 @@ export function createProgram(): Command {
     tokenCommand(),
     caCommand(),
     peripheralCommand(),
+    shareCommand(),
+    offerCommand(),
     simulateCommand(),
     crdsCommand(),
   ]) {

@@ -1,4 +1,4 @@
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import {
   count,
   deviceName,
@@ -33,6 +33,12 @@ function createCommand(): Command {
     )
     .option('--uses <count>', 'how many devices may join with it', count(1, 1_000_000), 1)
     .option('--label <key=value>', 'a label for their Nodes (repeatable)', listOf(label))
+    .addOption(
+      new Option('--peer', 'it is for another cluster, to offer capacity with "motelet share"').conflicts([
+        'role',
+        'spec',
+      ]),
+    )
     .option('--manual-approval', 'each device waits for "motelet device approve"')
     .option('--replace <name>', 'new hardware takes over this device, whose credentials then end', deviceName)
     .addOption(gatewayNamespaceOption())

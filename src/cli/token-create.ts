@@ -17,6 +17,7 @@ export interface TokenCreateFlags extends ClusterFlags, DutyFlags {
   ttl: number;
   uses: number;
   label?: [string, string][];
+  peer?: boolean;
   manualApproval?: boolean;
   replace?: string;
   gatewayNamespace: string;
@@ -33,7 +34,7 @@ export async function publishedAuthority(client: KubeClient, namespace: string):
 }
 
 export async function createToken(flags: TokenCreateFlags): Promise<void> {
-  const { url, uses, manualApproval, replace: replaces } = flags;
+  const { url, uses, peer, manualApproval, replace: replaces } = flags;
   if (replaces && uses > 1) throw new Error('a token that replaces a device has one use; leave out --uses');
   const device = dutiesFrom(flags);
   await withCluster(flags, async (client, namespace) => {
@@ -48,6 +49,7 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
       uses,
       labels,
       device,
+      peer,
       manualApproval,
       replaces,
     };
@@ -57,8 +59,11 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
     if (flags.output === 'json')
       return console.log(JSON.stringify({ token, name, namespace, expires, uses }, undefined, 2));
     console.log(token);
+    const [who, next] = peer
+      ? ['lender', 'In its cluster, run:\n\n  motelet share --join TOKEN --name SITE']
+      : ['device', 'On a device, run:\n\n  motelet agent --join TOKEN --allow host,exec'];
     console.error(
-      `\nThat is ${namespace}/${name}, for ${uses === 1 ? 'one device' : `${uses} devices`} until ${expires}. It is shown only this once. On a device, run:\n\n  motelet agent --join TOKEN --allow host,exec`,
+      `\nThat is ${namespace}/${name}, for ${uses === 1 ? `one ${who}` : `${uses} ${who}s`} until ${expires}. It is shown only this once. ${next}`,
     );
   });
 }

@@ -3,6 +3,7 @@ import type { EventRecorder } from '../kube/events.ts';
 import type { Node, Pod } from '../kube/objects.ts';
 import type { PoolMembers } from '../kube/pool-members.ts';
 import type { Watched } from '../kube/watched.ts';
+import type { Advertisement } from '../resources/advertisement.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
@@ -18,6 +19,7 @@ export interface Fleet {
   fleetJobs: Watched<FleetJob>;
   pools: Watched<DevicePool>;
   poolMembers: PoolMembers;
+  advertisements: Watched<Advertisement>;
   nodes: Watched<Node>;
   pods: Watched<Pod>;
   log: Logger;

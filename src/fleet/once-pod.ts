@@ -4,6 +4,7 @@ import { BAD_REQUEST, CONFLICT, FORBIDDEN, hasStatus, ignoring, INVALID, NOT_FOU
 import { namespaceTaint } from '../kube/node-marks.ts';
 import { keyOf, type KubeObject, type Pod, type PodSpec } from '../kube/objects.ts';
 import { pathOf, STRICT } from '../kube/paths.ts';
+import { PASSING_REFUSAL } from '../kube/pod-facts.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import {
   API_VERSION,
@@ -29,9 +30,6 @@ const TOLERATIONS = ['not-ready', 'unreachable'].map((word) => ({
   operator: 'Exists',
   effect: 'NoExecute',
 }));
-/** Refusals that end by themselves, or that are about the gateway rather than the pod. */
-const PASSING_REFUSAL =
-  /exceeded quota|status unknown for quota|error looking up service account|is forbidden: User /;
 
 export interface PodTemplate {
   metadata?: { labels?: Record<string, string>; annotations?: Record<string, string> };

@@ -135,6 +135,7 @@ export class Joins {
       const nodeName = candidates(name, key).find((each) => !isNodeNameTaken(each));
       const spec = {
         ...token.spec.device,
+        peer: token.spec.peer,
         auth: { publicKeys: [key] },
         node: { labels },
         awaitingApproval,

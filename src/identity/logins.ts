@@ -71,7 +71,8 @@ export class Logins {
   /** A certificate of ours decides alone. With any other, or none, the username and password do. */
   async login(attempt: Attempt): Promise<Identity | (Cause & { device: string })> {
     const certified = this.readCertificate(attempt.certificate);
-    const device = certified?.device ?? attempt.username;
+    const device =
+      certified && !this.#isLentBy(certified.device, attempt.username) ? certified.device : attempt.username;
     let last: { seen: EdgeDevice | undefined; outcome: Identity | Cause } | undefined;
     let isTooMany: boolean | undefined;
     const look = async (): Promise<Identity | Cause> => {
@@ -138,10 +139,23 @@ export class Logins {
     return !failures.allows();
   }
 
-  #byCertificate(certified: DeviceCertificate, { username, certificate }: Attempt): Identity | Cause {
+  /** A peer logs in for the Nodes that it has lent with its own certificate. */
+  #isLentBy(peer: string, username: string): boolean {
+    const { metadata, spec } = this.#devices.get(username) ?? {};
+    return (
+      spec?.borrowed !== undefined &&
+      username !== peer &&
+      peer === `${metadata?.namespace}/${spec.borrowed.advertisement}`
+    );
+  }
+
+  #byCertificate(certified: DeviceCertificate, attempt: Attempt): Identity | Cause {
+    const { username, certificate } = attempt;
     const { device, key: credential, expiresAt } = certified;
     const standing = this.mayRenew(certified);
     if (typeof standing !== 'string') return standing;
+    if (this.#isLentBy(device, username) && Date.now() <= expiresAt)
+      return this.#byCertificate({ ...certified, device: username }, attempt);
     if (username && username !== device)
       return {
         reason: 'WrongUsername',

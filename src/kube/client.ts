@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
+import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Registry } from 'prom-client';
 import { ApiMetrics } from './api-metrics.ts';
@@ -23,6 +24,7 @@ interface Request {
   contentType?: string;
   priority?: Priority;
   accept?: string;
+  headers?: http.OutgoingHttpHeaders;
 }
 
 export interface StreamOptions {
@@ -89,6 +91,14 @@ export class KubeClient {
     return response;
   }
 
+  /** Switches to SPDY, and resolves to the socket. */
+  async upgrade(path: string, protocol: string): Promise<Socket> {
+    const headers = { connection: 'Upgrade', upgrade: 'SPDY/3.1', 'x-stream-protocol-version': protocol };
+    const response = await this.#send({ method: 'POST', path, headers }, { silenceMs: REQUEST_SILENCE_MS });
+    if (response.statusCode !== 101) throw refusal(response, await text(response));
+    return response.socket.setTimeout(0);
+  }
+
   /** Fails what is in flight, and all later requests. */
   close(): void {
     this.#closing.abort(new Error('the API client is closed'));
@@ -136,6 +146,7 @@ export class KubeClient {
         ...(headers as http.OutgoingHttpHeaders),
         accept: request.accept ?? 'application/json',
         'user-agent': 'motelet',
+        ...request.headers,
         ...(body && {
           'content-type': request.contentType ?? 'application/json',
           'content-length': Buffer.byteLength(body),
@@ -157,6 +168,10 @@ export class KubeClient {
         ended(response.statusCode ?? 0);
         if (response.statusCode === 401) this.#credentials.invalidate();
         resolve(response);
+      });
+      outgoing.on('upgrade', (response, socket, head) => {
+        socket.unshift(head);
+        outgoing.emit('response', response);
       });
       outgoing.end(body);
     });

@@ -1,8 +1,9 @@
 import type { DevicePool } from '../resources/device-pool.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import {
+  ADVERTISEMENT_LABEL,
+  ALLOW_PREFIX,
   GPU_LABEL,
-  GROUP,
   isQualifiedName,
   NAMESPACE_KEY,
   POOL_LABEL,
@@ -12,7 +13,7 @@ import { isTenantsKey } from '../resources/node-keys.ts';
 import { nodeNameOf } from './device-nodes.ts';
 import type { Taint } from './objects.ts';
 
-const ALLOW_PREFIX = `allow.${GROUP}/`;
+export const ARCH_LABEL = 'kubernetes.io/arch';
 export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
 
 type Strings = Record<string, string>;
@@ -46,6 +47,10 @@ export function deviceLabels(
     ...usableEntries(spec.node.labels),
     ...Object.fromEntries(allow.map((word) => [ALLOW_PREFIX + word, 'true'])),
     ...Object.fromEntries((spec.roles ?? []).map((role) => [ROLE_PREFIX + role, ''])),
+    ...(spec.borrowed && {
+      [ADVERTISEMENT_LABEL]: spec.borrowed.advertisement,
+      [ARCH_LABEL]: spec.borrowed.architecture,
+    }),
     [HOSTNAME_LABEL]: nodeNameOf(device),
     [NAMESPACE_KEY]: metadata.namespace,
   };

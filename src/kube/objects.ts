@@ -69,3 +69,8 @@ export function timestamp(time: number = Date.now()): string {
 export function leaseTime(): string {
   return new Date().toISOString().replace('Z', '000Z');
 }
+
+/** The oldest first, and the same order on every replica. */
+export function byAge({ metadata: a }: KubeObject, { metadata: b }: KubeObject): number {
+  return (a.creationTimestamp ?? '').localeCompare(b.creationTimestamp ?? '') || a.name.localeCompare(b.name);
+}

@@ -8,6 +8,13 @@ export interface Specified {
   spec: PodSpec;
 }
 
+/** Refusals that end by themselves, or that are about its creator rather than the pod. */
+export const PASSING_REFUSAL =
+  /exceeded quota|status unknown for quota|error looking up service account|is forbidden: User /;
+
+/** As a field selector. */
+export const UNFINISHED_PODS = 'status.phase!=Succeeded,status.phase!=Failed';
+
 /** On a device that holds its pods, this is the record that it has this one. */
 export const DELIVERED_CONDITION = 'PodReadyToStartContainers';
 

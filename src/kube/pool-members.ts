@@ -1,13 +1,10 @@
+import { isOwnDevice } from '../resources/advertisement.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { Grouping } from './grouping.ts';
-import { keyOf } from './objects.ts';
+import { byAge, keyOf } from './objects.ts';
 import { matchesSelector } from './selectors.ts';
 import type { Watched } from './watched.ts';
-
-const byAge = (a: DevicePool, b: DevicePool): number =>
-  a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp) ||
-  a.metadata.name.localeCompare(b.metadata.name);
 
 /** Which pool each device is in: the one that has placed it while that still matches, or else the oldest that does. */
 export class PoolMembers {
@@ -67,7 +64,7 @@ export class PoolMembers {
     const device = this.#devices.get(key);
     for (const pool of this.#matches.get(key) ?? []) this.#matching.delete(pool, key);
     this.#matches.delete(key);
-    if (!device) return;
+    if (!device || !isOwnDevice(device)) return;
     const hasPlaced = ({ metadata }: DevicePool): number =>
       Number(metadata.name === device.status?.pool?.name);
     const matches = [...this.#byNamespace.get(device.metadata.namespace)]

@@ -40,6 +40,8 @@ export interface StatusReport {
   engine?: EngineReport;
   checks?: { hash: string; results: CheckResult[] };
   standby?: { parked: boolean; turn: number; running: boolean; problem: string };
+  /** Still encoded, and with the time of its arrival. */
+  offer?: { bytes: Uint8Array; at: number };
   /** By Kubernetes's names, as quantities. */
   reserved?: Record<string, string>;
   wakeIntervalSeconds?: number;
@@ -104,11 +106,18 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
 }
 
 /** The parts that arhat does not have. */
-function ownParts({ engine, checks, standby, reserved }: wire.NodeStatusMsg.$Properties): StatusReport {
+function ownParts({
+  engine,
+  checks,
+  standby,
+  reserved,
+  offer,
+}: wire.NodeStatusMsg.$Properties): StatusReport {
   return {
     ...(engine && { engine: engineReport(engine) }),
     ...(checks && { checks: checkResults(checks) }),
     ...(standby && { standby: standbyState(standby) }),
+    ...(offer && { offer: { bytes: Uint8Array.from(offer), at: Date.now() } }),
     ...(reserved && { reserved: reservedAmounts(reserved) }),
   };
 }

@@ -1,5 +1,6 @@
 import { conditionOf } from '../kube/conditions.ts';
 import type { Node } from '../kube/objects.ts';
+import { isOwnDevice } from '../resources/advertisement.ts';
 import { installStateOf } from '../resources/device-phase.ts';
 import { isRevoked, type Advice, type EdgeDevice, type EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { CHECK_PREFIX, CORDON_ANNOTATION } from '../resources/names.ts';
@@ -7,6 +8,7 @@ import { DUPLICATE_IDENTITY } from './takeovers.ts';
 
 export const NEVER_CONNECTED = 'NeverConnected';
 export const PARKED = 'Parked';
+export const PEER = 'Peer';
 
 interface Case {
   spec: EdgeDevice['spec'];
@@ -42,6 +44,12 @@ function ofAbsence({ spec, status: { phase, connection = {} } }: Case): Advice {
     const action = 'enrol hardware with "motelet token create --replace", or delete the EdgeDevice';
     return { reason: 'Revoked', problem: 'its passwords and keys were revoked', action };
   }
+  if (!isOwnDevice({ spec }))
+    return {
+      reason: 'LenderAway',
+      problem: 'the lender is not connected',
+      action: 'ask whether "motelet share" runs there',
+    };
   if (lastRefusal && lastRefusal.time >= (lastDisconnect?.time ?? '')) {
     const action = 'check the credentials and the settings on the device';
     return { reason: 'Refused', problem: `it was refused: ${lastRefusal.message}`, action };
@@ -116,7 +124,7 @@ function ofPool({ status: { pool, power, commandFailure }, node }: Case): Advice
   const all = [
     pool?.state === 'WakeFailed' && [
       'WakeFailed',
-      `it did not wake: ${pool.message}`,
+      `it did not wake: ${pool.failure}`,
       "mend the cause; it is tried again after its pool's retryAfter",
     ],
     pool?.state === 'Parking' &&
@@ -144,8 +152,8 @@ function ofPool({ status: { pool, power, commandFailure }, node }: Case): Advice
 function ofConditions({ status }: Case): Advice[] {
   return CONDITIONS.flatMap(([type, bad, action]) => {
     const found = conditionOf(status.conditions, type);
-    // What the owner or a pool has switched off is no fault.
-    const isProblem = found?.status === bad && !['NotAllowed', PARKED].includes(found.reason);
+    // What is meant to be so is no fault.
+    const isProblem = found?.status === bad && !['NotAllowed', PARKED, PEER].includes(found.reason);
     return isProblem ? { reason: found.reason, problem: found.message, action } : [];
   });
 }
@@ -172,6 +180,8 @@ export function adviceFor(
       return [{ reason: status.phase, problem: 'it has joined, and is not let in yet', action }];
     }
     case 'Pending':
+      // It connects in a moment.
+      return spec.borrowed ? [] : [...ofConditions(all), ofAbsence(all)];
     case 'Offline':
     case 'Unknown':
       return [...ofConditions(all), ofAbsence(all)];

@@ -6,6 +6,7 @@ import { pathOf } from '../kube/paths.ts';
 import type { PoolMembers } from '../kube/pool-members.ts';
 import type { Replicas } from '../kube/replicas.ts';
 import { Watched } from '../kube/watched.ts';
+import type { Advertisement } from '../resources/advertisement.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
@@ -20,6 +21,7 @@ export type Watches = {
   peripherals: Watched<Peripheral>;
   fleetJobs: Watched<FleetJob>;
   pools: Watched<DevicePool>;
+  advertisements: Watched<Advertisement>;
   nodes: Watched<Node>;
   /** Those that are bound to a node. */
   pods: Watched<Pod>;
@@ -44,6 +46,7 @@ export function createWatches(client: KubeClient, log: Logger): Watches {
     peripherals: new Watched(client, log, { path: pathOf('peripherals') }),
     fleetJobs: new Watched(client, log, { path: pathOf('fleetjobs') }),
     pools: new Watched(client, log, { path: pathOf('devicepools') }),
+    advertisements: new Watched(client, log, { path: pathOf('advertisements') }),
     nodes: new Watched<Node>(client, log, {
       path: pathOf('nodes'),
       // Of another's Node we need to know only that its name is taken.

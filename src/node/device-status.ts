@@ -6,7 +6,7 @@ import { AWAITING_APPROVAL } from '../protocol/vocabulary.ts';
 import { installStateOf, phaseOf, type LifeFacts, type Phase } from '../resources/device-phase.ts';
 import type { EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { isParkedState } from '../resources/pool-member.ts';
-import { adviceFor, PARKED } from './advice.ts';
+import { adviceFor, PARKED, PEER } from './advice.ts';
 import { checkConditions, isOfRemovedCheck } from './health-checks.ts';
 import { engineCondition, readyCondition } from './node-conditions.ts';
 import { unusableKeys } from './node-metadata.ts';
@@ -41,6 +41,7 @@ function whyNoNode(virtual: VirtualNode): [reason: string, message: string] {
   const state = poolStateOf(virtual, undefined);
   if (virtual.device.spec.awaitingApproval)
     return [AWAITING_APPROVAL, 'it gets a Node after "motelet device approve"'];
+  if (virtual.device.spec.peer) return [PEER, 'the Nodes of a peer come with its Advertisement'];
   if (isParkedState(state) || state === 'Parking') return [PARKED, 'its pool has parked it'];
   if (state === 'Waking' && !isAwake(virtual)) return [PARKED, 'it gets a Node once it is awake and ready'];
   return [
@@ -74,7 +75,7 @@ function conditions(
 ): EdgeDeviceStatus['conditions'] {
   const stored = virtual.device.status?.conditions?.filter((each) => !isOfRemovedCheck(virtual.device, each));
   const parts = [registered(virtual, node), accepted(virtual, standing)];
-  const obstacle = node ? typeof standing !== 'string' && standing : parts[0];
+  const obstacle = node || parts[0]?.reason === PEER ? typeof standing !== 'string' && standing : parts[0];
   const ready = obstacle
     ? { ...obstacle, type: 'Ready', status: 'False' as const }
     : (readyCondition(virtual) ?? conditionOf(stored, 'Ready'));

@@ -96,7 +96,8 @@ export function checkConditions(virtual: VirtualNode): Required<Condition>[] {
   const { hash } = commandFor(virtual.device);
   return (spec.health?.checks ?? []).map((check) => {
     const type = CHECK_PREFIX + check.name;
-    const stored = conditionOf(status?.conditions, type);
+    // A device that wakes is judged afresh.
+    const stored = isParked(virtual.device) ? undefined : conditionOf(status?.conditions, type);
     const undecided: Verdict = {
       status: 'Unknown',
       reason: 'Undecided',

@@ -1,5 +1,6 @@
 import { MANAGED_ANNOTATION } from '../kube/device-nodes.ts';
 import {
+  ARCH_LABEL,
   deviceLabels,
   deviceTaints,
   isUsableTaint,
@@ -10,7 +11,7 @@ import {
 import type { Node, Taint } from '../kube/objects.ts';
 import { installStateOf } from '../resources/device-phase.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { INSTALLING_TAINT, isLabelValue, PARKING_TAINT } from '../resources/names.ts';
+import { INSTALLING_TAINT, isLabelValue, PARKING_TAINT, WITHDRAWN_TAINT } from '../resources/names.ts';
 import { isTenantsKey } from '../resources/node-keys.ts';
 import { isPinned } from '../resources/pool-member.ts';
 import type { MetadataField } from './ext-info.ts';
@@ -50,7 +51,7 @@ export function kubernetesArch(arch: string): string {
 export function platformLabels(virtual: VirtualNode, node: Node | undefined): Record<string, string> {
   const known = node?.status?.nodeInfo;
   const { os = known?.operatingSystem ?? '', arch = known?.architecture ?? '' } = virtual.status.system ?? {};
-  const labels = { 'kubernetes.io/os': os, 'kubernetes.io/arch': kubernetesArch(arch) };
+  const labels = { 'kubernetes.io/os': os, [ARCH_LABEL]: kubernetesArch(arch) };
   return Object.fromEntries(Object.entries(labels).filter(([, value]) => value && isLabelValue(value)));
 }
 
@@ -79,6 +80,7 @@ function ownTaints(device: EdgeDevice): Taint[] {
     ...deviceTaints(device),
     ...(installStateOf(device) === 'done' ? [] : [{ key: INSTALLING_TAINT, effect: 'NoSchedule' }]),
     ...(device.status?.pool?.state === 'Parking' ? [{ key: PARKING_TAINT, effect: 'NoSchedule' }] : []),
+    ...(device.spec.borrowed?.drainingSince ? [{ key: WITHDRAWN_TAINT, effect: 'NoSchedule' }] : []),
   ];
   return [...new Map(taints.map((taint) => [taintId(taint), taint])).values()];
 }

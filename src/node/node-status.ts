@@ -54,6 +54,7 @@ function capacityOf({ device, pool, status: { capacity } }: VirtualNode): Record
       memory: bytes(capacity.memoryBytes),
       'ephemeral-storage': bytes(capacity.storageBytes),
     }),
+    ...device.spec.borrowed?.resources,
   };
 }
 
@@ -67,17 +68,16 @@ export function allocatableOf(virtual: VirtualNode): Record<string, string> {
   return Object.fromEntries(Object.entries(capacityOf(virtual)).map(less));
 }
 
-/** A class that the Node has had stays, at 0. `isCounted` tells capacity from what can be allocated. */
-function peripheralResources(
-  { peripherals }: VirtualNode,
+/** What the Node has had stays, at 0. `isCounted` tells capacity from what can be allocated. */
+function extendedResources(
+  { peripherals, device }: VirtualNode,
   current: Record<string, string> = {},
   isCounted: (peripheral: AttachedPeripheral) => boolean,
 ): Record<string, string> {
   const nameOf = (peripheral: AttachedPeripheral): string => PERIPHERAL_PREFIX + peripheral.class;
-  const names = [
-    ...Object.keys(current).filter((name) => name.startsWith(PERIPHERAL_PREFIX)),
-    ...peripherals.map(nameOf),
-  ];
+  const isOurs = (name: string): boolean =>
+    device.spec.borrowed ? name.includes('/') : name.startsWith(PERIPHERAL_PREFIX);
+  const names = [...Object.keys(current).filter(isOurs), ...peripherals.map(nameOf)];
   return Object.fromEntries(
     names.map((name) => [
       name,
@@ -123,17 +123,18 @@ export function statusChanges(
 ): NodeStatus {
   const unlessSame = <Field extends keyof NodeStatus>(field: Field, wanted: NodeStatus[Field]): NodeStatus =>
     isSame(wanted, current[field]) ? {} : { [field]: wanted };
-  const images = virtual.status.images?.list;
+  const images =
+    virtual.device.spec.borrowed?.images.map((name) => ({ names: [name] })) ?? virtual.status.images?.list;
   const changes: NodeStatus = {
     conditions: changedConditions(virtual, current),
     capacity: changedResources(
-      { ...capacityOf(virtual), ...peripheralResources(virtual, current.capacity, () => true) },
+      { ...extendedResources(virtual, current.capacity, () => true), ...capacityOf(virtual) },
       current.capacity,
     ),
     allocatable: changedResources(
       {
+        ...extendedResources(virtual, current.allocatable, ({ isConnected }) => isConnected),
         ...allocatableOf(virtual),
-        ...peripheralResources(virtual, current.allocatable, ({ isConnected }) => isConnected),
       },
       current.allocatable,
     ),

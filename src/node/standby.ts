@@ -3,7 +3,6 @@ import { DeviceError } from '../link/errors.ts';
 import type { Link } from '../link/link.ts';
 import { isParked } from '../resources/pool-member.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import { readyCondition } from './node-conditions.ts';
 import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
 
@@ -26,7 +25,7 @@ export function isAwake(virtual: VirtualNode): boolean {
     virtual.link !== undefined &&
     virtual.answeredInTurn === virtual.device.status?.pool?.turn &&
     !(needsCommand(virtual) || standby?.running || standby?.problem) &&
-    readyCondition(virtual)?.status !== 'False'
+    virtual.status.health?.ready !== 'unhealthy'
   );
 }
 

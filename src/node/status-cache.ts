@@ -5,6 +5,17 @@ import type { EdgeDevice } from '../resources/edge-device.ts';
 import { applyExtInfo, type ExtInfo } from './ext-info.ts';
 import { managedOn, setByOthers } from './ownership.ts';
 
+const REPLACED_PARTS = [
+  'system',
+  'capacity',
+  'health',
+  'engine',
+  'checks',
+  'standby',
+  'offer',
+  'wakeIntervalSeconds',
+] as const;
+
 /** The latest of each thing that a device has reported. What it has not is read from its Node. */
 export class StatusCache {
   system: StatusReport['system'];
@@ -16,6 +27,7 @@ export class StatusCache {
   engine: StatusReport['engine'];
   checks: StatusReport['checks'];
   standby: StatusReport['standby'];
+  offer: StatusReport['offer'];
   /** Null for a device that was asked and reserves nothing. */
   reserved: StatusReport['reserved'] | null;
   /** As it has declared; 0 if it has not. */
@@ -29,13 +41,7 @@ export class StatusCache {
       this.agent = report.agent ?? null;
       this.reserved = report.reserved ?? null;
     }
-    this.system = report.system ?? this.system;
-    this.capacity = report.capacity ?? this.capacity;
-    this.health = report.health ?? this.health;
-    this.engine = report.engine ?? this.engine;
-    this.checks = report.checks ?? this.checks;
-    this.standby = report.standby ?? this.standby;
-    this.wakeIntervalSeconds = report.wakeIntervalSeconds ?? this.wakeIntervalSeconds;
+    for (const part of REPLACED_PARTS) Object.assign(this, { [part]: report[part] ?? this[part] });
   }
 
   /** Applied once, as it arrives, so that a write that is retried does not add twice. */

@@ -300,7 +300,8 @@ export class VirtualNode {
   }
 
   #take({ report, isFull }: StatusMessage): void {
-    this.status.update(report, isFull);
+    // Only a peer's is kept.
+    this.status.update(this.device.spec.peer ? report : { ...report, offer: undefined }, isFull);
     try {
       if (report.extInfo) this.status.applyExtInfo(report.extInfo, this.device, this.#context.nodeOf(this));
     } catch (error) {

@@ -139,6 +139,7 @@ export class VirtualNodes {
     const hadIt = ({ device, nodeName }: VirtualNode): boolean => device.status?.nodeName === nodeName;
     return (
       !virtual.device.spec.awaitingApproval &&
+      !virtual.device.spec.peer &&
       (hadIt(virtual) || ![...this.wanting(virtual.nodeName)].some(hadIt))
     );
   }

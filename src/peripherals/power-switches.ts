@@ -32,7 +32,7 @@ function orderFor(device: EdgeDevice): Order | undefined {
   const { pool, power: last } = device.status ?? {};
   if (!power) return undefined;
   if (pool && isParked(device)) {
-    const dueAt = Date.parse(pool.since) + (power.park ? parseDuration(power.parkDelay) : 0);
+    const dueAt = Date.parse(pool.since) + parseDuration(power.parkDelay);
     return last?.state === 'Off' ? undefined : { state: 'Off', operation: power.park ?? '', dueAt };
   }
   // One that leaves its pool must not stay dark.

@@ -41,7 +41,7 @@ export function shareOf(pod: Pod, container: Container, claim: Claim): Claim {
     const first = running.reduce((sum, each) => sum + count(each), 0);
     return [kind, claim.get(kind)?.slice(first, first + count(container)) ?? []];
   });
-  return new Map(shares);
+  return new Map(shares.filter(([kind]) => claim.has(kind)));
 }
 
 export function claimVariables(share: Claim): [string, string][] {
@@ -66,7 +66,9 @@ export class PeripheralClaims {
    * new pods without end, as after a reboot that brings the agent up before its USB devices.
    * A pod keeps those that it has through an unplugging, but not once their Peripheral is gone.
    */
-  fill(pod: Pod, { peripherals }: VirtualNode, others: () => Pod[]): Explanation | undefined {
+  fill(pod: Pod, { peripherals, device }: VirtualNode, others: () => Pod[]): Explanation | undefined {
+    // The lender's gateway does it.
+    if (device.spec.borrowed) return undefined;
     const [held, claim] = [this.of(pod), new Map<string, string[]>()];
     for (const kind of new Set(allContainers(pod).flatMap(classesOf))) {
       const ofClass = peripherals.filter((each) => each.class === kind);

@@ -65,9 +65,16 @@ function needsOfContainers({ sandbox = {}, volumes = [], containers = [] }: Pod)
   ];
 }
 
+function needsOf(pod: Pod): Need[] {
+  return (pod.sandbox ? needsOfContainers(pod) : needsOfProcesses(pod)).filter(([asked]) => asked);
+}
+
+export function neededWords(pod: Pod): AllowWord[] {
+  return [...new Set(needsOf(pod).map(([, word]) => word))];
+}
+
 /** What the pod needs that the device's owner has not allowed, if anything. The gateway and the agent both ask. */
 export function unmetNeed(pod: Pod, allow: readonly string[]): string | undefined {
-  const needs = pod.sandbox ? needsOfContainers(pod) : needsOfProcesses(pod);
-  const unmet = needs.find(([asked, word]) => asked && !allow.includes(word));
+  const unmet = needsOf(pod).find(([, word]) => !allow.includes(word));
   return unmet && notAllowed(unmet[2], unmet[1]);
 }

@@ -1,5 +1,6 @@
 import { stringify } from 'yaml';
 import { z } from 'zod';
+import { advertisementDefinition } from './advertisement.ts';
 import { devicePoolDefinition } from './device-pool.ts';
 import { edgeDeviceDefinition } from './edge-device.ts';
 import { fleetJobDefinition } from './fleet-job.ts';
@@ -14,6 +15,7 @@ const DEFINITIONS = [
   peripheralDefinition,
   fleetJobDefinition,
   devicePoolDefinition,
+  advertisementDefinition,
 ];
 
 const SCALE = { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.replicas' };

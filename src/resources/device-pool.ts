@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { PRICE_PATTERN } from './quantity.ts';
 import {
   atLeastASecond,
   condition,
@@ -56,7 +57,7 @@ const spec = z
     maxWaking: z.int32().min(1).max(1000).default(50).describe('So many wake at once.'),
     pricePerHour: z
       .string()
-      .regex(/^\d{1,9}(\.\d{1,9})?$/)
+      .regex(PRICE_PATTERN)
       .default('0')
       .describe('Of one device, in any currency, as text: "0.02".'),
     gpu: z

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { borrowingSpec } from './advertisement.ts';
 import { duties } from './device-duties.ts';
 import { PHASES } from './device-phase.ts';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from './names.ts';
@@ -15,6 +16,7 @@ import {
 } from './schema.ts';
 
 export const MOST_PASSWORDS = 4;
+export const MOST_PODS = 1000;
 
 const auth = z.object({
   publicKeys: z
@@ -111,7 +113,7 @@ const pod = z.object({
   allocatable: z
     .int32()
     .min(0)
-    .max(1000)
+    .max(MOST_PODS)
     .default(16)
     .describe('How many pods it takes at once, besides its host pod.'),
   offlineTolerance: duration
@@ -144,6 +146,7 @@ const spec = z
       .default(false)
       .describe('It has joined, and is kept out until "motelet device approve".'),
     ...duties.shape,
+    ...borrowingSpec,
     auth: auth.prefault({}),
     connectivity: connectivity.prefault({}),
     node: node.prefault({}),

@@ -20,6 +20,10 @@ const spec = z
     uses: z.int32().min(1).default(1).describe('How many devices may join with it.'),
     labels: z.record(z.string(), labelValue).default({}).describe('For the Nodes of the devices that join.'),
     device: duties.optional().describe('For the spec of the devices that join.'),
+    peer: z
+      .boolean()
+      .optional()
+      .describe('It is for "motelet share", with which another cluster offers capacity.'),
     manualApproval: z.boolean().default(false).describe('Each device waits for "motelet device approve".'),
     replaces: z
       .string()

@@ -21,6 +21,12 @@ export const CORDON_ANNOTATION = `${GROUP}/cordoned`;
 export const POOL_LABEL = `${GROUP}/pool`;
 export const GPU_LABEL = `${GROUP}/gpu`;
 export const PARKING_TAINT = `${GROUP}/parking`;
+/** On a borrowed Node: its Advertisement, and a NoSchedule taint while it is drained. */
+export const ADVERTISEMENT_LABEL = `${GROUP}/advertisement`;
+export const WITHDRAWN_TAINT = `${GROUP}/withdrawn`;
+/** In the lender's cluster, on a borrower's pod and its Secrets: the pod's name there. */
+export const GUEST_LABEL = `${GROUP}/guest`;
+export const ALLOW_PREFIX = `allow.${GROUP}/`;
 /** The only one that the autoscaler takes for a GPU. */
 export const GPU_RESOURCE = 'nvidia.com/gpu';
 export const ROLE_PREFIX = 'node-role.kubernetes.io/';

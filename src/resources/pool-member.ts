@@ -30,7 +30,8 @@ const placement = z.object({
   since: timestamp,
   turn: z.int().describe('Rises with each change of state.'),
   reason: z.string().optional(),
-  message: z.string().optional(),
+  message: z.string().optional().describe('What its drain waits for.'),
+  failure: z.string().optional().describe('Why its wake failed.'),
 });
 
 /** The fields of an EdgeDevice's status that are about its pool. */

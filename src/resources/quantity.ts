@@ -3,6 +3,9 @@ import { parseDecimal } from './decimal.ts';
 const DECIMAL_SUFFIXES = ['n', 'u', 'm', '', 'k', 'M', 'G', 'T', 'P', 'E'];
 const BINARY_SUFFIXES = ['Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
 
+export const QUANTITY_PATTERN = /^\d{1,18}(\.\d{1,9})?([mkMGTPE]|[KMGTPE]i)?$/;
+export const PRICE_PATTERN = /^\d{1,9}(\.\d{1,9})?$/;
+
 export const MILLI = 1_000_000n;
 export const ONE = 1_000_000_000n;
 

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { DURATION_PATTERN } from './duration.ts';
 import { LABEL_VALUE_PATTERN } from './names.ts';
+import { QUANTITY_PATTERN } from './quantity.ts';
 
 export interface CustomResource<Spec, Status> {
   apiVersion?: string;
@@ -53,10 +54,7 @@ export const labelValue = z.string().max(63).regex(LABEL_VALUE_PATTERN);
 
 export const atLeastASecond = duration.meta(rule("duration(self) >= duration('1s')", 'must be at least 1s'));
 /** As text, since a CRD cannot have a pattern for what may also be a number. */
-export const quantity = z
-  .string()
-  .max(32)
-  .regex(/^\d{1,18}(\.\d{1,9})?([mkMGTPE]|[KMGTPE]i)?$/);
+export const quantity = z.string().max(32).regex(QUANTITY_PATTERN);
 
 export const taint = z.object({
   key: z.string().min(1).max(317),

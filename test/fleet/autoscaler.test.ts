@@ -129,7 +129,7 @@ for (const [generation, replica] of [
     const amounts = ['cpu', 'memory', 'pods', 'nvidia.com/gpu'].map(
       (each) => node.status.allocatable[each].string,
     );
-    assert.equal([amounts, node.status.capacity], [['4', '1048576Ki', '17', '1'], node.status.allocatable]);
+    assert.equal([amounts, node.status.capacity], [['4', '1048576Ki', '16', '1'], node.status.allocatable]);
     assert.is(await call('NodeGroupTemplateNodeInfo', { id: `${id}-empty` }), 'Unimplemented');
     await pools.set(`${name}-empty`, { template: { capacity: { cpu: '2', memory: '1Gi' } } });
     await answers('NodeGroupTemplateNodeInfo', { id: `${id}-empty` }, true, (reply) => Boolean(reply.node));

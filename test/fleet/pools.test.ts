@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { addSite, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
@@ -7,6 +7,7 @@ import { condition, hostContainer, isReady } from '../support/objects.ts';
 import { observe } from '../support/observer.ts';
 import { peripheralsOf } from '../support/peripherals.ts';
 import { poolsOf } from '../support/pools.ts';
+import { linesOf, waitFor } from '../support/processes.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -25,10 +26,8 @@ const scale = (name: string, replicas: number) =>
   fleet.kubectl(['scale', 'devicepool', name, `--replicas=${replicas}`]);
 const noNodes = (pool: string) =>
   until('its Nodes to go', async () => (await pools.nodes(pool)).length === 0);
-const linesOf = (file: string) =>
-  existsSync(file) ? readFileSync(file, 'utf8').trim().split('\n').join() : '';
 const logged = (file: string, lines: string) =>
-  until(lines, () => linesOf(file) === lines || Promise.reject(new Error(linesOf(file))));
+  until(lines, () => linesOf(file).join() === lines || Promise.reject(new Error(linesOf(file).join())));
 const isTainted = (node: any, key: string) => node.spec.taints.some((taint: any) => taint.key === key);
 
 test('members start parked at no cost, and kubectl scale wakes and parks them', async (context) => {
@@ -104,7 +103,7 @@ test('parking drains first, and waits for a disruption budget and a fleet job', 
     spec: { nodeName: 'drain-1', containers: [hostContainer(script)], ...asRoot },
   });
   await fleet.kubectl(['create', 'pdb', 'kept', '--selector=app=kept', '--min-available=1']);
-  await createJob(fleet, 'drain', `until test -e ${done}; do sleep 0.1; done`, { pod: asRoot });
+  await createJob(fleet, 'drain', waitFor(done), { pod: asRoot });
   await jobShows(fleet, 'drain', { running: 1 });
   await fleet.when('pods', 'kept', isReady);
 
@@ -169,7 +168,7 @@ test("the owner's commands run once each, and a device whose wake fails is repla
   rmSync(broken);
   await pools.set('hooked', { retryAfter: '1s', replicas: 2 });
   await fleet.nodeReady('hooked-1');
-  assert.is(linesOf(log), 'park,wake,park,wake,park,wake');
+  assert.is(linesOf(log).join(), 'park,wake,park,wake,park,wake');
 });
 
 test('a relay on another device switches one on and off, and one that does not boot misses its deadline', async (context) => {
@@ -204,7 +203,7 @@ test('a relay on another device switches one on and off, and one that does not b
   await until('the first to be on', () => stateOf('dead') === '1');
   const { status } = await pools.phase('dead', 'WakeFailed');
   await pools.set('rack', { wakeDeadline: '1m' });
-  assert.is(status.pool.message, 'it did not connect (waited 2s)');
+  assert.is(status.pool.failure, 'it did not connect (waited 2s)');
   await until('the other to take its place', () => stateOf('dead') + stateOf('good') === '01');
   const booted = await simulate(context, fleet, [login]);
   await fleet.nodeReady('good');
@@ -213,6 +212,72 @@ test('a relay on another device switches one on and off, and one that does not b
   await booted.stop();
   await fleet.patch('edgedevices', 'good', { spec: { node: { labels: { site: 'elsewhere' } } } });
   await until('one that leaves its pool to be on', () => stateOf('good') === '1');
+});
+
+test('a wake fails with a critical check or an install job, and each wake is judged afresh', async (context) => {
+  const check = (command: string) => ({
+    health: {
+      checks: [{ name: 'app', command: [command], critical: true, period: '1s', failureThreshold: 1 }],
+    },
+  });
+  await pools.create('judged', { wakeDeadline: '3s', replicas: 2 });
+  const labelled = { node: { labels: { site: 'judged' } } };
+  await simulate(context, fleet, [
+    await fleet.addDevice('ailing', { ...labelled, ...check('false') }),
+    await fleet.addDevice('bare', { ...labelled, install: { command: ['false'] } }),
+  ]);
+  assert.match((await pools.phase('ailing', 'WakeFailed')).status.pool.failure, /^check "app" fails/);
+  await pools.set('judged', { wakeDeadline: '1m' });
+  assert.match((await pools.phase('bare', 'WakeFailed')).status.pool.failure, /^its install job failed/);
+  await noNodes('judged');
+  await fleet.when(
+    'edgedevices',
+    'ailing',
+    (device) => condition(device, 'health.motelet.dev/app').reason === 'Undecided',
+  );
+  await fleet.patch('edgedevices', 'ailing', { spec: check('true') });
+  await pools.set('judged', { retryAfter: '1s' });
+  await pools.phase('ailing', 'Running');
+  await fleet.patch('edgedevices', 'ailing', { spec: { disabled: true } });
+  await pools.shows('judged', { active: 0, reason: 'NoSpares' });
+});
+
+test('a drain evicts no replacement that tolerates everything, and pinning calls it off', async (context) => {
+  await pools.create('sticky', { replicas: 1 });
+  await simulate(context, fleet, await addSite(fleet, 'sticky', 1));
+  const made = new Set<string>();
+  await observe(
+    context,
+    fleet,
+    'pods',
+    ({ metadata }) =>
+      metadata.labels?.app === 'sticky' && metadata.deletionTimestamp && made.add(metadata.uid),
+  );
+  const spec = {
+    nodeSelector: { site: 'sticky' },
+    tolerations: [{ operator: 'Exists' }],
+    containers: [hostContainer('sleep 1000')],
+  };
+  const labels = { app: 'sticky' };
+  await fleet.admin.create('/apis/apps/v1/namespaces/default/replicasets', {
+    metadata: { name: 'sticky' },
+    spec: { replicas: 2, selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+  });
+  await until(
+    'both to run',
+    async () =>
+      (await fleet.admin.get<any>('/apis/apps/v1/namespaces/default/replicasets/sticky')).status
+        .readyReplicas === 2,
+  );
+  await fleet.kubectl(['create', 'pdb', 'sticky', '--selector=app=sticky', '--min-available=2']);
+  await pools.set('sticky', { release: ['sticky-1'], replicas: 0 });
+  await pools.phase('sticky-1', 'Parking');
+  await fleet.patch('edgedevices', 'sticky-1', { spec: { pool: { pinned: true } } });
+  await pools.phase('sticky-1', 'Running');
+  await fleet.kubectl(['delete', 'pdb', 'sticky']);
+  await fleet.patch('edgedevices', 'sticky-1', { spec: { pool: { pinned: false } } });
+  await noNodes('sticky');
+  assert.ok(made.size <= 6, `${made.size} pods were ended`);
 });
 
 test('a device is in one pool, and limits bound what wakes', async (context) => {

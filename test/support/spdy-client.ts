@@ -1,21 +1,15 @@
-import { constants, deflateRawSync, deflateSync } from 'node:zlib';
 import { LIMITS } from '../../src/kubelet/limits.ts';
-import { DICTIONARY } from '../../src/kubelet/spdy/dictionary.ts';
 import { FrameReader } from '../../src/kubelet/spdy/frame-reader.ts';
-import { CONTROL, controlFrame, dataHead, FIN, type Frame } from '../../src/kubelet/spdy/frames.ts';
 import type { Duplex } from 'node:stream';
-
-export function headerBlock(headers: Record<string, string>) {
-  const word = (value: number) => Buffer.from(new Uint32Array([value]).buffer).reverse();
-  const texts = Object.entries(headers)
-    .flat()
-    .map((text) => Buffer.from(text));
-  return Buffer.concat([word(texts.length / 2), ...texts.flatMap((text) => [word(text.length), text])]);
-}
-
-export function openFrame(id: number, compressedHeaders: Buffer) {
-  return controlFrame(CONTROL.synStream, [id, 0], Buffer.concat([Buffer.alloc(2), compressedHeaders]));
-}
+import {
+  CONTROL,
+  controlFrame,
+  dataHead,
+  FIN,
+  openFrame,
+  type Frame,
+} from '../../src/kubelet/spdy/frames.ts';
+import { compressHeaders } from '../../src/kubelet/spdy/header-blocks.ts';
 
 export function dataFrame(id: number, bytes: Buffer | string, fin = false) {
   return Buffer.concat([dataHead(id, Buffer.byteLength(bytes), fin ? FIN : 0), Buffer.from(bytes)]);
@@ -43,13 +37,7 @@ export class SpdyClient {
   open(headers: Record<string, string>) {
     const id = this.#nextId;
     this.#nextId += 2;
-    const finishFlush = constants.Z_SYNC_FLUSH;
-    const block = headerBlock(headers);
-    const compressed =
-      id === 1
-        ? deflateSync(block, { finishFlush, dictionary: DICTIONARY })
-        : deflateRawSync(block, { finishFlush });
-    this.send(openFrame(id, compressed));
+    this.send(openFrame(id, compressHeaders(headers, id === 1)));
     return id;
   }
 

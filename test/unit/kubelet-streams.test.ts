@@ -11,12 +11,12 @@ import type { Call } from '../../src/kubelet/call.ts';
 import { LIMITS, type Limits } from '../../src/kubelet/limits.ts';
 import { serveLogs } from '../../src/kubelet/logs.ts';
 import { parseCommandQuery } from '../../src/kubelet/query.ts';
-import { controlFrame, dataHead, pingFrame, resetFrame } from '../../src/kubelet/spdy/frames.ts';
+import { controlFrame, dataHead, openFrame, pingFrame, resetFrame } from '../../src/kubelet/spdy/frames.ts';
 import { runCommand } from '../../src/kubelet/streams/command.ts';
 import { forwarderFor } from '../../src/kubelet/streams/forward.ts';
 import { transportFor } from '../../src/kubelet/streams/transports.ts';
 import { createLogger } from '../../src/telemetry/logger.ts';
-import { dataFrame, openFrame, SpdyClient } from '../support/spdy-client.ts';
+import { dataFrame, SpdyClient } from '../support/spdy-client.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 

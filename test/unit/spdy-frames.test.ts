@@ -5,8 +5,16 @@ import fc from 'fast-check';
 import { LIMITS } from '../../src/kubelet/limits.ts';
 import { DICTIONARY } from '../../src/kubelet/spdy/dictionary.ts';
 import { FrameReader } from '../../src/kubelet/spdy/frame-reader.ts';
-import { controlFrame, dataHead, pingFrame, resetFrame, type Frame } from '../../src/kubelet/spdy/frames.ts';
-import { dataFrame, headerBlock, openFrame } from '../support/spdy-client.ts';
+import {
+  controlFrame,
+  dataHead,
+  openFrame,
+  pingFrame,
+  resetFrame,
+  type Frame,
+} from '../../src/kubelet/spdy/frames.ts';
+import { headerBlock } from '../../src/kubelet/spdy/header-blocks.ts';
+import { dataFrame } from '../support/spdy-client.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite('SPDY frames');

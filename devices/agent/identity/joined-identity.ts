@@ -21,6 +21,8 @@ export interface JoinOptions {
   url: string | undefined;
   proxyFor: (url: string) => URL | undefined;
   log: DeviceLog;
+  /** The gateway has said why it keeps the device out. */
+  onRefusal?: (reason: string) => void;
 }
 
 /** The credentials of a device that has, or is about to get, a certificate. */
@@ -42,6 +44,11 @@ export class JoinedIdentity implements Credentials {
     [this.#wasRefused, this.#waitingSince] = [false, undefined];
     const enrolled = file.enrolled as Enrolled;
     return { ...this.#routeOf(enrolled), device: enrolled.device, topicNamespace: enrolled.topicNamespace };
+  }
+
+  /** For a peer, the credentials of one of the Nodes that it has lent. They are never renewed by themselves. */
+  lentAs(node: Pick<Login, 'device' | 'topicNamespace'>): Credentials {
+    return { login: () => ({ ...this.#routeOf(this.#options.file.enrolled as Enrolled), ...node }) };
   }
 
   refused(): void {
@@ -118,6 +125,7 @@ export class JoinedIdentity implements Credentials {
   #check({ refusal, message }: wire.EnrolReply): void {
     if (!refusal) return;
     this.#wasRefused = true;
+    this.#options.onRefusal?.(refusal);
     const problem = `the gateway refuses this device: ${printable(message, 500)}`;
     if (refusal !== AWAITING_APPROVAL) throw new Error(problem);
     const waitedMs = performance.now() - (this.#waitingSince ??= performance.now());

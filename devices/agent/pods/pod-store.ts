@@ -24,7 +24,7 @@ function readInstances(path: string): string[] {
 }
 
 /** The pods' records on disk, a directory for each. A power cut leaves the old record or the new one. */
-export class PodStore {
+export class PodStore<Stored extends { version: 1 } = PodRecord> {
   readonly #root: string;
 
   constructor(stateDirectory: string) {
@@ -42,7 +42,7 @@ export class PodStore {
   }
 
   /** Throws if it is missing or damaged. */
-  load(uid: string): PodRecord {
+  load(uid: string): Stored {
     const text = readFileSync(join(this.directoryOf(uid), FILE), 'utf8');
     let stored: { checksum?: string; version?: number } | null;
     try {
@@ -54,11 +54,11 @@ export class PodStore {
     const { checksum, ...record } = stored ?? {};
     if (checksum !== checksumOf(record)) throw new Error('its checksum is wrong');
     if (record.version !== 1) throw new Error(`it has version ${record.version}, from a later agent`);
-    return record as PodRecord;
+    return record as Stored;
   }
 
   /** Returns once it is on the medium. */
-  save(uid: string, record: PodRecord): void {
+  save(uid: string, record: Stored): void {
     const directory = this.directoryOf(uid);
     const isNew = mkdirSync(directory, { recursive: true, mode: 0o700 }) !== undefined;
     writeDurably(join(directory, FILE), JSON.stringify({ ...record, checksum: checksumOf(record) }));

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { LogSource } from '../../../src/logs/read-log.ts';
 import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../../../src/protocol/envelope.ts';
-import { digestOf, hex, shortHash } from '../../../src/protocol/pod-hashes.ts';
+import { shortHash } from '../../../src/protocol/pod-hashes.ts';
 import { unmetNeed } from '../../../src/protocol/pod-needs.ts';
 import { wholeSpec } from '../../../src/protocol/spec-change.ts';
 import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
@@ -10,10 +10,9 @@ import { requireAllowed } from '../permissions.ts';
 import type { PodRecord } from './pod-record.ts';
 import type { PodStore } from './pod-store.ts';
 import { PodWorker, type Host } from './pod-worker.ts';
+import { ReportBook } from './report-book.ts';
 import type { Instance, RunId, Runtime } from './runtime.ts';
 
-/** Changes that follow each other this closely go in one report. */
-const REPORT_DELAY_MS = 5;
 /** A probe that keeps failing costs the link one message in this time. */
 const EVENT_INTERVAL_MS = 1_800_000;
 
@@ -26,22 +25,10 @@ export interface PodsOptions {
   report: (message: Message) => void;
 }
 
-interface Held {
-  worker: PodWorker;
-  /** The hash of the report that was last sent, and the time of each Event. */
-  sent?: string;
-  notedAt: Map<string, number>;
-}
-
-const asReply = (reports: Uint8Array[], stale: Uint8Array[] = []): Message => ({
-  kind: MsgKind.POD_REPORTS,
-  payload: encodeBody(wire.PodReportsMsg, { reports, stale }),
-});
-
 /** The pods that this device holds, and the gateway's commands about them. */
 export class Pods {
   readonly calls: Device['calls'] = {
-    [CmdKind.POD_LIST]: (body) => this.#list(decodeBody(wire.PodListCmd, body)),
+    [CmdKind.POD_LIST]: (body) => this.#book.list(decodeBody(wire.PodListCmd, body)),
     [CmdKind.POD_PUT]: (body) => this.#put(decodeBody(wire.PodPutCmd, body)),
     [CmdKind.POD_START]: (body) =>
       this.#change(decodeBody(wire.PodRef, body).uid, (worker) => worker.permit()),
@@ -51,20 +38,24 @@ export class Pods {
         worker.stop(graceSeconds, reason ? { reason, message } : undefined),
       );
     },
-    [CmdKind.POD_DROP]: (body) => this.#drop(decodeBody(wire.PodRef, body).uid).then(() => asReply([])),
+    [CmdKind.POD_DROP]: (body) =>
+      this.#drop(decodeBody(wire.PodRef, body).uid).then(() => this.#book.reply()),
   };
   readonly #options: PodsOptions;
-  readonly #held = new Map<string, Held>();
-  readonly #changed = new Set<string>();
+  readonly #held = new Map<string, PodWorker>();
+  readonly #book: ReportBook;
+  /** The time of each Event. */
+  readonly #notedAt = new WeakMap<PodWorker, Map<string, number>>();
   readonly #host: Host;
   #lastSaveFailed = false;
 
   constructor(options: PodsOptions) {
     this.#options = options;
+    this.#book = new ReportBook(this.#held, options.report);
     this.#host = {
       runtimeFor: ({ sandbox }) => options.runtimes[sandbox ? 'containers' : 'processes'],
       save: (uid, record) => this.#save(uid, record),
-      changed: (uid) => this.#reportSoon(uid),
+      changed: (uid) => this.#book.changed(uid),
       note: (event) => this.#note(event),
     };
   }
@@ -87,17 +78,14 @@ export class Pods {
   /** With `remove`, the pods are killed and forgotten; otherwise they run on without the agent. */
   async close({ remove }: { remove: boolean }): Promise<void> {
     await Promise.all(
-      [...this.#held].map(([uid, { worker }]) =>
+      [...this.#held].map(([uid, worker]) =>
         remove ? this.#discard(uid, { terminate: false }) : worker.release({ terminate: false }),
       ),
     );
   }
 
   digest(): Uint8Array {
-    return Buffer.from(
-      digestOf([...this.#held.values()].map((held) => shortHash(this.#encode(held)))),
-      'hex',
-    );
+    return this.#book.digest();
   }
 
   has(uid: string): boolean {
@@ -106,25 +94,24 @@ export class Pods {
 
   /** Throws unless it is running. */
   instanceOf(uid: string, container: string): Instance {
-    const instance = this.#require(uid).worker.containers.find(({ name }) => name === container)?.run
-      ?.instance;
+    const instance = this.#require(uid).containers.find(({ name }) => name === container)?.run?.instance;
     if (!instance)
       throw new CommandError(`container "${container}" is not running`, { kind: ErrorKind.NOT_FOUND });
     return instance;
   }
 
   log(id: RunId): LogSource {
-    return this.#require(id.podUid).worker.runtime.log(id);
+    return this.#require(id.podUid).runtime.log(id);
   }
 
   dialLoopback(uid: string, port: number, signal: AbortSignal): Promise<Socket> {
-    const { runtime, spec } = this.#require(uid).worker;
+    const { runtime, spec } = this.#require(uid);
     if (!spec.sandbox || spec.sandbox.hostNetwork)
       requireAllowed(this.#options.allow, 'port-forward', 'port forwarding');
     return runtime.dialLoopback(uid, port, signal);
   }
 
-  #require(uid: string): Held {
+  #require(uid: string): PodWorker {
     const held = this.#held.get(uid);
     if (!held) throw new CommandError('the device does not have this pod', { kind: ErrorKind.NOT_FOUND });
     return held;
@@ -132,28 +119,14 @@ export class Pods {
 
   #hold(uid: string, record: PodRecord): PodWorker {
     const worker = new PodWorker(record, this.#host);
-    this.#held.set(uid, { worker, notedAt: new Map() });
+    this.#held.set(uid, worker);
+    this.#notedAt.set(worker, new Map());
     return worker;
-  }
-
-  /** Whoever encodes a report sends it, or its hash, so it need not go again. */
-  #encode(held: Held): Uint8Array {
-    const report = encodeBody(wire.PodReport, held.worker.report());
-    held.sent = shortHash(report);
-    return report;
-  }
-
-  #list({ known }: wire.PodListCmd): Message {
-    const reports = new Map(
-      [...this.#held.values()].map((held) => this.#encode(held)).map((bytes) => [shortHash(bytes), bytes]),
-    );
-    const stale = known.filter((hash) => !reports.delete(hex(hash)));
-    return asReply([...reports.values()], stale);
   }
 
   async #put(put: wire.PodPutCmd): Promise<Message> {
     const spec = wholeSpec(put, (hash) =>
-      [...this.#held.values()].map(({ worker }) => worker.encodedSpec(hash)).find(Boolean),
+      [...this.#held.values()].map((worker) => worker.encodedSpec(hash)).find(Boolean),
     );
     const decoded = decodeBody(wire.PodSpec, spec);
     const { uid, containers } = decoded;
@@ -176,9 +149,9 @@ export class Pods {
   }
 
   #change(uid: string, change: (worker: PodWorker) => void): Message {
-    const held = this.#require(uid);
-    change(held.worker);
-    return asReply([this.#encode(held)]);
+    const worker = this.#require(uid);
+    change(worker);
+    return this.#book.reply(worker);
   }
 
   /** The gateway has not asked for it, and so cannot take the pod's absence for proof that it never ran. */
@@ -189,7 +162,7 @@ export class Pods {
 
   async #drop(uid: string, how = { terminate: true }): Promise<void> {
     const { store, runtimes } = this.#options;
-    const released = this.#held.get(uid)?.worker.release(how);
+    const released = this.#held.get(uid)?.release(how);
     this.#held.delete(uid);
     try {
       store.forget(uid);
@@ -216,24 +189,9 @@ export class Pods {
     }
   }
 
-  #reportSoon(uid: string): void {
-    if (this.#changed.size === 0) setTimeout(() => this.#reportChanges(), REPORT_DELAY_MS).unref();
-    this.#changed.add(uid);
-  }
-
-  #reportChanges(): void {
-    const reports = [...this.#changed].flatMap((uid) => {
-      const held = this.#held.get(uid);
-      const before = held?.sent;
-      const report = held && this.#encode(held);
-      return report && held.sent !== before ? [report] : [];
-    });
-    this.#changed.clear();
-    if (reports.length > 0) this.#options.report(asReply(reports));
-  }
-
   #note(event: wire.PodEventMsg.$Properties): void {
-    const notedAt = this.#held.get(event.uid ?? '')?.notedAt;
+    const worker = this.#held.get(event.uid ?? '');
+    const notedAt = worker && this.#notedAt.get(worker);
     // The first word tells one kind of probe from another.
     const key = `${event.container} ${event.reason} ${event.normal ? event.message : event.message?.split(' ')[0]}`;
     if (!notedAt || performance.now() < (notedAt.get(key) ?? -Infinity) + EVENT_INTERVAL_MS) return;

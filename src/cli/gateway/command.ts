@@ -4,12 +4,14 @@ import { parseRange } from '../../protocol/ip-range.ts';
 import { DNS_NAME_PATTERN } from '../../resources/names.ts';
 import {
   checkedMqttUrl,
+  count,
   durationOption,
   hostPort,
   invalid,
   ipAddress,
   listOf,
   mqttUrl,
+  price,
   withClusterFlags,
 } from '../flags.ts';
 import { stopSignal } from '../stop-signal.ts';
@@ -31,9 +33,9 @@ function addressRange(text: string): string {
 }
 
 function budget(text: string): GatewayFlags['cordonBudget'] {
-  const [, percent, count] =
+  const [, percent, number] =
     /^(?:(100|\d\d?)%|(\d{1,9}))$/.exec(text) ?? invalid('a count, or a share such as 10%');
-  return percent ? { percent: Number(percent) } : { count: Number(count) };
+  return percent ? { percent: Number(percent) } : { count: Number(number) };
 }
 
 export function gatewayCommand(): Command {
@@ -151,6 +153,17 @@ export function gatewayCommand(): Command {
       new Option('--cordon-budget <count|percent>', 'how many devices may be cordoned automatically at once')
         .argParser(budget)
         .default(budget('10%'), '10%'),
+    )
+    .option(
+      '--max-offers <count>',
+      "how many other clusters' offers it accepts by itself",
+      count(0, 1_000_000),
+      5,
+    )
+    .option(
+      '--max-price <resource=price>',
+      'the most that it accepts by itself, as in cpu=0.01 (repeatable)',
+      listOf(price),
     )
     .addOption(
       new Option('--log-level <level>', 'the least that is logged')

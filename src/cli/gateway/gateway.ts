@@ -14,6 +14,7 @@ import { replicaId } from '../../node/custody.ts';
 import { handOver } from '../../node/handover.ts';
 import { healthChecks } from '../../node/health-checks.ts';
 import { NodeController } from '../../node/node-controller.ts';
+import { peerOffers } from '../../node/peer-offers.ts';
 import { standbyOrders } from '../../node/standby.ts';
 import { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { PeripheralController } from '../../peripherals/peripheral-controller.ts';
@@ -150,6 +151,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     offlineTolerance({ cluster, virtualNodes, index, log }),
     healthChecks(virtualNodes, log),
     standbyOrders(virtualNodes, log),
+    peerOffers(cluster, virtualNodes, log),
     powerSwitches(cluster, virtualNodes, log),
     displacement(replicas, peers, virtualNodes, log),
     whileLeading(cluster, (term) => leadersParts({ cluster, virtualNodes, pods, settings, log }, term)),

@@ -2,6 +2,7 @@ import { EventEmitter, once, setMaxListeners } from 'node:events';
 import { Cordons } from '../../fleet/cordons.ts';
 import { Installs } from '../../fleet/installs.ts';
 import { FleetJobs } from '../../fleet/jobs/fleet-jobs.ts';
+import { Offers } from '../../fleet/offers/offers.ts';
 import { Pools } from '../../fleet/pools/pools.ts';
 import { FleetStore } from '../../fleet/store/fleet-store.ts';
 import { abandonedNodes } from '../../node/abandoned-nodes.ts';
@@ -28,6 +29,7 @@ export function leadersParts(
   term: AbortSignal,
 ): Part[] {
   const fleet = { ...cluster, store: new FleetStore(cluster, { until: term }), log, term };
+  const priceCaps = Object.fromEntries((settings.maxPrice ?? []).map(([name, text]) => [name, Number(text)]));
   return [
     abandonedNodes({ cluster, virtualNodes, log, term, removePods: pods.removePods.bind(pods) }),
     runtimeClasses(cluster, virtualNodes, log, term),
@@ -35,6 +37,7 @@ export function leadersParts(
     new Cordons(fleet, settings.cordonBudget),
     new FleetJobs(fleet),
     new Pools(fleet),
+    new Offers(fleet, { maxOffers: settings.maxOffers, priceCaps }, settings.restartGrace),
   ];
 }
 

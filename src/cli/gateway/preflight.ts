@@ -13,6 +13,7 @@ const WATCHED = [
   'peripherals',
   'fleetjobs',
   'devicepools',
+  'advertisements',
   'nodes',
   'pods',
   'namespaces',

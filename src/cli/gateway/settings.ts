@@ -42,6 +42,8 @@ export interface GatewayFlags extends ClusterFlags {
   brokerCert?: string;
   brokerKey?: string;
   cordonBudget: CordonBudget;
+  maxOffers: number;
+  maxPrice?: [string, string][];
   logLevel: LogLevel;
 }
 

@@ -7,6 +7,7 @@ import { FORBIDDEN, ignoring } from '../../kube/errors.ts';
 import { listAll } from '../../kube/list-watch.ts';
 import type { Node, Pod } from '../../kube/objects.ts';
 import { pathOf, type Resource } from '../../kube/paths.ts';
+import { UNFINISHED_PODS } from '../../kube/pod-facts.ts';
 import { matchesSelector } from '../../kube/selectors.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
@@ -23,8 +24,6 @@ export interface StatusFlags extends ClusterFlags {
   selector?: LabelSelector;
   output?: 'json';
 }
-
-const UNFINISHED = 'status.phase!=Succeeded,status.phase!=Failed';
 
 /** Undefined if the user may not list them: a tenant need not have rights beyond its namespace. */
 async function listed<T>(
@@ -44,7 +43,7 @@ async function entriesFor(
   namespace: string | undefined,
 ): Promise<DeviceEntry[]> {
   const only = devices.length === 1 && devices[0] ? nodeNameOf(devices[0]) : undefined;
-  const ofPods = { fieldSelector: `${UNFINISHED},spec.nodeName${only ? `=${only}` : '!='}` };
+  const ofPods = { fieldSelector: `${UNFINISHED_PODS},spec.nodeName${only ? `=${only}` : '!='}` };
   const ofNodes = {
     labelSelector: NAMESPACE_KEY + (namespace ? `=${namespace}` : ''),
     fieldSelector: only ? `metadata.name=${only}` : '',

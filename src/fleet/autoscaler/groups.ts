@@ -78,7 +78,7 @@ export function instancesOf(view: PoolView): provider.Instance.$Properties[] {
     if (!failed.has(member)) return member.node ? { id, status: { instanceState: DELETING } } : [];
     const errorInfo = {
       errorCode: 'WakeFailed',
-      errorMessage: member.message,
+      errorMessage: member.failure,
       instanceErrorClass: OUT_OF_RESOURCES,
     };
     return { id, status: { instanceState: CREATING, errorInfo } };

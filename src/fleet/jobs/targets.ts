@@ -1,5 +1,6 @@
 import type { Taint } from '../../kube/objects.ts';
 import { matchesSelector, selects, tolerates } from '../../kube/selectors.ts';
+import { isOwnDevice } from '../../resources/advertisement.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
 import { CORDON_ANNOTATION, NAMESPACE_KEY } from '../../resources/names.ts';
 import type { PodTemplate } from '../once-pod.ts';
@@ -41,7 +42,12 @@ export function templateOf({ spec: { template } }: FleetJob): PodTemplate {
 
 export function isTarget(job: FleetJob, entry: FleetEntry): boolean {
   const { device, nodeName: name } = entry;
-  if (device?.metadata.namespace !== job.metadata.namespace || device.spec.awaitingApproval) return false;
+  if (
+    device?.metadata.namespace !== job.metadata.namespace ||
+    device.spec.awaitingApproval ||
+    !isOwnDevice(device)
+  )
+    return false;
   const [labels, { spec }] = [labelsOf(entry), templateOf(job)];
   return matchesSelector(job.spec.selector, labels) && selects(spec, { name, labels });
 }

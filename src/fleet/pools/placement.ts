@@ -6,12 +6,12 @@ import type { Placement } from '../../resources/pool-member.ts';
 import type { Fleet } from '../fleet.ts';
 import type { Member } from './pool-view.ts';
 
-function placementOf({ device, state, reason, message }: Member, name: string): Placement {
+function placementOf({ device, state, reason, message, failure }: Member, name: string): Placement {
   const stored = device.status?.pool;
   // Counting on from a failure's turn keeps that from being taken for a later one's.
   const last = stored?.turn ?? device.status?.commandFailure?.turn ?? 0;
   const { since, turn } = stored?.state === state ? stored : { since: timestamp(), turn: last + 1 };
-  return { name, state, since, turn, reason, message };
+  return { name, state, since, turn, reason, message, failure };
 }
 
 export function isStored(member: Member, pool: string): boolean {

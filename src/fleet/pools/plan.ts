@@ -1,6 +1,7 @@
 import { conditionOf } from '../../kube/conditions.ts';
 import { installStateOf } from '../../resources/device-phase.ts';
 import { parseDuration } from '../../resources/duration.ts';
+import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { CHECK_PREFIX } from '../../resources/names.ts';
 import { isPinned, type PoolState } from '../../resources/pool-member.ts';
 import { isAbsent } from '../store/entry.ts';
@@ -9,6 +10,7 @@ import {
   countIn,
   isUp,
   nameOf,
+  parkedStateOf,
   RELEASED,
   sparesOf,
   targetOf,
@@ -23,41 +25,71 @@ export interface Plan {
   nextAt: number;
 }
 
-type Move = (member: Member, state: PoolState, why?: { reason: string; message?: string }) => void;
+type Why = Pick<Member, 'reason' | 'failure'>;
+type Move = (member: Member, state: PoolState, why?: Why) => void;
 
-function whyLate({ device }: Member): string {
-  const { power, conditions = [] } = device.status ?? {};
+export interface Circumstances {
+  podsOn: (member: Member) => number;
+  /** A wake's time does not run while no gateway does. */
+  leadingSince: number;
+}
+
+/** The first critical check that has yet to pass. An install job comes before those, which may depend on it. */
+function openCheckOf(device: EdgeDevice): string | undefined {
+  const checks = installStateOf(device) === 'done' ? device.spec.health?.checks : undefined;
+  return checks
+    ?.filter(({ critical }) => critical)
+    .map(
+      ({ name }) =>
+        conditionOf(device.status?.conditions, CHECK_PREFIX + name) ?? {
+          status: 'False',
+          reason: '',
+          message: name,
+        },
+    )
+    .find(({ status, reason }) => status === 'False' || reason === 'Undecided')?.message;
+}
+
+function whyLate({ device, node }: Member): string {
+  const { power, conditions } = device.status ?? {};
   if (power?.message) return power.message;
   if (isAbsent({ device })) return 'it did not connect';
   const registered = conditionOf(conditions, 'NodeRegistered');
-  const failing = conditions.find(({ type, status }) => type.startsWith(CHECK_PREFIX) && status === 'False');
-  return (
-    (registered?.reason === 'NodeNameTaken' ? registered : failing)?.message ?? 'it did not become ready'
-  );
+  const taken = registered?.reason === 'NodeNameTaken' ? registered.message : undefined;
+  return (node ? openCheckOf(device) : taken) ?? 'it did not become ready';
 }
 
-function followWake({ pool, now }: PoolView, member: Member, move: Move): void {
-  const { commandFailure, pool: placement } = member.device.status ?? {};
-  const { wakeDeadline } = pool.spec;
-  if (member.node && !member.node.metadata.deletionTimestamp) move(member, 'Active');
+function park(member: Member, move: Move, why: Why): void {
+  move(member, member.node ? 'Parking' : parkedStateOf(why), why);
+}
+
+function followWake({ pool, now }: PoolView, member: Member, dueAt: number, move: Move): void {
+  const { device, node } = member;
+  const { commandFailure, pool: placement } = device.status ?? {};
+  if (node && !node.metadata.deletionTimestamp && !openCheckOf(device)) move(member, 'Active');
   else if (commandFailure && commandFailure.turn === placement?.turn)
-    move(member, 'WakeFailed', { reason: 'CommandFailed', message: commandFailure.message });
-  else if (now >= member.since + parseDuration(wakeDeadline))
-    move(member, 'WakeFailed', {
+    park(member, move, { reason: 'CommandFailed', failure: commandFailure.message });
+  else if (now >= dueAt)
+    park(member, move, {
       reason: 'DeadlineExceeded',
-      message: `${whyLate(member)} (waited ${wakeDeadline})`,
+      failure: `${whyLate(member)} (waited ${pool.spec.wakeDeadline})`,
     });
 }
 
-function park(member: Member, move: Move, reason: string): void {
-  move(member, member.node ? 'Parking' : 'Standby', { reason });
+/** Why one that is up must go, whatever the size. */
+function reasonToGo({ device }: Member, isReleased: boolean): Why | undefined {
+  if (isPinned(device)) return undefined;
+  if (isReleased) return { reason: RELEASED };
+  if (device.spec.disabled) return { reason: 'Disabled' };
+  const failure = `its install job failed: ${device.status?.install?.message}`;
+  return installStateOf(device) === 'failed' ? { reason: 'InstallFailed', failure } : undefined;
 }
 
 /** Wakes are cancelled first, and then those go that are of no use, or have the fewest pods. */
 function shed(view: PoolView, podsOn: (member: Member) => number, move: Move): void {
   const up = view.members.filter(isUp);
   const cost = (member: Member): number => {
-    if (member.state === 'Waking') return -2;
+    if (member.state === 'Waking') return member.node ? -2 : -3;
     return conditionOf(member.node?.status?.conditions, 'Ready')?.status === 'True' ? podsOn(member) : -1;
   };
   // A pinned device may yet fail to wake, so no other makes way for it until then.
@@ -67,7 +99,8 @@ function shed(view: PoolView, podsOn: (member: Member) => number, move: Move): v
     .filter(({ device }) => !isPinned(device))
     .sort((a, b) => cost(a) - cost(b) || b.since - a.since);
   for (const [at, member] of order.entries())
-    if (at < surplus - (member.state === 'Active' ? unproven : 0)) park(member, move, 'ScaledDown');
+    if (at < surplus - (member.state === 'Active' ? unproven : 0))
+      park(member, move, { reason: 'ScaledDown' });
 }
 
 function fill(view: PoolView, move: Move): void {
@@ -82,28 +115,24 @@ function fill(view: PoolView, move: Move): void {
 }
 
 /** What should become of each of a pool's devices now. The drain takes one from Parking to Standby. */
-export function planFor(current: PoolView, podsOn: (member: Member) => number): Plan {
+export function planFor(current: PoolView, { podsOn, leadingSince }: Circumstances): Plan {
   const view = { ...current, members: current.members.map((member) => ({ ...member })) };
   const { pool, members, now } = view;
   const released = new Set(pool.spec.release);
-  const move: Move = (member, state, { reason, message }: Partial<Member> = {}) =>
-    Object.assign(member, { state, since: now, reason, message });
+  const dueAt = ({ since }: Member): number =>
+    Math.max(since, leadingSince) + parseDuration(pool.spec.wakeDeadline);
+  const move: Move = (member, state, { reason, failure }: Why = {}) =>
+    Object.assign(member, { state, since: now, reason, failure, message: undefined });
   for (const member of members) {
-    if (member.state === 'Waking') followWake(view, member, move);
-    if (isPinned(member.device)) continue;
-    if (released.has(nameOf(member)) && isUp(member)) park(member, move, RELEASED);
-    else if (released.has(nameOf(member)) && member.state === 'Parking') member.reason = RELEASED;
-    else if (member.state === 'Active' && installStateOf(member.device) === 'failed')
-      park(member, move, 'InstallFailed');
+    if (member.state === 'Waking') followWake(view, member, dueAt(member), move);
+    const why = reasonToGo(member, released.has(nameOf(member)));
+    if (why && isUp(member)) park(member, move, why);
+    else if (why?.reason === RELEASED && member.state === 'Parking') member.reason = RELEASED;
   }
   fill(view, move);
   shed(view, podsOn, move);
   const nextAt = members
-    .map((each) =>
-      each.state === 'Waking'
-        ? each.since + parseDuration(pool.spec.wakeDeadline)
-        : availableFrom(pool, each),
-    )
+    .map((member) => (member.state === 'Waking' ? dueAt(member) : availableFrom(pool, member)))
     .reduce((first, at) => (at > now ? Math.min(first, at) : first), Infinity);
   return { view, nextAt };
 }

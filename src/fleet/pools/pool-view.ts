@@ -4,7 +4,7 @@ import { installStateOf } from '../../resources/device-phase.ts';
 import type { DevicePool } from '../../resources/device-pool.ts';
 import { parseDuration } from '../../resources/duration.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
-import { isParkedState, isPinned, type PoolState } from '../../resources/pool-member.ts';
+import { isPinned, type PoolState } from '../../resources/pool-member.ts';
 import { parseQuantity } from '../../resources/quantity.ts';
 import type { Fleet } from '../fleet.ts';
 import { isAbsent } from '../store/entry.ts';
@@ -25,6 +25,7 @@ export interface Member {
   since: number;
   reason?: string;
   message?: string;
+  failure?: string;
 }
 
 /** A pool and its devices at one moment. */
@@ -51,6 +52,9 @@ export function viewOf(pool: DevicePool, sources: PoolSources, now = Date.now())
   return { pool, members: members.map((device) => memberOf(device, sources, now)), taken, now };
 }
 
+export const parkedStateOf = ({ failure }: Pick<Member, 'failure'>): PoolState =>
+  failure ? 'WakeFailed' : 'Standby';
+
 export const nameOf = ({ device }: Member): string => device.metadata.name;
 
 /** Whether it counts towards the size. */
@@ -74,13 +78,18 @@ function settledAt({ device, since }: Member): number {
   return mayBeHalted ? since + parseDuration(delay) + SWITCHING_MS : 0;
 }
 
+/** Whether a drain may be called off. */
+function mayStay({ device, node, reason, failure }: Member): boolean {
+  return node !== undefined && !failure && (reason !== RELEASED || isPinned(device));
+}
+
 /** The time from which it can be brought up, if nothing else changes. */
 export function availableFrom({ spec: { retryAfter } }: DevicePool, member: Member): number {
   const { device, state, since, node } = member;
   const { disabled, awaitingApproval, pool } = device.spec;
   if (isUp(member) || disabled || awaitingApproval || installStateOf(device) === 'failed') return Infinity;
   const isThere = !isAbsent({ device });
-  if (state === 'Parking') return isThere && member.reason !== RELEASED && node ? 0 : Infinity;
+  if (state === 'Parking') return isThere && mayStay(member) ? 0 : Infinity;
   if (node || !(isThere || pool?.power)) return Infinity;
   return Math.max(state === 'WakeFailed' ? since + parseDuration(retryAfter) : 0, settledAt(member));
 }
@@ -110,12 +119,14 @@ export function sparesOf({ pool, members, now }: PoolView): { spares: Member[]; 
   const budgets = LIMITED.filter((name) => limits[name]).map((name) => {
     const reported = ({ device }: Member): string | undefined => device.status?.machine?.capacity[name];
     const usual = template?.capacity?.[name] ?? members.map(reported).find(Boolean);
-    const costOf = (member: Member): bigint => parseQuantity(reported(member) ?? usual);
-    const on = members.filter(({ state }) => !isParkedState(state));
-    return { costOf, left: on.reduce((left, member) => left - costOf(member), parseQuantity(limits[name])) };
+    // One of unknown size may take it all.
+    const costOf = (member: Member): bigint => parseQuantity(reported(member) ?? usual ?? limits[name]);
+    return {
+      costOf,
+      left: members.filter(isUp).reduce((left, member) => left - costOf(member), parseQuantity(limits[name])),
+    };
   });
   const spares = candidates.filter((member) => {
-    if (member.state === 'Parking') return true;
     if (!isPinned(member.device) && budgets.some(({ costOf, left }) => costOf(member) > left)) return false;
     for (const budget of budgets) budget.left -= budget.costOf(member);
     return true;

@@ -19,6 +19,7 @@ const WRITES_PER_PLAN = 200;
 /** Keeps each pool at its size. It never changes a size: that is for kubectl and the autoscaler. */
 export class Pools {
   readonly #fleet: Fleet;
+  readonly #startedAt = Date.now();
   readonly #queues: Record<'pools' | 'leavers' | 'drains', WorkQueue>;
 
   constructor(fleet: Fleet) {
@@ -73,7 +74,7 @@ export class Pools {
     if (!pool) return;
     const { metadata } = pool;
     const podsOn = ({ device }: Member): number => store.get(keyOf(device))?.pods.length ?? 0;
-    const { view, nextAt } = planFor(viewOf(pool, this.#fleet), podsOn);
+    const { view, nextAt } = planFor(viewOf(pool, this.#fleet), { podsOn, leadingSince: this.#startedAt });
     if (nextAt < Infinity) this.#queues.pools.addAfter(key, nextAt - Date.now());
     const changed = view.members.filter((member) => !isStored(member, metadata.name));
     const writes = changed

@@ -53,9 +53,7 @@ export function templateOf({ pool, members }: PoolView): NodeTemplate {
     ...(declared.taints ?? []),
     namespaceTaint(pool.metadata.namespace),
   ];
-  const pods = least(
-    all.map(({ spec: { pod } }) => ({ pods: String(pod.allocatable + Number(pod.hostPod)) })),
-  );
+  const pods = least(all.map(({ spec: { pod } }) => ({ pods: String(pod.allocatable) })));
   const stated = { ...pods, ...(gpu && { [GPU_RESOURCE]: String(gpu.count) }), ...declared.capacity };
   return {
     labels: {

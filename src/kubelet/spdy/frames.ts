@@ -36,6 +36,10 @@ export function controlFrame(type: number, words: number[], rest: Buffer = Buffe
   return frame;
 }
 
+export function openFrame(id: number, headerBlock: Buffer): Buffer {
+  return controlFrame(CONTROL.synStream, [id, 0], Buffer.concat([Buffer.alloc(2), headerBlock]));
+}
+
 export function replyFrame(id: number, headerBlock: Buffer): Buffer {
   return controlFrame(CONTROL.synReply, [id], headerBlock);
 }

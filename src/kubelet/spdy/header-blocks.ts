@@ -1,4 +1,4 @@
-import { constants, inflateRawSync, inflateSync } from 'node:zlib';
+import { constants, deflateRawSync, deflateSync, inflateRawSync, inflateSync } from 'node:zlib';
 import { DICTIONARY } from './dictionary.ts';
 
 const WINDOW_BYTES = 32 * 1024;
@@ -51,4 +51,18 @@ function parse(block: Buffer): Headers {
   const headers = new Map<string, string>();
   for (let left = take(4).readUInt32BE(); left > 0; left--) headers.set(text().toLowerCase(), text());
   return headers;
+}
+
+export function headerBlock(headers: Record<string, string>): Buffer {
+  const word = (value: number): Buffer => Buffer.of(value >>> 24, value >>> 16, value >>> 8, value);
+  const texts = Object.entries(headers).flatMap((pair) => pair.map((text) => Buffer.from(text)));
+  return Buffer.concat([word(texts.length / 2), ...texts.flatMap((text) => [word(text.length), text])]);
+}
+
+/** A caller's block. Each stands alone, which is valid in the one stream that they make. */
+export function compressHeaders(headers: Record<string, string>, isFirst: boolean): Buffer {
+  const [block, finishFlush] = [headerBlock(headers), constants.Z_SYNC_FLUSH];
+  return isFirst
+    ? deflateSync(block, { finishFlush, dictionary: DICTIONARY })
+    : deflateRawSync(block, { finishFlush });
 }

@@ -106,7 +106,10 @@ export function podHandle(
     attach: (container) => running(container).attach(container, usableLink(virtual)),
     portForward() {
       running();
-      const forward = portForward(virtual, hasOwnNetwork(pod) ? podUid : undefined);
+      const forward = portForward(
+        virtual,
+        hasOwnNetwork(pod) || virtual.device.spec.borrowed ? podUid : undefined,
+      );
       return lifetimes.within(pod, (forwarded, signal) => {
         checkTenancy();
         return forward(forwarded, signal);

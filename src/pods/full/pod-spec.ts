@@ -55,6 +55,10 @@ export async function resolvePod(
   const containers = allContainers(pod).map((container, index) => {
     const settings = {
       ...outline.containers?.[index],
+      ...(device.spec.borrowed && {
+        requests: container.resources?.requests,
+        limits: container.resources?.limits,
+      }),
       peripherals: [...shareOf(pod, container, given.peripherals).values()].flat(),
     };
     // A running container keeps its settings even while it could not be started.

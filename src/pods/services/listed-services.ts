@@ -3,7 +3,7 @@ import { keyOf, type KubeObject, type Pod, type Service } from '../../kube/objec
 import type { Watched } from '../../kube/watched.ts';
 import type { wire } from '../../protocol/envelope.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
-import { CLUSTER_DOMAIN } from '../../resources/names.ts';
+import { CLUSTER_DOMAIN, GUEST_LABEL } from '../../resources/names.ts';
 import type { Sources } from '../environment.ts';
 import { tenancyObstacle } from '../tenancy.ts';
 
@@ -47,6 +47,8 @@ function loopbackAddress(device: EdgeDevice, key: string): string {
 /** The Services that a pod on the device is offered, under the names that the cluster's DNS would answer to. */
 export async function offeredServices(sources: Sources): Promise<wire.Service.$Properties[]> {
   const { pod, device, read, warn } = sources;
+  // A borrower's pod has no business with the lender's Services.
+  if (pod.metadata.labels?.[GUEST_LABEL]) return [];
   const offers = listedServices(device).map(async (listed) => {
     const { namespace, name } = listed;
     const service = await reachableService(listed, sources, () => read('Service', name, namespace));

@@ -1,0 +1,90 @@
+import { Command } from 'commander';
+import {
+  allowWord,
+  checkedMqttUrl,
+  count,
+  deviceName,
+  durationOption,
+  listOf,
+  outputOption,
+  price,
+  withClusterFlags,
+} from '../flags.ts';
+import { selectorFrom } from '../label-selector.ts';
+import { stopSignal } from '../stop-signal.ts';
+import type { DecisionFlags } from './decide.ts';
+import type { ShareFlags } from './share.ts';
+
+export function shareCommand(): Command {
+  return withClusterFlags(new Command('share'), 'the namespace whose devices are offered')
+    .description("Offer a part of a namespace's free capacity to another cluster, and run its pods")
+    .option('--join <token>', "the borrower's peer token, or that in @FILE; not needed once it has joined")
+    .option('--name <name>', 'what the borrower calls this site (default: the host name)', deviceName)
+    .option('--percent <number>', 'of what is free; 0 withdraws the offer and cleans up', count(0, 100), 30)
+    .option('-l, --selector <labels>', 'only devices with these Node labels', selectorFrom)
+    .option(
+      '--allow <words>',
+      "what guests may do, in the words of the agent's --allow (default: containers)",
+      listOf(allowWord),
+    )
+    .option(
+      '--price <resource=price>',
+      'for an hour of a core, a GiB or a piece, as in cpu=0.01 (repeatable)',
+      listOf(price),
+    )
+    .option(
+      '--show-images <prefix>',
+      'name only images that begin so in the offer (repeatable; default: all)',
+      listOf(String),
+    )
+    .option(
+      '--state-dir <directory>',
+      'one for each borrower (default: /var/lib/motelet/share, or under ~/.local/state)',
+    )
+    .option('--url <url>', "the borrower's gateway (default: the token's)", checkedMqttUrl)
+    .option('--proxy <url>', 'an HTTP proxy to it (default: HTTPS_PROXY, with NO_PROXY)')
+    .addOption(
+      durationOption('--interval <duration>', 'the time between renewals; the offer lasts for three', {
+        least: '1s',
+        usual: '10m',
+        most: '10m',
+      }),
+    )
+    .addOption(
+      durationOption('--keepalive <duration>', 'the time between pings', {
+        least: '1s',
+        usual: '30s',
+        most: '18h',
+      }),
+    )
+    .addHelpText(
+      'after',
+      '\nExample:\n  motelet share --join TOKEN --name north -n edge --percent 50 -l use=spare',
+    )
+    .action(async (flags: ShareFlags) => {
+      const signal = stopSignal();
+      await (await import('./share.ts')).runShare(flags, signal);
+    });
+}
+
+export function offerCommand(): Command {
+  const offer = new Command('offer').description(
+    'Decide on other clusters\' offers; "kubectl get advertisements" lists them',
+  );
+  const decisions = [
+    ['accept', 'Accept', 'Accept an offer, whatever the maximum and the price cap'],
+    ['refuse', 'Refuse', 'Refuse an offer, and drain its Nodes'],
+  ] as const;
+  for (const [verb, decision, description] of decisions) {
+    const command = withClusterFlags(new Command(verb), "the Advertisement's namespace")
+      .description(description)
+      .argument('<name>', 'the name of the Advertisement', deviceName)
+      .addOption(outputOption())
+      .addHelpText('after', `\nExample:\n  motelet offer ${verb} north`)
+      .action(async (name: string, flags: DecisionFlags) =>
+        (await import('./decide.ts')).decide(name, decision, flags),
+      );
+    offer.addCommand(command);
+  }
+  return offer;
+}

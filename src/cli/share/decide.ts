@@ -1,0 +1,27 @@
+import { problemOf } from '../../fleet/offers/offer-check.ts';
+import { keyOf } from '../../kube/objects.ts';
+import { pathOf } from '../../kube/paths.ts';
+import type { Advertisement } from '../../resources/advertisement.ts';
+import { getNamed, print, withCluster } from '../connect.ts';
+import type { ClusterFlags } from '../flags.ts';
+
+export interface DecisionFlags extends ClusterFlags {
+  output?: 'json';
+}
+
+export function decide(name: string, decision: 'Accept' | 'Refuse', flags: DecisionFlags): Promise<void> {
+  return withCluster(flags, async (client, namespace) => {
+    const current = await getNamed<Advertisement>(client, 'advertisements', { namespace, name });
+    const problem = decision === 'Accept' && problemOf(current.spec.offer);
+    if (problem) throw new Error(`that offer cannot be accepted: ${problem}`);
+    await client.patch(pathOf('advertisements', current.metadata), 'merge', { spec: { decision } });
+    const offer = keyOf(current);
+    print(
+      flags,
+      { offer, decision },
+      decision === 'Accept'
+        ? `Accepted ${offer}. Its Nodes appear in a moment.`
+        : `Refused ${offer}. Its Nodes are drained.`,
+    );
+  });
+}

@@ -25,6 +25,7 @@ import { ServicePorts } from './services/service-ports.ts';
 import { ServiceTunnels } from './services/service-tunnels.ts';
 import { Standby, type StandbyCommands } from './standby.ts';
 import { claimStateDirectory } from './state-lock.ts';
+import type { Upgrading } from './upgrade/upgrades.ts';
 import { UsageReporter } from './usage.ts';
 
 /** Pods are followed through /proc, so elsewhere than on Linux the agent is a basic device. */
@@ -34,6 +35,7 @@ const CAPABILITIES: Capability[] = [
   'usage',
   'metrics',
   'health',
+  'upgrade',
   ...(process.platform === 'linux' ? (['pods', 'containers'] as const) : []),
 ];
 const STATUS_CHECK_MS = 10_000;
@@ -67,9 +69,13 @@ function capabilitiesOf({ uplink, allow, peripheralRules, standby }: AgentOption
 }
 
 /** Runs the agent until `signal` aborts. Its pods start before it has a link, and do not need one. */
-export async function runAgent(options: AgentOptions, signal: AbortSignal): Promise<void> {
+export async function runAgent(
+  options: AgentOptions,
+  upgrading: Upgrading,
+  signal: AbortSignal,
+): Promise<void> {
   const { stateDirectory, workDirectory, allow, extInfo, version } = options;
-  claimStateDirectory(stateDirectory, log);
+  const releaseDirectory = claimStateDirectory(stateDirectory, log);
   const report = (message: Message): boolean => endpoint.report(message);
   const pipes = new Pipes();
   const peripherals = new Peripherals({ rules: options.peripheralRules, allow, stateDirectory, log, report });
@@ -98,6 +104,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
     version,
     capabilities: capabilitiesOf(options),
     allow,
+    ...(allow.includes('upgrade') && upgrading.info()),
   };
   const checks = new HealthChecks({ allow, report });
   const standby = new Standby({ commands: options.standby, stateDirectory, log, report });
@@ -113,7 +120,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   const device: Device = {
     calls: {
       ...pods.calls,
-      [CmdKind.NODE_INFO_GET]: (body) => status.answer(body),
+      [CmdKind.NODE_INFO_GET]: (body) => status.answer(body).finally(upgrading.greeted),
       [CmdKind.METRICS_CONFIG]: (body) => metrics.configure(body),
       [CmdKind.METRICS_COLLECT]: () => metrics.collect(),
       [CmdKind.HEALTH_CHECKS]: (body) => checks.put(body),
@@ -123,8 +130,8 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
       [CmdKind.IMAGE_LIST]: () => containers.engine.images,
     },
     streams: {
-      [CmdKind.EXEC]: (body, stream) => serveExec(body, stream, { allow, pipes, usage, pods }),
-      [CmdKind.ATTACH]: (body, stream) => serveAttach(body, stream, { allow, pipes, usage, pods }),
+      [CmdKind.EXEC]: (body, stream) => serveExec(body, stream, { allow, pipes, usage, pods, upgrading }),
+      [CmdKind.ATTACH]: (body, stream) => serveAttach(body, stream, { allow, pipes, usage, pods, upgrading }),
       [CmdKind.PORT_FORWARD]: (body, stream) =>
         servePortForward(body, stream, { allow, dialPod: (...where) => pods.dialLoopback(...where) }),
       [CmdKind.SERVICE_CONNECT]: (body, stream) => tunnels.serve(body, stream),
@@ -158,5 +165,6 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   checks.close();
   standby.close();
   peripherals.close();
-  await pods.close({ remove: options.ephemeral });
+  await pods.close({ remove: options.ephemeral && !upgrading.isHandingOver() });
+  releaseDirectory();
 }

@@ -12,6 +12,11 @@ export interface ConfigFile {
 const LISTS = /^(allow|discover|reserve|peripheral\w+)$/;
 const RULE_KEYS = ['label', 'annotation', 'value', 'file', 'command', 'type', 'operator'];
 
+/** A key may also be spelt as its flag is. */
+export function keyName(written: string): string {
+  return written.replace(/[-_]([a-z])/g, (_, letter: string) => letter.toUpperCase());
+}
+
 function isBlank(node: unknown): boolean {
   return node === null || (isScalar(node) && node.value === '' && node.type === 'PLAIN');
 }
@@ -38,7 +43,7 @@ class Reader {
     if (!isMap(node)) this.fail(node, 'expected lines of "key: value"');
     const fields = new Map<string, unknown>();
     for (const { key, value } of node.items) {
-      const name = this.text(key).replace(/[-_]([a-z])/g, (_, letter: string) => letter.toUpperCase());
+      const name = keyName(this.text(key));
       if (!known.includes(name))
         this.fail(key, `unknown key "${this.text(key)}"; the keys are ${known.join(', ')}`);
       if (fields.has(name)) this.fail(key, `"${name}" is given twice`);

@@ -1,8 +1,8 @@
 import { closeSync, fsyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 
-function flush(path: string, flags: string, content?: string): void {
-  const file = openSync(path, flags, 0o600);
+function flush(path: string, flags: string, content?: string | Uint8Array, mode?: number): void {
+  const file = openSync(path, flags, mode);
   try {
     if (content !== undefined) writeFileSync(file, content);
     fsyncSync(file);
@@ -15,9 +15,9 @@ export function flushDirectory(path: string): void {
   flush(path, 'r');
 }
 
-/** Writes a private file, and returns once it is on the medium. A power cut leaves the old content or the new. */
-export function writeDurably(path: string, content: string): void {
-  flush(`${path}.new`, 'w', content);
+/** Writes a file, by default a private one, and returns once it is on the medium. A power cut leaves the old content or the new. */
+export function writeDurably(path: string, content: string | Uint8Array, mode = 0o600): void {
+  flush(`${path}.new`, 'w', content, mode);
   renameSync(`${path}.new`, path);
   flushDirectory(dirname(path));
 }

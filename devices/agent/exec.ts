@@ -1,6 +1,6 @@
 import os from 'node:os';
 import { decodeBody, wire } from '../../src/protocol/envelope.ts';
-import { DEFAULT_PATH, usageKey, type AllowWord } from '../../src/protocol/vocabulary.ts';
+import { DEFAULT_PATH, UPGRADE_COMMAND, usageKey, type AllowWord } from '../../src/protocol/vocabulary.ts';
 import { exitWith, type Stream } from '../client/device.ts';
 import { runCommand, type Wanted } from './command.ts';
 import { requireAllowed } from './permissions.ts';
@@ -9,6 +9,7 @@ import type { Pods } from './pods/pods.ts';
 import { CONTAINER_MARK, containerProcesses, killAll } from './process-runtime/supervisor.ts';
 import { userFor } from './process-runtime/user.ts';
 import { readProcess, readProcessTable, treeOf, type ProcessEntry } from './process-table.ts';
+import type { Upgrading } from './upgrade/upgrades.ts';
 import { processUsage, type UsageReporter } from './usage.ts';
 
 export interface ExecContext {
@@ -16,6 +17,7 @@ export interface ExecContext {
   pipes: Pipes;
   usage: UsageReporter;
   pods: Pods;
+  upgrading: Upgrading;
 }
 
 function wantedBy({ stdin, stdout, stderr, tty, size }: wire.ExecOrAttachCmd): Wanted {
@@ -27,6 +29,10 @@ export async function serveExec(body: Uint8Array, stream: Stream, context: ExecC
   const request = decodeBody(wire.ExecOrAttachCmd, body);
   const { podUid, container, command, envs, job } = request;
   const { allow, pods, pipes } = context;
+  if (!podUid && !job && command[0] === UPGRADE_COMMAND) {
+    requireAllowed(allow, 'upgrade', 'upgrades');
+    return context.upgrading.serve(command.slice(1), stream);
+  }
   if (!podUid && !job) {
     requireAllowed(allow, 'exec', 'commands on the host');
     const launch = { command, env: { PATH: DEFAULT_PATH, HOME: os.homedir(), ...envs }, cwd: '/' };

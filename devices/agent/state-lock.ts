@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { DeviceLog } from '../client/device.ts';
 import { isRunning, type ProcessId } from './process-runtime/helper.ts';
@@ -17,6 +17,7 @@ const OURS = [
   'standby.json',
   'share.json',
   'guests',
+  'bundles',
 ];
 
 function holderOf(file: string): ProcessId | undefined {
@@ -27,8 +28,8 @@ function holderOf(file: string): ProcessId | undefined {
   }
 }
 
-/** Makes the directory private, and refuses one that another agent uses: both would run its pods. */
-export function claimStateDirectory(directory: string, log: DeviceLog): void {
+/** Makes the directory private, and refuses one that another agent uses: both would run its pods. The result gives it up. */
+export function claimStateDirectory(directory: string, log: DeviceLog): () => void {
   const file = join(directory, 'agent.lock');
   const holder = holderOf(file);
   if (isRunning(holder))
@@ -47,4 +48,11 @@ export function claimStateDirectory(directory: string, log: DeviceLog): void {
       throw new Error(`cannot write to ${directory} (${code}); choose another --state-dir`, { cause });
     log.warn('the state directory cannot be written', { error: code });
   }
+  return () => {
+    try {
+      rmSync(file);
+    } catch {
+      // A lock whose holder has ended holds nothing.
+    }
+  };
 }

@@ -1,8 +1,13 @@
-import { resolve } from 'node:path';
-import { Command, InvalidArgumentError } from 'commander';
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import type { AgentOptions } from '../../devices/agent/agent.ts';
 import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
 import { parseDiscoveryRule, type DiscoveryRule } from '../../devices/agent/peripherals/discovery.ts';
 import { DRIVER_NAMES } from '../../devices/agent/peripherals/drivers.ts';
+import { Bundles } from '../../devices/agent/upgrade/bundles.ts';
+import { runUpgradable } from '../../devices/agent/upgrade/upgrades.ts';
 import { ALLOW_WORDS, type AllowWord } from '../protocol/vocabulary.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../resources/quantity.ts';
 import type { CredentialFlags } from './agent-credentials.ts';
@@ -15,6 +20,7 @@ import {
   invalid,
   listOf,
 } from './flags.ts';
+import { SERVICE } from './service-unit.ts';
 import { stopSignal } from './stop-signal.ts';
 import { VERSION } from './version.ts';
 
@@ -33,6 +39,8 @@ interface AgentFlags extends CredentialFlags {
   parkCommand?: string;
   wakeCommand?: string;
   ephemeral?: boolean;
+  install?: boolean;
+  installRoot?: string;
   keepalive: number;
 }
 
@@ -91,6 +99,13 @@ function reservation(text: string): [string, number] {
 export function agentCommand(): Command {
   return new Command('agent')
     .description('Run on a device: connect it to a gateway')
+    .option('--install', 'join, and run as a systemd service with these flags from now on')
+    .addOption(
+      new Option(
+        '--install-root <directory>',
+        'install into the system that is mounted there, and start nothing',
+      ).implies({ install: true }),
+    )
     .option('--config <file>', 'a YAML file with these flags and extInfo; flags and variables override it')
     .option('--join <token>', 'enrol with this token, or that in @FILE; not needed once it has joined')
     .option('--name <name>', 'the name to ask for when it joins (default: its host name)', deviceName)
@@ -162,7 +177,7 @@ export function agentCommand(): Command {
         most: '18h',
       }),
     )
-    .addHelpText('after', '\nExample:\n  motelet agent --join TOKEN --allow host,exec')
+    .addHelpText('after', '\nExample:\n  sudo motelet agent --install --join TOKEN --allow host,exec,upgrade')
     .action((_, command: Command) => startAgent(command));
 }
 
@@ -170,7 +185,7 @@ export function agentCommand(): Command {
 async function applyConfigFile(command: Command, path: string): Promise<ExtInfoRule[]> {
   const { readConfigFile } = await import('../../devices/agent/config-file.ts');
   const options = new Map(command.options.map((option) => [option.attributeName(), option]));
-  for (const name of ['config', 'ephemeral']) options.delete(name);
+  for (const name of ['config', 'ephemeral', 'install', 'installRoot']) options.delete(name);
   const { flags, extInfo } = readConfigFile(path, [...options.keys()]);
   for (const [name, { value, place }] of flags) {
     try {
@@ -185,7 +200,10 @@ async function applyConfigFile(command: Command, path: string): Promise<ExtInfoR
 }
 
 async function startAgent(command: Command): Promise<void> {
-  const { config } = command.opts<AgentFlags>();
+  const { install, installRoot = '/', config: given } = command.opts<AgentFlags>();
+  const installed = join(installRoot, SERVICE.config);
+  const config = given ?? (install && existsSync(installed) ? installed : undefined);
+  command.setOptionValue('config', config);
   const extInfo = config ? await applyConfigFile(command, config) : [];
   const flags = command.opts<AgentFlags>();
   const { credentialsFrom, required } = await import('./agent-credentials.ts');
@@ -193,11 +211,9 @@ async function startAgent(command: Command): Promise<void> {
     flags.allow,
     '--allow is missing: say what the cluster may do here, such as --allow host,exec',
   );
+  const [ownFile, signal] = [fileURLToPath(import.meta.url), stopSignal()];
+  if (install) return (await import('./agent-install.ts')).installAgent(command, ownFile, signal);
   const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('agent'));
-  const uplink = {
-    credentials: credentialsFrom(flags, stateDirectory),
-    keepaliveSeconds: Math.round(flags.keepalive / 1000),
-  };
   const peripheralRules = {
     drivers: flags.peripheralDriver,
     paths: flags.peripheralPath ?? [],
@@ -207,7 +223,9 @@ async function startAgent(command: Command): Promise<void> {
   };
   const options = {
     peripheralRules,
-    uplink,
+    engine: flags.engine,
+    ephemeral: flags.ephemeral ?? false,
+    version: VERSION,
     stateDirectory,
     workDirectory: resolve(flags.workDir),
     allow,
@@ -216,8 +234,14 @@ async function startAgent(command: Command): Promise<void> {
     reserved: flags.reserve && Object.fromEntries(flags.reserve),
   };
   const { runAgent } = await import('../../devices/agent/agent.ts');
-  await runAgent(
-    { ...options, engine: flags.engine, ephemeral: flags.ephemeral ?? false, version: VERSION },
-    stopSignal(),
+  // Anew for each run: an agent that was on trial may have been given another certificate.
+  const uplink = (): AgentOptions['uplink'] => ({
+    credentials: credentialsFrom(flags, stateDirectory),
+    keepaliveSeconds: Math.round(flags.keepalive / 1000),
+  });
+  await runUpgradable(
+    new Bundles(stateDirectory, ownFile),
+    (upgrading, until) => runAgent({ ...options, uplink: uplink() }, upgrading, until),
+    signal,
   );
 }

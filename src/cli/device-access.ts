@@ -39,10 +39,12 @@ function changeDevice(
 }
 
 export async function revokeDevice(name: string, flags: DeviceFlags): Promise<void> {
-  const device = await changeDevice(name, flags, () => ({
-    auth: { passwordHashes: [], publicKeys: [], revoked: true },
-  }));
-  const advice = `Its Node and pods stay, for new hardware: motelet token create --replace ${name}`;
+  let advice = `Its Node and pods stay, for new hardware: motelet token create --replace ${name}`;
+  const device = await changeDevice(name, flags, ({ spec }) => {
+    if (spec.peer)
+      advice = `Its offer goes, with its Nodes and their pods. To forget it: kubectl delete edgedevice ${name}`;
+    return { auth: { passwordHashes: [], publicKeys: [], revoked: true } };
+  });
   print(flags, { device, revoked: true }, `Revoked every password and key of ${device}.\n${advice}`);
 }
 

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { agentCommand } from './agent-command.ts';
 import { caCommand } from './ca-command.ts';
+import { addCompletion } from './completion.ts';
 import { devCommand } from './dev/command.ts';
 import { deviceCommand } from './device-command.ts';
 import { adopt } from './environment.ts';
@@ -11,6 +12,8 @@ import { offerCommand, shareCommand } from './share/command.ts';
 import { simulateCommand } from './simulate-command.ts';
 import { statusCommand } from './status/command.ts';
 import { tokenCommand } from './token-command.ts';
+import { uninstallCommand } from './uninstall-command.ts';
+import { upgradeCommand } from './upgrade/command.ts';
 import { VERSION } from './version.ts';
 
 function crdsCommand(): Command {
@@ -33,6 +36,7 @@ export function createProgram(): Command {
     statusCommand(),
     runCommand(),
     jobCommand(),
+    upgradeCommand(),
     deviceCommand(),
     tokenCommand(),
     caCommand(),
@@ -41,8 +45,10 @@ export function createProgram(): Command {
     offerCommand(),
     simulateCommand(),
     crdsCommand(),
+    uninstallCommand(),
   ]) {
     program.addCommand(command);
   }
+  addCompletion(program);
   return adopt(program);
 }

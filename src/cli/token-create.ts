@@ -61,7 +61,10 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
     console.log(token);
     const [who, next] = peer
       ? ['lender', 'In its cluster, run:\n\n  motelet share --join TOKEN --name SITE']
-      : ['device', 'On a device, run:\n\n  motelet agent --join TOKEN --allow host,exec'];
+      : [
+          'device',
+          'On a device, run:\n\n  sudo motelet agent --install --join TOKEN --allow host,exec,upgrade',
+        ];
     console.error(
       `\nThat is ${namespace}/${name}, for ${uses === 1 ? `one ${who}` : `${uses} ${who}s`} until ${expires}. It is shown only this once. ${next}`,
     );

@@ -157,7 +157,7 @@ export async function withdraw({ client, pods }: Fleet, { metadata, spec }: Pod)
   if (deleted?.metadata.finalizers) pods.remember(deleted);
 }
 
-export async function release({ client }: Fleet, { metadata }: Pod): Promise<void> {
+export async function release({ client }: Pick<Fleet, 'client'>, { metadata }: Pod): Promise<void> {
   const patch = {
     metadata: { uid: metadata.uid, '$deleteFromPrimitiveList/finalizers': [OUTCOME_FINALIZER] },
   };

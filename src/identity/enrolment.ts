@@ -96,11 +96,18 @@ export class Enrolment {
   }
 
   async #join(
-    { tokenId, tokenSecret, publicKey, name }: wire.EnrolRequest,
+    { tokenId, tokenSecret, publicKey, name, peer }: wire.EnrolRequest,
     address: string,
   ): Promise<Outcome> {
     const { joins, logins, log } = this.#options;
     const token = await joins.tokenFor(tokenId, tokenSecret);
+    if (peer !== (token.spec.peer ?? false))
+      throw new TokenRefused(
+        'WrongKind',
+        peer
+          ? 'that token is for a device; ask for one made with --peer'
+          : 'that token is for "motelet share", not for a device',
+      );
     const key = readPublicKey(publicKey);
     if (!isDeviceName(name)) throw new ProtocolError('a name is up to 63 of a-z, 0-9, "-" and "."');
     const joined = await joins.join(token, fingerprintOf(key), name);

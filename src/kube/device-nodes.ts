@@ -25,3 +25,9 @@ export function ownerOf({ metadata, spec }: Node): string | undefined {
     metadata.annotations?.[MANAGED_ANNOTATION] ?? metadata.finalizers?.includes(NODE_FINALIZER);
   return isMarked ? deviceOfProviderId(spec.providerID) : undefined;
 }
+
+/** Whether we made it for a device in one of these namespaces; with none given, in any. */
+export function isNodeOf(namespaces: string[] | undefined, node: Node): boolean {
+  const owner = ownerOf(node);
+  return owner !== undefined && (namespaces?.some((each) => owner.startsWith(`${each}/`)) ?? true);
+}

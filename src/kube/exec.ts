@@ -6,6 +6,7 @@ import { refusal } from './errors.ts';
 import { pathOf } from './paths.ts';
 
 export const CHANNELS = { stdin: 0, stdout: 1, stderr: 2, status: 3, resize: 4, close: 255 };
+const INPUT_BYTES = 32 * 1024;
 const HANDSHAKE_MS = 30_000;
 
 interface Status {
@@ -59,15 +60,17 @@ export function exitCodeIn(bytes: Buffer): number {
   throw new Error(message.replace(/^.*?error executing command in container: /, ''));
 }
 
-/** Runs a command in a pod as `kubectl exec` would, and resolves to its output. Rejects unless it succeeds. */
+/** Runs a command in a pod as `kubectl exec` would, and resolves to its output. Rejects unless it succeeds. Its input never ends. */
 export async function execInPod(
   credentials: Credentials,
   target: ExecTarget,
   command: string[],
+  input?: Buffer,
 ): Promise<Buffer> {
   const query = new URLSearchParams([
     ['container', target.container],
     ['stdout', 'true'],
+    ['stdin', String(input !== undefined)],
     ...command.map((word) => ['command', word]),
   ]);
   const path = `${pathOf('pods', target, 'exec')}?${query.toString()}`;
@@ -78,6 +81,8 @@ export async function execInPod(
   );
   try {
     await opened;
+    for (let at = 0; input && at < input.length; at += INPUT_BYTES)
+      socket.send(Buffer.concat([Buffer.of(CHANNELS.stdin), input.subarray(at, at + INPUT_BYTES)]));
     await closed;
   } finally {
     socket.terminate();

@@ -19,6 +19,8 @@ export interface AgentInfo {
   version: string;
   capabilities: string[];
   allow: AllowWord[];
+  bundle?: string;
+  rollback?: { attempt: string; reason: string };
 }
 
 export interface CheckResult {
@@ -122,12 +124,21 @@ function ownParts({
   };
 }
 
-function agentInfo({ name, version, capabilities = [], allow = [] }: wire.AgentInfo.$Properties): AgentInfo {
+function agentInfo({
+  name,
+  version,
+  capabilities = [],
+  allow = [],
+  bundle,
+  rollback,
+}: wire.AgentInfo.$Properties): AgentInfo {
   return {
     name: text(name),
     version: text(version),
     capabilities: capabilities.slice(0, MOST_CAPABILITIES).map((word) => printable(word, 32)),
     allow: [...new Set(allow.filter(isAllowWord))],
+    ...(bundle && { bundle: printable(bundle, 64) }),
+    ...(rollback && { rollback: { attempt: text(rollback.attempt), reason: text(rollback.reason) } }),
   };
 }
 

@@ -1,8 +1,8 @@
 import type { KubeClient } from '../kube/client.ts';
-import { ownerOf } from '../kube/device-nodes.ts';
+import { isNodeOf } from '../kube/device-nodes.ts';
 import type { EventRecorder } from '../kube/events.ts';
 import type { KubeObject, Node, Pod } from '../kube/objects.ts';
-import { pathOf } from '../kube/paths.ts';
+import { pathOf, type Resource } from '../kube/paths.ts';
 import type { PoolMembers } from '../kube/pool-members.ts';
 import type { Replicas } from '../kube/replicas.ts';
 import { Watched } from '../kube/watched.ts';
@@ -35,24 +35,28 @@ export interface Cluster extends Watches {
   events: EventRecorder;
   replicas: Replicas;
   poolMembers: PoolMembers;
+  /** The only namespaces that it serves, if it does not serve all. */
+  confinedTo: string[] | undefined;
   /** Resolves once every watch has all that happened before the call. */
   catchUp: () => Promise<void>;
 }
 
-export function createWatches(client: KubeClient, log: Logger): Watches {
+export function createWatches(client: KubeClient, log: Logger, namespaces: string[] | undefined): Watches {
+  const namespaced = <T extends KubeObject>(resource: Resource, query?: Record<string, string>): Watched<T> =>
+    new Watched(client, log, { path: pathOf(resource), query, namespaces });
   return {
-    devices: new Watched(client, log, { path: pathOf('edgedevices') }),
-    tokens: new Watched(client, log, { path: pathOf('jointokens') }),
-    peripherals: new Watched(client, log, { path: pathOf('peripherals') }),
-    fleetJobs: new Watched(client, log, { path: pathOf('fleetjobs') }),
-    pools: new Watched(client, log, { path: pathOf('devicepools') }),
-    advertisements: new Watched(client, log, { path: pathOf('advertisements') }),
+    devices: namespaced('edgedevices'),
+    tokens: namespaced('jointokens'),
+    peripherals: namespaced('peripherals'),
+    fleetJobs: namespaced('fleetjobs'),
+    pools: namespaced('devicepools'),
+    advertisements: namespaced('advertisements'),
     nodes: new Watched<Node>(client, log, {
       path: pathOf('nodes'),
       // Of another's Node we need to know only that its name is taken.
-      trim: (node) => (ownerOf(node) ? node : { metadata: node.metadata, spec: {} }),
+      trim: (node) => (isNodeOf(namespaces, node) ? node : { metadata: node.metadata, spec: {} }),
     }),
-    pods: new Watched(client, log, { path: pathOf('pods'), query: { fieldSelector: 'spec.nodeName!=' } }),
+    pods: namespaced('pods', { fieldSelector: 'spec.nodeName!=' }),
     namespaces: new Watched(client, log, { path: pathOf('namespaces') }),
     runtimeClasses: new Watched(client, log, { path: pathOf('runtimeclasses') }),
   };

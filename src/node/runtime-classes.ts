@@ -20,6 +20,7 @@ export function runtimeClasses(
   const { client, runtimeClasses: watched } = cluster;
 
   async function reconcile(namespace: string): Promise<void> {
+    if (cluster.confinedTo?.includes(namespace) === false) return;
     const name = runtimeClassName(namespace);
     const current: (KubeObject & { scheduling?: object }) | undefined = watched.get(name);
     if (current && current.metadata.labels?.[MANAGED_BY_LABEL] !== 'motelet') return;

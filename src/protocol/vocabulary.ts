@@ -9,7 +9,8 @@ export type Capability =
   | 'renew'
   | 'discovery'
   | 'health'
-  | 'standby';
+  | 'standby'
+  | 'upgrade';
 
 /** What a device's owner may allow. */
 export const ALLOW_WORDS = [
@@ -83,3 +84,7 @@ export const MOST_INSTANCES = 8;
 /** For one Offer; `resources` and `images` are for each of its platforms. */
 export const OFFER_LIMITS = { platforms: 8, resources: 32, images: 50, imageName: 255, validSeconds: 1800 };
 export const ARCHITECTURE_PATTERN = /^[a-z0-9]{1,16}$/;
+
+/** In a host pod, a device with the capability "upgrade" takes this command for a new agent. */
+export const UPGRADE_COMMAND = 'motelet.internal/upgrade';
+export const LARGEST_BUNDLE = 16 * 1024 * 1024;

@@ -9,7 +9,7 @@ import { GROUP } from './names.ts';
 import { peripheralDefinition } from './peripheral.ts';
 import type { ResourceDefinition } from './schema.ts';
 
-const DEFINITIONS = [
+export const DEFINITIONS = [
   edgeDeviceDefinition,
   joinTokenDefinition,
   peripheralDefinition,
@@ -20,7 +20,7 @@ const DEFINITIONS = [
 
 const SCALE = { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.replicas' };
 
-function openApiSchema(schema: z.ZodType): object {
+export function openApiSchema(schema: z.ZodType): object {
   return z.toJSONSchema(schema, { target: 'openapi-3.0', io: 'input' });
 }
 

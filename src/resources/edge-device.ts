@@ -217,6 +217,11 @@ const status = z.object({
       version: z.string().optional(),
       capabilities: z.array(z.string()).optional(),
       allow: z.array(z.string()).optional(),
+      bundle: z.string().optional().describe('The SHA-256 of its file, if it allows upgrades.'),
+      rollback: z
+        .object({ attempt: z.string(), reason: z.string() })
+        .optional()
+        .describe('The last upgrade, if that failed.'),
     })
     .optional()
     .describe('What the device announced about its software.'),

@@ -4,7 +4,7 @@ import type { Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { isOver, PASSING_REFUSAL } from '../kube/pod-facts.ts';
 import { Budget } from '../protocol/budget.ts';
-import { wire } from '../protocol/envelope.ts';
+import type { wire } from '../protocol/envelope.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import type { Platform } from '../resources/advertisement.ts';
 import { GUEST_LABEL } from '../resources/names.ts';
@@ -23,6 +23,8 @@ const VANISHED: Refusal = {
   reason: INTERRUPTED,
   message: "its pod has gone from the lender's cluster, so its outcome is unknown; it was not started again",
 };
+
+const EVICTED: Refusal = { reason: INTERRUPTED, message: 'the lender evicted it, or its device was lost' };
 
 export interface KeeperContext {
   lending: Lending;
@@ -55,11 +57,12 @@ export class GuestKeeper {
     guest.pod = pod ?? guest.pod;
     if (pod) guest.isFresh = false;
     if (record.outcome) return this.#removeSecrets(guest);
+    const isEvicted = guest.pod?.metadata.deletionTimestamp && record.stopGraceSeconds === undefined;
+    if (isEvicted && !record.failure) this.#context.save(guest, { ...record, failure: EVICTED });
+    // A service can be replaced at once, also while its device cannot confirm that it has stopped.
+    if (isEvicted && guest.isService) return this.#finish(guest);
     if (pod) return isOver(pod) ? this.#finish(guest) : this.#follow(guest, pod);
-    if (record.stopGraceSeconds !== undefined)
-      return this.#finish(guest, guest.isFresh ? undefined : VANISHED);
-    if (!guest.isFresh) return this.#finish(guest, VANISHED);
-    return record.permitted ? this.#create(guest) : undefined;
+    return this.#withoutPod(guest);
   }
 
   /** Removes all that it has in the lender's cluster. */
@@ -70,6 +73,12 @@ export class GuestKeeper {
       client.delete(pathOf('pods', { namespace: terms.guestNamespace, name: guest.name })),
     );
     await this.#removeSecrets(guest);
+  }
+
+  async #withoutPod(guest: Guest): Promise<number | void> {
+    if (!guest.isFresh) return this.#finish(guest, VANISHED);
+    if (guest.record.stopGraceSeconds !== undefined) return this.#finish(guest);
+    return guest.record.permitted ? this.#create(guest) : undefined;
   }
 
   async #finish(guest: Guest, why?: Refusal): Promise<void> {
@@ -168,8 +177,7 @@ export class GuestKeeper {
 
   async #refuse(guest: Guest, why: Refusal): Promise<number | void> {
     if (this.#wait(guest, why) < PATIENCE_MS) return RETRY_MS;
-    const isService = guest.spec.restartPolicy === wire.PodSpec.RestartPolicy.ALWAYS;
-    return isService && !this.#serviceRefusals.allows() ? SCHEDULING_MS : this.#finish(guest, why);
+    return guest.isService && !this.#serviceRefusals.allows() ? SCHEDULING_MS : this.#finish(guest, why);
   }
 
   async #putSecrets(guest: Guest, secrets: ReturnType<typeof guestPodOf>['secrets']): Promise<void> {

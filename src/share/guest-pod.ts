@@ -11,6 +11,14 @@ import type { Terms } from './lending.ts';
 /** In the order of their numbers. */
 const RESTART_POLICIES = ['Always', 'OnFailure', 'Never'];
 
+/** The borrower sees no device, so cannot move a service off a dead one. The gateway would lengthen the usual 300. */
+const SERVICE_TOLERATIONS = ['not-ready', 'unreachable'].map((word) => ({
+  key: `node.kubernetes.io/${word}`,
+  operator: 'Exists',
+  effect: 'NoExecute',
+  tolerationSeconds: 240,
+}));
+
 export interface GuestPod {
   metadata: {
     namespace: string;
@@ -98,7 +106,10 @@ function placementOf(
         requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchExpressions }] },
       },
     },
-    tolerations: [namespaceTaint(namespace)],
+    tolerations: [
+      namespaceTaint(namespace),
+      ...(spec.restartPolicy === wire.PodSpec.RestartPolicy.ALWAYS ? SERVICE_TOLERATIONS : []),
+    ],
   };
 }
 

@@ -3,7 +3,7 @@ import { createWebSocketStream, type WebSocket } from 'ws';
 import { carry } from '../../devices/agent/port-forward.ts';
 import { CommandError, exitWith, type Device, type Stream } from '../../devices/client/device.ts';
 import { CHANNELS, exitCodeIn, podSocket } from '../kube/exec.ts';
-import { timestamp } from '../kube/objects.ts';
+import { keyOf, timestamp } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { CmdKind, decodeBody, ErrorKind, MsgKind, toNumber, wire } from '../protocol/envelope.ts';
 import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
@@ -38,10 +38,16 @@ function inputTo(socket: WebSocket): Writable {
 }
 
 /** Logs, exec, attach and port-forward, each passed on to the lender's API server. None reaches anything but a guest. */
-export function guestStreams({ client, credentials, terms }: Lending, guests: Guests): Device['streams'] {
+export function guestStreams(
+  { client, credentials, terms, guestPods }: Lending,
+  guests: Guests,
+): Device['streams'] {
   function pathTo(uid: string, subresource: string): string {
     if (!uid) throw refuse('a lender gives no access to its devices themselves');
-    return pathOf('pods', { namespace: terms.guestNamespace, name: guests.named(uid).name }, subresource);
+    const where = { namespace: terms.guestNamespace, name: guests.named(uid).name };
+    if (!guestPods.get(keyOf({ metadata: where })))
+      throw new CommandError("the lender's cluster no longer has this pod, or its log");
+    return pathOf('pods', where, subresource);
   }
 
   async function command(subresource: 'exec' | 'attach', body: Uint8Array, stream: Stream): Promise<void> {

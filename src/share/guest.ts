@@ -84,6 +84,10 @@ export class Guest {
     return decodeBody(wire.PodSpec, Buffer.from(this.record.spec, 'base64'));
   }
 
+  get isService(): boolean {
+    return this.spec.restartPolicy === wire.PodSpec.RestartPolicy.ALWAYS;
+  }
+
   report(): wire.PodReport.$Properties {
     const { specHash, permitted, stopGraceSeconds, failure, outcome } = this.record;
     const state = { permitted, stopGraceSeconds, finished: outcome !== undefined, ...failure };
@@ -91,7 +95,7 @@ export class Guest {
       uid: this.spec.uid,
       specHash: Buffer.from(specHash, 'hex'),
       ...state,
-      containers: outcome ?? this.#containers(),
+      containers: outcome ?? this.#containers(this.waiting),
     };
   }
 
@@ -112,14 +116,18 @@ export class Guest {
     };
     const { uid, name, namespace, sandbox } = this.spec;
     const names = encodeBody(wire.PodSpec, { uid, name, namespace, sandbox: sandbox && {} });
-    const outcome = pod ? storedStatuses(pod).flatMap(containerReport).map(cutShort) : [];
+    const outcome = this.#containers(failure).map(cutShort);
     return { ...record, spec: Buffer.from(names).toString('base64'), failure, outcome };
   }
 
-  #containers(): ContainerReport[] {
-    const statuses = this.pod ? storedStatuses(this.pod) : [];
-    if (statuses.length > 0 || !this.waiting) return statuses.flatMap(containerReport);
-    const { reason: waitingReason, message: waitingMessage } = this.waiting;
-    return this.spec.containers.map(({ name }) => ({ name, waitingReason, waitingMessage }));
+  /** `why` is shown for containers that have no state of their own, since kubectl get prints that. */
+  #containers(why: Refusal | undefined): ContainerReport[] {
+    const reports = this.pod ? storedStatuses(this.pod).flatMap(containerReport) : [];
+    if (reports.length > 0 || !why || (this.pod && why === this.waiting)) return reports;
+    return this.spec.containers.map(({ name }) => ({
+      name,
+      waitingReason: why.reason,
+      waitingMessage: why.message,
+    }));
   }
 }

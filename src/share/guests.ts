@@ -101,7 +101,8 @@ export class Guests {
     const guest = new Guest(record, this.#options.architecture);
     (record.dropped ? this.#leaving : this.#held).set(uid, guest);
     this.#uids.set(guest.name, uid);
-    const forbidden = record.outcome ? undefined : forbiddenIn(guest.spec, this.#options.lending.terms.allow);
+    const { allow, percent } = this.#options.lending.terms;
+    const forbidden = record.outcome || percent === 0 ? undefined : forbiddenIn(guest.spec, allow);
     if (forbidden)
       guest.record = {
         ...record,

@@ -42,8 +42,9 @@ export class Hosting {
   }
 
   async serve(wanted: WantedNode[]): Promise<void> {
-    const { platforms, uplinkFor } = this.#options;
-    await this.#premises.open(platforms());
+    const { lending, platforms, uplinkFor } = this.#options;
+    // A withdrawal need not repeat the flags, and must not change the terms.
+    if (lending.terms.percent > 0) await this.#premises.open(platforms());
     await this.#dismiss(wanted);
     for (const node of wanted) {
       const { architecture = '', device = '' } = node;

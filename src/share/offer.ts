@@ -1,5 +1,5 @@
 import { isOfferable } from '../fleet/offers/offer-check.ts';
-import { freeOf, sumOf, type Amounts } from '../fleet/store/capacity.ts';
+import { freeOf, requestedOf, sumOf, type Amounts } from '../fleet/store/capacity.ts';
 import { isOffered, labelsOf, type DeviceEntry, type FleetEntry } from '../fleet/store/entry.ts';
 import { ARCH_LABEL } from '../kube/node-marks.ts';
 import { matchesSelector } from '../kube/selectors.ts';
@@ -49,6 +49,14 @@ function freeFor({ guestNamespace, allow }: Terms, entry: FleetEntry): Amounts {
   const mayOffer = (name: string): boolean =>
     isOfferable(name) && (allow.includes('peripherals') || !name.startsWith(PERIPHERAL_PREFIX));
   return new Map([...free].filter(([name]) => mayOffer(name)));
+}
+
+/** What guests have on a device that has dropped out. The borrower counts them still, so they must not use up the rest. */
+function heldBy({ guestNamespace }: Terms, entry: FleetEntry): Amounts {
+  return requestedOf({
+    ...entry,
+    pods: entry.pods.filter(({ metadata }) => metadata.namespace === guestNamespace),
+  });
 }
 
 /** Cut to thousandths of a core, and to whole units of all else. */
@@ -118,9 +126,12 @@ export function platformsOf(entries: DeviceEntry[], terms: Terms): Platform[] {
           (amount * BigInt(terms.percent)) / 100n,
         ]),
       );
+      const held = entries
+        .filter((entry) => architectureOf(entry) === architecture && !takesGuests(terms, entry))
+        .map((entry) => heldBy(terms, entry));
       return {
         architecture,
-        resources: quantities(share),
+        resources: quantities(sumOf([share, ...held])),
         largestPod: quantities(largestOf(free, share)),
         images: imagesOn(usable, terms),
       };

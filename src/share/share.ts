@@ -57,6 +57,7 @@ export class Share {
     this.#options = options;
     this.#identity = new JoinedIdentity({
       ...options.identity,
+      peer: true,
       log: lending.deviceLog,
       onRefusal: (reason) => this.#onRefusal(reason),
     });

@@ -214,7 +214,7 @@ test('a pod that fits no device, or that is past the quota, fails with the reaso
     ],
   });
   const failed = await borrower.podPhase('huge', 'Failed');
-  assert.is(failed.status.reason, 'NoDeviceFits');
+  assert.match((await borrower.kubectl(['get', 'pod', 'huge'])).stdout, 'NoDeviceFits');
   assert.match(failed.status.message, 'no single device of the lender has enough memory');
 });
 
@@ -258,6 +258,30 @@ test('guests run on through a cut link and a restart of each side, and none runs
     [(await borrower.podPhase('unlucky', 'Failed')).status.reason, startsOf('unlucky')],
     ['Interrupted', 1],
   );
+});
+
+test("an eviction by the lender is no success, and a cordoned device's guests take nothing from the rest", async () => {
+  await borrower.runPod('polite', NODE, noted('polite', 'trap "exit 0" TERM; sleep 1000 & wait'));
+  await borrower.podPhase('polite', 'Running');
+  const guest = (await namesOf(lender, 'pods', guests)).find((name) => name.startsWith('polite'));
+  await lender.remove('pods', `${guests}/${guest}`);
+  assert.is((await borrower.podPhase('polite', 'Failed')).status.reason, 'Interrupted');
+  await lender.kubectl(['cordon', 'two']);
+  await borrower.when('nodes', NODE, ({ status }) => status.allocatable.cpu === '1400m');
+  await lender.kubectl(['uncordon', 'two']);
+});
+
+test('a token of the wrong kind is refused and not spent', async (context) => {
+  const [forDevice, forPeer] = [await borrower.createToken(), await borrower.createToken('--peer')];
+  const [mistaken, agent] = [
+    shareNamed(context, 'mistaken', [`--join=${forDevice}`, '--percent=1']),
+    borrower.agentNamed(context, 'mistaken'),
+  ];
+  agent.start([`--join=${forPeer}`]);
+  await Promise.all([mistaken.child.exited, agent.child.exited]);
+  assert.match(mistaken.logText(), 'that token is for a device');
+  assert.match(agent.logText(), 'not for a device');
+  assert.equal([(await borrower.tokenStatus(forDevice))?.used ?? 0, (await ledger()).length], [0, 1]);
 });
 
 test('further offers wait for room or a lower price, the lender hears why, and revoking cleans up', async (context) => {
@@ -316,7 +340,16 @@ test('an offer that is not renewed expires on both sides, and is taken up again'
 
 test('withdrawal drains, and leaves nothing on either side', async () => {
   await share.stop();
-  share.start(['--percent=0']);
+  await borrower.kubectl(['create', 'pdb', 'web', '--selector=app=web', '--min-available=2']);
+  share.start(['--percent=0', '--allow=containers']);
+  await borrower.when('nodes', NODE, ({ spec }) =>
+    spec.taints.some(({ key }: any) => key === 'motelet.dev/withdrawn'),
+  );
+  await until(
+    'a guest that its budget keeps',
+    async () => (await borrower.kubectl(['exec', 'deployment/web', '--', 'true'])).code === 0,
+  );
+  await borrower.kubectl(['delete', 'pdb', 'web']);
   assert.is((await share.child.exited).code, 0);
   assert.match(share.logText(), 'The offer is withdrawn. Its guests and their namespace are gone.');
   for (const resource of ['nodes', 'edgedevices', 'advertisements', 'runtimeclasses'] as const)

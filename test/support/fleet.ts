@@ -36,15 +36,32 @@ export async function metricAt(port: number, name: string, labels = /./) {
   return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
 
-/** A real control plane and the built gateway, which runs as its service account under deploy/rbac.yaml. */
-export async function startFleet({ defer }: Context, options: FleetOptions = {}) {
+/** A real control plane with nothing of ours in it. */
+export async function startCluster({ defer }: Context, flags?: ControlPlaneOptions['flags']) {
   const directory = scratchDirectory();
   const binaries = await findBinaries();
-  const plane = await startControlPlane({ directory, binaries, flags: options.controlPlane });
+  const plane = await startControlPlane({ directory, binaries, flags });
   defer(() => plane.stop());
   const admin = new KubeClient(Credentials.load({ kubeconfig: plane.kubeconfig }));
   defer(() => admin.close());
-  const cluster = objects(admin);
+  const kubectlFlags = ['--kubeconfig', plane.kubeconfig, '--cache-dir', join(directory, 'kubectl-cache')];
+  return {
+    ...objects(admin),
+    directory,
+    binaries,
+    plane,
+    admin,
+    kubectlFlags,
+    /** The real kubectl, as administrator. It resolves whatever the exit code. */
+    kubectl: (args: string[], runOptions?: RunOptions) =>
+      run(binaries.kubectl, [...kubectlFlags, ...args], runOptions),
+  };
+}
+
+/** A real control plane and the built gateway, which runs as its service account under deploy/rbac.yaml. */
+export async function startFleet({ defer }: Context, options: FleetOptions = {}) {
+  const cluster = await startCluster({ defer }, options.controlPlane);
+  const { directory, binaries, plane, admin, kubectlFlags } = cluster;
   const ports = { mqtt: await freePort(), kubelet: await freePort(), http: await freePort() };
   const url = `mqtt://127.0.0.1:${ports.mqtt}`;
   const gatewayKubeconfig = await install(plane, directory);
@@ -106,13 +123,8 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
   }
 
   const workDirectory = sharedDirectory();
-  const kubectlFlags = ['--kubeconfig', plane.kubeconfig, '--cache-dir', join(directory, 'kubectl-cache')];
   return {
     ...cluster,
-    directory,
-    binaries,
-    plane,
-    admin,
     ports,
     url,
     gateway,
@@ -123,11 +135,7 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
     /** Its requests that change something, Lease renewals included. */
     apiWrites: () => metric('motelet_api_requests_total', /method="(POST|PUT|PATCH|DELETE)"/),
     addDevice,
-    kubectlFlags,
     startAgent,
-    /** The real kubectl, as administrator. It resolves whatever the exit code. */
-    kubectl: (args: string[], runOptions?: RunOptions) =>
-      run(binaries.kubectl, [...kubectlFlags, ...args], runOptions),
     spawnKubectl(context: Context, args: string[], env: Record<string, string> = {}) {
       const child = spawn(binaries.kubectl, [...kubectlFlags, ...args], {
         env: { PATH: process.env.PATH, ...env },

@@ -17,6 +17,7 @@ export interface JoinOptions {
   token: JoinToken | undefined;
   /** The name to ask for. */
   name: string;
+  peer?: boolean;
   /** Overrides the address that it joined at. */
   url: string | undefined;
   proxyFor: (url: string) => URL | undefined;
@@ -84,12 +85,12 @@ export class JoinedIdentity implements Credentials {
   }
 
   async #join(token: JoinToken, signal: AbortSignal): Promise<void> {
-    const { file, name, log } = this.#options;
+    const { file, name, peer, log } = this.#options;
     const key = file.joiningKey();
     const publicKey = createPublicKey(key).export({ type: 'spki', format: 'der' });
     const reply = await enrol(
       this.#routeOf(token),
-      { tokenId: token.id, tokenSecret: token.secret, publicKey, name },
+      { tokenId: token.id, tokenSecret: token.secret, publicKey, name, peer },
       signal,
     );
     if (reply.final) {

@@ -11,6 +11,7 @@ import {
   ipAddress,
   listOf,
   mqttUrl,
+  namespaceName,
   price,
   withClusterFlags,
 } from '../flags.ts';
@@ -41,6 +42,11 @@ function budget(text: string): GatewayFlags['cordonBudget'] {
 export function gatewayCommand(): Command {
   return withClusterFlags(new Command('gateway'), 'its own namespace (default: motelet-system)')
     .description('Run the gateway: the broker for devices, and the kubelet of their Nodes')
+    .option(
+      '--namespaces <names>',
+      'serve only devices and pods in these (repeatable; default: all)',
+      listOf(namespaceName),
+    )
     .option(
       '--listen <url>',
       'where devices connect: mqtt://, mqtts://, ws:// or wss:// (repeatable; default: mqtt://127.0.0.1:1883)',

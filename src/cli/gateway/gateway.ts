@@ -85,9 +85,10 @@ async function watchCluster(
   const credentials = Credentials.load(settings);
   const [client, leaseClient] = [new KubeClient(credentials, metrics), new KubeClient(credentials)];
   stages.onStop('clients', () => [client, leaseClient].forEach((each) => each.close()));
-  await checkCluster(client, settings.namespace, log, signal);
+  await checkCluster(client, settings, log, signal);
   signal.throwIfAborted();
-  const watches = createWatches(client, log);
+  const confinedTo = settings.namespaces && [...new Set(settings.namespaces)];
+  const watches = createWatches(client, log, confinedTo);
   const catchUp = async (): Promise<void> => {
     await Promise.all(Object.values(watches).map((each) => each.catchUp()));
   };
@@ -102,7 +103,7 @@ async function watchCluster(
   const all = [...Object.values(watches), replicas.leases];
   stages.start('watches', [...all, events]);
   await Promise.all(all.map(({ synced }) => synced));
-  return { client, events, replicas, catchUp, poolMembers: new PoolMembers(watches), ...watches };
+  return { client, events, replicas, catchUp, confinedTo, poolMembers: new PoolMembers(watches), ...watches };
 }
 
 async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): Promise<object> {

@@ -7,18 +7,16 @@ import type { Logger } from '../../telemetry/logger.ts';
 import { explain } from '../connect.ts';
 import type { HostPort } from '../flags.ts';
 
-const WATCHED = [
+const NAMESPACED = [
   'edgedevices',
   'jointokens',
   'peripherals',
   'fleetjobs',
   'devicepools',
   'advertisements',
-  'nodes',
   'pods',
-  'namespaces',
-  'runtimeclasses',
 ] as const;
+const CLUSTER_WIDE = ['nodes', 'namespaces', 'runtimeclasses'] as const;
 const BIND_PROBLEMS: Record<string, string> = {
   EADDRINUSE: 'the port is in use; stop what uses it, or choose another',
   EACCES: 'this user may not use the port; choose one above 1023',
@@ -51,13 +49,19 @@ export async function binding<T>(flag: string, { host, port }: HostPort, listeni
 /** Waits for an API server that is away, and throws for what waiting will not mend. */
 export async function checkCluster(
   client: KubeClient,
-  namespace: string,
+  { namespace: own, namespaces }: { namespace: string; namespaces?: string[] },
   log: Logger,
   signal: AbortSignal,
 ): Promise<void> {
+  const paths = [
+    ...(namespaces ?? [undefined]).flatMap((namespace) =>
+      NAMESPACED.map((resource) => pathOf(resource, { namespace })),
+    ),
+    ...CLUSTER_WIDE.map((resource) => pathOf(resource)),
+    pathOf('leases', { namespace: own }),
+  ];
   for (let attempt = 0; !signal.aborted; attempt++) {
     try {
-      const paths = [...WATCHED.map((resource) => pathOf(resource)), pathOf('leases', { namespace })];
       await Promise.all(paths.map((path) => client.get(`${path}?limit=1`)));
       return;
     } catch (error) {

@@ -12,6 +12,7 @@ import { defaultStateDirectory, mqttUrl, type ClusterFlags, type HostPort } from
 import { KeyPairFiles } from './key-pair-files.ts';
 
 export interface GatewayFlags extends ClusterFlags {
+  namespaces?: string[];
   listen?: ListenAddress[];
   tlsCert?: string;
   tlsKey?: string;

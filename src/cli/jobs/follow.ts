@@ -11,6 +11,7 @@ import { FLEET_JOB_LABEL } from '../../resources/names.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { print } from '../connect.ts';
 import type { ClusterFlags } from '../flags.ts';
+import { progressDisplay } from '../progress.ts';
 import { describeResults, exitCodeOf, resultsOf } from './results.ts';
 
 const INTERRUPTED_CODE = 130;
@@ -40,20 +41,6 @@ function progressLine({ status = {} }: FleetJob): string {
   const { reason = '', message = '' } = conditionOf(status.conditions, 'Progressing') ?? {};
   const remark = status.phase === 'Running' && reason !== 'Rolling' ? ` (${printable(message, 300)})` : '';
   return `${succeeded} succeeded, ${failed} failed, ${running} running, ${waiting} waiting${remark}`;
-}
-
-/** One line that is rewritten on a terminal, and a line for each change elsewhere. */
-function progressDisplay(): { show(line: string): void; end(): void } {
-  const { stderr } = process;
-  let shown = '';
-  return {
-    show(line) {
-      if (line !== shown)
-        stderr.write(stderr.isTTY ? `\r\x1b[K${line.slice(0, (stderr.columns || 80) - 1)}` : `${line}\n`);
-      shown = line;
-    },
-    end: () => stderr.isTTY && stderr.write('\r\x1b[K'),
-  };
 }
 
 /** Resolves to the job as it last was. Rejects if it is deleted before it has come to rest. */

@@ -17,6 +17,7 @@ import { NAMESPACE_KEY } from '../../resources/names.ts';
 import type { LabelSelector } from '../../resources/schema.ts';
 import { enter, Overcommitted } from '../../share/ledger.ts';
 import type { Lending, Terms } from '../../share/lending.ts';
+import { lentEntries } from '../../share/offer.ts';
 import { forgetShare, guestNamespaceIn, hasShare } from '../../share/share-file.ts';
 import { Share, type Ending } from '../../share/share.ts';
 import { createLogger } from '../../telemetry/logger.ts';
@@ -127,6 +128,8 @@ async function lend(
       '--join is missing: the borrower makes one with "motelet token create --peer"',
       'share',
     );
+    if (flags.selector && terms.percent > 0 && lentEntries(lending).length === 0)
+      throw new Error(`no device of ${terms.namespace} matches -l, so nothing was changed; check it and -n`);
     await enter(client, terms, {
       percent: terms.percent,
       borrower: identity.file.enrolled?.url ?? identity.token?.url ?? '',

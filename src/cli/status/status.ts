@@ -37,7 +37,7 @@ async function listed<T>(
 }
 
 /** The store's entries for these devices, from one reading of the cluster. */
-async function entriesFor(
+export async function entriesFor(
   client: KubeClient,
   devices: EdgeDevice[],
   namespace: string | undefined,

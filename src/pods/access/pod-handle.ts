@@ -7,7 +7,7 @@ import type { Peers } from '../../kubelet/peers.ts';
 import { readLog } from '../../logs/read-log.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
+import { SHELL_COMMAND, UPGRADE_COMMAND } from '../../protocol/vocabulary.ts';
 import { OPERATION_COMMAND } from '../../resources/names.ts';
 import type { JobLogs, RunId } from '../basic/job-logs.ts';
 import { HOST_CONTAINER } from '../host/host-pod.ts';
@@ -50,7 +50,8 @@ export function hostPodHandle(pod: Pod, virtual: VirtualNode, cluster: Cluster):
     if (command[0] === OPERATION_COMMAND)
       return peripheralOperation(virtual, cluster.peripherals, command.slice(1));
     const link = usableLink(virtual);
-    checkAllowed(link, 'exec', 'commands on the host');
+    if (command[0] === UPGRADE_COMMAND && link.can('upgrade')) checkAllowed(link, 'upgrade', 'upgrades');
+    else checkAllowed(link, 'exec', 'commands on the host');
     return (streams, signal) => runRemote(link, { command }, streams, signal);
   };
   return {

@@ -1,0 +1,291 @@
+# "npm run reference" makes this from deploy/rbac.yaml, which says what each rule is for.
+cluster:
+  - apiGroups:
+      - ""
+    resources:
+      - nodes
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+  - apiGroups:
+      - ""
+    resources:
+      - nodes/status
+    verbs:
+      - patch
+  - apiGroups:
+      - node.k8s.io
+    resources:
+      - runtimeclasses
+    verbs:
+      - list
+      - watch
+      - create
+      - update
+      - delete
+  - apiGroups:
+      - ""
+    resources:
+      - namespaces
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
+      - persistentvolumes
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - authentication.k8s.io
+    resources:
+      - tokenreviews
+    verbs:
+      - create
+  - apiGroups:
+      - authorization.k8s.io
+    resources:
+      - subjectaccessreviews
+    verbs:
+      - create
+  - apiGroups:
+      - certificates.k8s.io
+    resources:
+      - certificatesigningrequests
+    verbs:
+      - create
+      - get
+namespaced:
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - edgedevices
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - edgedevices/status
+    verbs:
+      - update
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - jointokens
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - jointokens/status
+    verbs:
+      - update
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - edgedevices
+    verbs:
+      - create
+      - patch
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - peripherals
+    verbs:
+      - list
+      - watch
+      - create
+      - patch
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - peripherals/status
+    verbs:
+      - update
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - fleetjobs
+    verbs:
+      - get
+      - list
+      - watch
+      - patch
+      - delete
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - fleetjobs/status
+    verbs:
+      - update
+  - apiGroups:
+      - ""
+    resources:
+      - podtemplates
+    verbs:
+      - get
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - devicepools
+    verbs:
+      - get
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - devicepools/status
+    verbs:
+      - update
+  - apiGroups:
+      - ""
+    resources:
+      - pods/eviction
+    verbs:
+      - create
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - advertisements
+    verbs:
+      - list
+      - watch
+      - create
+      - update
+      - delete
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - advertisements/status
+    verbs:
+      - update
+  - apiGroups:
+      - motelet.dev
+    resources:
+      - edgedevices
+    verbs:
+      - update
+      - delete
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+  - apiGroups:
+      - ""
+    resources:
+      - pods/status
+    verbs:
+      - update
+  - apiGroups:
+      - ""
+    resources:
+      - configmaps
+      - secrets
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
+      - persistentvolumeclaims
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
+      - services
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - discovery.k8s.io
+    resources:
+      - endpointslices
+    verbs:
+      - list
+  - apiGroups:
+      - ""
+    resources:
+      - serviceaccounts/token
+    verbs:
+      - create
+  - apiGroups:
+      - ""
+    resources:
+      - events
+    verbs:
+      - create
+      - patch
+nodeLeases:
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - create
+      - patch
+      - delete
+own:
+  - apiGroups:
+      - ""
+    resources:
+      - secrets
+      - configmaps
+    verbs:
+      - create
+  - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    resourceNames:
+      - motelet-ca
+    verbs:
+      - update
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+csrApproval:
+  - apiGroups:
+      - certificates.k8s.io
+    resources:
+      - certificatesigningrequests/approval
+    verbs:
+      - update
+  - apiGroups:
+      - certificates.k8s.io
+    resources:
+      - signers
+    resourceNames:
+      - kubernetes.io/kubelet-serving
+    verbs:
+      - approve

@@ -1,0 +1,52 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** Every later agent must honour these two, since an earlier one tries it. */
+const TRIAL_VARIABLE = 'MOTELET_ON_TRIAL';
+const GREETED = 'greeted';
+/** One that crashes on its first commands has not passed. */
+const PROBATION_MS = 2000;
+const STOP_MS = 5000;
+
+/** In an agent that is on trial: what to call when a gateway has greeted it. It stops if its judge goes. */
+export function trialWitness(): (() => void) | undefined {
+  if (!process.env[TRIAL_VARIABLE] || !process.send) return undefined;
+  process.on('disconnect', () => process.kill(process.pid, 'SIGTERM')).channel?.unref();
+  return () => process.connected && process.send?.(GREETED);
+}
+
+/**
+ * Runs the bundle with this agent's flags until it has reached a gateway, and stops it again. It has a
+ * process of its own, so that no crash or hang of it can strand the device. Resolves to why it failed, if it did.
+ */
+export async function tryOut(
+  file: string,
+  withinMs: number,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const env = { ...process.env, [TRIAL_VARIABLE]: '1' };
+  const child = spawn(process.execPath, [...process.execArgv, file, ...process.argv.slice(2)], {
+    env,
+    stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
+  });
+  const over = new AbortController();
+  const waiting = { signal: AbortSignal.any([signal, over.signal]) };
+  const ended = once(child, 'exit').then(
+    ([code, name]) => `it ${name ? `was ended by ${name}` : `exited with ${code}`}`,
+    (error: Error) => `it did not start: ${error.message}`,
+  );
+  const greeted = once(child, 'message', waiting).then(() => sleep(PROBATION_MS, undefined, waiting));
+  const late = sleep(
+    withinMs + PROBATION_MS,
+    `it did not reach the gateway within ${withinMs / 1000} s`,
+    waiting,
+  );
+  const failure = await Promise.race([ended, greeted, late]).catch(() => 'the agent was stopped meanwhile');
+  over.abort();
+  child.kill('SIGTERM');
+  const kill = setTimeout(() => child.kill('SIGKILL'), STOP_MS);
+  await ended;
+  clearTimeout(kill);
+  return failure;
+}

@@ -1,0 +1,86 @@
+import { pathToFileURL } from 'node:url';
+import type { wire } from '../../../src/protocol/envelope.ts';
+import { CommandError, type Stream } from '../../client/device.ts';
+import { agentLog as log } from '../log.ts';
+import type { Bundles } from './bundles.ts';
+import { receiveBundle, type UpgradeOrder } from './receive.ts';
+import { trialWitness, tryOut } from './trial.ts';
+
+/** For the end of the stream to leave before the link closes. */
+const FAREWELL_MS = 500;
+
+/** What a running agent has to do with upgrades. */
+export interface Upgrading {
+  info(): Pick<wire.AgentInfo.$Properties, 'bundle' | 'rollback'>;
+  serve(words: string[], stream: Stream): Promise<void>;
+  greeted?: () => void;
+  /** It stops only for another to take its pods over. */
+  isHandingOver(): boolean;
+}
+
+/** In this process, so that it needs no service manager, and takes the memory of one agent. */
+async function handOverTo(file: string): Promise<void> {
+  // A module runs only once for each URL.
+  await import(`${pathToFileURL(file).href}?${performance.now()}`);
+}
+
+/** Runs the newest agent that has proved itself, which may be this one, until `signal` aborts. */
+export async function runUpgradable(
+  bundles: Bundles,
+  run: (upgrading: Upgrading, signal: AbortSignal) => Promise<void>,
+  signal: AbortSignal,
+): Promise<void> {
+  const greeted = trialWitness();
+  const successor = greeted ? undefined : bundles.successor();
+  if (successor) return handOverTo(successor);
+  let { rollback } = bundles;
+  while (!signal.aborted) {
+    const order = await runUntilOrdered({ bundles, rollback, greeted }, run, signal);
+    if (!order || signal.aborted) return;
+    const { checksum, attempt, trialMs } = order;
+    log.info('trying a new agent', { bundle: checksum });
+    const reason =
+      (await tryOut(bundles.fileOf(checksum), trialMs, signal)) ?? failureOf(() => bundles.adopt(checksum));
+    if (!reason) return signal.aborted ? undefined : handOverTo(bundles.fileOf(checksum));
+    log.warn('the new agent failed; going on with this one', { reason });
+    rollback = { attempt, reason };
+    failureOf(() => bundles.reject({ attempt, reason }));
+  }
+}
+
+function failureOf(write: () => void): string | undefined {
+  try {
+    write();
+    return undefined;
+  } catch (error) {
+    return `the state directory cannot be written: ${(error as Error).message}`;
+  }
+}
+
+async function runUntilOrdered(
+  {
+    bundles,
+    rollback,
+    greeted,
+  }: { bundles: Bundles } & Pick<Bundles, 'rollback'> & Pick<Upgrading, 'greeted'>,
+  run: (upgrading: Upgrading, signal: AbortSignal) => Promise<void>,
+  signal: AbortSignal,
+): Promise<UpgradeOrder | undefined> {
+  const ordered = new AbortController();
+  let order: UpgradeOrder | undefined;
+  let isBusy = greeted !== undefined;
+  const upgrading: Upgrading = {
+    greeted,
+    info: () => (greeted ? {} : { bundle: bundles.own, rollback }),
+    isHandingOver: () => greeted !== undefined || !signal.aborted,
+    async serve(words, stream) {
+      if (isBusy) throw new CommandError('another upgrade is under way');
+      isBusy = true;
+      order = await receiveBundle(words, stream, bundles).finally(() => (isBusy = false));
+      isBusy = true;
+      setTimeout(() => ordered.abort(), FAREWELL_MS);
+    },
+  };
+  await run(upgrading, AbortSignal.any([signal, ordered.signal]));
+  return order;
+}

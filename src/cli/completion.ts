@@ -1,0 +1,48 @@
+import { Argument, Command, type Option } from 'commander';
+
+/** Each asks the program, so that it need not be made anew for another release. With no answer, files are offered. */
+const SCRIPTS: Record<string, string> = {
+  bash: `_motelet() { mapfile -t COMPREPLY < <(motelet __complete -- "\${COMP_WORDS[@]:1:COMP_CWORD}"); }
+complete -o default -F _motelet motelet`,
+  zsh: `_motelet() {
+  local -a found
+  found=(\${(f)"$(motelet __complete -- "\${(@)words[2,CURRENT]}")"})
+  if (( $#found )); then compadd -a found; else _files; fi
+}
+compdef _motelet motelet`,
+  fish: `complete -c motelet -a '(motelet __complete -- (commandline -opc)[2..] (commandline -ct | string collect -a))'`,
+};
+
+/** `words` are those after the program's name. The last is the one being typed, and may be empty. */
+export function completionsOf(program: Command, words: string[]): string[] {
+  const [help, typed] = [program.createHelp(), words.at(-1) ?? ''];
+  let command = program;
+  let awaitsValue: Option | undefined;
+  for (const word of words.slice(0, -1)) {
+    if (word === '--') return [];
+    const option = command.options.find(
+      ({ long, short, required }) => required && [long, short].includes(word),
+    );
+    if (!awaitsValue) command = command.commands.find((each) => each.name() === word) ?? command;
+    awaitsValue = awaitsValue ? undefined : option;
+  }
+  const flags = help.visibleOptions(command).flatMap(({ long }) => long ?? []);
+  const names = [
+    ...help.visibleCommands(command).map((each) => each.name()),
+    ...(command.registeredArguments[0]?.argChoices ?? []),
+  ];
+  const all = awaitsValue ? (awaitsValue.argChoices ?? []) : typed.startsWith('-') ? flags : names;
+  return all.filter((each) => each.startsWith(typed));
+}
+
+export function addCompletion(program: Command): void {
+  const script = new Command('completion')
+    .description('Print the script that completes commands and flags in a shell')
+    .addArgument(new Argument('<shell>', 'the shell').choices(Object.keys(SCRIPTS)))
+    .addHelpText('after', '\nExample:\n  source <(motelet completion bash)')
+    .action((shell: string) => console.log(SCRIPTS[shell]));
+  const answer = new Command('__complete').argument('[words...]').action((words: string[]) => {
+    for (const each of completionsOf(program, words)) console.log(each);
+  });
+  program.addCommand(script).addCommand(answer, { hidden: true });
+}

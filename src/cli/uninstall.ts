@@ -1,0 +1,105 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isFinal } from '../fleet/jobs/job-status.ts';
+import { isHeld, release } from '../fleet/once-pod.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { isNodeOf } from '../kube/device-nodes.ts';
+import { ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { listAll } from '../kube/list-watch.ts';
+import { keyOf, type KubeObject, type Lease, type Node, type Pod } from '../kube/objects.ts';
+import { pathOf, type Resource } from '../kube/paths.ts';
+import { leasePath } from '../node/leases.ts';
+import { releaseNode } from '../node/node-writer.ts';
+import type { FleetJob } from '../resources/fleet-job.ts';
+import { GATEWAY_NAMESPACE, MANAGED_BY_LABEL, runtimeClassName } from '../resources/names.ts';
+import { withCluster } from './connect.ts';
+import type { ClusterFlags } from './flags.ts';
+import { progressDisplay } from './progress.ts';
+
+/** Longer than a gateway takes to stop. */
+const WAIT_MS = 90_000;
+
+export interface UninstallFlags extends ClusterFlags {
+  namespaces?: string[];
+}
+
+async function listIn<T>(
+  client: KubeClient,
+  resource: Resource,
+  namespaces: (string | undefined)[] = [undefined],
+  query?: Record<string, string>,
+): Promise<T[]> {
+  // A CRD may have been deleted already.
+  const lists = namespaces.map((namespace) =>
+    ignoring([NOT_FOUND], listAll<T>(client, { path: pathOf(resource, { namespace }), query })),
+  );
+  return (await Promise.all(lists)).flatMap((list) => list?.items ?? []);
+}
+
+function remove(client: KubeClient, resource: Resource, { metadata }: KubeObject): Promise<unknown> {
+  return ignoring([NOT_FOUND], client.delete(pathOf(resource, metadata), { gracePeriodSeconds: 0 }));
+}
+
+/** A gateway that still ran would make the Nodes again. */
+async function awaitGateways(client: KubeClient, namespace: string): Promise<void> {
+  const isLive = ({ spec }: Lease): boolean =>
+    Date.parse(spec.renewTime ?? '') + (spec.leaseDurationSeconds ?? 0) * 1000 > Date.now();
+  const display = progressDisplay();
+  for (const giveUpAt = Date.now() + WAIT_MS; Date.now() < giveUpAt; await sleep(500)) {
+    const leases = (await listIn<Lease>(client, 'leases', [namespace])).filter(({ metadata }) =>
+      /^motelet-(gateway-|leader$)/.test(metadata.name),
+    );
+    if (!leases.some(isLive)) {
+      await Promise.all(leases.map((lease) => remove(client, 'leases', lease)));
+      return display.end();
+    }
+    display.show(`Waiting for the gateways in ${namespace} to stop`);
+  }
+  throw new Error(`a gateway still runs in ${namespace}, so nothing was removed; stop it first`);
+}
+
+/** What became of a pod that is removed here is not on record, so its job would run it again after a new install. */
+async function suspendJobs(client: KubeClient, namespaces: string[] | undefined): Promise<void> {
+  for (const job of await listIn<FleetJob>(client, 'fleetjobs', namespaces)) {
+    if (isFinal(job.status?.phase) || job.spec.suspend) continue;
+    await ignoring(
+      [NOT_FOUND],
+      client.patch(pathOf('fleetjobs', job.metadata), 'merge', { spec: { suspend: true } }),
+    );
+    console.log(`Suspended FleetJob ${keyOf(job)}. If you resume it, it runs again where it was running.`);
+  }
+}
+
+async function removeNode(client: KubeClient, { metadata }: Node): Promise<void> {
+  await remove(client, 'nodes', { metadata });
+  const deleting = await ignoring([NOT_FOUND], client.get<Node>(pathOf('nodes', metadata)));
+  // The control plane goes on changing a Node that it takes for dead.
+  if (deleting)
+    await releaseNode(client, deleting).catch(async () =>
+      releaseNode(client, await client.get(pathOf('nodes', metadata))),
+    );
+  await ignoring([NOT_FOUND], client.delete(leasePath(metadata.name)));
+}
+
+export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<void> {
+  return withCluster(flags, async (client) => {
+    await awaitGateways(client, flags.namespace ?? GATEWAY_NAMESPACE);
+    await suspendJobs(client, namespaces);
+    const nodes = (await listIn<Node>(client, 'nodes')).filter((node) => isNodeOf(namespaces, node));
+    const names = new Set(nodes.map(({ metadata }) => metadata.name));
+    const pods = (await listIn<Pod>(client, 'pods', namespaces)).filter(
+      (pod) => isHeld(pod) || names.has(pod.spec.nodeName),
+    );
+    console.log(`Removing ${nodes.length} Nodes and ${pods.length} pods`);
+    await Promise.all(
+      pods.map(async (pod) => (await remove(client, 'pods', pod), isHeld(pod) && release({ client }, pod))),
+    );
+    await Promise.all(nodes.map((node) => removeNode(client, node)));
+    const classes = await listIn<KubeObject>(client, 'runtimeclasses', undefined, {
+      labelSelector: `${MANAGED_BY_LABEL}=motelet`,
+    });
+    for (const each of classes)
+      if (namespaces?.map(runtimeClassName).includes(each.metadata.name) ?? true)
+        await remove(client, 'runtimeclasses', each);
+    console.log('Done. To forget the devices as well: motelet crds | kubectl delete -f -');
+  });
+}

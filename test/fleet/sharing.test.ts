@@ -120,7 +120,7 @@ test("a Job runs across with its Secret and ConfigMap, and cannot have the lende
   await lender.create('secrets', `${guests}/login`, { stringData: { word: "the lender's" } });
   await borrower.create('secrets', 'login', { stringData: { word: "the borrower's $(HOME)" } });
   await borrower.create('configmaps', 'settings', { data: { colour: 'green' } });
-  const container = hostContainer(`echo "$WORD" '$$(WORD)' $(cat settings/colour)`, {
+  const container = hostContainer(`echo "$WORD" '$$(WORD)' $(cat $MOTELET_VOLUMES/settings/colour)`, {
     env: [{ name: 'WORD', valueFrom: { secretKeyRef: { name: 'login', key: 'word' } } }],
     volumeMounts: [{ name: 'settings', mountPath: '/settings' }],
   });

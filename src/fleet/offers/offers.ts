@@ -9,15 +9,12 @@ import { isOwnDevice, type Advertisement, type AdvertisementStatus } from '../..
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { Fleet } from '../fleet.ts';
 import { Snapshot } from '../store/snapshot.ts';
-import { BorrowedDevices } from './borrowed-devices.ts';
+import { BorrowedDevices, lenderOf } from './borrowed-devices.ts';
 import { describeOffer, problemOf } from './offer-check.ts';
 import { REVOKED, verdictsFor, type Case, type OfferPolicy, type Verdict } from './verdict.ts';
 
 /** One key for all, since the maximum is shared. */
 const ALL = 'all';
-
-const lenderOf = ({ metadata, spec }: EdgeDevice): string =>
-  `${metadata.namespace}/${spec.borrowed?.advertisement}`;
 
 function statusOf(
   { metadata, spec: { offer }, status }: Advertisement,

@@ -1,6 +1,6 @@
 import { isMap, isScalar, isSeq, LineCounter, parseDocument, type Node } from 'yaml';
 import type { ExtInfoRule } from './ext-info.ts';
-import { readTextFile } from './text-file.ts';
+import { pastingProblem, readTextFile } from './text-file.ts';
 
 export interface ConfigFile {
   /** The agent's flags, by their camelCase names, each with the place where it was written. */
@@ -96,10 +96,13 @@ function extInfoRule(reader: Reader, node: unknown): ExtInfoRule {
 }
 
 export function readConfigFile(path: string, flagNames: string[]): ConfigFile {
+  const text = readTextFile(path, '--config');
+  const pasted = pastingProblem(text);
+  if (pasted) throw new Error(`${path}:${pasted.line}: ${pasted.cause}`);
   const reader = new Reader(path);
   // With this schema every value is text, so 1.10, 0644 and "no" stay as they were typed.
   const options = { schema: 'failsafe', lineCounter: reader.lines, prettyErrors: false } as const;
-  const { contents, errors } = parseDocument(readTextFile(path, '--config'), options);
+  const { contents, errors } = parseDocument(text, options);
   for (const { pos, code, message } of errors) {
     reader.fail(
       { range: pos },

@@ -18,8 +18,25 @@ export function readTextFile(path: string | number, flag: string): string {
     if (text.includes('\0')) throw new Error('it is binary, or UTF-16 without a byte order mark');
     return text.replace(/\r\n?/g, '\n');
   } catch (cause) {
-    throw new Error(`${name} is not UTF-8 text; save it as UTF-8`, { cause });
+    const lines = new TextDecoder(encoding).decode(bytes).split(/\r\n?|\n/);
+    const line = lines.findIndex((text) => text.includes('\uFFFD') || text.includes('\0')) + 1;
+    throw new Error(`${name} is not UTF-8 text at line ${line}; save it as UTF-8`, { cause });
   }
+}
+
+const PASTED: [pattern: RegExp, cause: string][] = [
+  [/^```/, 'a Markdown code fence is not YAML; remove it'],
+  [/^\/\//, 'neither YAML nor JSON has // comments; remove it'],
+  [/^ *(- +)*(-|"?[\w./-]+"?: *)?\u00A0/, 'a no-break space stands for a space; type a plain one'],
+];
+
+/** What a copy from a web page leaves in YAML. A parser misreads it, or blames something else. */
+export function pastingProblem(text: string): { line: number; cause: string } | undefined {
+  for (const [at, line] of text.split('\n').entries()) {
+    const cause = PASTED.find(([pattern]) => pattern.test(line))?.[1];
+    if (cause) return { line: at + 1, cause };
+  }
+  return undefined;
 }
 
 /** Standard input for "-". */

@@ -1,18 +1,28 @@
-import { parseDocument } from 'yaml';
 import { readTextFile } from '../../devices/agent/text-file.ts';
+import { printable } from '../protocol/text.ts';
 import { duties, type Duties } from '../resources/device-duties.ts';
 import type { DutyFlags } from './flags.ts';
+import { Findings } from './import/findings.ts';
+import { fieldName, readFields } from './import/typed-fields.ts';
+import { yamlDocuments } from './import/yaml-documents.ts';
 
 function readDuties(path: string): Duties {
-  const document = parseDocument(readTextFile(path, '--spec'));
-  const [error] = document.errors;
-  if (error) throw new Error(`${path}: ${error.message.split('\n')[0]?.replace(/:$/, '')}`);
-  const content: unknown = document.toJS();
-  const known = Object.keys(duties.shape);
-  if (typeof content !== 'object' || !content || !Object.keys(content).every((key) => known.includes(key)))
-    throw new Error(`${path}: the keys at its top must be among ${known.join(', ')}`);
-  // The API server checks the rest, and names the field.
-  return content;
+  const findings = new Findings();
+  const [document, another] = yamlDocuments(readTextFile(path, '--spec'), findings);
+  if (another) findings.refuse(another.lineOf([]), 'expected only one document, and found another');
+  // The API server checks the rules that span fields, and names the field.
+  const read =
+    document &&
+    readFields(duties, document, findings, ({ path: field, known }) =>
+      findings.refuse(
+        document.lineOf(field),
+        `unknown field "${fieldName(field)}" (it must be among ${known.join(', ')})`,
+      ),
+    );
+  const [problem] = findings.problems;
+  if (problem) throw new Error(`${path}: ${printable(problem.cause, 500)} at line ${problem.line}`);
+  if (!read) throw new Error(`${path} is empty; --spec takes roles, install and health`);
+  return read;
 }
 
 export function dutiesFrom({ spec, role }: DutyFlags): Duties {

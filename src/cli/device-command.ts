@@ -10,6 +10,7 @@ import {
   withClusterFlags,
   withDutyFlags,
 } from './flags.ts';
+import type { ImportFlags } from './import/import-devices.ts';
 
 function addCommand(): Command {
   return withClusterFlags(withDutyFlags(new Command('add')), "the device's namespace")
@@ -28,6 +29,26 @@ function addCommand(): Command {
     .addHelpText('after', '\nExample:\n  motelet device add pi-1 -n edge --label site=north')
     .action(async (name: string, flags: DeviceAddFlags) =>
       (await import('./device-add.ts')).addDevice(name, flags),
+    );
+}
+
+function importCommand(): Command {
+  return withClusterFlags(new Command('import'), 'the namespace of devices for which the file names none')
+    .description(
+      "Register the devices of a CSV inventory or of aranya's manifests, and print new passwords once",
+    )
+    .argument('<file>', 'CSV with a column "name", or YAML or JSON; - for standard input')
+    .option('--dry-run', 'check the file and say what would change, but write nothing')
+    .addOption(outputOption())
+    .addHelpText(
+      'after',
+      `
+Examples:
+  motelet device import inventory.csv -n edge --dry-run
+  kubectl get edgedevices.aranya.arhat.dev -A -o yaml | motelet device import - -o json > logins.json`,
+    )
+    .action(async (file: string, flags: ImportFlags) =>
+      (await import('./import/import-devices.ts')).importDevices(file, flags),
     );
 }
 
@@ -59,6 +80,7 @@ export function deviceCommand(): Command {
       (await import('./device-access.ts')).retryInstall(name, flags),
   );
   const device = new Command('device').description('Manage devices');
-  for (const command of [addCommand(), approve, revoke, rotate, retry]) device.addCommand(command);
+  for (const command of [addCommand(), importCommand(), approve, revoke, rotate, retry])
+    device.addCommand(command);
   return device;
 }

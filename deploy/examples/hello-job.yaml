@@ -11,7 +11,7 @@ spec:
     rules:
       - action: FailJob
         onPodConditions:
-          - type: motelet.dev/Interrupted
+          - { type: motelet.dev/Interrupted, status: 'True' }
   template:
     spec:
       runtimeClassName: motelet-default

@@ -2,9 +2,9 @@ import { readTextFile } from '../../devices/agent/text-file.ts';
 import { printable } from '../protocol/text.ts';
 import { duties, type Duties } from '../resources/device-duties.ts';
 import type { DutyFlags } from './flags.ts';
-import { Findings } from './import/findings.ts';
-import { fieldName, readFields } from './import/typed-fields.ts';
-import { yamlDocuments } from './import/yaml-documents.ts';
+import { Findings } from './input/findings.ts';
+import { fieldName, readFields } from './input/typed-fields.ts';
+import { yamlDocuments } from './input/yaml-documents.ts';
 
 function readDuties(path: string): Duties {
   const findings = new Findings();

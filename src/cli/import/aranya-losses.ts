@@ -1,5 +1,5 @@
-import { isFields } from './typed-fields.ts';
-import type { Path } from './yaml-documents.ts';
+import { isFields } from '../input/typed-fields.ts';
+import type { Path } from '../input/yaml-documents.ts';
 
 /** Written by the old cluster, and not by the manifest's author. */
 const BOOKKEEPING =

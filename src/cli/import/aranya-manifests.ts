@@ -4,9 +4,9 @@ import { lossesIn } from './aranya-losses.ts';
 import { peripheralsOf } from './aranya-peripherals.ts';
 import { aranyaDevice, type Manifest } from './aranya-schema.ts';
 import type { Entry } from './entry.ts';
-import type { Findings } from './findings.ts';
-import { fieldName, isFields, readFields } from './typed-fields.ts';
-import { yamlDocuments, type YamlDocument } from './yaml-documents.ts';
+import type { Findings } from '../input/findings.ts';
+import { fieldName, isFields, readFields } from '../input/typed-fields.ts';
+import { yamlDocuments, type YamlDocument } from '../input/yaml-documents.ts';
 
 const ARANYA_VERSION = 'aranya.arhat.dev/v1alpha1';
 

@@ -1,7 +1,7 @@
 import type { AranyaMetric, AranyaPeripheral, Manifest } from './aranya-schema.ts';
 import type { PeripheralEntry } from './entry.ts';
-import type { Fields } from './typed-fields.ts';
-import type { Path } from './yaml-documents.ts';
+import type { Fields } from '../input/typed-fields.ts';
+import type { Path } from '../input/yaml-documents.ts';
 
 type Params = Record<string, string>;
 

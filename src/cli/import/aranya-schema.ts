@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from '../../resources/names.ts';
 import { duration, labelValue, taint } from '../../resources/schema.ts';
-import type { Path } from './yaml-documents.ts';
+import type { Path } from '../input/yaml-documents.ts';
 
 const text = z.string().optional();
 const texts = z.array(z.string()).optional();

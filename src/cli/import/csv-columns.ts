@@ -4,7 +4,7 @@ import { DNS_LABEL_PATTERN, isLabelValue } from '../../resources/names.ts';
 import { isTenantsKey } from '../../resources/node-keys.ts';
 import { taint } from '../../resources/schema.ts';
 import { count, deviceName, invalid, label, namespaceName } from '../flags.ts';
-import { booleanOf } from './typed-fields.ts';
+import { booleanOf } from '../input/typed-fields.ts';
 
 /** What one cell, or a whole row, says about its device. */
 export interface RowFacts {

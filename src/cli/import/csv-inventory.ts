@@ -3,7 +3,7 @@ import { messageOf } from '../../telemetry/logger.ts';
 import { columnOf, headingProblem, type Column, type RowFacts } from './csv-columns.ts';
 import { readTable, type Row, type Table } from './csv-table.ts';
 import type { DeviceEntry } from './entry.ts';
-import type { Findings } from './findings.ts';
+import type { Findings } from '../input/findings.ts';
 import { changedFields, merged } from './merge.ts';
 
 /** A long number that a spreadsheet has rounded, or a formula that failed. */

@@ -1,6 +1,6 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { columnOf } from './csv-columns.ts';
-import type { Findings } from './findings.ts';
+import type { Findings } from '../input/findings.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 const HEADER_WITHIN_LINES = 50;

@@ -1,5 +1,5 @@
 import type { EdgeDeviceSpecInput } from '../../resources/edge-device.ts';
-import type { Fields } from './typed-fields.ts';
+import type { Fields } from '../input/typed-fields.ts';
 
 interface Described<Kind, Spec> {
   kind: Kind;

@@ -1,4 +1,4 @@
-import { isFields, type Fields } from './typed-fields.ts';
+import { isFields, type Fields } from '../input/typed-fields.ts';
 
 const byName = (item: unknown): unknown => (item as Fields).name;
 

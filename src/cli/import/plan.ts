@@ -17,7 +17,7 @@ import { hasCredentials, type EdgeDevice } from '../../resources/edge-device.ts'
 import { explain } from '../connect.ts';
 import { inBatches } from './batches.ts';
 import { RESOURCES, type DeviceEntry, type Entry } from './entry.ts';
-import type { Findings } from './findings.ts';
+import type { Findings } from '../input/findings.ts';
 import type { ImportFile } from './read-entries.ts';
 import { takeStep, type Step, type Stored } from './step.ts';
 

@@ -4,7 +4,7 @@ import { defaultTopicNamespace } from '../../protocol/vocabulary.ts';
 import { readAranyaManifests } from './aranya-manifests.ts';
 import { readCsvInventory } from './csv-inventory.ts';
 import type { Entry } from './entry.ts';
-import { Findings } from './findings.ts';
+import { Findings } from '../input/findings.ts';
 
 export interface ImportFile {
   /** What messages call it. */

@@ -2,7 +2,7 @@ import { keyOf } from '../../kube/objects.ts';
 import { printable } from '../../protocol/text.ts';
 import { columns, screen, someOf } from '../columns.ts';
 import type { Entry } from './entry.ts';
-import type { Remark } from './findings.ts';
+import type { Remark } from '../input/findings.ts';
 import type { ImportFile } from './read-entries.ts';
 
 export interface Outcome {

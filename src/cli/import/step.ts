@@ -5,7 +5,7 @@ import { API_VERSION } from '../../resources/names.ts';
 import type { CustomResource } from '../../resources/schema.ts';
 import { RESOURCES, type Entry } from './entry.ts';
 import { changedFields, merged } from './merge.ts';
-import type { Fields } from './typed-fields.ts';
+import type { Fields } from '../input/typed-fields.ts';
 
 export type Stored = CustomResource<Fields, unknown>;
 

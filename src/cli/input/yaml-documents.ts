@@ -1,7 +1,7 @@
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from 'yaml';
 import { pastingProblem } from '../../../devices/agent/text-file.ts';
 import { messageOf } from '../../telemetry/logger.ts';
-import type { Findings } from './findings.ts';
+import type { Findings } from '../input/findings.ts';
 
 export type Path = PropertyKey[];
 

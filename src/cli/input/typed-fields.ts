@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { DURATION_PATTERN } from '../../resources/duration.ts';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, LABEL_VALUE_PATTERN } from '../../resources/names.ts';
-import type { Findings } from './findings.ts';
+import type { Findings } from '../input/findings.ts';
 import type { Path, YamlDocument } from './yaml-documents.ts';
 
 export type Fields = Record<string, unknown>;

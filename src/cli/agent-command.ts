@@ -1,48 +1,11 @@
-import { existsSync } from 'node:fs';
-import { join, resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import type { AgentOptions } from '../../devices/agent/agent.ts';
-import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
 import { parseDiscoveryRule, type DiscoveryRule } from '../../devices/agent/peripherals/discovery.ts';
 import { DRIVER_NAMES } from '../../devices/agent/peripherals/drivers.ts';
-import { Bundles } from '../../devices/agent/upgrade/bundles.ts';
-import { runUpgradable } from '../../devices/agent/upgrade/upgrades.ts';
-import { ALLOW_WORDS, type AllowWord } from '../protocol/vocabulary.ts';
+import { ALLOW_WORDS } from '../protocol/vocabulary.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../resources/quantity.ts';
-import type { CredentialFlags } from './agent-credentials.ts';
-import {
-  allowWord,
-  checkedMqttUrl,
-  defaultStateDirectory,
-  deviceName,
-  durationOption,
-  invalid,
-  listOf,
-} from './flags.ts';
-import { SERVICE } from './service-unit.ts';
-import { stopSignal } from './stop-signal.ts';
-import { VERSION } from './version.ts';
-
-interface AgentFlags extends CredentialFlags {
-  config?: string;
-  allow?: AllowWord[];
-  stateDir?: string;
-  workDir: string;
-  engine?: string;
-  peripheralDriver?: string[];
-  peripheralPath?: string[];
-  peripheralHost?: string[];
-  peripheralProgram?: [string, string[]][];
-  discover?: DiscoveryRule[];
-  reserve?: [string, number][];
-  parkCommand?: string;
-  wakeCommand?: string;
-  ephemeral?: boolean;
-  install?: boolean;
-  installRoot?: string;
-  keepalive: number;
-}
+import { startAgent } from './agent-start.ts';
+import { allowWord, checkedMqttUrl, deviceName, durationOption, invalid, listOf } from './flags.ts';
 
 function deviceKey(text: string): string {
   return /^[a-z0-9-]+\/[a-z0-9.-]+$/.test(text) ? text : invalid('NAMESPACE/NAME, such as edge/pi-1');
@@ -179,69 +142,4 @@ export function agentCommand(): Command {
     )
     .addHelpText('after', '\nExample:\n  sudo motelet agent --install --join TOKEN --allow host,exec,upgrade')
     .action((_, command: Command) => startAgent(command));
-}
-
-/** Fills in the flags that were not given from the config file, and returns the file's ext info. */
-async function applyConfigFile(command: Command, path: string): Promise<ExtInfoRule[]> {
-  const { readConfigFile } = await import('../../devices/agent/config-file.ts');
-  const options = new Map(command.options.map((option) => [option.attributeName(), option]));
-  for (const name of ['config', 'ephemeral', 'install', 'installRoot']) options.delete(name);
-  const { flags, extInfo } = readConfigFile(path, [...options.keys()]);
-  for (const [name, { value, place }] of flags) {
-    try {
-      const parsed = options.get(name)?.parseArg?.<unknown>(value, undefined) ?? value;
-      if ((command.getOptionValueSource(name) ?? 'default') === 'default')
-        command.setOptionValue(name, parsed);
-    } catch (cause) {
-      throw new Error(`${place}: ${name} cannot be "${value}". ${(cause as Error).message}`, { cause });
-    }
-  }
-  return extInfo;
-}
-
-async function startAgent(command: Command): Promise<void> {
-  const { install, installRoot = '/', config: given } = command.opts<AgentFlags>();
-  const installed = join(installRoot, SERVICE.config);
-  const config = given ?? (install && existsSync(installed) ? installed : undefined);
-  command.setOptionValue('config', config);
-  const extInfo = config ? await applyConfigFile(command, config) : [];
-  const flags = command.opts<AgentFlags>();
-  const { credentialsFrom, required } = await import('./agent-credentials.ts');
-  const allow = required(
-    flags.allow,
-    '--allow is missing: say what the cluster may do here, such as --allow host,exec',
-  );
-  const [ownFile, signal] = [fileURLToPath(import.meta.url), stopSignal()];
-  if (install) return (await import('./agent-install.ts')).installAgent(command, ownFile, signal);
-  const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('agent'));
-  const peripheralRules = {
-    drivers: flags.peripheralDriver,
-    paths: flags.peripheralPath ?? [],
-    hosts: flags.peripheralHost ?? [],
-    programs: Object.fromEntries(flags.peripheralProgram ?? []),
-    discover: flags.discover ?? [],
-  };
-  const options = {
-    peripheralRules,
-    engine: flags.engine,
-    ephemeral: flags.ephemeral ?? false,
-    version: VERSION,
-    stateDirectory,
-    workDirectory: resolve(flags.workDir),
-    allow,
-    extInfo,
-    standby: { park: flags.parkCommand, wake: flags.wakeCommand },
-    reserved: flags.reserve && Object.fromEntries(flags.reserve),
-  };
-  const { runAgent } = await import('../../devices/agent/agent.ts');
-  // Anew for each run: an agent that was on trial may have been given another certificate.
-  const uplink = (): AgentOptions['uplink'] => ({
-    credentials: credentialsFrom(flags, stateDirectory),
-    keepaliveSeconds: Math.round(flags.keepalive / 1000),
-  });
-  await runUpgradable(
-    new Bundles(stateDirectory, ownFile),
-    (upgrading, until) => runAgent({ ...options, uplink: uplink() }, upgrading, until),
-    signal,
-  );
 }

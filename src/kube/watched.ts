@@ -8,7 +8,7 @@ export interface WatchedOptions<T> extends FeedOptions<T> {
   namespaces?: string[];
 }
 
-export function pathWithin(path: string, namespace: string): string {
+function pathWithin(path: string, namespace: string): string {
   return path.replace(/\/[^/]+$/, `/namespaces/${namespace}$&`);
 }
 

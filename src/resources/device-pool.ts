@@ -100,7 +100,6 @@ const status = z.object({
 });
 
 export type DevicePool = CustomResource<z.output<typeof spec>, z.output<typeof status>>;
-export type DevicePoolSpecInput = z.input<typeof spec>;
 export type DevicePoolStatus = z.output<typeof status>;
 
 export const devicePoolDefinition: ResourceDefinition = {

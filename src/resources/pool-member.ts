@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { DNS_NAME_PATTERN } from './names.ts';
 import { duration, timestamp } from './schema.ts';
 
-export const POOL_STATES = ['Standby', 'Waking', 'Active', 'Parking', 'WakeFailed'] as const;
+const POOL_STATES = ['Standby', 'Waking', 'Active', 'Parking', 'WakeFailed'] as const;
 export type PoolState = (typeof POOL_STATES)[number];
 
 const operation = z.string().min(1).max(63);

@@ -11,7 +11,7 @@ import type { Lending, Terms } from './lending.ts';
 
 const NOTHING: Amounts = new Map(['cpu', 'memory', 'pods'].map((name) => [name, 0n]));
 
-export const architectureOf = (entry: FleetEntry): string => labelsOf(entry)[ARCH_LABEL] ?? '';
+const architectureOf = (entry: FleetEntry): string => labelsOf(entry)[ARCH_LABEL] ?? '';
 
 /** Borrowed capacity is never offered on. */
 export function isLent({ selector }: Terms, entry: FleetEntry | undefined): entry is DeviceEntry {

@@ -9,9 +9,13 @@ const GREETED = 'greeted';
 const PROBATION_MS = 2000;
 const STOP_MS = 5000;
 
+export function isOnTrial(): boolean {
+  return Boolean(process.env[TRIAL_VARIABLE] && process.channel);
+}
+
 /** In an agent that is on trial: what to call when a gateway has greeted it. It stops if its judge goes. */
 export function trialWitness(): (() => void) | undefined {
-  if (!process.env[TRIAL_VARIABLE] || !process.send) return undefined;
+  if (!isOnTrial()) return undefined;
   process.on('disconnect', () => process.kill(process.pid, 'SIGTERM')).channel?.unref();
   return () => process.connected && process.send?.(GREETED);
 }

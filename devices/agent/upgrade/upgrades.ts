@@ -4,7 +4,7 @@ import { CommandError, type Stream } from '../../client/device.ts';
 import { agentLog as log } from '../log.ts';
 import type { Bundles } from './bundles.ts';
 import { receiveBundle, type UpgradeOrder } from './receive.ts';
-import { trialWitness, tryOut } from './trial.ts';
+import { isOnTrial, trialWitness, tryOut } from './trial.ts';
 
 /** For the end of the stream to leave before the link closes. */
 const FAREWELL_MS = 500;
@@ -24,15 +24,19 @@ async function handOverTo(file: string): Promise<void> {
   await import(`${pathToFileURL(file).href}?${performance.now()}`);
 }
 
-/** Runs the newest agent that has proved itself, which may be this one, until `signal` aborts. */
+/** Runs the agent that an upgrade has brought to its end, if there is one. Call it before much of this one is loaded. */
+export function runSuccessor(bundles: Bundles): Promise<void> | undefined {
+  const successor = isOnTrial() ? undefined : bundles.successor();
+  return successor === undefined ? undefined : handOverTo(successor);
+}
+
+/** Runs this agent, and then any that an upgrade brings and that proves itself, until `signal` aborts. */
 export async function runUpgradable(
   bundles: Bundles,
   run: (upgrading: Upgrading, signal: AbortSignal) => Promise<void>,
   signal: AbortSignal,
 ): Promise<void> {
   const greeted = trialWitness();
-  const successor = greeted ? undefined : bundles.successor();
-  if (successor) return handOverTo(successor);
   let { rollback } = bundles;
   while (!signal.aborted) {
     const order = await runUntilOrdered({ bundles, rollback, greeted }, run, signal);

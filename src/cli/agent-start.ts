@@ -1,0 +1,107 @@
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { Command } from 'commander';
+import type { AgentOptions } from '../../devices/agent/agent.ts';
+import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
+import type { DiscoveryRule } from '../../devices/agent/peripherals/discovery.ts';
+import { Bundles } from '../../devices/agent/upgrade/bundles.ts';
+import { runSuccessor, runUpgradable } from '../../devices/agent/upgrade/upgrades.ts';
+import type { AllowWord } from '../protocol/vocabulary.ts';
+import type { CredentialFlags } from './agent-credentials.ts';
+import { defaultStateDirectory } from './flags.ts';
+import { SERVICE } from './service-unit.ts';
+import { stopSignal } from './stop-signal.ts';
+import { VERSION } from './version.ts';
+
+interface AgentFlags extends CredentialFlags {
+  config?: string;
+  allow?: AllowWord[];
+  stateDir?: string;
+  workDir: string;
+  engine?: string;
+  peripheralDriver?: string[];
+  peripheralPath?: string[];
+  peripheralHost?: string[];
+  peripheralProgram?: [string, string[]][];
+  discover?: DiscoveryRule[];
+  reserve?: [string, number][];
+  parkCommand?: string;
+  wakeCommand?: string;
+  ephemeral?: boolean;
+  install?: boolean;
+  installRoot?: string;
+  keepalive: number;
+}
+
+/** Fills in the flags that were not given from the config file, and returns the file's ext info. */
+async function applyConfigFile(command: Command, path: string): Promise<ExtInfoRule[]> {
+  const { readConfigFile } = await import('../../devices/agent/config-file.ts');
+  const options = new Map(command.options.map((option) => [option.attributeName(), option]));
+  for (const name of ['config', 'ephemeral', 'install', 'installRoot']) options.delete(name);
+  const { flags, extInfo } = readConfigFile(path, [...options.keys()]);
+  for (const [name, { value, place }] of flags) {
+    try {
+      const parsed = options.get(name)?.parseArg?.<unknown>(value, undefined) ?? value;
+      if ((command.getOptionValueSource(name) ?? 'default') === 'default')
+        command.setOptionValue(name, parsed);
+    } catch (cause) {
+      throw new Error(`${place}: ${name} cannot be "${value}". ${(cause as Error).message}`, { cause });
+    }
+  }
+  return extInfo;
+}
+
+function peripheralRulesOf(flags: AgentFlags): AgentOptions['peripheralRules'] {
+  return {
+    drivers: flags.peripheralDriver,
+    paths: flags.peripheralPath ?? [],
+    hosts: flags.peripheralHost ?? [],
+    programs: Object.fromEntries(flags.peripheralProgram ?? []),
+    discover: flags.discover ?? [],
+  };
+}
+
+export async function startAgent(command: Command): Promise<void> {
+  const { install, installRoot = '/', config: given } = command.opts<AgentFlags>();
+  const installed = join(installRoot, SERVICE.config);
+  const config = given ?? (install && existsSync(installed) ? installed : undefined);
+  command.setOptionValue('config', config);
+  const extInfo = config ? await applyConfigFile(command, config) : [];
+  const flags = command.opts<AgentFlags>();
+  const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('agent'));
+  const ownFile = fileURLToPath(import.meta.url);
+  const bundles = new Bundles(stateDirectory, ownFile);
+  const successor = install ? undefined : runSuccessor(bundles);
+  if (successor) return successor;
+  const { credentialsFrom, required } = await import('./agent-credentials.ts');
+  const allow = required(
+    flags.allow,
+    '--allow is missing: say what the cluster may do here, such as --allow host,exec',
+  );
+  const signal = stopSignal();
+  if (install) return (await import('./agent-install.ts')).installAgent(command, ownFile, signal);
+  const options = {
+    peripheralRules: peripheralRulesOf(flags),
+    engine: flags.engine,
+    ephemeral: flags.ephemeral ?? false,
+    version: VERSION,
+    stateDirectory,
+    workDirectory: resolve(flags.workDir),
+    allow,
+    extInfo,
+    standby: { park: flags.parkCommand, wake: flags.wakeCommand },
+    reserved: flags.reserve && Object.fromEntries(flags.reserve),
+  };
+  const { runAgent } = await import('../../devices/agent/agent.ts');
+  // Anew for each run: an agent that was on trial may have been given another certificate.
+  const uplink = (): AgentOptions['uplink'] => ({
+    credentials: credentialsFrom(flags, stateDirectory),
+    keepaliveSeconds: Math.round(flags.keepalive / 1000),
+  });
+  await runUpgradable(
+    bundles,
+    (upgrading, until) => runAgent({ ...options, uplink: uplink() }, upgrading, until),
+    signal,
+  );
+}

@@ -14,6 +14,7 @@ import { statusCommand } from './status/command.ts';
 import { tokenCommand } from './token-command.ts';
 import { uninstallCommand } from './uninstall-command.ts';
 import { upgradeCommand } from './upgrade/command.ts';
+import { uiCommand } from './ui-command.ts';
 import { VERSION } from './version.ts';
 
 function crdsCommand(): Command {
@@ -34,6 +35,7 @@ export function createProgram(): Command {
     gatewayCommand(),
     agentCommand(),
     statusCommand(),
+    uiCommand(),
     runCommand(),
     jobCommand(),
     upgradeCommand(),

@@ -1,0 +1,26 @@
+import { Command, Option } from 'commander';
+import { isLoopback } from '../dashboard/guard.ts';
+import { hostPort, invalid, withClusterFlags, type HostPort } from './flags.ts';
+import type { UiFlags } from './ui.ts';
+
+const USUAL_ADDRESS = '127.0.0.1:8780';
+
+function loopbackAddress(text: string): HostPort {
+  const address = hostPort(text);
+  return isLoopback(address.host)
+    ? address
+    : invalid(`a loopback address such as ${USUAL_ADDRESS}, since it has no login; from afar, use ssh -L`);
+}
+
+export function uiCommand(): Command {
+  return withClusterFlags(new Command('ui'), "the devices' namespace")
+    .description('Serve a live, read-only dashboard on this machine, until Ctrl-C')
+    .option('-A, --all-namespaces', 'the devices of every namespace')
+    .addOption(
+      new Option('--listen <host:port>', 'a loopback address; port 0 takes any that is free')
+        .argParser(loopbackAddress)
+        .default(hostPort(USUAL_ADDRESS), USUAL_ADDRESS),
+    )
+    .addHelpText('after', '\nExample:\n  motelet ui -n edge')
+    .action(async (flags: UiFlags) => (await import('./ui.ts')).runUi(flags));
+}

@@ -1,0 +1,43 @@
+import { once } from 'node:events';
+import { ClusterView } from '../dashboard/cluster-view.ts';
+import { readableBy } from '../dashboard/readable.ts';
+import { DashboardServer } from '../dashboard/server.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { createLogger, messageOf } from '../telemetry/logger.ts';
+import { withCluster } from './connect.ts';
+import type { ClusterFlags, HostPort } from './flags.ts';
+import { stopSignal } from './stop-signal.ts';
+
+export interface UiFlags extends ClusterFlags {
+  allNamespaces?: boolean;
+  listen: HostPort;
+}
+
+async function serve(view: ClusterView, { listen }: UiFlags, stopped: Promise<unknown>): Promise<void> {
+  const server = new DashboardServer(view);
+  const url = await server.listen(listen).catch((cause: unknown) => {
+    throw new Error(`cannot serve the dashboard (${messageOf(cause)}); choose a port with --listen`, {
+      cause,
+    });
+  });
+  console.log(`The dashboard is at ${url}\nPress Ctrl-C to stop.`);
+  await stopped;
+  server.close();
+}
+
+async function watchAndServe(client: KubeClient, namespace: string, flags: UiFlags): Promise<void> {
+  const readable = await readableBy(client, namespace, flags.allNamespaces ?? false);
+  for (const note of readable.scope.leftOut) console.error(note);
+  console.error(`Reading the fleet from ${client.server}`);
+  const signal = stopSignal();
+  const stopped = once(signal, 'abort');
+  const view = new ClusterView(client, createLogger('warn'), readable);
+  const watching = view.run(signal);
+  await Promise.race([view.synced, stopped]);
+  if (!signal.aborted) await serve(view, flags, stopped);
+  await watching;
+}
+
+export function runUi(flags: UiFlags): Promise<void> {
+  return withCluster(flags, (client, namespace) => watchAndServe(client, namespace, flags));
+}

@@ -70,6 +70,12 @@ test("it shows Ready nodes and the job's output, its kubectl lines work, and Ctr
     /^simulated-thermometer .* simulated +Connected +celsius=([\d.]+)/m.exec(text)?.[1];
   assert.ok(celsius(output));
 
+  const dashboard = /^The dashboard is at (\S+)$/m.exec(output)![1]!;
+  const shown = await fetch(`${dashboard}api/device?key=default/device-1`, {
+    headers: { connection: 'close' },
+  });
+  assert.is((await shown.json()).phase, 'Running');
+
   const lines = output.split('Try these')[1]!.match(/^ {2}\S.*/gm)!;
   const tried = await run('sh', ['-ec', lines.join('\n')], { env: { ...env, HOME: scratchDirectory() } });
   assert.is(tried.code, 0, tried.stderr);

@@ -88,6 +88,13 @@ async function startGateway({ directory, controlPlane, start }: Demo, signal: Ab
   return url;
 }
 
+async function startDashboard({ controlPlane, start }: Demo, signal: AbortSignal): Promise<string> {
+  const port = await freePort();
+  const flags = [`--kubeconfig=${controlPlane.kubeconfig}`, '--all-namespaces', `--listen=127.0.0.1:${port}`];
+  await untilReady(start('dashboard', ['ui', ...flags]), port, signal);
+  return `http://127.0.0.1:${port}/`;
+}
+
 async function startDevices(
   { directory, controlPlane, start }: Demo,
   names: string[],
@@ -134,7 +141,8 @@ async function walkThrough(demo: Demo, deviceCount: number, signal: AbortSignal)
   );
   await kubectl('wait', WAIT, '--for=condition=Complete', 'job/hello');
   await kubectl('wait', WAIT, '--for=condition=Connected', 'peripherals', '--all');
-  const [nodes, peripherals, output] = await Promise.all([
+  const [dashboard, nodes, peripherals, output] = await Promise.all([
+    startDashboard(demo, signal),
     kubectl('get', 'nodes'),
     kubectl('get', 'peripherals'),
     kubectl('logs', 'job/hello'),
@@ -155,5 +163,6 @@ Try these in another terminal:
   kubectl exec device-1 -- uptime
   kubectl get peripherals
 
+The dashboard is at ${dashboard}
 Logs are in ${relative('.', join(demo.directory, 'logs'))}. Press Ctrl-C to stop.`);
 }

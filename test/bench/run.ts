@@ -1,6 +1,7 @@
 // Runs every benchmark, or those whose name begins with an argument, each on a control plane of its own.
 import { spawnSync } from 'node:child_process';
 import { cpus, totalmem } from 'node:os';
+import { dashboard } from './dashboard.ts';
 import { enrolment } from './enrolment.ts';
 import { failover } from './failover.ts';
 import { fleetJob } from './fleet-job.ts';
@@ -32,6 +33,7 @@ const BENCHMARKS = {
   soak,
   'fleet-store': fleetStore,
   'fleet-job': fleetJob,
+  dashboard,
   streams,
   integrity,
   'stalled-reader': stalledReader,

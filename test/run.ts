@@ -12,7 +12,8 @@ import {
   type Result,
 } from './support/suite-journal.ts';
 
-const FILES_AT_ONCE = 2;
+// A file spends much of its time waiting.
+const FILES_AT_ONCE = 3;
 const LOAD_TIMEOUT_MS = 120_000;
 // A file enforces its own deadlines, unless its event loop is blocked.
 const OVERDUE_MS = 10_000;
@@ -39,7 +40,8 @@ async function runFile(file: string) {
     name: file,
     command: process.execPath,
     args: ['--import', import.meta.resolve('tsx'), file],
-    env: { [JOURNAL_VARIABLE]: journal },
+    // Kubernetes's programs spend much of their start collecting garbage.
+    env: { [JOURNAL_VARIABLE]: journal, GOGC: '400' },
     logFile,
   });
   running.add(child);

@@ -1,5 +1,5 @@
 import { Command, Option } from 'commander';
-import { isLoopback } from '../dashboard/guard.ts';
+import { isLoopback } from '../protocol/ip-range.ts';
 import { hostPort, invalid, withClusterFlags, type HostPort } from './flags.ts';
 import type { UiFlags } from './ui.ts';
 

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { isIPv4 } from 'node:net';
+import { isLoopback } from '../protocol/ip-range.ts';
 
 const CONTENT_POLICY = [
   "default-src 'none'",
@@ -34,10 +34,6 @@ export class Refusal extends Error {
     super(message);
     this.status = status;
   }
-}
-
-export function isLoopback(host: string): boolean {
-  return host === 'localhost' || host === '::1' || (isIPv4(host) && host.startsWith('127.'));
 }
 
 /** Throws unless the request reads, and comes from our own page or from no page at all. */

@@ -1,4 +1,4 @@
-import { isIP } from 'node:net';
+import { isIP, isIPv4 } from 'node:net';
 
 /** A block of addresses, as numbers. */
 export interface IpRange {
@@ -65,4 +65,8 @@ const SPECIAL = [
 /** Whether it is an address or a range, and all of it is plain unicast. */
 export function isOrdinary(text: string): boolean {
   return parseRange(text) !== undefined && !SPECIAL.some((range) => overlap(range, text));
+}
+
+export function isLoopback(host: string): boolean {
+  return host === 'localhost' || host === '::1' || (isIPv4(host) && host.startsWith('127.'));
 }

@@ -6,6 +6,7 @@ import type { BrokerSettings } from '../../broker/external/broker-client.ts';
 import type { ListenAddress } from '../../broker/listeners.ts';
 import type { CordonBudget } from '../../fleet/cordons.ts';
 import type { CertificateSource } from '../../kubelet/server.ts';
+import { isLoopback } from '../../protocol/ip-range.ts';
 import { GATEWAY_NAMESPACE } from '../../resources/names.ts';
 import type { LogLevel } from '../../telemetry/logger.ts';
 import { defaultStateDirectory, mqttUrl, type ClusterFlags, type HostPort } from '../flags.ts';
@@ -138,10 +139,6 @@ function autoscalerPort(flags: GatewayFlags): GatewaySettings['autoscalerPort'] 
 
 export function isSecure({ scheme }: ListenAddress): boolean {
   return scheme === 'mqtts' || scheme === 'wss';
-}
-
-function isLoopback(host: string): boolean {
-  return host === 'localhost' || host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
 }
 
 function kubeletCertificate(

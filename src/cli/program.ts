@@ -4,6 +4,7 @@ import { caCommand } from './ca-command.ts';
 import { addCompletion } from './completion.ts';
 import { devCommand } from './dev/command.ts';
 import { deviceCommand } from './device-command.ts';
+import { doctorCommand } from './doctor/command.ts';
 import { adopt } from './environment.ts';
 import { gatewayCommand } from './gateway/command.ts';
 import { jobCommand, runCommand } from './jobs/command.ts';
@@ -36,6 +37,7 @@ export function createProgram(): Command {
     agentCommand(),
     statusCommand(),
     uiCommand(),
+    doctorCommand(),
     runCommand(),
     jobCommand(),
     upgradeCommand(),

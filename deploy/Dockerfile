@@ -1,7 +1,7 @@
 # From the root of the repository:
 #   docker build -f deploy/Dockerfile -t motelet .
 # The base needs Node.js 20.19 or later, npm and a shell.
-ARG BASE_IMAGE=docker.io/library/node:22-slim
+ARG BASE_IMAGE=node:22-slim
 
 FROM ${BASE_IMAGE} AS build
 WORKDIR /source

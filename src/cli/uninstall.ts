@@ -7,11 +7,13 @@ import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { listAll } from '../kube/list-watch.ts';
 import { keyOf, type KubeObject, type Lease, type Node, type Pod } from '../kube/objects.ts';
 import { pathOf, type Resource } from '../kube/paths.ts';
+import { LEASE_LABEL } from '../kube/replicas.ts';
 import { leasePath } from '../node/leases.ts';
 import { releaseNode } from '../node/node-writer.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import { GATEWAY_NAMESPACE, MANAGED_BY_LABEL, runtimeClassName } from '../resources/names.ts';
 import { withCluster } from './connect.ts';
+import { findReplicas } from './doctor/replicas.ts';
 import type { ClusterFlags } from './flags.ts';
 import { progressDisplay } from './progress.ts';
 
@@ -41,14 +43,10 @@ function remove(client: KubeClient, resource: Resource, { metadata }: KubeObject
 
 /** A gateway that still ran would make the Nodes again. */
 async function awaitGateways(client: KubeClient, namespace: string): Promise<void> {
-  const isLive = ({ spec }: Lease): boolean =>
-    Date.parse(spec.renewTime ?? '') + (spec.leaseDurationSeconds ?? 0) * 1000 > Date.now();
   const display = progressDisplay();
   for (const giveUpAt = Date.now() + WAIT_MS; Date.now() < giveUpAt; await sleep(500)) {
-    const leases = (await listIn<Lease>(client, 'leases', [namespace])).filter(({ metadata }) =>
-      /^motelet-(gateway-|leader$)/.test(metadata.name),
-    );
-    if (!leases.some(isLive)) {
+    if (!(await findReplicas(client, namespace)).some(({ isLive }) => isLive)) {
+      const leases = await listIn<Lease>(client, 'leases', [namespace], { labelSelector: LEASE_LABEL });
       await Promise.all(leases.map((lease) => remove(client, 'leases', lease)));
       return display.end();
     }

@@ -10,8 +10,8 @@ import { pathOf } from './paths.ts';
 import { Watched } from './watched.ts';
 import { WorkQueue } from './work-queue.ts';
 
-const LABEL = `${GROUP}/gateway`;
-const PROFILE_ANNOTATION = `${GROUP}/replica`;
+export const LEASE_LABEL = `${GROUP}/gateway`;
+export const PROFILE_ANNOTATION = `${GROUP}/replica`;
 const LEADER = 'motelet-leader';
 const RENEWALS_PER_TERM = 5;
 /** A replica stops writing this far into its term, so before any other may take its place. */
@@ -79,7 +79,7 @@ export class Replicas {
     this.#options = options;
     this.leases = new Watched(client, log, {
       path: pathOf('leases', { namespace }),
-      query: { labelSelector: LABEL },
+      query: { labelSelector: LEASE_LABEL },
     });
     const tasks = { renew: () => this.#renew(), elect: () => this.#elect(), recover: () => this.#recover() };
     this.#queue = new WorkQueue({
@@ -166,7 +166,7 @@ export class Replicas {
     const lease = {
       metadata: {
         name: this.#name,
-        labels: { [LABEL]: 'replica' },
+        labels: { [LEASE_LABEL]: 'replica' },
         annotations: { [PROFILE_ANNOTATION]: JSON.stringify(this.#profile) },
       },
       spec: {
@@ -238,7 +238,7 @@ export class Replicas {
     const body = {
       metadata: {
         name: LEADER,
-        labels: { [LABEL]: 'leader' },
+        labels: { [LEASE_LABEL]: 'leader' },
         resourceVersion: lease?.metadata.resourceVersion,
       },
       spec: {

@@ -208,6 +208,7 @@ test('confined, it has no rights in other namespaces, and leaves their Nodes alo
   ];
   assert.equal(await Promise.all(questions.map((each) => may(...each))), [false, false, false, true]);
   await joinDevice(context, 'till', 'shop');
+  assert.match((await command('doctor', '--namespaces=edge,shop')).stdout, 'has all that it needs');
   assert.match((await command('run', '-n', 'shop', '--all', '--', 'echo', 'confined')).stdout, 'confined');
   assert.is((await cluster.kubectl(['exec', '-n', 'shop', 'till', '--', 'echo', 'in'])).stdout, 'in\n');
   await uninstall(context, gateway);

@@ -5,7 +5,7 @@ import { conditionOf } from '../../kube/conditions.ts';
 import { listAll } from '../../kube/list-watch.ts';
 import type { Lease, Node } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
-import { GROUP } from '../../resources/names.ts';
+import { LEASE_LABEL, PROFILE_ANNOTATION } from '../../kube/replicas.ts';
 
 const LONGEST_WAIT_MS = 10_000;
 const profile = z.object({ id: z.string(), fingerprint: z.string().optional() });
@@ -22,7 +22,7 @@ export interface Replica {
 
 function replicaOf({ metadata }: Lease, isLive: boolean): Replica[] {
   try {
-    const { id, fingerprint } = profile.parse(JSON.parse(metadata.annotations?.[`${GROUP}/replica`] ?? ''));
+    const { id, fingerprint } = profile.parse(JSON.parse(metadata.annotations?.[PROFILE_ANNOTATION] ?? ''));
     const { hostname, port } = new URL(`tls://${id}`);
     return [{ id, host: hostname.replace(/^\[|\]$/g, ''), port: Number(port), fingerprint, isLive }];
   } catch {
@@ -35,7 +35,7 @@ const isFresh = (lease: Lease): boolean =>
   Math.abs(Date.now() - Date.parse(lease.spec.renewTime ?? '')) < termMs(lease);
 
 export async function findReplicas(client: KubeClient, namespace: string): Promise<Replica[]> {
-  const query = { labelSelector: `${GROUP}/gateway=replica` };
+  const query = { labelSelector: `${LEASE_LABEL}=replica` };
   const list = async (): Promise<Lease[]> =>
     (await listAll<Lease>(client, { path: pathOf('leases', { namespace }), query })).items;
   const leases = await list();

@@ -120,7 +120,11 @@ export async function runAgent(
   const device: Device = {
     calls: {
       ...pods.calls,
-      [CmdKind.NODE_INFO_GET]: (body) => status.answer(body).finally(upgrading.greeted),
+      [CmdKind.NODE_INFO_GET]: async (body) => {
+        const answer = await status.answer(body);
+        upgrading.greeted?.();
+        return answer;
+      },
       [CmdKind.METRICS_CONFIG]: (body) => metrics.configure(body),
       [CmdKind.METRICS_COLLECT]: () => metrics.collect(),
       [CmdKind.HEALTH_CHECKS]: (body) => checks.put(body),
@@ -166,5 +170,6 @@ export async function runAgent(
   standby.close();
   peripherals.close();
   await pods.close({ remove: options.ephemeral && !upgrading.isHandingOver() });
+  if (upgrading.isHandingOver()) await shared.servicePorts.close();
   releaseDirectory();
 }

@@ -8,12 +8,13 @@ import { keyName } from '../../devices/agent/config-file.ts';
 import { writeDurably } from '../../devices/agent/durable-file.ts';
 import { IdentityFile } from '../../devices/agent/identity/identity-file.ts';
 import { readTextFile } from '../../devices/agent/text-file.ts';
+import { Bundles } from '../../devices/agent/upgrade/bundles.ts';
 import { NotYet } from '../../devices/client/uplink.ts';
 import { credentialsFrom, type CredentialFlags } from './agent-credentials.ts';
 import { SERVICE, serviceUnit } from './service-unit.ts';
 
 /** They are in the unit, or are for this once. */
-const NOT_KEPT = ['config', 'install', 'installRoot', 'join', 'name', 'stateDir', 'workDir', 'version'];
+const NOT_KEPT = ['config', 'installRoot', 'join', 'name', 'stateDir', 'workDir'];
 const PATHS = ['passwordFile', 'caFile', 'engine'];
 
 export interface InstallFlags extends CredentialFlags {
@@ -35,11 +36,18 @@ function givenFlags(command: Command): Map<string, string> {
     const [name, typed] = [option.attributeName(), (values[option.name()] ?? []) as string[]];
     const value = Array.isArray(command.getOptionValue(name)) ? typed.join() : typed.at(-1);
     const text = value || process.env[option.envVar ?? ''];
-    return text && !NOT_KEPT.includes(name)
-      ? [[name, PATHS.includes(name) ? resolve(text.replace(/^unix:\/\//, '')) : text] as const]
-      : [];
+    return text && !NOT_KEPT.includes(name) ? [[name, text] as const] : [];
   });
   return new Map(given);
+}
+
+/** Wherever they were given, as the service will see them: it has another working directory, and perhaps another root. */
+function pathsIn(command: Command, root: string): [string, string][] {
+  return PATHS.flatMap((name): [string, string][] => {
+    const given = command.getOptionValue(name) as string | undefined;
+    const path = given && resolve(given);
+    return path ? [[name, path.startsWith(`${root}/`) ? path.slice(root.length) : path]] : [];
+  });
 }
 
 /** The given file with its comments, under the flags. */
@@ -75,7 +83,7 @@ function checkMachine({ installRoot, passwordFile, ephemeral }: InstallFlags): v
 async function joinNow(flags: InstallFlags, stateDirectory: string, signal: AbortSignal): Promise<string> {
   mkdirSync(stateDirectory, { recursive: true, mode: 0o700 });
   try {
-    return `It is ${(await credentialsFrom(flags, stateDirectory).login(signal)).device}.`;
+    return `It logs in as ${(await credentialsFrom(flags, stateDirectory).login(signal)).device}.`;
   } catch (cause) {
     if (cause instanceof NotYet) return 'It has joined, and waits for "motelet device approve".';
     throw new Error(`${(cause as Error).message}; nothing was installed`, { cause });
@@ -90,7 +98,12 @@ export async function installAgent(command: Command, ownFile: string, signal: Ab
   const stateDirectory = resolve(flags.stateDir ?? SERVICE.stateDirectory);
   const workDirectory =
     command.getOptionValueSource('workDir') === 'default' ? undefined : resolve(flags.workDir);
-  const settings = givenFlags(command);
+  const settings = new Map([...givenFlags(command), ...pathsIn(command, root)]);
+  const proxy = !flags.proxy && (process.env.https_proxy || process.env.HTTPS_PROXY);
+  if (proxy)
+    console.error(
+      'The service does not get HTTPS_PROXY. If the device needs it, run this again with --proxy.',
+    );
   // One that has an identity uses a token only once that has been refused.
   if (flags.join && new IdentityFile(join(root, stateDirectory)).enrolled)
     settings.set(
@@ -107,6 +120,7 @@ export async function installAgent(command: Command, ownFile: string, signal: Ab
     mkdirSync(dirname(join(root, path)), { recursive: true });
     writeDurably(join(root, path), content, mode);
   }
+  new Bundles(join(root, stateDirectory), ownFile).forget();
   systemctl(`--root=${root}`, 'enable', SERVICE.name);
   if (!flags.installRoot)
     for (const args of [['daemon-reload'], ['restart', SERVICE.name]]) systemctl(...args);

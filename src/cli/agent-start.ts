@@ -79,6 +79,8 @@ export async function startAgent(command: Command): Promise<void> {
     flags.allow,
     '--allow is missing: say what the cluster may do here, such as --allow host,exec',
   );
+  if (flags.passwordFile === '-' && allow.includes('upgrade'))
+    throw new Error('a new agent could not read the password again; with --allow upgrade, keep it in a file');
   const signal = stopSignal();
   if (install) return (await import('./agent-install.ts')).installAgent(command, ownFile, signal);
   const options = {

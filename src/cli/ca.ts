@@ -27,7 +27,7 @@ export interface AuthorityFlags extends ClusterFlags {
 
 export async function showAuthority(flags: AuthorityFlags): Promise<void> {
   const certificate = await withCluster(flags, (client) =>
-    publishedAuthority(client, flags.namespace ?? GATEWAY_NAMESPACE),
+    publishedAuthority(client, flags.namespace ?? GATEWAY_NAMESPACE, '-n'),
   );
   console.log(
     flags.output === 'json' ? JSON.stringify({ certificate }, undefined, 2) : certificate.trimEnd(),

@@ -17,7 +17,8 @@ export function explain(error: unknown, client: KubeClient): Error {
   }
   if (hasStatus(error, 401))
     return say(`${client.server} does not accept these credentials; check --kubeconfig`);
-  if (error instanceof ApiError || !(error as NodeJS.ErrnoException).code) return say(messageOf(error));
+  const { code, path } = error as NodeJS.ErrnoException;
+  if (error instanceof ApiError || !code || path) return say(messageOf(error));
   return say(
     `cannot reach the API server at ${client.server} (${messageOf(error)}); check --kubeconfig and --context`,
   );

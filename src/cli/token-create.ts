@@ -24,12 +24,16 @@ export interface TokenCreateFlags extends ClusterFlags, DutyFlags {
   output?: 'json';
 }
 
-export async function publishedAuthority(client: KubeClient, namespace: string): Promise<string> {
+export async function publishedAuthority(
+  client: KubeClient,
+  namespace: string,
+  flag = '--gateway-namespace',
+): Promise<string> {
   const path = pathOf('configmaps', { namespace, name: AUTHORITY_NAME });
   const authority = (await ignoring([NOT_FOUND], client.get<DataObject>(path)))?.data?.[PUBLISHED_KEY];
   if (authority) return authority;
   throw new Error(
-    `no gateway has published its authority in ${namespace}; start the gateway first, or pass --gateway-namespace`,
+    `no gateway has published its authority in ${namespace}; start the gateway first, or pass ${flag}`,
   );
 }
 
@@ -63,7 +67,7 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
       ? ['lender', 'In its cluster, run:\n\n  motelet share --join TOKEN --name SITE']
       : [
           'device',
-          'On a device, run:\n\n  sudo motelet agent --install --join TOKEN --allow host,exec,upgrade',
+          'On a device, run:\n\n  sudo motelet agent --join TOKEN --allow host,exec,upgrade --install',
         ];
     console.error(
       `\nThat is ${namespace}/${name}, for ${uses === 1 ? `one ${who}` : `${uses} ${who}s`} until ${expires}. It is shown only this once. ${next}`,

@@ -1,15 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isFinal } from '../fleet/jobs/job-status.ts';
 import { isHeld, release } from '../fleet/once-pod.ts';
+import { AUTHORITY_NAME } from '../identity/authority-secret.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { isNodeOf } from '../kube/device-nodes.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { listAll } from '../kube/list-watch.ts';
 import { keyOf, type KubeObject, type Lease, type Node, type Pod } from '../kube/objects.ts';
 import { pathOf, type Resource } from '../kube/paths.ts';
+import { isMirror, isOver } from '../kube/pod-facts.ts';
 import { LEASE_LABEL } from '../kube/replicas.ts';
 import { leasePath } from '../node/leases.ts';
 import { releaseNode } from '../node/node-writer.ts';
+import { INTERRUPTED_CONDITION } from '../pods/pod-run.ts';
+import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import { GATEWAY_NAMESPACE, MANAGED_BY_LABEL, runtimeClassName } from '../resources/names.ts';
 import { withCluster } from './connect.ts';
@@ -55,7 +59,7 @@ async function awaitGateways(client: KubeClient, namespace: string): Promise<voi
   throw new Error(`a gateway still runs in ${namespace}, so nothing was removed; stop it first`);
 }
 
-/** What became of a pod that is removed here is not on record, so its job would run it again after a new install. */
+/** A start that is not on record yet would be repeated after a new install. */
 async function suspendJobs(client: KubeClient, namespaces: string[] | undefined): Promise<void> {
   for (const job of await listIn<FleetJob>(client, 'fleetjobs', namespaces)) {
     if (isFinal(job.status?.phase) || job.spec.suspend) continue;
@@ -63,8 +67,28 @@ async function suspendJobs(client: KubeClient, namespaces: string[] | undefined)
       [NOT_FOUND],
       client.patch(pathOf('fleetjobs', job.metadata), 'merge', { spec: { suspend: true } }),
     );
-    console.log(`Suspended FleetJob ${keyOf(job)}. If you resume it, it runs again where it was running.`);
+    console.log(
+      `Suspended FleetJob ${keyOf(job)}. If you resume it, it fails as Interrupted where it was running.`,
+    );
   }
+}
+
+/** It goes on running on its device, so it is marked: a Job with our failure policy then does not replace it. */
+async function removePod(client: KubeClient, pod: Pod): Promise<void> {
+  if (!isOver(pod) && !isMirror(pod)) {
+    const why = { reason: INTERRUPTED, message: 'Motelet was uninstalled' };
+    const status = {
+      phase: 'Failed',
+      ...why,
+      conditions: [{ type: INTERRUPTED_CONDITION, status: 'True', ...why }],
+    };
+    await ignoring(
+      [NOT_FOUND],
+      client.patch(pathOf('pods', pod.metadata, 'status'), 'strategic', { status }),
+    );
+  }
+  await remove(client, 'pods', pod);
+  if (isHeld(pod)) await release({ client }, pod);
 }
 
 async function removeNode(client: KubeClient, { metadata }: Node): Promise<void> {
@@ -80,7 +104,17 @@ async function removeNode(client: KubeClient, { metadata }: Node): Promise<void>
 
 export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<void> {
   return withCluster(flags, async (client) => {
-    await awaitGateways(client, flags.namespace ?? GATEWAY_NAMESPACE);
+    const own = flags.namespace ?? GATEWAY_NAMESPACE;
+    // In the wrong namespace, gateways that run elsewhere would seem to have stopped.
+    const hasHadGateway = await ignoring(
+      [NOT_FOUND],
+      client.get(pathOf('configmaps', { namespace: own, name: AUTHORITY_NAME })),
+    );
+    if (!hasHadGateway)
+      return console.log(
+        `No gateway has ever run in ${own}, so nothing was removed. If yours ran elsewhere, pass -n.`,
+      );
+    await awaitGateways(client, own);
     await suspendJobs(client, namespaces);
     const nodes = (await listIn<Node>(client, 'nodes')).filter((node) => isNodeOf(namespaces, node));
     const names = new Set(nodes.map(({ metadata }) => metadata.name));
@@ -88,9 +122,7 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
       (pod) => isHeld(pod) || names.has(pod.spec.nodeName),
     );
     console.log(`Removing ${nodes.length} Nodes and ${pods.length} pods`);
-    await Promise.all(
-      pods.map(async (pod) => (await remove(client, 'pods', pod), isHeld(pod) && release({ client }, pod))),
-    );
+    await Promise.all(pods.map((pod) => removePod(client, pod)));
     await Promise.all(nodes.map((node) => removeNode(client, node)));
     const classes = await listIn<KubeObject>(client, 'runtimeclasses', undefined, {
       labelSelector: `${MANAGED_BY_LABEL}=motelet`,

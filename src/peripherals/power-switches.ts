@@ -104,10 +104,18 @@ export function powerSwitches(cluster: Cluster, virtualNodes: VirtualNodes, log:
     else if (peripheral && host?.link) await operate(device, order, host.link, peripheral.metadata.name);
   }
 
+  /** With nothing left to do, an earlier obstacle is none. */
+  async function settle(key: string): Promise<void> {
+    const device = cluster.devices.get(key);
+    const { state, message } = device?.status?.power ?? {};
+    notBefore.delete(key);
+    if (state && message && virtualNodes.get(key)?.isHeld) await show(device, { state });
+  }
+
   async function reconcile(key: string): Promise<void> {
     const device = cluster.devices.get(key);
     const order = device && orderFor(device);
-    if (!order) return void notBefore.delete(key);
+    if (!order) return settle(key);
     const peripheral = cluster.peripherals.get(switchKeyOf(device) ?? '');
     const host = peripheral && virtualNodes.get(deviceKeyOf(peripheral));
     if (!(host ?? virtualNodes.get(key))?.isHeld) return;

@@ -53,9 +53,9 @@ export class GuestKeeper {
   async step(guest: Guest): Promise<number | void> {
     const { lending } = this.#context;
     const pod = lending.guestPods.get(`${lending.terms.guestNamespace}/${guest.name}`);
-    const { record } = guest;
     guest.pod = pod ?? guest.pod;
-    if (pod) guest.isFresh = false;
+    if (pod) this.#noteExistence(guest);
+    const { record } = guest;
     if (record.outcome) return this.#removeSecrets(guest);
     const isEvicted = guest.pod?.metadata.deletionTimestamp && record.stopGraceSeconds === undefined;
     if (isEvicted && !record.failure) this.#context.save(guest, { ...record, failure: EVICTED });
@@ -73,6 +73,12 @@ export class GuestKeeper {
       client.delete(pathOf('pods', { namespace: terms.guestNamespace, name: guest.name })),
     );
     await this.#removeSecrets(guest);
+  }
+
+  /** An attempt whose answer was lost may have made it, though a later one was refused. */
+  #noteExistence(guest: Guest): void {
+    guest.isFresh = false;
+    if (!guest.record.mayExist) this.#context.save(guest, { ...guest.record, mayExist: true });
   }
 
   async #withoutPod(guest: Guest): Promise<number | void> {

@@ -1,9 +1,10 @@
-import { PodStore } from '../../devices/agent/pods/pod-store.ts';
+import { LaterFormat, PodStore } from '../../devices/agent/pods/pod-store.ts';
 import { ReportBook } from '../../devices/agent/pods/report-book.ts';
 import { CommandError, type Device, type Message } from '../../devices/client/device.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { CmdKind, decodeBody, ErrorKind, wire } from '../protocol/envelope.ts';
 import { shortHash } from '../protocol/pod-hashes.ts';
+import { neededWords } from '../protocol/pod-needs.ts';
 import { wholeSpec } from '../protocol/spec-change.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import { forbiddenIn } from './guest-admission.ts';
@@ -12,6 +13,20 @@ import { Guest, type GuestRecord } from './guest.ts';
 
 /** What a borrower can make the lender's disk hold, for each architecture. */
 const MOST = { guests: 10_000, bytes: 256 * 1024 * 1024 };
+
+/** What stays as it is in a pod that exists. Later checks read the record, so that must not say otherwise. */
+function shapeOf(spec: wire.PodSpec): string {
+  const { name, sandbox, containers, volumes } = spec;
+  const names = [containers, volumes].map((all) => all.map((each) => each.name));
+  return JSON.stringify([
+    name,
+    Boolean(sandbox),
+    sandbox?.hostNetwork,
+    sandbox?.ports?.length,
+    names,
+    neededWords(spec),
+  ]);
+}
 
 export interface GuestsOptions extends Omit<KeeperContext, 'save'> {
   directory: string;
@@ -67,6 +82,12 @@ export class Guests {
       try {
         this.#hold(uid, this.#store.load(uid));
       } catch (error) {
+        // Leaving it out would end a guest that a later release, or a sound disk, could still look after.
+        if (
+          error instanceof LaterFormat ||
+          !['ENOENT', undefined].includes((error as NodeJS.ErrnoException).code)
+        )
+          throw error;
         log.warn({ uid, error: messageOf(error) }, "a guest's record is damaged, and is left out");
         this.#store.remove(uid);
       }
@@ -144,11 +165,8 @@ export class Guests {
   }
 
   #update(guest: Guest, wanted: wire.PodSpec, latest: Pick<GuestRecord, 'spec' | 'specHash'>): Message {
-    // Its pod was checked as one kind, and a new image must not make it the other.
-    const shapeOf = ({ name, sandbox, containers }: wire.PodSpec): string =>
-      [name, Boolean(sandbox), ...containers.map((each) => each.name)].join();
     if (!guest.record.outcome && shapeOf(wanted) !== shapeOf(guest.spec))
-      throw new CommandError("a pod's containers cannot change");
+      throw new CommandError("a pod's containers, volumes and needs cannot change");
     return this.#change(wanted.uid, () => latest);
   }
 

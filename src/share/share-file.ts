@@ -52,3 +52,7 @@ export function forgetShare(stateDirectory: string): void {
   for (const name of [GUESTS_DIRECTORY, 'identity.json', FILE, 'agent.lock'])
     rmSync(join(stateDirectory, name), { recursive: true, force: true });
 }
+
+export function forgetUnusedShare(stateDirectory: string): void {
+  if (!existsSync(join(stateDirectory, 'identity.json'))) forgetShare(stateDirectory);
+}

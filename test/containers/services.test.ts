@@ -1,13 +1,18 @@
 import '../support/own-network.ts';
 import { randomBytes } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
 import { createServer, type Socket } from 'node:net';
+import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
+import { packageFile } from '../../src/cli/package-file.ts';
 import { startBox } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet, type ContainerFleet } from '../support/container-fleet.ts';
+import { asOperator } from '../support/fleet-jobs.ts';
 import { hostContainer, isReady } from '../support/objects.ts';
 import { CLUSTER_ADDRESS } from '../support/own-network.ts';
+import { scratchDirectory } from '../support/scratch.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { Cmd, Msg, WireDevice } from '../support/wire-device.ts';
@@ -51,7 +56,7 @@ test.before(async (context) => {
   });
   const spec = { services: LISTED, pod: { allowedNamespaces: ['other'] } };
   agent = await fleet.addBoxDevice(context, await startBox(context), 'box', {
-    allow: 'containers,host,host-network',
+    allow: 'containers,host,host-network,upgrade',
     spec,
   });
   await fleet.runContainer('client', 'box', IDLE);
@@ -150,6 +155,23 @@ async function fullDevice(context: Context, name: string, spec: object) {
   await fleet.nodeReady(name);
   return { device, reply };
 }
+
+test('and after an upgrade of the agent, in the same process', async () => {
+  const bundle = join(scratchDirectory(), 'next.mjs');
+  writeFileSync(
+    bundle,
+    `${readFileSync(packageFile('dist/motelet-agent.mjs'), 'utf8')}\n// The next release.`,
+  );
+  const { code, stdout } = await asOperator(
+    fleet,
+    'upgrade',
+    '-l',
+    'kubernetes.io/hostname=box',
+    `--bundle=${bundle}`,
+  );
+  assert.is(code, 0, stdout);
+  await fleet.shows('client', get('web'), 'page\n');
+});
 
 test('whatever a device asks for, the gateway dials only ready endpoints of what it lists', async (context) => {
   await addService('unready', PORTS.page, { conditions: { ready: false } });

@@ -245,13 +245,15 @@ test('a wake fails with a critical check or an install job, and each wake is jud
 test('a drain evicts no replacement that tolerates everything, and pinning calls it off', async (context) => {
   await pools.create('sticky', { replicas: 1 });
   await simulate(context, fleet, await addSite(fleet, 'sticky', 1));
-  const made = new Set<string>();
+  const evicted = new Set<string>();
   await observe(
     context,
     fleet,
     'pods',
-    ({ metadata }) =>
-      metadata.labels?.app === 'sticky' && metadata.deletionTimestamp && made.add(metadata.uid),
+    (pod) =>
+      pod.metadata.labels?.app === 'sticky' &&
+      condition(pod, 'DisruptionTarget')?.reason === 'EvictionByEvictionAPI' &&
+      evicted.add(pod.metadata.uid),
   );
   const spec = {
     nodeSelector: { site: 'sticky' },
@@ -277,7 +279,7 @@ test('a drain evicts no replacement that tolerates everything, and pinning calls
   await fleet.kubectl(['delete', 'pdb', 'sticky']);
   await fleet.patch('edgedevices', 'sticky-1', { spec: { pool: { pinned: false } } });
   await noNodes('sticky');
-  assert.ok(made.size <= 6, `${made.size} pods were ended`);
+  assert.is(evicted.size, 2);
 });
 
 test('a device is in one pool, and limits bound what wakes', async (context) => {

@@ -164,7 +164,7 @@ test('one command joins the device and installs the service, which then connects
     'echo "a: b" # c',
     `--work-dir=${sharedDirectory()}`,
   ];
-  assert.match((await install(`--join=${token}`, ...flags)).stdout, 'It is default/shelf.');
+  assert.match((await install(`--join=${token}`, ...flags)).stdout, 'It logs in as default/shelf.');
   assert.is((await install('--allow=exec')).code, 0);
   const config = join(root, 'etc/motelet/agent.yaml');
   assert.equal(

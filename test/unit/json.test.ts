@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import { FieldError } from '../../src/link/json/json-body.ts';
@@ -121,6 +122,17 @@ test('any JSON is either read or refused with a FieldError', () => {
     }
   });
   fc.assert(property, { seed: 7, numRuns: 5000 });
+});
+
+test('every command whose comment in the protocol names a body is given one', () => {
+  const [commands] = readFileSync('protos/envelope.proto', 'utf8').split('message Msg');
+  const kinds = [...commands!.matchAll(/\/\/ \w+Cmd\b.*\n +\w+ = (\d+);/g)].map(([, kind]) => Number(kind));
+  assert.ok(kinds.length > 15);
+  const envelope = { sid: 1, seq: 0, complete: true, credit: 0, payload: new Uint8Array() };
+  assert.equal(
+    kinds.filter((kind) => !JSON.parse(commandToJson({ ...envelope, kind })).body),
+    [],
+  );
 });
 
 test.run();

@@ -9,6 +9,8 @@ import type { PodRecord } from './pod-record.ts';
 const FILE = 'pod.json';
 const INSTANCES_FILE = 'instances.json';
 
+export class LaterFormat extends Error {}
+
 const checksumOf = (record: object): string => shortHash(Buffer.from(JSON.stringify(record)));
 
 function readInstances(path: string): string[] {
@@ -53,7 +55,7 @@ export class PodStore<Stored extends { version: 1 } = PodRecord> {
     }
     const { checksum, ...record } = stored ?? {};
     if (checksum !== checksumOf(record)) throw new Error('its checksum is wrong');
-    if (record.version !== 1) throw new Error(`it has version ${record.version}, from a later agent`);
+    if (record.version !== 1) throw new LaterFormat(`it has version ${record.version}, from a later agent`);
     return record as Stored;
   }
 

@@ -60,6 +60,12 @@ export class ServicePorts {
     return (await Promise.all(outcomes)).flat();
   }
 
+  /** For another agent that is to have the ports while this process lives on. */
+  close(): Promise<void> {
+    for (const { users } of this.#ports.values()) for (const podUid of users) this.withdraw(podUid);
+    return this.#closing;
+  }
+
   withdraw(podUid: string, except = new Set<string>()): void {
     for (const [id, { opened, users }] of this.#ports) {
       if (except.has(id) || !users.delete(podUid) || users.size > 0) continue;

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { writeDurably } from '../durable-file.ts';
 
 const RECORD = 'bundles.json';
@@ -47,7 +47,13 @@ export class Bundles {
     const { installed, current } = this.#read();
     if (!current || current === this.own || installed !== this.own) return undefined;
     const file = this.fileOf(current);
+    this.#linkModules();
     return existsSync(file) && checksumOf(readFileSync(file)) === current ? file : undefined;
+  }
+
+  /** From its next start the installed file runs, whichever that is. */
+  forget(): void {
+    rmSync(join(this.#directory, RECORD), { force: true });
   }
 
   fileOf(checksum: string): string {
@@ -62,8 +68,12 @@ export class Bundles {
   }
 
   adopt(checksum: string): void {
-    const { installed, current } = this.#read();
-    this.#write({ version: 1, installed: current === this.own ? installed : this.own, current: checksum });
+    const isInstalled = basename(this.#ownFile) !== `${this.own}.mjs`;
+    this.#write({
+      version: 1,
+      installed: isInstalled ? this.own : this.#read().installed,
+      current: checksum,
+    });
     this.#keepOnly(checksum);
   }
 

@@ -18,7 +18,7 @@ import type { LabelSelector } from '../../resources/schema.ts';
 import { enter, Overcommitted } from '../../share/ledger.ts';
 import type { Lending, Terms } from '../../share/lending.ts';
 import { lentEntries } from '../../share/offer.ts';
-import { forgetShare, guestNamespaceIn, hasShare } from '../../share/share-file.ts';
+import { forgetShare, forgetUnusedShare, guestNamespaceIn, hasShare } from '../../share/share-file.ts';
 import { Share, type Ending } from '../../share/share.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { joiningFrom, required } from '../agent-credentials.ts';
@@ -155,6 +155,7 @@ export async function runShare(flags: ShareFlags, signal: AbortSignal): Promise<
   const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('share'));
   if (!hasShare(stateDirectory) && flags.percent === 0)
     throw new Error(`${stateDirectory} holds no share to withdraw; check --state-dir`);
+  const isNew = !hasShare(stateDirectory);
   const [credentials, watching] = [Credentials.load(flags), new AbortController()];
   claimStateDirectory(stateDirectory, agentLog);
   try {
@@ -163,6 +164,10 @@ export async function runShare(flags: ShareFlags, signal: AbortSignal): Promise<
       const lending = await unlessAborted(watchLender(terms, client, credentials, watching.signal), signal);
       await lend(lending, flags, stateDirectory, signal).finally(() => watching.abort());
     });
+  } catch (error) {
+    // Until it has a key nothing is entered under its name, and the next try may be for another namespace.
+    if (isNew) forgetUnusedShare(stateDirectory);
+    throw error;
   } finally {
     watching.abort();
     credentials.close();

@@ -7,7 +7,7 @@ const HELP = `
 Exit codes:
   0  every matching device has the bundle
   1  an upgrade failed
-  2  nothing has failed, and some devices were passed over; run it again later
+  2  nothing has failed, and some devices were passed over or not started; run it again later
 
 Example:
   motelet upgrade -l site=north -n edge`;

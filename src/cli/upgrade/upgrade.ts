@@ -19,6 +19,7 @@ import type { ClusterFlags } from '../flags.ts';
 import { packageFile } from '../package-file.ts';
 import { progressDisplay } from '../progress.ts';
 import { entriesFor } from '../status/status.ts';
+import { stopSignal } from '../stop-signal.ts';
 import { outcomeWithoutTrying, upgradeOne, type Bundle, type Means, type Outcome } from './one-device.ts';
 
 export interface UpgradeFlags extends ClusterFlags {
@@ -63,10 +64,11 @@ async function rollOut(due: EdgeDevice[], means: Means, flags: UpgradeFlags): Pr
   const running = new Set<Promise<unknown>>();
   const count = (wanted: Outcome['result']): number =>
     outcomes.filter(({ result }) => result === wanted).length;
+  const stopped = stopSignal();
   let isHalted = false;
   for (;;) {
     const canariesLeft = flags.canary - count('Upgraded');
-    isHalted ||= count('Failed') > (canariesLeft > 0 ? 0 : flags.maxFailures);
+    isHalted ||= stopped.aborted || count('Failed') > (canariesLeft > 0 ? 0 : flags.maxFailures);
     const slots = Math.min(flags.maxConcurrent, canariesLeft > 0 ? canariesLeft : Infinity) - running.size;
     for (const device of waiting.splice(0, isHalted ? 0 : slots)) {
       const work: Promise<unknown> = upgradeOne(device, means).then(
@@ -132,6 +134,6 @@ export async function upgrade(flags: UpgradeFlags): Promise<void> {
     ];
   }).finally(() => credentials.close());
   const has = (wanted: Outcome['result']): boolean => outcomes.some(({ result }) => result === wanted);
-  process.exitCode = has('Failed') ? 1 : has('PassedOver') ? 2 : 0;
+  process.exitCode = has('Failed') ? 1 : has('PassedOver') || has('NotStarted') ? 2 : 0;
   print(flags, { bundle: bundle.checksum, devices: outcomes }, describe(outcomes));
 }

@@ -1,6 +1,7 @@
 import { provider } from '#autoscaler';
 import { keyOf } from '../../kube/objects.ts';
 import { decodeBody, encodeBody } from '../../protocol/envelope.ts';
+import type { DevicePool } from '../../resources/device-pool.ts';
 import { GPU_LABEL } from '../../resources/names.ts';
 import { targetOf, viewOf, type PoolView } from '../pools/pool-view.ts';
 import { templateOf } from '../pools/template.ts';
@@ -48,13 +49,20 @@ function templateReply(view: PoolView): provider.Template.$Properties {
 export function providerMethods(sources: Sources): Record<string, Method> {
   const { Empty, GroupRequest, ResizeRequest, Price } = provider;
   const group = (id: string): PoolView => groupNamed(sources, id);
+  // Each round lists the groups, and then asks for that of every node. A pool's status changes with its sizes.
+  const described = new WeakMap<DevicePool, provider.Group.$Properties>();
+  function describe(pool: DevicePool): provider.Group.$Properties {
+    const made = groupOf(viewOf(pool, sources));
+    described.set(pool, made);
+    return made;
+  }
   return {
     NodeGroups: method(Empty, provider.GroupList, () => ({
-      nodeGroups: scaledPools(sources).map((pool) => groupOf(viewOf(pool, sources))),
+      nodeGroups: scaledPools(sources).map(describe),
     })),
     NodeGroupForNode: method(provider.NodeRequest, provider.GroupReply, ({ node }) => {
       const pool = poolOfNode(sources, node ?? {});
-      return { nodeGroup: pool ? groupOf(viewOf(pool, sources)) : {} };
+      return { nodeGroup: pool ? (described.get(pool) ?? describe(pool)) : {} };
     }),
     PricingNodePrice: method(provider.NodePriceRequest, Price, (request) => ({
       price: nodePrice(sources, request),

@@ -10,14 +10,9 @@ import { API_VERSION, WITHDRAWN_TAINT } from '../../resources/names.ts';
 import { ONE, parseQuantity } from '../../resources/quantity.ts';
 import { Drainer } from '../drainer.ts';
 import type { Fleet } from '../fleet.ts';
-import { isAbsent } from '../store/entry.ts';
 
 /** The lender's wish to have its devices back outweighs a disruption budget. */
 const DRAIN_MS = 120_000;
-
-/** The key of its peer, and of its Advertisement. */
-export const lenderOf = ({ metadata, spec }: EdgeDevice): string =>
-  `${metadata.namespace}/${spec.borrowed?.advertisement}`;
 
 /** The peer's own settings hold for its Nodes. */
 function specFor(
@@ -66,8 +61,7 @@ export class BorrowedDevices {
     const { metadata, spec } = device;
     const since = spec.borrowed?.drainingSince;
     const entry = this.#fleet.store.get(keyOf(device));
-    // While the peer is there, so is this one in a moment.
-    if (entry && spec.borrowed && !isAbsent(this.#fleet.store.get(lenderOf(device)))) {
+    if (entry && spec.borrowed) {
       if (!since) {
         await this.#replace({
           ...device,

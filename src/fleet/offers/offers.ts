@@ -9,12 +9,16 @@ import { isOwnDevice, type Advertisement, type AdvertisementStatus } from '../..
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { Fleet } from '../fleet.ts';
 import { Snapshot } from '../store/snapshot.ts';
-import { BorrowedDevices, lenderOf } from './borrowed-devices.ts';
+import { BorrowedDevices } from './borrowed-devices.ts';
 import { describeOffer, problemOf } from './offer-check.ts';
 import { REVOKED, verdictsFor, type Case, type OfferPolicy, type Verdict } from './verdict.ts';
 
 /** One key for all, since the maximum is shared. */
 const ALL = 'all';
+
+/** The key of its peer, and of its Advertisement. */
+const lenderOf = ({ metadata, spec }: EdgeDevice): string =>
+  `${metadata.namespace}/${spec.borrowed?.advertisement}`;
 
 function statusOf(
   { metadata, spec: { offer }, status }: Advertisement,
@@ -82,9 +86,10 @@ export class Offers {
   #caseOf(advertisement: Advertisement): Case {
     const { received, validSeconds } = advertisement.spec.offer;
     const validMs = validSeconds * 1000;
+    const graceMs = advertisement.status?.phase === 'Expired' ? 0 : this.#graceMs;
     const expiresAt = Math.max(
       Date.parse(received) + 1000 + validMs,
-      this.#startedAt + Math.min(this.#graceMs, validMs),
+      this.#startedAt + Math.min(graceMs, validMs),
     );
     if (expiresAt > Date.now()) this.#queue.addAfter(ALL, expiresAt - Date.now());
     return {
@@ -132,9 +137,9 @@ export class Offers {
       unwanted.delete(current as EdgeDevice);
       await this.#devices.keep(peer as EdgeDevice, platform, current);
     }
-    // With no credentials it can be told nothing more, so there is no drain to wait for.
-    for (const device of unwanted)
-      await (verdict.reason === REVOKED ? this.#devices.remove(device) : this.#retire(device));
+    // Such a lender hears nothing more, and ends the guests by itself.
+    const isOutOfReach = verdict.reason === REVOKED || verdict.phase === 'Expired';
+    for (const device of unwanted) await (isOutOfReach ? this.#devices.remove(device) : this.#retire(device));
     const isOver = verdict.phase === 'Withdrawn' || verdict.reason === REVOKED;
     if (!isOver || devices.length > 0) return;
     if (verdict.phase === 'Withdrawn' && peer?.spec.peer) await this.#devices.remove(peer);

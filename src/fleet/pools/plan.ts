@@ -108,7 +108,8 @@ function fill(view: PoolView, move: Move): void {
   let slots = view.pool.spec.maxWaking - countIn(view, 'Waking');
   for (const member of sparesOf(view).spares) {
     const isBack = member.state === 'Parking';
-    if ((missing <= 0 && !isPinned(member.device)) || (!isBack && slots-- <= 0)) return;
+    if (missing <= 0 && !isPinned(member.device)) return;
+    if (!isBack && slots-- <= 0) continue;
     move(member, isBack ? 'Active' : 'Waking');
     missing--;
   }

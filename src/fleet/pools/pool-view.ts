@@ -95,27 +95,28 @@ export function availableFrom({ spec: { retryAfter } }: DevicePool, member: Memb
 }
 
 /** The surest first, and then the longest parked, which spreads the wear. */
-function byPromise(a: Member, b: Member): number {
-  const rank = ({ device, state }: Member): number[] =>
+function inOrderOfPromise(members: Member[]): Member[] {
+  const rankOf = ({ device, state }: Member): number =>
     [
       !isPinned(device),
       state !== 'Parking',
       state === 'WakeFailed',
       Boolean(device.status?.power?.message),
       isAbsent({ device }),
-    ].map(Number);
-  return (
-    rank(a).join().localeCompare(rank(b).join()) || a.since - b.since || nameOf(a).localeCompare(nameOf(b))
-  );
+    ].reduce((rank, isWorse) => 2 * rank + Number(isWorse), 0);
+  return members
+    .map((member) => ({ member, rank: rankOf(member), name: nameOf(member) }))
+    .sort((a, b) => a.rank - b.rank || a.member.since - b.member.since || (a.name < b.name ? -1 : 1))
+    .map(({ member }) => member);
 }
 
 /** The devices that can be brought up now, in the order to try them, and whether a limit rules out more. */
 export function sparesOf({ pool, members, now }: PoolView): { spares: Member[]; isLimited: boolean } {
   const { limits = {}, template } = pool.spec;
   const released = new Set(pool.spec.release);
-  const candidates = members
-    .filter((member) => availableFrom(pool, member) <= now && !released.has(nameOf(member)))
-    .sort(byPromise);
+  const candidates = inOrderOfPromise(
+    members.filter((member) => availableFrom(pool, member) <= now && !released.has(nameOf(member))),
+  );
   const budgets = LIMITED.filter((name) => limits[name]).map((name) => {
     const reported = ({ device }: Member): string | undefined => device.status?.machine?.capacity[name];
     const usual = template?.capacity?.[name] ?? members.map(reported).find(Boolean);

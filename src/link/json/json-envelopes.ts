@@ -28,6 +28,9 @@ const COMMAND_BODIES: Partial<Record<number, string>> = {
   [CmdKind.POD_DROP]: 'PodRef',
   [CmdKind.SERVICE_CONNECT]: 'ServiceConnectCmd',
   [CmdKind.IDENTITY_PUT]: 'DeviceIdentity',
+  [CmdKind.HEALTH_CHECKS]: 'HealthChecksCmd',
+  [CmdKind.STANDBY]: 'StandbyCmd',
+  [CmdKind.OFFER_VERDICT]: 'OfferVerdictCmd',
 };
 
 const MESSAGE_BODIES: Partial<Record<number, string>> = {

@@ -171,5 +171,6 @@ export async function runAgent(
   peripherals.close();
   await pods.close({ remove: options.ephemeral && !upgrading.isHandingOver() });
   if (upgrading.isHandingOver()) await shared.servicePorts.close();
+  await pipes.close();
   releaseDirectory();
 }

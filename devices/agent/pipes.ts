@@ -49,6 +49,13 @@ export class Pipes {
     if (this.#isPossible && this.#stock.length < 3) void this.#refill();
   }
 
+  /** For an agent that hands over to another in the same process. */
+  async close(): Promise<void> {
+    this.#isPossible = false;
+    await this.#refilling;
+    for (const held of this.#stock.splice(0)) closeSync(held);
+  }
+
   #refill(): Promise<void> {
     this.#refilling ??= this.#make()
       .catch(() => void (this.#isPossible = false))

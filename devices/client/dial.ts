@@ -6,6 +6,7 @@ import type { ConnectionOptions } from 'node:tls';
 import mqtt, { type IClientOptions, type MqttClient } from 'mqtt';
 
 const PROXY_MS = 30_000;
+const NOT_AUTHORIZED = 5;
 const TLS_PORTS: Record<string, string> = { 'mqtts:': '8883', 'wss:': '443' };
 const CLOCK_ERRORS = ['CERT_NOT_YET_VALID', 'CERT_HAS_EXPIRED'];
 const TRUST_ERRORS = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|CERT_SIGNATURE_FAILURE/;
@@ -66,6 +67,10 @@ export async function dial(
   return client.on('error', () => {});
 }
 
+export function isRefusal(error: Error): boolean {
+  return 'code' in error && error.code === NOT_AUTHORIZED;
+}
+
 export function isDistrust(error: unknown): boolean {
   return TRUST_ERRORS.test(String((error as { code?: unknown } | undefined)?.code));
 }
@@ -77,4 +82,10 @@ export function describeFailure({ code, message, name }: Error & { code?: unknow
   if (isDistrust({ code }))
     return `the gateway's certificate is not from the authority that this device trusts (${message})`;
   return message || (typeof code === 'string' ? code : name);
+}
+
+export function describeLoginFailure(error: Error, device: string): string {
+  return isRefusal(error)
+    ? `the login was refused; see kubectl describe edgedevice for ${device}`
+    : describeFailure(error);
 }

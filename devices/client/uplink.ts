@@ -4,14 +4,13 @@ import { encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/en
 import { Outbox } from '../../src/protocol/outbox.ts';
 import { defaultTopicNamespace } from '../../src/protocol/vocabulary.ts';
 import type { DeviceLog, Message } from './device.ts';
-import { describeFailure, dial, isDistrust, type Route } from './dial.ts';
+import { describeLoginFailure, dial, isDistrust, isRefusal, type Route } from './dial.ts';
 import type { Endpoint } from './endpoint.ts';
 
 const RETRY_MS = { first: 250, longest: 60_000 };
 /** A connection that lasted this long was a success, and the next retry starts quick again. */
 const SETTLED_MS = 5000;
 const GOODBYE_MS = 1000;
-const NOT_AUTHORIZED = 5;
 
 export interface Login extends Route {
   /** `<namespace>/<name>`. */
@@ -125,13 +124,8 @@ async function connectOnce(endpoint: Endpoint, options: UplinkOptions, signal: A
     client.stream.destroy();
   };
   client.on('error', (error) => {
-    const isRefusal = 'code' in error && error.code === NOT_AUTHORIZED;
-    if (isRefusal || isDistrust(error)) credentials.refused?.();
-    fail(
-      isRefusal
-        ? `the login was refused; see kubectl describe edgedevice for ${device}`
-        : describeFailure(error),
-    );
+    if (isRefusal(error) || isDistrust(error)) credentials.refused?.();
+    fail(describeLoginFailure(error, device));
   });
   const onSubscribed = (): void => {
     if (connectedAt !== undefined || client.stream.destroyed) return;

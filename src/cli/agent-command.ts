@@ -1,6 +1,8 @@
 import { resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { parseDiscoveryRule, type DiscoveryRule } from '../../devices/agent/peripherals/discovery.ts';
+import { parseHostRule } from '../../devices/agent/peripherals/allowed-hosts.ts';
+import { parsePathRule } from '../../devices/agent/peripherals/allowed-paths.ts';
+import { parseDiscoveryRule } from '../../devices/agent/peripherals/discovery.ts';
 import { DRIVER_NAMES } from '../../devices/agent/peripherals/drivers.ts';
 import { ALLOW_WORDS } from '../protocol/vocabulary.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../resources/quantity.ts';
@@ -24,10 +26,6 @@ function driverName(text: string): string {
     : invalid(`one of: ${DRIVER_NAMES.join(', ')}`);
 }
 
-function absolutePath(text: string): string {
-  return text.startsWith('/') ? text : invalid('an absolute path, such as /dev/ttyUSB*');
-}
-
 function driverProgram(text: string): [string, string[]] {
   const [, name, command] = /^([\w.-]+)=\s*(\S.*)$/.exec(text) ?? [];
   return name && command
@@ -35,12 +33,22 @@ function driverProgram(text: string): [string, string[]] {
     : invalid('NAME=COMMAND, such as meter=/usr/local/bin/read-meter');
 }
 
-function discoveryRule(text: string): DiscoveryRule {
-  try {
-    return parseDiscoveryRule(text);
-  } catch (error) {
-    throw new InvalidArgumentError((error as Error).message);
-  }
+/** So that a malformed rule is refused with the flags, and never installed. */
+function parsedBy<T>(parse: (text: string) => T): (text: string) => T {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError((error as Error).message);
+    }
+  };
+}
+
+function checkedBy(parse: (text: string) => unknown): (text: string) => string {
+  return parsedBy((text) => {
+    parse(text);
+    return text;
+  });
 }
 
 const RESERVABLE = new Map([
@@ -102,12 +110,12 @@ export function agentCommand(): Command {
     .option(
       '--peripheral-path <glob>',
       'files and device files that they may use (repeatable; default: none)',
-      listOf(absolutePath),
+      listOf(checkedBy(parsePathRule)),
     )
     .option(
       '--peripheral-host <host>',
       'a name, address or range that they may dial, with :PORT or any (repeatable; default: none)',
-      listOf(String),
+      listOf(checkedBy(parseHostRule)),
     )
     .option(
       '--peripheral-program <name=command>',
@@ -117,7 +125,7 @@ export function agentCommand(): Command {
     .option(
       '--discover <class=rule>',
       'makes a Peripheral of each match: serial, serial:VID:PID, usb:VID:PID or a path such as /dev/video* (repeatable)',
-      listOf(discoveryRule),
+      listOf(parsedBy(parseDiscoveryRule)),
     )
     .option(
       '--reserve <resource=quantity>',

@@ -9,6 +9,7 @@ import { writeDurably } from '../../devices/agent/durable-file.ts';
 import { IdentityFile } from '../../devices/agent/identity/identity-file.ts';
 import { readTextFile } from '../../devices/agent/text-file.ts';
 import { Bundles } from '../../devices/agent/upgrade/bundles.ts';
+import { tryLogin } from '../../devices/client/try-login.ts';
 import { NotYet } from '../../devices/client/uplink.ts';
 import { credentialsFrom, type CredentialFlags } from './agent-credentials.ts';
 import { SERVICE, serviceUnit } from './service-unit.ts';
@@ -79,11 +80,15 @@ function checkMachine({ installRoot, passwordFile, ephemeral }: InstallFlags): v
     );
 }
 
-/** Before anything is installed, so that a wrong token or address is an error here and not a line in the journal. */
+/** Before anything is installed, so that a wrong token or password is an error here and not a line in the journal. */
 async function joinNow(flags: InstallFlags, stateDirectory: string, signal: AbortSignal): Promise<string> {
   mkdirSync(stateDirectory, { recursive: true, mode: 0o700 });
   try {
-    return `It logs in as ${(await credentialsFrom(flags, stateDirectory).login(signal)).device}.`;
+    const login = await credentialsFrom(flags, stateDirectory).login(signal);
+    const problem = login.password === undefined ? undefined : await tryLogin(login, signal);
+    return problem
+      ? `Its password could not be tried (${problem}); check --url if the gateway should be in reach.`
+      : `It logs in as ${login.device}.`;
   } catch (cause) {
     if (cause instanceof NotYet) return 'It has joined, and waits for "motelet device approve".';
     throw new Error(`${(cause as Error).message}; nothing was installed`, { cause });

@@ -13,10 +13,10 @@ import { pathOf } from '../kube/paths.ts';
 import { Signer, type KeyPair } from '../pki/signer.ts';
 import { GATEWAY_NAMESPACE } from '../resources/names.ts';
 import { messageOf } from '../telemetry/logger.ts';
-import { withCluster } from './connect.ts';
+import { print, withCluster } from './connect.ts';
 import type { ClusterFlags } from './flags.ts';
 import { KeyPairFiles } from './gateway/key-pair-files.ts';
-import { publishedAuthority } from './token-create.ts';
+import { publishedAuthority } from './published-authority.ts';
 
 export interface AuthorityFlags extends ClusterFlags {
   caCert?: string;
@@ -29,9 +29,7 @@ export async function showAuthority(flags: AuthorityFlags): Promise<void> {
   const certificate = await withCluster(flags, (client) =>
     publishedAuthority(client, flags.namespace ?? GATEWAY_NAMESPACE, '-n'),
   );
-  console.log(
-    flags.output === 'json' ? JSON.stringify({ certificate }, undefined, 2) : certificate.trimEnd(),
-  );
+  print(flags, { certificate }, certificate.trimEnd());
 }
 
 async function nextAuthority({ caCert, caKey }: AuthorityFlags): Promise<KeyPair> {
@@ -67,5 +65,5 @@ export async function rotateAuthority(flags: AuthorityFlags): Promise<void> {
     });
   });
   const text = `Rotated. Connected devices get new certificates now, and others when they return.\nBack up the Secret ${namespace}/${AUTHORITY_NAME} again: they will not trust the old one.`;
-  console.log(flags.output === 'json' ? JSON.stringify({ certificate: next.cert }, undefined, 2) : text);
+  print(flags, { certificate: next.cert }, text);
 }

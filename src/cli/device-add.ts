@@ -1,8 +1,8 @@
 import { registerDevice } from '../identity/registration.ts';
 import { CONFLICT, ignoring } from '../kube/errors.ts';
-import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
+import { defaultTopicNamespace, isReservedTopic } from '../protocol/vocabulary.ts';
 import { isDeviceName } from '../resources/names.ts';
-import { withCluster } from './connect.ts';
+import { print, withCluster } from './connect.ts';
 import { choosePassword } from './device-access.ts';
 import { dutiesFrom } from './duties.ts';
 import type { ClusterFlags, DutyFlags } from './flags.ts';
@@ -24,7 +24,7 @@ export async function addDevice(name: string, flags: DeviceAddFlags): Promise<vo
   await withCluster(flags, async (client, namespace) => {
     const username = `${namespace}/${name}`;
     const { topicNamespace = defaultTopicNamespace(username) } = flags;
-    if (topicNamespace.split('/')[0] === 'motelet' && topicNamespace !== defaultTopicNamespace(username)) {
+    if (isReservedTopic(topicNamespace, username)) {
       throw new Error('topics under motelet/ are reserved; choose another --topic-namespace');
     }
     const spec = {
@@ -40,7 +40,7 @@ export async function addDevice(name: string, flags: DeviceAddFlags): Promise<vo
       throw new Error(`device ${username} exists already; choose another name, or delete it with kubectl`);
     }
     const login = { username, password, topicNamespace };
-    console.log(flags.output === 'json' ? JSON.stringify(login, undefined, 2) : describe(login));
+    print(flags, login, describe(login));
   });
 }
 

@@ -1,16 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import { AUTHORITY_NAME, PUBLISHED_KEY } from '../identity/authority-secret.ts';
 import { hashOfSecret } from '../identity/joins.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { ignoring, NOT_FOUND } from '../kube/errors.ts';
-import { keyOf, timestamp, type DataObject } from '../kube/objects.ts';
+import { keyOf, timestamp } from '../kube/objects.ts';
 import { pathOf, STRICT } from '../kube/paths.ts';
 import { formatToken } from '../protocol/join-token.ts';
 import type { JoinToken, JoinTokenSpecInput } from '../resources/join-token.ts';
 import { API_VERSION } from '../resources/names.ts';
-import { getNamed, withCluster } from './connect.ts';
+import { getNamed, print, withCluster } from './connect.ts';
 import { dutiesFrom } from './duties.ts';
 import type { ClusterFlags, DutyFlags } from './flags.ts';
+import { publishedAuthority } from './published-authority.ts';
 
 export interface TokenCreateFlags extends ClusterFlags, DutyFlags {
   url: string;
@@ -22,19 +20,6 @@ export interface TokenCreateFlags extends ClusterFlags, DutyFlags {
   replace?: string;
   gatewayNamespace: string;
   output?: 'json';
-}
-
-export async function publishedAuthority(
-  client: KubeClient,
-  namespace: string,
-  flag = '--gateway-namespace',
-): Promise<string> {
-  const path = pathOf('configmaps', { namespace, name: AUTHORITY_NAME });
-  const authority = (await ignoring([NOT_FOUND], client.get<DataObject>(path)))?.data?.[PUBLISHED_KEY];
-  if (authority) return authority;
-  throw new Error(
-    `no gateway has published its authority in ${namespace}; start the gateway first, or pass ${flag}`,
-  );
 }
 
 export async function createToken(flags: TokenCreateFlags): Promise<void> {
@@ -60,9 +45,8 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
     const body = { apiVersion: API_VERSION, kind: 'JoinToken', metadata: { generateName: 'join-' }, spec };
     const created = await client.create<JoinToken>(pathOf('jointokens', { namespace }) + STRICT, body);
     const [token, { name }] = [formatToken({ url, authority, id: keyOf(created), secret }), created.metadata];
-    if (flags.output === 'json')
-      return console.log(JSON.stringify({ token, name, namespace, expires, uses }, undefined, 2));
-    console.log(token);
+    print(flags, { token, name, namespace, expires, uses }, token);
+    if (flags.output) return;
     const [who, next] = peer
       ? ['lender', 'In its cluster, run:\n\n  motelet share --join TOKEN --name SITE']
       : [

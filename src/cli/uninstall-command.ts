@@ -1,11 +1,12 @@
 import { Command } from 'commander';
-import { listOf, namespaceName, withClusterFlags } from './flags.ts';
+import { listOf, namespaceName, outputOption, withClusterFlags } from './flags.ts';
 import type { UninstallFlags } from './uninstall.ts';
 
 export function uninstallCommand(): Command {
   return withClusterFlags(new Command('uninstall'), "the gateway's own namespace (default: motelet-system)")
     .description("Once the gateways have stopped, remove their Nodes, those Nodes' pods and all finalizers")
     .option('--namespaces <names>', 'only for these, as the gateway had it', listOf(namespaceName))
+    .addOption(outputOption())
     .addHelpText(
       'after',
       '\nThe Helm chart runs this by itself. EdgeDevices and the authority stay, so that devices can return.\n\nExample:\n  motelet uninstall -n motelet-system',

@@ -16,8 +16,8 @@ import { INTERRUPTED_CONDITION } from '../pods/pod-run.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import { GATEWAY_NAMESPACE, MANAGED_BY_LABEL, runtimeClassName } from '../resources/names.ts';
-import { withCluster } from './connect.ts';
-import { findReplicas } from './doctor/replicas.ts';
+import { print, withCluster } from './connect.ts';
+import { findReplicas } from './find-replicas.ts';
 import type { ClusterFlags } from './flags.ts';
 import { progressDisplay } from './progress.ts';
 
@@ -26,6 +26,7 @@ const WAIT_MS = 90_000;
 
 export interface UninstallFlags extends ClusterFlags {
   namespaces?: string[];
+  output?: 'json';
 }
 
 async function listIn<T>(
@@ -60,17 +61,17 @@ async function awaitGateways(client: KubeClient, namespace: string): Promise<voi
 }
 
 /** A start that is not on record yet would be repeated after a new install. */
-async function suspendJobs(client: KubeClient, namespaces: string[] | undefined): Promise<void> {
+async function suspendJobs(client: KubeClient, namespaces: string[] | undefined): Promise<string[]> {
+  const suspended: string[] = [];
   for (const job of await listIn<FleetJob>(client, 'fleetjobs', namespaces)) {
     if (isFinal(job.status?.phase) || job.spec.suspend) continue;
     await ignoring(
       [NOT_FOUND],
       client.patch(pathOf('fleetjobs', job.metadata), 'merge', { spec: { suspend: true } }),
     );
-    console.log(
-      `Suspended FleetJob ${keyOf(job)}. If you resume it, it fails as Interrupted where it was running.`,
-    );
+    suspended.push(keyOf(job));
   }
+  return suspended;
 }
 
 /** It goes on running on its device, so it is marked: a Job with our failure policy then does not replace it. */
@@ -111,17 +112,23 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
       client.get(pathOf('configmaps', { namespace: own, name: AUTHORITY_NAME })),
     );
     if (!hasHadGateway)
-      return console.log(
+      return print(
+        flags,
+        { nodes: 0, pods: 0, suspendedJobs: [] },
         `No gateway has ever run in ${own}, so nothing was removed. If yours ran elsewhere, pass -n.`,
       );
     await awaitGateways(client, own);
-    await suspendJobs(client, namespaces);
+    const suspendedJobs = await suspendJobs(client, namespaces);
+    for (const job of suspendedJobs)
+      console.error(
+        `Suspended FleetJob ${job}. If you resume it, it fails as Interrupted where it was running.`,
+      );
     const nodes = (await listIn<Node>(client, 'nodes')).filter((node) => isNodeOf(namespaces, node));
     const names = new Set(nodes.map(({ metadata }) => metadata.name));
     const pods = (await listIn<Pod>(client, 'pods', namespaces)).filter(
       (pod) => isHeld(pod) || names.has(pod.spec.nodeName),
     );
-    console.log(`Removing ${nodes.length} Nodes and ${pods.length} pods`);
+    console.error(`Removing ${nodes.length} Nodes and ${pods.length} pods`);
     await Promise.all(pods.map((pod) => removePod(client, pod)));
     await Promise.all(nodes.map((node) => removeNode(client, node)));
     const classes = await listIn<KubeObject>(client, 'runtimeclasses', undefined, {
@@ -130,6 +137,10 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
     for (const each of classes)
       if (namespaces?.map(runtimeClassName).includes(each.metadata.name) ?? true)
         await remove(client, 'runtimeclasses', each);
-    console.log('Done. To forget the devices as well: motelet crds | kubectl delete -f -');
+    print(
+      flags,
+      { nodes: nodes.length, pods: pods.length, suspendedJobs },
+      'Done. To forget the devices as well: motelet crds | kubectl delete -f -',
+    );
   });
 }

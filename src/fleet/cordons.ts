@@ -1,7 +1,7 @@
 import { conditionOf } from '../kube/conditions.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { subjectOf, type EventText } from '../kube/events.ts';
-import type { Node } from '../kube/objects.ts';
+import { latestMomentOf, type Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { parseDuration } from '../resources/duration.ts';
@@ -31,7 +31,7 @@ function dueAt({ device }: Registered): number {
     device.status?.connection?.since,
   ];
   return (
-    Math.max(...times.map((time) => Date.parse(time ?? '') || 0)) +
+    Math.max(...times.map((time) => latestMomentOf(time ?? '') || 0)) +
     parseDuration(device.spec.health?.cordonAfter ?? '')
   );
 }

@@ -2,7 +2,7 @@ import { storeDeviceStatus } from '../kube/device-status.ts';
 import { isSame } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { Grouping } from '../kube/grouping.ts';
-import { keyOf, timestamp, type Pod } from '../kube/objects.ts';
+import { keyOf, latestMomentOf, timestamp, type Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { printable } from '../protocol/text.ts';
@@ -42,9 +42,8 @@ const late = (deadline: string, why: Failure | undefined): Progress =>
     message: `it did not finish within ${deadline}${why ? `: ${why.message}` : ''}`,
   });
 
-/** Stored times are cut to the second. */
 const msLeft = (since: string, deadline: string): number =>
-  Date.parse(since) + 1000 + parseDuration(deadline) - Date.now();
+  latestMomentOf(since) + parseDuration(deadline) - Date.now();
 
 /** Runs each device's install job, once for each attempt, and keeps its outcome in the EdgeDevice. */
 export class Installs {

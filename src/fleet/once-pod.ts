@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { nodeNameOf } from '../kube/device-nodes.ts';
 import { BAD_REQUEST, CONFLICT, FORBIDDEN, hasStatus, ignoring, INVALID, NOT_FOUND } from '../kube/errors.ts';
-import { namespaceTaint } from '../kube/node-marks.ts';
+import { namespaceTaint, OUTAGE_TAINTS } from '../kube/node-marks.ts';
 import { keyOf, type KubeObject, type Pod, type PodSpec } from '../kube/objects.ts';
 import { pathOf, STRICT } from '../kube/paths.ts';
 import { PASSING_REFUSAL } from '../kube/pod-facts.ts';
@@ -25,8 +25,8 @@ const ATTEMPT_ANNOTATION = `${GROUP}/attempt`;
 /** A pod with this is exempt from some admission, and is a kubelet's own. */
 const KUBELETS_ANNOTATIONS = 'kubernetes.io/config.';
 /** With no time limit: an eviction could not reach an offline device, and would lose its result. */
-const TOLERATIONS = ['not-ready', 'unreachable'].map((word) => ({
-  key: `node.kubernetes.io/${word}`,
+const TOLERATIONS = OUTAGE_TAINTS.map((key) => ({
+  key,
   operator: 'Exists',
   effect: 'NoExecute',
 }));

@@ -1,7 +1,7 @@
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { Watched } from '../kube/watched.ts';
-import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
+import { defaultTopicNamespace, isReservedTopic } from '../protocol/vocabulary.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 
 function wantedBy(device: EdgeDevice): string {
@@ -33,7 +33,7 @@ export class TopicClaims {
   claim(device: EdgeDevice): string | { reason: string; message: string } {
     const wanted = wantedBy(device);
     if (wanted === defaultTopicNamespace(keyOf(device))) return wanted;
-    if (wanted.split('/')[0] === 'motelet') {
+    if (isReservedTopic(wanted, keyOf(device))) {
       return {
         reason: 'TopicsReserved',
         message: `"${wanted}" is reserved; choose a topicNamespace outside motelet/`,

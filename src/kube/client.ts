@@ -25,6 +25,7 @@ interface Request {
   priority?: Priority;
   accept?: string;
   headers?: http.OutgoingHttpHeaders;
+  signal?: AbortSignal;
 }
 
 export interface StreamOptions {
@@ -64,8 +65,8 @@ export class KubeClient {
     return this.#credentials.server.origin;
   }
 
-  get<T>(path: string, accept?: string): Promise<T> {
-    return this.#request({ method: 'GET', path, accept });
+  get<T>(path: string, accept?: string, signal?: AbortSignal): Promise<T> {
+    return this.#request({ method: 'GET', path, accept, signal });
   }
 
   create<T>(path: string, body: object, priority?: Priority): Promise<T> {
@@ -108,7 +109,7 @@ export class KubeClient {
   async #request<T>(request: Request): Promise<T> {
     for (let attempt = 1; ; attempt++) {
       const { response, body } = await this.#slots.use(request.priority ?? 'normal', async () => {
-        const response = await this.#send(request, { silenceMs: REQUEST_SILENCE_MS });
+        const response = await this.#send(request, { silenceMs: REQUEST_SILENCE_MS, signal: request.signal });
         return { response, body: await text(response) };
       });
       const status = response.statusCode ?? 0;

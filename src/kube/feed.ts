@@ -54,6 +54,7 @@ export class Feed<T extends KubeObject> {
   }
 
   onChange(listener: ChangeListener<T>, signal?: AbortSignal): void {
+    if (signal?.aborted) return;
     this.#listeners.add(listener);
     signal?.addEventListener('abort', () => this.#listeners.delete(listener));
     for (const object of this.#objects.values()) listener(object, undefined);
@@ -71,6 +72,7 @@ export class Feed<T extends KubeObject> {
   }
 
   async run(signal: AbortSignal): Promise<void> {
+    this.#isStopped = signal.aborted;
     signal.addEventListener('abort', () => {
       this.#isStopped = true;
       this.#watching.abort();
@@ -78,7 +80,7 @@ export class Feed<T extends KubeObject> {
     let mustList = true;
     for (let failures = 0; !signal.aborted;) {
       try {
-        if (mustList) await this.#list();
+        if (mustList) await this.#list(signal);
         mustList = false;
         await this.#watch(() => (failures = 0));
       } catch (error) {
@@ -106,9 +108,11 @@ export class Feed<T extends KubeObject> {
     }
   }
 
-  async #list(): Promise<void> {
+  async #list(signal: AbortSignal): Promise<void> {
     const before = new Set(this.#objects.values());
-    const { items, version } = await listAll<T>(this.#client, this.#options, (object) => this.#trim(object));
+    const { items, version } = await listAll<T>(this.#client, { ...this.#options, signal }, (object) =>
+      this.#trim(object),
+    );
     // The list overrules even newer versions, as after a restore, but not what was written meanwhile.
     const isNewer = (object: T): boolean => !before.has(object) && versionOf(object) > BigInt(version);
     const listed = new Set(items.map(keyOf));

@@ -35,7 +35,7 @@ interface Page<T> {
 /** Every selected object, a page at a time, and the version to watch from. */
 export async function listAll<T>(
   client: KubeClient,
-  { path, query, metadataOnly }: Selection,
+  { path, query, metadataOnly, signal }: Selection & { signal?: AbortSignal },
   keep: (object: T) => T = (object) => object,
 ): Promise<{ items: T[]; version: string }> {
   const items: T[] = [];
@@ -44,6 +44,7 @@ export async function listAll<T>(
     const page = await client.get<Page<T>>(
       `${path}?${search.toString()}`,
       metadataOnly ? partial('PartialObjectMetadataList') : undefined,
+      signal,
     );
     items.push(...(page.items ?? []).map(keep));
     if (!page.metadata.continue) return { items, version: page.metadata.resourceVersion };

@@ -15,6 +15,10 @@ import type { Taint } from './objects.ts';
 
 export const ARCH_LABEL = 'kubernetes.io/arch';
 export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
+/** The keys of the control plane's taints for a Node that has failed. */
+export const NOT_READY = 'node.kubernetes.io/not-ready';
+export const UNREACHABLE = 'node.kubernetes.io/unreachable';
+export const OUTAGE_TAINTS = [NOT_READY, UNREACHABLE];
 
 type Strings = Record<string, string>;
 

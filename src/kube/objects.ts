@@ -65,6 +65,11 @@ export function timestamp(time: number = Date.now()): string {
   return `${new Date(time).toISOString().slice(0, 19)}Z`;
 }
 
+/** The end of a stored time's second. It was cut short, so a wait that counts from it would end early. */
+export function latestMomentOf(stored: string): number {
+  return Date.parse(stored) + 1000;
+}
+
 /** Now, with the six digits of fraction that a Lease must have. */
 export function leaseTime(): string {
   return new Date().toISOString().replace('Z', '000Z');

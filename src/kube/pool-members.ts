@@ -40,6 +40,7 @@ export class PoolMembers {
 
   /** Calls the listener for each device that a new, changed or deleted pool selects or selected. */
   onPoolChange(listener: (device: string) => void, signal?: AbortSignal): void {
+    if (signal?.aborted) return;
     this.#listeners.add(listener);
     signal?.addEventListener('abort', () => this.#listeners.delete(listener));
   }

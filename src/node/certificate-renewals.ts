@@ -1,10 +1,12 @@
 import { X509Certificate } from 'node:crypto';
 import type { AuthorityKeeper } from '../identity/authority-keeper.ts';
 import type { Enrolment } from '../identity/enrolment.ts';
-import { WorkQueue } from '../kube/work-queue.ts';
+import type { WorkQueue } from '../kube/work-queue.ts';
 import type { Link } from '../link/link.ts';
 import { CmdKind, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
+import { askingQueue } from './asking-queue.ts';
+import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
 
 const RETRY_MS = { least: 500, most: 3_600_000 };
@@ -24,7 +26,6 @@ export interface RenewalOptions {
 export function certificateRenewals({ virtualNodes, authority, enrolment, log }: RenewalOptions): WorkQueue {
   /** What the device has stored since it logged in. */
   const renewed = new WeakMap<Link, X509Certificate>();
-  const sending = new WeakSet<Link>();
 
   async function send(link: Link, certificate: X509Certificate): Promise<void> {
     const { device, topicNamespace } = link.identity;
@@ -34,32 +35,25 @@ export function certificateRenewals({ virtualNodes, authority, enrolment, log }:
     renewed.set(link, new X509Certificate(identity.certificate ?? ''));
   }
 
-  async function reconcile(key: string): Promise<void> {
-    const link = virtualNodes.get(key)?.link;
-    const certificate = link && (renewed.get(link) ?? link.identity.certificate);
-    if (!link || !certificate || sending.has(link)) return;
+  function renew({ key }: VirtualNode, link: Link): Promise<number> | undefined {
+    const certificate = renewed.get(link) ?? link.identity.certificate;
+    if (!certificate) return undefined;
     const { renewAt = 0, expiresAt = 0 } = authority.current?.read(certificate) ?? {};
-    if (Date.now() > expiresAt) return link.close(EXPIRED);
-    const dueAt = link.can('renew') ? renewAt : expiresAt + 1;
-    if (Date.now() < dueAt) return queue.addAfter(key, dueAt - Date.now());
-    sending.add(link);
-    // Not awaited: a device that does not answer must not hold up the others.
-    void send(link, certificate).then(
-      () => done(link, 0),
+    const [now, dueAt] = [Date.now(), link.can('renew') ? renewAt : expiresAt + 1];
+    if (now > expiresAt) link.close(EXPIRED);
+    else if (now < dueAt) queue.addAfter(key, dueAt - now);
+    if (now > expiresAt || now < dueAt) return undefined;
+    return send(link, certificate).then(
+      () => 0,
       (error: unknown) => {
         if (link.channel.isOpen)
           log.warn({ device: key, error: messageOf(error) }, 'a device did not take its new certificate');
-        done(link, Math.min(Math.max((expiresAt - Date.now()) / 4, RETRY_MS.least), RETRY_MS.most));
+        return Math.min(Math.max((expiresAt - Date.now()) / 4, RETRY_MS.least), RETRY_MS.most);
       },
     );
   }
 
-  function done(link: Link, delayMs: number): void {
-    sending.delete(link);
-    queue.addAfter(link.identity.device, delayMs);
-  }
-
-  const queue: WorkQueue = new WorkQueue({ name: 'certificates', concurrency: 2, log, reconcile });
+  const queue: WorkQueue = askingQueue({ name: 'certificates', virtualNodes, log, ask: renew });
   virtualNodes.changes$.subscribe(
     ({ virtual, what }) =>
       what === 'presence' && virtual.link?.identity.certificate && queue.add(virtual.key),

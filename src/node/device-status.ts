@@ -7,7 +7,7 @@ import { installStateOf, phaseOf, type LifeFacts, type Phase } from '../resource
 import type { EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { isParkedState } from '../resources/pool-member.ts';
 import { adviceFor, PARKED, PEER } from './advice.ts';
-import { checkConditions, isOfRemovedCheck } from './health-checks.ts';
+import { checkConditions, isOfRemovedCheck } from './check-conditions.ts';
 import { engineCondition, readyCondition } from './node-conditions.ts';
 import { unusableKeys } from './node-metadata.ts';
 import { poolFields, poolStateOf } from './pool-status.ts';

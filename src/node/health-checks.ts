@@ -1,17 +1,12 @@
-import { conditionOf, type Condition } from '../kube/conditions.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { encodeBody, wire } from '../protocol/envelope.ts';
 import { shortHash } from '../protocol/pod-hashes.ts';
 import type { HealthCheck } from '../resources/device-duties.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { CHECK_PREFIX } from '../resources/names.ts';
 import { isParked } from '../resources/pool-member.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
-
-type Verdict = Omit<Required<Condition>, 'type'>;
 
 const seconds = (duration: string): number => Math.min(Math.round(parseDuration(duration) / 1000), 2 ** 31);
 
@@ -26,7 +21,7 @@ function actionOf({ command, port, url = '' }: HealthCheck): wire.Action.$Proper
 }
 
 /** The hash is empty where there are no checks, as it is for a device that has never been sent any. */
-function commandFor(device: EdgeDevice): {
+export function checksCommand(device: EdgeDevice): {
   hash: string;
   checks: wire.HealthChecksCmd.Check.$Properties[];
 } {
@@ -50,7 +45,7 @@ export function healthChecks(virtualNodes: VirtualNodes, log: Logger): WorkQueue
   async function reconcile(key: string): Promise<void> {
     const virtual = virtualNodes.get(key);
     if (!virtual?.link?.can('health')) return;
-    const { hash, checks } = commandFor(virtual.device);
+    const { hash, checks } = checksCommand(virtual.device);
     if (hash === (virtual.status.checks?.hash ?? '')) return;
     // Not awaited, so that devices that do not answer hold up no others.
     virtual.link
@@ -61,56 +56,4 @@ export function healthChecks(virtualNodes: VirtualNodes, log: Logger): WorkQueue
   const queue: WorkQueue = new WorkQueue({ name: 'health-checks', concurrency: 16, log, reconcile });
   virtualNodes.changes$.subscribe(({ virtual, what }) => what !== 'status' && queue.add(virtual.key));
   return queue;
-}
-
-function failureReason({ command, url }: HealthCheck): string {
-  if (command) return 'CommandFailed';
-  return url ? 'RequestFailed' : 'PortClosed';
-}
-
-function reported(virtual: VirtualNode, check: HealthCheck, hash: string): Verdict | undefined {
-  const { agent, checks } = virtual.status;
-  const subject = `check "${check.name}"`;
-  if (agent !== undefined && !agent?.capabilities.includes('health'))
-    return { status: 'Unknown', reason: 'NotSupported', message: `${subject}: this device runs no checks` };
-  const result = checks?.hash === hash ? checks.results.find(({ name }) => name === check.name) : undefined;
-  switch (result?.state) {
-    case 'passing':
-      return { status: 'True', reason: 'Passing', message: `${subject} passes` };
-    case 'failing':
-      return {
-        status: 'False',
-        reason: failureReason(check),
-        message: `${subject} fails: ${result.message}`,
-      };
-    case 'not allowed':
-      return { status: 'Unknown', reason: 'NotAllowed', message: `${subject}: ${result.message}` };
-    default:
-      return undefined;
-  }
-}
-
-/** One for each check, in the spec's order. Until a new verdict the last one stands, so a restart flips none. */
-export function checkConditions(virtual: VirtualNode): Required<Condition>[] {
-  const { spec, status } = virtual.device;
-  const { hash } = commandFor(virtual.device);
-  return (spec.health?.checks ?? []).map((check) => {
-    const type = CHECK_PREFIX + check.name;
-    // A device that wakes is judged afresh.
-    const stored = isParked(virtual.device) ? undefined : conditionOf(status?.conditions, type);
-    const undecided: Verdict = {
-      status: 'Unknown',
-      reason: 'Undecided',
-      message: `check "${check.name}" has no result yet`,
-    };
-    const { status: state, reason, message } = reported(virtual, check, hash) ?? stored ?? undecided;
-    return { type, status: state, reason, message };
-  });
-}
-
-/** Whether this is the condition of a check that the device no longer has. */
-export function isOfRemovedCheck({ spec }: EdgeDevice, { type }: { type: string }): boolean {
-  return (
-    type.startsWith(CHECK_PREFIX) && !spec.health?.checks.some(({ name }) => CHECK_PREFIX + name === type)
-  );
 }

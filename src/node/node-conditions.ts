@@ -1,7 +1,7 @@
 import { conditionOf, type Condition, type Truth } from '../kube/conditions.ts';
 import type { Health } from '../link/status-report.ts';
 import { notAllowed } from '../protocol/vocabulary.ts';
-import { checkConditions } from './health-checks.ts';
+import { checkConditions } from './check-conditions.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 /** The Node's condition, the device's report that it follows, and its reasons when well and when not. */

@@ -4,6 +4,7 @@ import {
   deviceLabels,
   deviceTaints,
   isUsableTaint,
+  OUTAGE_TAINTS,
   poolLabels,
   taintId,
   usableEntries,
@@ -19,10 +20,7 @@ import { managedOn, setByOthers, type Managed } from './ownership.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 /** The control plane takes these off a Ready Node too, but only a few Nodes a second. */
-const NOT_READY_TAINTS = [
-  'node.kubernetes.io/not-ready:NoSchedule',
-  'node.kubernetes.io/unreachable:NoSchedule',
-];
+const NOT_READY_TAINTS = OUTAGE_TAINTS.map((key) => taintId({ key, effect: 'NoSchedule' }));
 
 export interface NodeMetadata {
   labels: Record<string, string>;

@@ -3,7 +3,7 @@ import { isSame } from '../kube/difference.ts';
 import { timestamp, type NodeStatus } from '../kube/objects.ts';
 import { GPU_RESOURCE, PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { parseQuantity, without } from '../resources/quantity.ts';
-import { checkConditions } from './health-checks.ts';
+import { checkConditions } from './check-conditions.ts';
 import { engineCondition, readyCondition, troubleConditions } from './node-conditions.ts';
 import { kubernetesArch } from './node-metadata.ts';
 import type { AttachedPeripheral, VirtualNode } from './virtual-node.ts';

@@ -7,7 +7,7 @@ import type { Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import type { Watched } from '../kube/watched.ts';
 import { isUnderDomain } from '../resources/names.ts';
-import { isOfRemovedCheck } from './health-checks.ts';
+import { isOfRemovedCheck } from './check-conditions.ts';
 import { wantedMetadata } from './node-metadata.ts';
 import { statusChanges, type KubeletInfo } from './node-status.ts';
 import type { VirtualNode } from './virtual-node.ts';

@@ -1,8 +1,9 @@
-import { WorkQueue } from '../kube/work-queue.ts';
+import type { WorkQueue } from '../kube/work-queue.ts';
 import { DeviceError } from '../link/errors.ts';
 import type { Link } from '../link/link.ts';
 import { isParked } from '../resources/pool-member.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import { askingQueue } from './asking-queue.ts';
 import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
 
@@ -31,8 +32,6 @@ export function isAwake(virtual: VirtualNode): boolean {
 
 /** Tells devices that their pool has parked or woken them. */
 export function standbyOrders(virtualNodes: VirtualNodes, log: Logger): WorkQueue {
-  const asking = new WeakSet<Link>();
-
   /** A link looks open for a while after its device has lost power. */
   async function checkLink(virtual: VirtualNode, link: Link, turn: number): Promise<void> {
     await link.requestStatus('DYN').catch((error: unknown) => {
@@ -41,32 +40,20 @@ export function standbyOrders(virtualNodes: VirtualNodes, log: Logger): WorkQueu
     virtual.noteAnswer(turn);
   }
 
-  function ask(virtual: VirtualNode, link: Link): Promise<void> | undefined {
+  function question(virtual: VirtualNode, link: Link): Promise<void> | undefined {
     const { state, turn = 0 } = virtual.device.status?.pool ?? {};
-    if (virtual.status.standby?.running) return undefined;
+    if (!virtual.isHeld || virtual.status.standby?.running) return undefined;
     if (needsCommand(virtual)) return link.putStandby({ park: isParked(virtual.device), turn });
     return state === 'Waking' && virtual.answeredInTurn !== turn ? checkLink(virtual, link, turn) : undefined;
   }
 
-  async function reconcile(key: string): Promise<void> {
-    const virtual = virtualNodes.get(key);
-    const link = virtual?.link;
-    if (!virtual?.isHeld || !link || asking.has(link)) return;
-    const asked = ask(virtual, link);
-    if (!asked) return;
-    asking.add(link);
-    const lookAgain = (delayMs: number): void => {
-      asking.delete(link);
-      queue.addAfter(key, delayMs);
-    };
-    // Not awaited, so that devices that do not answer hold up no others.
-    asked.then(
-      () => lookAgain(needsCommand(virtual) ? RETRY_MS : 0),
-      () => lookAgain(RETRY_MS),
+  const ask = (virtual: VirtualNode, link: Link): Promise<number> | undefined =>
+    question(virtual, link)?.then(
+      () => (needsCommand(virtual) ? RETRY_MS : 0),
+      () => RETRY_MS,
     );
-  }
 
-  const queue: WorkQueue = new WorkQueue({ name: 'standby', concurrency: 16, log, reconcile });
+  const queue = askingQueue({ name: 'standby', virtualNodes, log, ask });
   virtualNodes.changes$.subscribe(({ virtual }) => {
     if (virtual.device.status?.pool ?? virtual.status.standby) queue.add(virtual.key);
   });

@@ -6,7 +6,6 @@ import {
   Subscription,
   tap,
   throttleTime,
-  timer,
   type SchedulerLike,
 } from 'rxjs';
 import { BROKER_LOST, BROKERED, CUT_OFF, REPLACED, SHUTTING_DOWN, type Cause } from '../broker/connection.ts';
@@ -29,7 +28,7 @@ import { messageOf } from '../telemetry/logger.ts';
 import { MOVED } from './custody.ts';
 import { MISSED_WAKE, PresenceTracker, type Presence } from './presence.ts';
 import { StatusCache } from './status-cache.ts';
-import { DUPLICATE_IDENTITY, DUPLICATE_REMEMBERED_MS, NO_DUPLICATE, Takeovers } from './takeovers.ts';
+import { DUPLICATE_IDENTITY, Takeovers } from './takeovers.ts';
 import { TrafficCount, type Meter } from './traffic.ts';
 
 /** A device that keeps reporting costs at most one write in this time. */
@@ -97,7 +96,6 @@ export class VirtualNode {
   readonly #presence: PresenceTracker;
   readonly #events = new Budget(EVENT_RATE);
   #takeovers: Takeovers | undefined;
-  #duplicateTimer = Subscription.EMPTY;
   #floodedAt = -Infinity;
   #newest: Link | undefined;
   #messages = Subscription.EMPTY;
@@ -181,14 +179,14 @@ export class VirtualNode {
   oust(): void {
     // Through a broker, it is we who pass a device around.
     if (this.#newest && this.#newest.identity.credential !== BROKERED)
-      this.#noteTakeover(this.#newest.remoteAddress, this.device.status?.connection?.address ?? '');
+      this.#watchTakeovers().note(this.#newest.remoteAddress, this.device.status?.connection?.address ?? '');
     this.isUnclaimed = false;
     this.#newest?.drop(MOVED);
     this.#restore();
   }
 
   attach(link: Link): void {
-    if (this.#newest) this.#noteTakeover(this.#newest.remoteAddress, link.remoteAddress);
+    if (this.#newest) this.#watchTakeovers().note(this.#newest.remoteAddress, link.remoteAddress);
     this.#newest?.close(REPLACED);
     this.#newest = link;
     this.#context.meter.begin(link);
@@ -244,7 +242,7 @@ export class VirtualNode {
     this.#messages.unsubscribe();
     this.#forceSync.unsubscribe();
     this.#presence.dispose();
-    this.#duplicateTimer.unsubscribe();
+    this.#takeovers?.dispose();
   }
 
   #restore(): void {
@@ -255,25 +253,18 @@ export class VirtualNode {
     this.address = connection.address;
     this.#presence.restore(connection, this.isHeld ? this.#context.restartGraceMs : Infinity);
     for (const type of this.conditions.keys())
-      if (type !== DUPLICATE_IDENTITY || this.#duplicateTimer.closed) this.conditions.delete(type);
+      if (type !== DUPLICATE_IDENTITY || !this.#takeovers?.isSuspicious) this.conditions.delete(type);
     if (this.isHeld && conditionOf(conditions, DUPLICATE_IDENTITY)?.status === 'True')
-      this.#forgetDuplicateLater();
+      this.#watchTakeovers().suspect();
   }
 
-  #noteTakeover(...addresses: [old: string, fresh: string]): void {
-    const duplicate = (this.#takeovers ??= new Takeovers()).note(this.#scheduler.now(), addresses);
-    if (!duplicate) return;
-    this.#forgetDuplicateLater();
-    if (this.conditions.get(DUPLICATE_IDENTITY)?.status === 'True') return;
-    this.#note('Warning', duplicate.reason, duplicate.message);
-    this.setCondition(duplicate);
-  }
-
-  #forgetDuplicateLater(): void {
-    this.#duplicateTimer.unsubscribe();
-    this.#duplicateTimer = timer(DUPLICATE_REMEMBERED_MS, this.#scheduler).subscribe(() =>
-      this.setCondition(NO_DUPLICATE),
-    );
+  /** Made on first use, as few devices ever need it. */
+  #watchTakeovers(): Takeovers {
+    return (this.#takeovers ??= new Takeovers(this.#scheduler, (condition) => {
+      if (this.conditions.get(DUPLICATE_IDENTITY)?.status === condition.status) return;
+      if (condition.status === 'True') this.#note('Warning', condition.reason, condition.message);
+      this.setCondition(condition);
+    }));
   }
 
   async #greet(link: Link): Promise<void> {

@@ -17,7 +17,7 @@ import type { PoolMembers } from '../kube/pool-members.ts';
 import type { Replicas } from '../kube/replicas.ts';
 import type { Watched } from '../kube/watched.ts';
 import { FLOODING } from '../link/channel.ts';
-import { JsonConnection } from '../link/json/json-connection.ts';
+import { JsonConnection } from '../link/json-connection.ts';
 import { Link } from '../link/link.ts';
 import { installStateOf } from '../resources/device-phase.ts';
 import { hasCredentials, isRevoked, type EdgeDevice } from '../resources/edge-device.ts';

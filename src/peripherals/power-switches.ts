@@ -1,7 +1,7 @@
 import { storeDeviceStatus } from '../kube/device-status.ts';
 import { isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
-import { keyOf } from '../kube/objects.ts';
+import { keyOf, latestMomentOf } from '../kube/objects.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Link } from '../link/link.ts';
 import type { Cluster } from '../node/cluster.ts';
@@ -32,7 +32,7 @@ function orderFor(device: EdgeDevice): Order | undefined {
   const { pool, power: last } = device.status ?? {};
   if (!power) return undefined;
   if (pool && isParked(device)) {
-    const dueAt = Date.parse(pool.since) + parseDuration(power.parkDelay);
+    const dueAt = latestMomentOf(pool.since) + parseDuration(power.parkDelay);
     return last?.state === 'Off' ? undefined : { state: 'Off', operation: power.park ?? '', dueAt };
   }
   // One that leaves its pool must not stay dark.

@@ -1,6 +1,7 @@
 import { conditionOf } from '../kube/conditions.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
-import type { Pod } from '../kube/objects.ts';
+import { NOT_READY, UNREACHABLE } from '../kube/node-marks.ts';
+import { latestMomentOf, type Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { isOver } from '../kube/pod-facts.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
@@ -15,8 +16,6 @@ import { tenancyObstacle } from './tenancy.ts';
 
 /** Lists the tolerations whose time limit is now ours to keep. */
 const ANNOTATION = `${GROUP}/offline-tolerations`;
-const NOT_READY = 'node.kubernetes.io/not-ready';
-const UNREACHABLE = 'node.kubernetes.io/unreachable';
 const DEFAULT_SECONDS = 300;
 /** Most jobs are over by then, and save the write. */
 const SETTLE_MS = 2000;
@@ -85,13 +84,12 @@ export function offlineTolerance({ cluster, virtualNodes, index, log }: OfflineT
     if (!since) return;
     const { name, namespace, uid, creationTimestamp = '' } = pod.metadata;
     const { offlineTolerance: tolerance } = virtual.device.spec.pod;
-    const [troubledAt, createdAt] = [Date.parse(since), Date.parse(creationTimestamp)];
+    const [troubledAt, createdAt] = [latestMomentOf(since), latestMomentOf(creationTimestamp)];
     const dueAt =
       createdAt > troubledAt
         ? createdAt + Math.max(parseDuration(tolerance), LEAST_LIFE_MS)
         : troubledAt + parseDuration(tolerance);
-    // Stored times are cut to the second.
-    if (Date.now() < dueAt + 1000) return queue.addAfter(uid, dueAt + 1000 - Date.now());
+    if (Date.now() < dueAt) return queue.addAfter(uid, dueAt - Date.now());
     await ignoring(
       [NOT_FOUND, CONFLICT],
       client.delete(pathOf('pods', pod.metadata), { preconditions: { uid } }),

@@ -1,7 +1,7 @@
 import { isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import type { Pod } from '../kube/objects.ts';
-import { clearedInstanceOf, isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
+import { clearedInstanceOf, isOver, wasDelivered } from '../kube/pod-facts.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
@@ -25,13 +25,9 @@ import { writtenOff } from './pod-status.ts';
 import { PodWriter } from './pod-writer.ts';
 import { obstacleTo, runKindOf } from './support.ts';
 import { tenancyObstacle } from './tenancy.ts';
+import { awaitsLink, WAITING_FOR_DEVICE, WAITING_FOR_WAKE } from './waiting-for-device.ts';
 import { WatchedReferences } from './watched-references.ts';
 
-const WAITING_FOR_DEVICE: Explanation = {
-  reason: 'DeviceOffline',
-  message: 'waiting for the device to connect',
-};
-const WAITING_FOR_WAKE: Explanation = { reason: 'DeviceSleeping', message: 'waiting for the device to wake' };
 const FENCED_MS = 1000;
 
 export interface PodControllerOptions {
@@ -117,24 +113,9 @@ export class PodController {
 
   /** Whether a pod is about to be sent to the device, or runs there and needs the link. */
   hasWork(virtual: VirtualNode): boolean {
-    const isAwaited = (pod: Pod): boolean => {
-      const isBarred =
-        pod.status.reason &&
-        ![WAITING_FOR_DEVICE, WAITING_FOR_WAKE].some(({ reason }) => reason === pod.status.reason);
-      const states = storedStatuses(pod).map(({ state }) => state);
-      const isStuck =
-        states.some((state) => state?.waiting?.message) &&
-        !states.some((state) => state?.running) &&
-        !pod.status.reason;
-      return (
-        !isBarred &&
-        !isStuck &&
-        !(wasDelivered(pod) && pod.status.phase === 'Running' && !pod.metadata.deletionTimestamp)
-      );
-    };
     return this.#options.index
       .on(virtual.nodeName)
-      .some((pod) => !isOver(pod) && !isHostPodOf(virtual, pod) && isAwaited(pod));
+      .some((pod) => !isOver(pod) && !isHostPodOf(virtual, pod) && awaitsLink(pod));
   }
 
   /** Whether a job runs on the device whose outcome a lost link could lose. */

@@ -43,6 +43,11 @@ export function defaultTopicNamespace(device: string): string {
   return `motelet/${device}`;
 }
 
+/** Under motelet/, a device has its default and no other. */
+export function isReservedTopic(topicNamespace: string, device: string): boolean {
+  return topicNamespace.split('/')[0] === 'motelet' && topicNamespace !== defaultTopicNamespace(device);
+}
+
 /** A container's key in a UsageMsg. With no arguments, the agent's own. */
 export function usageKey(podUid = '', container = ''): number {
   let hash = 0x811c9dc5;

@@ -1,4 +1,4 @@
-import { ARCH_LABEL, namespaceTaint } from '../kube/node-marks.ts';
+import { ARCH_LABEL, namespaceTaint, OUTAGE_TAINTS } from '../kube/node-marks.ts';
 import type { Container, PodSpec, Volume } from '../kube/objects.ts';
 import { toNumber, wire } from '../protocol/envelope.ts';
 import { shortHash } from '../protocol/pod-hashes.ts';
@@ -12,8 +12,8 @@ import type { Terms } from './lending.ts';
 const RESTART_POLICIES = ['Always', 'OnFailure', 'Never'];
 
 /** The borrower sees no device, so cannot move a service off a dead one. The gateway would lengthen the usual 300. */
-const SERVICE_TOLERATIONS = ['not-ready', 'unreachable'].map((word) => ({
-  key: `node.kubernetes.io/${word}`,
+const SERVICE_TOLERATIONS = OUTAGE_TAINTS.map((key) => ({
+  key,
   operator: 'Exists',
   effect: 'NoExecute',
   tolerationSeconds: 240,

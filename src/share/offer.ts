@@ -1,7 +1,7 @@
 import { isOfferable } from '../fleet/offers/offer-check.ts';
 import { freeOf, requestedOf, sumOf, type Amounts } from '../fleet/store/capacity.ts';
 import { isOffered, labelsOf, type DeviceEntry, type FleetEntry } from '../fleet/store/entry.ts';
-import { ARCH_LABEL } from '../kube/node-marks.ts';
+import { ARCH_LABEL, OUTAGE_TAINTS } from '../kube/node-marks.ts';
 import { matchesSelector } from '../kube/selectors.ts';
 import { ARCHITECTURE_PATTERN, OFFER_LIMITS } from '../protocol/vocabulary.ts';
 import { isOwnDevice, type Platform } from '../resources/advertisement.ts';
@@ -33,9 +33,7 @@ export function takesGuests({ allow }: Terms, entry: FleetEntry): boolean {
     // The control plane's own follow the conditions, and lag behind them.
     !entry.node?.spec.taints?.some(
       ({ key, effect }) =>
-        effect !== 'PreferNoSchedule' &&
-        key !== NAMESPACE_KEY &&
-        !/^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key),
+        effect !== 'PreferNoSchedule' && key !== NAMESPACE_KEY && !OUTAGE_TAINTS.includes(key),
     )
   );
 }

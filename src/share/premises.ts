@@ -1,3 +1,4 @@
+import { allEnded } from '../kube/all-ended.ts';
 import { isSame } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { keyOf, type KubeObject } from '../kube/objects.ts';
@@ -112,7 +113,6 @@ export class Premises {
       );
       if (written) devices.remember(written);
     });
-    await Promise.allSettled(writes);
-    await Promise.all(writes);
+    await allEnded(writes);
   }
 }

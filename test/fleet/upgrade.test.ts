@@ -6,6 +6,7 @@ import * as assert from 'uvu/assert';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { VERSION } from '../../src/cli/version.ts';
 import { startChild } from '../../src/dev/child.ts';
+import { freePort } from '../../src/dev/ports.ts';
 import { motelet, run } from '../support/motelet.ts';
 import { isReady } from '../support/objects.ts';
 import { linesOf, sharedDirectory } from '../support/processes.ts';
@@ -184,6 +185,24 @@ test('one command joins the device and installs the service, which then connects
   });
   defer(() => agent.stop());
   await answers('shelf');
+});
+
+test('a wrong password or peripheral rule installs nothing; a gateway out of reach is only reported', async () => {
+  requirePrograms('systemctl');
+  const [root, { username, password }] = [scratchDirectory(), await fleet.addDevice('typed')];
+  const file = join(root, 'password');
+  const login = [`--device=${username}`, `--password-file=${file}`, '--allow=exec'];
+  const install = (url: string, ...flags: string[]) =>
+    motelet(['agent', `--install-root=${root}`, `--url=${url}`, ...login, ...flags]);
+  writeFileSync(file, 'not the password');
+  assert.match((await install(fleet.url)).stderr, /login was refused.*nothing was installed/);
+  writeFileSync(file, password);
+  assert.match((await install(fleet.url, '--peripheral-host=a b')).stderr, 'a name, an address or a CIDR');
+  assert.match((await install(fleet.url, '--peripheral-path=/dev/../etc')).stderr, 'without ".."');
+  assert.not(readdirSync(root).includes('etc'));
+  assert.match((await install(fleet.url)).stdout, 'It logs in as default/typed.');
+  assert.is(await fleet.get('nodes', 'typed').then(isReady), false);
+  assert.match((await install(`mqtt://127.0.0.1:${await freePort()}`)).stdout, 'could not be tried');
 });
 
 test.run();

@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
-import { FieldError } from '../../src/link/json/json-body.ts';
-import { commandToJson, messageFromJson } from '../../src/link/json/json-envelopes.ts';
+import { stateIn } from '../../src/broker/external/signs.ts';
+import { FieldError } from '../../src/protocol/json-body.ts';
+import { commandToJson, messageFromJson } from '../../src/protocol/json-envelopes.ts';
 import {
   CmdKind,
   decodeBody,
@@ -132,6 +133,17 @@ test('every command whose comment in the protocol names a body is given one', ()
   assert.equal(
     kinds.filter((kind) => !JSON.parse(commandToJson({ ...envelope, kind })).body),
     [],
+  );
+});
+
+test('a will behind another broker is read as forgivingly as any other message', () => {
+  const wills = [
+    '{"kind":"state","body":{"kind":"offline"}}',
+    '{"kind":"STATE","body":{"Kind":" Offline"}}\0',
+  ];
+  assert.equal(
+    [...wills, '{"kind":"DONE"}', 'offline'].map((text) => stateIn(Buffer.from(text), true)),
+    ['offline', 'offline', undefined, undefined],
   );
 });
 

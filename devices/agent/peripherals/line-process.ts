@@ -1,5 +1,6 @@
 // A child process that answers a line with lines, and dies with all that it has started.
 import { spawn } from 'node:child_process';
+import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
 import { quoted } from './params.ts';
 import { TimedOut, within } from './patience.ts';
 
@@ -7,7 +8,7 @@ const MAX_ANSWER_LENGTH = 64 * 1024;
 const KEPT_STDERR_LENGTH = 300;
 /** How long the last of stderr is waited for, which an escaped child could keep open for ever. */
 const LAST_WORDS_MS = 200;
-const ENVIRONMENT = { PATH: '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin', LANG: 'C.UTF-8' };
+const ENVIRONMENT = { PATH: DEFAULT_PATH, LANG: 'C.UTF-8' };
 
 interface Question {
   line: string;

@@ -6,6 +6,7 @@ import {
   MsgKind,
   wire,
 } from '../../protocol/envelope.ts';
+import { messageFromJson } from '../../protocol/json-envelopes.ts';
 
 /** No call has this id, so the answer only shows that the device is there. */
 const PROBE_SID = 1;
@@ -18,13 +19,9 @@ export const PROBES = {
   'json/cmd': Buffer.from(JSON.stringify({ kind: 'NODE_INFO_GET', sid: String(PROBE_SID), body: {} })),
 };
 
-function stateNumber(payload: Buffer, isJson: boolean): unknown {
-  if (!isJson) {
-    const envelope = decodeEnvelope(payload);
-    return envelope.kind === (MsgKind.STATE as number) && decodeBody(wire.StateMsg, envelope.payload).kind;
-  }
-  const { kind, body } = JSON.parse(payload.toString()) as { kind: unknown; body: { kind: string } };
-  return kind === 'STATE' && (wire.StateMsg.Kind[body.kind as 'ONLINE'] ?? body.kind);
+function stateNumber(bytes: Buffer, isJson: boolean): unknown {
+  const { kind, payload } = isJson ? messageFromJson(bytes) : decodeEnvelope(bytes);
+  return kind === (MsgKind.STATE as number) && decodeBody(wire.StateMsg, payload).kind;
 }
 
 /** Undefined for any other message, or for none at all. */

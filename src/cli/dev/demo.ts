@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { mkdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
-import { shellQuote } from '../../../devices/agent/terminal.ts';
 import { findBinaries } from '../../dev/binaries.ts';
 import type { Child } from '../../dev/child.ts';
 import { startControlPlane, type ControlPlane } from '../../dev/control-plane.ts';
@@ -10,6 +9,7 @@ import { generatePassword } from '../../identity/passwords.ts';
 import { registerDevice } from '../../identity/registration.ts';
 import { withCluster } from '../connect.ts';
 import { packageFile } from '../package-file.ts';
+import { shellLine } from '../shell-line.ts';
 import { stopSignal } from '../stop-signal.ts';
 import { failureOf, install, startMotelet, untilReady } from './local-gateway.ts';
 
@@ -28,7 +28,6 @@ interface Demo {
 }
 
 const progress = (line: string): void => console.log(`- ${line}`);
-const quoted = (path: string): string => (/^[\w./@+-]+$/.test(path) ? path : shellQuote(path));
 
 /** `motelet dev`: everything on loopback and in one directory. */
 export async function runDemo(flags: DevFlags): Promise<void> {
@@ -156,7 +155,7 @@ $ kubectl logs job/hello
 ${output}
 Try these in another terminal:
 
-  export KUBECONFIG=${quoted(demo.controlPlane.kubeconfig)} PATH=${quoted(join(demo.directory, 'bin'))}:"$PATH"
+  export KUBECONFIG=${shellLine(demo.controlPlane.kubeconfig)} PATH=${shellLine(join(demo.directory, 'bin'))}:"$PATH"
   kubectl get edgedevices,nodes,jobs,pods
   kubectl describe node device-1
   kubectl logs job/hello

@@ -6,10 +6,10 @@ import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { timestamp, type DataObject } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { messageOf } from '../../telemetry/logger.ts';
+import type { Replica } from '../find-replicas.ts';
+import { clusterLine } from '../shell-line.ts';
 import type { Check } from './examination.ts';
 import { failure, ok, unknown, warning, type Finding, type Remedy } from './finding.ts';
-import type { Replica } from './replicas.ts';
-import { clusterLine } from './shell-line.ts';
 
 const NOTICE_MS = 30 * 86_400_000;
 

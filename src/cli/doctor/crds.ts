@@ -4,9 +4,9 @@ import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { crdManifest } from '../../resources/crds.ts';
 import { someOf } from '../columns.ts';
+import { clusterLine } from '../shell-line.ts';
 import type { Check } from './examination.ts';
 import { failure, ok, warning, type Finding, type Remedy } from './finding.ts';
-import { clusterLine } from './shell-line.ts';
 
 interface Schema {
   properties?: Record<string, Schema>;

@@ -7,9 +7,9 @@ import { selects, tolerates } from '../../kube/selectors.ts';
 import { GROUP, HOST_IMAGE, HOSTEXEC_IMAGE, NAMESPACE_KEY } from '../../resources/names.ts';
 import { inOrder, someOf } from '../columns.ts';
 import type { ClusterFlags } from '../flags.ts';
+import { asciiJson, clusterLine } from '../shell-line.ts';
 import type { Check } from './examination.ts';
 import { failure, ok, warning, type Finding } from './finding.ts';
-import { asciiJson, clusterLine } from './shell-line.ts';
 
 interface DaemonSet extends KubeObject {
   spec: { template: { spec: PodSpec } };

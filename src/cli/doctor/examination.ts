@@ -3,10 +3,10 @@ import { ownerOf } from '../../kube/device-nodes.ts';
 import { listAll } from '../../kube/list-watch.ts';
 import type { Node } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
+import { findReplicas, type Replica } from '../find-replicas.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { controllerManagerFlags, type ComponentFlags } from './component-flags.ts';
 import type { Finding } from './finding.ts';
-import { findReplicas, type Replica } from './replicas.ts';
 
 export interface Account {
   namespace?: string;

@@ -1,8 +1,8 @@
 import { inOrder, someOf } from '../columns.ts';
+import type { Replica } from '../find-replicas.ts';
+import { clusterLine } from '../shell-line.ts';
 import type { Check } from './examination.ts';
 import { failure, ok } from './finding.ts';
-import type { Replica } from './replicas.ts';
-import { clusterLine } from './shell-line.ts';
 
 const named = (replicas: Replica[]): string => someOf(inOrder(replicas.map(({ id }) => id)), 5);
 

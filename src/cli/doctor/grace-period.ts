@@ -4,7 +4,7 @@ import { leasePath } from '../../node/leases.ts';
 import { parseDuration } from '../../resources/duration.ts';
 import type { Check, Examination } from './examination.ts';
 import { failure, ok, unknown, warning, type Finding } from './finding.ts';
-import { isReady, nodesOf } from './replicas.ts';
+import { isReady, nodesOf } from './replica-nodes.ts';
 
 const FLAG = 'node-monitor-grace-period';
 

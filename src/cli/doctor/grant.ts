@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { ClusterFlags } from '../flags.ts';
+import { asciiJson, clusterLine, shellLine } from '../shell-line.ts';
 import type { Account } from './examination.ts';
 import type { Right } from './needed-rights.ts';
-import { asciiJson, clusterLine, shellLine } from './shell-line.ts';
 
 const RBAC_GROUP = 'rbac.authorization.k8s.io';
 

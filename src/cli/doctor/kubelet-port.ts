@@ -1,11 +1,12 @@
 import { ApiError, FORBIDDEN, hasStatus } from '../../kube/errors.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { messageOf } from '../../telemetry/logger.ts';
+import type { Replica } from '../find-replicas.ts';
 import type { ClusterFlags } from '../flags.ts';
+import { clusterLine } from '../shell-line.ts';
 import type { Check, Examination } from './examination.ts';
 import { failure, ok, unknown, type Finding } from './finding.ts';
-import { nodesOf, type Replica } from './replicas.ts';
-import { clusterLine } from './shell-line.ts';
+import { nodesOf } from './replica-nodes.ts';
 
 function diagnoseForbidden(id: string, said: string, flags: ClusterFlags): Finding {
   // The gateway words its refusal as a kubelet does. Any other is the API server's, and is about our user.

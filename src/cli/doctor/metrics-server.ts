@@ -5,11 +5,11 @@ import type { KubeObject, PodSpec } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { NAMESPACE_KEY } from '../../resources/names.ts';
 import type { ClusterFlags } from '../flags.ts';
+import { clusterLine } from '../shell-line.ts';
 import { flagsOf } from './component-flags.ts';
 import type { Check } from './examination.ts';
 import { ok, unknown, warning, type Remedy } from './finding.ts';
-import { isReady } from './replicas.ts';
-import { clusterLine } from './shell-line.ts';
+import { isReady } from './replica-nodes.ts';
 
 const MANIFEST = 'https://github.com/kubernetes-sigs/metrics-server/releases/latest/download/components.yaml';
 const NODE_METRICS = `/apis/metrics.k8s.io/v1beta1/nodes?labelSelector=${encodeURIComponent(NAMESPACE_KEY)}`;

@@ -1,9 +1,6 @@
-import { readFileSync } from 'node:fs';
-import { parseAllDocuments } from 'yaml';
 import { GATEWAY_NAMESPACE } from '../../resources/names.ts';
-import { packageFile } from '../package-file.ts';
+import { manifestsIn, RBAC_FILE, type Rule } from '../rbac-file.ts';
 
-export const RBAC_FILE = packageFile('deploy/rbac.yaml');
 export const GATEWAY_ACCOUNT = 'motelet-gateway';
 
 export interface Right {
@@ -14,21 +11,6 @@ export interface Right {
   name?: string;
   /** Undefined for the whole cluster. */
   namespace?: string;
-}
-
-interface Rule {
-  apiGroups: string[];
-  resources: string[];
-  verbs: string[];
-  resourceNames?: string[];
-}
-
-interface Manifest {
-  kind: string;
-  metadata: { name: string; namespace?: string };
-  rules?: Rule[];
-  roleRef?: { kind: string; name: string };
-  subjects?: { kind: string; name: string }[];
 }
 
 function rightsIn({ apiGroups, resources, verbs, resourceNames }: Rule): Right[] {
@@ -43,7 +25,7 @@ function rightsIn({ apiGroups, resources, verbs, resourceNames }: Rule): Right[]
 
 /** All that deploy/rbac.yaml binds to the gateway's account, were the gateway in that namespace. */
 export function neededRights(gatewayNamespace: string): Right[] {
-  const manifests = parseAllDocuments(readFileSync(RBAC_FILE, 'utf8')).map((each) => each.toJS() as Manifest);
+  const manifests = manifestsIn(RBAC_FILE);
   const bindings = manifests.filter(({ subjects }) =>
     subjects?.some(({ kind, name }) => kind === 'ServiceAccount' && name === GATEWAY_ACCOUNT),
   );

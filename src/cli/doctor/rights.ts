@@ -3,11 +3,12 @@ import { hasStatus, ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { GATEWAY_NAMESPACE } from '../../resources/names.ts';
 import { someOf } from '../columns.ts';
+import { RBAC_FILE } from '../rbac-file.ts';
+import { clusterLine } from '../shell-line.ts';
 import type { Account, Check, DoctorFlags, Examination } from './examination.ts';
 import { failure, ok, type Finding, type Remedy } from './finding.ts';
 import { grantLine, rulesOf, type Rule } from './grant.ts';
-import { confined, GATEWAY_ACCOUNT, neededRights, RBAC_FILE, type Right } from './needed-rights.ts';
-import { clusterLine } from './shell-line.ts';
+import { confined, GATEWAY_ACCOUNT, neededRights, type Right } from './needed-rights.ts';
 
 /** Only `--kubelet-csr` uses these. */
 const isOptional = ({ group }: Right): boolean => group === 'certificates.k8s.io';

@@ -1,6 +1,6 @@
-import { readFileSync } from 'node:fs';
-import { parseAllDocuments, stringify } from 'yaml';
+import { stringify } from 'yaml';
 import { packageFile } from '../package-file.ts';
+import { manifestsIn, RBAC_FILE, type Rule } from '../rbac-file.ts';
 
 const CLUSTER_WIDE = [
   'nodes',
@@ -12,25 +12,16 @@ const CLUSTER_WIDE = [
   'certificatesigningrequests',
 ];
 
-interface Rule {
-  resources: string[];
-}
-
-interface Role {
-  kind: string;
-  metadata: { name: string; namespace?: string };
-  rules?: Rule[];
-}
-
 function rulesIn(file: string, namespace?: string): Rule[] {
-  const roles = parseAllDocuments(readFileSync(packageFile(file), 'utf8')).map((each) => each.toJS() as Role);
-  return roles.find(({ rules, metadata }) => rules && metadata.namespace === namespace)?.rules ?? [];
+  return (
+    manifestsIn(file).find(({ rules, metadata }) => rules && metadata.namespace === namespace)?.rules ?? []
+  );
 }
 
 /** The rules of the plain manifests, divided so that the chart can confine those that are about a namespace. */
 export function chartRules(): string {
   const part = (isClusterWide: boolean): Rule[] =>
-    rulesIn('deploy/rbac.yaml')
+    rulesIn(RBAC_FILE)
       .map((rule) => ({
         ...rule,
         resources: rule.resources.filter(
@@ -41,9 +32,9 @@ export function chartRules(): string {
   const rules = {
     cluster: part(true),
     namespaced: part(false),
-    nodeLeases: rulesIn('deploy/rbac.yaml', 'kube-node-lease'),
-    own: rulesIn('deploy/rbac.yaml', 'motelet-system'),
-    csrApproval: rulesIn('deploy/csr-approval.yaml'),
+    nodeLeases: rulesIn(RBAC_FILE, 'kube-node-lease'),
+    own: rulesIn(RBAC_FILE, 'motelet-system'),
+    csrApproval: rulesIn(packageFile('deploy/csr-approval.yaml')),
   };
   return `# "npm run reference" makes this from deploy/rbac.yaml, which says what each rule is for.\n${stringify(rules, { aliasDuplicateObjects: false })}`;
 }

@@ -1,6 +1,6 @@
 import { readTextFile } from '../../../devices/agent/text-file.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { defaultTopicNamespace } from '../../protocol/vocabulary.ts';
+import { isReservedTopic } from '../../protocol/vocabulary.ts';
 import { readAranyaManifests } from './aranya-manifests.ts';
 import { readCsvInventory } from './csv-inventory.ts';
 import type { Entry } from './entry.ts';
@@ -37,7 +37,7 @@ function checkClaims(entries: Entry[], findings: Findings): void {
     if (taken) findings.refuse(entry.line, `${taken} is on line ${lines.get(taken)} too`);
     else for (const claim of claims) lines.set(claim, entry.line);
     const topics = entry.kind === 'EdgeDevice' ? entry.spec.connectivity?.mqtt?.topicNamespace : undefined;
-    if (topics?.split('/')[0] === 'motelet' && topics !== defaultTopicNamespace(keyOf(entry)))
+    if (topics && isReservedTopic(topics, keyOf(entry)))
       findings.refuse(entry.line, 'topics under motelet/ are reserved; choose another topic namespace');
   }
 }

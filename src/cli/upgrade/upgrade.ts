@@ -15,10 +15,10 @@ import type { LabelSelector } from '../../resources/schema.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { inOrder, screen, someOf } from '../columns.ts';
 import { print, withCluster } from '../connect.ts';
+import { entriesFor } from '../device-entries.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { packageFile } from '../package-file.ts';
 import { progressDisplay } from '../progress.ts';
-import { entriesFor } from '../status/status.ts';
 import { stopSignal } from '../stop-signal.ts';
 import { outcomeWithoutTrying, upgradeOne, type Bundle, type Means, type Outcome } from './one-device.ts';
 

@@ -1,4 +1,5 @@
 import { conditionOf } from '../../kube/conditions.ts';
+import { latestMomentOf } from '../../kube/objects.ts';
 import { MOST_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
 import { hindranceOf, hasBegun } from '../outcome.ts';
 import { isAbsent, isAsleep } from '../store/entry.ts';
@@ -19,8 +20,7 @@ export interface Verdict {
 export const devices = (count: number): string => `${count} ${count === 1 ? 'device' : 'devices'}`;
 
 export function deadlineOf({ metadata, spec }: FleetJob): number {
-  // Stored times are cut to the second.
-  return Date.parse(metadata.creationTimestamp) + 1000 + (spec.activeDeadlineSeconds ?? Infinity) * 1000;
+  return latestMomentOf(metadata.creationTimestamp) + (spec.activeDeadlineSeconds ?? Infinity) * 1000;
 }
 
 const LATE: Verdict = {

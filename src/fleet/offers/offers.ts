@@ -1,8 +1,9 @@
+import { allEnded } from '../../kube/all-ended.ts';
 import { mergeConditions, truth } from '../../kube/conditions.ts';
 import { isSame } from '../../kube/difference.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { subjectOf } from '../../kube/events.ts';
-import { byAge, keyOf } from '../../kube/objects.ts';
+import { byAge, keyOf, latestMomentOf } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
 import { isOwnDevice, type Advertisement, type AdvertisementStatus } from '../../resources/advertisement.ts';
@@ -88,7 +89,7 @@ export class Offers {
     const validMs = validSeconds * 1000;
     const graceMs = advertisement.status?.phase === 'Expired' ? 0 : this.#graceMs;
     const expiresAt = Math.max(
-      Date.parse(received) + 1000 + validMs,
+      latestMomentOf(received) + validMs,
       this.#startedAt + Math.min(graceMs, validMs),
     );
     if (expiresAt > Date.now()) this.#queue.addAfter(ALL, expiresAt - Date.now());
@@ -117,9 +118,7 @@ export class Offers {
         .filter((device) => !advertisements.get(lenderOf(device)))
         .map((device) => this.#retire(device)),
     ];
-    // One that fails holds up no other.
-    await Promise.allSettled(work);
-    await Promise.all(work);
+    await allEnded(work);
   }
 
   async #retire(device: EdgeDevice): Promise<void> {

@@ -1,5 +1,5 @@
 import { nodeNameOf, ownerOf } from '../../kube/device-nodes.ts';
-import { keyOf, type Node } from '../../kube/objects.ts';
+import { keyOf, latestMomentOf, type Node } from '../../kube/objects.ts';
 import { installStateOf } from '../../resources/device-phase.ts';
 import type { DevicePool } from '../../resources/device-pool.ts';
 import { parseDuration } from '../../resources/duration.ts';
@@ -41,8 +41,7 @@ export function memberOf(device: EdgeDevice, { nodes }: Pick<Fleet, 'nodes'>, no
   const named = nodes.get(nodeNameOf(device));
   const node = named && ownerOf(named) === keyOf(device) ? named : undefined;
   const { pool } = device.status ?? {};
-  // Stored times are cut to the second.
-  if (pool) return { ...pool, device, node, since: Date.parse(pool.since) + 1000 };
+  if (pool) return { ...pool, device, node, since: latestMomentOf(pool.since) };
   const withNode = isAbsent({ device }) && !isPinned(device) ? 'Parking' : 'Active';
   return { device, node, state: node ? withNode : 'Standby', since: now };
 }

@@ -1,3 +1,4 @@
+import { allEnded } from '../../kube/all-ended.ts';
 import { storeDeviceStatus } from '../../kube/device-status.ts';
 import { isSame } from '../../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
@@ -80,9 +81,7 @@ export class Pools {
     const writes = changed
       .slice(0, WRITES_PER_PLAN)
       .map((member) => place(this.#fleet, member, metadata.name));
-    // No write may still be under way when the next plan is made.
-    await Promise.allSettled(writes);
-    await Promise.all(writes);
+    await allEnded(writes);
     if (changed.length > WRITES_PER_PLAN) return this.#queues.pools.add(key);
     if (pool.spec.release) {
       const patch = { metadata: { resourceVersion: metadata.resourceVersion }, spec: { release: null } };

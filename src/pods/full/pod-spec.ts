@@ -3,6 +3,7 @@ import { allContainers } from '../../kube/pod-facts.ts';
 import { encodeBody, wire } from '../../protocol/envelope.ts';
 import { SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { ConfigError, resolveCommand, type Sources } from '../environment.ts';
+import { expand } from '../expand.ts';
 import { hasOwnNetwork } from '../images.ts';
 import { mountedVolumes, mountsOf } from '../mounts.ts';
 import { shareOf } from '../peripheral-claims.ts';
@@ -17,10 +18,11 @@ import { resolveVolume } from './volumes.ts';
 type Spec = wire.ContainerSpec.$Properties;
 
 function expandSubPath(expression: string, env: Record<string, string>): string {
-  return expression.replace(/\$\$|\$\(([^)]*)\)/g, (_, name?: string) => {
-    if (name === undefined) return '$';
-    if (!Object.hasOwn(env, name) || !env[name]) throw new ConfigError(`missing value for ${name}`);
-    return env[name];
+  return expand(expression, {
+    get(name) {
+      if (!Object.hasOwn(env, name) || !env[name]) throw new ConfigError(`missing value for ${name}`);
+      return env[name];
+    },
   });
 }
 

@@ -1,11 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import type { KubeClient } from '../../kube/client.ts';
-import { conditionOf } from '../../kube/conditions.ts';
-import { listAll } from '../../kube/list-watch.ts';
-import type { Lease, Node } from '../../kube/objects.ts';
-import { pathOf } from '../../kube/paths.ts';
-import { LEASE_LABEL, PROFILE_ANNOTATION } from '../../kube/replicas.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { listAll } from '../kube/list-watch.ts';
+import type { Lease } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import { LEASE_LABEL, PROFILE_ANNOTATION } from '../kube/replicas.ts';
 
 const LONGEST_WAIT_MS = 10_000;
 const profile = z.object({ id: z.string(), fingerprint: z.string().optional() });
@@ -45,17 +44,4 @@ export async function findReplicas(client: KubeClient, namespace: string): Promi
   await sleep(Math.min(Math.max(...doubtful.map(termMs)) / 3, LONGEST_WAIT_MS));
   const unrenewed = new Set(doubtful.map(({ metadata }) => metadata.resourceVersion));
   return (await list()).flatMap((lease) => replicaOf(lease, !unrenewed.has(lease.metadata.resourceVersion)));
-}
-
-export function isReady({ status }: Node): boolean {
-  return conditionOf(status?.conditions, 'Ready')?.status === 'True';
-}
-
-/** The Nodes that name the replica as their kubelet. */
-export function nodesOf({ host, port }: Replica, nodes: Node[]): Node[] {
-  return nodes.filter(
-    ({ status }) =>
-      status?.daemonEndpoints?.kubeletEndpoint?.Port === port &&
-      status.addresses?.some(({ address }) => address === host),
-  );
 }

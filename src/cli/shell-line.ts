@@ -1,5 +1,5 @@
-import { shellQuote } from '../../../devices/agent/terminal.ts';
-import type { ClusterFlags } from '../flags.ts';
+import { shellQuote } from '../../devices/agent/terminal.ts';
+import type { ClusterFlags } from './flags.ts';
 
 const quoted = (word: string): string => (/^[\w./:=@+,-]+$/.test(word) ? word : shellQuote(word));
 

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { CmdKind, MsgKind, NO_BYTES, type Envelope } from '../../protocol/envelope.ts';
+import { CmdKind, MsgKind, NO_BYTES, type Envelope } from './envelope.ts';
 import { bodyFromJson, bodyToJson, FieldError, isRecord, readEnum, readScalar } from './json-body.ts';
 
 const KEYS = ['kind', 'sid', 'seq', 'complete', 'credit', 'body', 'text', 'payload'];

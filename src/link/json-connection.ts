@@ -5,11 +5,11 @@ import {
   type ConnectionListener,
   type Identity,
   type Traffic,
-} from '../../broker/connection.ts';
-import { decodeEnvelope, encodeEnvelope, MsgKind } from '../../protocol/envelope.ts';
-import { printable } from '../../protocol/text.ts';
-import { FieldError } from './json-body.ts';
-import { commandToJson, messageFromJson } from './json-envelopes.ts';
+} from '../broker/connection.ts';
+import { decodeEnvelope, encodeEnvelope, MsgKind } from '../protocol/envelope.ts';
+import { FieldError } from '../protocol/json-body.ts';
+import { commandToJson, messageFromJson } from '../protocol/json-envelopes.ts';
+import { printable } from '../protocol/text.ts';
 
 const MOST_STREAMS = 1024;
 /** JSON needs no more than this for an envelope's bytes; the rest is padding. */

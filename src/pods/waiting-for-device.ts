@@ -1,0 +1,23 @@
+import type { Pod } from '../kube/objects.ts';
+import { storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
+import type { Explanation } from './pod-run.ts';
+
+export const WAITING_FOR_DEVICE: Explanation = {
+  reason: 'DeviceOffline',
+  message: 'waiting for the device to connect',
+};
+export const WAITING_FOR_WAKE: Explanation = {
+  reason: 'DeviceSleeping',
+  message: 'waiting for the device to wake',
+};
+
+/** Whether a link would get the pod further. One that is barred, stuck or running by itself gains nothing. */
+export function awaitsLink(pod: Pod): boolean {
+  const { reason, phase } = pod.status;
+  const isBarred = reason && ![WAITING_FOR_DEVICE.reason, WAITING_FOR_WAKE.reason].includes(reason);
+  const states = storedStatuses(pod).map(({ state }) => state);
+  const isStuck =
+    states.some((state) => state?.waiting?.message) && !states.some((state) => state?.running) && !reason;
+  const runsAlone = wasDelivered(pod) && phase === 'Running' && !pod.metadata.deletionTimestamp;
+  return !isBarred && !isStuck && !runsAlone;
+}

@@ -12,11 +12,8 @@ RUN npm run build
 
 FROM ${BASE_IMAGE} AS package
 WORKDIR /opt/motelet
-COPY package.json package-lock.json ./
-# The optional packages are for a device's serial ports. Types and source maps are never loaded.
-RUN npm ci --omit=dev --omit=optional --ignore-scripts --no-audit --no-fund \
-  && find node_modules -type f \( -name '*.ts' -o -name '*.[cm]ts' -o -name '*.map' \) -delete \
-  && rm package-lock.json
+# The bundles in dist hold the dependencies.
+COPY package.json ./
 COPY --from=build /source/dist dist
 COPY --from=build /source/protos protos
 COPY --from=build /source/deploy deploy

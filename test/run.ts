@@ -1,8 +1,10 @@
-// Runs each test/**/*.test.ts in a process of its own. Arguments select files by a part of their path.
+// Bundles each test/**/*.test.ts, and runs it in a process of its own.
+// Arguments select files by a part of their path.
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { findBinaries } from '../src/dev/binaries.ts';
 import { type Child, describeExit, type Exit, startChild } from '../src/dev/child.ts';
+import { bundleTest } from './support/bundle-test.ts';
 import { scratchDirectory } from './support/scratch.ts';
 import {
   type Entry,
@@ -36,10 +38,14 @@ async function runFile(file: string) {
   const journal = join(directory, 'journal');
   const logFile = join(directory, 'output');
   const startedAt = Date.now();
+  const bundle = await bundleTest(file, directory).catch((error: Error) => {
+    failRun(`${file}: ${error.message}`);
+  });
+  if (!bundle || interruption.signal.aborted) return;
   const child = startChild({
     name: file,
     command: process.execPath,
-    args: ['--import', import.meta.resolve('tsx'), file],
+    args: ['--enable-source-maps', bundle],
     // Kubernetes's programs spend much of their start collecting garbage.
     env: { [JOURNAL_VARIABLE]: journal, GOGC: '400' },
     logFile,

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
-import { readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
+import { FOR_NODE } from '../../src/cli/bundle-options.ts';
 import { requireModbusServer, startModbusServer } from '../support/modbus.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
@@ -58,8 +59,6 @@ bundled('Modbus TCP needs nothing beside it, and serial says what to install', a
   const server = await startModbusServer(context);
   await server.setHolding(0, 42);
   const root = fileURLToPath(new URL('../..', import.meta.url));
-  // Importing the build script would rebuild the agent under the other tests.
-  const script = readFileSync(join(root, 'src/cli/bundle-agent.ts'), 'utf8');
   const outfile = join(scratchDirectory(), 'drivers.mjs');
   const contents = `
     import { openPeripheral } from './devices/agent/peripherals/drivers.ts';
@@ -69,16 +68,7 @@ bundled('Modbus TCP needs nothing beside it, and serial says what to install', a
     console.log(await unit.read({ address: '0' }));
     unit.close();
     for (const method of ['serial', 'modbus']) await open(method, '/dev/null').catch((error) => console.log(error.message));`;
-  await build({
-    stdin: { contents, resolveDir: root },
-    outfile,
-    bundle: true,
-    minify: true,
-    platform: 'node',
-    format: 'esm',
-    external: /external: \[(.+)\]/.exec(script)![1]!.match(/[\w@/-]+/g)!,
-    banner: { js: /js: "(.+)"/.exec(script)![1]! },
-  });
+  await build({ ...FOR_NODE, stdin: { contents, resolveDir: root }, outfile, minify: true });
   const { stdout } = await promisify(execFile)(process.execPath, [outfile], { env: {} });
   assert.match(stdout, /^42\n(.*npm install serialport.*\n){2}$/);
 });

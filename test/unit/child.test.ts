@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { packageFile } from '../../src/cli/package-file.ts';
 import { startChild } from '../../src/dev/child.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { scratchDirectory } from '../support/scratch.ts';
@@ -69,7 +70,7 @@ test('a child dies when its parent is killed, even if it ignores SIGTERM', async
     logFile: join(scratchDirectory(), 'log'),
   };
   const script = `
-    import { startChild } from '${import.meta.resolve('../../src/dev/child.ts')}';
+    import { startChild } from '${packageFile('src/dev/child.ts')}';
     const child = startChild(${JSON.stringify(options)});
     setInterval(() => console.log(child.logTail()), 20);`;
   const parent = start(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', script]);

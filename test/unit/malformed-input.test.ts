@@ -1,4 +1,4 @@
-import { createHash, generateKeyPairSync, X509Certificate } from 'node:crypto';
+import { createHash, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { merge } from 'rxjs';
@@ -307,6 +307,8 @@ test('a damaged reply settles its call, with a value, a ProtocolError or a Devic
   }
 });
 
+const PUBLIC_KEY =
+  'MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAEf+ydDxRl/ElSRkfxYchYNckcNjFd0vGr0SY84XqkKmMMlne3dUW5McMTqQyCBt6hL5ocGf4BY2gPUsAAXabZXw==';
 const SECRET = Buffer.alloc(24, 7);
 
 test('a damaged join token is refused without being quoted; with a fitting checksum it may only be a sound one', async () => {
@@ -368,10 +370,7 @@ test('a damaged EnrolRequest is refused by name, and only the right secret with 
       ...wire.EnrolReply.toObject(wire.EnrolReply.decode((await enrolment.answer(attempt)).payload)),
     } as any;
   }
-  const publicKey = generateKeyPairSync('ec', { namedCurve: 'P-256' }).publicKey.export({
-    type: 'spki',
-    format: 'der',
-  });
+  const publicKey = Buffer.from(PUBLIC_KEY, 'base64');
   const valid = { tokenId: 'default/t', tokenSecret: SECRET, publicKey, name: 'pi' };
   const request = (change = {}) => Buffer.from(encodeBody(wire.EnrolRequest, { ...valid, ...change }));
   const damaged = [

@@ -3,8 +3,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { fileURLToPath } from 'node:url';
 import * as assert from 'uvu/assert';
+import { packageFile } from '../../src/cli/package-file.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -13,10 +13,10 @@ const test = suite('test runner');
 
 const PREAMBLE = `
   import { writeFileSync } from 'node:fs';
-  import { MissingProgramError } from '${import.meta.resolve('../../src/dev/binaries.ts')}';
-  import { startChild } from '${import.meta.resolve('../../src/dev/child.ts')}';
-  import { scratchDirectory } from '${import.meta.resolve('../support/scratch.ts')}';
-  import { suite } from '${import.meta.resolve('../support/suite.ts')}';
+  import { MissingProgramError } from '${packageFile('src/dev/binaries.ts')}';
+  import { startChild } from '${packageFile('src/dev/child.ts')}';
+  import { scratchDirectory } from '${packageFile('test/support/scratch.ts')}';
+  import { suite } from '${packageFile('test/support/suite.ts')}';
   const test = suite('example');`;
 const PASSING = `test('fine', () => {}); test.run();`;
 
@@ -27,7 +27,7 @@ function run(files: Record<string, string>, { env = {}, args = [] as string[] } 
   writeFileSync(join(cwd, 'package.json'), '{"type":"module"}');
   for (const [name, body] of Object.entries(files))
     writeFileSync(join(cwd, 'test', `${name}.test.ts`), PREAMBLE + body);
-  const runner = fileURLToPath(import.meta.resolve('../run.ts'));
+  const runner = packageFile('test/run.ts');
   const child = spawn(process.execPath, ['--import', import.meta.resolve('tsx'), runner, ...args], {
     cwd,
     // The setting keeps the runner from fetching anything.

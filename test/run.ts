@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { findBinaries } from '../src/dev/binaries.ts';
 import { type Child, describeExit, type Exit, startChild } from '../src/dev/child.ts';
-import { bundleTest } from './support/bundle-test.ts';
+import { bundleTests } from './support/bundle-tests.ts';
 import { scratchDirectory } from './support/scratch.ts';
 import {
   type Entry,
@@ -33,15 +33,11 @@ function selectFiles(filters: string[]) {
     .sort((a, b) => statSync(b).size - statSync(a).size);
 }
 
-async function runFile(file: string) {
+async function runFile(file: string, bundle: string) {
   const directory = scratchDirectory();
   const journal = join(directory, 'journal');
   const logFile = join(directory, 'output');
   const startedAt = Date.now();
-  const bundle = await bundleTest(file, directory).catch((error: Error) => {
-    failRun(`${file}: ${error.message}`);
-  });
-  if (!bundle || interruption.signal.aborted) return;
   const child = startChild({
     name: file,
     command: process.execPath,
@@ -96,8 +92,10 @@ async function runAll(files: string[]) {
   const { signal } = interruption;
   // Fetched here so that no file spends its deadline on it. Files that need them report a failure themselves.
   await findBinaries({ progress: console.log, signal }).catch((error: Error) => console.log(error.message));
+  const bundleOf = await bundleTests(files);
   async function takeFiles() {
-    for (let file = files.shift(); file && !signal.aborted; file = files.shift()) await runFile(file);
+    for (let file = files.shift(); file && !signal.aborted; file = files.shift())
+      await runFile(file, bundleOf(file));
   }
   await Promise.all(Array.from({ length: FILES_AT_ONCE }, takeFiles));
 }
@@ -111,7 +109,7 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
 
 const files = selectFiles(process.argv.slice(2));
 if (process.env.CI === 'true' && process.env.ONLY) failRun('ONLY is for local work; unset it when CI=true.');
-else if (files.length > 0) await runAll(files);
+else if (files.length > 0) await runAll(files).catch((error: Error) => failRun(error.message));
 
 if (interruption.signal.aborted) failRun('The run was interrupted.');
 if (totals.passed + totals.failed + totals.skipped === 0) failRun('No test matched.');

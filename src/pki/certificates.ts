@@ -1,9 +1,7 @@
-// @peculiar/x509 reads decorator metadata while it loads, so this import comes first.
-import 'reflect-metadata';
-import * as x509 from '@peculiar/x509';
 import type { KeyObject } from 'node:crypto';
 import { isIP } from 'node:net';
 import { authorityExtensions, Signer, toPem, type KeyPair, type Validity } from './signer.ts';
+import * as x509 from './x509.ts';
 
 export type { KeyPair };
 

@@ -1,7 +1,5 @@
-// @peculiar/x509 reads decorator metadata while it loads, so this import comes first.
-import 'reflect-metadata';
-import * as x509 from '@peculiar/x509';
 import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
+import * as x509 from './x509.ts';
 
 const CURVES: Record<string, { namedCurve: string; hash: string }> = {
   prime256v1: { namedCurve: 'P-256', hash: 'SHA-256' },

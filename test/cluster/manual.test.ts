@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parseAllDocuments } from 'yaml';
 import { readConfigFile } from '../../devices/agent/config-file.ts';
@@ -11,6 +11,7 @@ import { API_VERSION } from '../../src/resources/names.ts';
 import { examplesIn, PAGES } from '../support/manual.ts';
 import { BIN, run } from '../support/motelet.ts';
 import { hostContainer } from '../support/objects.ts';
+import { requirePrograms } from '../support/programs.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { startSecureFleet, type SecureFleet } from '../support/secure-fleet.ts';
 import { suite } from '../support/suite.ts';
@@ -21,6 +22,7 @@ let fleet: SecureFleet;
 
 test.before(async (context) => {
   fleet = await startSecureFleet(context);
+  symlinkSync(resolve('deploy'), join(fleet.directory, 'deploy'));
 });
 
 /** What a part of an object that a page shows is a part of, by a key that it has. */
@@ -45,6 +47,21 @@ const WHOLES: Record<string, (part: any) => object> = {
   }),
 };
 
+/** Runs it in a directory that has the checkout's deploy/, and resolves to its output. */
+async function shell(script: string) {
+  const functions = `motelet() { "${process.execPath}" "${BIN}" "$@"; }; kubectl() { "${fleet.binaries.kubectl}" "$@"; }`;
+  const env = { KUBECONFIG: fleet.plane.kubeconfig, HOME: fleet.directory };
+  const { code, stdout, stderr } = await run('bash', ['-ec', `${functions}; cd\n${script}`], { env });
+  assert.is(code, 0, script + stdout + stderr);
+  return stdout;
+}
+
+/** The commands of the page's example that has these words. */
+function example(page: string, words: string) {
+  const text = examplesIn(`docs/${page}.md`, 'sh', 'console').find((each) => each.includes(words))!;
+  return text.startsWith('$ ') ? text.match(/(?<=^\$ ).*/gm)!.join('\n') : text;
+}
+
 test('getting started works as written, from the token to the revocation', async (context) => {
   const [token, install, use, leave] = examplesIn('docs/getting-started.md', 'sh').slice(2) as [
     string,
@@ -52,13 +69,6 @@ test('getting started works as written, from the token to the revocation', async
     string,
     string,
   ];
-  const functions = `motelet() { "${process.execPath}" "${BIN}" "$@"; }; kubectl() { "${fleet.binaries.kubectl}" "$@"; }`;
-  async function shell(script: string) {
-    const env = { KUBECONFIG: fleet.plane.kubeconfig, HOME: fleet.directory };
-    const { code, stdout, stderr } = await run('bash', ['-ec', `${functions}\n${script}`], { env });
-    assert.is(code, 0, stdout + stderr);
-    return stdout;
-  }
   const made = (await shell(token.replace('mqtts://gateway.example.com', fleet.urls.mqtts))).trim();
   // The service and the chart have tests of their own.
   fleet
@@ -77,8 +87,48 @@ test('getting started works as written, from the token to the revocation', async
   await until('it to be cut off', async () => (await shell('motelet status pi-1')).includes('revoked'));
 });
 
+test('an inventory is imported, a password rotated and the fleet backed up as written', async () => {
+  await shell(example('importing', 'inventory.csv'));
+  assert.match(await shell('cat logins.json'), '"password"');
+  await shell('motelet device add pi-2');
+  await shell(example('enrolment', 'rotate-password').replaceAll('pi-1', 'pi-2'));
+  assert.is((await fleet.get('edgedevices', 'pi-2')).spec.auth.passwordHashes.length, 1);
+  await shell(example('enrolment', '> ca.yaml'));
+  assert.match(await shell('cat ca.yaml devices.yaml'), /tls\.key[^]*name: pi-2/);
+});
+
+test('a device joins, and is looked at and given a fleet job as written', async (context) => {
+  await fleet.createNamespace('shop');
+  const [create, agent] = example('enrolment', '--uses 20').split('\n') as [string, string];
+  const token = await shell(
+    create.replace('mqtts://gateway.example.com', fleet.urls.mqtts).replace('-n edge', '-n shop'),
+  );
+  fleet
+    .agentNamed(context, 'till-1')
+    .start([
+      '--name=till-1',
+      .../--join.*?(?= +#)/.exec(agent)![0].replace('TOKEN', token.trim()).split(' '),
+    ]);
+  await fleet.when('pods', 'shop/till-1', ({ status }) => status.phase === 'Running');
+  assert.match(await shell(example('fleets', 'status -n shop')), '1 device in namespace shop: 1 Running');
+  assert.match(await shell(example('fleets', 'df -h').replace('run', 'run -n shop')), 'Filesystem');
+});
+
+test("a pool is scaled, and the autoscaler's certificates are made, as written", async () => {
+  requirePrograms('openssl');
+  assert.match(await shell(example('pools', 'scale pool')), /^spares /m);
+  assert.is((await fleet.get('devicepools', 'spares')).spec.replicas, 2);
+  await shell(example('pools', 'autoscaler-ca'));
+  assert.match(
+    await shell('openssl verify -CAfile ca.crt server.crt tls.crt'),
+    'server.crt: OK\ntls.crt: OK',
+  );
+  const { data } = await fleet.get('secrets', 'motelet-autoscaler/autoscaler-client');
+  assert.equal(Object.keys(data), ['ca.crt', 'tls.crt', 'tls.key']);
+});
+
 test('the API server accepts every manifest, and the agent every config file', async () => {
-  await fleet.createNamespace('edge');
+  await fleet.kubectl(['create', 'namespace', 'edge']);
   const files = readdirSync('deploy/examples').filter((name) => name.endsWith('.yaml'));
   const texts = [
     ...PAGES.flatMap((page) => examplesIn(page, 'yaml')),

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { startBox } from '../support/box.ts';
+import { BUSYBOX, startBox } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet, type ContainerFleet } from '../support/container-fleet.ts';
 import { hostContainer, isReady } from '../support/objects.ts';
 import { sharedDirectory } from '../support/processes.ts';
@@ -242,6 +242,17 @@ test('a local PersistentVolume draws its pods to the device, is given to their g
     assert.is(await fleet.outputOf('writer'), expected);
     await fleet.kubectl(['delete', 'pod', 'writer']);
   }
+});
+
+test('the example of a local volume runs', async () => {
+  const path = scratchDirectory();
+  const input = readFileSync('deploy/examples/local-volume.yaml', 'utf8')
+    .replace('/srv/readings', path)
+    .replace('[pi-1]', '[box]')
+    .replace('busybox:1.37', BUSYBOX);
+  await fleet.plane.kubectl(['apply', '-f', '-'], { input });
+  await fleet.podPhase('recorder', 'Succeeded', 55_000);
+  assert.is(await fleet.outputOf('recorder'), readFileSync(join(path, 'log'), 'utf8'));
 });
 
 test('the modes that an init container gives a local volume stand', async () => {

@@ -1,5 +1,3 @@
-import 'reflect-metadata';
-import { Pkcs10CertificateRequest, SubjectAlternativeNameExtension } from '@peculiar/x509';
 import { createPublicKey, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
@@ -12,6 +10,7 @@ import {
   issueCertificate,
   selfSignedCertificate,
 } from '../../src/pki/certificates.ts';
+import { Pkcs10CertificateRequest, SubjectAlternativeNameExtension } from '../../src/pki/x509.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite('certificates');

@@ -1,9 +1,10 @@
 import { readFileSync, symlinkSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { build, transform, type Plugin } from 'esbuild';
+import { build, stop, transform, type Plugin } from 'esbuild';
 import { FOR_NODE } from '../../src/cli/bundle-options.ts';
 import { packageFile } from '../../src/cli/package-file.ts';
+import { scratchDirectory } from './scratch.ts';
 
 /** Each of our modules still finds the files beside its source. */
 const ownUrls: Plugin = {
@@ -18,19 +19,25 @@ const ownUrls: Plugin = {
     }),
 };
 
-/** Loading a test's thousand modules one by one would take longer than most tests. Resolves to the bundle's path. */
-export async function bundleTest(file: string, directory: string) {
-  const outfile = join(directory, `${basename(file)}.mjs`);
-  symlinkSync(packageFile('node_modules'), join(directory, 'node_modules'));
+/** Loading a thousand modules one by one would take longer than most tests. Resolves to where each file's bundle is. */
+export async function bundleTests(files: string[]) {
+  const outdir = scratchDirectory();
+  symlinkSync(packageFile('node_modules'), join(outdir, 'node_modules'));
   await build({
     ...FOR_NODE,
-    entryPoints: [file],
-    outfile,
+    entryPoints: files,
+    outdir,
+    outbase: '.',
+    outExtension: { '.js': '.mjs' },
+    splitting: true,
+    // The parts load in any order, and pki/x509.ts needs this first.
+    banner: { js: `${FOR_NODE.banner.js} require('reflect-metadata');` },
     external: [...FOR_NODE.external, 'esbuild', 'playwright-core', 'prettier'],
     plugins: [ownUrls],
     sourcemap: true,
     sourcesContent: false,
     logLevel: 'silent',
   });
-  return outfile;
+  await stop();
+  return (file: string) => join(outdir, file.replace(/\.ts$/, '.mjs'));
 }

@@ -9,6 +9,7 @@ const PROXY_MS = 30_000;
 const NOT_AUTHORIZED = 5;
 const TLS_PORTS: Record<string, string> = { 'mqtts:': '8883', 'wss:': '443' };
 const CLOCK_ERRORS = ['CERT_NOT_YET_VALID', 'CERT_HAS_EXPIRED'];
+const UNREACHABLE = ['ECONNREFUSED', 'ENOTFOUND', 'EHOSTUNREACH', 'ETIMEDOUT'];
 const TRUST_ERRORS = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|CERT_SIGNATURE_FAILURE/;
 
 /** The way to the gateway. */
@@ -81,6 +82,10 @@ export function describeFailure({ code, message, name }: Error & { code?: unknow
     return `the gateway's ${message} by this device's clock, which says ${new Date().toISOString()}; if that is wrong, set it`;
   if (isDistrust({ code }))
     return `the gateway's certificate is not from the authority that this device trusts (${message})`;
+  if (code === 'EPROTO' || code === 'ERR_SSL_WRONG_VERSION_NUMBER')
+    return "that port does not speak TLS; check the gateway's address";
+  if (UNREACHABLE.includes(String(code)))
+    return `${message || String(code)}; check the gateway's address, and that it runs`;
   return message || (typeof code === 'string' ? code : name);
 }
 

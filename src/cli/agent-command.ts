@@ -148,6 +148,9 @@ export function agentCommand(): Command {
         most: '18h',
       }),
     )
-    .addHelpText('after', '\nExample:\n  sudo motelet agent --install --join TOKEN --allow host,exec,upgrade')
+    .addHelpText(
+      'after',
+      '\nExamples:\n  sudo motelet agent --install --join TOKEN --allow host,exec,upgrade\n  sudo node motelet-agent.mjs --install --join TOKEN --allow host,exec,upgrade',
+    )
     .action((_, command: Command) => startAgent(command));
 }

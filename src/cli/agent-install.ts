@@ -86,9 +86,7 @@ async function joinNow(flags: InstallFlags, stateDirectory: string, signal: Abor
   try {
     const login = await credentialsFrom(flags, stateDirectory).login(signal);
     const problem = login.password === undefined ? undefined : await tryLogin(login, signal);
-    return problem
-      ? `Its password could not be tried (${problem}); check --url if the gateway should be in reach.`
-      : `It logs in as ${login.device}.`;
+    return problem ? `Its password could not be tried: ${problem}.` : `It logs in as ${login.device}.`;
   } catch (cause) {
     if (cause instanceof NotYet) return 'It has joined, and waits for "motelet device approve".';
     throw new Error(`${(cause as Error).message}; nothing was installed`, { cause });

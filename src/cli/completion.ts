@@ -9,8 +9,12 @@ complete -o default -F _motelet motelet`,
   found=(\${(f)"$(motelet __complete -- "\${(@)words[2,CURRENT]}")"})
   if (( $#found )); then compadd -a found; else _files; fi
 }
+(( $+functions[compdef] )) || { autoload -U compinit && compinit; }
 compdef _motelet motelet`,
-  fish: `complete -c motelet -a '(motelet __complete -- (commandline -opc)[2..] (commandline -ct | string collect -a))'`,
+  fish: `function __motelet
+  motelet __complete -- (commandline -opc)[2..] (commandline -ct | string collect -a)
+end
+complete -c motelet -f -n '__motelet | string length -q' -a '(__motelet)'`,
 };
 
 /** `words` are those after the program's name. The last is the one being typed, and may be empty. */
@@ -39,7 +43,10 @@ export function addCompletion(program: Command): void {
   const script = new Command('completion')
     .description('Print the script that completes commands and flags in a shell')
     .addArgument(new Argument('<shell>', 'the shell').choices(Object.keys(SCRIPTS)))
-    .addHelpText('after', '\nExample:\n  source <(motelet completion bash)')
+    .addHelpText(
+      'after',
+      '\nExamples:\n  source <(motelet completion bash)\n  source <(motelet completion zsh)\n  motelet completion fish | source',
+    )
     .action((shell: string) => console.log(SCRIPTS[shell]));
   const answer = new Command('__complete').argument('[words...]').action((words: string[]) => {
     for (const each of completionsOf(program, words)) console.log(each);

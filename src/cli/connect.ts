@@ -6,7 +6,8 @@ import { pathOf } from '../kube/paths.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import type { ClusterFlags } from './flags.ts';
 
-const MISSING_CRD = 'a Motelet CRD is not installed; run: motelet crds | kubectl apply -f -';
+const MISSING_CRD =
+  'a Motelet CRD is not installed; install the Helm chart, or without Helm run: motelet crds | kubectl apply -f -';
 
 /** Says what to do about a failed request. */
 export function explain(error: unknown, client: KubeClient): Error {

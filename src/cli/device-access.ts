@@ -39,10 +39,12 @@ function changeDevice(
 }
 
 export async function revokeDevice(name: string, flags: DeviceFlags): Promise<void> {
-  let advice = `Its Node and pods stay, for new hardware: motelet token create --replace ${name}`;
-  const device = await changeDevice(name, flags, ({ spec }) => {
-    if (spec.peer)
-      advice = `Its offer goes, with its Nodes and their pods. To forget it: kubectl delete edgedevice ${name}`;
+  let advice = '';
+  const device = await changeDevice(name, flags, ({ spec, metadata }) => {
+    const named = `${name} -n ${metadata.namespace}`;
+    advice = spec.peer
+      ? `Its offer goes, with its Nodes and their pods. To forget it: kubectl delete edgedevice ${named}`
+      : `Its Node and pods stay, for new hardware: motelet token create --url URL --replace ${named}`;
     return { auth: { passwordHashes: [], publicKeys: [], revoked: true } };
   });
   print(flags, { device, revoked: true }, `Revoked every password and key of ${device}.\n${advice}`);

@@ -13,14 +13,22 @@ export function adopt(command: Command): Command {
       // Commander quotes the value, which may be a token, or a URL with a password.
       const problem = printable(
         text
-          .replace(/^error: /, '')
+          .replace(/^error: |\.?\s*$/g, '')
           .replace(/:\/\/[^']*@/g, '://...@')
           .replace(/mt1\.[\w-]+/g, 'mt1...'),
         1000,
       );
-      write(`motelet: ${problem}; see "${pathOf(command)} --help"\n`);
+      const isCommandsOwn = problem.startsWith('unknown option') && command.usage().includes(' -- ');
+      write(
+        `motelet: ${problem}${isCommandsOwn ? "; if it is your command's, put -- before that" : ''}; see "${pathOf(command)} --help"\n`,
+      );
     },
   });
+  if (command.commands.length > 0)
+    command.addHelpText(
+      'after',
+      ({ command: group }) => `\nFor a command's flags and an example: ${pathOf(group)} COMMAND --help`,
+    );
   command.commands.forEach(adopt);
   return command;
 }

@@ -1,13 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { KubeClient } from '../kube/client.ts';
+import { FORBIDDEN, ignoring } from '../kube/errors.ts';
 import { listAll } from '../kube/list-watch.ts';
 import type { Lease } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { LEASE_LABEL, PROFILE_ANNOTATION } from '../kube/replicas.ts';
 
 const LONGEST_WAIT_MS = 10_000;
-const profile = z.object({ id: z.string(), fingerprint: z.string().optional() });
+const profile = z.object({
+  id: z.string(),
+  fingerprint: z.string().optional(),
+  namespaces: z.array(z.string()).optional(),
+});
 
 export interface Replica {
   /** Its kubelet's `<address>:<port>`. */
@@ -16,14 +21,16 @@ export interface Replica {
   port: number;
   /** Of its kubelet's certificate. */
   fingerprint?: string;
+  /** Those that it is confined to. */
+  namespaces?: string[];
   isLive: boolean;
 }
 
 function replicaOf({ metadata }: Lease, isLive: boolean): Replica[] {
   try {
-    const { id, fingerprint } = profile.parse(JSON.parse(metadata.annotations?.[PROFILE_ANNOTATION] ?? ''));
+    const { id, ...rest } = profile.parse(JSON.parse(metadata.annotations?.[PROFILE_ANNOTATION] ?? ''));
     const { hostname, port } = new URL(`tls://${id}`);
-    return [{ id, host: hostname.replace(/^\[|\]$/g, ''), port: Number(port), fingerprint, isLive }];
+    return [{ id, host: hostname.replace(/^\[|\]$/g, ''), port: Number(port), ...rest, isLive }];
   } catch {
     return [];
   }
@@ -33,10 +40,25 @@ const termMs = ({ spec }: Lease): number => (spec.leaseDurationSeconds ?? 0) * 1
 const isFresh = (lease: Lease): boolean =>
   Math.abs(Date.now() - Date.parse(lease.spec.renewTime ?? '')) < termMs(lease);
 
-export async function findReplicas(client: KubeClient, namespace: string): Promise<Replica[]> {
+async function leasesIn(client: KubeClient, namespace: string): Promise<Lease[]> {
   const query = { labelSelector: `${LEASE_LABEL}=replica` };
-  const list = async (): Promise<Lease[]> =>
-    (await listAll<Lease>(client, { path: pathOf('leases', { namespace }), query })).items;
+  return (await listAll<Lease>(client, { path: pathOf('leases', { namespace }), query })).items;
+}
+
+/** The only namespaces that the live gateways serve, if they are all confined and we may see that. */
+export async function servedNamespaces(client: KubeClient, namespace: string): Promise<string[] | undefined> {
+  const leases = (await ignoring([FORBIDDEN], leasesIn(client, namespace))) ?? [];
+  const lists = leases
+    .filter(isFresh)
+    .flatMap((lease) => replicaOf(lease, true))
+    .map(({ namespaces }) => namespaces);
+  return lists.length > 0 && lists.every((list) => list !== undefined)
+    ? [...new Set(lists.flat())]
+    : undefined;
+}
+
+export async function findReplicas(client: KubeClient, namespace: string): Promise<Replica[]> {
+  const list = (): Promise<Lease[]> => leasesIn(client, namespace);
   const leases = await list();
   const doubtful = leases.filter((lease) => !isFresh(lease));
   if (doubtful.length === 0) return leases.flatMap((lease) => replicaOf(lease, true));

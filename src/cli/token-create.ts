@@ -7,7 +7,9 @@ import type { JoinToken, JoinTokenSpecInput } from '../resources/join-token.ts';
 import { API_VERSION } from '../resources/names.ts';
 import { getNamed, print, withCluster } from './connect.ts';
 import { dutiesFrom } from './duties.ts';
+import { servedNamespaces } from './find-replicas.ts';
 import type { ClusterFlags, DutyFlags } from './flags.ts';
+import { packageFile } from './package-file.ts';
 import { publishedAuthority } from './published-authority.ts';
 
 export interface TokenCreateFlags extends ClusterFlags, DutyFlags {
@@ -28,6 +30,9 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
   const device = dutiesFrom(flags);
   await withCluster(flags, async (client, namespace) => {
     const authority = await publishedAuthority(client, flags.gatewayNamespace);
+    const served = await servedNamespaces(client, flags.gatewayNamespace);
+    if (served && !served.includes(namespace))
+      throw new Error(`the gateway does not serve ${namespace}; give -n with one of: ${served.join(', ')}`);
     if (replaces) await getNamed(client, 'edgedevices', { namespace, name: replaces });
     const [secret, labels] = [randomBytes(24), Object.fromEntries(flags.label ?? [])];
     // Stored times have whole seconds.
@@ -51,7 +56,7 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
       ? ['lender', 'In its cluster, run:\n\n  motelet share --join TOKEN --name SITE']
       : [
           'device',
-          'On a device, run:\n\n  sudo motelet agent --join TOKEN --allow host,exec,upgrade --install',
+          `Copy ${packageFile('dist/motelet-agent.mjs')} to a device, and run there:\n\n  sudo node motelet-agent.mjs --install --join TOKEN --allow host,exec,peripherals,upgrade`,
         ];
     console.error(
       `\nThat is ${namespace}/${name}, for ${uses === 1 ? `one ${who}` : `${uses} ${who}s`} until ${expires}. It is shown only this once. ${next}`,

@@ -128,7 +128,7 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
     const pods = (await listIn<Pod>(client, 'pods', namespaces)).filter(
       (pod) => isHeld(pod) || names.has(pod.spec.nodeName),
     );
-    console.error(`Removing ${nodes.length} Nodes and ${pods.length} pods`);
+    console.error(`Removing Nodes (${nodes.length}) and pods (${pods.length})`);
     await Promise.all(pods.map((pod) => removePod(client, pod)));
     await Promise.all(nodes.map((node) => removeNode(client, node)));
     const classes = await listIn<KubeObject>(client, 'runtimeclasses', undefined, {

@@ -1,6 +1,6 @@
 import { deviceFacts } from '../cli/status/device-screen.ts';
 import { labelsOf, type DeviceEntry } from '../fleet/store/entry.ts';
-import { phaseShown } from '../fleet/summary.ts';
+import { adviceShown, phaseShown } from '../fleet/summary.ts';
 import { conditionOf } from '../kube/conditions.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { Advertisement } from '../resources/advertisement.ts';
@@ -11,14 +11,14 @@ import type { DeviceDetail, DeviceRow, JobRow, OfferRow, PoolRow } from './messa
 const UNSEEN = 'no gateway has taken it up';
 
 export function deviceRow(entry: DeviceEntry): DeviceRow {
-  const { agent, advice } = entry.device.status ?? {};
+  const { agent } = entry.device.status ?? {};
   return {
     key: entry.key,
     phase: phaseShown(entry),
     isCordoned: entry.node?.spec.unschedulable ?? false,
     agent: [agent?.name, agent?.version].filter(Boolean).join(' '),
     pods: entry.pods.length,
-    problem: advice?.[0]?.problem ?? '',
+    problem: adviceShown(entry)[0]?.problem ?? '',
   };
 }
 

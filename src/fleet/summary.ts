@@ -1,8 +1,9 @@
+import { conditionOf } from '../kube/conditions.ts';
 import { PHASES } from '../resources/device-phase.ts';
 import type { Advice } from '../resources/edge-device.ts';
 import { MILLI } from '../resources/quantity.ts';
 import { allocatableOf, freeOf, requestedOf, sumOf, type Amounts } from './store/capacity.ts';
-import { isOffered, isRegistered, type DeviceEntry } from './store/entry.ts';
+import { isAbsent, isOffered, isRegistered, type DeviceEntry } from './store/entry.ts';
 
 /** In cores, bytes or pieces. `free` is on devices that take pods now. */
 export type Usage = Record<string, { requested: number; allocatable: number; free: number }>;
@@ -15,8 +16,26 @@ export interface FleetSummary {
   attention: { device: string; phase: string; advice: Advice[] }[];
 }
 
+const UNATTENDED: Advice = {
+  reason: 'NoGateway',
+  problem: 'no gateway renews its Lease, so what is shown of it is out of date',
+  action: 'find out why no gateway is live: motelet doctor',
+};
+
+/** Only a gateway writes a device's status, but the control plane notices when none looks after its Node. */
+export function isUnattended(entry: DeviceEntry): boolean {
+  const ready = conditionOf(entry.node?.status?.conditions, 'Ready');
+  return !isAbsent(entry) && ready?.reason === 'NodeStatusUnknown';
+}
+
 /** Until a gateway has seen it, a device has no status. */
-export const phaseShown = ({ device }: DeviceEntry): string => device.status?.phase ?? 'Pending';
+export function phaseShown(entry: DeviceEntry): string {
+  return isUnattended(entry) ? 'Unknown' : (entry.device.status?.phase ?? 'Pending');
+}
+
+export function adviceShown(entry: DeviceEntry): Advice[] {
+  return [...(isUnattended(entry) ? [UNATTENDED] : []), ...(entry.device.status?.advice ?? [])];
+}
 
 export function usageOf(entries: DeviceEntry[]): Usage {
   const registered = entries.filter(isRegistered);
@@ -39,7 +58,7 @@ export function summarise(entries: DeviceEntry[]): FleetSummary {
     cordoned: entries.filter(({ node }) => node?.spec.unschedulable).length,
     resources: usageOf(entries),
     attention: entries.flatMap((entry) => {
-      const { advice = [] } = entry.device.status ?? {};
+      const advice = adviceShown(entry);
       return advice.length > 0 ? { device: entry.key, phase: phaseShown(entry), advice } : [];
     }),
   };

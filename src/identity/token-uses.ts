@@ -27,7 +27,10 @@ export class TokenRefused extends Error {
 }
 
 export const unknownToken = (): TokenRefused =>
-  new TokenRefused('UnknownToken', 'the gateway does not know this token; it may have been deleted');
+  new TokenRefused(
+    'UnknownToken',
+    'the gateway does not know this token; it may have been deleted, or be for a namespace that it does not serve',
+  );
 
 export const USED_UP = 'TokenUsedUp';
 

@@ -25,6 +25,8 @@ export interface Profile {
   /** It is stopping, and takes on nothing more. */
   isLeaving?: boolean;
   reachesBroker?: boolean;
+  /** Those that it is confined to. */
+  namespaces?: string[];
   /** SHA-256 of the secret that it shows to other replicas, and of its kubelet's certificate. */
   secretHash?: string;
   fingerprint?: string;

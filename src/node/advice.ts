@@ -38,10 +38,10 @@ const PRESSURES = [
   ['NetworkUnavailable', 'it reports that its network is down', "check the device's network"],
 ] as const;
 
-function ofAbsence({ spec, status: { phase, connection = {} } }: Case): Advice {
+function ofAbsence({ spec, status: { phase, connection = {} }, named }: Case): Advice {
   const { lastRefusal, lastDisconnect } = connection;
   if (isRevoked({ spec })) {
-    const action = 'enrol hardware with "motelet token create --replace", or delete the EdgeDevice';
+    const action = `enrol hardware with "motelet token create --url URL --replace ${named}", or delete the EdgeDevice`;
     return { reason: 'Revoked', problem: 'its passwords and keys were revoked', action };
   }
   if (!isOwnDevice({ spec }))

@@ -153,8 +153,10 @@ test('it renders with its defaults and with every option, and refuses a wrong va
 });
 
 test('the gateway runs as rendered, never on a device, and uninstalling leaves no Node or finalizer', async (context) => {
+  await cluster.kubectl(['apply', '-f', '-'], { input: (await command('crds')).stdout });
   const gateway = await install(
     context,
+    '--take-ownership',
     '--set',
     'tolerations[0].operator=Exists,kubeletCsr=approve,monitoring.labels.a=b',
   );
@@ -208,7 +210,11 @@ test('confined, it has no rights in other namespaces, and leaves their Nodes alo
   ];
   assert.equal(await Promise.all(questions.map((each) => may(...each))), [false, false, false, true]);
   await joinDevice(context, 'till', 'shop');
-  assert.match((await command('doctor', '--namespaces=edge,shop')).stdout, 'has all that it needs');
+  assert.match((await command('doctor')).stdout, 'has all that it needs');
+  assert.match(
+    (await command('token', 'create', '--url=mqtts://gateway')).stderr,
+    'give -n with one of: edge, shop',
+  );
   assert.match((await command('run', '-n', 'shop', '--all', '--', 'echo', 'confined')).stdout, 'confined');
   assert.is((await cluster.kubectl(['exec', '-n', 'shop', 'till', '--', 'echo', 'in'])).stdout, 'in\n');
   await uninstall(context, gateway);

@@ -254,7 +254,8 @@ test('a simulation never takes over a real device, and removes those that it had
 test('a missing CRD gives one line with the command that installs it, and that command works', async () => {
   await fleet.gateway.stop();
   await fleet.plane.kubectl(['delete', 'crd', 'edgedevices.motelet.dev']);
-  const advice = /CRD is not installed; run: motelet crds \| kubectl apply -f -/;
+  const advice =
+    /CRD is not installed; install the Helm chart, or without Helm run: motelet crds \| kubectl apply -f -/;
   await failsWith(advice, gateway());
   await failsWith(advice, ['device', 'add', 'pi', asAdmin()]);
   await failsWith(advice, ['simulate', asAdmin(), `--url=${fleet.url}`]);

@@ -80,6 +80,7 @@ test("it shows Ready nodes and the job's output, its kubectl lines work, and Ctr
   const tried = await run('sh', ['-ec', lines.join('\n')], { env: { ...env, HOME: scratchDirectory() } });
   assert.is(tried.code, 0, tried.stderr);
   assert.match(tried.stdout, /device-3 +Running[^]*hello +Complete[^]*Hello from device-\d/);
+  assert.match(tried.stdout, /Filesystem[^]*3 devices in namespace default: 3 Running/);
 
   await until('the simulated value to change', async () => {
     const now = celsius(

@@ -116,6 +116,7 @@ test('Ctrl-C leaves the job running and says how to follow or cancel it', async 
 });
 
 test('bad input is one line, and runs nothing', async () => {
+  assert.match((await operator('run', '--all', 'df', '-h')).stderr, 'put -- before');
   for (const [args, problem] of [
     [['run', '--', 'true'], 'say where to run it'],
     [['run', '-l', '', '--', 'true'], 'Expected a selector'],
@@ -162,6 +163,15 @@ test('status shows phases, capacity and who needs attention; with a name, why', 
     /^shop\/till-3 is Offline: the device said goodbye\n\nProblem: .*\nTo do: +start its agent again/,
   );
   assert.match((await operator('status', 'till-1', '-n', 'shop')).stdout, /\nshop\/app +(Pending|Running)/);
+});
+
+test('status does not take the word of a gateway that has gone', async () => {
+  await fleet.gateway.kill();
+  // As the control plane does once the Lease has lapsed.
+  const conditions = [{ type: 'Ready', status: 'Unknown', reason: 'NodeStatusUnknown' }];
+  await fleet.admin.patch('/api/v1/nodes/north-1/status', 'strategic', { status: { conditions } });
+  assert.match((await operator('status')).stdout, 'NoGateway (1): north-1');
+  assert.match((await operator('status', 'north-1')).stdout, /is Unknown: no gateway[^]*motelet doctor/);
 });
 
 test.run();

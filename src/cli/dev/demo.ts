@@ -49,7 +49,8 @@ export async function runDemo(flags: DevFlags): Promise<void> {
     const binaries = await findBinaries({ progress, signal });
     controlPlane = await startControlPlane({ directory, binaries, progress, signal });
     void controlPlane.failed.then(fail);
-    linkKubectl(directory, binaries.kubectl);
+    linkProgram(directory, 'kubectl', binaries.kubectl);
+    linkProgram(directory, 'motelet', packageFile('dist/src/cli/main.js'));
     const shown = walkThrough({ directory, controlPlane, start }, flags.devices, signal);
     await Promise.race([shown.then(() => stopped), stopped, failed]);
   } catch (error) {
@@ -61,10 +62,10 @@ export async function runDemo(flags: DevFlags): Promise<void> {
   }
 }
 
-function linkKubectl(directory: string, kubectl: string): void {
-  const link = join(directory, 'bin', 'kubectl');
-  // With the suggested PATH in effect, the kubectl that was found may be this very link.
-  const target = realpathSync(kubectl);
+function linkProgram(directory: string, name: string, program: string): void {
+  const link = join(directory, 'bin', name);
+  // With the suggested PATH in effect, the program that was found may be this very link.
+  const target = realpathSync(program);
   mkdirSync(join(directory, 'bin'), { recursive: true });
   rmSync(link, { force: true });
   symlinkSync(target, link);
@@ -102,7 +103,12 @@ async function startDevices(
   await withCluster({ kubeconfig: controlPlane.kubeconfig }, async (client, namespace) => {
     for (const name of names) {
       const { password, hash } = generatePassword();
-      await registerDevice(client, { namespace, name, passwordHash: hash });
+      await registerDevice(client, {
+        namespace,
+        name,
+        passwordHash: hash,
+        spec: { node: { labels: { site: 'north' } } },
+      });
       const home = join(directory, 'devices', name);
       rmSync(home, { recursive: true, force: true });
       mkdirSync(home, { recursive: true, mode: 0o700 });
@@ -160,6 +166,8 @@ Try these in another terminal:
   kubectl describe node device-1
   kubectl logs job/hello
   kubectl exec device-1 -- uptime
+  motelet run -l site=north -- df -h
+  motelet status
   kubectl get peripherals
 
 The dashboard is at ${dashboard}

@@ -69,7 +69,7 @@ export function compareCrd(released: Crd, installed: Crd, install: Remedy): Find
 
 export const checkCrds: Check = async ({ client, flags }) => {
   const install = {
-    fix: "Apply this release's CRDs:",
+    fix: "Install or upgrade the Helm chart. Without Helm, apply this release's CRDs:",
     commands: [`motelet crds | ${clusterLine(flags, 'kubectl', 'apply', '-f', '-')}`],
   };
   const pairs = await Promise.all(

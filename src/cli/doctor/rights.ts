@@ -5,7 +5,7 @@ import { GATEWAY_NAMESPACE } from '../../resources/names.ts';
 import { someOf } from '../columns.ts';
 import { RBAC_FILE } from '../rbac-file.ts';
 import { clusterLine } from '../shell-line.ts';
-import type { Account, Check, DoctorFlags, Examination } from './examination.ts';
+import type { Account, Check, DoctorFlags } from './examination.ts';
 import { failure, ok, type Finding, type Remedy } from './finding.ts';
 import { grantLine, rulesOf, type Rule } from './grant.ts';
 import { confined, GATEWAY_ACCOUNT, neededRights, type Right } from './needed-rights.ts';
@@ -20,7 +20,7 @@ async function clusterScopedIn(client: KubeClient, group: string): Promise<strin
   return (found?.resources ?? []).flatMap(({ name, namespaced }) => (namespaced ? [] : `${group}/${name}`));
 }
 
-async function rightsFor({ client, flags }: Examination): Promise<Right[]> {
+async function rightsFor(client: KubeClient, flags: DoctorFlags): Promise<Right[]> {
   const rights = neededRights(flags.gatewayNamespace);
   if (!flags.namespaces) return rights;
   const groups = [...new Set(rights.map(({ group }) => group))];
@@ -53,7 +53,7 @@ function stockRemedy(flags: DoctorFlags, { namespace, name }: Required<Account>)
     [namespace, flags.gatewayNamespace].every((each) => each === GATEWAY_NAMESPACE);
   if (!isStock || flags.namespaces) return undefined;
   return {
-    fix: "If the gateway has --namespaces, give this command the same. Otherwise apply this release's rights:",
+    fix: "Upgrade the Helm chart; if no gateway is live and it has --namespaces, give this command the same. Without Helm, apply this release's rights:",
     commands: [clusterLine(flags, 'kubectl', 'apply', '-f', RBAC_FILE)],
   };
 }
@@ -76,8 +76,9 @@ function describeDenied(flags: DoctorFlags, account: Required<Account>, denied: 
   });
 }
 
-export const checkRights: Check = async (examination) => {
-  const { client, flags } = examination;
+export const checkRights: Check = async ({ client, flags: given, replicas }) => {
+  const served = (await replicas().catch(() => [])).find(({ isLive }) => isLive)?.namespaces;
+  const flags = { ...given, namespaces: given.namespaces ?? served };
   const { namespace = flags.gatewayNamespace, name = GATEWAY_ACCOUNT } = flags.serviceAccount ?? {};
   const account = { namespace, name };
   const isMissing = await client.get(pathOf('serviceaccounts', account)).then(
@@ -87,13 +88,13 @@ export const checkRights: Check = async (examination) => {
   if (isMissing)
     return [
       failure(`there is no service account ${namespace}/${name}`, {
-        fix: "Name the gateway's with --service-account, or create it:",
+        fix: "Name the gateway's with --service-account, or install the Helm chart. Without Helm, create it:",
         commands: stockRemedy(flags, account)?.commands ?? [
           clusterLine(flags, 'kubectl', 'create', 'serviceaccount', name, '-n', namespace),
         ],
       }),
     ];
-  const rights = await rightsFor(examination);
+  const rights = await rightsFor(client, flags);
   const verdicts = await Promise.all(rights.map((right) => isAllowed(client, account, right)));
   const denied = rights.filter((_, at) => !verdicts[at]);
   const essential = denied.filter((right) => !isOptional(right));

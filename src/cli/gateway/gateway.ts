@@ -173,7 +173,11 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   for (const each of settings.listen) listen.push(await binding('--listen', each, broker.listen(each)));
   const autoscaler = await serveAutoscaler(settings, cluster, stages, log);
   // Only now, so that a gateway that cannot have its ports touches no Node or pod.
-  await replicas.join({ id: replicaId(kubelet), secretHash: peers.secretHash });
+  await replicas.join({
+    id: replicaId(kubelet),
+    secretHash: peers.secretHash,
+    namespaces: settings.namespaces,
+  });
   cluster.client.isFenced = () => replicas.isFenced;
   startControllers();
   startExternalBroker();

@@ -7,6 +7,7 @@ import type { Pod } from '../../kube/objects.ts';
 import { printable, printableLines } from '../../protocol/text.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
 import { inOrder, someOf } from '../columns.ts';
+import { waitingReasons } from './waiting-reasons.ts';
 
 const NAMES_SHOWN = 12;
 /** Of 4 KiB, since control codes were taken out after the cut. */
@@ -94,12 +95,12 @@ function section(what: string, { devices, output, reason, message = '' }: Alike)
 
 export function describeResults(results: Results): string {
   const { succeeded, failed, running, waiting, waitingFor, skipped, phase, message } = results;
-  const reasons = Object.entries(waitingFor).map(([reason, count]) => `${count} ${printable(reason, 64)}`);
+
   const unfinished = [
     running.length > 0 &&
       heading(phase === 'Failed' ? 'Being stopped on' : 'Running or on its way to', running),
     waiting.length > 0 &&
-      heading(phase === 'Failed' ? 'Never ran on' : 'Waiting for', waiting, reasons.join(', ')),
+      heading(phase === 'Failed' ? 'Never ran on' : 'Waiting for', waiting, waitingReasons(waitingFor)),
     skipped.length > 0 && heading('Skipped', skipped, 'deleted, or no longer matching'),
   ];
   return [

@@ -1,6 +1,6 @@
 import { hindranceOf } from '../../fleet/outcome.ts';
 import type { DeviceEntry } from '../../fleet/store/entry.ts';
-import { phaseShown, usageOf, type Usage } from '../../fleet/summary.ts';
+import { adviceShown, isUnattended, phaseShown, usageOf, type Usage } from '../../fleet/summary.ts';
 import { conditionOf } from '../../kube/conditions.ts';
 import { keyOf, type Pod } from '../../kube/objects.ts';
 import type { EdgeDeviceStatus } from '../../resources/edge-device.ts';
@@ -18,8 +18,10 @@ export interface DeviceFacts extends EdgeDeviceStatus {
   peripherals: { name: string; state: string; message: string }[];
 }
 
-function why({ device: { status, metadata } }: DeviceEntry): string {
+function why(entry: DeviceEntry): string {
+  const { status, metadata } = entry.device;
   if (!status) return 'no gateway has seen it yet';
+  if (isUnattended(entry)) return 'no gateway looks after it';
   if (status.observedGeneration !== metadata.generation)
     return 'no gateway has seen its latest spec, so this may be out of date';
   switch (status.phase) {
@@ -43,6 +45,7 @@ export function deviceFacts(entry: DeviceEntry): DeviceFacts {
     ...device.status,
     phase: phaseShown(entry),
     why: why(entry),
+    advice: adviceShown(entry),
     roles: device.spec.roles ?? [],
     cordoned: node?.spec.unschedulable ?? false,
     resources: usageOf([entry]),

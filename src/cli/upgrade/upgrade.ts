@@ -112,9 +112,10 @@ export async function upgrade(flags: UpgradeFlags): Promise<void> {
     const due = selected
       .map(({ device }) => device)
       .filter((device) => !outcomeWithoutTrying(device, bundle));
-    console.error(
-      `The bundle ${bundle.checksum} is for ${counted(due.length)}, and takes ${Math.ceil(bundle.packed.length / 1024)} KiB of each link.`,
-    );
+    if (due.length > 0)
+      console.error(
+        `The bundle ${bundle.checksum} is for ${counted(due.length)}, and takes ${Math.ceil(bundle.packed.length / 1024)} KiB of each link.`,
+      );
     const devices = new Watched<EdgeDevice>(client, createLogger('warn'), selection);
     void devices.run(watching.signal);
     await devices.synced;
@@ -134,6 +135,6 @@ export async function upgrade(flags: UpgradeFlags): Promise<void> {
     ];
   }).finally(() => credentials.close());
   const has = (wanted: Outcome['result']): boolean => outcomes.some(({ result }) => result === wanted);
-  process.exitCode = has('Failed') ? 1 : has('PassedOver') || has('NotStarted') ? 2 : 0;
+  process.exitCode = has('Failed') ? 1 : has('PassedOver') || (has('NotStarted') && !flags.dryRun) ? 2 : 0;
   print(flags, { bundle: bundle.checksum, devices: outcomes }, describe(outcomes));
 }

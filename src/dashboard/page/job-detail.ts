@@ -1,4 +1,5 @@
 import type { Results } from '../../cli/jobs/results.ts';
+import { waitingReasons } from '../../cli/jobs/waiting-reasons.ts';
 import { element, type Content } from './dom.ts';
 import { jobBadge } from './listings.ts';
 import { counted, type Tone } from './parts.ts';
@@ -18,7 +19,7 @@ interface Group {
 
 function groupsOf({ phase, failed, succeeded, running, waiting, waitingFor, skipped }: Results): Group[] {
   const hasFailed = phase === 'Failed';
-  const reasons = Object.entries(waitingFor).map(([reason, count]) => `${count} ${reason}`);
+
   const ended = (tone: Tone, what: string, alike: Results['failed']): Group[] =>
     alike.map(({ devices, output, reason, message }) => {
       const remark = !reason || reason === 'Error' ? message : `${reason}: ${message}`;
@@ -30,7 +31,7 @@ function groupsOf({ phase, failed, succeeded, running, waiting, waitingFor, skip
       tone: 'idle',
       what: hasFailed ? 'Never ran on' : 'Waiting for',
       devices: waiting,
-      remark: reasons.join(', '),
+      remark: waitingReasons(waitingFor),
     },
     { tone: 'idle', what: 'Skipped', devices: skipped, remark: 'deleted, or no longer matching' },
     ...ended('bad', 'Failed on', failed),

@@ -1,0 +1,8 @@
+import { TURN } from '../../fleet/jobs/targets.ts';
+import { printable } from '../../protocol/text.ts';
+
+export function waitingReasons(waitingFor: Record<string, number>): string {
+  return Object.entries(waitingFor)
+    .map(([reason, count]) => `${count} ${reason === TURN ? 'in the queue' : printable(reason, 64)}`)
+    .join(', ');
+}

@@ -1,4 +1,5 @@
 import { Argument, Command, type Option } from 'commander';
+import { ALLOW_WORDS } from '../protocol/vocabulary.ts';
 
 /** Each asks the program, so that it need not be made anew for another release. With no answer, files are offered. */
 const SCRIPTS: Record<string, string> = {
@@ -16,6 +17,12 @@ compdef _motelet motelet`,
 end
 complete -c motelet -f -n '__motelet | string length -q' -a '(__motelet)'`,
 };
+
+function valuesOf(option: Option, typed: string): string[] {
+  if (option.long !== '--allow') return option.argChoices ?? [];
+  const chosen = typed.split(',').slice(0, -1);
+  return ALLOW_WORDS.filter((word) => !chosen.includes(word)).map((word) => [...chosen, word].join(','));
+}
 
 /** `words` are those after the program's name. The last is the one being typed, and may be empty. */
 export function completionsOf(program: Command, words: string[]): string[] {
@@ -35,7 +42,7 @@ export function completionsOf(program: Command, words: string[]): string[] {
     ...help.visibleCommands(command).map((each) => each.name()),
     ...(command.registeredArguments[0]?.argChoices ?? []),
   ];
-  const all = awaitsValue ? (awaitsValue.argChoices ?? []) : typed.startsWith('-') ? flags : names;
+  const all = awaitsValue ? valuesOf(awaitsValue, typed) : typed.startsWith('-') ? flags : names;
   return all.filter((each) => each.startsWith(typed));
 }
 

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
@@ -7,6 +8,7 @@ import type { Page } from 'playwright-core';
 import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
 import { untilReady } from '../../src/cli/dev/local-gateway.ts';
+import { packageFile } from '../../src/cli/package-file.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { complaintsOf, openBrowser, reads } from '../support/browser.ts';
 import { addSite, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
@@ -215,6 +217,10 @@ test('a tenant is told what is left out, and when the API server is away', async
     '-n',
     'shop',
   ]);
+});
+
+test("the page carries none of the gateway's libraries", () => {
+  assert.not.match(readFileSync(packageFile('dist/page/main.js'), 'utf8'), 'node_modules');
 });
 
 test('it listens only on loopback, only reads, and answers only under a loopback name', async () => {

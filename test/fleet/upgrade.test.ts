@@ -117,7 +117,7 @@ test('an agent that crashes, hangs or never connects is rolled back, and the res
     busyDevice(context, 'second', 'south'),
   ]);
   for (const [text, reason] of [
-    ['this is no program', 'it exited with 1'],
+    ['missing();', String.raw`it exited with 1 \(ReferenceError: missing is not defined\)`],
     ['process.on("SIGTERM", () => {}); for (;;);', 'it did not reach the gateway within 1 s'],
   ] as const) {
     const { code, stdout } = await fleet.command(
@@ -138,6 +138,12 @@ test('an agent that crashes, hangs or never connects is rolled back, and the res
     ],
     [VERSION, []],
   );
+
+  for (const text of ['<html>Not found</html>', OURS.slice(0, OURS.indexOf('{') + 1)]) {
+    const { code, stderr } = await fleet.command('upgrade', '--all', bundleOf(text));
+    assert.is(code, 1);
+    assert.match(stderr, 'is not JavaScript, or is cut short');
+  }
 
   const input = gzipSync(OURS);
   const words = ['motelet.internal/upgrade', '0'.repeat(64), String(input.length), '60', 'by-hand'];

@@ -1,5 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import type { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Every later agent must honour these two, since an earlier one tries it. */
@@ -8,6 +10,9 @@ const GREETED = 'greeted';
 /** One that crashes on its first commands has not passed. */
 const PROBATION_MS = 2000;
 const STOP_MS = 5000;
+const KEPT_CHARACTERS = 8192;
+/** Something that it started may hold its output open. */
+const DRAIN_MS = 1000;
 
 export function isOnTrial(): boolean {
   return Boolean(process.env[TRIAL_VARIABLE] && process.channel);
@@ -18,6 +23,20 @@ export function trialWitness(): (() => void) | undefined {
   if (!isOnTrial()) return undefined;
   process.on('disconnect', () => process.kill(process.pid, 'SIGTERM')).channel?.unref();
   return () => process.connected && process.send?.(GREETED);
+}
+
+/** Logs a trial's output as ours. Nobody can visit the device, so the error that ended it goes into the report. */
+function passOn(output: Readable | null): () => Promise<string | undefined> {
+  let tail = '';
+  output?.setEncoding('utf8').on('data', (text: string) => {
+    process.stderr.write(text);
+    tail = (tail + text).slice(-KEPT_CHARACTERS);
+  });
+  return async () => {
+    if (output)
+      await finished(output, { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => output.destroy());
+    return tail.match(/^(\w*Error\b|motelet:).{0,200}/gm)?.at(-1);
+  };
 }
 
 /**
@@ -32,8 +51,9 @@ export async function tryOut(
   const env = { ...process.env, [TRIAL_VARIABLE]: '1' };
   const child = spawn(process.execPath, [...process.execArgv, file, ...process.argv.slice(2)], {
     env,
-    stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
+    stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
   });
+  const lastError = passOn(child.stderr);
   const over = new AbortController();
   const waiting = { signal: AbortSignal.any([signal, over.signal]) };
   const ended = once(child, 'exit').then(
@@ -52,5 +72,6 @@ export async function tryOut(
   const kill = setTimeout(() => child.kill('SIGKILL'), STOP_MS);
   await ended;
   clearTimeout(kill);
-  return failure;
+  const error = await lastError();
+  return failure && error ? `${failure} (${error})` : failure;
 }

@@ -1,5 +1,5 @@
-import { TURN } from '../../fleet/jobs/targets.ts';
 import { printable } from '../../protocol/text.ts';
+import { TURN } from '../../resources/names.ts';
 
 export function waitingReasons(waitingFor: Record<string, number>): string {
   return Object.entries(waitingFor)

@@ -1,6 +1,3 @@
-import { readFileSync } from 'node:fs';
-import { gzipSync } from 'node:zlib';
-import { checksumOf } from '../../../devices/agent/upgrade/bundles.ts';
 import { devices as counted } from '../../fleet/jobs/verdict.ts';
 import { labelsOf } from '../../fleet/store/entry.ts';
 import { Credentials } from '../../kube/credentials.ts';
@@ -8,7 +5,6 @@ import { listAll } from '../../kube/list-watch.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { matchesSelector } from '../../kube/selectors.ts';
 import { Watched } from '../../kube/watched.ts';
-import { LARGEST_BUNDLE } from '../../protocol/vocabulary.ts';
 import { isOwnDevice } from '../../resources/advertisement.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { LabelSelector } from '../../resources/schema.ts';
@@ -17,10 +13,10 @@ import { inOrder, screen, someOf } from '../columns.ts';
 import { print, withCluster } from '../connect.ts';
 import { entriesFor } from '../device-entries.ts';
 import type { ClusterFlags } from '../flags.ts';
-import { packageFile } from '../package-file.ts';
 import { progressDisplay } from '../progress.ts';
 import { stopSignal } from '../stop-signal.ts';
-import { outcomeWithoutTrying, upgradeOne, type Bundle, type Means, type Outcome } from './one-device.ts';
+import { outcomeWithoutTrying, upgradeOne, type Means, type Outcome } from './one-device.ts';
+import { readBundle } from './read-bundle.ts';
 
 export interface UpgradeFlags extends ClusterFlags {
   selector?: LabelSelector;
@@ -42,21 +38,6 @@ const HEADINGS: Record<Outcome['result'], string> = {
   PassedOver: 'Passed over',
   NotStarted: 'Not started',
 };
-
-function readBundle({ bundle: file = packageFile('dist/motelet-agent.mjs'), sha256 }: UpgradeFlags): Bundle {
-  let bytes: Buffer;
-  try {
-    bytes = readFileSync(file);
-  } catch (cause) {
-    throw new Error(`cannot read --bundle ${file} (${(cause as NodeJS.ErrnoException).code})`, { cause });
-  }
-  if (bytes.length === 0 || bytes.length > LARGEST_BUNDLE)
-    throw new Error(`${file} is empty or over ${LARGEST_BUNDLE} bytes; give a motelet-agent.mjs`);
-  const checksum = checksumOf(bytes);
-  if (sha256 && sha256 !== checksum)
-    throw new Error(`${file} has the SHA-256 ${checksum}, and not that of --sha256; fetch it again`);
-  return { checksum, packed: gzipSync(bytes, { level: 9 }) };
-}
 
 /** Resolves to the outcomes of those that were started. Any failure among the canaries halts it. */
 async function rollOut(due: EdgeDevice[], means: Means, flags: UpgradeFlags): Promise<Outcome[]> {
@@ -100,7 +81,11 @@ function describe(outcomes: Outcome[]): string {
 
 export async function upgrade(flags: UpgradeFlags): Promise<void> {
   if (!flags.selector && !flags.all) throw new Error('say which devices to upgrade: -l SELECTOR, or --all');
-  const [bundle, credentials, watching] = [readBundle(flags), Credentials.load(flags), new AbortController()];
+  const [bundle, credentials, watching] = [
+    readBundle(flags.bundle, flags.sha256),
+    Credentials.load(flags),
+    new AbortController(),
+  ];
   const outcomes = await withCluster(flags, async (client, namespace) => {
     const selection = { path: pathOf('edgedevices', { namespace }) };
     const entries = await entriesFor(client, (await listAll<EdgeDevice>(client, selection)).items, namespace);

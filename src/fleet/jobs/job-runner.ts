@@ -3,6 +3,7 @@ import type { Pod } from '../../kube/objects.ts';
 import { clearedInstanceOf } from '../../kube/pod-facts.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
+import { TURN } from '../../resources/names.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import type { Fleet } from '../fleet.ts';
 import { createOnce, lookFor, occasionOf, withdraw } from '../once-pod.ts';
@@ -12,7 +13,7 @@ import { jobStatus } from './job-status.ts';
 import { storeStatus } from './job-writes.ts';
 import type { Run } from './ledger.ts';
 import { Rollout } from './rollout.ts';
-import { ASLEEP, templateOf, TURN } from './targets.ts';
+import { ASLEEP, templateOf } from './targets.ts';
 import { deadlineOf, judge, type Verdict } from './verdict.ts';
 
 /** Counts alone are stored no more often than this. */

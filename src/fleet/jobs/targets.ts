@@ -2,15 +2,13 @@ import type { Taint } from '../../kube/objects.ts';
 import { matchesSelector, selects, tolerates } from '../../kube/selectors.ts';
 import { isOwnDevice } from '../../resources/advertisement.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
-import { CORDON_ANNOTATION, NAMESPACE_KEY } from '../../resources/names.ts';
+import { CORDON_ANNOTATION, NAMESPACE_KEY, TURN } from '../../resources/names.ts';
 import type { PodTemplate } from '../once-pod.ts';
 import { shortageFor } from '../store/capacity.ts';
 import { isRegistered, labelsOf, type FleetEntry } from '../store/entry.ts';
 
 export const OFFLINE = 'DeviceOffline';
 export const ASLEEP = 'DeviceSleeping';
-/** Nothing keeps it but the rollout. */
-export const TURN = 'Turn';
 
 const PARKED = 'DeviceParked';
 

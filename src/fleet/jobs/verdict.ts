@@ -1,10 +1,11 @@
 import { conditionOf } from '../../kube/conditions.ts';
 import { latestMomentOf } from '../../kube/objects.ts';
 import { MOST_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
+import { TURN } from '../../resources/names.ts';
 import { hindranceOf, hasBegun } from '../outcome.ts';
 import { isAbsent, isAsleep } from '../store/entry.ts';
 import type { Rollout } from './rollout.ts';
-import { ASLEEP, TURN } from './targets.ts';
+import { ASLEEP } from './targets.ts';
 
 /** The job can do nothing until a device returns or changes. */
 export const WAITING_FOR_DEVICES = 'WaitingForDevices';

@@ -33,7 +33,7 @@ function selectFiles(filters: string[]) {
     .sort((a, b) => statSync(b).size - statSync(a).size);
 }
 
-async function runFile(file: string, bundle: string) {
+async function runFile(file: string, args: string[]) {
   const directory = scratchDirectory();
   const journal = join(directory, 'journal');
   const logFile = join(directory, 'output');
@@ -41,7 +41,7 @@ async function runFile(file: string, bundle: string) {
   const child = startChild({
     name: file,
     command: process.execPath,
-    args: ['--enable-source-maps', bundle],
+    args,
     // Kubernetes's programs spend much of their start collecting garbage.
     env: { [JOURNAL_VARIABLE]: journal, GOGC: '400' },
     logFile,
@@ -92,10 +92,10 @@ async function runAll(files: string[]) {
   const { signal } = interruption;
   // Fetched here so that no file spends its deadline on it. Files that need them report a failure themselves.
   await findBinaries({ progress: console.log, signal }).catch((error: Error) => console.log(error.message));
-  const bundleOf = await bundleTests(files);
+  const argumentsFor = await bundleTests(files);
   async function takeFiles() {
     for (let file = files.shift(); file && !signal.aborted; file = files.shift())
-      await runFile(file, bundleOf(file));
+      await runFile(file, argumentsFor(file));
   }
   await Promise.all(Array.from({ length: FILES_AT_ONCE }, takeFiles));
 }

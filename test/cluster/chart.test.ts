@@ -13,7 +13,7 @@ import { requirePrograms } from '../support/programs.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
-const test = suite('the Helm chart', { timeoutMs: 120_000 });
+const test = suite('the Helm chart');
 const OWN = 'motelet-system';
 let cluster: Awaited<ReturnType<typeof startCluster>>;
 
@@ -157,6 +157,7 @@ test('the gateway runs as rendered, never on a device, and uninstalling leaves n
   const gateway = await install(
     context,
     '--take-ownership',
+    ...((await helm('install', '--help')).stdout.match(/--force-conflicts/) ?? []),
     '--set',
     'tolerations[0].operator=Exists,kubeletCsr=approve,monitoring.labels.a=b',
   );

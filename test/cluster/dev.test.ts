@@ -11,7 +11,7 @@ import { scratchDirectory } from '../support/scratch.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
-const test = suite('motelet dev', { timeoutMs: 120_000 });
+const test = suite('motelet dev');
 /** Whatever reads this fails, and whatever rewrites it changes it. */
 const CANARY = 'not: [a kubeconfig';
 

@@ -18,7 +18,7 @@ import { scratchDirectory } from '../support/scratch.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
-const test = suite('motelet doctor', { timeoutMs: 120_000 });
+const test = suite('motelet doctor');
 const DAY_MS = 86_400_000;
 const CIDR_FLAGS = ['--allocate-node-cidrs', '--cluster-cidr=10.244.0.0/23'];
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';

@@ -17,7 +17,7 @@ import { startSecureFleet, type SecureFleet } from '../support/secure-fleet.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
-const test = suite('the manual', { timeoutMs: 120_000 });
+const test = suite('the manual');
 let fleet: SecureFleet;
 
 test.before(async (context) => {

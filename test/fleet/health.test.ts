@@ -112,10 +112,11 @@ test('a command, a port and a URL become conditions; only critical ones decide R
 
   // Neither unchanged results nor an agent that starts with none cost a write.
   await settledWrites(fleet);
-  // The control plane is still taking its own taints off, so the Node's version would not do.
+  // The control plane is still taking its own taints off, which changes the Node's version and the taints' owner.
   const ours = async () => {
     const { metadata, status } = await fleet.get('nodes', 'box');
-    return [status, metadata.managedFields.filter(({ manager }: any) => manager === 'motelet')];
+    const writes = metadata.managedFields.filter(({ manager }: any) => manager === 'motelet');
+    return [status, writes.map(({ time }: any) => time)];
   };
   const before = await ours();
   await agent.kill();

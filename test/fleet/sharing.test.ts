@@ -16,7 +16,7 @@ import { suite, type Context } from '../support/suite.ts';
 import { startProxy } from '../support/tcp-proxy.ts';
 import { until } from '../support/until.ts';
 
-const test = suite('lending between two clusters', { timeoutMs: 120_000 });
+const test = suite('lending between two clusters');
 const ARCH = process.arch === 'x64' ? 'amd64' : process.arch;
 const NODE = `north-${ARCH}`;
 const starts = sharedDirectory();

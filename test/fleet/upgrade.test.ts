@@ -16,7 +16,7 @@ import { startSecureFleet, type SecureFleet } from '../support/secure-fleet.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
-const test = suite('installing and upgrading the agent', { timeoutMs: 120_000 });
+const test = suite('installing and upgrading the agent');
 const OURS = readFileSync(packageFile('dist/motelet-agent.mjs'), 'utf8');
 let fleet: SecureFleet;
 

@@ -50,7 +50,7 @@ test("one command makes a device with the token's namespace and labels, and runn
     '--uses=2',
   );
   assert.match(stdout, /^mt1\.[\w-]+\n$/);
-  assert.match(stderr, 'motelet agent --join');
+  assert.match(stderr, 'motelet-agent.mjs --install --join');
   const token = stdout.trim();
   const agent = await fleet.join(context, 'pi', token);
   assert.is((await fleet.get('nodes', 'pi')).metadata.labels.site, 'north');

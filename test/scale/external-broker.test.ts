@@ -17,7 +17,7 @@ import { until } from '../support/until.ts';
 import { Msg, WireDevice } from '../support/wire-device.ts';
 import { incident } from '../support/wire-fleet.ts';
 
-const test = suite('an external broker', { timeoutMs: 120_000 });
+const test = suite('an external broker');
 let fleet: Fleet;
 let broker: Mosquitto;
 let replicas: Replica[];

@@ -12,7 +12,7 @@ import { disconnected, incident, rejection } from '../support/wire-fleet.ts';
 import { WireDevice } from '../support/wire-device.ts';
 import { observe } from '../support/observer.ts';
 
-const test = suite('replicas', { timeoutMs: 120_000 });
+const test = suite('replicas');
 const FLAGS = ['--failover-after=4s', '--restart-grace=6s', '--lease-interval=2s'];
 let fleet: Fleet;
 let replicas: Replica[];

@@ -6,6 +6,8 @@ import { FOR_NODE } from '../../src/cli/bundle-options.ts';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { scratchDirectory } from './scratch.ts';
 
+const OWN_NETWORK = 'test/support/own-network.ts';
+
 /** Each of our modules still finds the files beside its source. */
 const ownUrls: Plugin = {
   name: 'own-urls',
@@ -19,13 +21,14 @@ const ownUrls: Plugin = {
     }),
 };
 
-/** Loading a thousand modules one by one would take longer than most tests. Resolves to where each file's bundle is. */
+/** Loading a thousand modules one by one would take longer than most tests. Resolves to what Node.js needs to run a file. */
 export async function bundleTests(files: string[]) {
   const outdir = scratchDirectory();
   symlinkSync(packageFile('node_modules'), join(outdir, 'node_modules'));
+  const isolated = files.filter((file) => readFileSync(file, 'utf8').includes('/own-network.ts'));
   await build({
     ...FOR_NODE,
-    entryPoints: files,
+    entryPoints: isolated.length > 0 ? [...files, OWN_NETWORK] : files,
     outdir,
     outbase: '.',
     outExtension: { '.js': '.mjs' },
@@ -39,5 +42,11 @@ export async function bundleTests(files: string[]) {
     logLevel: 'silent',
   });
   await stop();
-  return (file: string) => join(outdir, file.replace(/\.ts$/, '.mjs'));
+  const bundleOf = (file: string) => join(outdir, file.replace(/\.ts$/, '.mjs'));
+  return (file: string) => [
+    '--enable-source-maps',
+    // Being a file's first import is not enough in a split bundle.
+    ...(isolated.includes(file) ? ['--import', bundleOf(OWN_NETWORK)] : []),
+    bundleOf(file),
+  ];
 }

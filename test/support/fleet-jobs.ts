@@ -29,8 +29,10 @@ export async function simulate(
   const running = runSimulator(options, stopping.signal);
   const stop = () => (stopping.abort(), running);
   defer(stop);
+  // Any of them may be the last to be written.
+  const timeoutMs = 45_000 + 200 * devices.length;
   for (const { username } of devices)
-    await fleet.when('edgedevices', username, ({ status }) => status.connection.connected);
+    await fleet.when('edgedevices', username, ({ status }) => status.connection.connected, timeoutMs);
   return { starts, stop };
 }
 

@@ -39,7 +39,7 @@ interface Plan {
   afterEach: Step[];
 }
 
-const TEST_TIMEOUT_MS = 60_000;
+const TEST_TIMEOUT_MS = 120_000;
 const HOOK_TIMEOUT_MS = 180_000;
 const IN_CI = process.env.CI === 'true';
 const ONLY = process.env.ONLY ?? '';

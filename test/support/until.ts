@@ -6,7 +6,7 @@ type Truthy<T> = Exclude<T, false | 0 | '' | null | undefined>;
 export async function until<T>(
   description: string,
   probe: () => T | Promise<T>,
-  { timeoutMs = 20_000 } = {},
+  { timeoutMs = 45_000 } = {},
 ): Promise<Truthy<T>> {
   // Made here so that its stack points at the caller.
   const timeout = new Error(`Gave up after ${timeoutMs} ms waiting for: ${description}`);

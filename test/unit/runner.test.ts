@@ -98,7 +98,7 @@ test(
         `test('dies', () => process.kill(process.pid, 'SIGKILL')); test.run();`,
         'was killed by SIGKILL',
       ],
-      syntax: ['}', 'the file: exited with code 1'],
+      load: [`throw new Error('early');`, 'example: test.run(): did not run'],
       spin: [`test('spins', () => { for (;;); }, { timeoutMs: 1 }); test.run();`, 'the file: hung'],
     };
     const files = Object.fromEntries(Object.entries(cases).map(([name, [body]]) => [name, body]));
@@ -112,6 +112,12 @@ test(
   },
   { timeoutMs: 180_000 },
 );
+
+test('a file that does not parse fails the run, and is named', async () => {
+  const { output, verdict } = await run({ fine: PASSING, broken: '}' }).ended;
+  assert.match(output, /test\/broken.test.ts:\d+/);
+  assert.is(verdict, '0 passed, 1 failed; exit 1');
+});
 
 test('skips are named, and CI accepts only the optional ones', async () => {
   const files = {

@@ -24,12 +24,11 @@ function valuesOf(option: Option, typed: string): string[] {
   return ALLOW_WORDS.filter((word) => !chosen.includes(word)).map((word) => [...chosen, word].join(','));
 }
 
-/** `words` are those after the program's name. The last is the one being typed, and may be empty. */
-export function completionsOf(program: Command, words: string[]): string[] {
+function candidatesFor(program: Command, words: string[]): string[] {
   const [help, typed] = [program.createHelp(), words.at(-1) ?? ''];
   let command = program;
   let awaitsValue: Option | undefined;
-  for (const word of words.slice(0, -1)) {
+  for (const word of words.slice(0, -1).filter((each) => each !== '=')) {
     if (word === '--') return [];
     const option = command.options.find(
       ({ long, short, required }) => required && [long, short].includes(word),
@@ -44,6 +43,16 @@ export function completionsOf(program: Command, words: string[]): string[] {
   ];
   const all = awaitsValue ? valuesOf(awaitsValue, typed) : typed.startsWith('-') ? flags : names;
   return all.filter((each) => each.startsWith(typed));
+}
+
+/** `words` are those after the program's name. The last is the one being typed, and may be empty. */
+export function completionsOf(program: Command, words: string[]): string[] {
+  // For --flag=value, bash gives three words, and the other shells one.
+  if (words.at(-1) === '=') return candidatesFor(program, [...words, '']);
+  const [, flag, value = ''] = /^(--[^=]+)=(.*)$/.exec(words.at(-1) ?? '') ?? [];
+  return flag
+    ? candidatesFor(program, [...words.slice(0, -1), flag, value]).map((each) => `${flag}=${each}`)
+    : candidatesFor(program, words);
 }
 
 export function addCompletion(program: Command): void {

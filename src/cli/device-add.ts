@@ -6,6 +6,7 @@ import { print, withCluster } from './connect.ts';
 import { choosePassword } from './device-access.ts';
 import { dutiesFrom } from './duties.ts';
 import type { ClusterFlags, DutyFlags } from './flags.ts';
+import { warnIfUnserved } from './unserved.ts';
 
 export interface DeviceAddFlags extends ClusterFlags, DutyFlags {
   label?: [string, string][];
@@ -27,6 +28,7 @@ export async function addDevice(name: string, flags: DeviceAddFlags): Promise<vo
     if (isReservedTopic(topicNamespace, username)) {
       throw new Error('topics under motelet/ are reserved; choose another --topic-namespace');
     }
+    await warnIfUnserved(client, [namespace]);
     const spec = {
       ...dutiesFrom(flags),
       nodeName: flags.nodeName,
@@ -60,7 +62,9 @@ function describe({
   password         ${password ?? '(the one you chose)'}
   topic namespace  ${topicNamespace}
 
-Put the password in a file on the device, and run there:
+Put the password in a file on the device, and what "motelet ca show" prints in another. Then run there:
 
-  motelet agent --url URL --device ${username} --password-file FILE --allow host,exec${ownTopics}`;
+  node motelet-agent.mjs --url URL --ca-file CA --device ${username} --password-file FILE --allow host,exec${ownTopics}
+
+Leave out --ca-file for a plain URL, or a gateway with a certificate from a public authority.`;
 }

@@ -45,16 +45,18 @@ async function leasesIn(client: KubeClient, namespace: string): Promise<Lease[]>
   return (await listAll<Lease>(client, { path: pathOf('leases', { namespace }), query })).items;
 }
 
-/** The only namespaces that the live gateways serve, if they are all confined and we may see that. */
-export async function servedNamespaces(client: KubeClient, namespace: string): Promise<string[] | undefined> {
-  const leases = (await ignoring([FORBIDDEN], leasesIn(client, namespace))) ?? [];
-  const lists = leases
-    .filter(isFresh)
-    .flatMap((lease) => replicaOf(lease, true))
-    .map(({ namespaces }) => namespaces);
+/** The only namespaces that they serve, if they are all confined. */
+export function confinementOf(replicas: Replica[]): string[] | undefined {
+  const lists = replicas.map(({ namespaces }) => namespaces);
   return lists.length > 0 && lists.every((list) => list !== undefined)
     ? [...new Set(lists.flat())]
     : undefined;
+}
+
+/** That of the live gateways, if we may see it. */
+export async function servedNamespaces(client: KubeClient, namespace: string): Promise<string[] | undefined> {
+  const leases = (await ignoring([FORBIDDEN], leasesIn(client, namespace))) ?? [];
+  return confinementOf(leases.filter(isFresh).flatMap((lease) => replicaOf(lease, true)));
 }
 
 export async function findReplicas(client: KubeClient, namespace: string): Promise<Replica[]> {

@@ -19,7 +19,7 @@ export interface FleetSummary {
 const UNATTENDED: Advice = {
   reason: 'NoGateway',
   problem: 'no gateway renews its Lease, so what is shown of it is out of date',
-  action: 'find out why no gateway is live: motelet doctor',
+  action: 'find out why no gateway serves it: motelet doctor',
 };
 
 /** Only a gateway writes a device's status, but the control plane notices when none looks after its Node. */

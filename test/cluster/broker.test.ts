@@ -277,7 +277,7 @@ test('a device that is disabled between its login and its subscription gets no c
 test('device add prints a login that works, and stores only its hash', async (context) => {
   const { stdout, code } = await deviceAdd(['added', '--label=site=north', '--node-name=added-node']);
   assert.is(code, 0);
-  assert.match(stdout, 'motelet agent --url URL --device default/added');
+  assert.match(stdout, 'motelet-agent.mjs --url URL --ca-file CA --device default/added');
   const [, username, password, topicNamespace] =
     /username +(\S+)\s+password +(\S+)\s+topic namespace +(\S+)/.exec(stdout)!;
   await new WireDevice(context, { url: fleet.url, username, password, topicNamespace } as Login).connect();

@@ -216,6 +216,12 @@ test('confined, it has no rights in other namespaces, and leaves their Nodes alo
     (await command('token', 'create', '--url=mqtts://gateway')).stderr,
     'give -n with one of: edge, shop',
   );
+  for (const args of [['device', 'add', 'astray'], ['status'], ['status', 'astray']])
+    assert.match((await command(...args)).stderr, 'the gateway serves edge, shop, and not default');
+  assert.match(
+    (await command('doctor')).stdout,
+    /WARNING +gateway +it does not serve the devices in default/,
+  );
   assert.match((await command('run', '-n', 'shop', '--all', '--', 'echo', 'confined')).stdout, 'confined');
   assert.is((await cluster.kubectl(['exec', '-n', 'shop', 'till', '--', 'echo', 'in'])).stdout, 'in\n');
   await uninstall(context, gateway);

@@ -139,6 +139,10 @@ test('an agent that crashes, hangs or never connects is rolled back, and the res
     [VERSION, []],
   );
 
+  assert.match(
+    (await fleet.command('status', 'first')).stdout,
+    /Last upgrade +rolled back: it did not reach/,
+  );
   for (const text of ['<html>Not found</html>', OURS.slice(0, OURS.indexOf('{') + 1)]) {
     const { code, stderr } = await fleet.command('upgrade', '--all', bundleOf(text));
     assert.is(code, 1);

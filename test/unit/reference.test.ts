@@ -34,6 +34,11 @@ test('commands, flags and choices are completed, and values are left to the shel
   assert.equal(complete('status -n device --all'), ['--all-namespaces']);
   assert.equal([complete('status -o '), complete('completion z')], [['json'], ['zsh']]);
   assert.equal(complete('agent --allow host,ho'), ['host,host-network', 'host,host-path']);
+  assert.equal(['status --output=j', 'status --output = j', 'status --output ='].map(complete), [
+    ['--output=json'],
+    ['json'],
+    ['json'],
+  ]);
   assert.equal([complete('agent --config '), complete('run --all -- -')], [[], []]);
 });
 

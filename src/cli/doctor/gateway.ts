@@ -1,15 +1,39 @@
+import type { KubeClient } from '../../kube/client.ts';
+import { FORBIDDEN, ignoring } from '../../kube/errors.ts';
+import { listAll } from '../../kube/list-watch.ts';
+import { pathOf } from '../../kube/paths.ts';
+import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { inOrder, someOf } from '../columns.ts';
-import type { Replica } from '../find-replicas.ts';
+import { confinementOf, type Replica } from '../find-replicas.ts';
 import { clusterLine } from '../shell-line.ts';
+import { HOW_TO_SERVE } from '../unserved.ts';
 import type { Check } from './examination.ts';
-import { failure, ok } from './finding.ts';
+import { failure, ok, warning, type Finding } from './finding.ts';
 
 const named = (replicas: Replica[]): string => someOf(inOrder(replicas.map(({ id }) => id)), 5);
 
-export const checkGateway: Check = async ({ flags, replicas }) => {
+async function unservedDevices(client: KubeClient, live: Replica[], namespace?: string): Promise<Finding[]> {
+  const served = confinementOf(live);
+  if (!served) return [];
+  const selection = { path: pathOf('edgedevices', { namespace }), metadataOnly: true };
+  const { items = [] } = (await ignoring([FORBIDDEN], listAll<EdgeDevice>(client, selection))) ?? {};
+  const unserved = [...new Set(items.map(({ metadata }) => metadata.namespace))].filter(
+    (each) => !served.includes(each),
+  );
+  const fix = `Delete those EdgeDevices, or ${HOW_TO_SERVE}.`;
+  return unserved.length > 0
+    ? [warning(`it does not serve the devices in ${someOf(unserved, 5)}`, { fix })]
+    : [];
+}
+
+export const checkGateway: Check = async ({ client, flags, replicas }) => {
   const all = await replicas();
   const live = all.filter(({ isLive }) => isLive);
-  if (live.length > 0) return [ok(`${live.length} live: ${named(live)}`)];
+  if (live.length > 0)
+    return [
+      ok(`${live.length} live: ${named(live)}`),
+      ...(await unservedDevices(client, live, flags.namespace)),
+    ];
   const silent = all.length > 0 ? `; ${named(all)} fell silent` : '';
   return [
     failure(`no gateway is live in the namespace ${flags.gatewayNamespace}${silent}`, {

@@ -7,6 +7,7 @@ import { defaultTopicNamespace } from '../../protocol/vocabulary.ts';
 import { explain, withCluster } from '../connect.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { stopSignal } from '../stop-signal.ts';
+import { warnIfUnserved } from '../unserved.ts';
 import { inBatches } from './batches.ts';
 import { planImport } from './plan.ts';
 import { readEntries } from './read-entries.ts';
@@ -69,6 +70,10 @@ export function importDevices(path: string, flags: ImportFlags): Promise<void> {
   return withCluster(flags, async (client, namespace) => {
     const file = readEntries(path, namespace, { only: flags.namespace !== undefined });
     const steps = await planImport(client, file);
+    await warnIfUnserved(
+      client,
+      steps.map(({ entry }) => entry.metadata.namespace),
+    );
     const report = (flags.output === 'json' ? jsonReport : textReport)(file, dryRun);
     const outcomes: Outcome[] = [];
     // From here on, Ctrl-C waits for the writes in flight and for their passwords.

@@ -73,7 +73,7 @@ async function watchJob(
   void watched.synced.then(look);
   const timers = [
     setTimeout(
-      () => latest.status ?? display.show('No gateway has taken it up yet; is one running?'),
+      () => latest.status ?? display.show('No gateway has taken it up yet; see motelet doctor'),
       UNANSWERED_MS,
     ),
     flags.timeout === undefined ? undefined : setTimeout(stop, flags.timeout),

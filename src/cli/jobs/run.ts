@@ -7,6 +7,7 @@ import { API_VERSION } from '../../resources/names.ts';
 import type { LabelSelector } from '../../resources/schema.ts';
 import { getNamed, print, withCluster } from '../connect.ts';
 import { stopSignal } from '../stop-signal.ts';
+import { warnIfUnserved } from '../unserved.ts';
 import { follow, jobArguments, type FollowFlags } from './follow.ts';
 
 export interface RunFlags extends FollowFlags {
@@ -57,6 +58,7 @@ export async function runOnFleet(command: string[], flags: RunFlags): Promise<vo
   if (!flags.selector && !flags.all) throw new Error('say where to run it: -l SELECTOR, or --all');
   const signal = stopSignal();
   await withCluster(flags, async (client, namespace) => {
+    await warnIfUnserved(client, [namespace]);
     const job = await client.create<FleetJob>(pathOf('fleetjobs', { namespace }), {
       apiVersion: API_VERSION,
       kind: 'FleetJob',

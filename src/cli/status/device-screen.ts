@@ -89,6 +89,7 @@ export function describeDevice(facts: DeviceFacts): string {
       `${pool.name}: ${pool.state} since ${pool.since}${power ? `; power ${power.state}` : ''}`,
     ],
     agent && ['Agent', `${agent.name} ${agent.version}; allows ${agent.allow?.join(', ') || 'nothing'}`],
+    agent?.rollback && ['Last upgrade', `rolled back: ${agent.rollback.reason}`],
     install && [
       'Install',
       `attempt ${install.attempt}: ${install.state}${install.pod ? `, in pod ${install.pod}` : ''}`,

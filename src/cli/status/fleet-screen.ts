@@ -25,7 +25,10 @@ const shortened = (text: string): string =>
   text.length > MOST.text ? `${text.slice(0, MOST.text - 3)}...` : text;
 
 /** By each device's most pressing problem; the rarest first, since a common one is known already. */
-function attentionLines({ attention }: FleetFacts, short: (key: string) => string): string[] {
+function attentionLines(
+  { attention, namespace = 'NAMESPACE' }: FleetFacts,
+  short: (key: string) => string,
+): string[] {
   if (attention.length === 0) return ['No device needs attention.'];
   const byReason = new Map<string, typeof attention>();
   for (const each of attention) {
@@ -43,7 +46,7 @@ function attentionLines({ attention }: FleetFacts, short: (key: string) => strin
   });
   const rest = groups.slice(MOST.problems).map(([reason, group]) => `${reason} (${group.length})`);
   return [
-    `${devices(attention.length)} ${attention.length === 1 ? 'needs' : 'need'} attention; "motelet status NAME" says what to do:`,
+    `${devices(attention.length)} ${attention.length === 1 ? 'needs' : 'need'} attention; "motelet status NAME -n ${namespace}" says what to do:`,
     ...lines,
     ...(rest.length > 0 ? [`  Also: ${rest.join(', ')}`] : []),
   ];

@@ -9,6 +9,7 @@ import type { LabelSelector } from '../../resources/schema.ts';
 import { getNamed, print, withCluster } from '../connect.ts';
 import { entriesFor, listed } from '../device-entries.ts';
 import type { ClusterFlags } from '../flags.ts';
+import { warnIfUnserved } from '../unserved.ts';
 import { describeDevice, deviceFacts } from './device-screen.ts';
 import { describeFleet, unfinishedJobs } from './fleet-screen.ts';
 
@@ -23,12 +24,17 @@ export function showStatus(name: string | undefined, flags: StatusFlags): Promis
   return withCluster(flags, async (client, own) => {
     if (name) {
       const device = await getNamed<EdgeDevice>(client, 'edgedevices', { namespace: own, name });
+      await warnIfUnserved(client, [own]);
       const [entry] = await entriesFor(client, [device], own);
       const facts = deviceFacts(entry as DeviceEntry);
       return print(flags, facts, describeDevice(facts));
     }
     const namespace = flags.allNamespaces ? undefined : own;
     const { items } = await listAll<EdgeDevice>(client, { path: pathOf('edgedevices', { namespace }) });
+    await warnIfUnserved(
+      client,
+      items.map(({ metadata }) => metadata.namespace),
+    );
     const [entries, jobs] = await Promise.all([
       entriesFor(client, items, namespace),
       listed<FleetJob>(client, 'fleetjobs', namespace),

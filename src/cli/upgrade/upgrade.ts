@@ -104,9 +104,10 @@ export async function upgrade(flags: UpgradeFlags): Promise<void> {
     const devices = new Watched<EdgeDevice>(client, createLogger('warn'), selection);
     void devices.run(watching.signal);
     await devices.synced;
-    const tried = flags.dryRun
-      ? []
-      : await rollOut(due, { credentials, devices, bundle, trialMs: flags.rollbackAfter }, flags);
+    const tried =
+      flags.dryRun || due.length === 0
+        ? []
+        : await rollOut(due, { credentials, devices, bundle, trialMs: flags.rollbackAfter }, flags);
     watching.abort();
     const [started, message] = [
       new Set(tried.map(({ device }) => device)),

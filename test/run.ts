@@ -15,7 +15,7 @@ import {
 } from './support/suite-journal.ts';
 
 // A file spends much of its time waiting.
-const FILES_AT_ONCE = 3;
+const FILES_AT_ONCE = 4;
 const LOAD_TIMEOUT_MS = 120_000;
 // A file enforces its own deadlines, unless its event loop is blocked.
 const OVERDUE_MS = 10_000;
@@ -42,8 +42,8 @@ async function runFile(file: string, args: string[]) {
     name: file,
     command: process.execPath,
     args,
-    // Kubernetes's programs spend much of their start collecting garbage.
-    env: { [JOURNAL_VARIABLE]: journal, GOGC: '400' },
+    // Kubernetes's programs spend much of their time collecting garbage, and waking threads that find no free core.
+    env: { [JOURNAL_VARIABLE]: journal, GOGC: '400', GOMAXPROCS: '1' },
     logFile,
   });
   running.add(child);

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { request } from 'node:https';
 import { text } from 'node:stream/consumers';
+import { createSecureContext, type SecureContext } from 'node:tls';
 import type { Credentials } from './credentials.ts';
 import type { Layout } from './layout.ts';
 
@@ -11,25 +12,25 @@ const REQUEST_TIMEOUT_MS = 15_000;
 /** Talks to the local API server as its administrator. */
 export class AdminClient {
   readonly #layout: Layout;
-  readonly #credentials: Credentials;
+  /** Made once: it costs more than the request. */
+  readonly #tls: { secureContext: SecureContext };
   readonly #kubectl: string;
   readonly #closing = new AbortController();
 
-  constructor(layout: Layout, credentials: Credentials, kubectl: string) {
+  constructor(layout: Layout, { authority, admin }: Credentials, kubectl: string) {
     this.#layout = layout;
-    this.#credentials = credentials;
+    this.#tls = {
+      secureContext: createSecureContext({ ca: authority.cert, cert: admin.cert, key: admin.key }),
+    };
     this.#kubectl = kubectl;
   }
 
   /** GET, or POST if there is a body. Resolves with the response's text, and rejects unless it is a success. */
   async request(path: string, body?: object): Promise<string> {
-    const { authority, admin } = this.#credentials;
     const outgoing = request(this.#layout.server + path, {
       method: body ? 'POST' : 'GET',
       headers: { 'content-type': 'application/json' },
-      ca: authority.cert,
-      cert: admin.cert,
-      key: admin.key,
+      ...this.#tls,
       agent: false,
       signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
     });

@@ -22,8 +22,7 @@ export function etcdFlags(layout: Layout, { etcdAuthority, etcdServer }: Credent
     ]),
     '--enable-grpc-gateway=false',
     // A lone member still waits out an election timeout before it serves.
-    '--heartbeat-interval=20',
-    '--election-timeout=100',
+    '--election-timeout=500',
     '--logger=zap',
   ];
 }

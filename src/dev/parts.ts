@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Child, type ChildOptions, describeExit, startChild } from './child.ts';
 
 const READY_TIMEOUT_MS = 120_000;
-const POLL_INTERVAL_MS = 40;
+const POLL_INTERVAL_MS = 120;
 
 /** The processes of one control plane. None of them may exit unasked. */
 export class Parts {

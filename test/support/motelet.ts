@@ -13,9 +13,10 @@ export interface RunOptions {
   input?: Buffer | string;
 }
 
-/** Runs a program to its end, with only PATH, GOGC and `env` in its environment. */
+/** Runs a program to its end, with only PATH, Go's tuning and `env` in its environment. */
 export async function run(program: string, args: string[], { env, input }: RunOptions = {}) {
-  const child = spawn(program, args, { env: { PATH: process.env.PATH, GOGC: process.env.GOGC, ...env } });
+  const { PATH, GOGC, GOMAXPROCS } = process.env;
+  const child = spawn(program, args, { env: { PATH, GOGC, GOMAXPROCS, ...env } });
   child.stdin.on('error', () => {}).end(input);
   const [bytes, stderr, [code]] = await Promise.all([
     buffer(child.stdout),

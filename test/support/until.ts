@@ -20,7 +20,9 @@ export async function until<T>(
     }, timeoutMs);
   });
 
-  for (let pauseMs = 20; !expired; pauseMs = Math.min(pauseMs + 10, 100)) {
+  const startedAt = performance.now();
+  while (!expired) {
+    const probedAt = performance.now();
     try {
       const value = await Promise.race([probe(), deadline]);
       if (value) {
@@ -30,7 +32,9 @@ export async function until<T>(
     } catch (error) {
       lastError = error;
     }
-    await sleep(pauseMs);
+    // Neither a long wait nor a costly probe may take the processor from what is awaited.
+    const now = performance.now();
+    await sleep(Math.max(Math.min(30 + (now - startedAt) / 8, 250), Math.min(now - probedAt, 500)));
   }
   if (lastError instanceof Error) timeout.message += `\nLast error: ${lastError.message}`;
   else if (lastError !== undefined) timeout.message += `\nLast error: ${JSON.stringify(lastError)}`;

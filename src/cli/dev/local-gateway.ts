@@ -49,5 +49,5 @@ export async function untilReady(gateway: Child, httpPort: number, signal?: Abor
       async (response) => (await response.text()) === 'ok\n',
       () => false,
     );
-  while (!(await Promise.race([probe(), failure]))) await sleep(50, undefined, { signal });
+  while (!(await Promise.race([probe(), failure]))) await sleep(100, undefined, { signal });
 }

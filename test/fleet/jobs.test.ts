@@ -174,6 +174,11 @@ test("it gives nobody a pod that Pod Security, a quota or an admission rule refu
   );
 
   await fleet.kubectl(['-n', 'strict', 'create', 'quota', 'none', '--hard=pods=0']);
+  await until('the quota to hold', async () =>
+    (await fleet.kubectl(['-n', 'strict', 'run', 'any', '--image=x', '--dry-run=server'])).stderr.includes(
+      'exceeded quota',
+    ),
+  );
   await createJob(fleet, 'strict/quota', 'true', everywhere);
   assert.match(
     messageOf(await jobShows(fleet, 'strict/quota', { reason: 'PodsRefused', failed: 0 })),

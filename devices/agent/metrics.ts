@@ -1,5 +1,6 @@
 import os from 'node:os';
 import { gzipSync } from 'node:zlib';
+import { familyText } from '../../src/formats/prometheus-text.ts';
 import { decodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { CommandError, type Message } from '../client/device.ts';
 import { diskSpace, readSystemFile } from './system-info.ts';
@@ -9,15 +10,11 @@ const CPU_MODES = { user: 'user', nice: 'nice', sys: 'system', idle: 'idle', irq
 type Samples = [labels: Record<string, string>, value: number][];
 
 function family(name: string, samples: Samples | number): string {
-  const lines = (typeof samples === 'number' ? ([[{}, samples]] as Samples) : samples).map(
-    ([labels, value]) => {
-      const pairs = Object.entries(labels)
-        .map(([key, text]) => `${key}="${text.replace(/["\\]/g, '\\$&')}"`)
-        .join();
-      return `${name}${pairs && `{${pairs}}`} ${value}\n`;
-    },
+  const all: Samples = typeof samples === 'number' ? [[{}, samples]] : samples;
+  return familyText(
+    name,
+    all.map(([labels, value]) => ({ labels: Object.entries(labels), value })),
   );
-  return `# TYPE ${name} ${name.endsWith('_total') ? 'counter' : 'gauge'}\n${lines.join('')}`;
 }
 
 function networkColumn(column: number): Samples {

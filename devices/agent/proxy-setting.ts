@@ -1,3 +1,4 @@
+import { hostOf } from '../../src/formats/url-host.ts';
 import { overlap } from '../../src/protocol/ip-range.ts';
 
 /** Takes one without a scheme too, as curl does. Throws an error that does not quote it: it may hold a password. */
@@ -23,9 +24,9 @@ function isExempt(host: string, noProxy: string): boolean {
 /** The proxy that the usual variables choose for the URL, if any. */
 export function proxyFromEnvironment(url: string, env = process.env): URL | undefined {
   const setting = env.https_proxy || env.HTTPS_PROXY;
-  const { protocol, hostname } = new URL(url);
+  const target = new URL(url);
   const isDirect =
-    !/^(mqtts|wss):$/.test(protocol) ||
-    isExempt(hostname.toLowerCase().replace(/^\[|\]$/g, ''), env.no_proxy ?? env.NO_PROXY ?? '');
+    !/^(mqtts|wss):$/.test(target.protocol) ||
+    isExempt(hostOf(target).toLowerCase(), env.no_proxy ?? env.NO_PROXY ?? '');
   return setting && !isDirect ? parseProxy(setting, 'HTTPS_PROXY') : undefined;
 }

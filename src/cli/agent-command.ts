@@ -7,7 +7,7 @@ import { DRIVER_NAMES } from '../../devices/agent/peripherals/drivers.ts';
 import { ALLOW_WORDS } from '../protocol/vocabulary.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../resources/quantity.ts';
 import { startAgent } from './agent-start.ts';
-import { allowWord, checkedMqttUrl, deviceName, durationOption, invalid, listOf } from './flags.ts';
+import { checkedMqttUrl, deviceName, durationOption, invalid, listOf, WordsOption } from './flags.ts';
 
 function deviceKey(text: string): string {
   return /^[a-z0-9-]+\/[a-z0-9.-]+$/.test(text) ? text : invalid('NAMESPACE/NAME, such as edge/pi-1');
@@ -18,12 +18,6 @@ function socketPath(text: string): string {
   return path && !path.includes('://')
     ? resolve(path)
     : invalid('the path of a Unix socket, such as /run/podman/podman.sock');
-}
-
-function driverName(text: string): string {
-  return (DRIVER_NAMES as readonly string[]).includes(text)
-    ? text
-    : invalid(`one of: ${DRIVER_NAMES.join(', ')}`);
 }
 
 function driverProgram(text: string): [string, string[]] {
@@ -87,10 +81,12 @@ export function agentCommand(): Command {
     )
     .option('--device <namespace/name>', 'its EdgeDevice, if it has a password', deviceKey)
     .option('--password-file <file>', "holds the device's password")
-    .option(
-      '--allow <words>',
-      `what the cluster may do here, from: ${ALLOW_WORDS.join(', ')}`,
-      listOf(allowWord),
+    .addOption(
+      new WordsOption(
+        '--allow <words>',
+        `what the cluster may do here, from: ${ALLOW_WORDS.join(', ')}`,
+        ALLOW_WORDS,
+      ),
     )
     .option(
       '--state-dir <directory>',
@@ -102,10 +98,12 @@ export function agentCommand(): Command {
       "Podman's or Docker's socket, for --allow containers (default: the first that answers)",
       socketPath,
     )
-    .option(
-      '--peripheral-driver <name>',
-      'a driver that peripherals may use (repeatable; default: all)',
-      listOf(driverName),
+    .addOption(
+      new WordsOption(
+        '--peripheral-driver <name>',
+        'a driver that peripherals may use (repeatable; default: all)',
+        DRIVER_NAMES,
+      ),
     )
     .option(
       '--peripheral-path <glob>',

@@ -1,5 +1,5 @@
 import { Argument, Command, type Option } from 'commander';
-import { ALLOW_WORDS } from '../protocol/vocabulary.ts';
+import { WordsOption } from './flags.ts';
 
 /** Each asks the program, so that it need not be made anew for another release. With no answer, files are offered. */
 const SCRIPTS: Record<string, string> = {
@@ -19,9 +19,9 @@ complete -c motelet -f -n '__motelet | string length -q' -a '(__motelet)'`,
 };
 
 function valuesOf(option: Option, typed: string): string[] {
-  if (option.long !== '--allow') return option.argChoices ?? [];
+  if (!(option instanceof WordsOption)) return option.argChoices ?? [];
   const chosen = typed.split(',').slice(0, -1);
-  return ALLOW_WORDS.filter((word) => !chosen.includes(word)).map((word) => [...chosen, word].join(','));
+  return option.words.filter((word) => !chosen.includes(word)).map((word) => [...chosen, word].join(','));
 }
 
 function candidatesFor(program: Command, words: string[]): string[] {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import { hostOf } from '../formats/url-host.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { FORBIDDEN, ignoring } from '../kube/errors.ts';
 import { listAll } from '../kube/list-watch.ts';
@@ -29,8 +30,8 @@ export interface Replica {
 function replicaOf({ metadata }: Lease, isLive: boolean): Replica[] {
   try {
     const { id, ...rest } = profile.parse(JSON.parse(metadata.annotations?.[PROFILE_ANNOTATION] ?? ''));
-    const { hostname, port } = new URL(`tls://${id}`);
-    return [{ id, host: hostname.replace(/^\[|\]$/g, ''), port: Number(port), ...rest, isLive }];
+    const url = new URL(`tls://${id}`);
+    return [{ id, host: hostOf(url), port: Number(url.port), ...rest, isLive }];
   } catch {
     return [];
   }
@@ -45,9 +46,9 @@ async function leasesIn(client: KubeClient, namespace: string): Promise<Lease[]>
   return (await listAll<Lease>(client, { path: pathOf('leases', { namespace }), query })).items;
 }
 
-/** The only namespaces that they serve, if they are all confined. */
+/** The only namespaces that the live ones serve, if they are all confined. */
 export function confinementOf(replicas: Replica[]): string[] | undefined {
-  const lists = replicas.map(({ namespaces }) => namespaces);
+  const lists = replicas.filter(({ isLive }) => isLive).map(({ namespaces }) => namespaces);
   return lists.length > 0 && lists.every((list) => list !== undefined)
     ? [...new Set(lists.flat())]
     : undefined;
@@ -56,7 +57,7 @@ export function confinementOf(replicas: Replica[]): string[] | undefined {
 /** That of the live gateways, if we may see it. */
 export async function servedNamespaces(client: KubeClient, namespace: string): Promise<string[] | undefined> {
   const leases = (await ignoring([FORBIDDEN], leasesIn(client, namespace))) ?? [];
-  return confinementOf(leases.filter(isFresh).flatMap((lease) => replicaOf(lease, true)));
+  return confinementOf(leases.flatMap((lease) => replicaOf(lease, isFresh(lease))));
 }
 
 export async function findReplicas(client: KubeClient, namespace: string): Promise<Replica[]> {

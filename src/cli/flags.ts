@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { isOfferable } from '../fleet/offers/offer-check.ts';
-import { ALLOW_WORDS, isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
+import { hostOf } from '../formats/url-host.ts';
 import { parseDuration } from '../resources/duration.ts';
 import {
   DNS_LABEL_PATTERN,
@@ -119,7 +119,7 @@ export function mqttUrl(text: string): HostPort & { scheme: keyof typeof MQTT_PO
   if (url.username || url.password) invalid('a URL without a username or password');
   return {
     scheme,
-    host: url.hostname.replace(/^\[|\]$/g, ''),
+    host: hostOf(url),
     port: url.port ? Number(url.port) : MQTT_PORTS[scheme],
   };
 }
@@ -149,8 +149,17 @@ export function price(text: string): [resource: string, price: string] {
     : invalid('a resource and its price for an hour, such as cpu=0.01 for a core or memory=0.002 for a GiB');
 }
 
-export function allowWord(word: string): AllowWord {
-  return isAllowWord(word) ? word : invalid(`words from: ${ALLOW_WORDS.join(', ')}`);
+/** Takes any of its words, repeated or with commas. Completion offers them. */
+export class WordsOption extends Option {
+  readonly words: readonly string[];
+
+  constructor(flags: string, help: string, words: readonly string[]) {
+    super(flags, help);
+    this.words = words;
+    this.argParser(
+      listOf((word) => (words.includes(word) ? word : invalid(`words from: ${words.join(', ')}`))),
+    );
+  }
 }
 
 export function defaultStateDirectory(role: 'gateway' | 'agent' | 'share'): string {

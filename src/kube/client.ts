@@ -4,6 +4,7 @@ import https from 'node:https';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Registry } from 'prom-client';
+import { hostOf } from '../formats/url-host.ts';
 import { ApiMetrics } from './api-metrics.ts';
 import type { Credentials } from './credentials.ts';
 import { refusal } from './errors.ts';
@@ -56,7 +57,7 @@ export class KubeClient {
 
   constructor(credentials: Credentials, metrics?: Registry) {
     this.#credentials = credentials;
-    this.#hostname = credentials.server.hostname.replace(/^\[|\]$/g, '');
+    this.#hostname = hostOf(credentials.server);
     setMaxListeners(0, this.#closing.signal);
     this.#metrics = new ApiMetrics(this.#slots, metrics);
   }

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import tls from 'node:tls';
+import { connectPinned } from '../pki/pinned-connection.ts';
 import { REPLICA_HEADER, type LogQuery, type LogTarget, type Transfer } from './backend.ts';
 
 const ANSWER_MS = 5000;
@@ -74,19 +74,8 @@ export class Peers {
   }
 
   async #ask({ id, fingerprint }: Peer, path: string, signal: AbortSignal): Promise<http.IncomingMessage> {
-    const { hostname, port } = new URL(`tls://${id}`);
-    // Its certificate is checked against its Lease instead, before anything is sent.
-    const socket = tls.connect({
-      host: hostname.replace(/^\[|\]$/g, ''),
-      port: Number(port),
-      rejectUnauthorized: false,
-    });
-    socket.on('error', () => {}).setTimeout(ANSWER_MS, () => socket.destroy(new Error('no answer')));
-    await once(socket, 'secureConnect');
-    if (socket.getPeerX509Certificate()?.fingerprint256 !== fingerprint) {
-      socket.destroy();
-      throw new Error('it is not that replica');
-    }
+    const { socket } = await connectPinned(id, fingerprint, ANSWER_MS);
+    socket.setTimeout(ANSWER_MS, () => socket.destroy(new Error('no answer')));
     const request = http.get({
       path,
       headers: { [REPLICA_HEADER]: this.#secret },

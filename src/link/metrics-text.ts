@@ -1,4 +1,5 @@
 import protobuf from 'protobufjs/minimal.js';
+import { helpLine, numberText, sampleLine, typeLine, type Labels } from '../formats/prometheus-text.ts';
 import { toNumber, wire } from '../protocol/envelope.ts';
 
 type Metric = wire.MetricFamily.Metric.$Properties;
@@ -6,12 +7,6 @@ type Metric = wire.MetricFamily.Metric.$Properties;
 type Sample = [suffix: string, value: number | undefined, label?: [string, number | undefined]];
 
 const NAME = /^[a-zA-Z_:][a-zA-Z0-9_:]*$/;
-
-const escapeText = (text = ''): string => text.replaceAll('\\', '\\\\').replaceAll('\n', '\\n');
-const numberText = (value = 0): string =>
-  String(value)
-    .replace(/^Infinity/, '+Inf')
-    .replace('-Infinity', '-Inf');
 
 function samplesOf({ gauge, counter, untyped, summary, histogram }: Metric): Sample[] {
   const totals = summary ?? histogram;
@@ -33,15 +28,14 @@ function samplesOf({ gauge, counter, untyped, summary, histogram }: Metric): Sam
 
 function* linesOf({ name, help, type, metric }: wire.MetricFamily): Generator<string> {
   if (!NAME.test(name)) return;
-  yield `# HELP ${name} ${escapeText(help)}\n# TYPE ${name} ${(wire.MetricFamily.Type[type] ?? 'untyped').toLowerCase()}\n`;
+  yield helpLine(name, help) + typeLine(name, (wire.MetricFamily.Type[type] ?? 'untyped').toLowerCase());
   for (const each of metric) {
-    const own = (each.label ?? []).filter((label) => NAME.test(label.name ?? ''));
-    const labels = own
-      .map((label) => `${label.name}="${escapeText(label.value).replaceAll('"', '\\"')}"`)
-      .join();
-    for (const [suffix, value, extra] of samplesOf(each)) {
-      const all = [labels, extra && `${extra[0]}="${numberText(extra[1])}"`].filter(Boolean).join();
-      yield `${name}${suffix}${all && `{${all}}`} ${numberText(value)}\n`;
+    const own: Labels = (each.label ?? [])
+      .filter((label) => NAME.test(label.name ?? ''))
+      .map((label) => [label.name ?? '', label.value ?? '']);
+    for (const [suffix, value = 0, extra] of samplesOf(each)) {
+      const labels: Labels = extra ? [...own, [extra[0], numberText(extra[1] ?? 0)]] : own;
+      yield sampleLine(name + suffix, { labels, value });
     }
   }
 }

@@ -102,7 +102,7 @@ function connection(virtual: VirtualNode): EdgeDeviceStatus['connection'] {
     gateway: device.status?.connection?.gateway,
     address: virtual.address,
     lastDisconnect: virtual.lastDisconnect,
-    lastRefusal: virtual.lastRefusal,
+    lastRefusal: virtual.notices.lastRefusal,
     bytes: device.status?.connection?.bytes,
   };
 }

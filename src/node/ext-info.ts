@@ -1,7 +1,7 @@
+import { addDecimals, formatDecimal, negate, parseDecimal } from '../formats/decimal.ts';
 import type { ExtInfoEntry } from '../link/status-report.ts';
 import { wire } from '../protocol/envelope.ts';
 import { printable } from '../protocol/text.ts';
-import { addDecimals, formatDecimal, negate, parseDecimal } from '../resources/decimal.ts';
 import { isLabelValue, isQualifiedName } from '../resources/names.ts';
 import { isReservedKey } from '../resources/node-keys.ts';
 

@@ -1,3 +1,4 @@
+import { hostOf } from '../formats/url-host.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { encodeBody, wire } from '../protocol/envelope.ts';
 import { shortHash } from '../protocol/pod-hashes.ts';
@@ -14,9 +15,10 @@ function actionOf({ command, port, url = '' }: HealthCheck): wire.Action.$Proper
   if (command) return { exec: command };
   // The API server's idea of a URL is wider than ours. Port 0 makes the check fail on the device.
   if (!URL.canParse(url)) return { tcp: { port } };
-  const { hostname, port: given, pathname, search, protocol } = new URL(url);
+  const address = new URL(url);
+  const { port: given, pathname, search, protocol } = address;
   const tls = protocol === 'https:';
-  const host = hostname.replace(/^\[|\]$/g, '');
+  const host = hostOf(address);
   return { http: { host, port: given ? Number(given) : tls ? 443 : 80, path: pathname + search, tls } };
 }
 

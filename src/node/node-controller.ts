@@ -113,7 +113,7 @@ export class NodeController {
     // The Node that it had carries the autoscaler's taints.
     if (state === 'Waking' || isParkedState(state)) this.#writer.noteDeleted(virtual, undefined);
     if (isParkedState(state)) {
-      virtual.pendingEvents.length = 0;
+      virtual.notices.pendingEvents.length = 0;
       return undefined;
     }
     const isDue = state === 'Waking' ? isAwake(virtual) : state !== 'Parking';
@@ -135,7 +135,7 @@ export class NodeController {
     return claimOn(virtual.device) === replicas.id;
   }
 
-  async #writeRefusal({ device, lastRefusal, pendingEvents }: VirtualNode): Promise<void> {
+  async #writeRefusal({ device, notices: { lastRefusal, pendingEvents } }: VirtualNode): Promise<void> {
     pendingEvents.length = 0;
     if ((lastRefusal?.time ?? '') > (device.status?.connection?.lastRefusal?.time ?? ''))
       await storeDeviceStatus(this.#cluster, device, {
@@ -145,7 +145,7 @@ export class NodeController {
   }
 
   #recordEvents(virtual: VirtualNode, { metadata: { name, uid } }: Node): void {
-    for (const event of virtual.pendingEvents.splice(0)) {
+    for (const event of virtual.notices.pendingEvents.splice(0)) {
       this.#cluster.events.record({ apiVersion: 'v1', kind: 'Node', name, uid }, event);
     }
   }
@@ -170,7 +170,7 @@ export class NodeController {
     for (const { reason, problem, action } of advice) {
       // Every new device begins so.
       const isNews = reason !== NEVER_CONNECTED && !earlier.some((each) => each.problem === problem);
-      if (isNews && virtual.spendEvent())
+      if (isNews && virtual.notices.spendEvent())
         this.#cluster.events.record(subjectOf('EdgeDevice', virtual.device), {
           type: 'Warning',
           reason,

@@ -1,50 +1,28 @@
-import {
-  asyncScheduler,
-  auditTime,
-  exhaustMap,
-  interval,
-  Subscription,
-  tap,
-  throttleTime,
-  type SchedulerLike,
-} from 'rxjs';
+import { asyncScheduler, auditTime, Subscription, tap, throttleTime, type SchedulerLike } from 'rxjs';
 import { BROKER_LOST, BROKERED, CUT_OFF, REPLACED, SHUTTING_DOWN, type Cause } from '../broker/connection.ts';
 import { conditionOf, type Condition } from '../kube/conditions.ts';
 import { nodeNameOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
-import type { EventText } from '../kube/events.ts';
-import { keyOf, timestamp, type Node } from '../kube/objects.ts';
+import { keyOf, type Node } from '../kube/objects.ts';
 import { FLOODING } from '../link/channel.ts';
 import { DeviceError } from '../link/errors.ts';
 import { LINK_LIMITS } from '../link/limits.ts';
 import type { StatusMessage, Link } from '../link/link.ts';
-import { Budget } from '../protocol/budget.ts';
-import { printable } from '../protocol/text.ts';
-import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, Incident } from '../resources/edge-device.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import { MOVED } from './custody.ts';
+import { Notices } from './notices.ts';
 import { MISSED_WAKE, PresenceTracker, type Presence } from './presence.ts';
 import { StatusCache } from './status-cache.ts';
+import { fetchImages, forceSync } from './status-requests.ts';
 import { DUPLICATE_IDENTITY, Takeovers } from './takeovers.ts';
 import { TrafficCount, type Meter } from './traffic.ts';
 
 /** A device that keeps reporting costs at most one write in this time. */
 const STATUS_WINDOW_MS = 1000;
 const TRAFFIC_WINDOW_MS = 10_000;
-/** Anyone can try a device's name, so refusals must not turn into a stream of writes. */
-const REFUSAL_INTERVAL_MS = { sameReason: 600_000, otherReason: 2000 };
-const LEAST_FORCE_SYNC_MS = 1000;
-
-/** Those that a device causes, on its Node and on all its pods. */
-const EVENT_RATE = { burst: 300, perSecond: 0.2 };
-
-const TOO_MANY_EVENTS: Cause = {
-  reason: 'TooManyEvents',
-  message: `its Events beyond the limit of ${EVENT_RATE.burst}, and then one in ${1 / EVENT_RATE.perSecond} s, are dropped`,
-};
 
 export interface AttachedPeripheral {
   name: string;
@@ -70,8 +48,7 @@ export class VirtualNode {
   readonly key: string;
   readonly nodeName: string;
   readonly traffic = new TrafficCount();
-  /** To be recorded once there is a Node to record them on. */
-  readonly pendingEvents: EventText[] = [];
+  readonly notices: Notices;
   /** Conditions of the EdgeDevice that other controllers own, by type. */
   readonly conditions = new Map<string, Required<Condition>>();
   status = new StatusCache();
@@ -88,13 +65,11 @@ export class VirtualNode {
   /** Those that have a class. */
   peripherals: readonly AttachedPeripheral[] = [];
   lastDisconnect: Incident | undefined;
-  lastRefusal: Incident | undefined;
   /** Where it last connected from. */
   address: string | undefined;
   readonly #context: VirtualNodeContext;
   readonly #scheduler: SchedulerLike;
   readonly #presence: PresenceTracker;
-  readonly #events = new Budget(EVENT_RATE);
   #takeovers: Takeovers | undefined;
   #floodedAt = -Infinity;
   #newest: Link | undefined;
@@ -107,6 +82,7 @@ export class VirtualNode {
     this.device = device;
     this.#context = context;
     this.#scheduler = context.scheduler ?? asyncScheduler;
+    this.notices = new Notices(this.#scheduler, () => context.changed(this));
     this.#presence = new PresenceTracker({
       scheduler: this.#scheduler,
       offlineAfterMs: () => parseDuration(this.device.spec.connectivity.offlineAfter),
@@ -152,20 +128,11 @@ export class VirtualNode {
     return this.#scheduler.now() < this.#floodedAt + LINK_LIMITS.floodPauseMs;
   }
 
-  /** Whether it may cause one more Event. */
-  spendEvent(): boolean {
-    const isAllowed = this.#events.allows();
-    if (!isAllowed) this.refused(TOO_MANY_EVENTS);
-    return isAllowed;
-  }
-
   update(device: EdgeDevice): void {
     const interval = this.device.spec.node.timers.forceSyncInterval;
     this.device = device;
     if (device.spec.node.timers.forceSyncInterval !== interval) this.#scheduleForceSync();
-    const { lastRefusal } = device.status?.connection ?? {};
-    // Any replica may turn it away.
-    if (lastRefusal && lastRefusal.time > (this.lastRefusal?.time ?? '')) this.lastRefusal = lastRefusal;
+    this.notices.learnRefusal(device.status?.connection?.lastRefusal);
   }
 
   /** Call after each update. Until we hold it, and at that moment, what the cluster shows is all that we know. */
@@ -198,7 +165,7 @@ export class VirtualNode {
       .subscribe({
         next: () => {
           this.#context.changed(this);
-          void this.#fetchImages(link);
+          void fetchImages(link, this.status).then((isNew) => isNew && this.#context.changed(this));
         },
         error: (error) => {
           this.#detach(link);
@@ -222,13 +189,6 @@ export class VirtualNode {
   expel(cause: Cause): void {
     this.#newest?.close(cause);
     if (this.isPresent) this.#presence.giveUp(cause);
-  }
-
-  refused({ reason, message }: Cause): void {
-    const wait = REFUSAL_INTERVAL_MS[this.lastRefusal?.reason === reason ? 'sameReason' : 'otherReason'];
-    if (this.lastRefusal && this.#scheduler.now() - Date.parse(this.lastRefusal.time) < wait) return;
-    this.lastRefusal = { reason, message: printable(message, 512), time: this.#now() };
-    this.#context.changed(this);
   }
 
   setCondition(condition: Required<Condition>): void {
@@ -262,7 +222,7 @@ export class VirtualNode {
   #watchTakeovers(): Takeovers {
     return (this.#takeovers ??= new Takeovers(this.#scheduler, (condition) => {
       if (this.conditions.get(DUPLICATE_IDENTITY)?.status === condition.status) return;
-      if (condition.status === 'True') this.#note('Warning', condition.reason, condition.message);
+      if (condition.status === 'True') this.notices.note('Warning', condition.reason, condition.message);
       this.setCondition(condition);
     }));
   }
@@ -275,19 +235,9 @@ export class VirtualNode {
       const message = `the device did not report its status: ${messageOf(error)}`;
       // A device that answers with an error is there all the same.
       if (error instanceof DeviceError) return this.#take({ report: {}, isFull: true });
-      this.refused({ reason: 'NoStatus', message });
+      this.notices.refused({ reason: 'NoStatus', message });
       link.close({ reason: 'NoStatus', message });
     }
-  }
-
-  /** Only a list that has changed crosses the link. */
-  async #fetchImages(link: Link): Promise<void> {
-    const hash = this.status.engine?.imagesHash;
-    if (hash === undefined || hash === this.status.images?.hash) return;
-    const list = hash ? await link.requestImages().catch(() => undefined) : [];
-    if (!list || hash !== this.status.engine?.imagesHash) return;
-    this.status.images = { hash, list };
-    this.#context.changed(this);
   }
 
   #take({ report, isFull }: StatusMessage): void {
@@ -296,7 +246,11 @@ export class VirtualNode {
     try {
       if (report.extInfo) this.status.applyExtInfo(report.extInfo, this.device, this.#context.nodeOf(this));
     } catch (error) {
-      this.#note('Warning', 'ExtInfoRejected', `The device's ext info was not applied: ${messageOf(error)}`);
+      this.notices.note(
+        'Warning',
+        'ExtInfoRejected',
+        `The device's ext info was not applied: ${messageOf(error)}`,
+      );
     }
     if (isFull) this.#goOnline();
   }
@@ -306,7 +260,7 @@ export class VirtualNode {
     if (!this.isPresent || !this.isHeld) this.address = this.#newest?.remoteAddress;
     // For a first connection the control plane's own Event does, which saves a write in joining.
     if (this.presence.state === 'offline')
-      this.#note('Normal', 'DeviceConnected', `Connected from ${this.address}`);
+      this.notices.note('Normal', 'DeviceConnected', `Connected from ${this.address}`);
     this.#presence.arrive();
     this.#context.presenceChanged(this);
     this.#scheduleForceSync();
@@ -315,7 +269,7 @@ export class VirtualNode {
   #detach(link: Link): void {
     if (link.cause === FLOODING) {
       this.#floodedAt = this.#scheduler.now();
-      this.refused(FLOODING);
+      this.notices.refused(FLOODING);
     }
     this.traffic.close(link);
     this.#context.meter.end(link);
@@ -333,27 +287,12 @@ export class VirtualNode {
   #wentOffline(incident: Incident): void {
     this.lastDisconnect = incident;
     const reason = incident.reason === MISSED_WAKE ? MISSED_WAKE : 'DeviceDisconnected';
-    this.#note('Warning', reason, `Disconnected: ${incident.message}`);
+    this.notices.note('Warning', reason, `Disconnected: ${incident.message}`);
     this.#context.presenceChanged(this);
   }
 
   #scheduleForceSync(): void {
     this.#forceSync.unsubscribe();
-    const { link } = this;
-    const period = Math.min(parseDuration(this.device.spec.node.timers.forceSyncInterval), LONGEST_TIMER_MS);
-    if (!link || !(period > 0)) return;
-    this.#forceSync = interval(Math.max(period, LEAST_FORCE_SYNC_MS), this.#scheduler)
-      // An unanswered request changes nothing: the keepalive decides whether the link is dead.
-      .pipe(exhaustMap(() => link.requestStatus('DYN').catch(() => {})))
-      .subscribe();
-  }
-
-  #note(type: EventText['type'], reason: string, message: string): void {
-    if (this.spendEvent() && this.pendingEvents.push({ type, reason, message }) > 8)
-      this.pendingEvents.shift();
-  }
-
-  #now(): string {
-    return timestamp(this.#scheduler.now());
+    this.#forceSync = forceSync(this.link, this.device, this.#scheduler);
   }
 }

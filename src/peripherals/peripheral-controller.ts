@@ -150,7 +150,7 @@ export class PeripheralController {
       found &&
       !(await recordDiscoveries(this.#cluster, virtual.device, found, [...this.#byDevice.get(device)]))
     )
-      virtual.refused(TOO_MANY);
+      virtual.notices.refused(TOO_MANY);
   }
 
   async #writeStatus(key: string): Promise<void> {

@@ -9,23 +9,21 @@ import type { VirtualNodeChange, VirtualNodes } from '../node/virtual-nodes.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import { DEVICE_NAMESPACES_ANNOTATION } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import { admissionFailure } from './admission.ts';
 import { BasicRun, hasBasicStart } from './basic/basic-run.ts';
 import type { JobLogs } from './basic/job-logs.ts';
-import { installObstacle } from './fleet-pods.ts';
 import { clearanceOf } from './full/clearance.ts';
 import { FullRun } from './full/full-run.ts';
 import { PodHolders } from './full/pod-holders.ts';
 import { isHostPodOf } from './host/host-pod.ts';
-import { nodeFacts } from './node-facts.ts';
 import { claimCondition, PeripheralClaims } from './peripheral-claims.ts';
 import type { PodIndex } from './pod-index.ts';
-import type { Explanation, PodProgress, PodRun, RunContext } from './pod-run.ts';
+import type { Explanation, PodRun, RunContext } from './pod-run.ts';
 import { writtenOff } from './pod-status.ts';
 import { PodWriter } from './pod-writer.ts';
-import { obstacleTo, runKindOf } from './support.ts';
+import { refusalOf } from './refusal.ts';
+import { runKindOf } from './support.ts';
 import { tenancyObstacle } from './tenancy.ts';
-import { awaitsLink, WAITING_FOR_DEVICE, WAITING_FOR_WAKE } from './waiting-for-device.ts';
+import { awaitsLink } from './waiting-for-device.ts';
 import { WatchedReferences } from './watched-references.ts';
 
 const FENCED_MS = 1000;
@@ -212,29 +210,17 @@ export class PodController {
     return clearanceOf(pod, held);
   }
 
-  /** What stands for the progress of a pod that must not begin: for now, or ever. */
-  #refusal(
-    pod: Pod,
-    virtual: VirtualNode,
-    forbidden: Explanation | undefined,
-  ): Omit<PodProgress, 'containers'> | undefined {
+  #refusal(pod: Pod, virtual: VirtualNode, forbidden: Explanation | undefined): ReturnType<typeof refusalOf> {
     const { index, virtualNodes } = this.#options;
-    const { agent = virtual.device.status?.agent } = virtual.status;
-    const held =
-      forbidden ??
-      obstacleTo(pod, agent ?? undefined) ??
-      installObstacle(virtual.device, pod) ??
-      (virtual.isPresent ? undefined : WAITING_FOR_DEVICE);
-    const finished = pod.metadata.deletionTimestamp !== undefined;
-    if (held || finished) return { held, finished };
-    if (!virtual.link) return virtual.isAsleep ? { held: WAITING_FOR_WAKE, finished } : undefined;
-    const others = index
-      .on(virtual.nodeName)
-      .filter((other) => !isOver(other) && (this.runOf(other) ?? hasBegun(other)));
-    const failure = admissionFailure(pod, others, nodeFacts(virtual, virtualNodes.nodeOf(virtual)));
-    if (failure) return { failure, finished: true };
-    const lack = this.#claim(pod, virtual);
-    return lack && { held: lack, finished };
+    return refusalOf(pod, virtual, {
+      node: virtualNodes.nodeOf(virtual),
+      forbidden,
+      running: () =>
+        index
+          .on(virtual.nodeName)
+          .filter((other) => !isOver(other) && (this.runOf(other) ?? hasBegun(other))),
+      claim: () => this.#claim(pod, virtual),
+    });
   }
 
   #claim(pod: Pod, virtual: VirtualNode): Explanation | undefined {

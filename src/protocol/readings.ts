@@ -1,3 +1,5 @@
+import { sampleLine, typeLine } from '../formats/prometheus-text.ts';
+
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const TRUTHS: Record<string, number> = { true: 1, false: 0 };
 
@@ -23,17 +25,14 @@ export interface Reading {
 
 /** The readings that are numbers, in the Prometheus text format. */
 export function readingsText(readings: Reading[]): string {
-  const quoted = (text: string): string => `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;
   const families = new Map<string, string>();
-  for (const { peripheral, name, value, type } of readings.filter(
-    (each) => numberIn(each.value) !== undefined,
-  )) {
+  for (const { peripheral, name, value: text, type } of readings) {
+    const value = numberIn(text);
+    if (value === undefined) continue;
     const family = `motelet_peripheral_${type ? name.replace(/\W/g, '_') : 'property'}`;
-    const labels = `peripheral=${quoted(peripheral)}${type ? '' : `,property=${quoted(name)}`}`;
-    families.set(
-      family,
-      `${families.get(family) ?? `# TYPE ${family} ${type ?? 'gauge'}\n`}${family}{${labels}} ${numberIn(value)}\n`,
-    );
+    const labels = Object.entries(type ? { peripheral } : { peripheral, property: name });
+    const earlier = families.get(family) ?? typeLine(family, type ?? 'gauge');
+    families.set(family, earlier + sampleLine(family, { labels, value }));
   }
   return [...families.values()].join('');
 }

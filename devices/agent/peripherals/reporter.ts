@@ -1,4 +1,5 @@
 import mqtt, { type MqttClient } from 'mqtt';
+import { hostOf } from '../../../src/formats/url-host.ts';
 import { BadRequest, type Connection, type Connector, type DriverContext } from './driver.ts';
 
 const PORTS: Record<string, number> = { 'mqtt:': 1883, 'mqtts:': 8883 };
@@ -17,7 +18,7 @@ export async function openReporter(
   if (method !== 'mqtt' || !url || !usualPort)
     throw new Error('a metrics reporter has the method mqtt, and a target such as mqtt://HOST:1883');
   if (unknown) throw new Error(`unknown param "${unknown}"; the params are ${PARAMS.join(', ')}`);
-  const [name, port] = [url.hostname.replace(/^\[|\]$/g, ''), Number(url.port || usualPort)];
+  const [name, port] = [hostOf(url), Number(url.port || usualPort)];
   const { username, password } = params;
   const options = {
     host: await access.host(name, port),

@@ -1,10 +1,9 @@
 import { X509Certificate } from 'node:crypto';
-import { once } from 'node:events';
-import { connect } from 'node:tls';
 import { AUTHORITY_NAME, PUBLISHED_KEY } from '../../identity/authority-secret.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { timestamp, type DataObject } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
+import { connectPinned } from '../../pki/pinned-connection.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import type { Replica } from '../find-replicas.ts';
 import { clusterLine } from '../shell-line.ts';
@@ -42,22 +41,10 @@ export const checkAuthority: Check = async ({ client, flags }) => {
 };
 
 /** A Node's proxy does not show the certificate, so this takes a handshake of our own. Nothing is sent over it. */
-async function certificateOf(
-  { host, port, fingerprint }: Replica,
-  timeoutMs: number,
-): Promise<X509Certificate> {
-  const socket = connect({ host, port, rejectUnauthorized: false }).on('error', () => {});
-  const deadline = setTimeout(() => socket.destroy(new Error('no answer')), timeoutMs);
-  try {
-    await once(socket, 'secureConnect');
-    const certificate = socket.getPeerX509Certificate();
-    // A private address may be another machine's where we are.
-    if (!certificate || certificate.fingerprint256 !== fingerprint) throw new Error('another server answers');
-    return certificate;
-  } finally {
-    clearTimeout(deadline);
-    socket.destroy();
-  }
+async function certificateOf({ id, fingerprint }: Replica, timeoutMs: number): Promise<X509Certificate> {
+  const { socket, certificate } = await connectPinned(id, fingerprint, timeoutMs);
+  socket.destroy();
+  return certificate;
 }
 
 export const checkKubeletCertificates: Check = async ({ flags, replicas }) => {

@@ -6,7 +6,7 @@ import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { inOrder, someOf } from '../columns.ts';
 import { confinementOf, type Replica } from '../find-replicas.ts';
 import { clusterLine } from '../shell-line.ts';
-import { HOW_TO_SERVE } from '../unserved.ts';
+import { HOW_TO_SERVE, unservedAmong } from '../unserved.ts';
 import type { Check } from './examination.ts';
 import { failure, ok, warning, type Finding } from './finding.ts';
 
@@ -17,8 +17,9 @@ async function unservedDevices(client: KubeClient, live: Replica[], namespace?: 
   if (!served) return [];
   const selection = { path: pathOf('edgedevices', { namespace }), metadataOnly: true };
   const { items = [] } = (await ignoring([FORBIDDEN], listAll<EdgeDevice>(client, selection))) ?? {};
-  const unserved = [...new Set(items.map(({ metadata }) => metadata.namespace))].filter(
-    (each) => !served.includes(each),
+  const unserved = unservedAmong(
+    items.map(({ metadata }) => metadata.namespace),
+    served,
   );
   const fix = `Delete those EdgeDevices, or ${HOW_TO_SERVE}.`;
   return unserved.length > 0

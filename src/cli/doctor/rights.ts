@@ -3,6 +3,7 @@ import { hasStatus, ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { GATEWAY_NAMESPACE } from '../../resources/names.ts';
 import { someOf } from '../columns.ts';
+import { confinementOf } from '../find-replicas.ts';
 import { RBAC_FILE } from '../rbac-file.ts';
 import { clusterLine } from '../shell-line.ts';
 import type { Account, Check, DoctorFlags } from './examination.ts';
@@ -77,7 +78,7 @@ function describeDenied(flags: DoctorFlags, account: Required<Account>, denied: 
 }
 
 export const checkRights: Check = async ({ client, flags: given, replicas }) => {
-  const served = (await replicas().catch(() => [])).find(({ isLive }) => isLive)?.namespaces;
+  const served = confinementOf(await replicas().catch(() => []));
   const flags = { ...given, namespaces: given.namespaces ?? served };
   const { namespace = flags.gatewayNamespace, name = GATEWAY_ACCOUNT } = flags.serviceAccount ?? {};
   const account = { namespace, name };

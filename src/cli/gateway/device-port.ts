@@ -52,7 +52,7 @@ export async function prepareBroker(
   const gatekeeper: Gatekeeper = {
     login: (attempt) =>
       attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.login(attempt),
-    refused: (device, cause) => virtualNodes.get(device)?.refused(cause),
+    refused: (device, cause) => virtualNodes.get(device)?.notices.refused(cause),
     connected: (connection) => virtualNodes.connected(connection),
     relay: (publisher, payload) => virtualNodes.relay(publisher, payload),
   };

@@ -7,7 +7,7 @@ import type { Pod } from '../../kube/objects.ts';
 import { printable, printableLines } from '../../protocol/text.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
 import { inOrder, someOf } from '../columns.ts';
-import { waitingReasons } from './waiting-reasons.ts';
+import { groupsOf, type Group } from './result-groups.ts';
 
 const NAMES_SHOWN = 12;
 /** Of 4 KiB, since control codes were taken out after the cut. */
@@ -71,42 +71,18 @@ export function exitCodeOf({ phase, failed }: Results): number {
   return failed.length > 0 || phase === 'Failed' || phase === 'Halted' ? 1 : 2;
 }
 
-function heading(what: string, names: string[], remark = ''): string {
-  return `== ${what} ${counted(names.length)}${remark && ` (${remark})`}: ${someOf(names, NAMES_SHOWN)}`;
-}
-
 /** Output is indented, so that no device can pass a line off as a heading. */
-function section(what: string, { devices, output, reason, message = '' }: Alike): string {
-  const remark = !reason || reason === 'Error' ? message : `${reason}: ${message}`;
-  const gone = reason ? [] : ['(the output went with the pods)'];
-  const lines =
-    output === null
-      ? gone
-      : output
-        ? output
-            .replace(/\n$/, '')
-            .split('\n')
-            .map((line) => `  ${line}`)
-        : [];
-  const cut =
-    Buffer.byteLength(output ?? '') > NEARLY_FULL_BYTES ? ['(only the end of the output is kept)'] : [];
-  return [heading(what, devices, remark), ...cut, ...lines].join('\n');
+function section({ state, what, devices, remark, output }: Group): string {
+  const title = state === 'failed' ? what.replace('Failed', 'FAILED') : what;
+  const heading = `== ${title} ${counted(devices.length)}${remark ? ` (${remark})` : ''}: ${someOf(devices, NAMES_SHOWN)}`;
+  if (!output)
+    return output === null && state === 'succeeded' ? `${heading}\n(the output went with the pods)` : heading;
+  const cut = Buffer.byteLength(output) > NEARLY_FULL_BYTES ? ['(only the end of the output is kept)'] : [];
+  const lines = output.replace(/\n$/, '').split('\n');
+  return [heading, ...cut, ...lines.map((line) => `  ${line}`)].join('\n');
 }
 
 export function describeResults(results: Results): string {
-  const { succeeded, failed, running, waiting, waitingFor, skipped, phase, message } = results;
-
-  const unfinished = [
-    running.length > 0 &&
-      heading(phase === 'Failed' ? 'Being stopped on' : 'Running or on its way to', running),
-    waiting.length > 0 &&
-      heading(phase === 'Failed' ? 'Never ran on' : 'Waiting for', waiting, waitingReasons(waitingFor)),
-    skipped.length > 0 && heading('Skipped', skipped, 'deleted, or no longer matching'),
-  ];
-  return [
-    ...succeeded.map((group) => section('Succeeded on', group)),
-    ...failed.map((group) => section('FAILED on', group)),
-    ...unfinished.filter((line) => line !== false),
-    `${phase}: ${message}`,
-  ].join('\n\n');
+  const groups = groupsOf(results, ['succeeded', 'failed', 'running', 'waiting', 'skipped']);
+  return [...groups.map(section), `${results.phase}: ${results.message}`].join('\n\n');
 }

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
+import { ALLOW_WORDS } from '../../protocol/vocabulary.ts';
 import {
-  allowWord,
   checkedMqttUrl,
   count,
   deviceName,
@@ -8,6 +8,7 @@ import {
   listOf,
   price,
   withClusterFlags,
+  WordsOption,
 } from '../flags.ts';
 import { selectorFrom } from '../label-selector.ts';
 import { stopSignal } from '../stop-signal.ts';
@@ -20,10 +21,12 @@ export function shareCommand(): Command {
     .option('--name <name>', 'what the borrower calls this site (default: the host name)', deviceName)
     .option('--percent <number>', 'of what is free; 0 withdraws the offer and cleans up', count(0, 100), 30)
     .option('-l, --selector <labels>', 'only devices with these Node labels', selectorFrom)
-    .option(
-      '--allow <words>',
-      "what guests may do, in the words of the agent's --allow (default: containers)",
-      listOf(allowWord),
+    .addOption(
+      new WordsOption(
+        '--allow <words>',
+        "what guests may do, in the words of the agent's --allow (default: containers)",
+        ALLOW_WORDS,
+      ),
     )
     .option(
       '--price <resource=price>',

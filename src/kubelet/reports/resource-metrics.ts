@@ -1,16 +1,17 @@
+import { familyText, type Labels } from '../../formats/prometheus-text.ts';
 import type { NodeUsage, Usage } from '../backend.ts';
 
-interface Sample {
-  labels: string;
+interface Subject {
+  labels: Labels;
   usage: Usage;
 }
 
 /** What metrics-server scrapes, in the Prometheus text format. */
 export function resourceMetrics(usage: NodeUsage | undefined): string {
   if (!usage) return '';
-  const node = [{ labels: '', usage: usage.node }];
+  const node = [{ labels: [], usage: usage.node }];
   const containers = usage.pods.flatMap(({ namespace, name: pod, containers }) =>
-    containers.map((usage) => ({ labels: labelSet({ container: usage.name, namespace, pod }), usage })),
+    containers.map((usage) => ({ labels: Object.entries({ container: usage.name, namespace, pod }), usage })),
   );
   return [
     family('node_cpu_usage_seconds_total', node, (each) => each.cpuSeconds),
@@ -21,16 +22,10 @@ export function resourceMetrics(usage: NodeUsage | undefined): string {
   ].join('');
 }
 
-function family(name: string, samples: Sample[], valueOf: (usage: Usage) => number): string {
-  const lines = samples
-    .filter(({ usage }) => Number.isFinite(valueOf(usage)))
-    .map(({ labels, usage }) => `${name}${labels} ${valueOf(usage)} ${Math.round(usage.time)}\n`);
-  if (lines.length === 0) return '';
-  return `# TYPE ${name} ${name.endsWith('_total') ? 'counter' : 'gauge'}\n${lines.join('')}`;
-}
-
-function labelSet(labels: Record<string, string>): string {
-  const escape = (value: string): string => value.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n');
-  const pairs = Object.entries(labels).map(([name, value]) => `${name}="${escape(value)}"`);
-  return `{${pairs.join(',')}}`;
+function family(name: string, subjects: Subject[], valueOf: (usage: Usage) => number): string {
+  const samples = subjects.map(({ labels, usage }) => ({ labels, value: valueOf(usage), time: usage.time }));
+  return familyText(
+    name,
+    samples.filter(({ value }) => Number.isFinite(value)),
+  );
 }

@@ -39,7 +39,7 @@ export class PodHolders {
         const isItsOwn =
           pod?.spec.nodeName === virtual.nodeName &&
           allContainers(pod).some(({ name }) => name === container);
-        if (isItsOwn && virtual.spendEvent())
+        if (isItsOwn && virtual.notices.spendEvent())
           this.#options.writer.note(pod, type, { reason, message }, container);
       },
     });

@@ -4,21 +4,33 @@ export interface Decimal {
   scale: number;
 }
 
+const USUAL_BOUNDS = { length: 256, exponent: 99 };
+
 /** Accepts "12", "-0.5", ".5" and "1e3". Length and exponent are bounded, as devices supply these. */
-export function parseDecimal(text: string): Decimal | undefined {
-  const match = text.length <= 256 && /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,2}))?$/.exec(text);
+export function parseDecimal(text: string, most = USUAL_BOUNDS): Decimal | undefined {
+  const match = text.length <= most.length && /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+))?$/.exec(text);
   if (!match) return undefined;
   const [, sign, whole = '', fraction = '', exponent = '0'] = match;
-  if (whole + fraction === '') return undefined;
+  if (whole + fraction === '' || Math.abs(Number(exponent)) > most.exponent) return undefined;
   const units = BigInt(whole + fraction) * (sign === '-' ? -1n : 1n);
   const scale = fraction.length - Number(exponent);
   return scale >= 0 ? { units, scale } : { units: units * 10n ** BigInt(-scale), scale: 0 };
 }
 
-export function addDecimals(a: Decimal, b: Decimal): Decimal {
+/** Both as whole numbers of the same unit, and that unit's scale. */
+export function aligned(a: Decimal, b: Decimal): [bigint, bigint, number] {
   const scale = Math.max(a.scale, b.scale);
   const widen = (each: Decimal): bigint => each.units * 10n ** BigInt(scale - each.scale);
-  return { units: widen(a) + widen(b), scale };
+  return [widen(a), widen(b), scale];
+}
+
+export function addDecimals(a: Decimal, b: Decimal): Decimal {
+  const [one, other, scale] = aligned(a, b);
+  return { units: one + other, scale };
+}
+
+export function multiplyDecimals(a: Decimal, b: Decimal): Decimal {
+  return { units: a.units * b.units, scale: a.scale + b.scale };
 }
 
 export function negate({ units, scale }: Decimal): Decimal {

@@ -1,0 +1,31 @@
+import { exhaustMap, interval, Subscription, type SchedulerLike } from 'rxjs';
+import type { Link } from '../link/link.ts';
+import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
+import { parseDuration } from '../resources/duration.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { StatusCache } from './status-cache.ts';
+
+const LEAST_FORCE_SYNC_MS = 1000;
+
+/** Asks for the device's conditions as often as its spec says. */
+export function forceSync(
+  link: Link | undefined,
+  { spec }: EdgeDevice,
+  scheduler: SchedulerLike,
+): Subscription {
+  const period = Math.min(parseDuration(spec.node.timers.forceSyncInterval), LONGEST_TIMER_MS);
+  if (!link || !(period > 0)) return Subscription.EMPTY;
+  // An unanswered request changes nothing: the keepalive decides whether the link is dead.
+  const ask = (): Promise<unknown> => link.requestStatus('DYN').catch(() => {});
+  return interval(Math.max(period, LEAST_FORCE_SYNC_MS), scheduler).pipe(exhaustMap(ask)).subscribe();
+}
+
+/** Resolves to whether the cache took a new list. Only one that has changed crosses the link. */
+export async function fetchImages(link: Link, status: StatusCache): Promise<boolean> {
+  const hash = status.engine?.imagesHash;
+  if (hash === undefined || hash === status.images?.hash) return false;
+  const list = hash ? await link.requestImages().catch(() => undefined) : [];
+  if (!list || hash !== status.engine?.imagesHash) return false;
+  status.images = { hash, list };
+  return true;
+}

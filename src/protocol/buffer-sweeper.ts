@@ -1,10 +1,14 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
+import { relaxHeapBriefly } from './small-heap.ts';
 
 const SWEEP_BYTES = 4 * 1024 * 1024;
+/** Sweeps this close together are a transfer's, and not the talk of many devices. */
+const TRANSFER_GAP_MS = 250;
 
 let collect: ((options: { type: 'minor' }) => void) | undefined;
 let bytesSinceSweep = 0;
+let sweptAt = -Infinity;
 
 /**
  * Counts bytes that a stream has moved, and now and then frees the buffers that carried them. Left to
@@ -14,6 +18,8 @@ export function sweepBuffers(bytes: number): void {
   bytesSinceSweep += bytes;
   if (bytesSinceSweep < SWEEP_BYTES) return;
   bytesSinceSweep = 0;
+  if (performance.now() - sweptAt < TRANSFER_GAP_MS) relaxHeapBriefly();
+  sweptAt = performance.now();
   // The second keeps the young generation from growing by 30 MiB under this load.
   if (!collect) setFlagsFromString('--expose-gc --semi-space-growth-factor=1');
   collect ??= runInNewContext('globalThis.gc ?? (() => {})') as NonNullable<typeof collect>;

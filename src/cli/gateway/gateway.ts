@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { setFlagsFromString } from 'node:v8';
 import { collectDefaultMetrics } from 'prom-client';
 import { AuthorityKeeper } from '../../identity/authority-keeper.ts';
 import { KubeClient } from '../../kube/client.ts';
@@ -27,6 +26,7 @@ import { PodController } from '../../pods/pod-controller.ts';
 import { PodIndex } from '../../pods/pod-index.ts';
 import { ServiceDialer } from '../../pods/services/service-dialer.ts';
 import { sleepRequests } from '../../pods/sleep-requests.ts';
+import { keepHeapSmall } from '../../protocol/small-heap.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { createTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
 import { VERSION } from '../version.ts';
@@ -51,8 +51,7 @@ interface Setup {
 
 /** Runs the gateway until `signal` aborts, then stops it in order. */
 export async function runGateway(settings: GatewaySettings, signal: AbortSignal): Promise<void> {
-  // Otherwise V8 keeps the heap that a storm of devices made it take, at twice what they need.
-  setFlagsFromString('--optimize-for-size');
+  keepHeapSmall();
   const telemetry = createTelemetry(createLogger(settings.logLevel));
   const { log, metrics } = telemetry;
   const stages = new Stages(log);

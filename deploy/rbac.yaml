@@ -154,7 +154,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: motelet-gateway
+  name: motelet-gateway-own
   namespace: motelet-system
 rules:
   - apiGroups: ['']
@@ -172,9 +172,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: motelet-gateway
+  name: motelet-gateway-own
   namespace: motelet-system
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: motelet-gateway }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: motelet-gateway-own }
 subjects:
   - { kind: ServiceAccount, name: motelet-gateway, namespace: motelet-system }
 ---

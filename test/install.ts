@@ -1,7 +1,7 @@
 // Installs the package as users do, from a tarball and from a git URL, and runs `motelet dev` from each.
 // npm builds what it packs, so all of it happens in a copy, and the checkout's dist/ is left alone.
 import { execFile } from 'node:child_process';
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -9,6 +9,7 @@ import * as assert from 'uvu/assert';
 import { packageFile } from '../src/cli/package-file.ts';
 import { findBinaries } from '../src/dev/binaries.ts';
 import { startChild } from '../src/dev/child.ts';
+import { example } from './support/manual.ts';
 import { scratchDirectory } from './support/scratch.ts';
 import { until } from './support/until.ts';
 
@@ -38,10 +39,10 @@ async function copyOfCheckout(): Promise<string> {
 }
 
 async function fromTarball(source: string, project: string): Promise<string> {
-  symlinkSync(packageFile('node_modules'), join(source, 'node_modules'));
-  const packed = await runIn(source, 'npm', 'pack', '--silent', `--pack-destination=${project}`);
   const prefix = join(project, 'global');
-  await runIn(project, 'npm', 'install', '--global', `--prefix=${prefix}`, `./${packed.trim()}`);
+  const variables = [`npm_config_prefix=${prefix}`, `PATH=${prefix}/bin:${process.env.PATH}`];
+  const script = `${example('getting-started', 'npm pack')} complete -p motelet`;
+  await runIn(source, 'env', ...variables, 'bash', '-ec', script);
   return join(prefix, 'bin/motelet');
 }
 

@@ -1,3 +1,5 @@
+import { commandsOf, example } from '../support/manual.ts';
+import { operatorOf } from '../support/operator.ts';
 import { hasOwnNetwork } from '../support/own-network.ts';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -79,8 +81,11 @@ async function runAsPod({ defer }: Context, { metadata, spec }: any) {
 }
 
 async function install(context: Context, ...flags: string[]) {
-  const { code, stderr } = await helm('install', 'motelet', 'deploy/chart', ...flags);
-  assert.equal([code, stderr], [0, '']);
+  const line = commandsOf(example('getting-started', 'helm install')).at(-1);
+  const output = await operatorOf(cluster).shell(
+    `${line} ${flags.map((flag) => `'${flag}'`).join(' ')} 2>&1`,
+  );
+  assert.not.match(output, /warning/i);
   await cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
   const pod = await podOf('motelet-gateway');
   const gateway = await runAsPod(context, pod);
@@ -99,7 +104,9 @@ async function install(context: Context, ...flags: string[]) {
 
 async function uninstall(context: Context, gateway: Awaited<ReturnType<typeof install>>) {
   assert.not.match(gateway.logText(), 'forbidden');
-  const uninstalling = helm('uninstall', 'motelet');
+  const uninstalling = operatorOf(cluster).shell(
+    commandsOf(example('getting-started', 'helm uninstall')).at(-1)!,
+  );
   const pod = await podOf('motelet-uninstall');
   const hook = await runAsPod(context, pod);
   await until('it to wait for the gateway', () => hook.logText().includes('Waiting for the gateways'));
@@ -108,7 +115,7 @@ async function uninstall(context: Context, gateway: Awaited<ReturnType<typeof in
   await cluster.admin.patch(`/api/v1/namespaces/${OWN}/pods/${pod.metadata.name}/status`, 'merge', {
     status: { phase: 'Succeeded' },
   });
-  assert.is((await uninstalling).code, 0);
+  assert.match(await uninstalling, 'uninstalled');
 }
 
 async function joinDevice({ defer }: Context, name: string, namespace: string) {
@@ -152,8 +159,21 @@ test('it renders with its defaults and with every option, and refuses a wrong va
   assert.match((await helm('template', 'deploy/chart', '--set', 'replica=3')).stderr, 'replica');
 });
 
+test('it runs without Helm and with an authority of its own, as the manual has it', async (context) => {
+  requirePrograms('openssl');
+  const { shell, start } = operatorOf(cluster);
+  const [resources, rights, gateway] = commandsOf(example('installing', 'motelet crds'));
+  await shell(`${resources}; ${rights}
+    openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ours -keyout ca.key -out ca.crt
+    ${example('enrolment', 'create secret')}`);
+  const account = { namespace: OWN, name: 'motelet-gateway', file: join(cluster.directory, 'account') };
+  const kubeconfig = await cluster.plane.writeServiceAccountKubeconfig(account);
+  const flags = `--kubeconfig ${kubeconfig} --state-dir state --advertise-address 127.0.0.1`;
+  await start(context, `${gateway} ${flags}`).prints(/gateway ready/);
+  assert.match(await shell('motelet ca show | openssl x509 -noout -subject'), /CN ?= ?ours/);
+});
+
 test('the gateway runs as rendered, never on a device, and uninstalling leaves no Node or finalizer', async (context) => {
-  await cluster.kubectl(['apply', '-f', '-'], { input: (await command('crds')).stdout });
   const gateway = await install(
     context,
     '--take-ownership',

@@ -5,6 +5,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { findBinaries } from '../../src/dev/binaries.ts';
+import { commandsOf, example } from '../support/manual.ts';
 import { BIN, run } from '../support/motelet.ts';
 import { failsWith } from '../support/one-line.ts';
 import { scratchDirectory } from '../support/scratch.ts';
@@ -77,9 +78,13 @@ test("it shows Ready nodes and the job's output, its kubectl lines work, and Ctr
   assert.is((await shown.json()).phase, 'Running');
 
   const lines = output.split('Try these')[1]!.match(/^ {2}\S.*/gm)!;
-  const tried = await run('sh', ['-ec', lines.join('\n')], { env: { ...env, HOME: scratchDirectory() } });
+  const [, ...inReadme] = commandsOf(example('README', 'npm start'));
+  const tried = await run('sh', ['-ec', [...lines, ...inReadme].join('\n')], {
+    env: { ...env, HOME: scratchDirectory() },
+  });
   assert.is(tried.code, 0, tried.stderr);
   assert.match(tried.stdout, /device-3 +Running[^]*hello +Complete[^]*Hello from device-\d/);
+  assert.match(tried.stdout, /device-3 +Ready .*\nHello from device-\d.*\n$/);
   assert.match(tried.stdout, /Filesystem[^]*3 devices in namespace default: 3 Running/);
 
   await until('the simulated value to change', async () => {

@@ -2,11 +2,13 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { parse } from 'yaml';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
-import { condition, ending, isReady } from '../support/objects.ts';
-import { isAlive, sharedDirectory, touch, waitFor } from '../support/processes.ts';
+import { example } from '../support/manual.ts';
+import { condition, ending, hostContainer, isReady } from '../support/objects.ts';
+import { isAlive, linesOf, sharedDirectory, touch, waitFor } from '../support/processes.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { startProxy } from '../support/tcp-proxy.ts';
 import { until } from '../support/until.ts';
@@ -87,6 +89,28 @@ test('a job that ends while the link is down fails as Interrupted, and is not st
   await assertInterrupted(job);
   await fleet.runPod('away-next', 'away', 'true');
   await fleet.podPhase('away-next', 'Succeeded');
+});
+
+test("a Job with the manual's failure policy makes no second pod after such an end", async (context) => {
+  const device = await basicDevice(context, 'once');
+  const directory = sharedDirectory();
+  const [runs, go] = [join(directory, 'runs'), join(directory, 'go')];
+  const containers = [hostContainer(`echo $$$$ >> ${runs}; ${waitFor(go)}`)];
+  const template = { spec: { nodeName: 'once', restartPolicy: 'Never', containers } };
+  const jobs = '/apis/batch/v1/namespaces/default/jobs';
+  await fleet.admin.create(jobs, {
+    metadata: { name: 'once' },
+    spec: { ...parse(example('pods', 'podFailurePolicy')), template },
+  });
+  const pid = Number(await until('it to start', () => linesOf(runs)[0]));
+  device.drop();
+  touch(go);
+  await until('it to end', () => !isAlive(pid));
+  await device.connect();
+  const { reason } = await until('the Job to fail', async () =>
+    condition(await fleet.admin.get(`${jobs}/once`), 'Failed'),
+  );
+  assert.equal([reason, linesOf(runs).length], ['PodFailurePolicy', 1]);
 });
 
 test('our agent holds the result of a job that ends while the link is down', async (context) => {

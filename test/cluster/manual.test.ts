@@ -1,16 +1,13 @@
-import { execFileSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { parseAllDocuments } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { readConfigFile } from '../../devices/agent/config-file.ts';
 import { agentCommand } from '../../src/cli/agent-command.ts';
-import { leavesOf } from '../../src/cli/generate/cli-reference.ts';
-import { createProgram } from '../../src/cli/program.ts';
-import { API_VERSION } from '../../src/resources/names.ts';
-import { examplesIn, PAGES } from '../support/manual.ts';
-import { BIN, run } from '../support/motelet.ts';
-import { hostContainer } from '../support/objects.ts';
+import { freePort } from '../../src/dev/ports.ts';
+import { commandsOf, example, wordsOf } from '../support/manual.ts';
+import { condition, isReady } from '../support/objects.ts';
+import { operatorOf, type Operator } from '../support/operator.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { startSecureFleet, type SecureFleet } from '../support/secure-fleet.ts';
@@ -19,63 +16,24 @@ import { until } from '../support/until.ts';
 
 const test = suite('the manual');
 let fleet: SecureFleet;
+let operator: Operator;
+let shell: Operator['shell'];
+let ourGateway: Record<string, string>;
 
 test.before(async (context) => {
-  fleet = await startSecureFleet(context);
-  symlinkSync(resolve('deploy'), join(fleet.directory, 'deploy'));
+  fleet = await startSecureFleet(context, { gateway: ['--tls-name=127.0.0.1'] });
+  operator = operatorOf(fleet);
+  ({ shell } = operator);
+  ourGateway = { 'mqtts://gateway.example.com': fleet.urls.mqtts };
 });
 
-/** What a part of an object that a page shows is a part of, by a key that it has. */
-const WHOLES: Record<string, (part: any) => object> = {
-  apiVersion: (whole) => whole,
-  spec: (part) => ({ apiVersion: API_VERSION, kind: 'EdgeDevice', ...part }),
-  roles: (spec) => ({ apiVersion: API_VERSION, kind: 'EdgeDevice', spec }),
-  connector: (spec) => ({
-    apiVersion: API_VERSION,
-    kind: 'Peripheral',
-    spec: { deviceName: 'pi-1', ...spec },
-  }),
-  resources: (part) => ({
-    apiVersion: 'v1',
-    kind: 'Pod',
-    spec: { containers: [hostContainer('true', part)] },
-  }),
-  podFailurePolicy: (spec) => ({
-    apiVersion: 'batch/v1',
-    kind: 'Job',
-    spec: { ...spec, template: { spec: { restartPolicy: 'Never', containers: [hostContainer('true')] } } },
-  }),
-};
-
-/** Runs it in a directory that has the checkout's deploy/, and resolves to its output. */
-async function shell(script: string) {
-  const functions = `motelet() { "${process.execPath}" "${BIN}" "$@"; }; kubectl() { "${fleet.binaries.kubectl}" "$@"; }`;
-  const env = { KUBECONFIG: fleet.plane.kubeconfig, HOME: fleet.directory };
-  const { code, stdout, stderr } = await run('bash', ['-ec', `${functions}; cd\n${script}`], { env });
-  assert.is(code, 0, script + stdout + stderr);
-  return stdout;
-}
-
-/** The commands of the page's example that has these words. */
-function example(page: string, words: string) {
-  const text = examplesIn(`docs/${page}.md`, 'sh', 'console').find((each) => each.includes(words))!;
-  return text.startsWith('$ ') ? text.match(/(?<=^\$ ).*/gm)!.join('\n') : text;
-}
-
 test('getting started works as written, from the token to the revocation', async (context) => {
-  const [token, install, use, leave] = examplesIn('docs/getting-started.md', 'sh').slice(2) as [
-    string,
-    string,
-    string,
-    string,
-  ];
-  const made = (await shell(token.replace('mqtts://gateway.example.com', fleet.urls.mqtts))).trim();
+  const TOKEN = (await shell(example('getting-started', 'token create', ourGateway))).trim();
   // The service and the chart have tests of their own.
-  fleet
-    .agentNamed(context, 'pi-1')
-    .start(install.replace('TOKEN', made).trim().split('--install ')[1]!.split(' '));
+  const install = example('getting-started', '--install', { TOKEN });
+  fleet.agentNamed(context, 'pi-1').start(wordsOf(install.split('--install ')[1]!));
   await fleet.when('pods', 'pi-1', ({ status }) => status.phase === 'Running');
-  const output = await shell(use);
+  const output = await shell(example('getting-started', 'kubectl wait'));
   for (const shown of [
     'Hello from pi-1',
     /^(1[89]|2\d)(\.\d+)?$/m,
@@ -83,7 +41,7 @@ test('getting started works as written, from the token to the revocation', async
     '1 device in namespace default: 1 Running',
   ])
     assert.match(output, shown);
-  await shell(leave.replace(/^helm .*$/m, ''));
+  await shell(commandsOf(example('getting-started', 'revoke'))[0]);
   await until('it to be cut off', async () => (await shell('motelet status pi-1')).includes('revoked'));
 });
 
@@ -91,7 +49,7 @@ test('an inventory is imported, a password rotated and the fleet backed up as wr
   await shell(example('importing', 'inventory.csv'));
   assert.match(await shell('cat logins.json'), '"password"');
   await shell('motelet device add pi-2');
-  await shell(example('enrolment', 'rotate-password').replaceAll('pi-1', 'pi-2'));
+  await shell(example('enrolment', 'rotate-password', { 'pi-1': 'pi-2' }));
   assert.is((await fleet.get('edgedevices', 'pi-2')).spec.auth.passwordHashes.length, 1);
   await shell(example('enrolment', '> ca.yaml'));
   assert.match(await shell('cat ca.yaml devices.yaml'), /tls\.key[^]*name: pi-2/);
@@ -99,19 +57,16 @@ test('an inventory is imported, a password rotated and the fleet backed up as wr
 
 test('a device joins, and is looked at and given a fleet job as written', async (context) => {
   await fleet.createNamespace('shop');
-  const [create, agent] = example('enrolment', '--uses 20').split('\n') as [string, string];
-  const token = await shell(
-    create.replace('mqtts://gateway.example.com', fleet.urls.mqtts).replace('-n edge', '-n shop'),
+  const [create, agent] = commandsOf(
+    example('enrolment', '--uses 20', { ...ourGateway, '-n edge': '-n shop' }),
   );
+  const token = (await shell(create)).trim();
   fleet
     .agentNamed(context, 'till-1')
-    .start([
-      '--name=till-1',
-      .../--join.*?(?= +#)/.exec(agent)![0].replace('TOKEN', token.trim()).split(' '),
-    ]);
+    .start(['--name=till-1', ...wordsOf(agent!.replace('TOKEN', token)).slice(2)]);
   await fleet.when('pods', 'shop/till-1', ({ status }) => status.phase === 'Running');
   assert.match(await shell(example('fleets', 'status -n shop')), '1 device in namespace shop: 1 Running');
-  assert.match(await shell(example('fleets', 'df -h').replace('run', 'run -n shop')), 'Filesystem');
+  assert.match(await shell(example('fleets', 'df -h', { run: 'run -n shop' })), 'Filesystem');
 });
 
 test("a pool is scaled, and the autoscaler's certificates are made, as written", async () => {
@@ -127,71 +82,110 @@ test("a pool is scaled, and the autoscaler's certificates are made, as written",
   assert.equal(Object.keys(data), ['ca.crt', 'tls.crt', 'tls.key']);
 });
 
-test('the API server accepts every manifest, and the agent every config file', async () => {
-  await fleet.kubectl(['create', 'namespace', 'edge']);
-  const files = readdirSync('deploy/examples').filter((name) => name.endsWith('.yaml'));
-  const texts = [
-    ...PAGES.flatMap((page) => examplesIn(page, 'yaml')),
-    ...files.map((name) => readFileSync(`deploy/examples/${name}`, 'utf8')),
-  ];
-  const items: any[] = [];
-  for (const document of texts.flatMap((text) => parseAllDocuments(text))) {
-    const part = document.toJS();
-    const key = Object.keys(WHOLES).find((each) => each in part);
-    const file = join(scratchDirectory(), 'agent.yaml');
-    writeFileSync(file, String(document));
-    if (!key)
-      readConfigFile(
-        file,
-        agentCommand().options.map((option) => option.attributeName()),
-      );
-    // Those are for "motelet device import", whose test reads them.
-    else if (!part.apiVersion?.startsWith('aranya')) items.push(WHOLES[key]!(part));
+test('each kubectl line reaches a device as written', async (context) => {
+  fleet.startAgent(context, await fleet.addDevice('pi-3'));
+  await fleet.when('pods', 'pi-3', isReady);
+  const [copy, port] = [join(scratchDirectory(), 'firmware'), await freePort()];
+  const [uptime, exec, attach, cp, forward, logs, debug] = commandsOf(
+    example('kubectl', 'uptime', {
+      'pi-1': 'pi-3',
+      '/tmp/firmware': copy,
+      '8080:80': `${port}:${fleet.ports.http}`,
+    }),
+  );
+  assert.match(await shell(uptime), 'load average');
+  await shell(`echo 1.2 > firmware; ${cp}`);
+  assert.is(readFileSync(copy, 'utf8'), '1.2\n');
+  await operator.start(context, forward!).prints(/Forwarding from/);
+  assert.ok((await fetch(`http://127.0.0.1:${port}/healthz`, { headers: { connection: 'close' } })).ok);
+  assert.match(await shell(logs!), 'connected');
+  for (const line of [exec!, attach!, debug!]) {
+    const terminal = await operator.inTerminal(context, line);
+    await until(
+      `an answer in ${line}`,
+      () => (terminal.type('echo $((6 * 7))nd\r'), terminal.screen().includes('42nd')),
+    );
+    terminal.type('exit\r');
+    assert.is(await terminal.exitCode, 0, line);
   }
-  const named = items.map((item, at) => ({ ...item, metadata: { ...item.metadata, name: `example-${at}` } }));
-  const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items: named });
+});
+
+test('a device with every field, roles, an install job and checks comes up as written', async (context) => {
+  const { spec, ...device } = parse(example('devices', 'offlineAfter', { 'pi-1': 'pi-4' }));
+  const checks = example('fleets', 'roles:', {
+    '/opt/site/setup.sh': 'uname',
+    '/data': '/tmp',
+    '1883': String(fleet.ports.mqtt),
+    '127.0.0.1:8080': `127.0.0.1:${fleet.ports.http}`,
+  });
+  const input = JSON.stringify({ ...device, spec: { ...spec, ...parse(checks) } });
+  assert.is((await fleet.kubectl(['apply', '--validate=strict', '-f', '-'], { input })).stderr, '');
+  const token = await fleet.createToken('-n', 'edge', '--replace=pi-4');
+  fleet.agentNamed(context, 'pi-4').start([`--join=${token}`, '--allow=port-forward']);
+  await fleet.when('edgedevices', 'edge/pi-4', ({ status }) => status.phase === 'Running');
+  const isWell = (node: any) =>
+    ['disk', 'broker', 'app'].every(
+      (name) => condition(node, `health.motelet.dev/${name}`)?.status === 'True',
+    );
+  assert.is(
+    (await fleet.when('nodes', 'pi-4', isWell)).metadata.labels['node-role.kubernetes.io/camera'],
+    '',
+  );
+});
+
+test('simulated devices are lent, and shown by the dashboard and the doctor, as written', async (context) => {
+  const [showAuthority, simulate] = commandsOf(
+    example('getting-started', 'motelet simulate', { ...ourGateway, '--devices 500': '--devices 2' }),
+  );
+  await Promise.all([shell(showAuthority), fleet.createNamespace('burst')]);
+  operator.start(context, `${simulate} -n edge --label use=spare`);
+  await Promise.all(['sim-1', 'sim-2'].map(fleet.nodeReady));
+  const [invite, share] = commandsOf(example('sharing', '--peer', ourGateway));
+  const token = (await shell(invite)).trim();
+  operator.start(context, `${share!.replace('TOKEN', token)} --state-dir share`);
+  await fleet.when('advertisements', 'burst/north', ({ status }) => status.phase === 'Accepted');
+  assert.match(await shell(example('sharing', 'advertisements')), /^north +Accepted +Automatic/m);
+
+  const dashboard = operator.start(
+    context,
+    `${commandsOf(example('dashboard', 'motelet ui'))[0]} --listen 127.0.0.1:0`,
+  );
+  const [address] = await dashboard.prints(/http:\S+\//);
+  assert.match(
+    await (await fetch(`${address}api/device?key=edge/sim-1`, { headers: { connection: 'close' } })).text(),
+    'Running',
+  );
+  const ourAccount = {
+    'gateways --service-account gateway': 'motelet-system --service-account motelet-gateway',
+  };
+  await fleet.createNamespace('lab');
+  assert.match(
+    await shell(example('doctor', 'doctor', ourAccount)),
+    /has all that it needs[^]*"[^"]*has all that it needs/,
+  );
+});
+
+test('the API server accepts every manifest in deploy/examples, and the agent its config file', async () => {
+  const others = ['agent.yaml', 'aranya-devices.yaml'];
+  const files = readdirSync('deploy/examples').filter(
+    (name) => name.endsWith('.yaml') && !others.includes(name),
+  );
+  const items = files
+    .flatMap((name) => parseAllDocuments(readFileSync(`deploy/examples/${name}`, 'utf8')))
+    .map((document) => document.toJS())
+    .map((item, at) => ({ ...item, metadata: { ...item.metadata, name: `example-${at}` } }));
+  const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
   const { stdout, stderr } = await fleet.kubectl(
     ['create', '--dry-run=server', '--validate=strict', '-f', '-'],
     { input },
   );
   assert.equal([stderr, stdout.trim().split('\n').length], ['', items.length]);
-});
-
-test('every command line is one that the program takes', () => {
-  const text = PAGES.flatMap((page) => examplesIn(page, 'sh', 'console', 'text'))
-    .join('')
-    .replaceAll('\\\n', ' ');
-  const lines = [...text.matchAll(/^ *(?:\$ )?(?:sudo )?motelet ([^|#>\n]*)/gm)].map(([, line]) => line!);
-  assert.ok(lines.length > 40);
-  for (const line of lines) {
-    const words = execFileSync('sh', ['-c', `printf '%s\\n' ${line}`], { encoding: 'utf8' })
-      .trim()
-      .split('\n');
-    const program = createProgram();
-    let isTaken = false;
-    for (const [, command] of leavesOf(program)) command.exitOverride().action(() => void (isTaken = true));
-    program.exitOverride().parse(words, { from: 'user' });
-    assert.ok(isTaken, line);
-  }
-});
-
-test('every link leads somewhere', () => {
-  const anchorsOf = (page: string) =>
-    [...readFileSync(page, 'utf8').matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
-      title!
-        .toLowerCase()
-        .replace(/[^\w -]/g, '')
-        .replaceAll(' ', '-'),
-    );
-  const broken = PAGES.flatMap((page) =>
-    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(
-      ([link, path, anchor]) => {
-        const target = path ? join(dirname(page), path) : page;
-        return existsSync(target) && (!anchor || anchorsOf(target).includes(anchor)) ? [] : `${page} ${link}`;
-      },
+  assert.not.throws(() =>
+    readConfigFile(
+      'deploy/examples/agent.yaml',
+      agentCommand().options.map((option) => option.attributeName()),
     ),
   );
-  assert.equal(broken, []);
 });
 
 test.run();

@@ -1,5 +1,7 @@
+import { example, wordsOf } from '../support/manual.ts';
 import '../support/own-network.ts';
 import * as assert from 'uvu/assert';
+import { parse } from 'yaml';
 import { startBox, type Box } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet, type ContainerFleet } from '../support/container-fleet.ts';
 import { condition, hostContainer, isReady } from '../support/objects.ts';
@@ -8,7 +10,7 @@ import { suite } from '../support/suite.ts';
 
 const test = suite('pods and their peripherals');
 const CAMERA = 'peripheral.motelet.dev/camera';
-const ONE_CAMERA = { resources: { limits: { [CAMERA]: '1' } } };
+const ONE_CAMERA = parse(example('peripherals', 'limits:'));
 let fleet: ContainerFleet;
 let box: Box;
 let agent: Awaited<ReturnType<ContainerFleet['addBoxDevice']>>;
@@ -25,8 +27,9 @@ test.before(async (context) => {
   fleet = await startContainerFleet(context);
   box = await startBox(context);
   await fleet.addBoxDevice(context, box, 'bare');
-  const flags = [`--engine=${box.socket}`, `--discover=camera=${box.directory}/video*`];
-  agent = await fleet.addBoxDevice(context, box, 'box', { allow: 'containers,host,peripherals', flags });
+  const line = example('peripherals', '--discover', { '/dev/v4l/by-id/*-index0': `${box.directory}/video*` });
+  const flags = [`--engine=${box.socket}`, ...wordsOf(line).slice(2)];
+  agent = await fleet.addBoxDevice(context, box, 'box', { allow: 'host', flags });
 });
 
 test('a camera that is plugged in appears, draws the pod that needs it, and is in its container', async () => {

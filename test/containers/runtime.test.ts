@@ -1,3 +1,4 @@
+import { commandsOf, example, wordsOf } from '../support/manual.ts';
 import '../support/own-network.ts';
 import { randomBytes } from 'node:crypto';
 import * as assert from 'uvu/assert';
@@ -16,7 +17,11 @@ let box: Box;
 test.before(async (context) => {
   fleet = await startContainerFleet(context);
   box = await startBox(context);
-  await fleet.addBoxDevice(context, box, 'strict');
+  // The box has no systemd, and its device has a password.
+  const line = commandsOf(
+    example('containers', 'podman.socket', { '--join TOKEN': `--engine=${box.socket}` }),
+  ).at(-1)!;
+  await fleet.addBoxDevice(context, box, 'strict', { flags: wordsOf(line).slice(2) });
   await fleet.addBoxDevice(context, box, 'lax', { allow: 'containers,host-network,host-path,privileged' });
   await fleet.runContainer('idle', 'strict', IDLE);
   await fleet.podPhase('idle', 'Running');

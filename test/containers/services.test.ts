@@ -1,3 +1,4 @@
+import { example } from '../support/manual.ts';
 import '../support/own-network.ts';
 import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
@@ -5,6 +6,7 @@ import { createServer as createHttpServer } from 'node:http';
 import { createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { parse } from 'yaml';
 import { motelet as wire } from '#wire';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { startBox } from '../support/box.ts';
@@ -20,8 +22,8 @@ import { Cmd, Msg, WireDevice } from '../support/wire-device.ts';
 const test = suite("the cluster's Services");
 const PORTS = { page: 8000, echo: 8001 };
 const LISTED = [
-  ...['web', 'echo', 'alias', 'on-device'].map((name) => ({ name })),
-  { namespace: 'other', name: 'web' },
+  ...parse(example('containers', 'services:', { ingest: 'web', db: 'web', shared: 'other' })).spec.services,
+  ...['echo', 'alias', 'on-device'].map((name) => ({ name })),
 ];
 const echoing = new Set<Socket>();
 let fleet: ContainerFleet;

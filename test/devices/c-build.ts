@@ -1,4 +1,5 @@
 import { join, resolve } from 'node:path';
+import { commandsOf, example } from '../support/manual.ts';
 import { run } from '../support/motelet.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { scratchDirectory } from '../support/scratch.ts';
@@ -11,39 +12,42 @@ export async function output(program: string, args: string[]) {
   return stdout;
 }
 
-async function make(target: string, variables: string[]) {
-  requirePrograms('make', 'protoc', 'protoc-gen-nanopb');
-  const directory = scratchDirectory();
-  await output('make', [
-    '-s',
-    '-C',
-    'devices/c',
-    `BUILD=${directory}`,
-    ...variables,
-    join(directory, target),
-  ]);
-  return join(directory, target);
-}
-
 async function nanopbSources() {
   if (process.env.NANOPB_DIR) return `NANOPB_DIR=${resolve(process.env.NANOPB_DIR)}`;
   requirePrograms('protoc-gen-nanopb', 'apt-get');
   return `NANOPB_DIR=${(await output('sh', ['devices/c/nanopb-source.sh'])).trim()}`;
 }
 
+/** The manual's line, with its results elsewhere. */
+async function make(script: string, target: string, ...variables: string[]) {
+  requirePrograms('make', 'protoc', 'protoc-gen-nanopb');
+  const directory = scratchDirectory();
+  const line = commandsOf(script).find((each) => each.startsWith('make'))!;
+  await output('env', [`BUILD=${directory}`, ...variables, 'sh', '-ec', line]);
+  return join(directory, target);
+}
+
 export function buildExample() {
   requirePrograms('cc');
-  return make('example', [SANITIZED]);
+  return make(example('c-client', 'build/example'), 'example', SANITIZED);
 }
 
 /** From nanopb's sources, so that the sanitizers see into it too. */
 export async function buildWireHost() {
   requirePrograms('cc');
   const main = `MAIN=${resolve('test/devices/wire-host.c')}`;
-  return make('example', [SANITIZED, main, 'LDLIBS=', await nanopbSources()]);
+  return make(
+    example('c-client', 'build/example'),
+    'example',
+    SANITIZED,
+    main,
+    'LDLIBS=',
+    await nanopbSources(),
+  );
 }
 
 export async function buildImage(cpu: string) {
   requirePrograms('arm-none-eabi-gcc', 'arm-none-eabi-size', 'arm-none-eabi-objdump');
-  return make(`${cpu}.elf`, [`CPU=${cpu}`, await nanopbSources()]);
+  const ours = { 'cortex-m0plus': cpu, 'NANOPB_DIR="$(devices/c/nanopb-source.sh)"': await nanopbSources() };
+  return make(example('c-client', 'devices/c size', ours), `${cpu}.elf`);
 }

@@ -1,15 +1,18 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { startChild } from '../../src/dev/child.ts';
 import { API_VERSION } from '../../src/resources/names.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { commandsOf, example, wordsOf } from '../support/manual.ts';
 import { motelet } from '../support/motelet.ts';
 import { condition, ending, hostContainer } from '../support/objects.ts';
+import { scratchDirectory } from '../support/scratch.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { startProxy, type TcpProxy } from '../support/tcp-proxy.ts';
 import { until } from '../support/until.ts';
-import { buildExample, buildImage } from './c-build.ts';
+import { buildExample, buildImage, output } from './c-build.ts';
 import { imageSize } from './image-size.ts';
 
 const CPUS = ['cortex-m0plus', 'cortex-m4'];
@@ -42,24 +45,29 @@ sizeTest.run();
 
 const test = suite('the C client over libmosquitto');
 let fleet: Fleet;
-let example: string;
+let program: string;
 let link: TcpProxy;
 
 /** It must also end cleanly: a sanitizer's report, a leak included, gives another exit code. */
 async function startBoard({ defer }: Context, name: string, port: number, more: string[] = []) {
   const { username, password } = await fleet.addDevice(name, { pod: { allocatable: 20 } });
+  const ours = {
+    '...': password,
+    'devices/c/build/example': program,
+    'default/heater': username,
+    ' 1883': ` ${port}`,
+  };
   const board = startChild({
     name,
-    command: example,
-    args: ['127.0.0.1', String(port), username, ...more],
-    env: { MOTELET_PASSWORD: password },
+    command: 'env',
+    args: [...wordsOf(commandsOf(example('c-client', 'build/example', ours)).at(-1)!), ...more],
     logFile: join(fleet.directory, `${name}.log`),
   });
   defer(async () => assert.is((await board.stop()).code, 0, board.logTail()));
 }
 
 test.before(async (context) => {
-  example = await buildExample();
+  program = await buildExample();
   fleet = await startFleet(context);
   link = await startProxy(context, fleet.ports.mqtt);
   await startBoard(context, 'heater', link.port);
@@ -83,6 +91,24 @@ const heaterSpec = (deviceName: string, desired: string) => ({
 });
 const createPeripheral = (name: string, spec: object) =>
   fleet.create('peripherals', name, { apiVersion: API_VERSION, kind: 'Peripheral', spec });
+
+test("the manual's command compiles against the header, and blinks ten times", async () => {
+  const file = join(scratchDirectory(), 'blink');
+  writeFileSync(
+    `${file}.c`,
+    `#include <stdio.h>
+    #include "motelet.h"
+    static void toggle_led(void) { putchar('*'); }
+    static bool publish(void *context, const uint8_t *payload, size_t size) { return true; }
+    ${example('c-client', 'toggle_led')}
+    int main(void) {
+      motelet_job job = {0};
+      while (config.commands[0].step(&job) == MOTELET_RUNNING) {}
+    }`,
+  );
+  await output('cc', ['-std=c99', '-Werror', '-Idevices/c/include', `${file}.c`, '-o', file]);
+  assert.is(await output(file, []), '*'.repeat(10));
+});
 
 test('it is a Ready Node with its info, label and annotation', async () => {
   const { stdout } = await fleet.kubectl(['get', 'nodes', '-l', 'example.com/board=heater', '-o', 'json']);

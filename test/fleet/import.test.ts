@@ -4,7 +4,9 @@ import { matchingHash } from '../../src/identity/passwords.ts';
 import { startDevice } from '../support/devices.ts';
 import { asOperator } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { example } from '../support/manual.ts';
 import { motelet } from '../support/motelet.ts';
+import { operatorOf } from '../support/operator.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
@@ -136,6 +138,26 @@ test('when a write fails after the check, the passwords so far are printed, and 
   const logins = [...first.objects, ...second.objects].filter(({ password }) => password);
   assert.is(logins.length, 10);
   for (const { username, password } of logins) assert.ok(await letsIn(username, password), username);
+});
+
+test("aranya's devices are taken from a cluster that has both kinds, as the manual has it", async () => {
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  await fleet.admin.create('/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
+    metadata: { name: 'edgedevices.aranya.arhat.dev' },
+    spec: {
+      group: 'aranya.arhat.dev',
+      scope: 'Namespaced',
+      names: { kind: 'EdgeDevice', plural: 'edgedevices' },
+      versions: [{ name: 'v1alpha1', served: true, storage: true, schema }],
+    },
+  });
+  const { shell } = operatorOf(fleet);
+  await until('its kind to be served', () =>
+    shell(`sed s/greenhouse/orchard/ ${MANIFESTS} | kubectl apply -f -`),
+  );
+  assert.match(await shell(example('importing', 'aranya.yaml')), /edge\/orchard +created/);
+  assert.is((await fleet.get('peripherals', 'edge/orchard.vent')).spec.deviceName, 'orchard');
+  assert.match(await shell('kubectl get edgedevices -A -o name'), 'aranya.arhat.dev/orchard');
 });
 
 test.run();

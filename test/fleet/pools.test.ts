@@ -1,8 +1,10 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { parse } from 'yaml';
 import { addSite, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { example } from '../support/manual.ts';
 import { condition, hostContainer, isReady } from '../support/objects.ts';
 import { observe } from '../support/observer.ts';
 import { peripheralsOf } from '../support/peripherals.ts';
@@ -138,11 +140,15 @@ test("the owner's commands run once each, and a device whose wake fails is repla
   await pools.create('hooked', { retryAfter: '1h' });
   const [one, two] = await addSite(fleet, 'hooked', 2);
   const [log, broken] = [join(scratchDirectory(), 'log'), join(scratchDirectory(), 'broken')];
-  const agent = fleet.startAgent(context, one!, [
-    '--allow=exec',
-    `--park-command=echo park >> ${log}`,
-    `--wake-command=echo wake >> ${log}; ! cat ${broken} 2>/dev/null`,
-  ]);
+  const config = join(scratchDirectory(), 'agent.yaml');
+  writeFileSync(
+    config,
+    example('pools', 'parkCommand', {
+      'systemctl stop inference': `echo park >> ${log}`,
+      'systemctl start inference': `echo wake >> ${log}; ! cat ${broken} 2>/dev/null`,
+    }),
+  );
+  const agent = fleet.startAgent(context, one!, ['--allow=exec', `--config=${config}`]);
   await logged(log, 'park');
   await scale('hooked', 1);
   await fleet.nodeReady('hooked-1');
@@ -181,12 +187,12 @@ test('a relay on another device switches one on and off, and one that does not b
     await peripheralsOf(fleet).add(name, 'switchboard', {
       connector: { method: 'file', target: join(directory, name) },
       operations: [
-        { name: 'on', params: { value: '1' } },
-        { name: 'off', params: { value: '0' } },
+        { name: 'switch-on', params: { value: '1' } },
+        { name: 'switch-off', params: { value: '0' } },
       ],
     });
-    const power = { peripheral: name, wake: 'on', park: 'off', parkDelay: '0s' };
-    return fleet.addDevice(name, { node: { labels: { site: 'rack' } }, pool: { power } });
+    const { spec } = parse(example('pools', 'parkDelay', { 'relay-3': name, '30s': '0s' }));
+    return fleet.addDevice(name, { node: { labels: { site: 'rack' } }, ...spec });
   };
   await addSwitched('dead');
   await fleet.when('edgedevices', 'dead', ({ status }) =>

@@ -7,6 +7,7 @@ import { packageFile } from '../../src/cli/package-file.ts';
 import { VERSION } from '../../src/cli/version.ts';
 import { startChild } from '../../src/dev/child.ts';
 import { freePort } from '../../src/dev/ports.ts';
+import { example, wordsOf } from '../support/manual.ts';
 import { motelet, run } from '../support/motelet.ts';
 import { isReady } from '../support/objects.ts';
 import { linesOf, sharedDirectory } from '../support/processes.ts';
@@ -76,9 +77,7 @@ test('agents are replaced with their pods running, stay so after a restart, and 
   );
 
   const { code, stdout, stderr } = await fleet.command(
-    'upgrade',
-    '-l',
-    'site=north',
+    ...wordsOf(example('installing', 'motelet upgrade')).slice(1),
     next,
     `--sha256=${checksum}`,
   );
@@ -167,15 +166,13 @@ test('one command joins the device and installs the service, which then connects
   assert.not(readdirSync(root).includes('etc'));
 
   const token = await fleet.createToken();
-  const flags = [
-    '--name=shelf',
-    '--allow=host',
-    '--allow=upgrade',
-    '--park-command',
-    'echo "a: b" # c',
-    `--work-dir=${sharedDirectory()}`,
-  ];
-  assert.match((await install(`--join=${token}`, ...flags)).stdout, 'It logs in as default/shelf.');
+  const flags = ['--name=shelf', '--park-command', 'echo "a: b" # c', `--work-dir=${sharedDirectory()}`];
+  const written = { 'sudo node ': '', 'motelet-agent.mjs': 'dist/motelet-agent.mjs', TOKEN: token };
+  const words = wordsOf(example('installing', '--install', written));
+  assert.match(
+    (await run(process.execPath, [...words, `--install-root=${root}`, ...flags])).stdout,
+    'It logs in as default/shelf.',
+  );
   assert.is((await install('--allow=exec')).code, 0);
   const config = join(root, 'etc/motelet/agent.yaml');
   assert.equal(

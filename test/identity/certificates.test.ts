@@ -6,7 +6,9 @@ import { join } from 'node:path';
 import { connect } from 'node:tls';
 import * as assert from 'uvu/assert';
 import { createAuthority, issueCertificate } from '../../src/pki/certificates.ts';
+import { example } from '../support/manual.ts';
 import { isReady } from '../support/objects.ts';
+import { operatorOf } from '../support/operator.ts';
 import { linesOf, sharedDirectory } from '../support/processes.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { scratchDirectory } from '../support/scratch.ts';
@@ -248,15 +250,10 @@ test(
     await fleet.kubectl(['delete', 'edgedevices', '--all']);
     await fleet.join(context, 'survivor');
     await fleet.addDevice('a-rival', { nodeName: 'survivor' });
-    const backup = async (...what: string[]) =>
-      (await fleet.kubectl(['get', ...what, '-o', 'yaml'])).stdout.replace(
-        /^ +(uid|resourceVersion): .*\n/gm,
-        '',
-      );
-    const [secret, devices] = [
-      await backup('secret', 'motelet-ca', '-n', 'motelet-system'),
-      await backup('edgedevices', '-A'),
-    ];
+    const { home, shell } = operatorOf(fleet);
+    await shell(
+      `${example('enrolment', '> ca.yaml')} sed -Ei '/^ +(uid|resourceVersion): /d' ca.yaml devices.yaml`,
+    );
     const stranded = await fleet.join(context, 'stranded');
     await Promise.all([stranded.stop(), fleet.gateway.stop()]);
 
@@ -265,13 +262,7 @@ test(
     await empty.nodeReady('moved');
     await empty.gateway.stop();
     await empty.remove('secrets', SECRET);
-    const steps = [
-      [['create'], secret],
-      [['create'], devices],
-      [['apply', '--server-side', '--subresource=status'], devices],
-    ] as const;
-    for (const [verb, input] of steps)
-      assert.is((await empty.kubectl([...verb, '-f', '-'], { input })).code, 0);
+    await operatorOf(empty).shell(`cd ${home}; ${example('enrolment', 'create -f ca.yaml')}`);
     await empty.startGateway([`--listen=${fleet.urls.mqtts}`]);
     assert.is(
       (await empty.when('nodes', 'survivor', isReady, 90_000)).spec.providerID,

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { example } from '../support/manual.ts';
 import { isAlive } from '../support/processes.ts';
 import { type Context, suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -15,8 +15,7 @@ function run(context: Context, script: string, options?: Options) {
 const answering = (body: string) => `read -r line; echo {}; while read -r line; do ${body}; done`;
 
 test("the manual's example works", async (context) => {
-  const manual = readFileSync(new URL('../../docs/drivers.md', import.meta.url), 'utf8');
-  const lamp = await run(context, /^#!\/bin\/sh\n[^`]+/m.exec(manual)![0]);
+  const lamp = await run(context, example('drivers', '#!/bin/sh'));
   await lamp.check();
   assert.equal(await lamp.read({}), '0');
   await lamp.write({}, '75');

@@ -3,13 +3,16 @@ import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import * as assert from 'uvu/assert';
+import { parse } from 'yaml';
 import { startChild } from '../../src/dev/child.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { scraperFor } from '../support/idle-link.ts';
+import { example } from '../support/manual.ts';
 import { requireModbusServer, startModbusServer } from '../support/modbus.ts';
 import { motelet } from '../support/motelet.ts';
 import { condition, isReady } from '../support/objects.ts';
+import { operatorOf } from '../support/operator.ts';
 import { peripheralsOf, reported } from '../support/peripherals.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { scratchDirectory } from '../support/scratch.ts';
@@ -61,20 +64,20 @@ const run = (kubeconfig: string, ...args: string[]) =>
 test('a desired value reaches a Modbus register; of three that are set while the device is away, the last does', async (context) => {
   const [server, { link }] = [await startModbusServer(context), await startDevice(context, 'plc')];
   const connector = { method: 'modbus', target: `tcp://127.0.0.1:${server.port}` };
-  await peripherals.add('boiler', 'plc', { class: 'boiler', connector, ...setpoint('21.5') });
-  await peripherals.reports('boiler', 'setpoint', '21.5');
+  await peripherals.add('kettle', 'plc', { class: 'boiler', connector, ...setpoint('21.5') });
+  await peripherals.reports('kettle', 'setpoint', '21.5');
   assert.is(await server.holding(7), 215);
   assert.match(
-    (await fleet.kubectl(['get', 'peripherals', 'boiler'])).stdout,
-    /boiler +plc +boiler +modbus +Connected +setpoint=21.5/,
+    (await fleet.kubectl(['get', 'peripherals', 'kettle'])).stdout,
+    /kettle +plc +boiler +modbus +Connected +setpoint=21.5/,
   );
   link.cut();
-  await peripherals.inState('boiler', 'Unknown');
-  for (const value of ['1', '2', '3']) await fleet.patch('peripherals', 'boiler', { spec: setpoint(value) });
-  await fleet.when('peripherals', 'boiler', (each) => condition(each, 'Applied').status === 'False');
+  await peripherals.inState('kettle', 'Unknown');
+  for (const value of ['1', '2', '3']) await fleet.patch('peripherals', 'kettle', { spec: setpoint(value) });
+  await fleet.when('peripherals', 'kettle', (each) => condition(each, 'Applied').status === 'False');
   assert.is(await server.holding(7), 215);
   link.restore();
-  await fleet.when('peripherals', 'boiler', (each) => condition(each, 'Applied').status === 'True');
+  await fleet.when('peripherals', 'kettle', (each) => condition(each, 'Applied').status === 'True');
   assert.is(await server.holding(7), 30);
 });
 
@@ -209,6 +212,44 @@ test("a 100 Hz sensor's readings go to a reporter on the site's broker, and cost
   assert.ok(values.size > 50);
   assert.is((await fleet.get('peripherals', 'shaker')).metadata.resourceVersion, metadata.resourceVersion);
   assert.ok(link.bytes.up - before < 100);
+
+  put('in_accel_x_raw', '-12\n');
+  const ours = {
+    'pi-1': 'mill',
+    '192.168.1.2': `127.0.0.1:${port}`,
+    '/sys/bus/iio/devices/iio:device0': files,
+  };
+  await fleet.kubectl(['apply', '-f', '-'], { input: example('peripherals', 'MetricsReporter', ours) });
+  const sample = await operatorOf(fleet).shell(`mosquitto_sub -h 127.0.0.1 -p ${port} -t plant/shaft -C 1`);
+  assert.match(sample, '{"peripheral":"shaft","metric":"vibration","value":-12,');
+});
+
+test("the manual's boiler, and its examples of drivers, work as written", async (context) => {
+  const [{ shell }, modbus] = [operatorOf(fleet), await startModbusServer(context)];
+  const onLoopback = { '192.168.1.20': `127.0.0.1:${modbus.port}` };
+  await modbus.set('input', 3, 583);
+  const input = example('peripherals', 'name: boiler', { ...onLoopback, 'pi-1': 'pi' });
+  assert.is((await fleet.kubectl(['apply', '-f', '-'], { input })).stderr, '');
+  await peripherals.reports('boiler', 'setpoint', '21.5');
+  assert.match(
+    await shell(example('peripherals', 'get peripherals')),
+    /^boiler +pi +boiler +modbus +Connected +celsius=58.3 setpoint=21.5 /m,
+  );
+  await shell(
+    example('peripherals', 'kubectl patch') + example('peripherals', 'peripheral run', { ' [DATA]': '' }),
+  );
+  assert.equal([await modbus.holding(7), await modbus.get('coil', 0)], [190, 1]);
+
+  put('temp1_input', '41500\n');
+  await peripherals.add(
+    'hwmon',
+    'pi',
+    parse(example('drivers', 'hwmon', { '/sys/class/hwmon/hwmon0': files })),
+  );
+  await peripherals.add('unit-3', 'pi', parse(example('drivers', 'modbus', onLoopback)));
+  await peripherals.reports('hwmon', 'temperature', '41.5');
+  await until('the setpoint', async () => (await modbus.holding(100)) === 215);
+  await shell('kubectl delete peripherals boiler hwmon unit-3');
 });
 
 test('an operation prints its result, and takes the right to exec in the host pod', async () => {

@@ -1,15 +1,16 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import mqtt from 'mqtt';
 import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
-import { startChild } from '../../src/dev/child.ts';
-import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
+import type { Login } from '../support/fleet.ts';
 import { scraperFor } from '../support/idle-link.ts';
+import { commandsOf, example } from '../support/manual.ts';
 import { run } from '../support/motelet.ts';
 import { condition, ending, isReady } from '../support/objects.ts';
-import { peripheralsOf, reported } from '../support/peripherals.ts';
+import { operatorOf } from '../support/operator.ts';
+import { peripheralsOf } from '../support/peripherals.ts';
 import { requirePrograms } from '../support/programs.ts';
+import { startSecureFleet, type SecureFleet } from '../support/secure-fleet.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { Cmd, Msg, WireDevice } from '../support/wire-device.ts';
@@ -17,12 +18,12 @@ import { Cmd, Msg, WireDevice } from '../support/wire-device.ts';
 const test = suite('small devices');
 const SCRIPT = 'deploy/examples/shell-device.sh';
 const OWN = { connector: { method: 'my-own' } };
-let fleet: Fleet;
+let fleet: SecureFleet;
 let peripherals: ReturnType<typeof peripheralsOf>;
 
 test.before(async (context) => {
   requirePrograms('mosquitto_sub', 'mosquitto_pub', 'jq');
-  fleet = await startFleet(context);
+  fleet = await startSecureFleet(context, { gateway: ['--tls-name=127.0.0.1'] });
   peripherals = peripheralsOf(fleet);
 });
 
@@ -65,34 +66,23 @@ async function jsonDevice(
 }
 
 test("the manual's shell script is a device that runs a Job and has a sensor", async (context) => {
-  assert.ok(
-    readFileSync('docs/shell-device.md', 'utf8').includes(readFileSync(SCRIPT, 'utf8')),
-    'the manual shows the script',
+  assert.is(example('shell-device', '#!/bin/sh'), readFileSync(SCRIPT, 'utf8'));
+  const { shell, start } = operatorOf(fleet);
+  const ourGateway = { 'gateway.example.com': '127.0.0.1', '8883': new URL(fleet.urls.mqtts).port };
+  const [add, showAuthority, script] = commandsOf(example('shell-device', 'device add', ourGateway));
+  const [, password] = /^ +password +(\S+)/m.exec(await shell(`${add}; ${showAuthority}; cp ${SCRIPT} .`))!;
+  await fleet.when('edgedevices', 'shell-1', ({ status }) => status);
+  const device = start(context, script!.replace('PASSWORD', password!));
+  assert.match(
+    await shell(example('shell-device', 'hello-job')),
+    /^Hello from shell-1,[^]*Connected +load=\d+\.\d+/m,
   );
-  const { username, password } = await fleet.addDevice('shell');
-  const args = [SCRIPT, username, '-h', '127.0.0.1', '-p', String(fleet.ports.mqtt), '-P', password];
-  const device = startChild({
-    name: 'shell',
-    command: 'sh',
-    args,
-    logFile: join(fleet.directory, 'shell.log'),
-  });
-  context.defer(() => device.stop());
-  await fleet.nodeReady('shell');
-  await fleet.kubectl(['apply', '-f', 'deploy/examples/hello-job.yaml']);
-  assert.is(
-    (await fleet.kubectl(['wait', '--for=condition=Complete', '--timeout=40s', 'job/hello'])).code,
-    0,
-  );
-  assert.match((await fleet.kubectl(['logs', 'job/hello'])).stdout, /^Hello from shell,/);
-  await fleet.runPod('failing', 'shell', 'printf "%s\\n" "a \\"b\\" \\\\c"; exit 3');
+  await fleet.runPod('failing', 'shell-1', 'printf "%s\\n" "a \\"b\\" \\\\c"; exit 3');
   assert.is(ending(await fleet.podPhase('failing', 'Failed')).exitCode, 3);
   assert.is((await fleet.kubectl(['logs', 'failing'])).stdout, 'a "b" \\c\n');
-  await peripherals.add('cpu', 'shell', { ...OWN, properties: [{ name: 'load' }] });
-  assert.match(reported(await peripherals.inState('cpu', 'Connected'), 'load'), /^\d+\.\d+$/);
-  await peripherals.add('second-cpu', 'shell', OWN);
+  await peripherals.add('second-cpu', 'shell-1', OWN);
   assert.match((await peripherals.inState('second-cpu', 'Errored')).status.message, 'only sensor');
-  await fleet.kubectl(['delete', 'peripherals', 'cpu']);
+  await fleet.kubectl(['delete', 'peripherals', 'shell-1-load']);
   await peripherals.inState('second-cpu', 'Connected');
   assert.is(device.logTail(), '');
 });

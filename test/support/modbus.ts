@@ -63,6 +63,8 @@ export async function startModbusServer(context: Context) {
   const { port } = server;
   return {
     port,
+    get: (table: Table, address: number) => server.get(table, address),
+    set: (table: Table, address: number, value: number) => server.set(table, address, value),
     holding: (address: number) => server.get('holding', address),
     setHolding: (address: number, value: number) => server.set('holding', address, value),
     stop: () => server.stop(),

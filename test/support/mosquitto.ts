@@ -6,6 +6,7 @@ import { freePort } from '../../src/dev/ports.ts';
 import { createAuthority, issueCertificate } from '../../src/pki/certificates.ts';
 import { startDaemon } from './daemon.ts';
 import type { Login } from './fleet.ts';
+import { commandsOf, example, wordsOf } from './manual.ts';
 import { sharedDirectory } from './processes.ts';
 import { requirePrograms } from './programs.ts';
 import type { Context } from './suite.ts';
@@ -20,7 +21,7 @@ export async function startMosquitto(context: Context) {
     writeFileSync(join(directory, name), content),
     join(directory, name)
   );
-  const example = (name: string) => readFileSync(packageFile(`deploy/mosquitto/${name}`), 'utf8');
+  const deployed = (name: string) => readFileSync(packageFile(`deploy/mosquitto/${name}`), 'utf8');
   const ports = { devices: await freePort(), gateways: await freePort(), plain: await freePort() };
   const authority = await createAuthority('authority');
   const { cert, key } = await issueCertificate(
@@ -31,10 +32,10 @@ export async function startMosquitto(context: Context) {
   for (const [name, content] of Object.entries({
     'server.crt': cert,
     'server.key': key,
-    acl: example('acl'),
+    acl: deployed('acl'),
   }))
     write(name, content);
-  const configuration = example('mosquitto.conf')
+  const configuration = deployed('mosquitto.conf')
     .replaceAll('/etc/mosquitto/motelet', directory)
     .replace('8883', `${ports.devices} 127.0.0.1`)
     .replace('8884', `${ports.gateways} 127.0.0.1`);
@@ -45,16 +46,16 @@ export async function startMosquitto(context: Context) {
   writeUsers();
   const daemon = await startDaemon(context, ['mosquitto', '-c', file], ports.plain);
   const caFile = write('ca.crt', authority.cert);
+  const gatewayLine = example('scaling', '--broker', {
+    'broker.example.com:8884': `127.0.0.1:${ports.gateways}`,
+    'ca.crt': caFile,
+    'file password': `file ${write('password', 'sesame\r\n')}`,
+  });
   return {
     ...daemon,
     ports,
     caFile,
-    gatewayFlags: [
-      `--broker=mqtts://127.0.0.1:${ports.gateways}`,
-      `--broker-ca-file=${caFile}`,
-      '--broker-username=motelet-gateway',
-      `--broker-password-file=${write('password', 'sesame\r\n')}`,
-    ],
+    gatewayFlags: wordsOf(commandsOf(gatewayLine)[0]).slice(2),
     /** Gives the devices their passwords here too, and resolves to their logins at this broker. */
     async admit(logins: Login[]) {
       users.push(...logins.map(({ username, password }) => `${username}:${password}`));

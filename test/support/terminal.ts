@@ -22,6 +22,7 @@ export async function inTerminal({ defer }: Context, command: string[], env: Rec
   return {
     exitCode,
     resize: resizerFor((await path)!),
+    screen: () => screen,
     type: (keys: string) => child.stdin!.write(keys),
     shows: (pattern: RegExp) =>
       until(

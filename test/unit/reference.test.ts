@@ -33,6 +33,7 @@ test('commands, flags and choices are completed, and values are left to the shel
   assert.equal(complete('device re'), ['revoke', 'retry-install']);
   assert.equal(complete('status -n device --all'), ['--all-namespaces']);
   assert.equal([complete('status -o '), complete('completion z')], [['json'], ['zsh']]);
+  assert.equal(complete('agent --peripheral-driver file,se'), ['file,serial']);
   assert.equal(complete('agent --allow host,ho'), ['host,host-network', 'host,host-path']);
   assert.equal(['status --output=j', 'status --output = j', 'status --output ='].map(complete), [
     ['--output=json'],

@@ -4,14 +4,20 @@ export interface Decimal {
   scale: number;
 }
 
+const DECIMAL = /^([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d+))?$/i;
 const USUAL_BOUNDS = { length: 256, exponent: 99 };
 
-/** Accepts "12", "-0.5", ".5" and "1e3". Length and exponent are bounded, as devices supply these. */
+/** Such as "12", "-0.5", ".5" and "1e3". */
+export function isDecimal(text: string): boolean {
+  return DECIMAL.test(text);
+}
+
+/** Length and exponent are bounded, as devices supply these. */
 export function parseDecimal(text: string, most = USUAL_BOUNDS): Decimal | undefined {
-  const match = text.length <= most.length && /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+))?$/.exec(text);
+  const match = text.length <= most.length && DECIMAL.exec(text);
   if (!match) return undefined;
   const [, sign, whole = '', fraction = '', exponent = '0'] = match;
-  if (whole + fraction === '' || Math.abs(Number(exponent)) > most.exponent) return undefined;
+  if (Math.abs(Number(exponent)) > most.exponent) return undefined;
   const units = BigInt(whole + fraction) * (sign === '-' ? -1n : 1n);
   const scale = fraction.length - Number(exponent);
   return scale >= 0 ? { units, scale } : { units: units * 10n ** BigInt(-scale), scale: 0 };

@@ -21,11 +21,11 @@ export function forceSync(
 }
 
 /** Resolves to whether the cache took a new list. Only one that has changed crosses the link. */
-export async function fetchImages(link: Link, status: StatusCache): Promise<boolean> {
-  const hash = status.engine?.imagesHash;
-  if (hash === undefined || hash === status.images?.hash) return false;
+export async function fetchImages(link: Link, node: { readonly status: StatusCache }): Promise<boolean> {
+  const hash = node.status.engine?.imagesHash;
+  if (hash === undefined || hash === node.status.images?.hash) return false;
   const list = hash ? await link.requestImages().catch(() => undefined) : [];
-  if (!list || hash !== status.engine?.imagesHash) return false;
-  status.images = { hash, list };
+  if (!list || hash !== node.status.engine?.imagesHash) return false;
+  node.status.images = { hash, list };
   return true;
 }

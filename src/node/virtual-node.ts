@@ -165,7 +165,7 @@ export class VirtualNode {
       .subscribe({
         next: () => {
           this.#context.changed(this);
-          void fetchImages(link, this.status).then((isNew) => isNew && this.#context.changed(this));
+          void fetchImages(link, this).then((isNew) => isNew && this.#context.changed(this));
         },
         error: (error) => {
           this.#detach(link);

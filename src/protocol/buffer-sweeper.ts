@@ -3,7 +3,7 @@ import { runInNewContext } from 'node:vm';
 import { relaxHeapBriefly } from './small-heap.ts';
 
 const SWEEP_BYTES = 4 * 1024 * 1024;
-/** Sweeps this close together are a transfer's, and not the talk of many devices. */
+/** 16 MiB/s, over all links: far more than a fleet's reports come to. */
 const TRANSFER_GAP_MS = 250;
 
 let collect: ((options: { type: 'minor' }) => void) | undefined;

@@ -1,12 +1,12 @@
+import { isDecimal } from '../formats/decimal.ts';
 import { sampleLine, typeLine } from '../formats/prometheus-text.ts';
 
-const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const TRUTHS: Record<string, number> = { true: 1, false: 0 };
 
 /** Undefined for a value that is neither a number nor a truth. */
 export function numberIn(value: string | undefined = ''): number | undefined {
   if (Object.hasOwn(TRUTHS, value)) return TRUTHS[value];
-  return NUMBER.test(value) ? Number(value) : undefined;
+  return isDecimal(value) ? Number(value) : undefined;
 }
 
 /** Whether two values count as one: the same text, or numbers no further apart than the dead band. */

@@ -1,6 +1,6 @@
+import { hasOwnNetwork } from '../support/own-network.ts';
 import { commandsOf, example } from '../support/manual.ts';
 import { operatorOf } from '../support/operator.ts';
-import { hasOwnNetwork } from '../support/own-network.ts';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';

@@ -1,9 +1,7 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { parse, parseAllDocuments } from 'yaml';
-import { readConfigFile } from '../../devices/agent/config-file.ts';
-import { agentCommand } from '../../src/cli/agent-command.ts';
+import { parse } from 'yaml';
 import { freePort } from '../../src/dev/ports.ts';
 import { commandsOf, example, wordsOf } from '../support/manual.ts';
 import { condition, isReady } from '../support/objects.ts';
@@ -26,6 +24,9 @@ test.before(async (context) => {
   ({ shell } = operator);
   ourGateway = { 'mqtts://gateway.example.com': fleet.urls.mqtts };
 });
+
+/** Unless an example has made it. */
+const needEdge = () => fleet.kubectl(['create', 'namespace', 'edge']);
 
 test('getting started works as written, from the token to the revocation', async (context) => {
   const TOKEN = (await shell(example('getting-started', 'token create', ourGateway))).trim();
@@ -64,7 +65,8 @@ test('a device joins, and is looked at and given a fleet job as written', async 
   fleet
     .agentNamed(context, 'till-1')
     .start(['--name=till-1', ...wordsOf(agent!.replace('TOKEN', token)).slice(2)]);
-  await fleet.when('pods', 'shop/till-1', ({ status }) => status.phase === 'Running');
+  await fleet.when('edgedevices', 'shop/till-1', ({ status }) => status.phase === 'Running');
+  await fleet.nodeReady('till-1');
   assert.match(await shell(example('fleets', 'status -n shop')), '1 device in namespace shop: 1 Running');
   assert.match(await shell(example('fleets', 'df -h', { run: 'run -n shop' })), 'Filesystem');
 });
@@ -111,6 +113,7 @@ test('each kubectl line reaches a device as written', async (context) => {
 });
 
 test('a device with every field, roles, an install job and checks comes up as written', async (context) => {
+  await needEdge();
   const { spec, ...device } = parse(example('devices', 'offlineAfter', { 'pi-1': 'pi-4' }));
   const checks = example('fleets', 'roles:', {
     '/opt/site/setup.sh': 'uname',
@@ -137,7 +140,7 @@ test('simulated devices are lent, and shown by the dashboard and the doctor, as 
   const [showAuthority, simulate] = commandsOf(
     example('getting-started', 'motelet simulate', { ...ourGateway, '--devices 500': '--devices 2' }),
   );
-  await Promise.all([shell(showAuthority), fleet.createNamespace('burst')]);
+  await Promise.all([shell(showAuthority), needEdge(), fleet.createNamespace('burst')]);
   operator.start(context, `${simulate} -n edge --label use=spare`);
   await Promise.all(['sim-1', 'sim-2'].map(fleet.nodeReady));
   const [invite, share] = commandsOf(example('sharing', '--peer', ourGateway));
@@ -165,27 +168,22 @@ test('simulated devices are lent, and shown by the dashboard and the doctor, as 
   );
 });
 
-test('the API server accepts every manifest in deploy/examples, and the agent its config file', async () => {
-  const others = ['agent.yaml', 'aranya-devices.yaml'];
-  const files = readdirSync('deploy/examples').filter(
-    (name) => name.endsWith('.yaml') && !others.includes(name),
+test('the example config connects an agent, whose ext info reaches its Node', async (context) => {
+  await needEdge();
+  const { password } = await fleet.addDevice('edge/pi-5');
+  await shell(`echo ${password} > password; echo 4.2 > firmware-version
+    sed -E 's|/etc(/motelet)?|${operator.home}|; s|mqtts:.*|${fleet.url}|; s|pi-1|pi-5|' deploy/examples/agent.yaml > agent.yaml`);
+  fleet.agentNamed(context, 'pi-5').start([`--config=${operator.home}/agent.yaml`]);
+  const { metadata } = await fleet.when(
+    'nodes',
+    'pi-5',
+    (node) => node.metadata.annotations['example.com/connects'],
   );
-  const items = files
-    .flatMap((name) => parseAllDocuments(readFileSync(`deploy/examples/${name}`, 'utf8')))
-    .map((document) => document.toJS())
-    .map((item, at) => ({ ...item, metadata: { ...item.metadata, name: `example-${at}` } }));
-  const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
-  const { stdout, stderr } = await fleet.kubectl(
-    ['create', '--dry-run=server', '--validate=strict', '-f', '-'],
-    { input },
+  assert.equal(
+    [metadata.labels['example.com/site'], metadata.labels['example.com/firmware']],
+    ['workshop', '4.2'],
   );
-  assert.equal([stderr, stdout.trim().split('\n').length], ['', items.length]);
-  assert.not.throws(() =>
-    readConfigFile(
-      'deploy/examples/agent.yaml',
-      agentCommand().options.map((option) => option.attributeName()),
-    ),
-  );
+  assert.match(metadata.annotations['example.com/uptime'], /^up /);
 });
 
 test.run();

@@ -1,5 +1,5 @@
-import { example, wordsOf } from '../support/manual.ts';
 import '../support/own-network.ts';
+import { example, wordsOf } from '../support/manual.ts';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { startBox, type Box } from '../support/box.ts';

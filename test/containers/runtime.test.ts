@@ -1,5 +1,5 @@
-import { commandsOf, example, wordsOf } from '../support/manual.ts';
 import '../support/own-network.ts';
+import { commandsOf, example, wordsOf } from '../support/manual.ts';
 import { randomBytes } from 'node:crypto';
 import * as assert from 'uvu/assert';
 import { BUSYBOX, startBox, type Box } from '../support/box.ts';

@@ -1,5 +1,5 @@
-import { example } from '../support/manual.ts';
 import '../support/own-network.ts';
+import { example } from '../support/manual.ts';
 import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';

@@ -219,7 +219,9 @@ test("a 100 Hz sensor's readings go to a reporter on the site's broker, and cost
     '192.168.1.2': `127.0.0.1:${port}`,
     '/sys/bus/iio/devices/iio:device0': files,
   };
-  await fleet.kubectl(['apply', '-f', '-'], { input: example('peripherals', 'MetricsReporter', ours) });
+  const input = example('peripherals', 'MetricsReporter', ours);
+  assert.is((await fleet.kubectl(['apply', '-f', '-'], { input })).stderr, '');
+  await peripherals.inState('shaft', 'Connected');
   const sample = await operatorOf(fleet).shell(`mosquitto_sub -h 127.0.0.1 -p ${port} -t plant/shaft -C 1`);
   assert.match(sample, '{"peripheral":"shaft","metric":"vibration","value":-12,');
 });

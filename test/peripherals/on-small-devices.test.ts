@@ -73,6 +73,7 @@ test("the manual's shell script is a device that runs a Job and has a sensor", a
   const [, password] = /^ +password +(\S+)/m.exec(await shell(`${add}; ${showAuthority}; cp ${SCRIPT} .`))!;
   await fleet.when('edgedevices', 'shell-1', ({ status }) => status);
   const device = start(context, script!.replace('PASSWORD', password!));
+  await fleet.nodeReady('shell-1');
   assert.match(
     await shell(example('shell-device', 'hello-job')),
     /^Hello from shell-1,[^]*Connected +load=\d+\.\d+/m,

@@ -1,7 +1,9 @@
 // Params come from the cluster as strings. Each reader throws a BadRequest that names the param.
+import { parseDecimal, type Decimal } from '../../../src/formats/decimal.ts';
 import { BadRequest, type Params } from './driver.ts';
 
-const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,3})?$/i;
+/** Wide enough for any float that a peripheral holds. */
+const BOUNDS = { length: 400, exponent: 999 };
 const BOOLEANS = new Map([
   ...['true', '1', 'on'].map((word) => [word, true] as const),
   ...['false', '0', 'off'].map((word) => [word, false] as const),
@@ -37,12 +39,12 @@ export function integer(params: Params, name: string, [min, max]: [number, numbe
 export function decimal(params: Params, name: string, usual: number): number {
   const text = params[name];
   if (text === undefined) return usual;
-  if (isNumber(text)) return Number(text);
+  if (finiteDecimal(text)) return Number(text);
   throw new BadRequest(`param ${name} must be a number, not ${quoted(text)}`);
 }
 
-export function isNumber(text: string): boolean {
-  return text.length <= 400 && DECIMAL.test(text) && Number.isFinite(Number(text));
+export function finiteDecimal(text: string): Decimal | undefined {
+  return Number.isFinite(Number(text)) ? parseDecimal(text, BOUNDS) : undefined;
 }
 
 export function booleanOf(text: string): boolean {

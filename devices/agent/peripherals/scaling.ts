@@ -5,14 +5,10 @@ import {
   formatDecimal,
   multiplyDecimals,
   negate,
-  parseDecimal,
   type Decimal,
 } from '../../../src/formats/decimal.ts';
 import { BadRequest, type Params } from './driver.ts';
-import { choice, decimal, isNumber, quoted } from './params.ts';
-
-/** Wide enough for any float that a peripheral holds. */
-const BOUNDS = { length: 400, exponent: 999 };
+import { choice, decimal, finiteDecimal, quoted } from './params.ts';
 
 export interface Scaling {
   /** Whether values are the raw numbers. */
@@ -55,7 +51,7 @@ export function textScalingFrom(params: Params): Scaling | undefined {
 }
 
 function parse(text: string): Decimal {
-  const number = isNumber(text.trim()) && parseDecimal(text.trim(), BOUNDS);
+  const number = finiteDecimal(text.trim());
   if (!number) throw new BadRequest(`${quoted(text)} is not a number`);
   return number;
 }

@@ -20,8 +20,8 @@ export interface CredentialFlags {
 
 type ProxyFor = (url: string) => URL | undefined;
 
-export function required<T>(value: T | undefined, advice: string, command = 'agent'): T {
-  if (value === undefined) throw new Error(`${advice}; see "motelet ${command} --help"`);
+export function required<T>(value: T | undefined, advice: string): T {
+  if (value === undefined) throw new Error(`${advice}; see --help`);
   return value;
 }
 

@@ -140,6 +140,8 @@ export async function startBox({ defer }: Context, { diskMib = 0 } = {}) {
     const namespaceOf = (pid: number) =>
       spawnSync('readlink', [`/proc/${pid}/ns/mnt`], { encoding: 'utf8' }).stdout;
     const [table, own] = [readProcessTable(), namespaceOf(holder.pid)];
+    if (!own || own === namespaceOf(process.pid))
+      throw new Error('The box has no mounts of its own to tell it by.');
     const onBox = table.filter(({ pid }) => namespaceOf(pid) === own).map(({ pid }) => pid);
     const contained = table.filter(({ parent }) => onBox.includes(parent)).map(({ pid }) => pid);
     output('ip', 'link', 'delete', `box${index}`);

@@ -126,7 +126,6 @@ async function lend(
     required(
       identity.file.enrolled ?? identity.token,
       '--join is missing: the borrower makes one with "motelet token create --peer"',
-      'share',
     );
     if (flags.selector && terms.percent > 0 && lentEntries(lending).length === 0)
       throw new Error(`no device of ${terms.namespace} matches -l, so nothing was changed; check it and -n`);

@@ -7,6 +7,7 @@ import { hashChosenPassword } from '../../src/identity/passwords.ts';
 import { LINK_LIMITS } from '../../src/link/limits.ts';
 import { encodeEnvelope } from '../../src/protocol/envelope.ts';
 import type { Login } from '../support/fleet.ts';
+import { clockStopper } from '../support/inspector.ts';
 import { run } from '../support/motelet.ts';
 import { connectPacket, mqttString, packet, sendUntilClosed } from '../support/mqtt-bytes.ts';
 import { requirePrograms } from '../support/programs.ts';
@@ -21,10 +22,12 @@ const ACCEPTED = Buffer.of(0x20, 2, 0, 0);
 let fleet: SecureFleet;
 let bystander: WireDevice;
 let ca: string;
+let whileClockStands: Awaited<ReturnType<typeof clockStopper>>;
 
 test.before(async (context) => {
   requirePrograms('mosquitto_sub', 'mosquitto_pub');
   fleet = await startSecureFleet(context);
+  whileClockStands = await clockStopper(fleet);
   ca = await fleet.outputOf('ca', 'show');
   bystander = await online(context, fleet, 'bystander');
 });
@@ -41,6 +44,19 @@ const complaint = async (kind: string, sender: string): Promise<string> =>
       fleet.gateway.logged().find((line) => line.kind === kind && line.sender === sender),
     )
   ).detail;
+
+/** Resolves to the sending's result. On a busy machine the gateway reads no faster than a budget refills. */
+async function overdraw<T>(kind: string, send: () => Promise<T>) {
+  const before = await counted(kind);
+  let sending!: Promise<T>;
+  await whileClockStands(() => {
+    sending = send();
+    sending.catch(() => {});
+    return until(`${kind} to be counted`, async () => (await counted(kind)) > before);
+  });
+  return sending;
+}
+
 const mosquitto = ({ username, password }: Login) => [
   '-h',
   '127.0.0.1',
@@ -188,7 +204,7 @@ test('packets past their rate are slowed and named, and none is lost', async (co
   }
   await send(burst - 1000);
   assert.is(await counted('PacketRate'), 0);
-  await send(2 * burst);
+  await overdraw('PacketRate', () => send(2 * burst));
   assert.match(await refusal('chatty', 'PacketRate'), `limit of ${perSecond} small packets a second`);
   assert.is(await counted('UnknownStream'), before + 3 * burst - 1000);
 });
@@ -206,10 +222,8 @@ test('mosquitto is slowed by name when it publishes too fast, and the log says t
   const login = await fleet.addDevice('hasty');
   const [count, before] = [2 * BROKER_LIMITS.packetRate.burst, await counted('NotSubscribed')];
   const flags = ['-t', `${login.topicNamespace}/msg`, '-l'];
-  assert.is(
-    (await run('mosquitto_pub', [...mosquitto(login), ...flags], { input: 'x\n'.repeat(count) })).code,
-    0,
-  );
+  const publish = () => run('mosquitto_pub', [...mosquitto(login), ...flags], { input: 'x\n'.repeat(count) });
+  assert.is((await overdraw('PacketRate', publish)).code, 0);
   assert.match(await refusal('hasty', 'PacketRate'), 'packets a second');
   assert.match(
     await complaint('NotSubscribed', login.username),
@@ -232,7 +246,7 @@ for (const [name, kind] of [
     }
     await send(BROKER_LIMITS.strayRate.burst - 2 ** 20);
     assert.not(await lastRefusal(name));
-    await until('it to be slowed', () => send(2 ** 23).then(() => lastRefusal(name)));
+    await overdraw('StrayRate', () => send(BROKER_LIMITS.strayRate.burst + 2 ** 20));
     assert.match(
       await refusal(name, 'StrayRate'),
       `limit of ${BROKER_LIMITS.strayRate.perSecond} bytes a second`,

@@ -12,29 +12,46 @@ const COUNT_TIMERS = `globalThis.timers = new Set();
     destroy: (id) => timers.delete(id),
   }).enable()`;
 
-/** Restarts the gateway with its inspector on loopback. The result gives what it holds after a full collection. */
-export async function inspect(fleet: Fleet, { countsTimers = false } = {}) {
+/** Restarts the gateway with its inspector on loopback. The result makes one call of the inspector's protocol. */
+async function openInspector(fleet: Fleet, preload?: string) {
   const address = `127.0.0.1:${await freePort()}`;
   const { NODE_OPTIONS = '' } = process.env;
-  const preload = countsTimers ? `--import=data:text/javascript,${encodeURIComponent(COUNT_TIMERS)}` : '';
+  const imports = preload ? `--import=data:text/javascript,${encodeURIComponent(preload)}` : '';
   await fleet.gateway.stop();
-  process.env.NODE_OPTIONS = `${NODE_OPTIONS} --inspect=${address} ${preload}`;
+  process.env.NODE_OPTIONS = `${NODE_OPTIONS} --inspect=${address} ${imports}`;
   await fleet.startGateway().finally(() => (process.env.NODE_OPTIONS = NODE_OPTIONS));
   const [{ webSocketDebuggerUrl }] = (await (await fetch(`http://${address}/json/list`)).json()) as [any];
-  return async function holdings() {
+  return async function ask(method: string, params = {}) {
     const socket = new WebSocket(webSocketDebuggerUrl);
     await once(socket, 'open');
-    async function ask(method: string, params = {}) {
-      socket.send(JSON.stringify({ id: 1, method, params }));
-      return JSON.parse(String((await once(socket, 'message'))[0])).result;
-    }
+    socket.send(JSON.stringify({ id: 1, method, params }));
+    const [answer] = await once(socket, 'message');
+    socket.close();
+    await once(socket, 'close');
+    return JSON.parse(String(answer)).result;
+  };
+}
+
+/** Restarts the gateway. The result runs a step while its steady clock stands still, so that no budget refills. */
+export async function clockStopper(fleet: Fleet) {
+  const ask = await openInspector(fleet);
+  const evaluate = (expression: string) => ask('Runtime.evaluate', { expression });
+  return async function whileClockStands(step: () => Promise<unknown>) {
+    await evaluate('{ const at = performance.now(); performance.now = () => at; }');
+    await step().finally(() => evaluate('delete performance.now'));
+  };
+}
+
+/** Restarts the gateway. The result gives what it holds after a full collection. */
+export async function inspect(fleet: Fleet, { countsTimers = false } = {}) {
+  const ask = await openInspector(fleet, countsTimers ? COUNT_TIMERS : undefined);
+  return async function holdings() {
     // Buffers are only freed by the collection after the one that finds them dead.
     for (let pass = 0; pass < 2; pass++) await ask('HeapProfiler.collectGarbage');
     const expression = '({ ...process.memoryUsage(), timers: globalThis.timers?.size })';
     const { heapUsed, external, rss, timers } = (
       await ask('Runtime.evaluate', { expression, returnByValue: true })
     ).result.value;
-    socket.close();
     // Those to the API server are a pool, which empties by itself.
     const descriptors = readdirSync(`/proc/${fleet.gateway.child.pid}/fd`).length - socketsTo(fleet);
     return { live: (heapUsed + external) / MIB, resident: rss / MIB, timers: timers as number, descriptors };

@@ -16,6 +16,8 @@ import {
 
 // A file spends much of its time waiting.
 const FILES_AT_ONCE = 4;
+// Small files that run for minutes. Started last, they would leave a core idle at the end.
+const LONG_FILES = /\/(faults|storms|rollout|kubelet-cases|dev)\.test\.ts$/;
 const LOAD_TIMEOUT_MS = 120_000;
 // A file enforces its own deadlines, unless its event loop is blocked.
 const OVERDUE_MS = 10_000;
@@ -25,12 +27,18 @@ const failures: string[] = [];
 const running = new Set<Child>();
 const interruption = new AbortController();
 
+/** A guess at how long the file runs. Unit tests are short, and fill the gaps at the end. */
+function weightOf(path: string) {
+  if (LONG_FILES.test(path)) return 10_000 + statSync(path).size;
+  return statSync(path).size / (path.startsWith('test/unit/') ? 4 : 1);
+}
+
 function selectFiles(filters: string[]) {
   return readdirSync('test', { recursive: true, encoding: 'utf8' })
     .map((path) => join('test', path))
     .filter((path) => path.endsWith('.test.ts'))
     .filter((path) => filters.length === 0 || filters.some((filter) => path.includes(filter)))
-    .sort((a, b) => statSync(b).size - statSync(a).size);
+    .sort((a, b) => weightOf(b) - weightOf(a));
 }
 
 async function runFile(file: string, args: string[]) {
@@ -42,8 +50,14 @@ async function runFile(file: string, args: string[]) {
     name: file,
     command: process.execPath,
     args,
-    // Kubernetes's programs spend much of their time collecting garbage, and waking threads that find no free core.
-    env: { [JOURNAL_VARIABLE]: journal, GOGC: '400', GOMAXPROCS: '1' },
+    env: {
+      [JOURNAL_VARIABLE]: journal,
+      // Kubernetes's programs spend much of their time collecting garbage, and waking threads that find no free core.
+      GOGC: '400',
+      GOMAXPROCS: '1',
+      // Node.js would parse these at each of a thousand starts, and tests trust only their own authorities.
+      NODE_EXTRA_CA_CERTS: undefined,
+    },
     logFile,
   });
   running.add(child);

@@ -15,7 +15,7 @@ export async function inTerminal({ defer }: Context, command: string[], env: Rec
     env: launch.env,
     stdio: ['pipe', 'pipe', 'ignore', 'pipe'],
   });
-  defer(() => child.exitCode ?? signalTree(child.pid!, 'SIGKILL'));
+  defer(() => child.exitCode ?? child.signalCode ?? signalTree(child.pid!, 'SIGKILL'));
   let screen = '';
   child.stdout!.on('data', (chunk) => (screen += chunk));
   const { path, exitCode } = readReports(child.stdio[3] as Readable);

@@ -6,6 +6,8 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse, parseAllDocuments } from 'yaml';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
+import { leaseTime } from '../../src/kube/objects.ts';
+import { LEASE_LABEL } from '../../src/kube/replicas.ts';
 import { createJob, jobShows } from '../support/fleet-jobs.ts';
 import { startCluster } from '../support/fleet.ts';
 import { motelet, run, service } from '../support/motelet.ts';
@@ -108,8 +110,19 @@ async function uninstall(context: Context, gateway: Awaited<ReturnType<typeof in
     commandsOf(example('getting-started', 'helm uninstall')).at(-1)!,
   );
   const pod = await podOf('motelet-uninstall');
+  // Helm has taken the gateway's rights, so its Lease would run out before a slow hook looks at it.
+  const [lease] = await listed('leases', '-n', OWN, '-l', `${LEASE_LABEL}=replica`);
+  const renewFor = (leaseDurationSeconds: number) =>
+    cluster.patch('leases', `${OWN}/${lease.metadata.name}`, {
+      spec: { renewTime: leaseTime(), leaseDurationSeconds },
+    });
+  await renewFor(600);
   const hook = await runAsPod(context, pod);
-  await until('it to wait for the gateway', () => hook.logText().includes('Waiting for the gateways'));
+  await until(
+    'it to wait for the gateway',
+    () => hook.logText().includes('Waiting for the gateways') || Promise.reject(new Error(hook.logText())),
+  );
+  await renewFor(lease.spec.leaseDurationSeconds);
   await gateway.stop();
   assert.is((await hook.child.exited).code, 0, hook.logText());
   await cluster.admin.patch(`/api/v1/namespaces/${OWN}/pods/${pod.metadata.name}/status`, 'merge', {

@@ -41,6 +41,8 @@ function configure(directory: string) {
   const files = {
     CONTAINERS_CONF: `[containers]
 default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+# Beside the containers, Podman's helpers would outweigh them 1024 to 2, and probes would time out on a busy machine.
+cgroups = "no-conmon"
 [engine]
 runtime = "runc"
 cgroup_manager = "cgroupfs"

@@ -8,18 +8,26 @@ import { suite } from '../support/suite.ts';
 
 const test = suite("the manual's text");
 
+const codeOfTests = readdirSync('test', { recursive: true, encoding: 'utf8' })
+  .filter((path) => path.endsWith('.ts'))
+  .map((path) => readFileSync(join('test', path), 'utf8'))
+  .join('');
+const runnable = PAGES.flatMap((page) => examplesIn(page, ...RUNNABLE));
+
 test('every example is taken from its page by a test', () => {
-  const sources = readdirSync('test', { recursive: true, encoding: 'utf8' }).filter((path) =>
-    path.endsWith('.ts'),
-  );
-  const code = sources.map((path) => readFileSync(join('test', path), 'utf8')).join('');
-  const taken = [...code.matchAll(/\bexample\(\s*'([\w-]+)',\s*'([^']+)'/g)].map(([, page, words]) =>
+  const taken = [...codeOfTests.matchAll(/\bexample\(\s*'([\w-]+)',\s*'([^']+)'/g)].map(([, page, words]) =>
     findExample(page!, words!),
   );
   assert.equal(
-    PAGES.flatMap((page) => examplesIn(page, ...RUNNABLE)).filter((text) => !taken.includes(text)),
+    runnable.filter((text) => !taken.includes(text)),
     [findExample('README', 'npm test')],
   );
+});
+
+test('every file in deploy/examples is named by a test, or by an example that one runs', () => {
+  const users = codeOfTests + runnable.join('');
+  const unused = readdirSync('deploy/examples').filter((name) => !users.includes(name));
+  assert.equal(unused, []);
 });
 
 test('every command line is one that the program takes', () => {

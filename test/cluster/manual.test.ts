@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { freePort } from '../../src/dev/ports.ts';
+import { ALLOW_PREFIX } from '../../src/resources/names.ts';
 import { commandsOf, example, wordsOf } from '../support/manual.ts';
 import { condition, isReady } from '../support/objects.ts';
 import { operatorOf, type Operator } from '../support/operator.ts';
@@ -168,12 +169,12 @@ test('simulated devices are lent, and shown by the dashboard and the doctor, as 
   );
 });
 
-test('the example config connects an agent, whose ext info reaches its Node', async (context) => {
+test('the example config connects an agent, whose ext info and rights reach its Node', async (context) => {
   await needEdge();
   const { password } = await fleet.addDevice('edge/pi-5');
   await shell(`echo ${password} > password; echo 4.2 > firmware-version
     sed -E 's|/etc(/motelet)?|${operator.home}|; s|mqtts:.*|${fleet.url}|; s|pi-1|pi-5|' deploy/examples/agent.yaml > agent.yaml`);
-  fleet.agentNamed(context, 'pi-5').start([`--config=${operator.home}/agent.yaml`]);
+  fleet.agentNamed(context, 'pi-5', { allow: [] }).start([`--config=${operator.home}/agent.yaml`]);
   const { metadata } = await fleet.when(
     'nodes',
     'pi-5',
@@ -184,6 +185,10 @@ test('the example config connects an agent, whose ext info reaches its Node', as
     ['workshop', '4.2'],
   );
   assert.match(metadata.annotations['example.com/uptime'], /^up /);
+  assert.equal(
+    Object.keys(metadata.labels).filter((label) => label.startsWith(ALLOW_PREFIX)),
+    [`${ALLOW_PREFIX}exec`, `${ALLOW_PREFIX}host`],
+  );
 });
 
 test.run();

@@ -106,7 +106,7 @@ function agentWithClock(context: Context, label: string) {
     writeFileSync(`${file}.new`, `${offset < 0 ? '' : '+'}${offset}`);
     execFileSync('mv', [`${file}.new`, file]);
   };
-  return Object.assign(fleet.agentNamed(context, label, ['env', ...settings]), { setClock });
+  return Object.assign(fleet.agentNamed(context, label, { through: ['env', ...settings] }), { setClock });
 }
 
 test("a device that boots in 1970 joins, runs pods and survives the clock's jump; its Lease has the gateway's time", async (context) => {

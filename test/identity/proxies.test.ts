@@ -57,7 +57,7 @@ test('the agent joins and works over wss on port 443 and over mqtts, through an 
   assert.not.match(refused.logText(), /se(%40|@)same/);
   const proxy = 'gate:sesame@127.0.0.1:3128';
   fleet
-    .agentNamed(context, 'office', ['env', `https_proxy=${proxy}`, 'no_proxy=.example'])
+    .agentNamed(context, 'office', { through: ['env', `https_proxy=${proxy}`, 'no_proxy=.example'] })
     .start([`--join=${token}`, '--name=office']);
   fleet
     .agentNamed(context, 'plant')

@@ -29,9 +29,13 @@ export async function startSecureFleet(context: Context, options: FleetOptions =
   }
 
   /** An agent with a state directory of this name, not yet started. `through` is a command that it runs behind. */
-  function agentNamed({ defer }: Context, label: string, through?: string[]) {
+  function agentNamed(
+    { defer }: Context,
+    label: string,
+    { through, allow = ['--allow=host,exec'] }: { through?: string[]; allow?: string[] } = {},
+  ) {
     const stateDirectory = join(fleet.directory, 'devices', label);
-    const flags = [`--state-dir=${stateDirectory}`, `--work-dir=${sharedDirectory()}`, '--allow=host,exec'];
+    const flags = [`--state-dir=${stateDirectory}`, `--work-dir=${sharedDirectory()}`, ...allow];
     const agent = service(label, ['agent', ...flags], fleet.directory, through);
     defer(async () => {
       await agent.stop();

@@ -1,16 +1,21 @@
 import { createHash, randomBytes } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import mqtt from 'mqtt';
 import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { startChild } from '../../src/dev/child.ts';
+import { DELIVERED_CONDITION } from '../../src/kube/pod-facts.ts';
+import { CmdKind, encodeBody, encodeEnvelope } from '../../src/protocol/envelope.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { addSite, asOperator, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
 import { startMosquitto, type Mosquitto } from '../support/mosquitto.ts';
 import { motelet } from '../support/motelet.ts';
-import { isReady } from '../support/objects.ts';
+import { ending, isReady, path } from '../support/objects.ts';
 import { observe } from '../support/observer.ts';
+import { linesOf, sharedDirectory } from '../support/processes.ts';
 import { cuttableApi, startReplica, type Replica } from '../support/replicas.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -40,7 +45,7 @@ test.before(async (context) => {
   fleet = await startFleet(context);
   const quick = { connectivity: { offlineAfter: '500ms' } };
   const all = await Promise.all(
-    ['agent', 'stale', 'arhat', 'shell', 'revoked', 'spy', 'moved'].map((name) =>
+    ['agent', 'stale', 'arhat', 'shell', 'revoked', 'spy', 'moved', 'overlap'].map((name) =>
       fleet.addDevice(name, quick),
     ),
   );
@@ -169,6 +174,50 @@ test("a replica that has lost the API server leaves its successor's pods alone",
     'the pod to be there',
     async () => (await fleet.kubectl(['exec', 'survivor', '--', 'true'])).code === 0,
   );
+});
+
+test('a pod that the last replica started after this one had listed the pods is not written off', async (context) => {
+  const login = logins.overlap!;
+  fleet.startAgent(context, login);
+  await fleet.runPod('listed', 'overlap', 'true');
+  await fleet.podPhase('listed', 'Succeeded');
+  const runs = join(sharedDirectory(), 'runs');
+  const script = `echo ran >> ${runs}; until [ -e ${runs}.end ]; do sleep 0.1; done; exit 7`;
+  // Unbound for now, so that no gateway sends it.
+  const { uid } = (await fleet.runPod('unheard', '', script, { schedulerName: 'none' })).metadata;
+  const last = await mqtt.connectAsync(login.url, { username: 'motelet-gateway', password: 'sesame' });
+  context.defer(() => last.endAsync());
+  const send = (kind: CmdKind, payload: Uint8Array) =>
+    last.publishAsync(
+      `${login.topicNamespace}/cmd`,
+      Buffer.from(encodeEnvelope({ kind, sid: kind, complete: true, payload })),
+    );
+  const containers = [{ name: 'main', command: ['sh', '-c', script] }];
+  const restartPolicy = wire.PodSpec.RestartPolicy.NEVER;
+  const spec = encodeBody(wire.PodSpec, {
+    uid,
+    namespace: 'default',
+    name: 'unheard',
+    restartPolicy,
+    containers,
+  });
+  await send(CmdKind.POD_PUT, encodeBody(wire.PodPutCmd, { spec }));
+  await until('it to start', async () => {
+    await send(CmdKind.POD_START, encodeBody(wire.PodRef, { uid }));
+    return linesOf(runs).length;
+  });
+  await fleet.admin.patch(path('pods', 'unheard', 'status'), 'merge', {
+    status: { conditions: [{ type: DELIVERED_CONDITION, status: 'True' }] },
+  });
+  await fleet.admin.create(path('pods', 'unheard', 'binding'), {
+    metadata: { name: 'unheard' },
+    target: { name: 'overlap' },
+  });
+  const { status } = await fleet.when('pods', 'unheard', (pod) => pod.status.phase !== 'Pending');
+  assert.is(status.phase, 'Running', status.message);
+  writeFileSync(`${runs}.end`, '');
+  assert.is(ending(await fleet.podPhase('unheard', 'Failed')).exitCode, 7);
+  assert.equal(linesOf(runs), ['ran']);
 });
 
 test('a JSON device that announces nothing is found by a probe', async (context) => {

@@ -111,6 +111,7 @@ export async function runJobsUnderFaults(
   const slots = new Slots(8);
   const check = async (pod: any) => {
     const job = Number(pod.metadata.labels['job-name'].slice('job-'.length));
+    assert.ok(ending(pod), `job ${job} has no exit code: ${JSON.stringify(pod.status)}`);
     const { exitCode, reason } = ending(pod);
     assert.equal([job, exitCode, reason], [job, exitCodeOf(job), exitCodeOf(job) ? 'Error' : 'Completed']);
     const log = await fleet.admin.stream(`/api/v1/namespaces/default/pods/${pod.metadata.name}/log`, {

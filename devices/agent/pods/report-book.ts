@@ -29,13 +29,13 @@ export class ReportBook {
   }
 
   digest(): Uint8Array {
-    return Buffer.from(digestOf([...this.#held.values()].map((pod) => shortHash(this.#encode(pod)))), 'hex');
+    return Buffer.from(digestOf([...this.#held.values()].map((pod) => shortHash(this.#survey(pod)))), 'hex');
   }
 
   /** Answers POD_LIST. */
   list({ known }: wire.PodListCmd): Message {
     const reports = new Map(
-      [...this.#held.values()].map((pod) => this.#encode(pod)).map((bytes) => [shortHash(bytes), bytes]),
+      [...this.#held.values()].map((pod) => this.#survey(pod)).map((bytes) => [shortHash(bytes), bytes]),
     );
     const stale = known.filter((hash) => !reports.delete(hex(hash)));
     return asReply([...reports.values()], stale);
@@ -52,10 +52,17 @@ export class ReportBook {
     this.#changed.add(uid);
   }
 
-  /** Whoever encodes a report sends it, or its hash, so it need not go again. */
+  /** Whoever encodes a report sends it, so it need not go again. */
   #encode(pod: Reported): Uint8Array {
     const report = encodeBody(wire.PodReport, pod.report());
     this.#sent.set(pod, shortHash(report));
+    return report;
+  }
+
+  /** Through a broker, whoever asks may not be the replica that follows the pod, so news is still sent unasked. */
+  #survey(pod: Reported): Uint8Array {
+    const report = encodeBody(wire.PodReport, pod.report());
+    if (this.#sent.get(pod) !== shortHash(report)) this.#sent.delete(pod);
     return report;
   }
 

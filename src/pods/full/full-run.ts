@@ -59,6 +59,8 @@ export class FullRun implements PodRun {
   #isBusy = false;
   /** Set once its clearance may have been used: when its status is due, if it has not ended by then. */
   #showAt: number | undefined;
+  /** When this version of the pod first seemed to be forgotten. */
+  #doubt: { version: string | undefined; since: number } | undefined;
   #refusal: { message: string; retryAt: number } | undefined;
 
   constructor(pod: Pod, held: HeldPods, context: RunContext) {
@@ -91,7 +93,10 @@ export class FullRun implements PodRun {
   ): Promise<PodProgress | undefined> {
     const report = this.#held.reports.get(this.#uid);
     const isService = pod.spec.restartPolicy === 'Always' && !isEnding && link.can('pods');
-    if (isForgotten(pod, report, isDelivered) && !isService) {
+    const isLost = isForgotten(pod, report, isDelivered);
+    if (!isLost) this.#doubt = undefined;
+    else if (!this.#confirmLoss(pod)) return undefined;
+    if (isLost && !isService) {
       this.#held.drop(this.#uid);
       return { ...writtenOff(pod, RECORD_GONE), delivered: true };
     }
@@ -139,6 +144,12 @@ export class FullRun implements PodRun {
   }
 
   dispose(): void {}
+
+  /** Through a broker, the last replica can still deliver and start a pod after the device has listed its pods for us. */
+  #confirmLoss({ metadata: { resourceVersion: version } }: Pod): boolean {
+    if (!this.#doubt || this.#doubt.version !== version) this.#doubt = { version, since: this.#held.now };
+    return this.#held.confirm(this.#doubt.since);
+  }
 
   /** Most of a fleet's jobs are over in a moment, and a cleared one then takes a single status. */
   #goesUnseen(pod: Pod, link: Link, report: PodReport | undefined): boolean {

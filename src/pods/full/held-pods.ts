@@ -23,6 +23,8 @@ export class HeldPods {
   readonly #dropping = new Set<string>();
   #link: Link | undefined;
   #isSynced = false;
+  readonly #lists = { asked: 0, answered: 0 };
+  #listingOn: Link | undefined;
   #subscription = Subscription.EMPTY;
 
   constructor(listener: HeldPodsListener) {
@@ -32,6 +34,19 @@ export class HeldPods {
   /** The link, while the reports can be relied on. */
   get link(): Link | undefined {
     return this.#isSynced && this.#link?.channel.isOpen ? this.#link : undefined;
+  }
+
+  /** Marks this moment, for `confirm`. */
+  get now(): number {
+    return this.#lists.asked;
+  }
+
+  /** Whether the device has answered a list that we asked for after that moment. If not, it is asked, and `synced` follows. */
+  confirm(moment: number): boolean {
+    const { link } = this;
+    if (this.#lists.answered > moment || link?.can('pods') === false) return true;
+    if (link && link !== this.#listingOn) this.#list(link);
+    return false;
   }
 
   /** Call as the device's full status arrives, before any later message. Safe to repeat. */
@@ -76,6 +91,8 @@ export class HeldPods {
   }
 
   #list(link: Link): void {
+    const turn = ++this.#lists.asked;
+    this.#listingOn = link;
     const payload = encodeBody(wire.PodListCmd, {
       known: this.#hashes.map((hash) => Buffer.from(hash, 'hex')),
     });
@@ -84,6 +101,8 @@ export class HeldPods {
       const gone = new Set(stale);
       for (const [uid, { hash }] of this.reports) if (gone.has(hash)) this.reports.delete(uid);
       this.#take(reports);
+      this.#lists.answered = turn;
+      this.#listingOn = undefined;
       this.#isSynced = true;
       this.#listener.synced();
     };

@@ -1,0 +1,34 @@
+import * as assert from 'uvu/assert';
+import { ReportBook } from '../../devices/agent/pods/report-book.ts';
+import { decodePodReports } from '../../src/link/pod-reports.ts';
+import { wire } from '../../src/protocol/envelope.ts';
+import { suite } from '../support/suite.ts';
+import { until } from '../support/until.ts';
+
+const test = suite("the agent's reports");
+
+const QUESTIONS = {
+  digest: (book: ReportBook) => book.digest(),
+  list: (book: ReportBook) => book.list(new wire.PodListCmd()),
+};
+
+for (const [name, ask] of Object.entries(QUESTIONS)) {
+  test(`a change is sent unasked although another replica has just had the ${name}, and no change is not`, async () => {
+    const finished = new Set<string>();
+    const pods = new Map(
+      ['still', 'ended'].map((uid) => [uid, { report: () => ({ uid, finished: finished.has(uid) }) }]),
+    );
+    const sent: string[] = [];
+    const book = new ReportBook(pods, ({ payload }) => {
+      sent.push(...decodePodReports(payload!).reports.map(({ uid }) => uid));
+    });
+    for (const pod of pods.values()) book.reply(pod);
+    finished.add('ended');
+    for (const uid of pods.keys()) book.changed(uid);
+    ask(book);
+    await until('a report', () => sent.length);
+    assert.equal(sent, ['ended']);
+  });
+}
+
+test.run();

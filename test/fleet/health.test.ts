@@ -192,7 +192,8 @@ test('unhealthy devices that opted in are cordoned within the budget, and uncord
 });
 
 test("an operator's cordon is never undone, and an operator's uncordon is not fought", async (context) => {
-  await simulate(context, fleet, await addSite(fleet, 'hand', 3));
+  // The fourth stays well, since a namespace's last device is not cordoned.
+  await simulate(context, fleet, await addSite(fleet, 'hand', 4));
   const mark = (node: any) => node.metadata.annotations['motelet.dev/cordoned'];
   await fleet.kubectl(['cordon', 'hand-1']);
   for (const name of ['hand-1', 'hand-2', 'hand-3']) await makeIt(name, 'false');

@@ -4,7 +4,9 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { findBinaries } from '../src/dev/binaries.ts';
 import { type Child, describeExit, type Exit, startChild } from '../src/dev/child.ts';
+import { POOL_VARIABLE } from './support/borrowed-plane.ts';
 import { bundleTests } from './support/bundle-tests.ts';
+import { startPlanePool } from './support/plane-pool.ts';
 import { scratchDirectory } from './support/scratch.ts';
 import {
   type Entry,
@@ -52,9 +54,6 @@ async function runFile(file: string, args: string[]) {
     args,
     env: {
       [JOURNAL_VARIABLE]: journal,
-      // Kubernetes's programs spend much of their time collecting garbage, and waking threads that find no free core.
-      GOGC: '400',
-      GOMAXPROCS: '1',
       // Node.js would parse these at each of a thousand starts, and tests trust only their own authorities.
       NODE_EXTRA_CA_CERTS: undefined,
     },
@@ -106,12 +105,16 @@ async function runAll(files: string[]) {
   const { signal } = interruption;
   // Fetched here so that no file spends its deadline on it. Files that need them report a failure themselves.
   await findBinaries({ progress: console.log, signal }).catch((error: Error) => console.log(error.message));
+  // Kubernetes's programs spend much of their time collecting garbage, and waking threads that find no free core.
+  Object.assign(process.env, { GOGC: '400', GOMAXPROCS: '1' });
   const argumentsFor = await bundleTests(files);
+  const pool = await startPlanePool();
+  process.env[POOL_VARIABLE] = pool.socket;
   async function takeFiles() {
     for (let file = files.shift(); file && !signal.aborted; file = files.shift())
       await runFile(file, argumentsFor(file));
   }
-  await Promise.all(Array.from({ length: FILES_AT_ONCE }, takeFiles));
+  await Promise.all(Array.from({ length: FILES_AT_ONCE }, takeFiles)).finally(pool.close);
 }
 
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {

@@ -53,6 +53,10 @@ export interface ControlPlane {
   stopApiServer(): Promise<void>;
   /** Resolves once it is ready again, on the same port and with the same data. */
   startApiServer(): Promise<void>;
+  /** Ends the controller manager and the scheduler. */
+  stopControllers(): Promise<void>;
+  /** Starts them again with these flags, and resolves once pods can be made. */
+  startControllers(flags?: ControlPlaneOptions['flags']): Promise<void>;
   /** Safe to repeat. Only the logs and the kubeconfig stay. */
   stop(): Promise<void>;
 }
@@ -65,12 +69,8 @@ interface Setup {
   admin: AdminClient;
 }
 
-const STOP_ORDER = [
-  FILE_NAMES.scheduler,
-  FILE_NAMES.controllerManager,
-  FILE_NAMES.apiServer,
-  FILE_NAMES.etcd,
-];
+const CONTROLLERS = [FILE_NAMES.scheduler, FILE_NAMES.controllerManager];
+const STOP_ORDER = [...CONTROLLERS, FILE_NAMES.apiServer, FILE_NAMES.etcd];
 const TOKEN_LIFETIME_SECONDS = 365 * 24 * 3600;
 
 /** Runs etcd, the API server, the controller manager and the scheduler on loopback, as the current user. */
@@ -100,6 +100,13 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
       writeServiceAccountKubeconfig: (account) => writeServiceAccountKubeconfig(setup, account),
       stopApiServer: () => parts.stop(FILE_NAMES.apiServer),
       startApiServer: () => startApiServer(setup),
+      async stopControllers() {
+        for (const name of CONTROLLERS) await parts.stop(name);
+      },
+      startControllers(flags) {
+        startControllers(setup, flags);
+        return waitUntilUsable(setup);
+      },
       stop() {
         admin.close();
         return stop();
@@ -119,9 +126,9 @@ async function boot(setup: Setup): Promise<void> {
   await startApiServer(setup, signal);
   progress?.('Starting the controller manager and the scheduler');
   await writeKubeconfigs(setup);
-  startControllers(setup);
+  startControllers(setup, setup.options.flags);
   await allowKubeletAccess(setup.admin);
-  await waitUntilUsable(setup);
+  await waitUntilUsable(setup, signal);
   signal?.throwIfAborted();
 }
 
@@ -161,7 +168,10 @@ async function writeKubeconfigs({ layout, credentials }: Setup): Promise<void> {
   await writeKubeconfig(layout.schedulerKubeconfig, { ...cluster, user: credentials.scheduler });
 }
 
-function startControllers({ options: { binaries, flags }, layout, credentials, parts }: Setup): void {
+function startControllers(
+  { options: { binaries }, layout, credentials, parts }: Setup,
+  flags: ControlPlaneOptions['flags'],
+): void {
   parts.start({
     name: FILE_NAMES.controllerManager,
     command: binaries.controllerManager,
@@ -183,7 +193,7 @@ async function allowKubeletAccess(admin: AdminClient): Promise<void> {
   });
 }
 
-async function waitUntilUsable({ options: { signal }, parts, admin }: Setup): Promise<void> {
+async function waitUntilUsable({ parts, admin }: Setup, signal?: AbortSignal): Promise<void> {
   async function clientAuthorityPublished(): Promise<void> {
     const path = '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
     const { data } = JSON.parse(await admin.request(path)) as { data?: Record<string, string> };

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { install, untilReady } from '../../src/cli/dev/local-gateway.ts';
+import { dirname, join } from 'node:path';
+import { install, untilReady, writeGatewayKubeconfig } from '../../src/cli/dev/local-gateway.ts';
 import { findBinaries } from '../../src/dev/binaries.ts';
 import { startControlPlane, type ControlPlaneOptions } from '../../src/dev/control-plane.ts';
 import { freePort } from '../../src/dev/ports.ts';
@@ -10,6 +10,7 @@ import { registerDevice } from '../../src/identity/registration.ts';
 import { KubeClient } from '../../src/kube/client.ts';
 import { Credentials } from '../../src/kube/credentials.ts';
 import type { EdgeDeviceSpecInput } from '../../src/resources/edge-device.ts';
+import { borrowPlane, type BorrowedPlane } from './borrowed-plane.ts';
 import { run, service, type RunOptions } from './motelet.ts';
 import { objects } from './objects.ts';
 import { killProcessesOf, sharedDirectory } from './processes.ts';
@@ -36,15 +37,20 @@ export async function metricAt(port: number, name: string, labels = /./) {
   return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
 
-/** A real control plane with nothing of ours in it. */
-export async function startCluster({ defer }: Context, flags?: ControlPlaneOptions['flags']) {
+/** A real control plane with nothing of ours in it, unless it is borrowed. */
+export async function startCluster(
+  { defer }: Context,
+  flags?: ControlPlaneOptions['flags'],
+  borrowed?: BorrowedPlane,
+) {
   const directory = scratchDirectory();
   const binaries = await findBinaries();
-  const plane = await startControlPlane({ directory, binaries, flags });
+  const plane = borrowed ?? (await startControlPlane({ directory, binaries, flags }));
   defer(() => plane.stop());
   const admin = new KubeClient(Credentials.load({ kubeconfig: plane.kubeconfig }));
   defer(() => admin.close());
-  const kubectlFlags = ['--kubeconfig', plane.kubeconfig, '--cache-dir', join(directory, 'kubectl-cache')];
+  const cache = join(dirname(plane.kubeconfig), 'kubectl-cache');
+  const kubectlFlags = ['--kubeconfig', plane.kubeconfig, '--cache-dir', cache];
   return {
     ...objects(admin),
     directory,
@@ -60,11 +66,13 @@ export async function startCluster({ defer }: Context, flags?: ControlPlaneOptio
 
 /** A real control plane and the built gateway, which runs as its service account under deploy/rbac.yaml. */
 export async function startFleet({ defer }: Context, options: FleetOptions = {}) {
-  const cluster = await startCluster({ defer }, options.controlPlane);
+  const borrowed = await borrowPlane(options.controlPlane);
+  const cluster = await startCluster({ defer }, options.controlPlane, borrowed);
+  if (!borrowed) await install(cluster.plane);
   const { directory, binaries, plane, admin, kubectlFlags } = cluster;
   const ports = { mqtt: await freePort(), kubelet: await freePort(), http: await freePort() };
   const url = `mqtt://127.0.0.1:${ports.mqtt}`;
-  const gatewayKubeconfig = await install(plane, directory);
+  const gatewayKubeconfig = await writeGatewayKubeconfig(plane, directory);
   const gatewayFlags = [
     `--kubeconfig=${gatewayKubeconfig}`,
     `--listen=${url}`,

@@ -1,6 +1,7 @@
 // Imported first, this runs the rest of the file in namespaces of its own, so that it can make networks and mounts
 // without touching the machine's, and so that no container outlives it. Without root it changes nothing.
 import { spawnSync } from 'node:child_process';
+import { POOL_VARIABLE } from './borrowed-plane.ts';
 
 const MARK = 'MOTELET_TEST_OWN_NETWORK';
 const UNSHARE = ['--net', '--pid', '--mount-proc', '--kill-child'];
@@ -15,7 +16,8 @@ if (!hasOwnNetwork && spawnSync('unshare', [...UNSHARE, 'ip', 'link']).status ==
   // The shell stays, as the process that reaps orphans.
   const script = `ip link set lo up && ${addresses.join(' && ')} && "$@"; exit $?`;
   const command = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
-  const env = { ...process.env, [MARK]: '' };
+  // The pool's control planes are out of reach from in there.
+  const env = { ...process.env, [MARK]: '', [POOL_VARIABLE]: '' };
   process.exit(
     spawnSync('unshare', [...UNSHARE, 'sh', '-c', script, 'sh', ...command], { env, stdio: 'inherit' })
       .status ?? 1,

@@ -11,7 +11,7 @@ import { withCluster } from '../connect.ts';
 import { packageFile } from '../package-file.ts';
 import { shellLine } from '../shell-line.ts';
 import { stopSignal } from '../stop-signal.ts';
-import { failureOf, install, startMotelet, untilReady } from './local-gateway.ts';
+import { failureOf, install, startMotelet, untilReady, writeGatewayKubeconfig } from './local-gateway.ts';
 
 const WAIT = '--timeout=120s';
 
@@ -72,7 +72,8 @@ function linkProgram(directory: string, name: string, program: string): void {
 }
 
 async function startGateway({ directory, controlPlane, start }: Demo, signal: AbortSignal): Promise<string> {
-  const kubeconfig = await install(controlPlane, directory);
+  await install(controlPlane);
+  const kubeconfig = await writeGatewayKubeconfig(controlPlane, directory);
   const [mqtt, kubelet, http] = [await freePort(), await freePort(), await freePort()];
   const url = `mqtt://127.0.0.1:${mqtt}`;
   const gateway = start('gateway', [

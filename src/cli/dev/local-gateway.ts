@@ -7,12 +7,19 @@ import { packageFile } from '../package-file.ts';
 
 const GATEWAY_ACCOUNT = { namespace: 'motelet-system', name: 'motelet-gateway' };
 
-/** Installs the CRDs and the RBAC, and resolves to a kubeconfig of the gateway's service account. */
-export async function install(controlPlane: ControlPlane, directory: string): Promise<string> {
+/** Installs the CRDs and the RBAC. */
+export async function install(controlPlane: Pick<ControlPlane, 'kubectl'>): Promise<void> {
   await controlPlane.kubectl(['apply', '-f', '-', '-f', packageFile('deploy/rbac.yaml')], {
     input: crdManifest(),
   });
   await controlPlane.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
+}
+
+/** Resolves to a kubeconfig of the gateway's service account. */
+export function writeGatewayKubeconfig(
+  controlPlane: Pick<ControlPlane, 'writeServiceAccountKubeconfig'>,
+  directory: string,
+): Promise<string> {
   return controlPlane.writeServiceAccountKubeconfig({
     ...GATEWAY_ACCOUNT,
     file: join(directory, 'gateway.kubeconfig'),

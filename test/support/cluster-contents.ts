@@ -1,0 +1,77 @@
+// Takes stock of a cluster whose controllers are stopped, and brings it back to that stock.
+import type { KubeClient } from '../../src/kube/client.ts';
+import { ignoring, NOT_FOUND } from '../../src/kube/errors.ts';
+import { Slots } from '../../src/kube/slots.ts';
+
+const DISCOVERY = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
+const METADATA = 'application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadataList';
+/** Removing one would not remove what it brought. */
+const EXTENSIONS = /\/(customresourcedefinitions|apiservices)\//;
+/** The controller manager fills these in whenever it starts. */
+const AGGREGATED = /\/clusterroles\/(admin|edit|view)$/;
+/** With more, a new control plane is cheaper. */
+const MOST_LEFTOVERS = 1000;
+const ROUNDS = 3;
+/** Each further one would cost a TLS handshake. */
+const AT_ONCE = 3;
+
+function forEach<T>(items: T[], work: (item: T) => Promise<unknown>) {
+  const slots = new Slots(AT_ONCE);
+  return Promise.all(items.map((item) => slots.use('lease', () => work(item))));
+}
+
+/** Every object's metadata, by its path. */
+export type Contents = Map<string, any>;
+
+async function collections(admin: KubeClient) {
+  const lists = await Promise.all(['/api', '/apis'].map((root) => admin.get<any>(root, DISCOVERY)));
+  return lists
+    .flatMap(({ items }) => items)
+    .filter(({ metadata }) => metadata.name !== 'events.k8s.io')
+    .flatMap(({ metadata: { name }, versions: [{ version, resources }] }) =>
+      resources
+        .filter(({ verbs }: any) => verbs.includes('list') && verbs.includes('delete'))
+        .map(({ resource }: any) => ({ root: name ? `/apis/${name}/${version}` : '/api/v1', resource })),
+    );
+}
+
+export async function contentsOf(admin: KubeClient): Promise<Contents> {
+  const contents: Contents = new Map();
+  await forEach(await collections(admin), async ({ root, resource }) => {
+    const { items } = await admin.get<any>(`${root}/${resource}`, METADATA);
+    for (const { metadata } of items ?? []) {
+      const scope = metadata.namespace ? `/namespaces/${metadata.namespace}` : '';
+      // The API server keeps renewing a Lease of its own.
+      if (!metadata.labels?.['apiserver.kubernetes.io/identity'])
+        contents.set(`${root}${scope}/${resource}/${encodeURIComponent(metadata.name)}`, metadata);
+    }
+  });
+  return contents;
+}
+
+function fingerprint(path: string, { uid, generation, resourceVersion, labels, annotations }: any = {}) {
+  const version = AGGREGATED.test(path) ? undefined : (generation ?? resourceVersion);
+  return JSON.stringify([uid, version, labels, annotations]);
+}
+
+async function remove(admin: KubeClient, path: string, { name, finalizers }: any) {
+  if (finalizers) await admin.patch(path, 'merge', { metadata: { finalizers: null } });
+  const options = { gracePeriodSeconds: 0, propagationPolicy: 'Background' };
+  await admin.delete(path, options);
+  if (path === `/api/v1/namespaces/${name}`) await admin.replace(`${path}/finalize`, { metadata: { name } });
+}
+
+/** Removes what has been added. Rejects unless the cluster then holds the stock, unchanged, and nothing else. */
+export async function restore(admin: KubeClient, stock: Contents) {
+  for (let round = 0; round < ROUNDS; round++) {
+    const contents = await contentsOf(admin);
+    for (const [path, metadata] of stock)
+      if (fingerprint(path, metadata) !== fingerprint(path, contents.get(path)))
+        throw new Error(`${path} has changed`);
+    const added = [...contents].filter(([path]) => !stock.has(path));
+    if (added.length === 0) return;
+    if (added.length > MOST_LEFTOVERS || added.some(([path]) => EXTENSIONS.test(path))) break;
+    await forEach(added, (entry) => ignoring([NOT_FOUND], remove(admin, ...entry)));
+  }
+  throw new Error('what was added cannot be removed');
+}

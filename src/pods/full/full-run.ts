@@ -59,8 +59,6 @@ export class FullRun implements PodRun {
   #isBusy = false;
   /** Set once its clearance may have been used: when its status is due, if it has not ended by then. */
   #showAt: number | undefined;
-  /** When this version of the pod first seemed to be forgotten. */
-  #doubt: { version: string | undefined; since: number } | undefined;
   #refusal: { message: string; retryAt: number } | undefined;
 
   constructor(pod: Pod, held: HeldPods, context: RunContext) {
@@ -75,11 +73,12 @@ export class FullRun implements PodRun {
     const { link } = this.#held;
     const report = this.#held.reports.get(this.#uid);
     const isEnding = Boolean(pod.metadata.deletionTimestamp ?? stop);
-    if (clearanceOf(pod, this.#held) === 'perhaps used') this.#showAt ??= 0;
+    const clearance = clearanceOf(pod, this.#held);
+    if (clearance === 'perhaps used') this.#showAt ??= 0;
     const isDelivered = wasDelivered(pod) || this.#showAt !== undefined;
     const hasNotBegun = !isDelivered && !report?.permitted;
     // Any status would end its clearance, which another gateway may be using.
-    if (hasNotBegun && !link && clearedInstanceOf(pod)) return undefined;
+    if (hasNotBegun && clearance === 'unknown') return undefined;
     if (hasNotBegun && isEnding) return { containers: new Map(), finished: true, failure: stop };
     return link
       ? this.#planOn(link, pod, { isDelivered, isEnding, stop })
@@ -94,8 +93,7 @@ export class FullRun implements PodRun {
     const report = this.#held.reports.get(this.#uid);
     const isService = pod.spec.restartPolicy === 'Always' && !isEnding && link.can('pods');
     const isLost = isForgotten(pod, report, isDelivered);
-    if (!isLost) this.#doubt = undefined;
-    else if (!this.#confirmLoss(pod)) return undefined;
+    if (isLost && !this.#held.confirm(pod)) return undefined;
     if (isLost && !isService) {
       this.#held.drop(this.#uid);
       return { ...writtenOff(pod, RECORD_GONE), delivered: true };
@@ -144,12 +142,6 @@ export class FullRun implements PodRun {
   }
 
   dispose(): void {}
-
-  /** Through a broker, the last replica can still deliver and start a pod after the device has listed its pods for us. */
-  #confirmLoss({ metadata: { resourceVersion: version } }: Pod): boolean {
-    if (!this.#doubt || this.#doubt.version !== version) this.#doubt = { version, since: this.#held.now };
-    return this.#held.confirm(this.#doubt.since);
-  }
 
   /** Most of a fleet's jobs are over in a moment, and a cleared one then takes a single status. */
   #goesUnseen(pod: Pod, link: Link, report: PodReport | undefined): boolean {

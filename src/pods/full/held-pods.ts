@@ -1,4 +1,5 @@
 import { Subscription } from 'rxjs';
+import type { Pod } from '../../kube/objects.ts';
 import type { Command } from '../../link/channel.ts';
 import type { Link } from '../../link/link.ts';
 import { decodePodReports, type PodEvent, type PodReport } from '../../link/pod-reports.ts';
@@ -25,6 +26,8 @@ export class HeldPods {
   #isSynced = false;
   readonly #lists = { asked: 0, answered: 0 };
   #listingOn: Link | undefined;
+  /** How many lists had been asked for when that version of a pod came into doubt. */
+  #doubts = new WeakMap<Pod, number>();
   #subscription = Subscription.EMPTY;
 
   constructor(listener: HeldPodsListener) {
@@ -36,14 +39,14 @@ export class HeldPods {
     return this.#isSynced && this.#link?.channel.isOpen ? this.#link : undefined;
   }
 
-  /** Marks this moment, for `confirm`. */
-  get now(): number {
-    return this.#lists.asked;
-  }
-
-  /** Whether the device has answered a list that we asked for after that moment. If not, it is asked, and `synced` follows. */
-  confirm(moment: number): boolean {
+  /**
+   * Whether a list has been answered since this version of the pod came into doubt. If not, the device is asked,
+   * and `synced` follows. Through a broker, the last replica can still start a pod after our first list.
+   */
+  confirm(pod: Pod): boolean {
     const { link } = this;
+    const moment = this.#doubts.get(pod) ?? this.#lists.asked;
+    this.#doubts.set(pod, moment);
     if (this.#lists.answered > moment || link?.can('pods') === false) return true;
     if (link && link !== this.#listingOn) this.#list(link);
     return false;
@@ -53,6 +56,7 @@ export class HeldPods {
   attach(link: Link): void {
     if (link === this.#link) return;
     this.#link = link;
+    this.#doubts = new WeakMap();
     this.#subscription.unsubscribe();
     // A pod enters only through a reply, so a device cannot fill our memory unasked.
     this.#subscription = link.podReports$.subscribe((reports) =>

@@ -6,7 +6,8 @@ import { findBinaries } from '../src/dev/binaries.ts';
 import { type Child, describeExit, type Exit, startChild } from '../src/dev/child.ts';
 import { POOL_VARIABLE } from './support/borrowed-plane.ts';
 import { bundleTests } from './support/bundle-tests.ts';
-import { startPlanePool } from './support/plane-pool.ts';
+import { startLender } from './support/plane-lender.ts';
+import { planePool } from './support/plane-pool.ts';
 import { scratchDirectory } from './support/scratch.ts';
 import {
   type Entry,
@@ -28,6 +29,7 @@ const totals = { passed: 0, failed: 0, skipped: 0 };
 const failures: string[] = [];
 const running = new Set<Child>();
 const interruption = new AbortController();
+const pool = planePool();
 
 /** A guess at how long the file runs. Unit tests are short, and fill the gaps at the end. */
 function weightOf(path: string) {
@@ -47,6 +49,8 @@ async function runFile(file: string, args: string[]) {
   const directory = scratchDirectory();
   const journal = join(directory, 'journal');
   const logFile = join(directory, 'output');
+  const socket = join(directory, 'planes');
+  const lender = await startLender(pool, socket);
   const startedAt = Date.now();
   const child = startChild({
     name: file,
@@ -54,6 +58,7 @@ async function runFile(file: string, args: string[]) {
     args,
     env: {
       [JOURNAL_VARIABLE]: journal,
+      [POOL_VARIABLE]: socket,
       // Node.js would parse these at each of a thousand starts, and tests trust only their own authorities.
       NODE_EXTRA_CA_CERTS: undefined,
     },
@@ -68,6 +73,7 @@ async function runFile(file: string, args: string[]) {
   }, 1000);
   const exit = await child.exited;
   clearInterval(watch);
+  lender.close();
   running.delete(child);
   printFile(file, resultsOf(readJournal(journal), exit, hung), Date.now() - startedAt, logFile);
 }
@@ -105,11 +111,9 @@ async function runAll(files: string[]) {
   const { signal } = interruption;
   // Fetched here so that no file spends its deadline on it. Files that need them report a failure themselves.
   await findBinaries({ progress: console.log, signal }).catch((error: Error) => console.log(error.message));
+  const argumentsFor = await bundleTests(files);
   // Kubernetes's programs spend much of their time collecting garbage, and waking threads that find no free core.
   Object.assign(process.env, { GOGC: '400', GOMAXPROCS: '1' });
-  const argumentsFor = await bundleTests(files);
-  const pool = await startPlanePool();
-  process.env[POOL_VARIABLE] = pool.socket;
   async function takeFiles() {
     for (let file = files.shift(); file && !signal.aborted; file = files.shift())
       await runFile(file, argumentsFor(file));

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
 import { json } from 'node:stream/consumers';
+import { findBinaries } from '../../src/dev/binaries.ts';
 import type { ControlPlane, ControlPlaneOptions } from '../../src/dev/control-plane.ts';
 
 export const POOL_VARIABLE = 'MOTELET_TEST_PLANE_POOL';
@@ -18,7 +19,7 @@ export type BorrowedPlane = Pick<
   'server' | 'authority' | 'caFile' | 'kubeconfig' | (typeof METHODS)[number]
 >;
 
-async function ask(question: { server?: string; method: string; args: unknown[] }) {
+async function ask(question: { loan?: number; method: string; args: unknown[] }) {
   const outgoing = request({ socketPath: process.env[POOL_VARIABLE], method: 'POST', agent: false });
   const [response] = await once(outgoing.end(JSON.stringify(question)), 'response');
   const { value, error } = (await json(response)) as any;
@@ -32,10 +33,9 @@ async function ask(question: { server?: string; method: string; args: unknown[] 
  */
 export async function borrowPlane(flags: ControlPlaneOptions['flags'] = {}) {
   if (!process.env[POOL_VARIABLE] || flags.apiServer) return undefined;
-  const facts = await ask({ method: 'lend', args: [flags] });
-  const methods = METHODS.map((method) => [
-    method,
-    (...args: unknown[]) => ask({ server: facts.server, method, args }),
-  ]);
+  // Here a missing program is an error of the kind that skips the test.
+  await findBinaries();
+  const { loan, ...facts } = await ask({ method: 'lend', args: [flags] });
+  const methods = METHODS.map((method) => [method, (...args: unknown[]) => ask({ loan, method, args })]);
   return { ...facts, ...Object.fromEntries(methods) } as BorrowedPlane;
 }

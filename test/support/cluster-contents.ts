@@ -7,6 +7,7 @@ const DISCOVERY = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscov
 const METADATA = 'application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadataList';
 /** Removing one would not remove what it brought. */
 const EXTENSIONS = /\/(customresourcedefinitions|apiservices)\//;
+const NAMESPACE = /^\/api\/v1\/namespaces\/[^/]+$/;
 /** The controller manager fills these in whenever it starts. */
 const AGGREGATED = /\/clusterroles\/(admin|edit|view)$/;
 /** With more, a new control plane is cheaper. */
@@ -58,7 +59,7 @@ async function remove(admin: KubeClient, path: string, { name, finalizers }: any
   if (finalizers) await admin.patch(path, 'merge', { metadata: { finalizers: null } });
   const options = { gracePeriodSeconds: 0, propagationPolicy: 'Background' };
   await admin.delete(path, options);
-  if (path === `/api/v1/namespaces/${name}`) await admin.replace(`${path}/finalize`, { metadata: { name } });
+  if (NAMESPACE.test(path)) await admin.replace(`${path}/finalize`, { metadata: { name } });
 }
 
 /** Removes what has been added. Rejects unless the cluster then holds the stock, unchanged, and nothing else. */
@@ -71,7 +72,11 @@ export async function restore(admin: KubeClient, stock: Contents) {
     const added = [...contents].filter(([path]) => !stock.has(path));
     if (added.length === 0) return;
     if (added.length > MOST_LEFTOVERS || added.some(([path]) => EXTENSIONS.test(path))) break;
-    await forEach(added, (entry) => ignoring([NOT_FOUND], remove(admin, ...entry)));
+    // Nothing can be changed in a namespace that is gone.
+    for (const isLast of [false, true]) {
+      const entries = added.filter(([path]) => NAMESPACE.test(path) === isLast);
+      await forEach(entries, (entry) => ignoring([NOT_FOUND], remove(admin, ...entry)));
+    }
   }
   throw new Error('what was added cannot be removed');
 }

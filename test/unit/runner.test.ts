@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
 import { packageFile } from '../../src/cli/package-file.ts';
+import { findBinaries } from '../../src/dev/binaries.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -177,3 +178,26 @@ test('until returns the first truthy value, and otherwise names the wait and the
 });
 
 test.run();
+
+const lending = suite('lent control planes');
+
+lending.before(() => findBinaries());
+
+lending('the control plane of a file that dies ends while other files still run', async () => {
+  const dies = `import { borrowPlane } from '${packageFile('test/support/borrowed-plane.ts')}';
+  test('dies', async () => {
+    writeFileSync('server', (await borrowPlane()).server);
+    process.kill(process.pid, 'SIGKILL');
+  }); test.run();`;
+  const outlives = `import { existsSync, readFileSync } from 'node:fs';
+    import { until } from '${packageFile('test/support/until.ts')}';
+    const isRefused = (url) => fetch(url).catch(({ cause }) => cause.code === 'ECONNREFUSED');
+    test('outlives', () =>
+      until('the API server to end', () => existsSync('server') && isRefused(readFileSync('server', 'utf8')), { timeoutMs: 100_000 }));
+    test.run();`;
+  const env = { MOTELET_KUBE_BIN: process.env.MOTELET_KUBE_BIN };
+  const { output } = await run({ dies, outlives }, { env }).ended;
+  assert.match(output, /ok +outlives/);
+});
+
+lending.run();

@@ -1,5 +1,12 @@
 import { merge, Subject, type Observable } from 'rxjs';
-import { GOODBYE, type Cause, type Connection, type Identity, type Traffic } from '../broker/connection.ts';
+import {
+  BROKERED,
+  GOODBYE,
+  type Cause,
+  type Connection,
+  type Identity,
+  type Traffic,
+} from '../broker/connection.ts';
 import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
 import { printable } from '../protocol/text.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
@@ -106,6 +113,11 @@ export class Link {
           subject.complete();
       },
     });
+  }
+
+  /** The device is connected to an external broker, not to us. */
+  get isBrokered(): boolean {
+    return this.identity.credential === BROKERED;
   }
 
   get remoteAddress(): string {

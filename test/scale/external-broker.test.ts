@@ -6,8 +6,9 @@ import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { startChild } from '../../src/dev/child.ts';
-import { DELIVERED_CONDITION } from '../../src/kube/pod-facts.ts';
+import { DELIVERED_CONDITION, wasDelivered } from '../../src/kube/pod-facts.ts';
 import { CmdKind, encodeBody, encodeEnvelope } from '../../src/protocol/envelope.ts';
+import { CLEARED_ANNOTATION } from '../../src/resources/names.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { addSite, asOperator, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
@@ -49,9 +50,8 @@ test.before(async (context) => {
       fleet.addDevice(name, quick),
     ),
   );
-  logins = Object.fromEntries(
-    (await broker.admit([...all, ...(await addSite(fleet, 'sim', 20))])).map((login) => [login.name, login]),
-  );
+  all.push(...(await addSite(fleet, 'sim', 20)), ...(await addSite(fleet, 'recorded', 1)));
+  logins = Object.fromEntries((await broker.admit(all)).map((login) => [login.name, login]));
   await fleet.gateway.stop();
   const stale = await mqtt.connectAsync(logins.stale!.url, {
     username: 'default/stale',
@@ -218,6 +218,23 @@ test('a pod that the last replica started after this one had listed the pods is 
   writeFileSync(`${runs}.end`, '');
   assert.is(ending(await fleet.podPhase('unheard', 'Failed')).exitCode, 7);
   assert.equal(linesOf(runs), ['ran']);
+});
+
+test("a fleet job's pod is on record before it starts, so that no other replica can take it for unused", async (context) => {
+  const { starts } = await simulate(context, fleet, [logins['recorded-1']!]);
+  await fleet.when('edgedevices', 'recorded-1', ({ status }) => status.connection.instance);
+  const delivered: any[] = [];
+  await observe(
+    context,
+    fleet,
+    'pods',
+    (pod) => pod.spec.nodeName === 'recorded-1' && wasDelivered(pod) && delivered.push(pod),
+  );
+  await createJob(fleet, 'recorded', 'true');
+  await jobShows(fleet, 'recorded', { phase: 'Succeeded' });
+  const [{ metadata, status }] = await until('its first status', () => delivered.length > 0 && delivered);
+  assert.ok(metadata.annotations[CLEARED_ANNOTATION]);
+  assert.equal([Object.keys(status.containerStatuses[0].state), starts.length], [['waiting'], 1]);
 });
 
 test('a JSON device that announces nothing is found by a probe', async (context) => {

@@ -12,7 +12,5 @@ export function clearanceOf(pod: Pod, held: HeldPods): 'none' | 'unused' | 'perh
   if (!instance) return 'none';
   if (!held.link) return 'unknown';
   const isComplete = held.link.instances.includes(instance);
-  if (!isComplete || held.reports.get(pod.metadata.uid)?.permitted) return 'perhaps used';
-  // A job is tried again if its pod was deleted unused.
-  return pod.metadata.deletionTimestamp && !held.confirm(pod) ? 'unknown' : 'unused';
+  return isComplete && !held.reports.get(pod.metadata.uid)?.permitted ? 'unused' : 'perhaps used';
 }

@@ -147,6 +147,8 @@ export class FullRun implements PodRun {
   #goesUnseen(pod: Pod, link: Link, report: PodReport | undefined): boolean {
     const instance = clearedInstanceOf(pod);
     if (!instance || instance !== link.instances[0] || !report || report.finished) return false;
+    // A broker also passes on the commands of a replica that has lost the device. Only a write can stop that one.
+    if (link.isBrokered) return false;
     const leftMs = (this.#showAt ??= performance.now() + UNSEEN_MS) - performance.now();
     if (leftMs > 0) this.#context.wake(leftMs);
     return leftMs > 0;

@@ -1,4 +1,16 @@
-import type { BuildOptions } from 'esbuild';
+import { join } from 'node:path';
+import type { BuildOptions, Plugin } from 'esbuild';
+
+/** Only KubeConfig is used, but the package does not say that its generated API may be left out. */
+export const withoutUnusedApi: Plugin = {
+  name: 'without-unused-api',
+  setup: (bundler) =>
+    bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir }) =>
+      resolveDir.includes('@kubernetes/client-node/dist/gen')
+        ? { path: join(resolveDir, path), sideEffects: false }
+        : undefined,
+    ),
+};
 
 /** For any bundle that Node.js is to run. */
 export const FOR_NODE = {

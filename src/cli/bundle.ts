@@ -2,7 +2,7 @@
 // and dist/program, which has the other commands.
 import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { build, type Plugin } from 'esbuild';
-import { FOR_NODE } from './bundle-options.ts';
+import { FOR_NODE, withoutUnusedApi } from './bundle-options.ts';
 import { licencesOf } from './bundled-licences.ts';
 import { packageFile } from './package-file.ts';
 import { VERSION } from './version.ts';
@@ -29,7 +29,13 @@ const results = await Promise.all([
     minify: true,
     plugins: [fixedVersion],
   }),
-  build({ ...options, entryPoints: ['src/cli/program-main.ts'], outdir: 'dist/program', splitting: true }),
+  build({
+    ...options,
+    entryPoints: ['src/cli/program-main.ts'],
+    outdir: 'dist/program',
+    splitting: true,
+    plugins: [withoutUnusedApi],
+  }),
 ]);
 chmodSync(agentFile, 0o755);
 writeFileSync(

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { hostOf } from '../formats/url-host.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { FORBIDDEN, ignoring } from '../kube/errors.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { PodSpec } from './objects.ts';
 
 const strings = z.record(z.string(), z.string());

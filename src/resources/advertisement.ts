@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { condition, timestamp, type CustomResource, type ResourceDefinition } from './schema.ts';
 
 /** Loose, so that a wrong offer can be stored and refused with its cause. */

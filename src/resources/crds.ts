@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { advertisementDefinition } from './advertisement.ts';
 import { devicePoolDefinition } from './device-pool.ts';
 import { edgeDeviceDefinition } from './edge-device.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, HOST_IMAGE } from './names.ts';
 import { atLeastASecond, duration, rule } from './schema.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { PRICE_PATTERN } from './quantity.ts';
 import {
   atLeastASecond,

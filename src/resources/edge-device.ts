@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { borrowingSpec } from './advertisement.ts';
 import { duties } from './device-duties.ts';
 import { PHASES } from './device-phase.ts';

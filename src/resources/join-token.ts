@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { duties } from './device-duties.ts';
 import { DNS_NAME_PATTERN } from './names.ts';
 import {

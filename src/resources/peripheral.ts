@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DURATION_PATTERN } from './duration.ts';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from './names.ts';
 import { condition, rule, timestamp, type CustomResource, type ResourceDefinition } from './schema.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DNS_NAME_PATTERN } from './names.ts';
 import { duration, timestamp } from './schema.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DURATION_PATTERN } from './duration.ts';
 import { LABEL_VALUE_PATTERN } from './names.ts';
 import { QUANTITY_PATTERN } from './quantity.ts';

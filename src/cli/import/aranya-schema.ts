@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from '../../resources/names.ts';
 import { duration, labelValue, taint } from '../../resources/schema.ts';
 import type { Path } from '../input/yaml-documents.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DURATION_PATTERN } from '../../resources/duration.ts';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, LABEL_VALUE_PATTERN } from '../../resources/names.ts';
 import type { Findings } from '../input/findings.ts';

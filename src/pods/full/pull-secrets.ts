@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Container, DataObject } from '../../kube/objects.ts';
 import type { wire } from '../../protocol/envelope.ts';
 import { canonicalRegistry, parseImageName, type ImageName } from '../../protocol/image-name.ts';

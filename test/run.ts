@@ -20,7 +20,7 @@ import {
 // A file spends much of its time waiting.
 const FILES_AT_ONCE = 4;
 // Small files that run for minutes. Started last, they would leave a core idle at the end.
-const LONG_FILES = /\/(faults|storms|rollout|kubelet-cases|dev)\.test\.ts$/;
+const LONG_FILES = /\/(faults|storms|rollout|kubelet-cases|dev|runner)\.test\.ts$/;
 const LOAD_TIMEOUT_MS = 120_000;
 // A file enforces its own deadlines, unless its event loop is blocked.
 const OVERDUE_MS = 10_000;

@@ -2,7 +2,7 @@ import { readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { build, stop, transform, type Plugin } from 'esbuild';
-import { FOR_NODE } from '../../src/cli/bundle-options.ts';
+import { FOR_NODE, withoutUnusedApi } from '../../src/cli/bundle-options.ts';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { scratchDirectory } from './scratch.ts';
 
@@ -36,7 +36,7 @@ export async function bundleTests(files: string[]) {
     // The parts load in any order, and pki/x509.ts needs this first.
     banner: { js: `${FOR_NODE.banner.js} require('reflect-metadata');` },
     external: [...FOR_NODE.external, 'esbuild', 'playwright-core', 'prettier'],
-    plugins: [ownUrls],
+    plugins: [ownUrls, withoutUnusedApi],
     sourcemap: true,
     sourcesContent: false,
     logLevel: 'silent',
@@ -45,6 +45,8 @@ export async function bundleTests(files: string[]) {
   const bundleOf = (file: string) => join(outdir, file.replace(/\.ts$/, '.mjs'));
   return (file: string) => [
     '--enable-source-maps',
+    // Node.js can deadlock at its exit, when a compiler thread waits for the main one to collect garbage.
+    '--no-concurrent-recompilation',
     // Being a file's first import is not enough in a split bundle.
     ...(isolated.includes(file) ? ['--import', bundleOf(OWN_NETWORK)] : []),
     bundleOf(file),

@@ -47,6 +47,7 @@ export async function bundleTests(files: string[]) {
     '--enable-source-maps',
     // Node.js can deadlock at its exit, when a compiler thread waits for the main one to collect garbage.
     '--no-concurrent-recompilation',
+    '--no-concurrent-sparkplug',
     // Being a file's first import is not enough in a split bundle.
     ...(isolated.includes(file) ? ['--import', bundleOf(OWN_NETWORK)] : []),
     bundleOf(file),

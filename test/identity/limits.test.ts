@@ -6,13 +6,14 @@ import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import { hashChosenPassword } from '../../src/identity/passwords.ts';
 import { LINK_LIMITS } from '../../src/link/limits.ts';
 import { encodeEnvelope } from '../../src/protocol/envelope.ts';
+import { ENROL_USER } from '../../src/protocol/join-token.ts';
 import type { Login } from '../support/fleet.ts';
 import { clockStopper } from '../support/inspector.ts';
 import { run } from '../support/motelet.ts';
 import { connectPacket, mqttString, packet, sendUntilClosed } from '../support/mqtt-bytes.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { startSecureFleet, type SecureFleet } from '../support/secure-fleet.ts';
-import { suite } from '../support/suite.ts';
+import { type Context, suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { Msg, WireDevice } from '../support/wire-device.ts';
 import { incident, isHeard, online, rejection } from '../support/wire-fleet.ts';
@@ -55,6 +56,12 @@ async function overdraw<T>(kind: string, send: () => Promise<T>) {
     return until(`${kind} to be counted`, async () => (await counted(kind)) > before);
   });
   return sending;
+}
+
+function dialFrom({ defer }: Context, localAddress: string) {
+  const socket = connect({ host: '127.0.0.1', port: fleet.ports.mqtt, localAddress }).on('error', () => {});
+  defer(() => socket.destroy());
+  return socket;
 }
 
 const mosquitto = ({ username, password }: Login) => [
@@ -139,12 +146,27 @@ test('a WebSocket message is cut off unfinished at the limit of bytes before the
   );
 });
 
-test('bytes that follow a CONNECT which is not accepted are refused at their limit', async (context) => {
-  const socket = connect({ host: '127.0.0.1', port: fleet.ports.mqtt, localAddress: '127.0.0.3' }).on(
-    'error',
-    () => {},
+test('one who only enrols is served up to the limit of bytes before the login, and cut off at the next', async (context) => {
+  const socket = dialFrom(context, '127.0.0.3');
+  const opening = connectPacket({ username: ENROL_USER, password: 'x' });
+  const unsubscribe = (bytes: number) => packet(0xa2, Buffer.of(0, 1), mqttString('x'.repeat(bytes)));
+  const room = BROKER_LIMITS.unauthenticatedBytes - opening.length;
+  const overhead = unsubscribe(room).length - room;
+  socket.write(opening);
+  assert.equal((await once(socket, 'data'))[0], ACCEPTED);
+  socket.write(unsubscribe(room - overhead));
+  assert.equal((await once(socket, 'data'))[0], packet(0xb0, Buffer.of(0, 1)));
+  socket.write(Buffer.of(0xc0));
+  await new Promise((resolve) => socket.once('close', resolve));
+  assert.match(
+    await complaint('PacketTooLarge', '127.0.0.3'),
+    `${BROKER_LIMITS.unauthenticatedBytes} bytes came before the login`,
   );
-  context.defer(() => socket.destroy());
+});
+
+// Nothing is read while a login is decided, so whether these bytes reach their limit depends on when they arrive.
+test('a refused login with more than the limit of bytes behind it is named, and its connection closed', async (context) => {
+  const socket = dialFrom(context, '127.0.0.4');
   socket.write(
     Buffer.concat([
       connectPacket({ username: 'nobody', password: 'x' }),
@@ -152,10 +174,7 @@ test('bytes that follow a CONNECT which is not accepted are refused at their lim
     ]),
   );
   await new Promise((resolve) => socket.resume().once('close', resolve));
-  assert.match(
-    await complaint('PacketTooLarge', '127.0.0.3'),
-    `${BROKER_LIMITS.unauthenticatedBytes} bytes came before the login`,
-  );
+  assert.match(await complaint('UnknownDevice', '127.0.0.4'), 'no EdgeDevice');
 });
 
 test('failed logins past their limit are named, and a generated password still gets in from that address', async (context) => {

@@ -1,5 +1,6 @@
 // Bundles each test/**/*.test.ts, and runs it in a process of its own.
 // Arguments select files by a part of their path.
+import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { findBinaries } from '../src/dev/binaries.ts';
@@ -20,7 +21,7 @@ import {
 // A file spends much of its time waiting.
 const FILES_AT_ONCE = 4;
 // Small files that run for minutes. Started last, they would leave a core idle at the end.
-const LONG_FILES = /\/(faults|storms|rollout|kubelet-cases|dev|runner)\.test\.ts$/;
+const LONG_FILES = /\/(faults|storms|rollout|dev|runner)\.test\.ts$/;
 const LOAD_TIMEOUT_MS = 120_000;
 // A file enforces its own deadlines, unless its event loop is blocked.
 const OVERDUE_MS = 10_000;
@@ -31,8 +32,10 @@ const running = new Set<Child>();
 const interruption = new AbortController();
 const pool = planePool();
 
-/** A guess at how long the file runs. Unit tests are short, and fill the gaps at the end. */
+/** The heaviest start first. Unit tests are short, and fill the gaps at the end. */
 function weightOf(path: string) {
+  // These start their own control planes. Run later, they would leave pooled ones idle, and those use CPU too.
+  if (path.startsWith('test/containers/')) return 100_000 + statSync(path).size;
   if (LONG_FILES.test(path)) return 10_000 + statSync(path).size;
   return statSync(path).size / (path.startsWith('test/unit/') ? 4 : 1);
 }
@@ -107,13 +110,20 @@ function failRun(reason: string) {
   failures.push(reason);
 }
 
+/** All that starts afterwards inherits this. */
+function tuneForBusyCores() {
+  // Kubernetes's programs spend much of their time collecting garbage, and waking threads that find no free core.
+  Object.assign(process.env, { GOGC: '400', GOMAXPROCS: '1' });
+  // A process that wakes then waits for its turn, which more than halves the context switches. Only Linux has chrt.
+  spawnSync('chrt', ['--batch', '--pid', '0', String(process.pid)]);
+}
+
 async function runAll(files: string[]) {
   const { signal } = interruption;
   // Fetched here so that no file spends its deadline on it. Files that need them report a failure themselves.
   await findBinaries({ progress: console.log, signal }).catch((error: Error) => console.log(error.message));
   const argumentsFor = await bundleTests(files);
-  // Kubernetes's programs spend much of their time collecting garbage, and waking threads that find no free core.
-  Object.assign(process.env, { GOGC: '400', GOMAXPROCS: '1' });
+  tuneForBusyCores();
   async function takeFiles() {
     for (let file = files.shift(); file && !signal.aborted; file = files.shift())
       await runFile(file, argumentsFor(file));

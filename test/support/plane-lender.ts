@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import type { ControlPlaneOptions } from '../../src/dev/control-plane.ts';
-import type { PlanePool, Stocked } from './plane-pool.ts';
+import type { PlanePool } from './plane-pool.ts';
+import type { Stocked } from './stocked-plane.ts';
 
 /** Lends control planes to one test file. `close` ends those that it has not given back. */
 export async function startLender(pool: PlanePool, socket: string) {

@@ -1,59 +1,20 @@
 // Starting an API server costs more than most test files do.
 import { setMaxListeners } from 'node:events';
-import { install } from '../../src/cli/dev/local-gateway.ts';
-import { findBinaries } from '../../src/dev/binaries.ts';
-import { startControlPlane } from '../../src/dev/control-plane.ts';
-import { KubeClient } from '../../src/kube/client.ts';
-import { Credentials } from '../../src/kube/credentials.ts';
-import { contentsOf, restore } from './cluster-contents.ts';
-import { scratchDirectory } from './scratch.ts';
+import type { Stocked } from './stocked-plane.ts';
 
-export type Stocked = Awaited<ReturnType<typeof startStocked>>;
-
-/** With our CRDs and RBAC, and its controllers stopped. It ends with the signal. */
-async function startStocked(signal: AbortSignal) {
-  const directory = scratchDirectory();
-  const plane = await startControlPlane({ directory, binaries: await findBinaries(), signal });
-  const admin = new KubeClient(Credentials.load({ kubeconfig: plane.kubeconfig }));
-  function discard() {
-    admin.close();
-    void plane.stop();
-  }
-  signal.addEventListener('abort', discard);
-  try {
-    await install(plane);
-    await plane.stopControllers();
-    // Its return shows that new controllers are at work.
-    await admin.delete('/api/v1/namespaces/default/serviceaccounts/default');
-    return { plane, admin, discard, stock: await contentsOf(admin) };
-  } catch (error) {
-    discard();
-    throw error;
-  }
-}
-
-/** Nothing, if a test has left its mark on it for good. */
-async function recycled(stocked: Stocked, signal: AbortSignal) {
-  const { plane, admin, stock } = stocked;
-  try {
-    await plane.stopControllers();
-    await restore(admin, stock);
-    return stocked;
-  } catch (error) {
-    if (!signal.aborted) console.log(`A control plane is not lent again: ${(error as Error).message}`);
-    stocked.discard();
-    return undefined;
-  }
-}
+// Loading it takes seconds, which a run without a cluster need not spend.
+const stocking = () => import('./stocked-plane.ts');
 
 /** Control planes that are started when none is free, and all end with `close`. */
 export function planePool() {
   const closing = new AbortController();
-  setMaxListeners(0, closing.signal);
+  const { signal } = closing;
+  setMaxListeners(0, signal);
   const returned: Promise<Stocked | undefined>[] = [];
   return {
-    take: async () => (await returned.shift()) ?? startStocked(closing.signal),
-    putBack: (stocked: Stocked) => void returned.push(recycled(stocked, closing.signal)),
+    take: async () => (await returned.shift()) ?? (await stocking()).startStocked(signal),
+    putBack: (stocked: Stocked) =>
+      void returned.push(stocking().then(({ recycled }) => recycled(stocked, signal))),
     close: () => closing.abort(),
   };
 }

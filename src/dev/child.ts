@@ -9,6 +9,7 @@ export interface ChildOptions {
   args: string[];
   /** Laid over this process's environment; `undefined` removes a variable. */
   env?: NodeJS.ProcessEnv;
+  cwd?: string;
   /** Standard output and error are appended here. */
   logFile: string;
 }
@@ -45,11 +46,12 @@ const runningGroups = new Set<number>();
 process.on('exit', () => runningGroups.forEach(killGroup));
 
 /** Runs a program in its own session, out of reach of the terminal's Ctrl-C. It cannot outlive this process. */
-export function startChild({ name, command, args, env, logFile }: ChildOptions): Child {
+export function startChild({ name, command, args, env, cwd, logFile }: ChildOptions): Child {
   mkdirSync(dirname(logFile), { recursive: true });
   const log = openSync(logFile, 'a');
   const logStart = fstatSync(log).size;
   const child = spawn('/bin/sh', ['-c', WITH_WATCHDOG, name, command, ...args], {
+    cwd,
     detached: true,
     env: { ...process.env, ...env },
     stdio: ['ignore', log, log, 'pipe'],

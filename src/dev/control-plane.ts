@@ -1,13 +1,12 @@
-import { once } from 'node:events';
-import { rm } from 'node:fs/promises';
+import { access, mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { connect } from 'node:tls';
 import type { KeyPair } from '../pki/certificates.ts';
 import { AdminClient } from './admin-client.ts';
 import { type Credentials, KUBELET_CLIENT_USER, writeCredentials } from './credentials.ts';
 import {
   apiServerFlags,
   controllerManagerFlags,
+  ETCD_SOCKET,
   etcdEnvironment,
   etcdFlags,
   schedulerFlags,
@@ -132,29 +131,23 @@ async function boot(setup: Setup): Promise<void> {
   signal?.throwIfAborted();
 }
 
-async function startEtcd({ options, layout, credentials, parts }: Setup): Promise<void> {
-  const args = etcdFlags(layout, credentials);
-  parts.start({ name: FILE_NAMES.etcd, command: options.binaries.etcd, args, env: etcdEnvironment() });
-  // An API server that finds the port closed backs off for longer than etcd takes to start.
-  async function handshake(): Promise<void> {
-    const { etcdAuthority, etcdClient } = credentials;
-    const socket = connect({
-      host: '127.0.0.1',
-      port: layout.etcdPort,
-      ca: etcdAuthority.cert,
-      ...etcdClient,
-    });
-    await once(socket, 'secureConnect', { signal: AbortSignal.timeout(1000) }).finally(() =>
-      socket.destroy(),
-    );
-  }
-  await parts.waitFor('etcd', handshake, options.signal);
+async function startEtcd({ options, layout, parts }: Setup): Promise<void> {
+  await mkdir(layout.etcd, { mode: 0o700 });
+  parts.start({
+    name: FILE_NAMES.etcd,
+    command: options.binaries.etcd,
+    args: etcdFlags(layout),
+    env: etcdEnvironment(),
+    cwd: layout.etcd,
+  });
+  // An API server that finds no socket backs off for longer than etcd takes to start.
+  await parts.waitFor('etcd', () => access(join(layout.etcd, ETCD_SOCKET)), options.signal);
 }
 
 async function startApiServer(setup: Setup, signal?: AbortSignal): Promise<void> {
   const { options, layout, credentials, parts, admin } = setup;
   const args = [...apiServerFlags(layout, credentials), ...(options.flags?.apiServer ?? [])];
-  parts.start({ name: FILE_NAMES.apiServer, command: options.binaries.apiServer, args });
+  parts.start({ name: FILE_NAMES.apiServer, command: options.binaries.apiServer, args, cwd: layout.etcd });
   await parts.waitFor('the API server', () => admin.request('/readyz'), signal);
 }
 

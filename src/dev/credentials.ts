@@ -16,10 +16,7 @@ type Holder =
   | 'scheduler'
   | 'kubeletClient'
   | 'frontProxyAuthority'
-  | 'frontProxyClient'
-  | 'etcdAuthority'
-  | 'etcdServer'
-  | 'etcdClient';
+  | 'frontProxyClient';
 
 export interface Credentials extends Record<Holder, StoredPair> {
   tokenSigning: { publicKeyFile: string; privateKeyFile: string };
@@ -30,7 +27,7 @@ export const FRONT_PROXY_USER = 'front-proxy-client';
 
 const LOOPBACK = ['127.0.0.1', 'localhost'];
 
-/** Three authorities, as kubeadm has, so that a cluster client can neither pose as the proxy nor open etcd. */
+/** The front proxy has an authority of its own, so that a cluster client cannot pose as it. */
 export async function writeCredentials(directory: string): Promise<Credentials> {
   await mkdir(directory, { recursive: true, mode: 0o700 });
 
@@ -54,7 +51,6 @@ export async function writeCredentials(directory: string): Promise<Credentials> 
 
   const authority = await store('ca', createAuthority('motelet-dev-ca'));
   const frontProxyAuthority = await store('front-proxy-ca', createAuthority('motelet-dev-front-proxy-ca'));
-  const etcdAuthority = await store('etcd-ca', createAuthority('motelet-dev-etcd-ca'));
   const tokenKeys = generateKeyPairSync('ec', {
     namedCurve: 'P-256',
     publicKeyEncoding: { type: 'spki', format: 'pem' },
@@ -75,9 +71,6 @@ export async function writeCredentials(directory: string): Promise<Credentials> 
     kubeletClient: await client(authority, { commonName: KUBELET_CLIENT_USER }),
     frontProxyAuthority,
     frontProxyClient: await client(frontProxyAuthority, { commonName: FRONT_PROXY_USER }),
-    etcdAuthority,
-    etcdServer: await server(etcdAuthority, 'etcd'),
-    etcdClient: await client(etcdAuthority, { commonName: 'etcd-client' }),
     tokenSigning: {
       publicKeyFile: await write('tokens.pub', tokenKeys.publicKey),
       privateKeyFile: await write('tokens.key', tokenKeys.privateKey),

@@ -3,23 +3,22 @@ import { type Credentials, FRONT_PROXY_USER } from './credentials.ts';
 import type { Layout } from './layout.ts';
 import { ETCD_ARCHITECTURE_ENV } from './programs.ts';
 
-/** etcd demands a client certificate: whoever can write to it can run commands on every device. */
-export function etcdFlags(layout: Layout, { etcdAuthority, etcdServer }: Credentials): string[] {
-  const clientUrl = `https://127.0.0.1:${layout.etcdPort}`;
-  const peerUrl = `https://127.0.0.1:${layout.etcdPeerPort}`;
+/**
+ * Unix sockets in `layout.etcd`, where etcd and the API server run. etcd 3.4 takes only names of this shape,
+ * and a whole path could be too long for a socket.
+ */
+export const ETCD_SOCKET = 'localhost:2379';
+const ETCD_URL = `unix://${ETCD_SOCKET}`;
+const ETCD_PEER_URL = 'unix://localhost:2380';
+
+export function etcdFlags(layout: Layout): string[] {
   return [
-    `--data-dir=${join(layout.state, 'etcd')}`,
-    `--listen-client-urls=${clientUrl}`,
-    `--advertise-client-urls=${clientUrl}`,
-    `--listen-peer-urls=${peerUrl}`,
-    `--initial-advertise-peer-urls=${peerUrl}`,
-    `--initial-cluster=default=${peerUrl}`,
-    ...['', 'peer-'].flatMap((side) => [
-      `--${side}cert-file=${etcdServer.certFile}`,
-      `--${side}key-file=${etcdServer.keyFile}`,
-      `--${side}trusted-ca-file=${etcdAuthority.certFile}`,
-      `--${side}client-cert-auth`,
-    ]),
+    `--data-dir=${join(layout.etcd, 'data')}`,
+    `--listen-client-urls=${ETCD_URL}`,
+    `--advertise-client-urls=${ETCD_URL}`,
+    `--listen-peer-urls=${ETCD_PEER_URL}`,
+    `--initial-advertise-peer-urls=${ETCD_PEER_URL}`,
+    `--initial-cluster=default=${ETCD_PEER_URL}`,
     '--enable-grpc-gateway=false',
     // A lone member still waits out an election timeout before it serves.
     '--election-timeout=500',
@@ -39,7 +38,7 @@ export function etcdEnvironment(): NodeJS.ProcessEnv {
 }
 
 export function apiServerFlags(layout: Layout, credentials: Credentials): string[] {
-  const { apiServer, etcdClient, frontProxyClient, kubeletClient, tokenSigning } = credentials;
+  const { apiServer, frontProxyClient, kubeletClient, tokenSigning } = credentials;
   return [
     '--bind-address=127.0.0.1',
     `--secure-port=${layout.apiServerPort}`,
@@ -50,11 +49,7 @@ export function apiServerFlags(layout: Layout, credentials: Credentials): string
     '--allow-privileged',
     `--tls-cert-file=${apiServer.certFile}`,
     `--tls-private-key-file=${apiServer.keyFile}`,
-
-    `--etcd-servers=https://127.0.0.1:${layout.etcdPort}`,
-    `--etcd-cafile=${credentials.etcdAuthority.certFile}`,
-    `--etcd-certfile=${etcdClient.certFile}`,
-    `--etcd-keyfile=${etcdClient.keyFile}`,
+    `--etcd-servers=${ETCD_URL}`,
 
     `--client-ca-file=${credentials.authority.certFile}`,
     '--authorization-mode=Node,RBAC',

@@ -6,6 +6,8 @@ import { freePort } from './ports.ts';
 export interface Layout {
   /** Everything that means nothing once the control plane has stopped. */
   state: string;
+  /** For this user alone: whoever can write to etcd can run commands on every device. */
+  etcd: string;
   logs: string;
   kubeconfig: string;
   kubectlCache: string;
@@ -13,8 +15,6 @@ export interface Layout {
   schedulerKubeconfig: string;
   server: string;
   apiServerPort: number;
-  etcdPort: number;
-  etcdPeerPort: number;
 }
 
 export async function planLayout(directory: string): Promise<Layout> {
@@ -22,6 +22,7 @@ export async function planLayout(directory: string): Promise<Layout> {
   const apiServerPort = await freePort();
   return {
     state,
+    etcd: join(state, 'etcd'),
     logs: resolve(directory, 'logs'),
     kubeconfig: resolve(directory, 'kubeconfig'),
     kubectlCache: join(state, 'kubectl-cache'),
@@ -29,8 +30,6 @@ export async function planLayout(directory: string): Promise<Layout> {
     schedulerKubeconfig: join(state, 'scheduler.kubeconfig'),
     server: `https://127.0.0.1:${apiServerPort}`,
     apiServerPort,
-    etcdPort: await freePort(),
-    etcdPeerPort: await freePort(),
   };
 }
 

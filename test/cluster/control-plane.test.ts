@@ -5,12 +5,11 @@ import { createServer } from 'node:https';
 import { execFileSync } from 'node:child_process';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
-import { connect, type TLSSocket } from 'node:tls';
+import type { TLSSocket } from 'node:tls';
 import * as assert from 'uvu/assert';
 import { type Binaries, findBinaries } from '../../src/dev/binaries.ts';
 import { type ControlPlane, startControlPlane } from '../../src/dev/control-plane.ts';
-import { createSigningRequest, issueCertificate, selfSignedCertificate } from '../../src/pki/certificates.ts';
+import { createSigningRequest, selfSignedCertificate } from '../../src/pki/certificates.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -132,11 +131,15 @@ test("a Job's pod is scheduled, and its logs are fetched by a client with only k
   assert.match(await failureOf(kubectl(`get secrets --as=${caller.CN}`)), 'Forbidden');
 });
 
-test('etcd refuses a certificate from the cluster authority', async () => {
-  const port = Number(/--listen-client-urls=\S+:(\d+)/.exec(processOf(binaries.etcd))?.[1]);
-  const pair = await issueCertificate(cluster.authority, { commonName: 'admin' }, 'client');
-  const socket = connect({ host: '127.0.0.1', port, rejectUnauthorized: false, ...pair });
-  assert.match(await failureOf(text(socket)), /alert (bad certificate|unknown ca|certificate required)/);
+test('etcd listens only in a directory that other users cannot enter', () => {
+  const urls = [...processOf(binaries.etcd).matchAll(/--listen-\w+-urls=(\w+):\/\/(\S+)/g)];
+  assert.equal(
+    urls.map(([, scheme]) => scheme),
+    ['unix', 'unix'],
+  );
+  const home = join(directory, 'control-plane', 'etcd');
+  for (const [, , name] of urls) assert.ok(statSync(join(home, name!)).isSocket(), name);
+  assert.is(statSync(home).mode & 0o777, 0o700);
 });
 
 test('a second control plane in the same directory is refused and harms nothing', async () => {

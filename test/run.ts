@@ -1,7 +1,7 @@
 // Bundles each test/**/*.test.ts, and runs it in a process of its own.
 // Arguments select files by a part of their path.
 import { spawnSync } from 'node:child_process';
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { findBinaries } from '../src/dev/binaries.ts';
 import { type Child, describeExit, type Exit, startChild } from '../src/dev/child.ts';
@@ -20,8 +20,8 @@ import {
 
 // A file spends much of its time waiting.
 const FILES_AT_ONCE = 4;
-// Small files that run for minutes. Started last, they would leave a core idle at the end.
-const LONG_FILES = /\/(faults|storms|rollout|dev|runner)\.test\.ts$/;
+// Small files that run for a minute or more. Started last, they would leave a core idle at the end.
+const LONG_FILES = /\/(faults|storms|rollout|dev|runner|metrics|cluster\/manual)\.test\.ts$/;
 const LOAD_TIMEOUT_MS = 120_000;
 // A file enforces its own deadlines, unless its event loop is blocked.
 const OVERDUE_MS = 10_000;
@@ -116,6 +116,12 @@ function tuneForBusyCores() {
   Object.assign(process.env, { GOGC: '400', GOMAXPROCS: '1' });
   // A process that wakes then waits for its turn, which more than halves the context switches. Only Linux has chrt.
   spawnSync('chrt', ['--batch', '--pid', '0', String(process.pid)]);
+  // Go's monitor thread wakes every 20 µs while a program works. This lets the kernel put off a timer by 2 ms.
+  try {
+    writeFileSync('/proc/self/timerslack_ns', '2000000');
+  } catch {
+    // Only Linux has it.
+  }
 }
 
 async function runAll(files: string[]) {

@@ -20,8 +20,8 @@ import {
 
 // A file spends much of its time waiting.
 const FILES_AT_ONCE = 4;
-// Small files that run for a minute or more. Started last, they would leave a core idle at the end.
-const LONG_FILES = /\/(faults|storms|rollout|dev|runner|metrics|cluster\/manual)\.test\.ts$/;
+// Small files that run long. Started last, they would leave a core idle at the end.
+const LONG_FILES = /\/(faults|storms|rollout|dev|runner|metrics|kubelet-cases|cluster\/manual)\.test\.ts$/;
 const LOAD_TIMEOUT_MS = 120_000;
 // A file enforces its own deadlines, unless its event loop is blocked.
 const OVERDUE_MS = 10_000;

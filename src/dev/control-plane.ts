@@ -72,7 +72,7 @@ const CONTROLLERS = [FILE_NAMES.scheduler, FILE_NAMES.controllerManager];
 const STOP_ORDER = [...CONTROLLERS, FILE_NAMES.apiServer, FILE_NAMES.etcd];
 const TOKEN_LIFETIME_SECONDS = 365 * 24 * 3600;
 
-/** Runs etcd, the API server, the controller manager and the scheduler on loopback, as the current user. */
+/** Runs etcd, the API server, the controller manager and the scheduler as the current user, for this machine only. */
 export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
   options.signal?.throwIfAborted();
   const layout = await planLayout(options.directory);

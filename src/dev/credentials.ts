@@ -25,7 +25,7 @@ export interface Credentials extends Record<Holder, StoredPair> {
 export const KUBELET_CLIENT_USER = 'kube-apiserver-kubelet-client';
 export const FRONT_PROXY_USER = 'front-proxy-client';
 
-const LOOPBACK = ['127.0.0.1', 'localhost'];
+const API_SERVER = { commonName: 'kube-apiserver', hosts: ['127.0.0.1', 'localhost'] };
 
 /** The front proxy has an authority of its own, so that a cluster client cannot pose as it. */
 export async function writeCredentials(directory: string): Promise<Credentials> {
@@ -44,8 +44,6 @@ export async function writeCredentials(directory: string): Promise<Credentials> 
       keyFile: await write(`${name}.key`, key),
     };
   }
-  const server = (issuer: KeyPair, commonName: string): Promise<StoredPair> =>
-    store(commonName, issueCertificate(issuer, { commonName, hosts: LOOPBACK }, 'server'));
   const client = (issuer: KeyPair, subject: Subject): Promise<StoredPair> =>
     store(subject.commonName.replace('system:', ''), issueCertificate(issuer, subject, 'client'));
 
@@ -60,7 +58,7 @@ export async function writeCredentials(directory: string): Promise<Credentials> 
 
   return {
     authority,
-    apiServer: await server(authority, 'kube-apiserver'),
+    apiServer: await store(API_SERVER.commonName, issueCertificate(authority, API_SERVER, 'server')),
     admin: await client(authority, { commonName: 'admin', organizations }),
     // One identity for all controllers spares start-up a service account and a token for each.
     controllerManager: await client(authority, {

@@ -4,9 +4,9 @@ import type { HeldPods } from './held-pods.ts';
 
 /**
  * A fleet pod is created with the record of its start: it names one instance of the agent, which may start
- * it with no further write, except through an external broker. That saves a third of a fleet job's writes.
- * Until the pod has a status, only the device can then say whether it has started, and only if it has kept
- * all that this instance stored.
+ * it with no further write. That saves a third of a fleet job's writes, but is not done through an external
+ * broker. Until the pod has a status, only the device can then say whether it has started, and only if it
+ * has kept all that this instance stored.
  */
 export function clearanceOf(pod: Pod, held: HeldPods): 'none' | 'unused' | 'perhaps used' | 'unknown' {
   const instance = clearedInstanceOf(pod);

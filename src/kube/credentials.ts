@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
 import { delimiter } from 'node:path';
+import { createSecureContext } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { messageOf } from '../telemetry/logger.ts';
 
@@ -107,7 +108,9 @@ export class Credentials {
     const identity = JSON.stringify([ca, cert]);
     if (this.#pool?.identity !== identity) {
       const pooling = { keepAlive: true, timeout: REFRESH_MS, noDelay: true };
-      const tls = { ca, cert, key, servername, rejectUnauthorized: rejectUnauthorized ?? true };
+      // Otherwise each connection parses the certificates again, and keeps its own copy.
+      const secureContext = createSecureContext({ ca, cert, key });
+      const tls = { secureContext, servername, rejectUnauthorized: rejectUnauthorized ?? true };
       const agent =
         this.server.protocol === 'http:' ? new http.Agent(pooling) : new https.Agent({ ...pooling, ...tls });
       // All its sockets are alike, and the usual name is built from the certificates for each request.

@@ -3,6 +3,7 @@
 import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { optimiseLater } from '../src/cli/optimise-later.ts';
 import { findBinaries } from '../src/dev/binaries.ts';
 import { type Child, describeExit, type Exit, startChild } from '../src/dev/child.ts';
 import { POOL_VARIABLE } from './support/borrowed-plane.ts';
@@ -25,6 +26,12 @@ const LONG_FILES = /\/(faults|storms|rollout|dev|runner|metrics|kubelet-cases|cl
 const LOAD_TIMEOUT_MS = 120_000;
 // A file enforces its own deadlines, unless its event loop is blocked.
 const OVERDUE_MS = 10_000;
+// Node.js would parse the public authorities at each of a thousand starts, and tests trust only their own.
+const WITHOUT_PUBLIC_ROOTS = {
+  NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ''} --use-openssl-ca`,
+  NODE_EXTRA_CA_CERTS: undefined,
+  SSL_CERT_FILE: undefined,
+};
 
 const totals = { passed: 0, failed: 0, skipped: 0 };
 const failures: string[] = [];
@@ -34,9 +41,7 @@ const pool = planePool();
 
 /** The heaviest start first. Unit tests are short, and fill the gaps at the end. */
 function weightOf(path: string) {
-  // These start their own control planes. Run later, they would leave pooled ones idle, and those use CPU too.
-  if (path.startsWith('test/containers/')) return 100_000 + statSync(path).size;
-  if (LONG_FILES.test(path)) return 10_000 + statSync(path).size;
+  if (path.startsWith('test/containers/') || LONG_FILES.test(path)) return 10_000 + statSync(path).size;
   return statSync(path).size / (path.startsWith('test/unit/') ? 4 : 1);
 }
 
@@ -62,8 +67,7 @@ async function runFile(file: string, args: string[]) {
     env: {
       [JOURNAL_VARIABLE]: journal,
       [POOL_VARIABLE]: socket,
-      // Node.js would parse these at each of a thousand starts, and tests trust only their own authorities.
-      NODE_EXTRA_CA_CERTS: undefined,
+      ...WITHOUT_PUBLIC_ROOTS,
     },
     logFile,
   });
@@ -144,6 +148,7 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
   });
 }
 
+optimiseLater();
 const files = selectFiles(process.argv.slice(2));
 if (process.env.CI === 'true' && process.env.ONLY) failRun('ONLY is for local work; unset it when CI=true.');
 else if (files.length > 0) await runAll(files).catch((error: Error) => failRun(error.message));

@@ -21,10 +21,17 @@ function forEach<T>(items: T[], work: (item: T) => Promise<unknown>) {
   return Promise.all(items.map((item) => slots.use('lease', () => work(item))));
 }
 
-/** Every object's metadata, by its path. */
-export type Contents = Map<string, any>;
+interface Collection {
+  root: string;
+  resource: string;
+}
 
-async function collections(admin: KubeClient) {
+/** Every object, by its path. */
+type Contents = Map<string, { collection: Collection; metadata: any }>;
+
+export type Stock = Awaited<ReturnType<typeof takeStock>>;
+
+async function collectionsOf(admin: KubeClient): Promise<Collection[]> {
   const lists = await Promise.all(['/api', '/apis'].map((root) => admin.get<any>(root, DISCOVERY)));
   return lists
     .flatMap(({ items }) => items)
@@ -36,18 +43,27 @@ async function collections(admin: KubeClient) {
     );
 }
 
-export async function contentsOf(admin: KubeClient): Promise<Contents> {
+async function contentsOf(admin: KubeClient, collections: Collection[]): Promise<Contents> {
   const contents: Contents = new Map();
-  await forEach(await collections(admin), async ({ root, resource }) => {
+  await forEach(collections, async (collection) => {
+    const { root, resource } = collection;
     const { items } = await admin.get<any>(`${root}/${resource}`, METADATA);
     for (const { metadata } of items ?? []) {
       const scope = metadata.namespace ? `/namespaces/${metadata.namespace}` : '';
       // The API server keeps renewing a Lease of its own.
       if (!metadata.labels?.['apiserver.kubernetes.io/identity'])
-        contents.set(`${root}${scope}/${resource}/${encodeURIComponent(metadata.name)}`, metadata);
+        contents.set(`${root}${scope}/${resource}/${encodeURIComponent(metadata.name)}`, {
+          collection,
+          metadata,
+        });
     }
   });
   return contents;
+}
+
+export async function takeStock(admin: KubeClient) {
+  const collections = await collectionsOf(admin);
+  return { collections, contents: await contentsOf(admin, collections) };
 }
 
 function fingerprint(path: string, { uid, generation, resourceVersion, labels, annotations }: any = {}) {
@@ -63,20 +79,26 @@ async function remove(admin: KubeClient, path: string, { name, finalizers }: any
 }
 
 /** Removes what has been added. Rejects unless the cluster then holds the stock, unchanged, and nothing else. */
-export async function restore(admin: KubeClient, stock: Contents) {
+export async function restore(admin: KubeClient, stock: Stock) {
+  let { collections } = stock;
   for (let round = 0; round < ROUNDS; round++) {
-    const contents = await contentsOf(admin);
-    for (const [path, metadata] of stock)
-      if (fingerprint(path, metadata) !== fingerprint(path, contents.get(path)))
+    const contents = await contentsOf(admin, collections);
+    for (const [path, { collection, metadata }] of stock.contents)
+      if (
+        collections.includes(collection) &&
+        fingerprint(path, metadata) !== fingerprint(path, contents.get(path)?.metadata)
+      )
         throw new Error(`${path} has changed`);
-    const added = [...contents].filter(([path]) => !stock.has(path));
+    const added = [...contents].filter(([path]) => !stock.contents.has(path));
     if (added.length === 0) return;
     if (added.length > MOST_LEFTOVERS || added.some(([path]) => EXTENSIONS.test(path))) break;
     // Nothing can be changed in a namespace that is gone.
     for (const isLast of [false, true]) {
       const entries = added.filter(([path]) => NAMESPACE.test(path) === isLast);
-      await forEach(entries, (entry) => ignoring([NOT_FOUND], remove(admin, ...entry)));
+      await forEach(entries, ([path, { metadata }]) => ignoring([NOT_FOUND], remove(admin, path, metadata)));
     }
+    // With no controller at work, the others stay as they were.
+    collections = [...new Set(added.map(([, { collection }]) => collection))];
   }
   throw new Error('what was added cannot be removed');
 }

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { install, untilReady, writeGatewayKubeconfig } from '../../src/cli/dev/local-gateway.ts';
 import { findBinaries } from '../../src/dev/binaries.ts';
 import { startControlPlane, type ControlPlaneOptions } from '../../src/dev/control-plane.ts';
+import { getFromLoopback } from '../../src/dev/http-get.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { generatePassword } from '../../src/identity/passwords.ts';
 import { registerDevice } from '../../src/identity/registration.ts';
@@ -28,10 +29,7 @@ export interface FleetOptions {
 
 /** The sum of the gateway's series of this name whose labels match. */
 export async function metricAt(port: number, name: string, labels = /./) {
-  const response = await fetch(`http://127.0.0.1:${port}/metrics`, {
-    headers: { connection: 'close' },
-  });
-  const lines = (await response.text())
+  const lines = (await getFromLoopback(port, '/metrics'))
     .split('\n')
     .filter((line) => line.split(/[{ ]/)[0] === name && labels.test(line));
   return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
@@ -70,7 +68,11 @@ export async function startFleet({ defer }: Context, options: FleetOptions = {})
   const cluster = await startCluster({ defer }, options.controlPlane, borrowed);
   if (!borrowed) await install(cluster.plane);
   const { directory, binaries, plane, admin, kubectlFlags } = cluster;
-  const ports = { mqtt: await freePort(), kubelet: await freePort(), http: await freePort() };
+  const ports = {
+    mqtt: await freePort(),
+    kubelet: borrowed?.kubeletPort ?? (await freePort()),
+    http: await freePort(),
+  };
   const url = `mqtt://127.0.0.1:${ports.mqtt}`;
   const gatewayKubeconfig = await writeGatewayKubeconfig(plane, directory);
   const gatewayFlags = [

@@ -12,6 +12,7 @@ import { Credentials } from '../../src/kube/credentials.ts';
 import { KubeletServer, type KubeletServerOptions } from '../../src/kubelet/server.ts';
 import { issueCertificate } from '../../src/pki/certificates.ts';
 import { createTelemetry } from '../../src/telemetry/telemetry.ts';
+import { borrowPlane } from './borrowed-plane.ts';
 import { localBackend } from './local-backend.ts';
 import { scratchDirectory } from './scratch.ts';
 import type { Context } from './suite.ts';
@@ -37,7 +38,7 @@ const RULES = [
 export async function startKubeletCluster({ defer }: Context) {
   const directory = scratchDirectory();
   const binaries = await findBinaries();
-  const plane = await startControlPlane({ directory, binaries });
+  const plane = (await borrowPlane()) ?? (await startControlPlane({ directory, binaries }));
   defer(() => plane.stop());
   const admin = new KubeClient(Credentials.load({ kubeconfig: plane.kubeconfig }));
   defer(() => admin.close());

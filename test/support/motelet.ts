@@ -13,10 +13,10 @@ export interface RunOptions {
   input?: Buffer | string;
 }
 
-/** Runs a program to its end, with only PATH, Go's tuning and `env` in its environment. */
+/** Runs a program to its end, with only PATH, the runner's tuning and `env` in its environment. */
 export async function run(program: string, args: string[], { env, input }: RunOptions = {}) {
-  const { PATH, GOGC, GOMAXPROCS } = process.env;
-  const child = spawn(program, args, { env: { PATH, GOGC, GOMAXPROCS, ...env } });
+  const { PATH, GOGC, GOMAXPROCS, NODE_OPTIONS } = process.env;
+  const child = spawn(program, args, { env: { PATH, GOGC, GOMAXPROCS, NODE_OPTIONS, ...env } });
   child.stdin.on('error', () => {}).end(input);
   const [bytes, stderr, [code]] = await Promise.all([
     buffer(child.stdout),

@@ -3,7 +3,7 @@ import { findBinaries } from '../../src/dev/binaries.ts';
 import { startControlPlane } from '../../src/dev/control-plane.ts';
 import { KubeClient } from '../../src/kube/client.ts';
 import { Credentials } from '../../src/kube/credentials.ts';
-import { contentsOf, restore } from './cluster-contents.ts';
+import { restore, takeStock } from './cluster-contents.ts';
 import { scratchDirectory } from './scratch.ts';
 
 export type Stocked = Awaited<ReturnType<typeof startStocked>>;
@@ -23,7 +23,7 @@ export async function startStocked(signal: AbortSignal) {
     await plane.stopControllers();
     // Its return shows that new controllers are at work.
     await admin.delete('/api/v1/namespaces/default/serviceaccounts/default');
-    return { plane, admin, discard, stock: await contentsOf(admin) };
+    return { plane, admin, discard, stock: await takeStock(admin) };
   } catch (error) {
     discard();
     throw error;

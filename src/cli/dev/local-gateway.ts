@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeExit, startChild, type Child } from '../../dev/child.ts';
 import type { ControlPlane } from '../../dev/control-plane.ts';
+import { getFromLoopback } from '../../dev/http-get.ts';
 import { crdManifest } from '../../resources/crds.ts';
 import { packageFile } from '../package-file.ts';
 
@@ -52,8 +53,8 @@ export async function failureOf(child: Child): Promise<never> {
 export async function untilReady(gateway: Child, httpPort: number, signal?: AbortSignal): Promise<void> {
   const failure = failureOf(gateway);
   const probe = (): Promise<boolean> =>
-    fetch(`http://127.0.0.1:${httpPort}/readyz`, { headers: { connection: 'close' } }).then(
-      async (response) => (await response.text()) === 'ok\n',
+    getFromLoopback(httpPort, '/readyz').then(
+      (body) => body === 'ok\n',
       () => false,
     );
   while (!(await Promise.race([probe(), failure]))) await sleep(100, undefined, { signal });

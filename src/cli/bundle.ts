@@ -4,6 +4,7 @@ import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { build, type Plugin } from 'esbuild';
 import { FOR_NODE, withoutUnusedApi } from './bundle-options.ts';
 import { licencesOf } from './bundled-licences.ts';
+import { OWN_URL, PROGRAM_DIRECTORY, PROGRAM_FILE, saveBytecode, WRAPPER } from './load-program.ts';
 import { packageFile } from './package-file.ts';
 import { VERSION } from './version.ts';
 
@@ -18,8 +19,8 @@ const fixedVersion: Plugin = {
     })),
 };
 
-// The names of its parts change with their content.
-rmSync(packageFile('dist/program'), { recursive: true, force: true });
+// Bytecode must not outlive its source.
+rmSync(PROGRAM_DIRECTORY, { recursive: true, force: true });
 const options = { ...FOR_NODE, absWorkingDir: packageFile('.'), metafile: true as const };
 const results = await Promise.all([
   build({
@@ -32,12 +33,20 @@ const results = await Promise.all([
   build({
     ...options,
     entryPoints: ['src/cli/program-main.ts'],
-    outdir: 'dist/program',
-    splitting: true,
+    outfile: PROGRAM_FILE,
+    format: 'cjs',
+    banner: { js: WRAPPER[0] },
+    footer: { js: WRAPPER[1] },
+    define: { 'import.meta.url': OWN_URL },
+    supported: { 'dynamic-import': false },
+    // Names stay, for stack traces.
+    minifyWhitespace: true,
+    lineLimit: 200,
     plugins: [withoutUnusedApi],
   }),
 ]);
 chmodSync(agentFile, 0o755);
+await saveBytecode();
 writeFileSync(
   packageFile('dist/BUNDLED-LICENCES.txt'),
   licencesOf(results.flatMap(({ metafile }) => Object.keys(metafile.inputs).map(packageFile))),

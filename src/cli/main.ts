@@ -3,5 +3,5 @@ import { pathToFileURL } from 'node:url';
 import { packageFile } from './package-file.ts';
 
 // Bundled, a command starts in a third of the time, and the agent takes 17 MiB less memory.
-const bundle = process.argv[2] === 'agent' ? 'dist/motelet-agent.mjs' : 'dist/program/program-main.js';
-await import(pathToFileURL(packageFile(bundle)).href);
+if (process.argv[2] === 'agent') await import(pathToFileURL(packageFile('dist/motelet-agent.mjs')).href);
+else await (await import('./load-program.ts')).loadProgram().program.main();

@@ -1,9 +1,15 @@
 // The entry of the bundle with every command but the agent.
-// The parts of a bundle load in any order, and pki/x509.ts needs this first.
-import 'reflect-metadata';
 import { optimiseLater } from './optimise-later.ts';
 import { createProgram } from './program.ts';
 import { runProgram } from './run-program.ts';
 
-optimiseLater();
-await runProgram(createProgram());
+export function main(): Promise<void> {
+  optimiseLater();
+  return runProgram(createProgram());
+}
+
+/** Only code that has run gets saved bytecode. These load most of what any command does. */
+export async function preload(): Promise<void> {
+  createProgram();
+  await Promise.all([import('./gateway/gateway.ts'), import('./token-create.ts')]);
+}

@@ -100,7 +100,10 @@ test(
         'was killed by SIGKILL',
       ],
       load: [`throw new Error('early');`, 'example: test.run(): did not run'],
-      spin: [`test('spins', () => { for (;;); }, { timeoutMs: 1 }); test.run();`, 'the file: hung'],
+      blocked: [
+        `test('blocks', () => { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); }, { timeoutMs: 1 }); test.run();`,
+        'the file: hung',
+      ],
     };
     const files = Object.fromEntries(Object.entries(cases).map(([name, [body]]) => [name, body]));
     const { output, verdict } = await run(files).ended;

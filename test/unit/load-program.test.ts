@@ -1,0 +1,37 @@
+import { cpSync, readdirSync, rmSync, truncateSync } from 'node:fs';
+import { join } from 'node:path';
+import * as assert from 'uvu/assert';
+import { packageFile } from '../../src/cli/package-file.ts';
+import { VERSION } from '../../src/cli/version.ts';
+import { run } from '../support/motelet.ts';
+import { scratchDirectory } from '../support/scratch.ts';
+import { suite } from '../support/suite.ts';
+
+const test = suite('the built program');
+
+const LOADER = ['main', 'load-program', 'package-file'].map((name) => `dist/src/cli/${name}.js`);
+
+test('it uses the saved bytecode, and runs without it if that is for other flags, cut short or missing', async () => {
+  const copy = scratchDirectory();
+  for (const path of ['package.json', 'dist/program', ...LOADER])
+    cpSync(packageFile(path), join(copy, path), { recursive: true });
+  const node = async (args: string[]) =>
+    (await run(process.execPath, args, { env: { NODE_OPTIONS: '' } })).stdout;
+  const ask = `import('${join(copy, LOADER[1]!)}').then((it) => console.log(it.loadProgram().script.cachedDataRejected))`;
+  const outcome = async (...flags: string[]) =>
+    (await node([...flags, '-e', ask])) + (await node([...flags, join(copy, LOADER[0]!), '--version']));
+  const directory = join(copy, 'dist/program');
+  const bytecode = join(
+    directory,
+    readdirSync(directory).find((name) => name.endsWith('.bytecode'))!,
+  );
+
+  assert.is(await outcome(), `false\n${VERSION}\n`);
+  assert.is(await outcome('--no-opt'), `true\n${VERSION}\n`);
+  truncateSync(bytecode, 100_000);
+  assert.is(await outcome(), `true\n${VERSION}\n`);
+  rmSync(bytecode);
+  assert.is(await outcome(), `undefined\n${VERSION}\n`);
+});
+
+test.run();

@@ -20,6 +20,8 @@ export const FOR_NODE = {
   target: 'node20',
   // Native and optional: a bundle runs without them, and finds them if they are installed beside it.
   external: ['bufferutil', 'utf-8-validate', 'serialport'],
+  // node-fetch's fallback for an older Node.js. It loads punycode, which prints a warning from Node.js 22 on.
+  alias: { 'whatwg-url': 'node:url' },
   // mqtt.js and others require Node's own modules, which an ES module cannot do by itself.
   banner: {
     js: "import { createRequire as $createRequire } from 'node:module'; const require = $createRequire(import.meta.url);",

@@ -1,5 +1,6 @@
 // dist/program has every command but the agent. With the bytecode that the build saved, one starts a third sooner.
-import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -17,8 +18,8 @@ export const WRAPPER = [`(function (module, require, ${OWN_URL}) { 'use strict';
 
 /** V8 refuses the bytecode of another version, but could crash on that of another build of its own. */
 function bytecodeFile(): string {
-  const build = [process.version, process.platform, process.arch, statSync(process.execPath).size];
-  return join(PROGRAM_DIRECTORY, `${build.join('-')}.bytecode`);
+  const build = JSON.stringify([process.platform, process.versions, process.config]);
+  return join(PROGRAM_DIRECTORY, `${createHash('sha256').update(build).digest('hex').slice(0, 16)}.bytecode`);
 }
 
 export function loadProgram(): { program: Program; script: Script } {

@@ -34,4 +34,11 @@ test('it uses the saved bytecode, and runs without it if that is for other flags
   assert.is(await outcome(), `undefined\n${VERSION}\n`);
 });
 
+test('no command loads what a later Node.js warns of', async () => {
+  const loader = packageFile('dist/src/cli/load-program.js');
+  const preload = `import('${loader}').then((it) => it.loadProgram().program.preload())`;
+  const { code, stderr } = await run(process.execPath, ['--pending-deprecation', '-e', preload]);
+  assert.equal([code, stderr], [0, '']);
+});
+
 test.run();

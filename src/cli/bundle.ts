@@ -38,6 +38,7 @@ const results = await Promise.all([
     banner: { js: WRAPPER[0] },
     footer: { js: WRAPPER[1] },
     define: { 'import.meta.url': OWN_URL },
+    // A script cannot import. Only the agent imports a computed name, and it has its own bundle.
     supported: { 'dynamic-import': false },
     // Names stay, for stack traces.
     minifyWhitespace: true,

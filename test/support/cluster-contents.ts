@@ -78,7 +78,7 @@ async function remove(admin: KubeClient, path: string, { name, finalizers }: any
   if (NAMESPACE.test(path)) await admin.replace(`${path}/finalize`, { metadata: { name } });
 }
 
-/** Removes what has been added. Rejects unless the cluster then holds the stock, unchanged, and nothing else. */
+/** Removes what has been added; rejects if it cannot, or if the stock has changed. Nothing else may write meanwhile. */
 export async function restore(admin: KubeClient, stock: Stock) {
   let { collections } = stock;
   for (let round = 0; round < ROUNDS; round++) {

@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, rmSync, truncateSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { packageFile } from '../../src/cli/package-file.ts';
@@ -11,7 +11,7 @@ const test = suite('the built program');
 
 const LOADER = ['main', 'load-program', 'package-file'].map((name) => `dist/src/cli/${name}.js`);
 
-test('it uses the saved bytecode, and runs without it if that is for other flags, cut short or missing', async () => {
+test('it uses the saved bytecode, and runs without it if that is for other flags or source, damaged or missing', async () => {
   const copy = scratchDirectory();
   for (const path of ['package.json', 'dist/program', ...LOADER])
     cpSync(packageFile(path), join(copy, path), { recursive: true });
@@ -28,8 +28,17 @@ test('it uses the saved bytecode, and runs without it if that is for other flags
 
   assert.is(await outcome(), `false\n${VERSION}\n`);
   assert.is(await outcome('--no-opt'), `true\n${VERSION}\n`);
-  truncateSync(bytecode, 100_000);
-  assert.is(await outcome(), `true\n${VERSION}\n`);
+  const changes: [string, (bytes: Buffer) => Buffer | string][] = [
+    [bytecode, (bytes) => Buffer.from(bytes).fill(0, 1_000_000, 1_004_096)],
+    [bytecode, () => ''],
+    [join(directory, 'motelet.js'), (bytes) => String(bytes).replace('Makes MQTT', 'makes MQTT')],
+  ];
+  for (const [file, change] of changes) {
+    const sound = readFileSync(file);
+    writeFileSync(file, change(sound));
+    assert.is(await outcome(), `undefined\n${VERSION}\n`);
+    writeFileSync(file, sound);
+  }
   rmSync(bytecode);
   assert.is(await outcome(), `undefined\n${VERSION}\n`);
 });

@@ -7,6 +7,8 @@ const CURVES: Record<string, { namedCurve: string; hash: string }> = {
   secp521r1: { namedCurve: 'P-521', hash: 'SHA-512' },
 };
 
+export const LEAST_RSA_BITS = 2048;
+
 /** A certificate and its private key, both PEM. */
 export interface KeyPair {
   cert: string;
@@ -27,9 +29,11 @@ export interface Draft extends Validity {
 function algorithmOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject): { name: string; hash: string } {
   const curve = CURVES[asymmetricKeyDetails?.namedCurve ?? ''];
   if (curve) return { name: 'ECDSA', ...curve };
-  if (asymmetricKeyType === 'rsa' && (asymmetricKeyDetails?.modulusLength ?? 0) >= 2048)
+  if (asymmetricKeyType === 'rsa' && (asymmetricKeyDetails?.modulusLength ?? 0) >= LEAST_RSA_BITS)
     return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
-  throw new Error('its key must be RSA of at least 2048 bits, or ECDSA on P-256, P-384 or P-521');
+  throw new Error(
+    `its key must be RSA of at least ${LEAST_RSA_BITS} bits, or ECDSA on P-256, P-384 or P-521`,
+  );
 }
 
 function readKey(pair: KeyPair): { key: KeyObject; certificate: X509Certificate } {

@@ -188,7 +188,7 @@ test('the authority rotates, to a supplied one too, under an open stream, an abs
   const weak = opensslAuthority('-newkey', 'rsa:1024');
   assert.match(
     (await fleet.command('ca', 'rotate', `--ca-cert=${weak.cert}`, `--ca-key=${weak.key}`)).stderr,
-    '2048',
+    '--ca-key is too short; an RSA key needs at least 2048 bits',
   );
 });
 

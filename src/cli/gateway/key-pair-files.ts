@@ -1,11 +1,21 @@
+import { createPrivateKey } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext } from 'node:tls';
 import { readTextFile } from '../../../devices/agent/text-file.ts';
-import type { KeyPair } from '../../pki/signer.ts';
+import { LEAST_RSA_BITS, type KeyPair } from '../../pki/signer.ts';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
 import type { Part } from './stages.ts';
 
 const CHECK_MS = 2000;
+
+function isWeak(key: string): boolean {
+  try {
+    return (createPrivateKey(key).asymmetricKeyDetails?.modulusLength ?? Infinity) < LEAST_RSA_BITS;
+  } catch {
+    // No key at all, which has its own message.
+    return false;
+  }
+}
 
 /** A certificate and key that the operator supplies, and may replace at any time. */
 export class KeyPairFiles {
@@ -56,6 +66,9 @@ export class KeyPairFiles {
   }
 
   #checked(pair: KeyPair): KeyPair {
+    // Node.js 20 would serve it, to agents on later versions that refuse it.
+    if (isWeak(pair.key))
+      throw new Error(`${this.#flag}-key is too short; an RSA key needs at least ${LEAST_RSA_BITS} bits`);
     try {
       if (!pair.cert.trim() || !pair.key.trim()) throw new Error('a file is empty');
       createSecureContext(pair);

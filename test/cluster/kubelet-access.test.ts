@@ -123,7 +123,7 @@ test('callers without valid credentials get 401, on upgrades too', async ({ defe
       401,
     );
   }
-  assert.match(await kubelet.telemetry.metrics.metrics(), /kind="kubelet-unauthenticated"} 8/);
+  assert.match(await kubelet.telemetry.metrics.metrics(), /kind="kubelet-unauthenticated"} 8$/m);
 });
 
 test('a caller without rights gets the same 403 whether or not the pod exists', async () => {

@@ -128,6 +128,8 @@ export async function startKubeletCluster({ defer }: Context) {
       return { status: response.statusCode, body: await text(response) };
     }
     await until('the client CA to be in use', async () => (await get('/healthz')).status === 200);
+    // The requests that came too early were counted as refused.
+    telemetry.metrics.resetMetrics();
     return { port, logged, telemetry, get, stop };
   }
 

@@ -1,7 +1,7 @@
 // Bundles each test/**/*.test.ts, and runs it in a process of its own.
 // Arguments select files by a part of their path.
 import { spawnSync } from 'node:child_process';
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { optimiseLater } from '../src/cli/optimise-later.ts';
 import { findBinaries } from '../src/dev/binaries.ts';
@@ -18,6 +18,7 @@ import {
   readJournal,
   type Result,
 } from './support/suite-journal.ts';
+import { threadStates } from './support/thread-states.ts';
 
 // A file spends much of its time waiting.
 const FILES_AT_ONCE = 4;
@@ -74,9 +75,13 @@ async function runFile(file: string, args: string[]) {
   running.add(child);
   let hung = false;
   const watch = setInterval(() => {
-    const deadline = readJournal(journal).findLast((entry) => entry.deadline)?.deadline;
-    hung ||= Date.now() > (deadline ? deadline + OVERDUE_MS : startedAt + LOAD_TIMEOUT_MS);
-    if (hung) void child.stop(1000);
+    const entries = readJournal(journal);
+    const deadline = entries.findLast((entry) => entry.deadline)?.deadline;
+    if (hung || Date.now() <= (deadline ? deadline + OVERDUE_MS : startedAt + LOAD_TIMEOUT_MS)) return;
+    hung = true;
+    const stage = entries.some((entry) => entry.finished) ? 'after' : 'before';
+    appendFileSync(logFile, `Hung ${stage} its exit event. Threads: ${threadStates(child.pid).join('; ')}\n`);
+    void child.stop(1000);
   }, 1000);
   const exit = await child.exited;
   clearInterval(watch);

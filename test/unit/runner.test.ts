@@ -112,6 +112,8 @@ test(
         output.split(/^(?=test\/)/m).find((each) => each.startsWith(`test/${name}.test.ts`)) ?? '';
       assert.match(section.match(/^ {2}FAIL .*/gm)?.join('\n') ?? '', expected, `${name}:\n${section}`);
     }
+    assert.match(output, 'Hung before its exit event.');
+    if (process.platform === 'linux') assert.match(output, /Threads: S \(sleeping\)/);
     assert.is(verdict, '3 passed, 12 failed; exit 1');
   },
   { timeoutMs: 180_000 },

@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
 import { WebSocket } from 'ws';
 import { RequestError, type PodHandle } from '../../src/kubelet/backend.ts';
+import { resetConnection } from '../../src/protocol/reset-connection.ts';
 import { startKubeletCluster, type Kubelet, type KubeletCluster } from '../support/kubelet-cluster.ts';
 import { localBackend } from '../support/local-backend.ts';
 import { scratchDirectory } from '../support/scratch.ts';
@@ -113,7 +114,7 @@ for (const webSockets of ['true', 'false']) {
       socket.on('data', (bytes) => hash.update(bytes)).on('end', () => socket.end(hash.digest('hex')));
     });
     const greeter = await listen(context, (socket) => socket.resume().end(LARGE));
-    const broken = await listen(context, (socket) => socket.resetAndDestroy());
+    const broken = await listen(context, resetConnection);
     const ports = [hasher, greeter, broken].map(({ port }) => port);
     const { child } = cluster.spawnKubectl(
       context,

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
+import { resetConnection } from '../../src/protocol/reset-connection.ts';
 import type { Context } from './suite.ts';
 
 export type TcpProxy = Awaited<ReturnType<typeof startProxy>>;
@@ -19,7 +20,7 @@ export async function startProxy({ defer }: Context, targetPort: number, host = 
     delayMs: 0,
     /** Resets the open connections; new ones get through. */
     reset() {
-      for (const socket of sockets) socket.resetAndDestroy();
+      for (const socket of sockets) resetConnection(socket);
     },
     cut() {
       link.isDown = true;
@@ -50,7 +51,7 @@ export async function startProxy({ defer }: Context, targetPort: number, host = 
   }
 
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (near) => {
-    if (link.isDown) return void near.resetAndDestroy();
+    if (link.isDown) return resetConnection(near);
     link.connections++;
     const far = connect({ host: '127.0.0.1', port: targetPort, allowHalfOpen: true, noDelay: true });
     relay(near, far, 'up');

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { decodeBody, encodeBody, MsgKind, wire } from '../../../src/protocol/envelope.ts';
+import { resetConnection } from '../../../src/protocol/reset-connection.ts';
 import { printable } from '../../../src/protocol/text.ts';
 import { CommandError, type DeviceLog, type Message, type Stream } from '../../client/device.ts';
 import { carry } from '../port-forward.ts';
@@ -24,14 +25,14 @@ export class ServiceTunnels {
   /** A connection that cannot be carried is reset. */
   open(socket: Socket, key: string, port: number): void {
     const ticket = (this.#tickets = (this.#tickets + 1) >>> 0);
-    const deadline = setTimeout(() => this.#take(ticket)?.resetAndDestroy(), ANSWER_MS).unref();
+    const deadline = setTimeout(() => this.#reset(ticket), ANSWER_MS).unref();
     socket.allowHalfOpen = true;
     this.#waiting.set(ticket, { socket: socket.setNoDelay().on('error', () => {}), deadline });
     const message = {
       kind: MsgKind.SERVICE_DIAL,
       payload: encodeBody(wire.ServiceDialMsg, { ticket, key, port }),
     };
-    if (this.#waiting.size > MOST_WAITING || !this.#report(message)) this.#take(ticket)?.resetAndDestroy();
+    if (this.#waiting.size > MOST_WAITING || !this.#report(message)) this.#reset(ticket);
   }
 
   /** Serves SERVICE_CONNECT. */
@@ -40,14 +41,19 @@ export class ServiceTunnels {
     const socket = this.#take(ticket);
     if (!socket) throw new CommandError('the connection has gone');
     if (!refusal) return carry(socket, stream);
-    socket.resetAndDestroy();
+    resetConnection(socket);
     if (refusal !== this.#lastRefusal)
       this.#log.warn('a Service was not reached', { reason: printable(refusal, 500) });
     this.#lastRefusal = refusal;
   }
 
   disconnected(): void {
-    for (const ticket of this.#waiting.keys()) this.#take(ticket)?.resetAndDestroy();
+    for (const ticket of this.#waiting.keys()) this.#reset(ticket);
+  }
+
+  #reset(ticket: number): void {
+    const socket = this.#take(ticket);
+    if (socket) resetConnection(socket);
   }
 
   #take(ticket: number): Socket | undefined {

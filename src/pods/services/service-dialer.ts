@@ -8,6 +8,7 @@ import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { CmdKind, encodeBody, wire } from '../../protocol/envelope.ts';
+import { resetConnection } from '../../protocol/reset-connection.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { carryConnection } from '../access/port-forward.ts';
 import { tenancyObstacle } from '../tenancy.ts';
@@ -102,7 +103,7 @@ export class ServiceDialer {
       socket.on('error', () => connection.ending.abort());
       await carryConnection(link, { command: command(), connection: socket }, signal).then(
         () => socket.destroySoon(),
-        () => socket.resetAndDestroy(),
+        () => resetConnection(socket),
       );
     } catch (error) {
       const refusal = error instanceof Refusal ? messageOf(error) : 'the gateway cannot look the Service up';

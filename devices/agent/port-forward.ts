@@ -23,18 +23,22 @@ export async function dialLoopback(port: number, signal: AbortSignal): Promise<S
   throw firstError;
 }
 
-/** Passes a connection over the stream, until both directions have ended. */
-export async function carry(socket: Duplex, stream: Stream): Promise<void> {
-  const close = (): void => void socket.destroy();
-  stream.signal.addEventListener('abort', close);
+/** Passes a connection over the stream, until both directions have ended. `cut` ends it if the stream breaks off. */
+export async function carry(
+  socket: Duplex,
+  stream: Stream,
+  cut = (): void => void socket.destroy(),
+): Promise<void> {
+  stream.signal.addEventListener('abort', cut);
   try {
     stream.signal.throwIfAborted();
     stream.start(socket);
     await stream.copy(MsgKind.DATA, socket);
     if (!socket.writableFinished) await stream.endOutput();
     await finished(socket, { readable: false });
+    socket.destroy();
   } finally {
-    close();
+    if (!socket.destroyed) cut();
   }
 }
 

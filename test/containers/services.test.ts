@@ -26,6 +26,7 @@ const LISTED = [
   ...['echo', 'alias', 'on-device'].map((name) => ({ name })),
 ];
 const echoing = new Set<Socket>();
+let resets = 0;
 let fleet: ContainerFleet;
 let agent: Awaited<ReturnType<ContainerFleet['addBoxDevice']>>;
 
@@ -44,7 +45,7 @@ test.before(async (context) => {
   const servers = [
     createHttpServer((_, response) => response.end('page\n')).listen(PORTS.page, CLUSTER_ADDRESS),
     createServer({ allowHalfOpen: true }, (socket) => {
-      echoing.add(socket.on('error', () => {}).on('close', () => echoing.delete(socket)));
+      echoing.add(socket.on('error', () => resets++).on('close', () => echoing.delete(socket)));
       socket.pipe(socket);
     }).listen(PORTS.echo, CLUSTER_ADDRESS),
   ];
@@ -132,6 +133,21 @@ test('a running pod gains and loses Services with the list, open connections inc
   await list([{ name: 'unlisted' }]);
   await until('the connection to end', () => echoing.size === 0);
   await fleet.shows('client', `${get('unlisted')}; grep -c web /etc/hosts`, 'page\n0\n');
+});
+
+test('both ends see a reset when the Service leaves the list or the link drops, never a clean end', async (context) => {
+  context.defer(() => list(LISTED));
+  const reader = hostContainer('bash -c "exec 3<>/dev/tcp/echo/80; echo hi >&3; cat <&3 2>&1; true"');
+  const cuts = { dropped: () => agent.link.reset(), unlisted: () => list([{ name: 'web' }]) };
+  await fleet.shows('client', get('web'), 'page\n');
+  for (const [name, cut] of Object.entries(cuts)) {
+    resets = 0;
+    await fleet.runPod(name, 'box', '', { containers: [reader] });
+    await until('its echo', async () => (await fleet.kubectl(['logs', name])).stdout === 'hi\n');
+    await cut();
+    await until('the connection to end', () => echoing.size === 0);
+    assert.equal([await fleet.outputOf(name), resets], ['hi\ncat: -: Connection reset by peer\n', 1], name);
+  }
 });
 
 test('Services are back after a lost link and after a restart of the agent', async () => {

@@ -40,7 +40,7 @@ export class ServiceTunnels {
     const { ticket, refusal } = decodeBody(wire.ServiceConnectCmd, body);
     const socket = this.#take(ticket);
     if (!socket) throw new CommandError('the connection has gone');
-    if (!refusal) return carry(socket, stream);
+    if (!refusal) return carry(socket, stream, () => resetConnection(socket));
     resetConnection(socket);
     if (refusal !== this.#lastRefusal)
       this.#log.warn('a Service was not reached', { reason: printable(refusal, 500) });

@@ -31,7 +31,11 @@ interface Connection {
 async function dialAny(endpoints: Endpoint[], signal: AbortSignal): Promise<Socket | undefined> {
   const first = randomInt(endpoints.length || 1);
   for (const endpoint of [...endpoints.slice(first), ...endpoints.slice(0, first)].slice(0, MOST_ATTEMPTS)) {
-    const socket = connect({ ...endpoint, allowHalfOpen: true, noDelay: true, keepAlive: true, signal });
+    if (signal.aborted) break;
+    const socket = connect({ ...endpoint, allowHalfOpen: true, noDelay: true, keepAlive: true });
+    // The signal would close an open connection cleanly, which must be reset.
+    const giveUp = (): void => void socket.destroy(signal.reason as Error);
+    signal.addEventListener('abort', giveUp);
     try {
       await once(
         socket.on('error', () => {}),
@@ -41,6 +45,8 @@ async function dialAny(endpoints: Endpoint[], signal: AbortSignal): Promise<Sock
       return socket;
     } catch {
       socket.destroy();
+    } finally {
+      signal.removeEventListener('abort', giveUp);
     }
   }
   return undefined;

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { connect } from 'node:tls';
 import * as assert from 'uvu/assert';
 import { createAuthority, issueCertificate } from '../../src/pki/certificates.ts';
+import { Signer } from '../../src/pki/signer.ts';
 import { example } from '../support/manual.ts';
 import { isReady } from '../support/objects.ts';
 import { operatorOf } from '../support/operator.ts';
@@ -190,6 +191,9 @@ test('the authority rotates, to a supplied one too, under an open stream, an abs
     (await fleet.command('ca', 'rotate', `--ca-cert=${weak.cert}`, `--ca-key=${weak.key}`)).stderr,
     '--ca-key is too short; an RSA key needs at least 2048 bits',
   );
+  // A Secret that the operator made meets only this check.
+  const pair = { cert: readFileSync(weak.cert, 'utf8'), key: readFileSync(weak.key, 'utf8') };
+  assert.match(await Signer.load(pair).then(String, String), 'RSA of at least 2048 bits');
 });
 
 test('a Secret that is spoilt or deleted costs the running gateway nothing, and is put back', async (context) => {

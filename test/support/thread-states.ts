@@ -6,7 +6,7 @@ export function threadStates(pid: number) {
   try {
     return readdirSync(tasks).map((task) => {
       const read = (name: string) => readFileSync(`${tasks}/${task}/${name}`, 'utf8');
-      return `${/^State:\s*(.*)/m.exec(read('status'))?.[1]} ${read('wchan')}`;
+      return `${task === String(pid) ? 'main' : task} ${/^State:\s*(.*)/m.exec(read('status'))?.[1]} ${read('wchan')}`;
     });
   } catch {
     return [];

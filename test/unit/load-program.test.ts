@@ -31,7 +31,7 @@ test('it uses the saved bytecode, and runs without it if that is for other flags
   const changes: [string, (bytes: Buffer) => Buffer | string][] = [
     [bytecode, (bytes) => Buffer.from(bytes).fill(0, 1_000_000, 1_004_096)],
     [bytecode, () => ''],
-    [join(directory, 'motelet.js'), (bytes) => String(bytes).replace('Makes MQTT', 'makes MQTT')],
+    [join(directory, 'motelet.js'), (bytes) => String(bytes).replace("'use strict'", '"use strict"')],
   ];
   for (const [file, change] of changes) {
     const sound = readFileSync(file);

@@ -3,6 +3,7 @@ import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import * as assert from 'uvu/assert';
 import { resetConnection } from '../../src/protocol/reset-connection.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { until } from '../support/until.ts';
 
 const test = suite('resetting a connection', { timeoutMs: 20_000 });
 
@@ -27,9 +28,9 @@ test('the peer sees a reset, also where an end would hide unsent bytes', async (
     const { socket, peer } = await connected(context);
     if (unsent) socket.end(unsent);
     resetConnection(socket);
-    // A reset that waits behind unread bytes is sure to be reported only to a writer.
-    if (unsent) peer.write('late');
-    assert.match((await once(peer, 'error'))[0].code, /ECONNRESET|EPIPE/);
+    // Behind unread bytes, only a writer is told of a reset.
+    await until('an error', () => (unsent && peer.write('late'), peer.errored));
+    assert.match(String(peer.errored), /ECONNRESET|EPIPE/);
   }
 });
 

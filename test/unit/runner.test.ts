@@ -113,7 +113,7 @@ test(
       assert.match(section.match(/^ {2}FAIL .*/gm)?.join('\n') ?? '', expected, `${name}:\n${section}`);
     }
     assert.match(output, 'Hung before its exit event.');
-    if (process.platform === 'linux') assert.match(output, /Threads: S \(sleeping\)/);
+    if (process.platform === 'linux') assert.match(output, / main S \(sleeping\)/);
     assert.is(verdict, '3 passed, 12 failed; exit 1');
   },
   { timeoutMs: 180_000 },

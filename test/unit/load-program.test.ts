@@ -30,6 +30,7 @@ test('it uses the saved bytecode, and runs without it if that is for other flags
   assert.is(await outcome('--no-opt'), `true\n${VERSION}\n`);
   const changes: [string, (bytes: Buffer) => Buffer | string][] = [
     [bytecode, (bytes) => Buffer.from(bytes).fill(0, 1_000_000, 1_004_096)],
+    [bytecode, (bytes) => bytes.subarray(0, 100_000)],
     [bytecode, () => ''],
     [join(directory, 'motelet.js'), (bytes) => String(bytes).replace("'use strict'", '"use strict"')],
   ];

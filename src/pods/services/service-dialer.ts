@@ -34,6 +34,7 @@ async function dialAny(endpoints: Endpoint[], signal: AbortSignal): Promise<Sock
     if (signal.aborted) break;
     const socket = connect({ ...endpoint, allowHalfOpen: true, noDelay: true, keepAlive: true });
     // The signal would close an open connection cleanly, which must be reset.
+    // Nor is it joined to the timeout: on Node.js 20, AbortSignal.any lets that be collected before it fires.
     const giveUp = (): void => void socket.destroy(signal.reason as Error);
     signal.addEventListener('abort', giveUp);
     try {

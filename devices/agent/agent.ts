@@ -115,7 +115,7 @@ export async function runAgent(
     log,
     engine,
     reserved: options.reserved,
-    duties: () => ({ checks: checks.status, standby: standby.status, podsDigest: pods.digest(), instances }),
+    duties: () => ({ checks: checks.status, standby: standby.status, podsDigest: pods.digest() }),
   });
   const device: Device = {
     calls: {
@@ -155,7 +155,6 @@ export async function runAgent(
   peripherals.load();
   if (agent.capabilities.includes('standby')) standby.load();
   await pods.load();
-  const instances = agent.capabilities.includes('pods') ? store.beginInstance() : [];
   if (allow.includes('containers') || containers.isInUse) {
     const checked = containers.check({ withImages: true });
     void checked.then(() => containers.run(signal));

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { decodeBody, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import type { DeviceLog, Message } from '../client/device.ts';
@@ -12,7 +13,7 @@ export interface NodeStatusOptions {
   log: DeviceLog;
   reserved: wire.Reserved.$Properties | undefined;
   /** How far it is with what the gateway has asked of it. */
-  duties: () => Pick<wire.NodeStatusMsg.$Properties, 'podsDigest' | 'instances' | 'checks' | 'standby'>;
+  duties: () => Pick<wire.NodeStatusMsg.$Properties, 'podsDigest' | 'checks' | 'standby'>;
   engine: () => wire.EngineStatus.$Properties | undefined;
 }
 
@@ -27,6 +28,7 @@ const asMessage = (status: wire.NodeStatusMsg.$Properties): Message => ({
 /** What the agent says about its machine. */
 export class NodeStatus {
   readonly #options: NodeStatusOptions;
+  readonly #instance = randomBytes(6).toString('base64url');
   #clockOffset = Date.now() - performance.now();
   #engine: wire.EngineStatus.$Properties | undefined;
   #conditions: wire.NodeConditions.$Properties | undefined;
@@ -44,6 +46,7 @@ export class NodeStatus {
       extInfo: await evaluateExtInfo(extInfo, log),
       agent,
       reserved,
+      instances: [this.#instance],
       ...duties(),
     };
     this.news();

@@ -25,7 +25,6 @@ const NO_DISK: PodsOptions['store'] = {
   save() {},
   forget() {},
   remove() {},
-  forgetInstances() {},
 };
 
 export interface SimulatedDeviceOptions {

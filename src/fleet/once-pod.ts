@@ -6,14 +6,7 @@ import { keyOf, type KubeObject, type Pod, type PodSpec } from '../kube/objects.
 import { pathOf, STRICT } from '../kube/paths.ts';
 import { PASSING_REFUSAL } from '../kube/pod-facts.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import {
-  API_VERSION,
-  CLEARED_ANNOTATION,
-  FLEET_JOB_LABEL,
-  GROUP,
-  HOSTEXEC_IMAGE,
-  INSTALL_LABEL,
-} from '../resources/names.ts';
+import { API_VERSION, FLEET_JOB_LABEL, GROUP, INSTALL_LABEL } from '../resources/names.ts';
 import type { Fleet } from './fleet.ts';
 import type { Failure } from './outcome.ts';
 
@@ -92,10 +85,6 @@ function podFor(order: Order): Pick<Pod, 'spec'> & { metadata: { namespace: stri
   const { owner, kind, template, on } = order;
   const { labels, annotations = {} } = template.metadata ?? {};
   const { name, uid, namespace } = owner.metadata;
-  const { connected, instance } = on.status?.connection ?? {};
-  // The gateway runs aranya's image itself, even on a device that could.
-  // An install job often meets hardware that the status does not know yet.
-  const isCleared = kind === 'FleetJob' && connected && template.spec.containers[0]?.image !== HOSTEXEC_IMAGE;
   const metadata = {
     ...podNameFor(order),
     labels: { ...labels, [FLEET_JOB_LABEL]: undefined, [INSTALL_LABEL]: undefined, [LABELS[kind]]: name },
@@ -103,7 +92,6 @@ function podFor(order: Order): Pick<Pod, 'spec'> & { metadata: { namespace: stri
       ...Object.fromEntries(
         Object.entries(annotations).filter(([key]) => !key.startsWith(KUBELETS_ANNOTATIONS)),
       ),
-      [CLEARED_ANNOTATION]: isCleared ? instance : undefined,
       [DEVICE_ANNOTATION]: order.device,
       [ATTEMPT_ANNOTATION]: String(order.attempt),
     },

@@ -1,5 +1,5 @@
 import type { Pod } from '../kube/objects.ts';
-import { clearedInstanceOf, isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
+import { isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 
 export interface Failure {
@@ -40,15 +40,12 @@ export function outcomeOf(pod: Pod, isDeviceAbsent: boolean): Outcome | undefine
   const isDeleted = pod.metadata.deletionTimestamp !== undefined;
   if (!isOver(pod)) return isDeviceAbsent && isForced(pod) ? POD_LOST : undefined;
   if (phase === 'Succeeded') return 'succeeded';
-  // Someone else has ended it, without asking the device.
-  if (clearedInstanceOf(pod)) return POD_LOST;
   if (!hasBegun(pod) && !isHopeless(pod) && (isDeleted || reason === INTERRUPTED)) return 'withdrawn';
   return reason ? { reason, message } : failedContainer(pod, isDeleted);
 }
 
 function isForced(pod: Pod): boolean {
-  const mayHaveBegun = hasBegun(pod) || clearedInstanceOf(pod) !== undefined;
-  return mayHaveBegun && pod.metadata.deletionGracePeriodSeconds === 0;
+  return hasBegun(pod) && pod.metadata.deletionGracePeriodSeconds === 0;
 }
 
 function failedContainer(pod: Pod, isDeleted: boolean): Failure {

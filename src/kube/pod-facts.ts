@@ -1,4 +1,3 @@
-import { CLEARED_ANNOTATION } from '../resources/names.ts';
 import { ONE, parseQuantity } from '../resources/quantity.ts';
 import { conditionOf } from './conditions.ts';
 import type { Container, ContainerStatus, Pod, PodSpec } from './objects.ts';
@@ -21,11 +20,6 @@ export const DELIVERED_CONDITION = 'PodReadyToStartContainers';
 /** Whether a gateway has stored that the device holds the pod, and so may have let it start. */
 export function wasDelivered({ status }: Pod): boolean {
   return conditionOf(status.conditions, DELIVERED_CONDITION)?.status === 'True';
-}
-
-/** The pod's clearance, which ends with its first status. */
-export function clearedInstanceOf({ metadata, status }: Pod): string | undefined {
-  return status.containerStatuses ? undefined : metadata.annotations?.[CLEARED_ANNOTATION];
 }
 
 /** It makes kubectl drain pass the pod by, and admission give it no token. */

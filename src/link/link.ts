@@ -11,7 +11,7 @@ import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../protocol/enve
 import { printable } from '../protocol/text.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
-import { Channel, FLOODING } from './channel.ts';
+import { Channel, FLOODING, type Command } from './channel.ts';
 import { decodeImages, type ImageReport } from './engine-report.ts';
 import { decodePeripheralList, decodePeripheralStatus, type PeripheralNews } from './peripheral-reports.ts';
 import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
@@ -48,8 +48,8 @@ export class Link {
   readonly serviceDials$: Observable<ServiceDial>;
   /** From its full status: stands for the reports of all the pods that it holds. */
   podsDigest: string | undefined;
-  /** From its full status: this run of its agent, and the earlier ones whose pods it has kept. */
-  instances: string[] = [];
+  /** From its full status: names this run of its agent. */
+  instance: string | undefined;
   /** How far its clock is behind ours; 0 unless that is more than the link's delay could explain. */
   clockSkewMs = 0;
   /** Exec, attach, log and port-forward streams. */
@@ -168,6 +168,11 @@ export class Link {
     );
   }
 
+  /** For any command about one pod. `onReply` gets the encoded PodReportsMsg. */
+  callAboutPod(command: Command, onReply: (body: Uint8Array) => void): Promise<void> {
+    return this.channel.call(command, MsgKind.POD_REPORTS, onReply);
+  }
+
   requestImages(): Promise<ImageReport[]> {
     return this.channel.call({ kind: CmdKind.IMAGE_LIST }, MsgKind.IMAGES, decodeImages);
   }
@@ -201,12 +206,11 @@ export class Link {
 
   #onStatus(body: Uint8Array, isFull: boolean): void {
     const report = decodeStatusReport(body, isFull);
-    if (isFull)
-      [this.agent, this.podsDigest, this.instances] = [
-        report.agent,
-        report.podsDigest,
-        report.instances ?? [],
-      ];
+    if (isFull) {
+      this.agent = report.agent;
+      this.podsDigest = report.podsDigest;
+      this.instance = report.instance;
+    }
     const skewMs = report.clockMs === undefined ? this.clockSkewMs : Date.now() - report.clockMs;
     this.clockSkewMs = Math.abs(skewMs) > LEAST_SKEW_MS ? skewMs : 0;
     this.#status.next({ report, isFull });

@@ -1,7 +1,7 @@
 import { decodeBody, toNumber, wire } from '../protocol/envelope.ts';
 import { hex } from '../protocol/pod-hashes.ts';
 import { printable } from '../protocol/text.ts';
-import { isAllowWord, MOST_INSTANCES, type AllowWord } from '../protocol/vocabulary.ts';
+import { isAllowWord, type AllowWord } from '../protocol/vocabulary.ts';
 import { engineReport, type EngineReport } from './engine-report.ts';
 
 const TEXT_LENGTH = 256;
@@ -48,7 +48,7 @@ export interface StatusReport {
   reserved?: Record<string, string>;
   wakeIntervalSeconds?: number;
   podsDigest?: string;
-  instances?: string[];
+  instance?: string;
   clockMs?: number;
 }
 
@@ -67,7 +67,7 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
   const { systemInfo, capacity, conditions, extInfo = [], agent } = message;
   const report: StatusReport = {
     podsDigest: hex(message.podsDigest).slice(0, 16),
-    instances: message.instances?.slice(0, MOST_INSTANCES).map((id) => printable(id, 16)),
+    instance: printable(message.instances?.[0] ?? '', 16) || undefined,
     clockMs: toNumber(message.clockMs) || undefined,
     ...(message.wakeIntervalSeconds && {
       wakeIntervalSeconds: Math.min(message.wakeIntervalSeconds, LONGEST_SLEEP_SECONDS),

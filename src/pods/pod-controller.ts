@@ -1,7 +1,7 @@
 import { isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import type { Pod } from '../kube/objects.ts';
-import { clearedInstanceOf, isOver, wasDelivered } from '../kube/pod-facts.ts';
+import { isOver, wasDelivered } from '../kube/pod-facts.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
@@ -11,7 +11,6 @@ import { DEVICE_NAMESPACES_ANNOTATION } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { BasicRun, hasBasicStart } from './basic/basic-run.ts';
 import type { JobLogs } from './basic/job-logs.ts';
-import { clearanceOf } from './full/clearance.ts';
 import { FullRun } from './full/full-run.ts';
 import { PodHolders } from './full/pod-holders.ts';
 import { isHostPodOf } from './host/host-pod.ts';
@@ -183,9 +182,7 @@ export class PodController {
       this.#options.cluster.namespaces.get(namespace),
     );
     if (!this.#runs.has(uid) && !hasBegun(pod)) {
-      const clearance = this.#clearanceOf(pod, virtual);
-      if (clearance === 'unknown') return;
-      const refusal = clearance === 'perhaps used' ? undefined : this.#refusal(pod, virtual, forbidden);
+      const refusal = this.#refusal(pod, virtual, forbidden);
       if (refusal) return this.#writer.store(pod, { containers: new Map(), ...refusal }, virtual);
       if (!virtual.link) return;
     }
@@ -200,14 +197,6 @@ export class PodController {
         virtual,
       );
     if (this.#runs.has(uid)) run.act(virtual);
-  }
-
-  #clearanceOf(pod: Pod, virtual: VirtualNode): ReturnType<typeof clearanceOf> {
-    if (!clearedInstanceOf(pod)) return 'none';
-    if (!this.#holders.isCurrent(virtual)) return 'unknown';
-    const held = this.#holders.of(virtual);
-    this.#holders.follow(virtual);
-    return clearanceOf(pod, held);
   }
 
   #refusal(pod: Pod, virtual: VirtualNode, forbidden: Explanation | undefined): ReturnType<typeof refusalOf> {
@@ -255,9 +244,7 @@ export class PodController {
       note: (type, event) => this.#writer.note(pod, type, event),
     };
     const isFull =
-      wasDelivered(pod) ||
-      clearedInstanceOf(pod) !== undefined ||
-      (!hasBasicStart(pod) && runKindOf(pod, virtual.link?.agent) === 'full');
+      wasDelivered(pod) || (!hasBasicStart(pod) && runKindOf(pod, virtual.link?.agent) === 'full');
     const run: PodRun = isFull
       ? new FullRun(pod, this.#holders.of(virtual), context)
       : new BasicRun(pod, { ...context, logs });

@@ -83,9 +83,6 @@ export const NOT_ENROLLED = 'NotEnrolled';
 /** For one device. */
 export const MOST_DISCOVERED = 32;
 
-/** In NodeStatusMsg.instances. */
-export const MOST_INSTANCES = 8;
-
 /** For one Offer; `resources` and `images` are for each of its platforms. */
 export const OFFER_LIMITS = { platforms: 8, resources: 32, images: 50, imageName: 255, validSeconds: 1800 };
 export const ARCHITECTURE_PATTERN = /^[a-z0-9]{1,16}$/;

@@ -11,8 +11,6 @@ export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 /** On a pod: the FleetJob that it runs for, or the device whose install job it is. */
 export const FLEET_JOB_LABEL = `${GROUP}/fleet-job`;
 export const INSTALL_LABEL = `${GROUP}/install`;
-/** On such a pod: the instance of its device's agent that may start it before the pod's status says so. */
-export const CLEARED_ANNOTATION = `${GROUP}/cleared-for`;
 /** In a FleetJob's `waitingFor`: nothing keeps the device but the rollout. */
 export const TURN = 'Turn';
 /** The NoSchedule taint of a Node whose install job has not succeeded. */

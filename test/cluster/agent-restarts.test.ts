@@ -52,7 +52,7 @@ for (const how of ['kill', 'stop'] as const) {
     assert.equal(linesOf(pids).map(Number).map(isAlive), [false, false, false]);
     await until(
       'its state to be cleared',
-      () => readdirSync(join(agent.stateDirectory, 'pods')).join() === 'instances.json',
+      () => readdirSync(join(agent.stateDirectory, 'pods')).length === 0,
     );
   });
 }

@@ -1,9 +1,9 @@
-import { rmSync } from 'node:fs';
-import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { wasDelivered } from '../../src/kube/pod-facts.ts';
 import { addSite, createJob, jobShows, podsOfJob, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { hostContainer, path } from '../support/objects.ts';
+import { observe } from '../support/observer.ts';
 import { suite } from '../support/suite.ts';
 import { startProxy } from '../support/tcp-proxy.ts';
 import { until } from '../support/until.ts';
@@ -238,28 +238,19 @@ test('a pod that is removed by force counts as failed, and a copy without the re
   assert.is(starts.length, 1);
 });
 
-test('a cleared pod is taken up by an agent that has kept its state, and written off by one that may have run it', async (context) => {
-  const logins = await addSite(fleet, 'kept', 2, { connectivity: {} });
-  const agents = logins.map((login) => fleet.startAgent(context, login));
-  const connections = [];
-  for (const { name } of logins)
-    connections.push(
-      (await fleet.when('edgedevices', name, ({ status }) => status.connection.instance)).status.connection,
-    );
-  await fleet.gateway.kill();
-  for (const agent of agents) await agent.stop();
-  rmSync(join(agents[1]!.stateDirectory, 'pods'), { recursive: true });
-  for (const [at, { name }] of logins.entries()) {
-    const metadata = { annotations: { 'motelet.dev/cleared-for': connections[at].instance } };
-    await fleet.create('pods', `on-${name}`, {
-      metadata,
-      spec: { nodeName: name, restartPolicy: 'Never', containers: [hostContainer('true')] },
-    });
-    agents[at]!.start();
-  }
-  await fleet.startGateway();
-  await fleet.podPhase('on-kept-1', 'Succeeded');
-  assert.is((await fleet.podPhase('on-kept-2', 'Failed')).status.reason, 'Interrupted');
+test("a fleet job's pod is on record before it starts, however short it is", async (context) => {
+  const { starts } = await simulate(context, fleet, await addSite(fleet, 'recorded', 1));
+  const delivered: any[] = [];
+  await observe(
+    context,
+    fleet,
+    'pods',
+    (pod) => pod.spec.nodeName === 'recorded-1' && wasDelivered(pod) && delivered.push(pod),
+  );
+  await createJob(fleet, 'recorded', 'true');
+  await jobShows(fleet, 'recorded', { phase: 'Succeeded' });
+  const [{ status }] = await until('its first status', () => delivered.length > 0 && delivered);
+  assert.equal([Object.keys(status.containerStatuses[0].state), starts.length], [['waiting'], 1]);
 });
 
 test('suspending lets a pod end that has only just started', async (context) => {

@@ -8,7 +8,6 @@ import { packageFile } from '../../src/cli/package-file.ts';
 import { startChild } from '../../src/dev/child.ts';
 import { DELIVERED_CONDITION, wasDelivered } from '../../src/kube/pod-facts.ts';
 import { CmdKind, encodeBody, encodeEnvelope } from '../../src/protocol/envelope.ts';
-import { CLEARED_ANNOTATION } from '../../src/resources/names.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { addSite, asOperator, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
@@ -232,8 +231,7 @@ test("a fleet job's pod is on record before it starts, so that no other replica 
   );
   await createJob(fleet, 'recorded', 'true');
   await jobShows(fleet, 'recorded', { phase: 'Succeeded' });
-  const [{ metadata, status }] = await until('its first status', () => delivered.length > 0 && delivered);
-  assert.ok(metadata.annotations[CLEARED_ANNOTATION]);
+  const [{ status }] = await until('its first status', () => delivered.length > 0 && delivered);
   assert.equal([Object.keys(status.containerStatuses[0].state), starts.length], [['waiting'], 1]);
 });
 

@@ -1,29 +1,14 @@
-import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { shortHash } from '../../../src/protocol/pod-hashes.ts';
-import { MOST_INSTANCES } from '../../../src/protocol/vocabulary.ts';
 import { flushDirectory, writeDurably } from '../durable-file.ts';
 import type { PodRecord } from './pod-record.ts';
 
 const FILE = 'pod.json';
-const INSTANCES_FILE = 'instances.json';
 
 export class LaterFormat extends Error {}
 
 const checksumOf = (record: object): string => shortHash(Buffer.from(JSON.stringify(record)));
-
-function readInstances(path: string): string[] {
-  try {
-    const { version, instances } = JSON.parse(readFileSync(path, 'utf8')) as {
-      version: number;
-      instances: string[];
-    };
-    return version === 1 ? instances.map(String) : [];
-  } catch {
-    return [];
-  }
-}
 
 /** The pods' records on disk, a directory for each. A power cut leaves the old record or the new one. */
 export class PodStore<Stored extends { version: 1 } = PodRecord> {
@@ -65,24 +50,6 @@ export class PodStore<Stored extends { version: 1 } = PodRecord> {
     const isNew = mkdirSync(directory, { recursive: true, mode: 0o700 }) !== undefined;
     writeDurably(join(directory, FILE), JSON.stringify({ ...record, checksum: checksumOf(record) }));
     if (isNew) flushDirectory(this.#root);
-  }
-
-  /** Notes this run of the agent, and returns it with the earlier ones whose pods are all here. None if that fails. */
-  beginInstance(): string[] {
-    const path = join(this.#root, INSTANCES_FILE);
-    const instances = [randomBytes(6).toString('base64url'), ...readInstances(path)].slice(0, MOST_INSTANCES);
-    try {
-      mkdirSync(this.#root, { recursive: true, mode: 0o700 });
-      writeDurably(path, JSON.stringify({ version: 1, instances }));
-      return instances;
-    } catch {
-      return [];
-    }
-  }
-
-  /** Call before a pod goes without the gateway's order. */
-  forgetInstances(): void {
-    rmSync(join(this.#root, INSTANCES_FILE), { force: true });
   }
 
   /** After this no agent will start the pod, though its other files are still there. */

@@ -17,7 +17,7 @@ import type { Instance, RunId, Runtime } from './runtime.ts';
 const EVENT_INTERVAL_MS = 1_800_000;
 
 export interface PodsOptions {
-  store: Pick<PodStore, 'uids' | 'load' | 'save' | 'forget' | 'remove' | 'forgetInstances'>;
+  store: Pick<PodStore, 'uids' | 'load' | 'save' | 'forget' | 'remove'>;
   runtimes: { processes: Runtime; containers: Runtime };
   allow: readonly AllowWord[];
   log: DeviceLog;
@@ -70,7 +70,7 @@ export class Pods {
         if (message) worker.stop(0, { reason: 'NotAllowed', message });
       } catch (error) {
         log.warn("a pod's record is damaged; removing the pod", { uid, error: (error as Error).message });
-        await this.#discard(uid).catch(() => {});
+        await this.#drop(uid).catch(() => {});
       }
     }
   }
@@ -79,7 +79,7 @@ export class Pods {
   async close({ remove }: { remove: boolean }): Promise<void> {
     await Promise.all(
       [...this.#held].map(([uid, worker]) =>
-        remove ? this.#discard(uid, { terminate: false }) : worker.release({ terminate: false }),
+        remove ? this.#drop(uid, { terminate: false }) : worker.release({ terminate: false }),
       ),
     );
   }
@@ -152,12 +152,6 @@ export class Pods {
     const worker = this.#require(uid);
     change(worker);
     return this.#book.reply(worker);
-  }
-
-  /** The gateway has not asked for it, and so cannot take the pod's absence for proof that it never ran. */
-  async #discard(uid: string, how?: { terminate: boolean }): Promise<void> {
-    this.#options.store.forgetInstances();
-    await this.#drop(uid, how);
   }
 
   async #drop(uid: string, how = { terminate: true }): Promise<void> {

@@ -1,6 +1,5 @@
 import { conditionOf } from '../../kube/conditions.ts';
 import type { Pod } from '../../kube/objects.ts';
-import { clearedInstanceOf } from '../../kube/pod-facts.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
 import { TURN } from '../../resources/names.ts';
@@ -122,11 +121,7 @@ export class JobRunner {
     const isUnwanted = (pod: Pod, entry: FleetEntry | undefined): boolean => {
       if (phase === 'Failed' || isHopeless(pod)) return true;
       if (hasBegun(pod)) return false;
-      // One that is cleared is probably running, and has yet to say so.
-      return (
-        isAbsent(entry) ||
-        (!clearedInstanceOf(pod) && (phase !== 'Running' || (isCrowded && isAsleep(entry))))
-      );
+      return isAbsent(entry) || phase !== 'Running' || (isCrowded && isAsleep(entry));
     };
     const unwanted = this.rollout.underway.flatMap(({ pod, entry }) =>
       pod && isUnwanted(pod, entry) ? pod : [],

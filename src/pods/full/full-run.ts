@@ -1,13 +1,11 @@
 import type { Pod } from '../../kube/objects.ts';
-import { clearedInstanceOf, storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
+import { storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
 import type { Command } from '../../link/channel.ts';
 import { LinkError } from '../../link/errors.ts';
 import type { Link } from '../../link/link.ts';
 import type { PodReport } from '../../link/pod-reports.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { CmdKind, encodeBody, wire } from '../../protocol/envelope.ts';
-import { shortHash } from '../../protocol/pod-hashes.ts';
-import { changeFrom, LARGEST_SPEC } from '../../protocol/spec-change.ts';
 import { INTERRUPTED } from '../../protocol/vocabulary.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { runRemote } from '../access/commands.ts';
@@ -15,17 +13,11 @@ import { ignoredFields } from '../ignored-fields.ts';
 import { believedAddresses, podRanges } from '../pod-addresses.ts';
 import type { Explanation, PodProgress, PodRun, RunContext } from '../pod-run.ts';
 import { storedProgress, writtenOff } from '../pod-status.ts';
-import { offeredServices } from '../services/listed-services.ts';
-import { clearanceOf } from './clearance.ts';
 import type { HeldPods } from './held-pods.ts';
-import { resolvePod } from './pod-spec.ts';
 import { clockFor, reportedContainers } from './reported-progress.ts';
-import { Tokens } from './tokens.ts';
+import { SpecDelivery } from './spec-delivery.ts';
 
 const RETRY_MS = 5000;
-const UNSEEN_MS = 1000;
-/** A smaller one is sent whole, and not kept. */
-const LARGE_SPEC = 2048;
 const RECORD_GONE: Explanation = {
   reason: INTERRUPTED,
   message: 'the device has lost its record of this pod, so its outcome is unknown; it was not started again',
@@ -46,26 +38,22 @@ function isForgotten(pod: Pod, report: PodReport | undefined, isDelivered: boole
 /**
  * A pod that its device holds and runs alone. The device stores it, then the cluster stores that it
  * has, and only then may it start. So one that the device no longer knows may have run, and one
- * that the cluster does not call delivered has not, unless it was created with a clearance.
+ * that the cluster does not call delivered has not.
  */
 export class FullRun implements PodRun {
   readonly #uid: string;
   readonly #held: HeldPods;
   readonly #context: RunContext;
-  readonly #tokens: Tokens;
-  /** A large spec that the device holds, so that a change to it can be sent alone. */
-  #base: { hash: string; spec: Uint8Array } | undefined;
+  readonly #delivery: SpecDelivery;
   #next: Command | undefined;
   #isBusy = false;
-  /** Set once its clearance may have been used: when its status is due, if it has not ended by then. */
-  #showAt: number | undefined;
   #refusal: { message: string; retryAt: number } | undefined;
 
   constructor(pod: Pod, held: HeldPods, context: RunContext) {
     this.#uid = pod.metadata.uid;
     this.#held = held;
     this.#context = context;
-    this.#tokens = new Tokens(context.client, (delayMs) => context.wake(delayMs));
+    this.#delivery = new SpecDelivery(context);
   }
 
   async plan(pod: Pod, _virtual: VirtualNode, stop?: Explanation): Promise<PodProgress | undefined> {
@@ -73,12 +61,8 @@ export class FullRun implements PodRun {
     const { link } = this.#held;
     const report = this.#held.reports.get(this.#uid);
     const isEnding = Boolean(pod.metadata.deletionTimestamp ?? stop);
-    const clearance = clearanceOf(pod, this.#held);
-    if (clearance === 'perhaps used') this.#showAt ??= 0;
-    const isDelivered = wasDelivered(pod) || this.#showAt !== undefined;
+    const isDelivered = wasDelivered(pod);
     const hasNotBegun = !isDelivered && !report?.permitted;
-    // Any status would end its clearance, which another gateway may be using.
-    if (hasNotBegun && clearance === 'unknown') return undefined;
     if (hasNotBegun && isEnding) return { containers: new Map(), finished: true, failure: stop };
     return link
       ? this.#planOn(link, pod, { isDelivered, isEnding, stop })
@@ -100,7 +84,7 @@ export class FullRun implements PodRun {
     }
     if (!report?.finished)
       this.#next = isEnding ? this.#stop(pod, report, stop) : await this.#deliver(pod, report);
-    return this.#goesUnseen(pod, link, report) ? undefined : this.#progress(pod, link, report);
+    return this.#progress(pod, link, report);
   }
 
   act(): void {
@@ -143,17 +127,6 @@ export class FullRun implements PodRun {
 
   dispose(): void {}
 
-  /** Most of a fleet's jobs are over in a moment, and a cleared one then takes a single status. */
-  #goesUnseen(pod: Pod, link: Link, report: PodReport | undefined): boolean {
-    const instance = clearedInstanceOf(pod);
-    if (!instance || instance !== link.instances[0] || !report || report.finished) return false;
-    // A broker also passes on the commands of a replica that has lost the device. Only a write can stop that one.
-    if (link.isBrokered) return false;
-    const leftMs = (this.#showAt ??= performance.now() + UNSEEN_MS) - performance.now();
-    if (leftMs > 0) this.#context.wake(leftMs);
-    return leftMs > 0;
-  }
-
   #progress(pod: Pod, link: Link, report: PodReport | undefined): PodProgress | undefined {
     if (!report)
       return (
@@ -175,39 +148,24 @@ export class FullRun implements PodRun {
   }
 
   async #deliver(pod: Pod, report: PodReport | undefined): Promise<Command | undefined> {
-    const sources = this.#context.sources(pod);
-    const spec = await resolvePod(sources, this.#tokens, await offeredServices(sources));
-    const hash = shortHash(spec);
-    if (spec.length > LARGEST_SPEC) {
-      this.#refusal = {
-        message: `with its environment and files the pod is over ${LARGEST_SPEC} bytes`,
-        retryAt: 0,
-      };
-      if (report) sources.warn({ reason: 'NotUpdated', message: this.#refusal.message });
+    const again = !report && wasDelivered(pod);
+    const put = await this.#delivery.commandFor(pod, report, again);
+    if (typeof put === 'string') {
+      this.#refusal = { message: put, retryAt: 0 };
+      if (report) this.#context.sources(pod).warn({ reason: 'NotUpdated', message: put });
       return undefined;
     }
-    if (report?.specHash === hash) {
-      this.#base = spec.length > LARGE_SPEC ? { hash, spec } : undefined;
-      return report.permitted
+    if (!put)
+      return report?.permitted
         ? undefined
         : { kind: CmdKind.POD_START, payload: encodeBody(wire.PodRef, { uid: this.#uid }) };
-    }
-    return this.#put(pod, report, spec);
-  }
-
-  #put(pod: Pod, report: PodReport | undefined, spec: Uint8Array): Command {
-    const again = !report && wasDelivered(pod);
     if (again && !this.#isBusy && !this.#refusal) {
       this.#context.note('Warning', {
         reason: 'RecordLost',
         message: 'The device has lost its record of this pod, and starts it anew',
       });
     }
-    const base = this.#base?.hash === report?.specHash ? this.#base?.spec : undefined;
-    return {
-      kind: CmdKind.POD_PUT,
-      payload: encodeBody(wire.PodPutCmd, base ? changeFrom(base, spec) : { spec, again }),
-    };
+    return put;
   }
 
   #stop(

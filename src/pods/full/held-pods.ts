@@ -71,7 +71,7 @@ export class HeldPods {
 
   /** Resolves once the answer is in `reports`. */
   send(link: Link, uid: string, command: Command): Promise<void> {
-    return link.channel.call(command, MsgKind.POD_REPORTS, (body) => {
+    return link.callAboutPod(command, (body) => {
       this.#take(decodePodReports(body).reports.filter((report) => report.uid === uid));
     });
   }

@@ -7,6 +7,7 @@ import {
   apiServerFlags,
   controllerManagerFlags,
   ETCD_SOCKET,
+  etcdData,
   etcdEnvironment,
   etcdFlags,
   schedulerFlags,
@@ -52,6 +53,8 @@ export interface ControlPlane {
   stopApiServer(): Promise<void>;
   /** Resolves once it is ready again, on the same port and with the same data. */
   startApiServer(): Promise<void>;
+  /** Ends etcd abruptly, lets `change` copy or replace its data directory, and starts it again. */
+  withEtcdStopped(change: (dataDirectory: string) => Promise<void>): Promise<void>;
   /** Ends the controller manager and the scheduler. */
   stopControllers(): Promise<void>;
   /** Starts them again with these flags, and resolves once pods can be made. */
@@ -99,6 +102,11 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
       writeServiceAccountKubeconfig: (account) => writeServiceAccountKubeconfig(setup, account),
       stopApiServer: () => parts.stop(FILE_NAMES.apiServer),
       startApiServer: () => startApiServer(setup),
+      async withEtcdStopped(change) {
+        await parts.stop(FILE_NAMES.etcd);
+        await change(etcdData(layout));
+        await startEtcd(setup);
+      },
       async stopControllers() {
         for (const name of CONTROLLERS) await parts.stop(name);
       },
@@ -132,7 +140,9 @@ async function boot(setup: Setup): Promise<void> {
 }
 
 async function startEtcd({ options, layout, parts }: Setup): Promise<void> {
-  await mkdir(layout.etcd, { mode: 0o700 });
+  await mkdir(layout.etcd, { recursive: true, mode: 0o700 });
+  // An etcd that was killed has left its socket.
+  await rm(join(layout.etcd, ETCD_SOCKET), { force: true });
   parts.start({
     name: FILE_NAMES.etcd,
     command: options.binaries.etcd,

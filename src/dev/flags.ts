@@ -11,9 +11,11 @@ export const ETCD_SOCKET = 'localhost:2379';
 const ETCD_URL = `unix://${ETCD_SOCKET}`;
 const ETCD_PEER_URL = 'unix://localhost:2380';
 
+export const etcdData = (layout: Layout): string => join(layout.etcd, 'data');
+
 export function etcdFlags(layout: Layout): string[] {
   return [
-    `--data-dir=${join(layout.etcd, 'data')}`,
+    `--data-dir=${etcdData(layout)}`,
     `--listen-client-urls=${ETCD_URL}`,
     `--advertise-client-urls=${ETCD_URL}`,
     `--listen-peer-urls=${ETCD_PEER_URL}`,

@@ -50,9 +50,14 @@ export interface Stream {
   onSignal?: (signal: 'SIGTERM' | 'SIGKILL') => void;
 }
 
+export interface CallContext {
+  /** Throws if it is too late for the command to act. A handler that has waited calls it just before it acts. */
+  readonly requireUnexpired: () => void;
+}
+
 /** What a device does for each command. A throw is sent as an ERROR; other kinds get NOT_SUPPORTED. */
 export interface Device {
-  calls: Partial<Record<CmdKind, (body: Uint8Array) => Message | Promise<Message>>>;
+  calls: Partial<Record<CmdKind, (body: Uint8Array, context: CallContext) => Message | Promise<Message>>>;
   /** A handler settles when its stream is over, after its last write. */
   streams: Partial<Record<CmdKind, (body: Uint8Array, stream: Stream) => Promise<void>>>;
   /** Commands that get no reply. */

@@ -2,43 +2,51 @@ import {
   CmdKind,
   decodeBody,
   decodeEnvelope,
-  encodeEnvelope,
   ErrorKind,
   MsgKind,
-  NO_BYTES,
-  slice,
   toNumber,
   wire,
   type Envelope,
 } from '../../src/protocol/envelope.ts';
 import type { Outbox } from '../../src/protocol/outbox.ts';
+import { LARGEST_CHUNK } from '../../src/protocol/packet-pool.ts';
 import { printable } from '../../src/protocol/text.ts';
+import type { Capability } from '../../src/protocol/vocabulary.ts';
 import { CommandError, encodeError, type Device, type DeviceLog, type Message } from './device.ts';
+import { requireUnexpired, uptimeMs } from './expiry.ts';
+import { MessageSender } from './message-sender.ts';
 import { OpenStream } from './open-stream.ts';
+import { Uploads } from './uploads.ts';
 
-const SLICE_BYTES = 16 * 1024;
+/** What every device that has an Endpoint can announce. */
+export const ENDPOINT_CAPABILITIES: Capability[] = ['slices', 'ping'];
+/** Samples, which the next one makes good. */
+const SAMPLES = [MsgKind.PERIPHERAL_STATUS, MsgKind.USAGE];
 
 /** The device's side of the protocol, across all its connections: commands in, replies and streams out. */
 export class Endpoint {
   readonly #device: Device;
   readonly #log: DeviceLog;
   readonly #streams = new Map<number, OpenStream>();
-  #outbox: Outbox | undefined;
+  readonly #uploads = new Uploads();
+  readonly #uptimeMs: () => number;
+  #sender: MessageSender | undefined;
   readonly #awaitingLink: ((outbox: Outbox) => void)[] = [];
 
-  constructor(device: Device, log: DeviceLog) {
+  constructor(device: Device, log: DeviceLog, uptime = uptimeMs) {
+    this.#uptimeMs = uptime;
     this.#device = device;
     this.#log = log;
   }
 
   connected(outbox: Outbox): void {
-    this.#outbox = outbox;
+    this.#sender = new MessageSender(outbox);
     for (const resume of this.#awaitingLink.splice(0)) resume(outbox);
   }
 
   disconnected(): void {
-    this.#outbox?.close();
-    this.#outbox = undefined;
+    this.#sender?.outbox.close();
+    this.#sender = undefined;
     this.#endSession();
   }
 
@@ -47,10 +55,11 @@ export class Endpoint {
     for (const stream of this.#streams.values()) stream.close();
   }
 
-  /** Sends a message unasked, if there is a link, and says whether there is. */
+  /** Sends a message unasked, and says whether it did: not without a link, nor a sample while that has a backlog. */
   report(message: Message): boolean {
-    if (this.#outbox) this.#send(this.#outbox, 0, message);
-    return this.#outbox !== undefined;
+    if (!this.#sender || (this.#sender.hasBacklog && SAMPLES.includes(message.kind))) return false;
+    this.#sender.send({ sid: 0 }, message);
+    return true;
   }
 
   receive(packet: Uint8Array): void {
@@ -60,8 +69,13 @@ export class Endpoint {
       this.#dispatch(envelope);
     } catch (error) {
       this.#log.warn('bad command', { error: (error as Error).message });
-      if (envelope) this.#streams.get(envelope.sid)?.close();
+      if (envelope) this.#closeStream(envelope.sid);
     }
+  }
+
+  #closeStream(sid: number): void {
+    this.#streams.get(sid)?.close();
+    this.#uploads.close(sid);
   }
 
   #dispatch(envelope: Envelope): void {
@@ -72,8 +86,10 @@ export class Endpoint {
         return stream?.receiveInput(envelope);
       case CmdKind.CREDIT:
         return stream?.grant(credit);
+      case CmdKind.SLICE:
+        return this.#uploads.receive(envelope);
       case CmdKind.SESSION_CLOSE:
-        return stream?.close();
+        return this.#closeStream(sid);
       case CmdKind.TTY_RESIZE: {
         const { cols, rows } = decodeBody(wire.TerminalResizeCmd, payload);
         return stream?.onResize?.(cols, rows);
@@ -84,42 +100,62 @@ export class Endpoint {
         });
       default:
         // A command that came twice must not run twice.
-        if (!stream && this.#outbox) this.#begin(envelope, this.#outbox);
+        if (!stream && !this.#uploads.has(sid) && this.#sender) this.#accept(envelope, this.#sender);
     }
   }
 
   #endSession(): void {
     this.#device.disconnected?.();
+    this.#uploads.closeAll();
     for (const stream of this.#streams.values()) if (!stream.outlivesLink) stream.close();
   }
 
-  #begin(envelope: Envelope, outbox: Outbox): void {
+  #accept(envelope: Envelope, sender: MessageSender): void {
+    const { sid, uploadSid } = envelope;
+    let { payload } = envelope;
+    try {
+      if (uploadSid) payload = this.#uploads.take(uploadSid);
+      requireUnexpired(envelope, this.#uptimeMs());
+    } catch (error) {
+      return this.#reply(sender, sid, { kind: MsgKind.ERROR, payload: encodeError(error) });
+    }
+    this.#begin({ ...envelope, payload }, sender);
+  }
+
+  #begin(envelope: Envelope, sender: MessageSender): void {
     const { sid, payload } = envelope;
-    const isGreeting =
-      (envelope.kind as CmdKind) === CmdKind.NODE_INFO_GET &&
-      decodeBody(wire.NodeInfoGetCmd, payload).kind === wire.NodeInfoGetCmd.Kind.ALL;
-    // Through a broker, another gateway can take over on the same connection.
-    if (isGreeting) this.#endSession();
-    const notice = this.#device.notices?.[envelope.kind as CmdKind];
+    const kind = envelope.kind as CmdKind;
+    const request = kind === CmdKind.NODE_INFO_GET ? decodeBody(wire.NodeInfoGetCmd, payload) : undefined;
+    if (request?.kind === wire.NodeInfoGetCmd.Kind.ALL) {
+      // Through a broker, another gateway can take over on the same connection.
+      this.#endSession();
+      sender.isBrokered = request.maxChunkBytes > 0;
+      sender.outbox.maxChunk = Math.min(request.maxChunkBytes || LARGEST_CHUNK, LARGEST_CHUNK);
+    }
+    const notice = this.#device.notices?.[kind];
     if (notice) return notice(payload);
-    const handler = this.#device.streams[envelope.kind as CmdKind];
-    if (!handler) return void this.#answer(envelope, outbox);
-    const stream = new OpenStream(envelope, outbox, () => this.#nextOutbox());
+    const handler = this.#device.streams[kind];
+    if (!handler) return void this.#answer(envelope, sender);
+    const stream = new OpenStream(envelope, sender.outbox, () => this.#nextOutbox());
     this.#streams.set(sid, stream);
     void stream.serve(async () => handler(payload, stream)).finally(() => this.#streams.delete(sid));
   }
 
-  async #answer({ kind, sid, payload }: Envelope, outbox: Outbox): Promise<void> {
+  async #answer(envelope: Envelope, sender: MessageSender): Promise<void> {
     try {
-      const call =
-        kind === CmdKind.SIGNAL
-          ? (body: Uint8Array) => this.#signal(body)
-          : this.#device.calls[kind as CmdKind];
-      if (!call) throw new CommandError('not supported', { kind: ErrorKind.NOT_SUPPORTED });
-      this.#send(outbox, sid, await call(payload));
+      this.#reply(sender, envelope.sid, await this.#call(envelope));
     } catch (error) {
-      this.#send(outbox, sid, { kind: MsgKind.ERROR, payload: encodeError(error) });
+      this.#reply(sender, envelope.sid, { kind: MsgKind.ERROR, payload: encodeError(error) });
     }
+  }
+
+  #call({ kind, sid, payload, timeMs }: Envelope): Message | Promise<Message> {
+    if (kind === CmdKind.PING) return { kind: MsgKind.DONE };
+    if (kind === CmdKind.UPLOAD) return this.#uploads.begin(sid, payload);
+    if (kind === CmdKind.SIGNAL) return this.#signal(payload);
+    const call = this.#device.calls[kind as CmdKind];
+    if (!call) throw new CommandError('not supported', { kind: ErrorKind.NOT_SUPPORTED });
+    return call(payload, { requireUnexpired: () => requireUnexpired({ timeMs }, this.#uptimeMs()) });
   }
 
   #signal(body: Uint8Array): Message {
@@ -131,12 +167,11 @@ export class Endpoint {
     return { kind: MsgKind.DONE };
   }
 
-  #send(outbox: Outbox, sid: number, { kind, payload = NO_BYTES }: Message): void {
-    for (const envelope of slice({ kind, sid, payload }, SLICE_BYTES))
-      outbox.control(encodeEnvelope(envelope));
+  #reply(sender: MessageSender, sid: number, message: Message): void {
+    sender.send({ sid, timeMs: this.#uptimeMs() }, message);
   }
 
   async #nextOutbox(): Promise<Outbox> {
-    return this.#outbox ?? new Promise((resolve) => this.#awaitingLink.push(resolve));
+    return this.#sender?.outbox ?? new Promise((resolve) => this.#awaitingLink.push(resolve));
   }
 }

@@ -59,6 +59,8 @@ export interface Connection {
   readonly traffic: Traffic;
   readonly speaksJson: boolean;
   readonly isOpen: boolean;
+  /** The largest packet that may be sent through a broker that is not ours. */
+  readonly maxPacketBytes?: number;
   /** Call once, before returning to the event loop. */
   listen(listener: ConnectionListener): void;
   /** Never blocks or throws. `onAcknowledged` is not called if the connection ends first. */

@@ -1,26 +1,31 @@
-import type { Cause, Connection } from '../broker/connection.ts';
+import { BROKERED, type Cause, type Connection } from '../broker/connection.ts';
 import { Budget } from '../protocol/budget.ts';
 import {
   CmdKind,
   decodeEnvelope,
   encodeBody,
-  encodeEnvelope,
   MsgKind,
   ProtocolError,
   wire,
   type Envelope,
 } from '../protocol/envelope.ts';
 import { Outbox } from '../protocol/outbox.ts';
-import { streamIds } from '../protocol/stream-ids.ts';
+import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
+import { Calls } from './calls.ts';
+import { CommandSender } from './command-sender.ts';
+import { nextStreamId, type Command } from './command.ts';
+import { DeviceClock } from './device-clock.ts';
 import { EarlyEnvelopes } from './early-envelopes.ts';
 import { LinkError } from './errors.ts';
 import { Inbound, type Receiver } from './inbound.ts';
 import { joiner } from './joiner.ts';
 import { LINK_LIMITS } from './limits.ts';
+import { PacketLimit } from './packet-limit.ts';
+import { Pings } from './pings.ts';
+import { Progress } from './progress.ts';
 
-/** One sequence for the whole process, so that ids do not repeat across a device's connections. */
-export const nextStreamId = streamIds();
+export { nextStreamId, type Command };
 
 export const FLOODING: Cause = {
   reason: 'MessageRate',
@@ -31,11 +36,6 @@ const MESSAGE_BYTES = 4096;
 const READING_COST = 0.1;
 /** More than any envelope's own fields take. */
 const ENVELOPE_BYTES = 64;
-
-export interface Command {
-  kind: CmdKind;
-  payload?: Uint8Array;
-}
 
 export interface ChannelListener {
   /** For each kind that a device may send unasked, what to do with its body. May throw a ProtocolError. */
@@ -48,6 +48,12 @@ export interface ChannelListener {
 /** Many calls and streams over one connection: it routes each envelope to whoever awaits its stream id. */
 export class Channel {
   readonly outbox: Outbox;
+  readonly progress: Progress;
+  readonly clock = new DeviceClock();
+  readonly packetLimit: PacketLimit;
+  readonly #sender: CommandSender;
+  readonly #calls = new Calls(this);
+  readonly #pings: Pings;
   readonly #connection: Connection;
   readonly #faults: Faults;
   readonly #listener: ChannelListener;
@@ -55,6 +61,8 @@ export class Channel {
   readonly #inbound = new Map<number, Inbound>();
   readonly #early = new EarlyEnvelopes();
   readonly #unasked = new Budget(LINK_LIMITS.unaskedRate);
+  #capabilities: readonly string[] = [];
+  #heardAt = -Infinity;
   #pauses = 0;
   #resumedAt = -Infinity;
   #lost: LinkError | undefined;
@@ -63,7 +71,16 @@ export class Channel {
     this.#connection = connection;
     this.#faults = faults;
     this.#listener = listener;
-    this.outbox = new Outbox((payload, onAcknowledged) => connection.publish(payload, onAcknowledged));
+    this.progress = new Progress(connection);
+    this.packetLimit = new PacketLimit(connection);
+    this.outbox = new Outbox((payload, onAcknowledged) => this.#publish(payload, onAcknowledged));
+    this.outbox.maxChunk = this.packetLimit.maxChunk;
+    this.#sender = new CommandSender(this);
+    this.#pings = new Pings(this.#calls, {
+      takesPing: () => this.can('ping') || this.can('credit'),
+      onStatus: (body) => listener.unasked[MsgKind.NODE_STATUS]?.(body),
+      publishInOrder: (packet) => connection.publish(packet, () => {}),
+    });
     connection.listen({
       message: (payload) => this.#route(payload),
       unreadable: (payload, why) => this.#unreadable(payload, why),
@@ -75,9 +92,51 @@ export class Channel {
     return !this.#lost;
   }
 
-  /** Sends a whole command. It is never sent again: a device would run it twice. */
-  send(sid: number, command: Command & { credit?: number }): void {
-    this.outbox.control(encodeEnvelope({ ...command, sid, complete: true }));
+  /** Why it is not open. */
+  get lost(): LinkError | undefined {
+    return this.#lost;
+  }
+
+  can(capability: Capability): boolean {
+    return this.#capabilities.includes(capability);
+  }
+
+  /** Call with what the device announces. */
+  adaptTo(capabilities: readonly string[], maxPacketBytes: number | undefined): void {
+    this.#capabilities = capabilities;
+    this.packetLimit.ofDevice = maxPacketBytes ?? Infinity;
+    this.outbox.maxChunk = this.packetLimit.maxChunk;
+  }
+
+  /** For a command whose loss the device can bear. */
+  send(sid: number, command: Command): void {
+    this.act(sid, command).catch(() => {});
+  }
+
+  /**
+   * Resolves once the command has left. It is never sent again: a device would run it twice. If it is one that
+   * acts, a rejection is a NotRunError.
+   */
+  act(sid: number, command: Command): Promise<void> {
+    return this.#sender.send(sid, command);
+  }
+
+  /** Resolves once that command has left or failed; undefined if it has already. */
+  whenSettled(sid: number): Promise<unknown> | undefined {
+    return this.#sender.whenSettled(sid);
+  }
+
+  ping(): Promise<void> {
+    return this.#pings.ping();
+  }
+
+  drained(withinMs: number): Promise<void> {
+    return this.#pings.drained(withinMs);
+  }
+
+  /** A call has had no answer. */
+  noteSilence(since: number): void {
+    if (this.#heardAt < since) this.#connection.unanswered?.();
   }
 
   /** Passes a stream to the receiver until it ends, the connection does, or the result is called. */
@@ -88,7 +147,7 @@ export class Channel {
     };
     const wasHeldUp = (): boolean =>
       this.#pauses > 0 || performance.now() < this.#resumedAt + LINK_LIMITS.gapMs;
-    const inbound = new Inbound(receiver, nextSeq, onEnd, wasHeldUp);
+    const inbound = new Inbound(receiver, nextSeq, { link: this, onEnd, wasHeldUp });
     this.#inbound.set(sid, inbound);
     for (const envelope of this.#early.take(sid)) inbound.push(envelope);
     if (this.#lost) inbound.abort(this.#lost);
@@ -111,38 +170,37 @@ export class Channel {
     this.#inbound.get(sid)?.skipGaps();
   }
 
-  /** Tells the device that nobody listens to the stream any more. */
+  /** Tells the device that nobody listens to the stream any more, or takes back the command that would open it. */
   closeStream(sid: number): void {
+    if (this.#sender.cancel(sid)) return;
     this.send(sid, { kind: CmdKind.SESSION_CLOSE, payload: encodeBody(wire.SessionCloseCmd, { sid }) });
   }
 
-  /**
-   * Resolves to the decoded reply. `decode` runs as the reply arrives, before any later message is
-   * handled. Rejects with a DeviceError, a LinkError or a ProtocolError.
-   */
-  async call<Reply>(
+  /** Resolves to the decoded reply. Rejects with a DeviceError, a LinkError or a ProtocolError. See `Call`. */
+  call<Reply>(
     command: Command,
     expected: MsgKind,
     decode: (body: Uint8Array) => Reply,
+    sid = nextStreamId(),
   ): Promise<Reply> {
-    const sid = nextStreamId();
-    let deadline: NodeJS.Timeout | undefined;
-    try {
-      return await new Promise<Reply>((resolve, reject) => {
-        const stop = this.listen(
-          sid,
-          joiner(expected, (body) => resolve(decode(body)), reject),
-        );
-        deadline = setTimeout(() => {
-          stop();
-          reject(new LinkError(`the device did not answer within ${LINK_LIMITS.replyMs / 1000} s`));
-          this.#connection.unanswered?.();
-        }, LINK_LIMITS.replyMs);
-        this.send(sid, command);
-      });
-    } finally {
-      clearTimeout(deadline);
-    }
+    return this.#calls.make({ sid, command, expected, decode });
+  }
+
+  #publish(payload: Uint8Array, onAcknowledged: (() => void) | undefined): void {
+    const connection = this.#connection;
+    if (!onAcknowledged) return connection.publish(payload);
+    const { length } = payload;
+    const onArrival = (): void => {
+      this.progress.acknowledged(length);
+      onAcknowledged();
+    };
+    // A script that speaks JSON may answer nothing while it runs a command.
+    const isPinged =
+      connection.identity.credential === BROKERED && (!connection.speaksJson || this.can('ping'));
+    if (!isPinged) return connection.publish(payload, onArrival);
+    // A copy: the outbox uses its buffer again after a ping that fails, when the broker's client may still hold it.
+    connection.publish(Buffer.from(payload), () => {});
+    this.#pings.afterArrival(length, onArrival);
   }
 
   #route(payload: Uint8Array): void {
@@ -152,8 +210,12 @@ export class Channel {
     } catch (error) {
       return this.#unreadable(payload, (error as Error).message);
     }
-    const { kind, sid, credit } = envelope;
+    const { kind, sid, credit, timeMs } = envelope;
     const inbound = sid === 0 ? undefined : this.#inbound.get(sid);
+    this.#heardAt = performance.now();
+    this.progress.answered(sid);
+    // One that came unasked may have lain in a queue since an earlier boot.
+    if (inbound && timeMs) this.clock.note(timeMs);
     if (credit > 0) inbound?.grant(credit);
     // An envelope can be padded with fields that we do not know, so its body is no measure of its cost.
     const padding = payload.length - (kind === MsgKind.CREDIT ? 0 : envelope.payload.length);
@@ -165,6 +227,7 @@ export class Channel {
   }
 
   #unreadable(payload: Uint8Array, why: string): void {
+    this.progress.disregard(payload.length);
     this.#chargeFor(payload);
     this.#fault('BadEnvelope', why);
   }
@@ -174,8 +237,9 @@ export class Channel {
     // A busy pod makes many connections, and they have a limit of their own.
     const isDial = kind === MsgKind.SERVICE_DIAL && payload.length < MESSAGE_BYTES;
     if (!isDial && !this.#chargeFor(payload, kind === MsgKind.PERIPHERAL_STATUS ? READING_COST : 1)) return;
-    // A whole message stands alone, whatever became of the slices of an earlier one.
-    if (seq === 0 && complete) this.#inbound.get(-kind)?.end();
+    if (seq === 0 && complete && kind !== MsgKind.POD_REPORTS) this.progress.disregard(payload.length);
+    // A message stands alone, whatever became of the slices of an earlier one. Only arhat's come in any order.
+    if (seq === 0 && (complete || this.can('slices'))) this.#inbound.get(-kind)?.end();
     if (!this.#inbound.has(-kind)) {
       const onBody = this.#listener.unasked[kind] ?? ((): void => {});
       const onFailure = (error: Error): void => {
@@ -211,6 +275,7 @@ export class Channel {
 
   #closed(cause: Cause): void {
     this.#lost = new LinkError(`the link to the device was lost: ${cause.message}`);
+    this.#sender.close(this.#lost);
     this.outbox.close();
     for (const inbound of this.#inbound.values()) inbound.abort(this.#lost);
     this.#listener.closed(cause);

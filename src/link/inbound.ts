@@ -2,6 +2,7 @@ import type { Envelope } from '../protocol/envelope.ts';
 import { Reorderer } from '../protocol/reorderer.ts';
 import { LinkError } from './errors.ts';
 import { LINK_LIMITS } from './limits.ts';
+import { SilenceTimer, type Watchable } from './silence-timer.ts';
 
 /** Takes what a device sends under one stream id. */
 export interface Receiver {
@@ -15,21 +16,25 @@ export interface Receiver {
   skipped?(): void;
 }
 
+interface Owner {
+  link: Watchable;
+  onEnd(error?: Error): void;
+  /** Whether the missing envelope may be late because we stopped reading. */
+  wasHeldUp(): boolean;
+}
+
 /** Orders one stream for its receiver, and gives up on a gap that does not fill. */
 export class Inbound {
   readonly #receiver: Receiver;
   readonly #reorderer: Reorderer;
-  readonly #onEnd: (error?: Error) => void;
-  /** Whether the missing envelope may be late because we stopped reading. */
-  readonly #wasHeldUp: () => boolean;
-  #gapTimer: NodeJS.Timeout | undefined;
+  readonly #owner: Owner;
+  #gapTimer: SilenceTimer | undefined;
   #ended = false;
 
-  constructor(receiver: Receiver, nextSeq: number, onEnd: (error?: Error) => void, wasHeldUp: () => boolean) {
-    this.#wasHeldUp = wasHeldUp;
+  constructor(receiver: Receiver, nextSeq: number, owner: Owner) {
     this.#receiver = receiver;
     this.#reorderer = new Reorderer(LINK_LIMITS.reorder, nextSeq);
-    this.#onEnd = onEnd;
+    this.#owner = owner;
   }
 
   grant(bytes: number): void {
@@ -57,8 +62,8 @@ export class Inbound {
   end(error?: Error): boolean {
     if (this.#ended) return false;
     this.#ended = true;
-    clearTimeout(this.#gapTimer);
-    this.#onEnd(error);
+    this.#gapTimer?.stop();
+    this.#owner.onEnd(error);
     return true;
   }
 
@@ -78,15 +83,15 @@ export class Inbound {
 
   #watchGap(madeProgress: boolean): void {
     if (madeProgress) {
-      clearTimeout(this.#gapTimer);
+      this.#gapTimer?.stop();
       this.#gapTimer = undefined;
     }
     if (this.#ended || !this.#reorderer.hasGap) return;
-    this.#gapTimer ??= setTimeout(() => {
-      if (this.#wasHeldUp()) this.#gapTimer?.refresh();
+    this.#gapTimer ??= new SilenceTimer(this.#owner.link, LINK_LIMITS.gapMs, () => {
+      if (this.#owner.wasHeldUp()) this.#gapTimer?.refresh();
       else if (this.#receiver.skipped) this.#skipGap();
       else this.abort(new LinkError(`envelope ${this.#reorderer.next} from the device was lost`));
-    }, LINK_LIMITS.gapMs);
+    });
   }
 
   #skipGap(): void {

@@ -46,6 +46,10 @@ export class JsonConnection implements Connection {
     return this.#subscriber.isOpen;
   }
 
+  get maxPacketBytes(): number | undefined {
+    return this.#subscriber.maxPacketBytes;
+  }
+
   get traffic(): Traffic {
     return [this.#subscriber, ...this.#publishers]
       .map(({ traffic }) => traffic)

@@ -1,8 +1,10 @@
 const MIB = 1024 * 1024;
 
 export const LINK_LIMITS = {
-  /** How long a device may stay silent about a call. */
+  /** How long a device may stay silent about a call, while nothing moves that could be ahead of its answer. */
   replyMs: 30_000,
+  /** Calls that were given up on, and whose answers are still used if they come. */
+  lateCalls: 256,
   /** A sliced reply, once joined. */
   replyBytes: 4 * MIB,
   /** How long a missing envelope is awaited after a later one has come. */

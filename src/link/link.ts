@@ -134,12 +134,16 @@ export class Link {
   }
 
   can(capability: Capability): boolean {
-    return this.agent?.capabilities.includes(capability) ?? false;
+    return this.channel.can(capability);
   }
 
   /** Asks for the device's status, and resolves once the answer has gone to `status$`. */
   requestStatus(extent: 'ALL' | 'DYN'): Promise<void> {
-    const payload = encodeBody(wire.NodeInfoGetCmd, { kind: wire.NodeInfoGetCmd.Kind[extent] });
+    const isCapped = extent === 'ALL' && this.isBrokered && !this.#connection.speaksJson;
+    const payload = encodeBody(wire.NodeInfoGetCmd, {
+      kind: wire.NodeInfoGetCmd.Kind[extent],
+      maxChunkBytes: isCapped ? this.channel.packetLimit.maxChunk : undefined,
+    });
     const onReply = (body: Uint8Array): void => this.#onStatus(body, extent === 'ALL');
     return this.channel.call({ kind: CmdKind.NODE_INFO_GET, payload }, MsgKind.NODE_STATUS, onReply);
   }
@@ -156,13 +160,18 @@ export class Link {
     return this.channel.call(command, MsgKind.NODE_STATUS, (body) => this.#onStatus(body, false));
   }
 
-  /** Resolves to the operation's results. */
-  operate(peripheralName: string, operationId: string, data?: Uint8Array): Promise<Uint8Array[]> {
+  /** Resolves to the operation's results. `signal` takes it back, unless it has left. */
+  operate(
+    peripheralName: string,
+    operationId: string,
+    data?: Uint8Array,
+    signal?: AbortSignal,
+  ): Promise<Uint8Array[]> {
     const payload = encodeBody(wire.PeripheralOperateCmd, { peripheralName, operationId, data });
     const decode = (body: Uint8Array): Uint8Array[] =>
       decodeBody(wire.PeripheralOperationResultMsg, body).data;
     return this.channel.call(
-      { kind: CmdKind.PERIPHERAL_OPERATE, payload },
+      { kind: CmdKind.PERIPHERAL_OPERATE, payload, signal },
       MsgKind.PERIPHERAL_OPERATION_RESULT,
       decode,
     );
@@ -170,7 +179,7 @@ export class Link {
 
   /** For any command about one pod. `onReply` gets the encoded PodReportsMsg. */
   callAboutPod(command: Command, onReply: (body: Uint8Array) => void): Promise<void> {
-    return this.channel.call(command, MsgKind.POD_REPORTS, onReply);
+    return this.channel.call({ ...command, isPatient: true }, MsgKind.POD_REPORTS, onReply);
   }
 
   requestImages(): Promise<ImageReport[]> {
@@ -208,6 +217,7 @@ export class Link {
     const report = decodeStatusReport(body, isFull);
     if (isFull) {
       this.agent = report.agent;
+      this.channel.adaptTo(report.agent?.capabilities ?? [], report.maxPacketBytes);
       this.podsDigest = report.podsDigest;
       this.instance = report.instance;
     }

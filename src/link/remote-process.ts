@@ -1,10 +1,11 @@
 import { posix } from 'node:path';
 import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../protocol/envelope.ts';
 import { DEFAULT_PATH } from '../protocol/vocabulary.ts';
-import { nextStreamId, type Command } from './channel.ts';
+import { nextStreamId, type Command } from './command.ts';
 import { isDeviceError } from './errors.ts';
 import { LINK_LIMITS } from './limits.ts';
 import type { Link } from './link.ts';
+import { SilenceTimer } from './silence-timer.ts';
 
 /** arhat cannot stop or find a process, so each carries its stream's id in this variable. */
 const MARK = 'MOTELET_STREAM';
@@ -36,6 +37,9 @@ export function execCommand(link: Link, sid: number, exec: wire.ExecOrAttachCmd.
 
 /** Signals a stream's process and its children; NONE only looks for it. Never rejects. */
 export async function signalProcess(link: Link, sid: number, signal: Signal): Promise<Liveness> {
+  // It would overtake an EXEC that has yet to leave, and find nothing.
+  const starting = link.channel.whenSettled(sid);
+  if (starting) await starting;
   if (!link.can('kill')) return signalByScript(link, sid, signal);
   const payload = encodeBody(wire.SignalCmd, { sid, signal: wire.SignalCmd.Signal[signal] });
   try {
@@ -59,13 +63,13 @@ function signalByScript(link: Link, target: number, signal: Signal): Promise<Liv
   return new Promise((resolve) => {
     let answer = '';
     const finish = (): void => {
-      clearTimeout(deadline);
+      deadline.stop();
       resolve((['alive', 'gone'] as const).find((word) => answer === `${word}\n`) ?? 'unknown');
     };
-    const deadline = setTimeout(() => {
+    const deadline = new SilenceTimer(link.channel, LINK_LIMITS.replyMs, () => {
       stop();
       finish();
-    }, LINK_LIMITS.replyMs);
+    });
     const stop = link.channel.listen(sid, {
       fail: finish,
       receive({ kind, payload: bytes, complete }) {

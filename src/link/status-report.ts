@@ -49,6 +49,7 @@ export interface StatusReport {
   wakeIntervalSeconds?: number;
   podsDigest?: string;
   instance?: string;
+  maxPacketBytes?: number;
   clockMs?: number;
 }
 
@@ -114,8 +115,10 @@ function ownParts({
   standby,
   reserved,
   offer,
+  agent,
 }: wire.NodeStatusMsg.$Properties): StatusReport {
   return {
+    ...(agent?.maxPacketBytes && { maxPacketBytes: agent.maxPacketBytes }),
     ...(engine && { engine: engineReport(engine) }),
     ...(checks && { checks: checkResults(checks) }),
     ...(standby && { standby: standbyState(standby) }),

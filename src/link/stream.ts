@@ -1,9 +1,10 @@
 import { CREDIT_WINDOW } from '../protocol/credit.ts';
-import { CmdKind, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
-import type { Command } from './channel.ts';
-import { DeviceError, LinkError } from './errors.ts';
+import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../protocol/envelope.ts';
+import { acts, type Command } from './command.ts';
+import { DeviceError, isDeviceError, LinkError, noAnswer, NotRunError, outcomeOf } from './errors.ts';
 import { LINK_LIMITS } from './limits.ts';
 import type { Link } from './link.ts';
+import { SilenceTimer } from './silence-timer.ts';
 import { StreamInput } from './stream-input.ts';
 import { StreamOutput, type Sinks } from './stream-output.ts';
 
@@ -43,13 +44,13 @@ export async function runStream(link: Link, request: StreamRequest, signal: Abor
   let finish: (end: StreamEnd) => void = () => {};
   let fail: (error: unknown) => void = () => {};
   const ended = new Promise<StreamEnd>((resolve, reject) => ([finish, fail] = [resolve, reject]));
+  // The link may end while the command has yet to leave.
+  ended.catch(() => {});
   const hasCredit = link.can('credit');
   const input = new StreamInput(sid);
   const output = new StreamOutput(link, request, fail, hasCredit ? { creditFor: sid } : 'pause');
   const onAbort = (): void => fail(signal.reason);
-  const onSilence = (): void =>
-    fail(new LinkError(`the device did not answer within ${LINK_LIMITS.replyMs / 1000} s`));
-  const deadline = request.mayStaySilent ? undefined : setTimeout(onSilence, LINK_LIMITS.replyMs);
+  let deadline: SilenceTimer | undefined;
   let started = false;
   const stopListening = link.channel.listen(sid, {
     fail,
@@ -64,24 +65,34 @@ export async function runStream(link: Link, request: StreamRequest, signal: Abor
         });
       if (started) return;
       started = true;
-      clearTimeout(deadline);
+      deadline?.stop();
       input.open();
       request.onStart?.(input);
     },
   });
   link.openStreams++;
   signal.addEventListener('abort', onAbort);
-  link.channel.send(sid, { ...command, credit: hasCredit ? CREDIT_WINDOW : 0 });
   try {
-    return await ended;
+    await link.channel.act(sid, {
+      ...command,
+      credit: hasCredit ? CREDIT_WINDOW : 0,
+      isInteractive: true,
+      signal,
+    });
+    if (!started && !request.mayStaySilent)
+      deadline = new SilenceTimer(link.channel, LINK_LIMITS.replyMs, () => fail(noAnswer()));
+    const end = await ended;
+    if (isDeviceError(end.error, ErrorKind.EXPIRED) && !started) throw new NotRunError(end.error.message);
+    return end;
   } catch (error) {
+    if (error instanceof NotRunError) throw error;
     link.channel.closeStream(sid);
-    throw error;
+    throw acts(command) ? outcomeOf(error) : error;
   } finally {
     link.openStreams--;
     link.noteWork();
     signal.removeEventListener('abort', onAbort);
-    clearTimeout(deadline);
+    deadline?.stop();
     stopListening();
     input.close();
     output.close();

@@ -20,10 +20,10 @@ export class Budget {
     return Math.max(0, this.#wholeAt - now - (burst * 1000) / perSecond);
   }
 
-  /** Spends one only if it is there. */
-  allows(): boolean {
+  /** Spends it only if it is there. */
+  allows(amount = 1): boolean {
     const before = this.#wholeAt;
-    if (this.spend() === 0) return true;
+    if (this.spend(amount) === 0) return true;
     this.#wholeAt = before;
     return false;
   }

@@ -19,6 +19,9 @@ export interface Envelope {
   complete: boolean;
   payload: Uint8Array;
   credit: number;
+  /** By the device's uptime: when a Msg was sent, or when a Cmd expires. */
+  timeMs?: number;
+  uploadSid?: number;
 }
 
 /** The peer broke a rule of the protocol. */
@@ -30,13 +33,16 @@ export function toNumber(value: number | { toNumber(): number } | undefined): nu
 }
 
 export function encodeEnvelope(envelope: Partial<Envelope>): Uint8Array {
-  return wire.Cmd.encode(envelope).finish();
+  const { timeMs } = envelope;
+  return wire.Cmd.encode(timeMs ? { ...envelope, expiresAtMs: timeMs } : envelope).finish();
 }
 
 export function decodeEnvelope(bytes: Uint8Array): Envelope {
   sweepBuffers(bytes.length);
-  const { kind, sid, seq, complete, payload, credit } = decodeBody(wire.Cmd, bytes);
-  const envelope = { kind, sid: toNumber(sid), seq: toNumber(seq), complete, payload, credit };
+  const { kind, sid, seq, complete, payload, credit, expiresAtMs, uploadSid } = decodeBody(wire.Cmd, bytes);
+  const envelope: Envelope = { kind, sid: toNumber(sid), seq: toNumber(seq), complete, payload, credit };
+  if (toNumber(expiresAtMs) > 0) envelope.timeMs = toNumber(expiresAtMs);
+  if (toNumber(uploadSid) > 0) envelope.uploadSid = toNumber(uploadSid);
   if (!Number.isSafeInteger(envelope.sid) || !Number.isSafeInteger(envelope.seq)) {
     throw new ProtocolError('sid and seq must be below 2^53');
   }
@@ -56,20 +62,4 @@ export function encodeBody<Body>(
   body: NoInfer<Body>,
 ): Uint8Array {
   return type.encode(body).finish();
-}
-
-/** Cuts a body into envelopes of at most `size` payload bytes; an empty body gives one. */
-export function slice(
-  { kind, sid, payload }: Pick<Envelope, 'kind' | 'sid' | 'payload'>,
-  size: number,
-): Envelope[] {
-  const count = Math.max(1, Math.ceil(payload.length / size));
-  return Array.from({ length: count }, (_, seq) => ({
-    kind,
-    sid,
-    seq,
-    complete: seq === count - 1,
-    payload: payload.subarray(seq * size, (seq + 1) * size),
-    credit: 0,
-  }));
 }

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { CmdKind, MsgKind, NO_BYTES, type Envelope } from './envelope.ts';
 import { bodyFromJson, bodyToJson, FieldError, isRecord, readEnum, readScalar } from './json-body.ts';
 
-const KEYS = ['kind', 'sid', 'seq', 'complete', 'credit', 'body', 'text', 'payload'];
+const KEYS = ['kind', 'sid', 'seq', 'complete', 'credit', 'uptimeMs', 'body', 'text', 'payload'];
 
 const COMMAND_BODIES: Partial<Record<number, string>> = {
   [CmdKind.SESSION_CLOSE]: 'SessionCloseCmd',
@@ -31,6 +31,7 @@ const COMMAND_BODIES: Partial<Record<number, string>> = {
   [CmdKind.HEALTH_CHECKS]: 'HealthChecksCmd',
   [CmdKind.STANDBY]: 'StandbyCmd',
   [CmdKind.OFFER_VERDICT]: 'OfferVerdictCmd',
+  [CmdKind.UPLOAD]: 'UploadCmd',
 };
 
 const MESSAGE_BODIES: Partial<Record<number, string>> = {
@@ -45,10 +46,15 @@ const MESSAGE_BODIES: Partial<Record<number, string>> = {
   [MsgKind.POD_EVENT]: 'PodEventMsg',
   [MsgKind.IMAGES]: 'ImagesMsg',
   [MsgKind.SERVICE_DIAL]: 'ServiceDialMsg',
+  [MsgKind.UPLOAD]: 'UploadMsg',
 };
 
-export function commandToJson({ kind, sid, seq, complete, credit, payload }: Envelope): string {
-  const [type, bytes] = [COMMAND_BODIES[kind], Buffer.from(payload)];
+const RAW_COMMANDS: number[] = [CmdKind.DATA, CmdKind.SLICE];
+
+export function commandToJson(command: Envelope): string {
+  const { kind, sid, seq, complete, credit, payload, timeMs, uploadSid } = command;
+  const type = uploadSid ? undefined : COMMAND_BODIES[kind];
+  const bytes = Buffer.from(payload);
   const data = isUtf8(bytes) ? { text: bytes.toString() } : { payload: bytes.toString('base64') };
   return JSON.stringify({
     kind: CmdKind[kind],
@@ -56,7 +62,9 @@ export function commandToJson({ kind, sid, seq, complete, credit, payload }: Env
     seq: seq > 0 ? String(seq) : undefined,
     complete: complete && undefined,
     credit: credit || undefined,
-    ...(type ? { body: bodyToJson(type, payload) } : kind === (CmdKind.DATA as number) && data),
+    expiresAtMs: timeMs,
+    uploadSid: uploadSid && String(uploadSid),
+    ...(type ? { body: bodyToJson(type, payload) } : RAW_COMMANDS.includes(kind) && data),
   });
 }
 
@@ -106,6 +114,7 @@ export function messageFromJson(bytes: Uint8Array): Omit<Envelope, 'seq'> & { se
     sid: countOf(message, 'sid') ?? 0,
     seq: countOf(message, 'seq'),
     credit: countOf(message, 'credit', 'uint32') ?? 0,
+    ...(message.uptimeMs != null && { timeMs: countOf(message, 'uptimeMs') }),
     complete: readScalar('bool', message.complete ?? true, 'complete') as boolean,
     payload: payloadOf(kind, message),
   };

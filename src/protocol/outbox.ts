@@ -4,8 +4,9 @@ import { LARGEST_CHUNK, PacketPool, sizeOf, type Chunk } from './packet-pool.ts'
 export type Publish = (payload: Uint8Array, onAcknowledged?: () => void) => void;
 
 const KIB = 1024;
-const WINDOW = { least: 2 * KIB, first: 32 * KIB, most: 2048 * KIB };
-const CHUNK = { least: KIB, most: LARGEST_CHUNK };
+const WINDOW = { least: 2 * KIB, first: 8 * KIB, most: 2048 * KIB };
+/** Headers would take over a twentieth of a smaller one. */
+const MIN_CHUNK = 2 * KIB;
 /** How long bulk data may queue on the link in front of a keystroke. */
 const QUEUE_DELAY_MS = 100;
 /** Chunks this small are likely typed, and may overdraw the window a little. */
@@ -17,6 +18,7 @@ interface Waiting {
   chunk: Chunk;
   until: 'sent' | 'acknowledged';
   resolve: () => void;
+  onAcknowledged?: () => void;
 }
 
 /**
@@ -24,6 +26,8 @@ interface Waiting {
  * keeps the link full and its queue short, so a copy delays neither keystrokes nor pings.
  */
 export class Outbox {
+  /** The most payload that the other side, and a broker on the way, can take in one chunk. */
+  maxChunk = LARGEST_CHUNK;
   readonly #publish: Publish;
   readonly #now: () => number;
   readonly #waiting: Waiting[] = [];
@@ -45,7 +49,7 @@ export class Outbox {
     // One that took longer than the queue delay to send would itself look like a queue.
     const share =
       this.#shortestTrip < Infinity ? QUEUE_DELAY_MS / 2 / (this.#shortestTrip + QUEUE_DELAY_MS) : 1;
-    return Math.min(CHUNK.most, Math.max(CHUNK.least, Math.floor(this.#window * Math.min(share, 1 / 4))));
+    return Math.min(this.maxChunk, Math.max(MIN_CHUNK, Math.floor(this.#window * Math.min(share, 1 / 4))));
   }
 
   get closed(): boolean {
@@ -63,10 +67,20 @@ export class Outbox {
   data(chunk: Chunk, until: Waiting['until'] = 'sent'): Promise<void> {
     if (this.#closed) return Promise.resolve();
     return new Promise((resolve) => {
+      const entry = { chunk, until, resolve };
       const mayPass =
         sizeOf(chunk.pieces) <= SMALL.bytes && this.#inFlight < 2 * this.#window + SMALL.overdraft;
-      if (mayPass) return this.#send({ chunk, until, resolve });
-      this.#waiting.push({ chunk, until, resolve });
+      if (mayPass) return this.#send(entry);
+      this.#waiting.push(entry);
+      this.#drain();
+    });
+  }
+
+  /** As `data`, for a chunk that nobody has typed, and that waits its turn however small it is. */
+  inTurn(chunk: Chunk, onAcknowledged?: () => void): Promise<void> {
+    if (this.#closed) return Promise.resolve();
+    return new Promise((resolve) => {
+      this.#waiting.push({ chunk, until: 'sent', resolve, onAcknowledged });
       this.#drain();
     });
   }
@@ -82,7 +96,7 @@ export class Outbox {
     for (let entry; this.#inFlight < this.#window && (entry = this.#waiting.shift());) this.#send(entry);
   }
 
-  #send({ chunk, until, resolve }: Waiting): void {
+  #send({ chunk, until, resolve, onAcknowledged }: Waiting): void {
     const sentAt = this.#now();
     if (this.#inFlight === 0 && sentAt - this.#lastAcknowledgedAt > IDLE_MS) {
       this.#shortestTrip = Infinity;
@@ -97,19 +111,25 @@ export class Outbox {
       release();
       this.#inFlight -= bytes.length;
       this.#lastAcknowledgedAt = this.#now();
-      this.#resize(ahead, this.#lastAcknowledgedAt - sentAt);
+      this.#resize(bytes.length, ahead, this.#lastAcknowledgedAt - sentAt);
       this.#unacknowledged.delete(resolve);
       resolve();
+      onAcknowledged?.();
       this.#drain();
     });
   }
 
-  /** `bytes` crossed the link in `trip` ms; at that rate, this window gives the wanted queue delay. */
-  #resize(bytes: number, trip: number): void {
+  /** `ahead` bytes, the last `size` of them one packet, crossed the link in `trip` ms. */
+  #resize(size: number, ahead: number, trip: number): void {
     this.#shortestTrip = Math.min(this.#shortestTrip, trip);
-    const wantedTrip = this.#shortestTrip + QUEUE_DELAY_MS;
-    const fitting = bytes * Math.min(2, wantedTrip / Math.max(trip, 0.001));
-    const window = trip > wantedTrip ? Math.max(fitting, this.#window / 2) : Math.max(fitting, this.#window);
+    // On a slow link even the smallest chunk takes longer than the queue delay.
+    const wantedDelay = Math.max(QUEUE_DELAY_MS, (1.5 * MIN_CHUNK * trip) / ahead);
+    const delay = trip - this.#shortestTrip;
+    const fitting = ahead * Math.min(2, (this.#shortestTrip + wantedDelay) / Math.max(trip, 0.001));
+    // With no queue in sight it grows as TCP does, or a long round trip would take minutes to fill.
+    const grown = delay < wantedDelay / 4 ? Math.min(this.#window + size / 2, 1.5 * ahead) : 0;
+    const window =
+      delay > wantedDelay ? Math.max(fitting, this.#window / 2) : Math.max(fitting, grown, this.#window);
     this.#window = Math.min(WINDOW.most, Math.max(WINDOW.least, window));
   }
 }

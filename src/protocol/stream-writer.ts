@@ -101,7 +101,7 @@ function gatherBulk(source: Readable, sink: Writable): void {
 }
 
 /** Removes up to `count` bytes from the front of `pieces`, without copying any. */
-function takeBytes(pieces: Uint8Array[], count: number): Uint8Array[] {
+export function takeBytes(pieces: Uint8Array[], count: number): Uint8Array[] {
   const taken: Uint8Array[] = [];
   for (let wanted = count, piece; wanted > 0 && (piece = pieces.shift()); wanted -= piece.length) {
     taken.push(piece.subarray(0, wanted));

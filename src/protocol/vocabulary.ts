@@ -10,7 +10,10 @@ export type Capability =
   | 'discovery'
   | 'health'
   | 'standby'
-  | 'upgrade';
+  | 'upgrade'
+  | 'restart-rules'
+  | 'ping'
+  | 'slices';
 
 /** What a device's owner may allow. */
 export const ALLOW_WORDS = [

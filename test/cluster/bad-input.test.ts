@@ -7,7 +7,7 @@ import { WebSocket } from 'ws';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { selfSignedCertificate } from '../../src/pki/certificates.ts';
-import { slice, wire } from '../../src/protocol/envelope.ts';
+import { wire } from '../../src/protocol/envelope.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { connectPacket, mqttString, packet, packetHeader, sendUntilClosed } from '../support/mqtt-bytes.ts';
 import { hostContainer } from '../support/objects.ts';
@@ -140,7 +140,12 @@ test('a flood of garbage payloads is counted in full and logged once, and the de
 
 test('a sliced report is joined whatever the order, duplicates and QoS of its slices', async (context) => {
   const device = await online(context, fleet, 'sliced');
-  const slices = slice({ kind: Msg.NODE_STATUS, sid: 0, payload: reportOf(12) }, 1);
+  const slices = [...reportOf(12)].map((byte, seq) => ({
+    kind: Msg.NODE_STATUS,
+    seq,
+    complete: seq === 3,
+    payload: Buffer.of(byte),
+  }));
   assert.is(slices.length, 4);
   for (const [turn, seq] of [3, 1, 3, 0, 1, 2].entries()) device.send(slices[seq]!, (turn % 3) as 0 | 1 | 2);
   await fleet.when('nodes', 'sliced', (node) => node.status.capacity.cpu === '12');

@@ -15,7 +15,12 @@ test('a gap is not given up on while the gateway itself does not read the link',
   const failures: string[] = [];
   function streamWithGap(name: string) {
     let listener: any;
-    const connection = { listen: (given: unknown) => (listener = given), pause: () => () => {} };
+    const connection = {
+      identity: { topicNamespace: 'a' },
+      traffic: { received: 0 },
+      listen: (given: unknown) => (listener = given),
+      pause: () => () => {},
+    };
     const channel = new Channel(connection as any, recordingFaults().faults, { unasked: {} } as any);
     channel.listen(7, { receive() {}, fail: () => failures.push(name) });
     listener.message(encodeEnvelope({ kind: MsgKind.DATA, sid: 7, seq: 1 }));

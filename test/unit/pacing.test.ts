@@ -38,25 +38,27 @@ async function copyOver(bitsPerSecond: number, roundTripMs: number) {
   return { filled: (bytes * 8) / 30 / bitsPerSecond, longestQueueMs };
 }
 
-for (const [bitsPerSecond, roundTripMs] of [
+for (const [bitsPerSecond, roundTripMs, maxQueueMs = 500] of [
   [10_000_000, 200],
   [1_000_000, 600],
   [100_000, 100],
   [20_000_000, 5],
+  // One chunk takes a third of a second here.
+  [50_000, 1500, 1000],
 ] as const) {
   test(`a copy fills ${bitsPerSecond / 1000} kbit/s at ${roundTripMs} ms, and queues little before a keystroke`, async () => {
     const { filled, longestQueueMs } = await copyOver(bitsPerSecond, roundTripMs);
     assert.ok(filled > 0.9, `${filled} of the link`);
-    assert.ok(longestQueueMs < 500, `${longestQueueMs} ms of queue`);
+    assert.ok(longestQueueMs < maxQueueMs, `${longestQueueMs} ms of queue`);
   });
 }
 
 test('control messages and keystrokes pass data that waits for the window', () => {
   const sent: number[] = [];
   const outbox = new Outbox((payload) => sent.push(decodeEnvelope(payload).payload.length));
-  for (const length of [40_000, 40_001, 1]) void outbox.data({ header: {}, pieces: [Buffer.alloc(length)] });
+  for (const length of [10_000, 10_001, 1]) void outbox.data({ header: {}, pieces: [Buffer.alloc(length)] });
   outbox.control(encodeEnvelope({ payload: Buffer.alloc(2000) }));
-  assert.equal(sent, [40_000, 1, 2000]);
+  assert.equal(sent, [10_000, 1, 2000]);
 });
 
 test('whatever the writes and grants, a stream never exceeds its credit and delivers all in order', async () => {

@@ -1,6 +1,8 @@
 import { readFileSync } from 'node:fs';
+import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
+import { MessageSender } from '../../devices/client/message-sender.ts';
 import {
   CmdKind,
   decodeBody,
@@ -9,10 +11,10 @@ import {
   MsgKind,
   NO_BYTES,
   ProtocolError,
-  slice,
   wire,
   type Envelope,
 } from '../../src/protocol/envelope.ts';
+import { Outbox } from '../../src/protocol/outbox.ts';
 import { Reorderer } from '../../src/protocol/reorderer.ts';
 import { streamIds } from '../../src/protocol/stream-ids.ts';
 import { printable } from '../../src/protocol/text.ts';
@@ -92,12 +94,16 @@ test('arbitrary bytes either decode or raise a ProtocolError', () => {
   fc.assert(property, { ...SEEDED, numRuns: 3000 });
 });
 
-test('slices count from 0, fit the size, join to the body, and only the last is complete', () => {
-  const property = fc.property(
+test('slices count from 0, fit the size, join to the body, and only the last is complete', async () => {
+  const property = fc.asyncProperty(
     fc.uint8Array({ maxLength: 40 }),
     fc.integer({ min: 1, max: 9 }),
-    (body, size) => {
-      const slices = slice({ kind: 11, sid: 7, payload: body }, size);
+    async (body, size) => {
+      const slices: Envelope[] = [];
+      const outbox = new Outbox((packet) => slices.push(decodeEnvelope(packet)));
+      outbox.maxChunk = size;
+      new MessageSender(outbox).send({ sid: 7 }, { kind: 11, payload: body });
+      await setImmediate();
       assert.is(slices.length, Math.ceil(body.length / size) || 1);
       assert.is(slices.map(({ payload }) => hex(payload)).join(''), hex(body));
       for (const [index, { kind, sid, seq, complete, payload }] of slices.entries()) {
@@ -106,7 +112,7 @@ test('slices count from 0, fit the size, join to the body, and only the last is 
       }
     },
   );
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });
 
 test('any order, with duplicates, is delivered once and in order up to the lowest complete envelope', () => {

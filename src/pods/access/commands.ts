@@ -1,6 +1,7 @@
 import { PassThrough } from 'node:stream';
 import type { CommandStreams, TerminalSize } from '../../kubelet/backend.ts';
 import { nextStreamId } from '../../link/channel.ts';
+import { NotRunError } from '../../link/errors.ts';
 import { exitCodeOf } from '../../link/exit-code.ts';
 import type { Link } from '../../link/link.ts';
 import { execCommand, killAbandoned } from '../../link/remote-process.ts';
@@ -54,7 +55,7 @@ export async function runRemote(
   const { error, started } = await explained(
     runStream(link, { sid, command, stdout, stderr, onStart }, signal),
   ).catch((failure: unknown) => {
-    killAbandoned(link, sid);
+    if (!((failure as Error).cause instanceof NotRunError)) killAbandoned(link, sid);
     throw failure;
   });
   return error ? (exitCodeOf(error, started) ?? explained(Promise.reject(error))) : 0;

@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import { nextStreamId, type Command } from '../../link/channel.ts';
 import type { Link } from '../../link/link.ts';
+import { SilenceTimer } from '../../link/silence-timer.ts';
 import type { StreamInput } from '../../link/stream-input.ts';
 import { runStream } from '../../link/stream.ts';
 import { CmdKind, encodeBody, wire } from '../../protocol/envelope.ts';
@@ -27,7 +28,7 @@ export async function carryConnection(
 ): Promise<void> {
   const sid = nextStreamId();
   const hasHalfClose = link.can('credit');
-  let quiet: NodeJS.Timeout | undefined;
+  let quiet: SilenceTimer | undefined;
   let hasEndedInput = false;
   const endInput = (input: StreamInput): void => {
     hasEndedInput = true;
@@ -35,15 +36,17 @@ export async function carryConnection(
   };
   const onStart = (input: StreamInput): void => {
     input.copyFrom(connection, link).then(
-      () => (hasHalfClose ? endInput(input) : (quiet = setTimeout(endInput, QUIET_MS, input).unref())),
+      () =>
+        hasHalfClose
+          ? endInput(input)
+          : (quiet = new SilenceTimer(link.channel, QUIET_MS, () => endInput(input))),
       () => {},
     );
   };
   const onOutput = (): unknown => hasEndedInput || quiet?.refresh();
   const { error } = await explained(
     runStream(link, { sid, command, stdout: connection, onStart, onOutput }, signal),
-  );
-  clearTimeout(quiet);
+  ).finally(() => quiet?.stop());
   if (!hasHalfClose) link.channel.closeStream(sid);
   // arhat reports an ordinary close as an error.
   if (error && (hasHalfClose || !hasEndedInput)) return explained(Promise.reject(error));

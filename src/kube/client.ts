@@ -8,6 +8,7 @@ import { hostOf } from '../formats/url-host.ts';
 import { ApiMetrics } from './api-metrics.ts';
 import type { Credentials } from './credentials.ts';
 import { refusal } from './errors.ts';
+import { RestoreDetector } from './restores.ts';
 import { Slots, type Priority } from './slots.ts';
 
 const IN_FLIGHT = 32;
@@ -49,6 +50,8 @@ function text(response: http.IncomingMessage): Promise<string> {
 export class KubeClient {
   /** Asked just before each write leaves, which then fails. Leases and questions to the API server are let through. */
   isFenced = (): boolean => false;
+  /** Shared by the watches that use this client. */
+  restores = new RestoreDetector();
   readonly #credentials: Credentials;
   readonly #hostname: string;
   readonly #slots = new Slots(IN_FLIGHT);

@@ -23,3 +23,16 @@ export function mapPatch(
   const entries = [...removed.map((key) => [key, null] as const), ...changed];
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
+
+interface Specified {
+  metadata: { generation?: number };
+  spec: unknown;
+}
+
+/** After a restore of etcd, two different specs of one object can have the same generation. */
+export function hasOtherSpec(current: Specified | undefined, previous: Specified | undefined): boolean {
+  if (current === previous) return false;
+  return (
+    current?.metadata.generation !== previous?.metadata.generation || !isSame(current?.spec, previous?.spec)
+  );
+}

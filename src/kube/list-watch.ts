@@ -56,7 +56,7 @@ export async function listAll<T>(
 export async function* watchFrom<T extends KubeObject>(
   client: KubeClient,
   { path, query, metadataOnly }: Selection,
-  { version, silenceMs, signal, seconds = 300 + Math.floor(Math.random() * 300) }: WatchOptions,
+  { version, silenceMs, signal, seconds = 30 }: WatchOptions,
 ): AsyncGenerator<WatchEvent<T>> {
   const search = new URLSearchParams({
     ...query,
@@ -82,6 +82,19 @@ export async function* watchFrom<T extends KubeObject>(
 /** The cluster's version at this moment. */
 export async function latestVersion(client: KubeClient, { path }: Selection): Promise<bigint> {
   const page = await client.get<Page<unknown>>(`${path}?limit=1`, partial('PartialObjectMetadataList'));
+  return BigInt(page.metadata.resourceVersion);
+}
+
+/** The version that the API server's watch cache has reached. It is never ahead of the cluster's, unless etcd was restored under it. */
+export async function cachedVersion(
+  client: KubeClient,
+  { path, query }: Selection,
+  signal: AbortSignal,
+): Promise<bigint> {
+  // Version 0 ignores a limit, so this asks for a name that nothing has.
+  const fieldSelector = [query?.fieldSelector ?? [], 'metadata.name=-'].flat().join();
+  const search = new URLSearchParams({ fieldSelector, resourceVersion: '0' });
+  const page = await client.get<Page<unknown>>(`${path}?${search.toString()}`, undefined, signal);
   return BigInt(page.metadata.resourceVersion);
 }
 

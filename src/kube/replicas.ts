@@ -207,7 +207,9 @@ export class Replicas {
   /** Others are judged only when our own renewal comes back, which shows that theirs could have. */
   #observeOwn(lease: Lease | undefined): void {
     const [now, { termMs, log }] = [performance.now(), this.#options];
-    if (lease && lease.spec.holderIdentity !== this.#process)
+    // A restore of etcd may bring back the Lease of an earlier process at this address.
+    const isRecent = Date.parse(lease?.spec.renewTime ?? '') > performance.timeOrigin;
+    if (isRecent && lease?.spec.holderIdentity !== this.#process)
       log.error(
         { id: this.id },
         'another gateway has the same kubelet address; give each its own --advertise-address',

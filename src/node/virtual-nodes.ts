@@ -11,6 +11,7 @@ import {
 import type { AuthorityKeeper } from '../identity/authority-keeper.ts';
 import { Logins } from '../identity/logins.ts';
 import { ownerOf } from '../kube/device-nodes.ts';
+import { hasOtherSpec } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import type { PoolMembers } from '../kube/pool-members.ts';
@@ -50,7 +51,7 @@ export interface VirtualNodesOptions {
 
 function hasNewOrders(current: EdgeDevice, previous: EdgeDevice): boolean {
   return (
-    current.metadata.generation !== previous.metadata.generation ||
+    hasOtherSpec(current, previous) ||
     installStateOf(current) !== installStateOf(previous) ||
     current.status?.pool?.turn !== previous.status?.pool?.turn
   );

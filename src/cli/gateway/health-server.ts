@@ -6,7 +6,7 @@ import type { HostPort } from '../flags.ts';
 
 /** /healthz, /readyz and /metrics. Readiness does not follow the API server: devices stay through its outages. */
 export class HealthServer {
-  state = (): 'starting' | 'ready' | 'cut off' | 'stopping' => 'starting';
+  state = (): 'starting' | 'ready' | 'cut off' | 'catching up' | 'stopping' => 'starting';
   readonly #metrics: Registry;
   readonly #server = http.createServer((request, response) => {
     void this.#answer(request.url?.split('?')[0]).then(([status, body, type = 'text/plain']) => {

@@ -1,6 +1,7 @@
 import { allEnded } from '../../kube/all-ended.ts';
 import { storeDeviceStatus } from '../../kube/device-status.ts';
 import { isSame } from '../../kube/difference.ts';
+import { hasOtherSpec } from '../../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
@@ -40,8 +41,8 @@ export class Pools {
     fleet.devices.onChange((device) => device && this.#touch(keyOf(device)), term);
     fleet.poolMembers.onPoolChange((device) => this.#touch(device), term);
     fleet.store.onChange((entry, previous) => {
-      const isOtherSpec = entry?.device?.metadata.generation !== previous?.device?.metadata.generation;
-      if (isOtherSpec) this.#touchNamespace((entry?.device ?? previous?.device)?.metadata.namespace);
+      if (hasOtherSpec(entry?.device, previous?.device))
+        this.#touchNamespace((entry?.device ?? previous?.device)?.metadata.namespace);
       else if (entry && entry.node !== previous?.node) this.#touch(entry.key);
     });
   }

@@ -20,7 +20,21 @@ const HOPELESS = /^(Unsupported\w+|NoCommand|NotAllowed)$/;
 
 /** As far as its status shows. */
 export function hasBegun(pod: Pod): boolean {
-  return wasDelivered(pod) || storedStatuses(pod).some(({ containerID }) => containerID);
+  return wasDelivered(pod) || hasStartedContainer(pod);
+}
+
+export function hasStartedContainer(pod: Pod): boolean {
+  return storedStatuses(pod).some(({ containerID }) => containerID);
+}
+
+/** The last word of a device that held the pod: it was stopped while every container still waited. */
+function endedUnstarted(pod: Pod): boolean {
+  const statuses = storedStatuses(pod);
+  return (
+    !pod.status.reason &&
+    statuses.length > 0 &&
+    statuses.every((each) => each.state?.waiting && !each.containerID)
+  );
 }
 
 export function isHopeless(pod: Pod): boolean {
@@ -41,6 +55,7 @@ export function outcomeOf(pod: Pod, isDeviceAbsent: boolean): Outcome | undefine
   if (!isOver(pod)) return isDeviceAbsent && isForced(pod) ? POD_LOST : undefined;
   if (phase === 'Succeeded') return 'succeeded';
   if (!hasBegun(pod) && !isHopeless(pod) && (isDeleted || reason === INTERRUPTED)) return 'withdrawn';
+  if (isDeleted && endedUnstarted(pod)) return 'withdrawn';
   return reason ? { reason, message } : failedContainer(pod, isDeleted);
 }
 

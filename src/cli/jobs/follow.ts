@@ -1,4 +1,4 @@
-import { deadlineOf, WAITING_FOR_DEVICES } from '../../fleet/jobs/verdict.ts';
+import { deadlineOf, PODS_WAITING, WAITING_FOR_DEVICES } from '../../fleet/jobs/verdict.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { conditionOf } from '../../kube/conditions.ts';
 import { listAll } from '../../kube/list-watch.ts';
@@ -33,7 +33,7 @@ function isStill({ metadata, status = {} }: FleetJob, waitsForAll: boolean): boo
   if (status.phase !== 'Running') return status.phase !== 'Suspended' || !(waitsForAll || status.running);
   const { reason, message = '' } = conditionOf(status.conditions, 'Progressing') ?? {};
   const isOutOfQuota = reason === 'PodsRefused' && !status.running && message.includes('exceeded quota');
-  return !waitsForAll && (reason === WAITING_FOR_DEVICES || isOutOfQuota);
+  return !waitsForAll && (reason === WAITING_FOR_DEVICES || reason === PODS_WAITING || isOutOfQuota);
 }
 
 function progressLine({ status = {} }: FleetJob): string {

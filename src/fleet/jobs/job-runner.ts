@@ -1,5 +1,7 @@
 import { conditionOf } from '../../kube/conditions.ts';
+import { subjectOf } from '../../kube/events.ts';
 import type { Pod } from '../../kube/objects.ts';
+import { printable } from '../../protocol/text.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
 import { TURN } from '../../resources/names.ts';
@@ -11,6 +13,7 @@ import { isAbsent, isAsleep, type FleetEntry } from '../store/entry.ts';
 import { jobStatus } from './job-status.ts';
 import { storeStatus } from './job-writes.ts';
 import type { Run } from './ledger.ts';
+import { hasDiskPressure, obstacleOf } from './obstacles.ts';
 import { Rollout } from './rollout.ts';
 import { ASLEEP, templateOf } from './targets.ts';
 import { deadlineOf, judge, type Verdict } from './verdict.ts';
@@ -67,6 +70,7 @@ export class JobRunner {
     // Whom it is for is on record before any of them runs it.
     if (job.status?.record) this.#start(verdict.slots ?? 0);
     await this.#withdrawUnwanted(verdict);
+    await this.#deferBlocked(verdict);
     if (Date.now() < deadlineOf(job)) this.#wake(deadlineOf(job) - Date.now());
     return this.#store(verdict);
   }
@@ -81,14 +85,55 @@ export class JobRunner {
     return isKept ? { ...verdict, reason: 'PodsRefused', message: this.#setback.message, slots } : verdict;
   }
 
-  /** One that sleeps holds a slot until it wakes, so those get only the slots that no other wants. */
   #start(slots: number): void {
     let left = slots;
-    for (const reason of [TURN, ASLEEP]) {
-      for (const device of this.rollout.waiting(reason)) {
-        if (left-- <= 0) return;
-        void this.#create(device);
+    for (const device of left > 0 ? this.#candidates() : []) {
+      void this.#create(device);
+      if (--left <= 0) return;
+    }
+  }
+
+  /** Those that are likely to hold a slot without using it get only the slots that no other wants. */
+  *#candidates(): Generator<string> {
+    const { rollout } = this;
+    const shortOfDisk: string[] = [];
+    for (const device of rollout.waiting(TURN)) {
+      if (hasDiskPressure(rollout.entryOf(device))) shortOfDisk.push(device);
+      else yield device;
+    }
+    yield* shortOfDisk;
+    yield* this.#dueAgain();
+    yield* rollout.waiting(ASLEEP);
+  }
+
+  /** The deferred devices whose time has come, the longest overdue first. It has us woken for the next. */
+  #dueAgain(): string[] {
+    const { deferred, deferrals } = this.rollout;
+    const waits = [...deferred].map((device) => ({ device, waitMs: deferrals.waitMs(device) }));
+    const next = waits.sort((a, b) => a.waitMs - b.waitMs).find(({ waitMs }) => waitMs > 0);
+    if (next) this.#wake(next.waitMs);
+    return waits.filter(({ waitMs }) => waitMs <= 0).map(({ device }) => device);
+  }
+
+  /** A pod that cannot start keeps its slot until another device wants that. It then goes, or it could start out of turn. */
+  async #deferBlocked({ phase, slots = 0 }: Verdict): Promise<void> {
+    const { rollout } = this;
+    if (phase !== 'Running' || slots > 0) return;
+    let wanted = rollout.waiting(TURN).size || this.#dueAgain().length;
+    for (const { device, pod } of rollout.underway) {
+      const obstacle = obstacleOf(pod);
+      if (!pod || !obstacle || pod.metadata.deletionTimestamp || !rollout.deferrals.accepts(obstacle))
+        continue;
+      if (wanted-- <= 0) return;
+      if (rollout.deferrals.add(device, occasionOf(pod).attempt, obstacle)) {
+        const message = `${device} cannot start it, and is tried again later: ${printable(obstacle.message, 512)}`;
+        this.#fleet.events.record(subjectOf('FleetJob', rollout.job), {
+          type: 'Warning',
+          reason: 'DeviceDeferred',
+          message,
+        });
       }
+      await withdraw(this.#fleet, pod);
     }
   }
 

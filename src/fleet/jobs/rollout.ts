@@ -1,12 +1,15 @@
 import { Grouping } from '../../kube/grouping.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { MOST_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
+import { TURN } from '../../resources/names.ts';
 import type { Fleet } from '../fleet.ts';
 import { podOf, type Occasion } from '../once-pod.ts';
 import { outcomeOf, type Outcome } from '../outcome.ts';
 import { isAbsent, type FleetEntry } from '../store/entry.ts';
 import { Snapshot } from '../store/snapshot.ts';
+import { Deferrals } from './deferrals.ts';
 import { Ledger, type Run } from './ledger.ts';
+import { lackOfRoom } from './obstacles.ts';
 import { awaitedBy, isTarget } from './targets.ts';
 
 export interface Underway {
@@ -21,6 +24,9 @@ export class Rollout {
   readonly ledger: Ledger;
   /** Devices whose pod is being created. The ledger has them as waiting, since a crash may leave them so. */
   readonly starting = new Set<string>();
+  readonly deferrals = new Deferrals();
+  /** Devices that could not start it before, and that nothing else keeps from another try. */
+  readonly deferred = new Set<string>();
   job: FleetJob;
   /** The `spec.retry` that the ledger has taken in. */
   retry: number;
@@ -89,6 +95,7 @@ export class Rollout {
 
   settle(device: string, outcome: Outcome): void {
     const { attempt } = this.occasionOf(device);
+    if (outcome === 'succeeded') this.deferrals.noteSuccess(device);
     if (outcome === 'withdrawn') this.ledger.set(device, { state: 'waiting', attempt: attempt + 1 });
     else if (outcome === 'succeeded') this.ledger.set(device, { state: outcome, attempt });
     else this.ledger.set(device, { state: 'failed', attempt, failure: outcome });
@@ -107,14 +114,22 @@ export class Rollout {
     this.#waiting.delete(this.#awaited.get(device) ?? '', device);
     this.#awaited.delete(device);
     this.#running.delete(device);
+    this.deferred.delete(device);
     const run = this.ledger.runs.get(device) ?? this.#admit(device);
     if (!run || run.state === 'succeeded' || run.state === 'failed') return;
     const pod = podOf(this.#fleet, this.occasionOf(device));
-    const outcome = pod && outcomeOf(pod, isAbsent(this.entryOf(device)));
+    const outcome = pod && this.#outcomeOf(device, pod);
     if (outcome) return this.settle(device, outcome);
     if (!pod && run.state !== 'running') return this.#wait(device, run);
     this.ledger.set(device, { ...run, state: 'running' });
     this.#running.set(device, pod);
+  }
+
+  #outcomeOf(device: string, pod: Pod): Outcome | undefined {
+    const obstacle = lackOfRoom(pod);
+    if (!obstacle) return outcomeOf(pod, isAbsent(this.entryOf(device)));
+    this.deferrals.add(device, this.occasionOf(device).attempt, obstacle);
+    return 'withdrawn';
   }
 
   #admit(device: string): Run | undefined {
@@ -136,7 +151,9 @@ export class Rollout {
       entry !== undefined && (this.#matches(device) || (!entry.node && run.state === 'waiting'));
     this.ledger.set(device, { ...run, state: isWanted ? 'waiting' : 'skipped' });
     if (!isWanted || this.starting.has(device)) return;
-    const reason = awaitedBy(this.job, entry);
+    const awaited = awaitedBy(this.job, entry);
+    const reason = (awaited === TURN && this.deferrals.reasonOf(device)) || awaited;
+    if (reason !== awaited) this.deferred.add(device);
     this.#awaited.set(device, reason);
     this.#waiting.add(reason, device);
   }

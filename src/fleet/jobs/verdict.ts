@@ -4,11 +4,15 @@ import { MOST_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
 import { TURN } from '../../resources/names.ts';
 import { hindranceOf, hasBegun } from '../outcome.ts';
 import { isAbsent, isAsleep } from '../store/entry.ts';
-import type { Rollout } from './rollout.ts';
-import { ASLEEP } from './targets.ts';
+import { obstacleOf } from './obstacles.ts';
+import type { Rollout, Underway } from './rollout.ts';
+import { ASLEEP, OFFLINE } from './targets.ts';
 
 /** The job can do nothing until a device returns or changes. */
 export const WAITING_FOR_DEVICES = 'WaitingForDevices';
+
+/** No pod of the job can start, and no other device would do better. */
+export const PODS_WAITING = 'PodsWaiting';
 
 export interface Verdict {
   phase: 'Running' | 'Suspended' | 'Halted' | 'Succeeded' | 'Failed';
@@ -23,6 +27,9 @@ export const devices = (count: number): string => `${count} ${count === 1 ? 'dev
 export function deadlineOf({ metadata, spec }: FleetJob): number {
   return latestMomentOf(metadata.creationTimestamp) + (spec.activeDeadlineSeconds ?? Infinity) * 1000;
 }
+
+/** A pod still shows these for a moment after its device is back. */
+const LINK_WAITS = new Set([OFFLINE, ASLEEP]);
 
 const LATE: Verdict = {
   phase: 'Failed',
@@ -76,11 +83,26 @@ function pause({ job: { spec }, ledger: { counts } }: Rollout): Verdict | undefi
     : undefined;
 }
 
+/** Its device may be unable even to record the stop, so that is not waited for. */
+function isGivenUp({ pod }: Underway): boolean {
+  return pod?.metadata.deletionTimestamp !== undefined && obstacleOf(pod) !== undefined;
+}
+
+/** What keeps each pod that is getting nowhere, unless it is about to make way for another device. */
+function hindrances(rollout: Rollout, awake: Underway[]): string[] {
+  return awake.flatMap(({ device, pod }) => {
+    const obstacle = obstacleOf(pod);
+    const makesWay = obstacle && rollout.deferrals.accepts(obstacle) && rollout.waiting(TURN).size > 0;
+    const hindrance = pod && !makesWay && hindranceOf(pod);
+    return hindrance && !LINK_WAITS.has(hindrance.reason) ? `${device}: ${hindrance.message}` : [];
+  });
+}
+
 function progress(rollout: Rollout): Verdict {
   const { job, ledger, starting, underway } = rollout;
   const { canary, maxConcurrent } = job.spec.rollout;
   const canariesLeft = canary - ledger.counts.succeeded;
-  const present = underway.filter(({ entry }) => !isAbsent(entry));
+  const present = underway.filter((each) => !isAbsent(each.entry) && !isGivenUp(each));
   // The job may be what took a canary offline, so no other takes its place.
   const vanished = underway.filter(
     ({ entry, pod }) => canariesLeft > 0 && isAbsent(entry) && pod && hasBegun(pod),
@@ -98,10 +120,13 @@ function progress(rollout: Rollout): Verdict {
     slots,
   });
   const dormant = present.filter(({ entry }) => isAsleep(entry)).length;
-  const stuck = present.flatMap(({ pod, entry }) => (pod && !isAsleep(entry) && hindranceOf(pod)) || []);
-  if (stuck[0] && stuck.length === active - dormant) return running('PodsWaiting', stuck[0].message);
+  const stuck = hindrances(
+    rollout,
+    present.filter(({ entry }) => !isAsleep(entry)),
+  );
   const mayStart =
     rollout.waiting(TURN).size > 0 ? slots + dormant > 0 : slots > 0 && rollout.waiting(ASLEEP).size > 0;
+  if (stuck[0] && stuck.length === active - dormant && !mayStart) return running(PODS_WAITING, stuck[0]);
   if (active > dormant || mayStart)
     return canariesLeft > 0
       ? running('Canary', 'the canary goes first')

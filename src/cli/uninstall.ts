@@ -1,21 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isFinal } from '../fleet/jobs/job-status.ts';
 import { isHeld, release } from '../fleet/once-pod.ts';
+import { hasBegun } from '../fleet/outcome.ts';
 import { AUTHORITY_NAME } from '../identity/authority-secret.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { isNodeOf } from '../kube/device-nodes.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { listAll } from '../kube/list-watch.ts';
-import { keyOf, type KubeObject, type Lease, type Node, type Pod } from '../kube/objects.ts';
+import { keyOf, type KubeObject, type Lease, type Node, type Pod, type PodStatus } from '../kube/objects.ts';
 import { pathOf, type Resource } from '../kube/paths.ts';
 import { isMirror, isOver } from '../kube/pod-facts.ts';
 import { LEASE_LABEL } from '../kube/replicas.ts';
 import { leasePath } from '../node/leases.ts';
 import { releaseNode } from '../node/node-writer.ts';
 import { INTERRUPTED_CONDITION } from '../pods/pod-run.ts';
-import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import { GATEWAY_NAMESPACE, MANAGED_BY_LABEL, runtimeClassName } from '../resources/names.ts';
+import { someOf } from './columns.ts';
 import { print, withCluster } from './connect.ts';
 import { findReplicas } from './find-replicas.ts';
 import type { ClusterFlags } from './flags.ts';
@@ -74,20 +75,31 @@ async function suspendJobs(client: KubeClient, namespaces: string[] | undefined)
   return suspended;
 }
 
-/** It goes on running on its device, so it is marked: a Job with our failure policy then does not replace it. */
-async function removePod(client: KubeClient, pod: Pod): Promise<void> {
-  if (!isOver(pod) && !isMirror(pod)) {
-    const why = { reason: INTERRUPTED, message: 'Motelet was uninstalled' };
-    const status = {
+/** Nothing is stopped on a device, and with no gateway nobody can tell what becomes of a pod that has begun. */
+function lastStatus(pod: Pod): PodStatus {
+  const reason = 'Uninstalled';
+  if (!hasBegun(pod))
+    return {
       phase: 'Failed',
-      ...why,
-      conditions: [{ type: INTERRUPTED_CONDITION, status: 'True', ...why }],
+      reason,
+      message: 'Motelet was uninstalled before the pod began; it did not run',
     };
+  const message =
+    'Motelet was uninstalled; the pod was not stopped, and may still run on its device, so its outcome is unknown';
+  const conditions = ['Ready', 'ContainersReady'].map((type) => ({ type, status: 'False', reason, message }));
+  // Kubernetes fails the pod once its Node has gone, and a Job's failure policy needs this not to replace it.
+  if (pod.metadata.ownerReferences?.some(({ kind }) => kind === 'Job'))
+    conditions.push({ type: INTERRUPTED_CONDITION, status: 'True', reason, message });
+  const containerStatuses = pod.status.containerStatuses?.map((each) => ({ ...each, ready: false }));
+  return { phase: 'Unknown', reason, message, conditions, containerStatuses };
+}
+
+async function removePod(client: KubeClient, pod: Pod): Promise<void> {
+  if (!isOver(pod) && !isMirror(pod))
     await ignoring(
       [NOT_FOUND],
-      client.patch(pathOf('pods', pod.metadata, 'status'), 'strategic', { status }),
+      client.patch(pathOf('pods', pod.metadata, 'status'), 'strategic', { status: lastStatus(pod) }),
     );
-  }
   await remove(client, 'pods', pod);
   if (isHeld(pod)) await release({ client }, pod);
 }
@@ -129,6 +141,9 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
       (pod) => isHeld(pod) || names.has(pod.spec.nodeName),
     );
     console.error(`Removing Nodes (${nodes.length}) and pods (${pods.length})`);
+    const runningOn = pods.filter((pod) => !isOver(pod) && !isMirror(pod) && hasBegun(pod));
+    if (runningOn.length > 0)
+      console.error(`These pods are not stopped, and may run on: ${someOf(runningOn.map(keyOf), 10)}`);
     await Promise.all(pods.map((pod) => removePod(client, pod)));
     await Promise.all(nodes.map((node) => removeNode(client, node)));
     const classes = await listIn<KubeObject>(client, 'runtimeclasses', undefined, {

@@ -9,6 +9,7 @@ import type { VirtualNodeChange, VirtualNodes } from '../node/virtual-nodes.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import { DEVICE_NAMESPACES_ANNOTATION } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import { AbandonedJobs } from './basic/abandoned-jobs.ts';
 import { BasicRun, hasBasicStart } from './basic/basic-run.ts';
 import type { JobLogs } from './basic/job-logs.ts';
 import { FullRun } from './full/full-run.ts';
@@ -26,6 +27,11 @@ import { awaitsLink } from './waiting-for-device.ts';
 import { WatchedReferences } from './watched-references.ts';
 
 const FENCED_MS = 1000;
+const NAMESPACE_DELETED: Explanation = {
+  reason: INTERRUPTED,
+  message:
+    'its namespace was deleted while the device was away, so its outcome is unknown; it is stopped when the device returns',
+};
 
 export interface PodControllerOptions {
   cluster: Cluster;
@@ -46,7 +52,8 @@ export class PodController {
   readonly #queue: WorkQueue;
   readonly #holders: PodHolders;
   readonly #references: WatchedReferences;
-  /** By pod UID. A run outlives its pod until the device has been told. */
+  readonly #abandonedJobs: AbandonedJobs;
+  /** By pod UID. A run outlives its pod until what is left to stop is on record. */
   readonly #runs = new Map<string, { run: PodRun; device: string }>();
   readonly #runsByDevice = new Grouping<string>();
   readonly #claims = new PeripheralClaims();
@@ -71,6 +78,7 @@ export class PodController {
       catchUp: () => cluster.pods.catchUp(),
     });
     this.#references = new WatchedReferences(cluster.client, log, wake);
+    this.#abandonedJobs = new AbandonedJobs(cluster, virtualNodes, log);
     cluster.pods.onChange((current, previous) => {
       const { metadata, spec } = (current ?? previous) as Pod;
       const claimants = virtualNodes.wanting(spec.nodeName);
@@ -88,7 +96,9 @@ export class PodController {
         (each) => each?.metadata.annotations?.[DEVICE_NAMESPACES_ANNOTATION],
       );
       const name = current?.metadata.name ?? '';
-      for (const { metadata, spec } of now === before ? [] : cluster.pods.values()) {
+      const isNews =
+        now !== before || current?.metadata.deletionTimestamp !== previous?.metadata.deletionTimestamp;
+      for (const { metadata, spec } of isNews ? cluster.pods.values() : []) {
         const reached = virtualNodes.behind(spec.nodeName)?.device.spec.pod.allowedNamespaces;
         if (metadata.namespace === name || reached?.includes(name)) wake(metadata.uid);
       }
@@ -97,7 +107,7 @@ export class PodController {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await this.#queue.run(signal);
+    await Promise.all([this.#queue.run(signal), this.#abandonedJobs.run(signal)]);
     for (const { run } of this.#runs.values()) run.dispose();
     this.#references.close();
   }
@@ -144,7 +154,7 @@ export class PodController {
     for (const uid of this.#runsByDevice.get(virtual.key)) {
       const run = this.#runs.get(uid)?.run;
       if (virtual.link) run?.resume(virtual.link);
-      if (what === 'removed') run?.abandon(virtual);
+      if (what === 'removed' && run instanceof BasicRun) run.kill();
       if (what === 'removed') this.#forget(uid);
       this.#queue.add(uid);
     }
@@ -165,8 +175,8 @@ export class PodController {
     // What we hold is in doubt, so no device is told anything either.
     if (this.#options.cluster.replicas.isFenced) return this.#queue.addAfter(uid, FENCED_MS);
     const pod = this.#options.index.get(uid);
-    if (!pod || isOver(pod)) this.#abandon(uid);
     if (!pod || isOver(pod)) this.#claims.release(uid);
+    if (!pod || isOver(pod)) await this.#abandon(uid);
     if (!pod) return this.#options.logs.remove(uid);
     const virtual = this.#options.virtualNodes.behind(pod.spec.nodeName);
     if (!virtual?.isHeld || isHostPodOf(virtual, pod)) return;
@@ -190,6 +200,10 @@ export class PodController {
     this.#claim(pod, virtual);
     const run = this.runOf(pod) ?? this.#begin(pod, virtual);
     const progress = await run.plan(pod, virtual, forbidden);
+    if (!progress?.finished && this.#holdsUpNamespace(pod, virtual)) {
+      await this.#abandon(uid);
+      return this.#writer.store(pod, writtenOff(pod, NAMESPACE_DELETED), virtual);
+    }
     if (progress && virtual.isHeld)
       await this.#writer.store(
         pod,
@@ -197,6 +211,18 @@ export class PodController {
         virtual,
       );
     if (this.#runs.has(uid)) run.act(virtual);
+  }
+
+  /**
+   * A namespace keeps all else until its pods have gone, also the EdgeDevice whose removal would end them.
+   * A device that is only briefly away has the pod's grace period in which to return.
+   */
+  #holdsUpNamespace({ metadata }: Pod, virtual: VirtualNode): boolean {
+    const namespace = this.#options.cluster.namespaces.get(metadata.namespace);
+    if (!metadata.deletionTimestamp || !namespace?.metadata.deletionTimestamp || virtual.link) return false;
+    const leftMs = virtual.isPresent ? Date.parse(metadata.deletionTimestamp) - Date.now() : 0;
+    if (leftMs > 0) this.#queue.addAfter(metadata.uid, leftMs + 1);
+    return leftMs <= 0;
   }
 
   #refusal(pod: Pod, virtual: VirtualNode, forbidden: Explanation | undefined): ReturnType<typeof refusalOf> {
@@ -255,9 +281,13 @@ export class PodController {
     return run;
   }
 
-  #abandon(uid: string): void {
+  async #abandon(uid: string): Promise<void> {
     const entry = this.#runs.get(uid);
-    if (entry?.run.abandon(this.#options.virtualNodes.get(entry.device))) this.#forget(uid);
+    if (!entry) return;
+    const { run, device } = entry;
+    const virtual = this.#options.virtualNodes.get(device);
+    if (virtual && run instanceof BasicRun) await this.#abandonedJobs.add(virtual, run.key, run.runningSids);
+    this.#forget(uid);
   }
 
   #forget(uid: string): void {

@@ -67,8 +67,6 @@ export interface PodRun {
   exec(container: string, command: string[], link: Link): Transfer<CommandStreams, number>;
   /** Joins a running container's process. As on a kubelet, its end is a success whatever its exit code. */
   attach(container: string, link: Link): Transfer<CommandStreams, number>;
-  /** The pod is gone or over: ends what still runs. False if that must wait for the device. */
-  abandon(virtual: VirtualNode | undefined): boolean;
-  /** The gateway is stopping: ends timers, and leaves the device alone. */
+  /** This gateway follows the pod no longer: ends timers, and leaves the device alone. */
   dispose(): void;
 }

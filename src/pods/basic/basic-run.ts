@@ -1,4 +1,4 @@
-import type { Pod } from '../../kube/objects.ts';
+import { keyOf, type Pod } from '../../kube/objects.ts';
 import { allContainers, storedStatuses } from '../../kube/pod-facts.ts';
 import { RequestError, type CommandStreams, type Transfer } from '../../kubelet/backend.ts';
 import type { Link } from '../../link/link.ts';
@@ -63,17 +63,20 @@ export class BasicRun implements PodRun {
     }
   }
 
-  abandon(virtual: VirtualNode | undefined): boolean {
-    const running = this.#containers.flatMap(({ process }) =>
-      process?.wasSent && !process.outcome ? [process] : [],
+  get key(): string {
+    return keyOf(this.#pod);
+  }
+
+  /** The stream ids of what may still run on the device. */
+  get runningSids(): number[] {
+    return this.#containers.flatMap(({ process }) =>
+      process?.wasSent && !process.outcome ? [process.sid] : [],
     );
-    if (running.length > 0 && virtual && !virtual.link) return false;
-    for (const process of running) {
-      if (virtual?.link) process.follow(virtual.link);
-      process.stop('KILL');
-    }
-    this.dispose();
-    return true;
+  }
+
+  /** For a device whose link is about to close for good. */
+  kill(): void {
+    for (const { process } of this.#containers) process?.stop('KILL');
   }
 
   dispose(): void {

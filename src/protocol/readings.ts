@@ -1,6 +1,17 @@
 import { isDecimal } from '../formats/decimal.ts';
 import { sampleLine, typeLine } from '../formats/prometheus-text.ts';
 
+export const MAX_VALUE_LENGTH = 1024;
+/** Of the text that says why a peripheral is Errored. */
+export const MAX_MESSAGE_LENGTH = 512;
+
+/** Why a value cannot be reported, if so. Cutting it would make it another value. */
+export function valueProblem({ length }: string): string | undefined {
+  return length > MAX_VALUE_LENGTH
+    ? `the value has ${length} characters, over the limit of ${MAX_VALUE_LENGTH}`
+    : undefined;
+}
+
 const TRUTHS: Record<string, number> = { true: 1, false: 0 };
 
 /** Undefined for a value that is neither a number nor a truth. */

@@ -10,3 +10,8 @@ export function printable(text: string, maxLength: number): string {
 export function printableLines(text: string, maxLength: number): string {
   return text.slice(0, maxLength).replace(/[^\P{Cc}\n\t]|[\p{Cs}\p{Bidi_Control}]/gu, '');
 }
+
+/** Text that is too long ends in a mark. */
+export function abridged(text: string, maxLength: number): string {
+  return text.length > maxLength ? `${text.slice(0, maxLength - 3).replace(/\p{Cs}$/u, '')}...` : text;
+}

@@ -16,7 +16,11 @@ async function instrument(context: Context, answers: Record<string, string>, opt
     requests.push(line);
     terminal.say(answers[line] ?? '');
   });
-  return { ...terminal, requests, port: await open(context, 'serial', terminal.path, options) };
+  return {
+    ...terminal,
+    requests,
+    port: await open(context, 'serial', terminal.path, { params: { startMs: '0' }, ...options }),
+  };
 }
 
 test('a request is answered by the first line after it that matches, and not by its echo', async (context) => {

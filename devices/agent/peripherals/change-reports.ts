@@ -7,6 +7,7 @@ type Status = wire.PeripheralStatusMsg.$Properties;
 export class ChangeReports {
   #sent: Status = {};
   #sentAt = -Infinity;
+  #wasWritten = false;
 
   /** The gateway has been given all of this. */
   sentWhole(status: Status): Status {
@@ -15,12 +16,21 @@ export class ChangeReports {
     return status;
   }
 
-  /** What to send now, if anything. Another state, a first value and a desired one that is reached do not wait. */
-  next(
+  /** A desired value has been written and read back. */
+  written(): void {
+    this.#wasWritten = true;
+  }
+
+  /**
+   * Sends what is due, if anything. Another state, a first value and a desired one that is reached do not wait.
+   * Returns false if `send` does, and what it refused is then still news.
+   */
+  offer(
     status: Status,
     { properties, reportMs }: wire.PeripheralEnsureCmd,
-    wasWritten: boolean,
-  ): Status | undefined {
+    send: (news: Status) => boolean,
+  ): boolean {
+    const wasWritten = this.#wasWritten;
     const [sent, values] = [this.#sent.properties ?? {}, status.properties ?? {}];
     const sentValue = (name: string): string | undefined =>
       Object.hasOwn(sent, name) ? sent[name] : undefined;
@@ -34,9 +44,12 @@ export class ChangeReports {
       changed.some(({ name }) => sentValue(name) === undefined);
     const isNews =
       changed.length > 0 || status.state !== this.#sent.state || status.message !== this.#sent.message;
-    if (!isNews || (!isUrgent && performance.now() < this.#sentAt + reportMs)) return undefined;
-    const news = Object.fromEntries(changed.map(({ name }) => [name, values[name] ?? '']));
-    this.sentWhole({ ...status, properties: { ...sent, ...news } });
-    return { ...status, properties: news, revision: undefined };
+    if (isNews && (isUrgent || performance.now() >= this.#sentAt + reportMs)) {
+      const news = Object.fromEntries(changed.map(({ name }) => [name, values[name] ?? '']));
+      if (!send({ ...status, properties: news, revision: undefined })) return false;
+      this.sentWhole({ ...status, properties: { ...sent, ...news } });
+    }
+    this.#wasWritten = false;
+    return true;
   }
 }

@@ -1,5 +1,5 @@
 import { Turns } from '../../../src/protocol/turns.ts';
-import { BadRequest, type Connection } from './driver.ts';
+import { BadRequest, NoAnswer, type Connection } from './driver.ts';
 
 /** One open connection, held to the promises of the driver interface: calls take turns, and none takes too long. */
 export class DriverSession {
@@ -25,14 +25,18 @@ export class DriverSession {
     return this.#connection?.deviceFile;
   }
 
-  /** Any failure but a BadRequest closes it, and is that of every later call. */
+  get mayStartDeaf(): boolean {
+    return this.#connection?.mayStartDeaf ?? false;
+  }
+
+  /** Any failure but a BadRequest or NoAnswer closes it, and is that of every later call. */
   use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
     return this.#turns.take(async () => {
       if (this.#failure) throw this.#failure;
       try {
         return await this.#inTime(work(this.#connection as Connection));
       } catch (error) {
-        if (!(error instanceof BadRequest)) this.close(error as Error);
+        if (!(error instanceof BadRequest || error instanceof NoAnswer)) this.close(error as Error);
         throw error;
       }
     });
@@ -48,7 +52,7 @@ export class DriverSession {
       // A little later than the driver's own limit, whose words say more.
       const deadline = setTimeout(
         () => reject(new Error(`no answer within ${this.#timeoutMs / 1000} s`)),
-        this.#timeoutMs + 100,
+        this.#timeoutMs + (this.#connection?.settleMs ?? 0) + 100,
       ).unref();
       work
         .then(resolve, reject)

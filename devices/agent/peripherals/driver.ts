@@ -26,20 +26,36 @@ export interface DriverContext {
 /** The connection is sound, and this one request is not: bad params, a bad value, or an answer that is nonsense. */
 export class BadRequest extends Error {}
 
+/** The peripheral itself has answered that it failed. */
+export class Refused extends BadRequest {}
+
+/** The peripheral gave no usable answer, over a port that is sound. That stays open: opening a port resets some boards. */
+export class NoAnswer extends Error {}
+
 /**
- * An open peripheral. Calls never overlap, but for `close`. Any rejection other than BadRequest means that the
+ * A driver calls it just before a request leaves for the peripheral, after any wait for its turn, and sends nothing if it
+ * throws. A failure before that call is reported as an operation that did not run.
+ */
+export type BeforeSend = () => void;
+
+/**
+ * An open peripheral. Calls never overlap, but for `close`. Any rejection other than BadRequest and NoAnswer means that the
  * connection is broken: the agent closes it, and later opens another. No call may block the event loop.
  */
 export interface Connection {
   /** The device file that a container which is given this peripheral gets, as the connector names it. */
   readonly deviceFile?: string;
+  /** How long a call may wait, beyond the time limit, for a peripheral that is starting or still owes answers. */
+  readonly settleMs?: number;
+  /** It may miss its first requests unnoticed, and print a banner in place of an answer. */
+  readonly mayStartDeaf?: boolean;
   /** Rejects if it has gone. Called at each sample, also where there is nothing to read. */
   check(): Promise<void>;
   /** `params` are those of a property or a metric. */
-  read(params: Params): Promise<string>;
-  write(params: Params, value: string): Promise<void>;
+  read(params: Params, beforeSend?: BeforeSend): Promise<string>;
+  write(params: Params, value: string, beforeSend?: BeforeSend): Promise<void>;
   /** Without it, an operation writes its data or else its param `value`, and reads if it has neither. */
-  operate?(params: Params, data: string): Promise<string[]>;
+  operate?(params: Params, data: string, beforeSend?: BeforeSend): Promise<string[]>;
   /** Safe to repeat and during a call, which it should end. Never throws. */
   close(): void;
 }

@@ -1,6 +1,7 @@
 // A child process that answers a line with lines, and dies with all that it has started.
 import { spawn } from 'node:child_process';
 import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
+import type { BeforeSend } from './driver.ts';
 import { quoted } from './params.ts';
 import { TimedOut, within } from './patience.ts';
 
@@ -17,6 +18,7 @@ interface Question {
   peer: string;
   /** Whether the output so far is a whole answer. */
   isComplete: (output: string) => boolean;
+  beforeSend?: BeforeSend;
 }
 
 export interface LineProcess {
@@ -71,8 +73,9 @@ export function startLineProcess(name: string, [program = '', ...args]: string[]
     else end(`printed ${quoted(text)} unasked`);
   });
 
-  const exchange = ({ line, isComplete }: Question): Promise<string> =>
+  const exchange = ({ line, isComplete, beforeSend }: Question): Promise<string> =>
     new Promise((resolve) => {
+      beforeSend?.();
       let output = '';
       onOutput = (text) => {
         output += text;

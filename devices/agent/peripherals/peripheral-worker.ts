@@ -1,19 +1,36 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { wire } from '../../../src/protocol/envelope.ts';
-import { numberIn, type Reading } from '../../../src/protocol/readings.ts';
+import {
+  isAlike,
+  MAX_MESSAGE_LENGTH,
+  numberIn,
+  valueProblem,
+  type Reading,
+} from '../../../src/protocol/readings.ts';
+import { abridged } from '../../../src/protocol/text.ts';
 import { ChangeReports } from './change-reports.ts';
 import { DriverSession } from './driver-session.ts';
-import { BadRequest, type Connection, type Params } from './driver.ts';
+import { BadRequest, NoAnswer, type Connection, type Params } from './driver.ts';
+import { quoted } from './params.ts';
+import type { ReportQueue } from './report-queue.ts';
 
 const { State } = wire.PeripheralStatusMsg;
 const TYPES = ['untyped', 'counter', 'gauge'] as const;
 const RETRY_MS = { first: 500, longest: 10_000 };
+/** About a minute of silence, after which the port is opened again: that revives some adapters and boards. */
+const SILENCES_BEFORE_REOPENING = 8;
+const REST_OF_BANNER_MS = 250;
 
 type Spec = wire.PeripheralEnsureCmd;
+/** Runs the work for one value, and gets over a BadRequest. */
+type Attempt = (name: string, work: () => Promise<unknown>) => Promise<unknown>;
 
 export interface WorkerContext {
   open(spec: Spec): Promise<Connection>;
-  report(status: wire.PeripheralStatusMsg.$Properties): void;
+  /** Returns false if the link cannot take it now. */
+  report(status: wire.PeripheralStatusMsg.$Properties): boolean;
+  reportQueue: ReportQueue;
   /** Passes a reading to the reporter of that name. Rejects with a BadRequest that says what is wrong with the metric. */
   publish(reporter: string, params: Params, text: string): Promise<void>;
 }
@@ -25,6 +42,13 @@ function asksTheSame({ properties }: Spec, { name, desired, params }: Spec['prop
   );
 }
 
+async function read(session: DriverSession, params: Params): Promise<string> {
+  const value = await session.use((connection) => connection.read(params));
+  const problem = valueProblem(value);
+  if (problem) throw new BadRequest(problem);
+  return value;
+}
+
 /** Looks after one peripheral, with or without a link: connects it, writes what is desired, samples it, and tries again. */
 export class PeripheralWorker {
   spec: Spec;
@@ -34,7 +58,14 @@ export class PeripheralWorker {
   readonly #metrics = new Map<string, string>();
   /** The properties whose desired values this connection has been given. */
   readonly #written = new Set<string>();
+  #writes = 0;
+  /** Whether the peripheral has come through a rehearsal since it was opened or last silent. */
+  #hasListened = false;
   #session: DriverSession | undefined;
+  /** As of the last whole sample. */
+  #sampled: wire.PeripheralStatusMsg.$Properties = {};
+  readonly #offer = (): boolean =>
+    this.#reports.offer(this.#sampled, this.spec, (news) => this.#context.report(news));
   #state = { state: State.CREATED, message: '' };
   #wake = (): void => {};
   #isDue = false;
@@ -69,6 +100,7 @@ export class PeripheralWorker {
 
   /** For a reply, after which only changes are sent. */
   wholeStatus(): wire.PeripheralStatusMsg.$Properties {
+    this.#context.reportQueue.delete(this.#offer);
     return this.#reports.sentWhole(this.#status());
   }
 
@@ -98,17 +130,24 @@ export class PeripheralWorker {
 
   close(): void {
     this.#isClosed = true;
+    this.#context.reportQueue.delete(this.#offer);
     this.#session?.close();
     this.#wake();
   }
 
   #connected(): DriverSession {
     if (this.#session && (!this.#session.isBroken || this.#isClosed)) return this.#session;
-    this.#written.clear();
+    this.#startOver();
     return (this.#session = new DriverSession(
       () => this.#context.open(this.spec),
       this.spec.timeoutMs || 5000,
     ));
+  }
+
+  /** The peripheral may have been reset. */
+  #startOver(): void {
+    this.#written.clear();
+    this.#hasListened = false;
   }
 
   #status(): wire.PeripheralStatusMsg.$Properties {
@@ -118,26 +157,39 @@ export class PeripheralWorker {
 
   async #run(): Promise<void> {
     for (let failures = 0; !this.#isClosed;) {
-      const [spec, startedAt, writes] = [this.spec, performance.now(), this.#written.size];
+      const spec = this.spec;
+      const startedAt = performance.now();
+      const writes = this.#writes;
+      let isSilent = false;
       this.#isDue = false;
-      const problem = await this.#sample(spec).catch((error: Error) => error.message || error.name);
+      const problem = await this.#sample(spec).catch((error: Error) => {
+        isSilent = error instanceof NoAnswer;
+        return error.message || error.name;
+      });
+      if (isSilent) this.#startOver();
       // What became of an earlier spec says nothing about this one.
       if (spec !== this.spec || this.#isClosed) continue;
-      this.#state = {
-        state: problem ? State.ERRORED : State.CONNECTED,
-        message: problem?.slice(0, 512) ?? '',
-      };
-      const news = this.#reports.next(this.#status(), spec, this.#written.size !== writes);
-      if (news) this.#context.report(news);
+      this.#report(problem, this.#writes !== writes);
       failures = problem ? failures + 1 : 0;
+      if (isSilent && failures % SILENCES_BEFORE_REOPENING === 0) this.#session?.close();
       const retryMs = Math.min(RETRY_MS.first * 2 ** (failures - 1), RETRY_MS.longest);
       const sampleMs = Math.max(spec.sampleMs || 1000, 10);
       await this.#rest(
-        this.#session?.isBroken
+        isSilent || this.#session?.isBroken
           ? retryMs
           : Math.max(problem ? RETRY_MS.first : 1, startedAt + sampleMs - performance.now()),
       );
     }
+  }
+
+  #report(problem: string | undefined, wasWritten: boolean): void {
+    this.#state = {
+      state: problem ? State.ERRORED : State.CONNECTED,
+      message: abridged(problem ?? '', MAX_MESSAGE_LENGTH),
+    };
+    this.#sampled = this.#status();
+    if (wasWritten) this.#reports.written();
+    this.#context.reportQueue.add(this.#offer);
   }
 
   async #rest(delayMs: number): Promise<void> {
@@ -147,38 +199,62 @@ export class PeripheralWorker {
     clearTimeout(timer);
   }
 
-  /** Resolves to the first thing that was wrong with a value, if any; the others are still read. Rejects if the connection breaks. */
-  async #sample({ name: peripheral, properties, metrics }: Spec): Promise<string | undefined> {
+  /** Resolves to the first thing that was wrong with a value, if any; the others are still read. Rejects if the peripheral fails. */
+  async #sample(spec: Spec): Promise<string | undefined> {
+    const { name: peripheral, properties, metrics } = spec;
     const session = this.#connected();
+    await session.use((connection) => connection.check());
+    if (session.mayStartDeaf && !this.#hasListened) await this.#rehearse(session, spec);
     let problem: string | undefined;
-    const attempt = (name: string, work: () => Promise<unknown>): Promise<unknown> =>
+    const attempt: Attempt = (name, work) =>
       work().catch((error: Error) =>
         error instanceof BadRequest ? (problem ??= `${name}: ${error.message}`) : Promise.reject(error),
       );
-    const read = (params: Params): Promise<string> => session.use((connection) => connection.read(params));
-    await session.use((connection) => connection.check());
-    for (const property of properties) {
-      const { name, params, desired } = property;
-      if (desired == null || this.#written.has(name)) continue;
-      await attempt(name, () =>
-        session
-          .use((connection) => connection.write(params, desired))
-          .then(() => asksTheSame(this.spec, property) && this.#written.add(name)),
-      );
-    }
+    await this.#writeDesired(session, spec, attempt);
     for (const { name, params } of properties)
-      await attempt(name, async () => this.#values.set(name, await read(params)));
+      await attempt(name, async () => this.#values.set(name, await read(session, params)));
     for (const { name, peripheralParams, reporterName, reporterParams } of metrics) {
       await attempt(name, async () => {
         const isProperty = Object.keys(peripheralParams).length === 0 && this.#values.has(name);
-        const text = isProperty ? (this.#values.get(name) ?? '') : await read(peripheralParams);
+        const text = isProperty ? (this.#values.get(name) ?? '') : await read(session, peripheralParams);
         const value = numberIn(text);
-        if (value === undefined) throw new BadRequest(`${JSON.stringify(text.slice(0, 40))} is not a number`);
+        if (value === undefined) throw new BadRequest(`${quoted(text)} is not a number`);
         this.#metrics.set(name, text);
         const reading = JSON.stringify({ peripheral, metric: name, value, time: new Date().toISOString() });
         if (reporterName) await this.#context.publish(reporterName, reporterParams, reading);
       });
     }
     return problem;
+  }
+
+  async #writeDesired(session: DriverSession, { properties }: Spec, attempt: Attempt): Promise<void> {
+    for (const property of properties) {
+      const { name, params, desired } = property;
+      if (desired == null || this.#written.has(name)) continue;
+      await attempt(name, async () => {
+        await session.use((connection) => connection.write(params, desired));
+        if (asksTheSame(this.spec, property)) this.#written.add(name);
+        this.#writes += 1;
+      });
+    }
+  }
+
+  /** A sample whose values may be a boot banner, and are not kept. A desired value that it does not find is written again. */
+  async #rehearse(session: DriverSession, spec: Spec): Promise<void> {
+    let hasAnswered = false;
+    // One property that it never answers for must not hide the others.
+    const isBearable = (error: unknown): boolean =>
+      error instanceof BadRequest || (error instanceof NoAnswer && hasAnswered);
+    const attempt: Attempt = (_, work) =>
+      work().catch((error: unknown) => isBearable(error) || Promise.reject(error));
+    await this.#writeDesired(session, spec, attempt);
+    for (const { name, params, desired, deadBand } of spec.properties) {
+      let value: string | undefined;
+      await attempt(name, async () => (value = await read(session, params)));
+      hasAnswered ||= value !== undefined;
+      if (!isAlike(value, desired ?? undefined, deadBand)) this.#written.delete(name);
+    }
+    await sleep(REST_OF_BANNER_MS, undefined, { ref: false });
+    this.#hasListened = session === this.#session;
   }
 }

@@ -7,10 +7,12 @@ import { requireAllowed } from '../permissions.ts';
 import { CannotStart } from '../pods/runtime.ts';
 import { accessFor, type PeripheralRules } from './access.ts';
 import { discover } from './discovery.ts';
-import { BadRequest, type Connection, type Params } from './driver.ts';
+import { BadRequest, type Params } from './driver.ts';
 import { openPeripheral } from './drivers.ts';
+import { runOperation } from './operation.ts';
 import { loadPeripherals, savePeripherals } from './peripheral-store.ts';
 import { PeripheralWorker, type WorkerContext } from './peripheral-worker.ts';
+import { ReportQueue } from './report-queue.ts';
 import { openReporter } from './reporter.ts';
 
 const MOST_PERIPHERALS = 256;
@@ -21,20 +23,8 @@ export interface PeripheralsOptions {
   allow: readonly AllowWord[];
   stateDirectory: string;
   log: DeviceLog;
-  report: (message: Message) => void;
-}
-
-async function operate(
-  connection: Connection,
-  { value, ...params }: Params,
-  data: string,
-): Promise<string[]> {
-  const given = data || value;
-  if (connection.operate)
-    return connection.operate({ ...params, ...(value !== undefined && { value }) }, data);
-  if (given === undefined) return [await connection.read(params)];
-  await connection.write(params, given);
-  return [];
+  /** Returns false if the link cannot take it now. */
+  report: (message: Message) => boolean;
 }
 
 /** The peripherals that this device holds, and the gateway's commands about them. */
@@ -78,6 +68,7 @@ export class Peripherals {
       },
       report: (status) =>
         report({ kind: MsgKind.PERIPHERAL_STATUS, payload: encodeBody(wire.PeripheralStatusMsg, status) }),
+      reportQueue: new ReportQueue(),
       publish: (name, params, text) => this.#publish(name, params, text),
     };
   }
@@ -160,9 +151,11 @@ export class Peripherals {
     const operation = worker?.spec.operations.find((each) => each.operationId === operationId);
     if (!worker || !operation)
       throw new CommandError('the device does not have this operation yet', { kind: ErrorKind.NOT_FOUND });
-    const results = await worker
-      .use((connection) => operate(connection, operation.params, Buffer.from(data).toString()))
-      .finally(() => worker.sampleNow());
+    const results = await runOperation(worker, {
+      params: operation.params,
+      data: Buffer.from(data).toString(),
+      requireUnexpired() {},
+    });
     const payload = encodeBody(wire.PeripheralOperationResultMsg, {
       data: results.map((text) => Buffer.from(text)),
     });
@@ -181,7 +174,8 @@ export class Peripherals {
   }
 
   #scan(): void {
-    const found = discover(this.#options.rules.discover).slice(0, MOST_DISCOVERED);
+    // The one too many makes the gateway name the limit.
+    const found = discover(this.#options.rules.discover).slice(0, MOST_DISCOVERED + 1);
     if (isDeepStrictEqual(found, this.#discovered)) return;
     this.#discovered = found;
     this.#options.report(this.#asList([]));

@@ -1,7 +1,13 @@
-const MAX_LINE_LENGTH = 1024;
+export const MAX_LINE_LENGTH = 1024;
 const MAX_LINES = 64;
 /** What arrives this soon after opening may be the tail of a line, such as the 1.5 of 21.5. */
 const JOINING_MS = 100;
+
+export interface Line {
+  text: string;
+  /** It was too long, and `text` is only its start. */
+  isCut: boolean;
+}
 
 /** The last lines that a device has printed, in bounded memory. */
 export class RecentLines {
@@ -13,22 +19,24 @@ export class RecentLines {
   #joiningUntil = performance.now() + JOINING_MS;
   readonly #decoder = new TextDecoder();
 
-  add(data: Buffer): void {
+  /** Gives the lines that the data completes. Those that are cut are not kept. */
+  add(data: Buffer): Line[] {
     const at = performance.now();
     if (at < this.#joiningUntil) this.#isPartialSpoilt = true;
     this.#joiningUntil = 0;
-    const pieces = (this.#partial + this.#decoder.decode(data, { stream: true })).split(/[\r\n]/);
+    const pieces = (this.#partial + this.#decoder.decode(data, { stream: true }))
+      .split(/[\r\n]/)
+      .map((piece) => piece.slice(0, MAX_LINE_LENGTH + 1));
     this.lastHeard = pieces.findLast(Boolean) ?? this.lastHeard;
     this.#partial = pieces.pop() ?? '';
-    for (const piece of pieces) {
-      const text = piece.trim();
-      if (text && !this.#isPartialSpoilt && piece.length <= MAX_LINE_LENGTH) this.#lines.push({ text, at });
-      this.#isPartialSpoilt = false;
-    }
-    this.#lines = this.#lines.slice(-MAX_LINES);
-    if (this.#partial.length <= MAX_LINE_LENGTH) return;
-    this.#partial = '';
-    this.#isPartialSpoilt = true;
+    const lines = pieces
+      .slice(this.#isPartialSpoilt ? 1 : 0)
+      .map((piece) => ({ text: piece.trim(), isCut: piece.length > MAX_LINE_LENGTH }))
+      .filter(({ text }) => text);
+    if (pieces.length > 0) this.#isPartialSpoilt = false;
+    const whole = lines.filter(({ isCut }) => !isCut).map(({ text }) => ({ text, at }));
+    this.#lines = [...this.#lines, ...whole].slice(-MAX_LINES);
+    return lines;
   }
 
   /** Oldest first. `time` is that of performance.now(). */

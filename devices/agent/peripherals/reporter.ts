@@ -1,6 +1,6 @@
 import mqtt, { type MqttClient } from 'mqtt';
 import { hostOf } from '../../../src/formats/url-host.ts';
-import { BadRequest, type Connection, type Connector, type DriverContext } from './driver.ts';
+import { BadRequest, NoAnswer, type Connection, type Connector, type DriverContext } from './driver.ts';
 
 const PORTS: Record<string, number> = { 'mqtt:': 1883, 'mqtts:': 8883 };
 const PARAMS = ['username', 'password', 'topic'];
@@ -40,11 +40,14 @@ export async function openReporter(
   return {
     check,
     read: () => Promise.reject(new BadRequest('a metrics reporter has nothing to read')),
-    async write({ topic = params.topic }, value) {
+    async write({ topic = params.topic }, value, beforeSend) {
       await check();
       if (!topic || /[#+\0]/.test(topic))
         throw new BadRequest('a metric that is reported needs a param "topic", without wildcards');
-      if (client.stream.writableLength < MOST_UNSENT_BYTES) client.publish(topic, value);
+      if (client.stream.writableLength >= MOST_UNSENT_BYTES)
+        throw new NoAnswer(`the broker is behind by the limit of ${MOST_UNSENT_BYTES} bytes`);
+      beforeSend?.();
+      client.publish(topic, value);
     },
     close: () => void client.end(true),
   };

@@ -2,7 +2,15 @@
 // one of Node's own could not be cancelled. It would keep a thread of the pool, and the agent from exiting.
 import { randomUUID } from 'node:crypto';
 import { statSync } from 'node:fs';
-import { BadRequest, type Connection, type Connector, type DriverContext, type Params } from '../driver.ts';
+import {
+  BadRequest,
+  Refused,
+  type BeforeSend,
+  type Connection,
+  type Connector,
+  type DriverContext,
+  type Params,
+} from '../driver.ts';
 import { startLineProcess } from '../line-process.ts';
 import { quoted, refuseUnknown } from '../params.ts';
 import { patienceFor } from '../patience.ts';
@@ -52,16 +60,22 @@ export async function openFile(
     }
   }
 
-  async function ask(op: 'read' | 'write', params: Params, value = ''): Promise<string> {
+  async function ask(
+    op: 'read' | 'write',
+    params: Params,
+    value: string,
+    beforeSend?: BeforeSend,
+  ): Promise<string> {
     const { path, real } = locate(params);
     const answer = await shell.ask({
       line: [op, real, value].join('\n'),
       ms: patienceFor(timeoutMs),
       peer: path,
+      beforeSend,
       isComplete: (output) => output.includes(mark) && output.endsWith('\n'),
     });
     const [text = '', status] = answer.split(mark);
-    if (Number(status) !== 0) throw new BadRequest(`cannot ${op} ${path}: ${text.trim().split(': ').at(-1)}`);
+    if (Number(status) !== 0) throw new Refused(`cannot ${op} ${path}: ${text.trim().split(': ').at(-1)}`);
     if (Buffer.byteLength(text) > MAX_BYTES) throw new BadRequest(`${path} holds over ${MAX_BYTES} bytes`);
     // The device tree ends its strings with a NUL.
     return text.replace(/\0$/, '').trim();
@@ -72,13 +86,13 @@ export async function openFile(
       shell.ended.throwIfAborted();
       access.path(target);
     },
-    async read(params) {
+    async read(params, beforeSend) {
       refuseUnknown(params, PARAMS);
       const scaling = textScalingFrom(params);
-      const text = await ask('read', params);
+      const text = await ask('read', params, '', beforeSend);
       return scaling ? scaling.valueOf(text) : text;
     },
-    async write(params, value) {
+    async write(params, value, beforeSend) {
       refuseUnknown(params, PARAMS);
       const scaling = textScalingFrom(params);
       // sysfs takes whole numbers of small units.
@@ -87,7 +101,7 @@ export async function openFile(
         : value;
       if (/\p{Cc}/u.test(text) || Buffer.byteLength(text) >= MAX_BYTES)
         throw new BadRequest(`${quoted(value)} is not one line of under ${MAX_BYTES} bytes`);
-      await ask('write', params, text);
+      await ask('write', params, text, beforeSend);
     },
     close: () => void shell.end('was closed'),
   };

@@ -1,5 +1,14 @@
 // Modbus TCP and RTU.
-import { BadRequest, type Connection, type Connector, type DriverContext, type Params } from '../driver.ts';
+import {
+  BadRequest,
+  NoAnswer,
+  Refused,
+  type BeforeSend,
+  type Connection,
+  type Connector,
+  type DriverContext,
+  type Params,
+} from '../driver.ts';
 import type { Client, Link } from '../modbus/link.ts';
 import { type Codec, codecFrom, REGISTER_PARAMS } from '../modbus/registers.ts';
 import { openRtuLink } from '../modbus/rtu-link.ts';
@@ -19,14 +28,17 @@ interface Point {
 const POINT_PARAMS = ['table', 'address', 'writeMultiple'];
 /** With these exceptions, a gateway says that it cannot reach the unit. */
 const UNREACHABLE = [10, 11];
+/** With these, the unit may have done some of it, or be at it still. */
+const UNFINISHED = [4, 5];
 
 export async function openModbus(connector: Connector, context: DriverContext): Promise<Connection> {
   const link = await openLink(connector, context);
   return {
     deviceFile: connector.target.startsWith('/') ? connector.target : undefined,
+    settleMs: link.settleMs,
     check: async () => link.check(),
-    read: async (params) => read(link, pointFrom(params)),
-    write: async (params, value) => write(link, pointFrom(params), value),
+    read: async (params, beforeSend) => read(link, pointFrom(params), beforeSend),
+    write: async (params, value, beforeSend) => write(link, pointFrom(params), value, beforeSend),
     close: () => link.close(),
   };
 }
@@ -62,7 +74,7 @@ function pointFrom(params: Params): Point {
   };
 }
 
-async function read(link: Link, point: Point): Promise<string> {
+async function read(link: Link, point: Point, beforeSend?: BeforeSend): Promise<string> {
   const { table, address, codec } = point;
   const method = (
     {
@@ -72,7 +84,7 @@ async function read(link: Link, point: Point): Promise<string> {
       discrete: 'readDiscreteInputs',
     } as const
   )[table];
-  const { buffer } = await request<{ buffer: Buffer }>(link, point, (client) =>
+  const { buffer } = await request<{ buffer: Buffer }>(link, point, beforeSend, (client) =>
     client[method](address, codec?.count ?? 1),
   );
   if (buffer.length !== (codec ? 2 * codec.count : 1))
@@ -80,11 +92,11 @@ async function read(link: Link, point: Point): Promise<string> {
   return codec ? codec.decode(buffer) : String((buffer.readUInt8() & 1) === 1);
 }
 
-async function write(link: Link, point: Point, value: string): Promise<void> {
+async function write(link: Link, point: Point, value: string, beforeSend?: BeforeSend): Promise<void> {
   const { table, address, codec, writeMultiple } = point;
   if (table === 'input' || table === 'discrete') throw new BadRequest(`the ${table} table cannot be written`);
   const raw = codec ? codec.encode(value) : booleanOf(value);
-  const answer = await request<{ address: number }>(link, point, (client) => {
+  const answer = await request<{ address: number }>(link, point, beforeSend, (client) => {
     if (typeof raw === 'boolean')
       return writeMultiple ? client.writeCoils(address, [raw]) : client.writeCoil(address, raw);
     if (writeMultiple || raw.length > 2) return client.writeRegisters(address, raw);
@@ -94,18 +106,28 @@ async function write(link: Link, point: Point, value: string): Promise<void> {
     throw new BadRequest(`${table} ${address}: the answer is about ${answer.address}`);
 }
 
-/** An exception is the unit's answer, over a sound link. */
 async function request<T>(
   link: Link,
   { table, address }: Point,
+  beforeSend: BeforeSend | undefined,
   send: (client: Client) => Promise<T>,
 ): Promise<T> {
   try {
-    return await link.request(send);
+    return await link.request(send, beforeSend);
   } catch (cause) {
     // Not all that modbus-serial throws is an Error.
     const { message, modbusCode } = cause as { message: string; modbusCode?: number };
-    const Failure = modbusCode === undefined || UNREACHABLE.includes(modbusCode) ? Error : BadRequest;
-    throw new Failure(`${table} ${address}: ${message}`, { cause });
+    throw new (failureFor(cause, modbusCode))(`${table} ${address}: ${message}`, { cause });
   }
+}
+
+/** An exception is the unit's answer, over a sound link. */
+function failureFor(
+  cause: unknown,
+  exception?: number,
+): new (message: string, options: ErrorOptions) => Error {
+  if (exception === undefined)
+    return [NoAnswer, BadRequest].find((Failure) => cause instanceof Failure) ?? Error;
+  if (UNREACHABLE.includes(exception)) return Error;
+  return UNFINISHED.includes(exception) ? BadRequest : Refused;
 }

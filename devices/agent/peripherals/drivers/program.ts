@@ -1,5 +1,12 @@
 // One of the owner's programs, which answers each line of JSON with a line of JSON. See docs/drivers.md.
-import { BadRequest, type Connection, type Connector, type DriverContext } from '../driver.ts';
+import {
+  BadRequest,
+  Refused,
+  type BeforeSend,
+  type Connection,
+  type Connector,
+  type DriverContext,
+} from '../driver.ts';
 import { startLineProcess } from '../line-process.ts';
 import { quoted } from '../params.ts';
 import { patienceFor } from '../patience.ts';
@@ -17,17 +24,22 @@ export async function openProgram(
   const peer = `the driver program ${target}`;
   const child = startLineProcess(peer, context.access.program(target));
 
-  async function ask(request: object, Failure: new (message: string) => Error = BadRequest): Promise<Answer> {
+  async function ask(
+    request: object,
+    Failure: new (message: string) => Error,
+    beforeSend?: BeforeSend,
+  ): Promise<Answer> {
     const line = await child.ask({
       line: JSON.stringify(request),
       ms: patienceFor(context.timeoutMs),
       peer,
+      beforeSend,
       isComplete: (output) => output.includes('\n'),
     });
     const answer = parse(line);
     // After a stray line, answers could be matched with the wrong requests.
     if (!answer) throw child.end(`answered ${quoted(line.trim())}, which is not one JSON object`);
-    if (answer.error != null) throw new Failure(textOf(answer.error).slice(0, 500));
+    if (answer.error != null) throw new Failure(textOf(answer.error));
     return answer;
   }
   const close = (): void => void child.end('was closed');
@@ -41,15 +53,15 @@ export async function openProgram(
       await ask({ op: 'check' }, Error);
     },
     async read(params) {
-      const { value } = await ask({ op: 'read', params });
+      const { value } = await ask({ op: 'read', params }, Refused);
       if (value == null) throw new BadRequest(`${peer} answered a read without a value`);
       return textOf(value);
     },
     async write(params, value) {
-      await ask({ op: 'write', params, value });
+      await ask({ op: 'write', params, value }, Refused);
     },
-    async operate(params, data) {
-      const { value, values } = await ask({ op: 'operate', params, data });
+    async operate(params, data, beforeSend) {
+      const { value, values } = await ask({ op: 'operate', params, data }, Refused, beforeSend);
       return [values ?? value ?? []].flat().map(textOf);
     },
     close,

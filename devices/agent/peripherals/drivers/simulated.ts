@@ -30,8 +30,9 @@ export async function openSimulated({ target, params: connectorParams }: Connect
       refuseUnknown(params, PARAMS);
       return written.get(params.name ?? '') ?? wander(params);
     },
-    async write(params, value) {
+    async write(params, value, beforeSend) {
       refuseUnknown(params, PARAMS);
+      beforeSend?.();
       written.set(params.name ?? '', value);
     },
     close() {},

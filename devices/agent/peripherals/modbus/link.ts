@@ -1,11 +1,14 @@
 import type { ModbusRTU } from 'modbus-serial/ModbusRTU.js';
+import type { BeforeSend } from '../driver.ts';
 
 export type Client = ModbusRTU;
 
 /** The way to one Modbus unit. */
 export interface Link {
+  /** See Connection. */
+  settleMs?: number;
   /** Makes one request of the unit, within the time limit. */
-  request<T>(send: (client: Client) => Promise<T>): Promise<T>;
+  request<T>(send: (client: Client) => Promise<T>, beforeSend?: BeforeSend): Promise<T>;
   /** Throws if the link has broken. */
   check(): void;
   close(): void;

@@ -1,22 +1,38 @@
 import { EventEmitter } from 'node:events';
+import type { OwedAnswers } from '../owed-answers.ts';
 import type { Port } from '../serial-port.ts';
 
-const MAX_FRAME_BYTES = 256;
 const EXCEPTION = 0x80;
 
+export interface Request {
+  /** Its function code, which is all that an answer says of it. */
+  code: number;
+  /** Sent only to learn that the unit is done with those before it. */
+  isProbe: boolean;
+}
+
+/** By unit. */
+export type OwedByUnit = Map<number, OwedAnswers<Request>>;
+
 /**
- * The port that modbus-serial talks through. Its own keeps the bytes of a broken answer, and would put them
- * before the next, which may be another peripheral's. This one starts afresh with each request.
+ * The port that modbus-serial talks through. Its own would keep the bytes of a broken answer, and take a late
+ * answer for the next. This one passes on only the answer to the latest request.
  */
 export class RtuFrames extends EventEmitter {
   readonly isOpen = true;
+  /** Of the request that is written next. */
+  isProbing = false;
   readonly #port: Port;
-  #request: Buffer | undefined;
+  readonly #owed: OwedByUnit;
+  #latest: Request | undefined;
+  /** The request whose answer `#received` begins with. */
+  #answered: Request | undefined;
   #received = Buffer.alloc(0);
 
-  constructor(port: Port) {
+  constructor(port: Port, owed: OwedByUnit) {
     super();
     this.#port = port;
+    this.#owed = owed;
     port.onData((data) => this.#receive(data));
   }
 
@@ -24,32 +40,32 @@ export class RtuFrames extends EventEmitter {
     done();
   }
 
-  write(request: Buffer): void {
-    this.#request = request;
+  write(bytes: Buffer): void {
+    this.#latest = { code: bytes.readUInt8(1), isProbe: this.isProbing };
+    this.#answered = undefined;
     this.#received = Buffer.alloc(0);
-    void this.#port.write(request);
+    this.#owed.get(bytes.readUInt8(0))?.add(this.#latest);
+    void this.#port.write(bytes);
   }
 
   #receive(data: Buffer): void {
-    if (!this.#request) return;
-    const [unit, code = 0] = this.#request;
-    const bytes = Buffer.concat([this.#received, data]).subarray(-MAX_FRAME_BYTES);
-    this.#received = bytes;
-    // Skips noise, and another unit's late answer.
-    const start = bytes.findIndex(
-      (byte, at) => byte === unit && ((bytes[at + 1] ?? 0) & ~EXCEPTION) === code,
-    );
-    if (start < 0) return;
-    const end = start + (bytes[start + 1] === code ? answerLength(this.#request) : 5);
-    if (bytes.length < end) return;
-    this.#request = undefined;
-    this.emit('data', bytes.subarray(start, end));
+    this.#received = Buffer.concat([this.#received, data]);
+    while (this.#received.length >= 3) {
+      const [unit = 0, code = 0] = this.#received;
+      this.#answered ??= this.#owed.get(unit)?.settle((request) => request.code === (code & ~EXCEPTION));
+      // Noise is skipped a byte at a time.
+      const length = this.#answered ? frameLength(this.#received) : 1;
+      if (this.#received.length < length) return;
+      if (this.#answered && this.#answered === this.#latest)
+        this.emit('data', this.#received.subarray(0, length));
+      this.#answered = undefined;
+      this.#received = this.#received.subarray(length);
+    }
   }
 }
 
-/** Function codes 1 and 2 read bits, 3 and 4 read registers, and the rest write. */
-function answerLength(request: Buffer): number {
-  const [code, count] = [request.readUInt8(1), request.readUInt16BE(4)];
-  if (code > 4) return 8;
-  return 5 + (code > 2 ? 2 * count : Math.ceil(count / 8));
+/** Function codes up to 4 read, and their answers count their bytes. */
+function frameLength([, code = 0, byteCount = 0]: Buffer): number {
+  if (code & EXCEPTION) return 5;
+  return code > 4 ? 8 : 5 + byteCount;
 }

@@ -2,26 +2,33 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { deviceAt } from '../device-file.ts';
-import type { Access, Connector, DriverContext } from '../driver.ts';
+import { NoAnswer, type Access, type Connector, type DriverContext } from '../driver.ts';
+import { OwedAnswers } from '../owed-answers.ts';
 import { integer } from '../params.ts';
 import { TimedOut, within } from '../patience.ts';
 import { openPort, type Port, type PortSettings, portSettingsFrom } from '../serial-port.ts';
 import { type Client, type Link, newClient } from './link.ts';
-import { RtuFrames } from './rtu-frames.ts';
+import { type OwedByUnit, RtuFrames } from './rtu-frames.ts';
 
 interface Bus {
   settings: PortSettings;
-  opening: Promise<{ port: Port; client: Client }>;
+  opening: Promise<{ port: Port; client: Client; frames: RtuFrames }>;
+  owed: OwedByUnit;
   users: number;
   /** Resolves when all who are in the queue have had their turn. */
   free: Promise<unknown>;
 }
 
-/** An RTU answer does not say which request it is for, so one that is slightly late must find nobody waiting. */
-const QUIET_AFTER_TIMEOUT_MS = 50;
+/** The next request must not collide with an answer that is slightly late. */
+const QUIET_AFTER_FAILURE_MS = 50;
+/** A unit that answers, and is then silent for this long, has missed the requests that it still owes. */
+const MIN_DRAIN_MS = 5000;
+const READ_DISCRETE_INPUTS = 2;
 
 /** By real path. */
 const buses = new Map<string, Bus>();
+/** By real path too. A late answer can come after the port has been closed and opened again. */
+const owedOnPorts = new Map<string, OwedByUnit>();
 
 export async function openRtuLink(
   { target, params }: Connector,
@@ -33,27 +40,60 @@ export async function openRtuLink(
   const settings = portSettingsFrom(params);
   const bus = busAt(target, settings, context.access);
   bus.users += 1;
-  const { port, client } = await bus.opening;
+  const { port, client, frames } = await bus.opening;
+  const owed = bus.owed.get(unit) ?? new OwedAnswers();
+  bus.owed.set(unit, owed);
+  const drainMs = Math.max(2 * ms, MIN_DRAIN_MS);
   const closing = new AbortController();
   // Modbus over serial line, 2.5.1.1: frames are 3.5 characters apart, and at least 1.75 ms.
   const gapMs = Math.max(Math.ceil(38_500 / settings.baudRate), 2) + 1;
 
-  function queue<T>(send: (client: Client) => Promise<T>): Promise<T> {
+  function queue<T>(send: () => Promise<T>, isProbe = false): Promise<T> {
     const turn = bus.free.then(() => {
       closing.signal.throwIfAborted();
       client.setID(unit);
+      frames.isProbing = isProbe;
       // Closing does not cut a turn short, since the answer is still on its way.
-      return within({ ended: port.ended, ms, peer: `unit ${unit} on ${target}` }, () => send(client));
+      return within({ ended: port.ended, ms, peer: `unit ${unit} on ${target}` }, send);
     });
     bus.free = turn.then(
       () => sleep(gapMs),
-      (error: unknown) => sleep(gapMs + (error instanceof TimedOut ? QUIET_AFTER_TIMEOUT_MS : 0)),
+      () => sleep(gapMs + QUIET_AFTER_FAILURE_MS),
     );
     return turn;
   }
 
+  /** Harmless, and with another function than those owed. Not the diagnostic echo, whose frame libmodbus misreads. */
+  function probe(): Promise<unknown> {
+    const owesInputs = owed.requests.some(({ code, isProbe }) => code === READ_DISCRETE_INPUTS && !isProbe);
+    return owesInputs ? client.readCoils(0, 1) : client.readDiscreteInputs(0, 1);
+  }
+
+  /** An RTU answer does not say which request it is for, so the unit first has to be done with earlier ones. */
+  async function catchUp(): Promise<void> {
+    const isBehind = (): boolean => owed.requests.some(({ isProbe }) => !isProbe);
+    // An exception serves as well as a value. Some units ignore a function that they lack.
+    if (isBehind() && !owed.isAnswering) await queue(probe, true).catch(() => {});
+    if (isBehind()) await owed.drain(drainMs, closing.signal);
+  }
+
+  const request: Link['request'] = async (send, beforeSend) => {
+    await catchUp();
+    return queue(() => {
+      beforeSend?.();
+      return send(client).catch((error: Error) => {
+        throw 'modbusCode' in error ? error : new NoAnswer(error.message);
+      });
+    }).catch((error: unknown) => {
+      if (!(error instanceof TimedOut)) throw error;
+      const doubt = owed.isAnswering ? ', but for one that may be to an earlier request' : '';
+      throw new NoAnswer(error.message + doubt);
+    });
+  };
+
   return {
-    request: (send) => within({ ended: closing.signal }, () => queue(send)),
+    settleMs: ms + drainMs,
+    request: (send, beforeSend) => within({ ended: closing.signal }, () => request(send, beforeSend)),
     check() {
       closing.signal.throwIfAborted();
       port.check();
@@ -78,16 +118,19 @@ function busAt(target: string, settings: PortSettings, access: Access): Bus {
     );
   }
 
+  const owed: OwedByUnit = owedOnPorts.get(path) ?? new Map();
+  owedOnPorts.set(path, owed);
   const forget = (): void => void buses.delete(path);
   async function open(): Bus['opening'] {
     const port = await openPort(target, settings, access);
     port.ended.addEventListener('abort', forget);
-    const client = await newClient(new RtuFrames(port));
+    const frames = new RtuFrames(port, owed);
+    const client = await newClient(frames);
     client.open();
     port.ended.throwIfAborted();
-    return { port, client };
+    return { port, client, frames };
   }
-  const bus = { settings, opening: open(), users: 0, free: Promise.resolve() };
+  const bus = { settings, owed, opening: open(), users: 0, free: Promise.resolve() };
   buses.set(path, bus);
   bus.opening.catch(() => buses.get(path) === bus && forget());
   return bus;

@@ -32,8 +32,12 @@ export async function openTcpLink(target: string, unit: number, context: DriverC
   socket.on('close', () => end(`${target} closed the connection`));
 
   const limits = { ended: ending.signal, ms: patienceFor(context.timeoutMs), peer: target };
-  const request: Link['request'] = (send) =>
-    within(limits, () => send(client)).catch((error: unknown) => {
+  const request: Link['request'] = (send, beforeSend) =>
+    within(limits, () => {
+      beforeSend?.();
+      return send(client);
+    }).catch((error: unknown) => {
+      // The late answer then has no connection to come on.
       if (error instanceof TimedOut) end(error.message);
       throw error;
     });

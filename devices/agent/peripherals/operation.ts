@@ -7,7 +7,7 @@ export interface Operation {
   params: Params;
   data: string;
   /** Throws once it is too late to begin. */
-  requireUnexpired(): void;
+  requireUnexpired: () => void;
 }
 
 async function operate(

@@ -2,7 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../../../src/protocol/envelope.ts';
 import { readingsText } from '../../../src/protocol/readings.ts';
 import { MOST_DISCOVERED, type AllowWord } from '../../../src/protocol/vocabulary.ts';
-import { CommandError, type Device, type DeviceLog, type Message } from '../../client/device.ts';
+import {
+  CommandError,
+  type CallContext,
+  type Device,
+  type DeviceLog,
+  type Message,
+} from '../../client/device.ts';
 import { requireAllowed } from '../permissions.ts';
 import { CannotStart } from '../pods/runtime.ts';
 import { accessFor, type PeripheralRules } from './access.ts';
@@ -34,7 +40,8 @@ export class Peripherals {
     [CmdKind.PERIPHERAL_ENSURE]: (body) => this.#ensure(decodeBody(wire.PeripheralEnsureCmd, body)),
     [CmdKind.PERIPHERAL_DELETE]: (body) =>
       this.#delete(decodeBody(wire.PeripheralDeleteCmd, body).peripheralNames),
-    [CmdKind.PERIPHERAL_OPERATE]: (body) => this.#operate(decodeBody(wire.PeripheralOperateCmd, body)),
+    [CmdKind.PERIPHERAL_OPERATE]: (body, context) =>
+      this.#operate(decodeBody(wire.PeripheralOperateCmd, body), context),
   };
   readonly notices: Device['notices'] = {
     [CmdKind.PERIPHERAL_COLLECT_METRICS]: (body) => {
@@ -146,7 +153,10 @@ export class Peripherals {
     return this.#asList([]);
   }
 
-  async #operate({ peripheralName, operationId, data }: wire.PeripheralOperateCmd): Promise<Message> {
+  async #operate(
+    { peripheralName, operationId, data }: wire.PeripheralOperateCmd,
+    { requireUnexpired }: CallContext,
+  ): Promise<Message> {
     const worker = this.#workers.get(peripheralName);
     const operation = worker?.spec.operations.find((each) => each.operationId === operationId);
     if (!worker || !operation)
@@ -154,7 +164,7 @@ export class Peripherals {
     const results = await runOperation(worker, {
       params: operation.params,
       data: Buffer.from(data).toString(),
-      requireUnexpired() {},
+      requireUnexpired,
     });
     const payload = encodeBody(wire.PeripheralOperationResultMsg, {
       data: results.map((text) => Buffer.from(text)),

@@ -28,8 +28,8 @@ export class ReportQueue {
       if (!offer()) break;
       this.#waiting.delete(offer);
     }
-    if (this.#waiting.size === 0) return;
-    this.#timer ??= setTimeout(() => {
+    if (this.#waiting.size === 0 || this.#timer) return;
+    this.#timer = setTimeout(() => {
       this.#timer = undefined;
       this.#flush();
     }, this.#retryMs).unref();

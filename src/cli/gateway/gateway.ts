@@ -66,7 +66,11 @@ export async function runGateway(settings: GatewaySettings, signal: AbortSignal)
     const cluster = await Promise.race([watchCluster(setup, signal), stopped]);
     if (signal.aborted) return;
     const addresses = await serve(setup, cluster as Cluster);
-    health.state = () => ((cluster as Cluster).replicas.isDisplaced ? 'cut off' : 'ready');
+    const { replicas, client } = cluster as Cluster;
+    health.state = () => {
+      if (replicas.isDisplaced) return 'cut off';
+      return client.restores.isRecovering ? 'catching up' : 'ready';
+    };
     log.info({ version: VERSION, ...addresses, http: `${settings.http.host}:${http}` }, 'gateway ready');
     await Promise.race([stopped, stages.failed]);
     log.info('gateway stopping');

@@ -45,6 +45,13 @@ export interface ChannelListener {
   closed(cause: Cause): void;
 }
 
+/** Takes a stream's envelopes as they come, while it is not yet known which is next. */
+export interface Tap {
+  take(envelope: Envelope): void;
+  /** The connection has ended. */
+  fail(): void;
+}
+
 /** Many calls and streams over one connection: it routes each envelope to whoever awaits its stream id. */
 export class Channel {
   readonly outbox: Outbox;
@@ -59,6 +66,7 @@ export class Channel {
   readonly #listener: ChannelListener;
   /** By stream id; an unasked message that is being joined is under its negated kind. */
   readonly #inbound = new Map<number, Inbound>();
+  readonly #taps = new Map<number, Tap>();
   readonly #early = new EarlyEnvelopes();
   readonly #unasked = new Budget(LINK_LIMITS.unaskedRate);
   #capabilities: readonly string[] = [];
@@ -139,8 +147,19 @@ export class Channel {
     if (this.#heardAt < since) this.#connection.unanswered?.();
   }
 
-  /** Passes a stream to the receiver until it ends, the connection does, or the result is called. */
-  listen(sid: number, receiver: Receiver, nextSeq = 0): () => void {
+  /** Returns what came early, and passes on the rest until `untap` or `listen`. The channel must be open. */
+  tap(sid: number, tap: Tap): Envelope[] {
+    this.#taps.set(sid, tap);
+    return this.#early.take(sid);
+  }
+
+  untap(sid: number): void {
+    this.#taps.delete(sid);
+  }
+
+  /** Passes a stream to the receiver, `tapped` first, until it ends, the connection does, or the result is called. */
+  listen(sid: number, receiver: Receiver, nextSeq = 0, tapped: Envelope[] = []): () => void {
+    this.untap(sid);
     const onEnd = (error?: Error): void => {
       this.#inbound.delete(sid);
       if (error instanceof ProtocolError) this.#fault('BadMessage', error.message);
@@ -149,7 +168,7 @@ export class Channel {
       this.#pauses > 0 || performance.now() < this.#resumedAt + LINK_LIMITS.gapMs;
     const inbound = new Inbound(receiver, nextSeq, { link: this, onEnd, wasHeldUp });
     this.#inbound.set(sid, inbound);
-    for (const envelope of this.#early.take(sid)) inbound.push(envelope);
+    for (const envelope of [...tapped, ...this.#early.take(sid)]) inbound.push(envelope);
     if (this.#lost) inbound.abort(this.#lost);
     return () => inbound.end();
   }
@@ -222,6 +241,7 @@ export class Channel {
     if (padding > ENVELOPE_BYTES) this.#connection.wasted(padding);
     if (kind === MsgKind.CREDIT) return;
     if (inbound) inbound.push(envelope);
+    else if (this.#taps.has(sid)) this.#taps.get(sid)?.take(envelope);
     else if (this.#listener.unasked[kind]) this.#routeUnasked(envelope);
     else this.#routeStray(envelope);
   }
@@ -278,6 +298,7 @@ export class Channel {
     this.#sender.close(this.#lost);
     this.outbox.close();
     for (const inbound of this.#inbound.values()) inbound.abort(this.#lost);
+    for (const tap of this.#taps.values()) tap.fail();
     this.#listener.closed(cause);
   }
 }

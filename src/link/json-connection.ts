@@ -12,6 +12,7 @@ import { commandToJson, messageFromJson } from '../protocol/json-envelopes.ts';
 import { printable } from '../protocol/text.ts';
 
 const MOST_STREAMS = 1024;
+const STREAM_KINDS: number[] = [MsgKind.DATA, MsgKind.STDERR, MsgKind.ERROR];
 /** JSON needs no more than this for an envelope's bytes; the rest is padding. */
 const mostBytesFor = (envelope: Uint8Array): number => 1024 + 6 * envelope.length;
 
@@ -30,6 +31,8 @@ export class JsonConnection implements Connection {
   readonly #publishers = new Set<Connection>();
   /** The next `seq` of each unfinished stream. It outlasts a connection, as a job's stream does. */
   readonly #counts: Map<number, number>;
+  /** The latest streams in which the device has left `seq` out. */
+  readonly #numbered: Set<number>;
   #pastTraffic: Traffic = { received: 0, sent: 0 };
   #sender: Connection;
   #pauses = 0;
@@ -40,6 +43,7 @@ export class JsonConnection implements Connection {
     this.identity = subscriber.identity;
     this.remoteAddress = subscriber.remoteAddress;
     this.#counts = previous ? previous.#counts : new Map();
+    this.#numbered = previous ? previous.#numbered : new Set();
   }
 
   get isOpen(): boolean {
@@ -57,6 +61,10 @@ export class JsonConnection implements Connection {
   }
 
   readonly wasted = (bytes: number): void => this.#sender.wasted(bytes);
+
+  numbers(sid: number): boolean {
+    return this.#numbered.has(sid);
+  }
 
   listen(listener: ConnectionListener): void {
     this.#listener = listener;
@@ -114,6 +122,8 @@ export class JsonConnection implements Connection {
       if (!complete) this.#counts.set(sid, seq + 1);
       if (this.#counts.size > MOST_STREAMS) this.#counts.delete(this.#counts.keys().next().value ?? sid);
     }
+    if (message.seq === undefined && STREAM_KINDS.includes(kind)) this.#numbered.add(sid);
+    if (this.#numbered.size > MOST_STREAMS) this.#numbered.delete(this.#numbered.keys().next().value ?? sid);
     const envelope = encodeEnvelope({ ...message, seq });
     if (payload.length > mostBytesFor(envelope)) sender.wasted(payload.length);
     this.#listener?.message(envelope);

@@ -13,6 +13,7 @@ import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { Channel, FLOODING, type Command } from './channel.ts';
 import { decodeImages, type ImageReport } from './engine-report.ts';
+import { JsonConnection } from './json-connection.ts';
 import { decodePeripheralList, decodePeripheralStatus, type PeripheralNews } from './peripheral-reports.ts';
 import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
 import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
@@ -120,6 +121,15 @@ export class Link {
     return this.identity.credential === BROKERED;
   }
 
+  get speaksJson(): boolean {
+    return this.#connection.speaksJson;
+  }
+
+  /** Whether the device leaves numbering that stream's envelopes to us. Such numbers mean nothing to another gateway. */
+  numbers(sid: number): boolean {
+    return this.#connection instanceof JsonConnection && this.#connection.numbers(sid);
+  }
+
   get remoteAddress(): string {
     return this.#connection.remoteAddress;
   }
@@ -200,11 +210,16 @@ export class Link {
     this.#connection.close(GOODBYE);
   }
 
-  /** Tells the device why, and disconnects it. Safe to repeat. */
-  close(cause: Cause): void {
+  /** Tells the device that its connection is about to be closed, and why. */
+  reject(cause: Cause): void {
     const reason = wire.RejectCmd.Reason.INITIAL_CHECK_FAILURE;
     const payload = encodeBody(wire.RejectCmd, { reason, message: cause.message });
     this.channel.send(0, { kind: CmdKind.REJECT, payload });
+  }
+
+  /** Tells the device why, and disconnects it. Safe to repeat. */
+  close(cause: Cause): void {
+    this.reject(cause);
     this.#connection.close(cause);
   }
 

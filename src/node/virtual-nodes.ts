@@ -24,6 +24,7 @@ import { installStateOf } from '../resources/device-phase.ts';
 import { hasCredentials, isRevoked, type EdgeDevice } from '../resources/edge-device.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { claimOn, holds, ousts } from './custody.ts';
+import { EarlyMessages } from './early-messages.ts';
 import { Meter } from './traffic.ts';
 import { VirtualNode, type VirtualNodeContext } from './virtual-node.ts';
 
@@ -68,6 +69,7 @@ export class VirtualNodes {
   readonly #byNamespace = new Grouping<VirtualNode>();
   /** The latest of each device that has spoken JSON. */
   readonly #json = new WeakMap<VirtualNode, JsonConnection>();
+  readonly #earlyMessages = new EarlyMessages();
   readonly #options: VirtualNodesOptions;
   readonly #context: VirtualNodeContext;
 
@@ -163,11 +165,15 @@ export class VirtualNodes {
     const json = connection.speaksJson ? new JsonConnection(connection, this.#json.get(virtual)) : undefined;
     if (json) this.#json.set(virtual, json);
     virtual.attach(new Link(json ?? connection, this.#options.telemetry.faults));
+    // The connection that has now subscribed kept its own.
+    for (const { publisher, payload } of this.#earlyMessages.take(virtual.key))
+      if (publisher !== connection) json?.relay(publisher, payload);
   }
 
   relay(publisher: Connection, payload: Uint8Array): boolean {
     const virtual = publisher.identity.device ? this.#admit(publisher) : undefined;
     const json = virtual && this.#json.get(virtual);
+    if (virtual && !json?.isOpen) this.#earlyMessages.hold(publisher, payload);
     if (!json?.isOpen) return false;
     json.relay(publisher, payload);
     return true;

@@ -43,7 +43,7 @@ export function simulatedDevice(options: SimulatedDeviceOptions): Device & { clo
   const runtimes = { processes: runtime, containers: runtime };
   const pods = new Pods({ store: NO_DISK, runtimes, allow: ALLOW, log, report });
   const checks = new HealthChecks({ allow: ALLOW, report, target: SIMULATED_TARGET });
-  const capabilities = ['kill', 'credit', ...(isBasic ? [] : ['pods', 'health'])];
+  const capabilities = ['kill', 'credit', ...(isBasic ? [] : ['pods', 'health', 'restart-rules'])];
   const agent = { name: 'motelet-simulator', version, capabilities, allow: ALLOW };
   const instances = isBasic ? [] : [randomBytes(6).toString('base64url')];
   return {

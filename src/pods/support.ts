@@ -7,6 +7,7 @@ import { podOutline } from './full/pod-outline.ts';
 import { hasImages, isHostImage } from './images.ts';
 import { isDefaultTokenVolume, mountedVolumes, mountsOf, typeOf, volumeOf } from './mounts.ts';
 import type { Explanation } from './pod-run.ts';
+import { hasOwnRestartTerms } from './restart-terms.ts';
 import { securityOf } from './security.ts';
 
 const VOLUME_TYPES = [
@@ -69,7 +70,7 @@ function blockingFields(pod: Pod, container: Container, kind: RunKind): [string,
     workingDir: container.workingDir,
     runAsUser: runAsUser !== undefined,
     runAsGroup: runAsGroup !== undefined,
-    'restartPolicy (a sidecar)': isSidecar(container),
+    'restartPolicy (a sidecar)': isSidecar(container) && !pod.spec.containers.includes(container),
   };
   return ['a basic device', fields];
 }
@@ -82,6 +83,27 @@ function fieldObstacle(pod: Pod, container: Container, kind: RunKind): Explanati
         reason: 'UnsupportedField',
         message: `${who} cannot honour ${blocking} of container "${container.name}"`,
       }
+    : undefined;
+}
+
+function restartObstacle(
+  pod: Pod,
+  container: Container,
+  agent: Abilities | undefined,
+): Explanation | undefined {
+  const { name, image, restartPolicy = 'Never', restartPolicyRules = [] } = container;
+  const refusal = (who: string, what: string, fix = ''): Explanation => ({
+    reason: 'UnsupportedField',
+    message: `${who} cannot honour ${what} of container "${name}"${fix}`,
+  });
+  const action = restartPolicyRules.find((rule) => rule.action !== 'Restart')?.action;
+  if (action) return refusal('a device', `the action ${action} in restartPolicyRules`);
+  const fields = restartPolicyRules.length > 0 ? 'restartPolicyRules' : 'restartPolicy';
+  if (image === HOSTEXEC_IMAGE && (restartPolicy !== 'Never' || restartPolicyRules.length > 0))
+    return refusal(HOSTEXEC_IMAGE, fields);
+  const isTooOld = runKindOf(pod, agent) === 'full' && !agent?.capabilities?.includes('restart-rules');
+  return isTooOld && hasOwnRestartTerms(pod, container)
+    ? refusal("this device's agent", fields, '; upgrade the agent')
     : undefined;
 }
 
@@ -136,6 +158,7 @@ export function obstacleTo(pod: Pod, agent: Abilities | undefined): Explanation 
     ofContainers((container) => imageObstacle(pod, container, agent)) ??
     volumeObstacle(pod) ??
     ofContainers((container) => fieldObstacle(pod, container, kind)) ??
+    ofContainers((container) => restartObstacle(pod, container, agent)) ??
     (agent && permissionObstacle(pod, kind, agent))
   );
 }

@@ -74,6 +74,14 @@ function lifecycleOf({ postStart, preStop }: Spec): Container['lifecycle'] {
   return (postStart ?? preStop) && { postStart: handlerOf(postStart), preStop: handlerOf(preStop) };
 }
 
+function restartRulesOf({ restartPolicyRules = [] }: Spec): Container['restartPolicyRules'] {
+  if (restartPolicyRules.length === 0) return undefined;
+  return restartPolicyRules.map(({ exitCodes }) => ({
+    action: 'Restart',
+    exitCodes: { operator: exitCodes?.operator ?? '', values: exitCodes?.values },
+  }));
+}
+
 /** A container of a resolved pod, as Kubernetes has it. `hasImage` is the pod's word, which the checks went by. */
 export function containerOf(spec: Spec, hasImage: boolean, secrets: GuestSecrets): Container {
   const { name = '', command = [], mounts = [], workingDir, stdin, stdinOnce, tty } = spec;
@@ -90,7 +98,8 @@ export function containerOf(spec: Spec, hasImage: boolean, secrets: GuestSecrets
     args: oci?.args?.map(literal),
     env: secrets.environmentOf(spec),
     resources: resourcesOf(spec),
-    restartPolicy: spec.role === wire.ContainerSpec.Role.SIDECAR ? 'Always' : undefined,
+    restartPolicy: spec.role === wire.ContainerSpec.Role.SIDECAR ? 'Always' : spec.restartPolicy || undefined,
+    restartPolicyRules: restartRulesOf(spec),
     securityContext: securityOf({ ...spec, oci }),
     startupProbe: probeOf(spec.startupProbe),
     livenessProbe: probeOf(spec.livenessProbe),

@@ -10,7 +10,7 @@ import { Guests } from './guests.ts';
 import type { Lending } from './lending.ts';
 
 export const GUESTS_DIRECTORY = 'guests';
-const CAPABILITIES: Capability[] = ['kill', 'credit', 'pods', 'containers'];
+const CAPABILITIES: Capability[] = ['kill', 'credit', 'pods', 'containers', 'restart-rules'];
 const { HEALTHY } = wire.NodeConditions.Health;
 
 export function statusMessage(status: wire.NodeStatusMsg.$Properties): Message {

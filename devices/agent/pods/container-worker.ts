@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { logEnding, outputEnding } from '../../../src/logs/read-log.ts';
 import { wire } from '../../../src/protocol/envelope.ts';
 import { backOffMessage, restartDelayMs, STABLE_AFTER_MS } from '../../../src/protocol/restart-delay.ts';
+import { restartPolicyOf, shouldRestart } from '../../../src/protocol/restart-policy.ts';
 import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
 import { CommandError } from '../../client/device.ts';
 import { ContainerRun, LEAST_GRACE_MS } from './container-run.ts';
@@ -10,7 +11,8 @@ import type { ContainerRecord, RunRecord, Termination } from './pod-record.ts';
 import { CannotStart, type Ending, type Instance, type RunId, type Runtime, type Start } from './runtime.ts';
 
 const { Role } = wire.ContainerSpec;
-const { RestartPolicy } = wire.PodSpec;
+/** In the order of their numbers. */
+const POD_POLICIES = ['Always', 'OnFailure', 'Never'];
 const RETRY_MS = 5000;
 /** A start that is this quick has stored the pod's record itself. */
 export const QUICK_START_MS = 200;
@@ -69,13 +71,15 @@ export class ContainerWorker {
   /** It has ended, and its restart policy leaves it so. */
   get isDone(): boolean {
     const { ended, mustRestart } = this.record;
-    const { role } = this.spec;
-    const policy = role === Role.SIDECAR ? RestartPolicy.ALWAYS : this.#pod.spec.restartPolicy;
     if (!ended || this.isActive) return false;
-    if (policy === RestartPolicy.NEVER || ended.reason === INTERRUPTED) return true;
-    return (
-      ended.exitCode === 0 && !mustRestart && (policy === RestartPolicy.ON_FAILURE || role === Role.INIT)
-    );
+    if (ended.reason === INTERRUPTED) return true;
+    const context = { podPolicy: this.#inheritedPolicy, isInit: this.spec.role === Role.INIT };
+    return !shouldRestart(this.spec, context, { exitCode: ended.exitCode, wasUnhealthy: mustRestart });
+  }
+
+  /** It may be started again whatever became of its last run. Any other container is a job. */
+  get isService(): boolean {
+    return restartPolicyOf(this.spec, this.#inheritedPolicy) === 'Always';
   }
 
   /** Starts it if it is not running, is not done, and its back-off is over. */
@@ -139,11 +143,11 @@ export class ContainerWorker {
 
   /** A kubelet would restart a job for this too, and so run it twice. */
   get #hasNewImage(): boolean {
-    return this.#isService && this.record.image !== this.spec.oci?.image;
+    return this.isService && this.record.image !== this.spec.oci?.image;
   }
 
-  get #isService(): boolean {
-    return this.spec.role === Role.SIDECAR || this.#pod.spec.restartPolicy === RestartPolicy.ALWAYS;
+  get #inheritedPolicy(): string | undefined {
+    return this.spec.role === Role.SIDECAR ? 'Always' : POD_POLICIES[this.#pod.spec.restartPolicy];
   }
 
   get #id(): RunId {
@@ -223,7 +227,7 @@ export class ContainerWorker {
   }
 
   #outcomeOf(ending: Exclude<Ending, { kind: 'unstarted' }>): Omit<Termination, 'startedAt' | 'finishedAt'> {
-    if (ending.kind === 'lost') return this.#isService ? LOST_SERVICE : LOST_JOB;
+    if (ending.kind === 'lost') return this.isService ? LOST_SERVICE : LOST_JOB;
     const { exitCode } = ending;
     return {
       exitCode,

@@ -153,8 +153,12 @@ export class PodWorker implements PodContext {
     this.#host.changed(this.spec.uid);
   }
 
+  /** A job that is cut off takes its pod with it, but not from under a service that runs beside it. */
   #interruption(): PodRecord['failure'] {
-    const container = this.containers.find(({ record }) => record.ended?.reason === INTERRUPTED);
+    const hasService = this.#withRole(Role.MAIN).some(({ isService }) => isService);
+    const container = (hasService ? this.#withRole(Role.INIT) : this.containers).find(
+      ({ record }) => record.ended?.reason === INTERRUPTED,
+    );
     return (
       container && {
         reason: INTERRUPTED,
@@ -200,12 +204,12 @@ export class PodWorker implements PodContext {
     if (active.length > 0) return;
     this.#record.finished = true;
     const containers = this.spec.containers.map(({ name, role }) => ({ name, role }));
-    const { uid, name, namespace, restartPolicy } = this.spec;
+    const { uid, name, namespace } = this.spec;
     const withoutSecrets = encodeBody(wire.PodSpec, {
       uid,
       name,
       namespace,
-      restartPolicy,
+      restartPolicy: wire.PodSpec.RestartPolicy.NEVER,
       containers,
       sandbox: this.spec.sandbox && {},
     });
@@ -217,7 +221,7 @@ export class PodWorker implements PodContext {
     const record = this.#record;
     if (record.finished || record.initializedIn === undefined || record.initializedIn === bootId()) return;
     record.initializedIn = undefined;
-    if (this.spec.restartPolicy !== wire.PodSpec.RestartPolicy.ALWAYS) return;
-    for (const container of this.#withRole(Role.INIT)) container.record.mustRestart = true;
+    for (const container of this.#withRole(Role.INIT))
+      if (container.isService) container.record.mustRestart = true;
   }
 }

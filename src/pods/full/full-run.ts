@@ -1,5 +1,5 @@
 import type { Pod } from '../../kube/objects.ts';
-import { storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
+import { allContainers, storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
 import type { Command } from '../../link/channel.ts';
 import { LinkError } from '../../link/errors.ts';
 import type { Link } from '../../link/link.ts';
@@ -13,6 +13,7 @@ import { ignoredFields } from '../ignored-fields.ts';
 import { believedAddresses, podRanges } from '../pod-addresses.ts';
 import type { Explanation, PodProgress, PodRun, RunContext } from '../pod-run.ts';
 import { storedProgress, writtenOff } from '../pod-status.ts';
+import { hasOwnRestartTerms, isService } from '../restart-terms.ts';
 import type { HeldPods } from './held-pods.ts';
 import { clockFor, reportedContainers } from './reported-progress.ts';
 import { SpecDelivery } from './spec-delivery.ts';
@@ -33,6 +34,14 @@ interface Situation {
 function isForgotten(pod: Pod, report: PodReport | undefined, isDelivered: boolean): boolean {
   if (!report) return isDelivered;
   return !report.permitted && storedStatuses(pod).some(({ containerID }) => containerID);
+}
+
+/** Such a pod is refused at first, but an agent may be rolled back under one that it has. */
+function unknownFields(pod: Pod, link: Link): string[] {
+  const hasOwnTerms = allContainers(pod).some((container) => hasOwnRestartTerms(pod, container));
+  return hasOwnTerms && !link.can('restart-rules')
+    ? ["containers' restartPolicy and restartPolicyRules"]
+    : [];
 }
 
 /**
@@ -75,10 +84,10 @@ export class FullRun implements PodRun {
     { isDelivered, isEnding, stop }: Situation,
   ): Promise<PodProgress | undefined> {
     const report = this.#held.reports.get(this.#uid);
-    const isService = pod.spec.restartPolicy === 'Always' && !isEnding && link.can('pods');
+    const mayStartAnew = isService(pod) && !isEnding && link.can('pods');
     const isLost = isForgotten(pod, report, isDelivered);
     if (isLost && !this.#held.confirm(pod)) return undefined;
-    if (isLost && !isService) {
+    if (isLost && !mayStartAnew) {
       this.#held.drop(this.#uid);
       return { ...writtenOff(pod, RECORD_GONE), delivered: true };
     }
@@ -143,7 +152,7 @@ export class FullRun implements PodRun {
       finished: report.finished,
       failure: report.failure,
       delivered: true,
-      ignored: ignoredFields(pod, 'full'),
+      ignored: [...ignoredFields(pod, 'full'), ...unknownFields(pod, link)],
     };
   }
 

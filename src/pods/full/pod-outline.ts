@@ -6,6 +6,7 @@ import { expand } from '../expand.ts';
 import { isFleetPod } from '../fleet-pods.ts';
 import { hasImages } from '../images.ts';
 import { mountedVolumes, mountsOf, volumeOf, type VolumeMount } from '../mounts.ts';
+import { hasOwnRestartTerms } from '../restart-terms.ts';
 import { securityOf } from '../security.ts';
 import { imageRunOf, sandboxOf } from './sandbox-outline.ts';
 import { volumeOutline } from './volumes.ts';
@@ -75,10 +76,12 @@ function mountOf(pod: Pod, mount: VolumeMount): wire.Mount.$Properties {
 
 function settingsOf(pod: Pod, container: Container): wire.ContainerSpec.$Properties {
   const { name, workingDir, stdin, stdinOnce, tty, lifecycle, terminationMessagePath } = container;
+  const { restartPolicy, restartPolicyRules } = container;
   const { runAsUser, runAsGroup, runAsNonRoot, privileged } = securityOf(pod, container);
   return {
     name,
     role: roleOf(pod, container),
+    ...(hasOwnRestartTerms(pod, container) && { restartPolicy, restartPolicyRules }),
     workingDir,
     stdin,
     stdinOnce,

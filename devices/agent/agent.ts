@@ -19,6 +19,7 @@ import { Pipes } from './pipes.ts';
 import { PodStore } from './pods/pod-store.ts';
 import { Pods } from './pods/pods.ts';
 import { RunDirectories } from './pods/run-directories.ts';
+import { Shutdowns } from './pods/shutdowns.ts';
 import { servePortForward } from './port-forward.ts';
 import { ProcessRuntime } from './process-runtime/process-runtime.ts';
 import { ServicePorts } from './services/service-ports.ts';
@@ -96,7 +97,8 @@ export async function runAgent(
   const sockets = options.engine ? [options.engine] : usualSockets();
   const containers = new ContainerRuntime({ ...shared, sockets, stateDirectory, log, changed: reportNews });
   const processes = new ProcessRuntime({ ...shared, workDirectory, allow, pipes });
-  const pods = new Pods({ store, runtimes: { processes, containers }, allow, log, report });
+  const shutdowns = new Shutdowns(stateDirectory);
+  const pods = new Pods({ store, runtimes: { processes, containers }, shutdowns, allow, log, report });
   const engine = (): wire.EngineStatus.$Properties | undefined =>
     allow.includes('containers') ? containers.engine.status : undefined;
   const agent = {
@@ -155,6 +157,8 @@ export async function runAgent(
   peripherals.load();
   if (agent.capabilities.includes('standby')) standby.load();
   await pods.load();
+  if (signal.aborted) pods.suspend();
+  signal.addEventListener('abort', () => pods.suspend());
   if (allow.includes('containers') || containers.isInUse) {
     const checked = containers.check({ withImages: true });
     void checked.then(() => containers.run(signal));

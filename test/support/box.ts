@@ -3,9 +3,10 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, readlinkSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { EngineClient } from '../../devices/agent/engine/client.ts';
-import { readProcessTable, signalProcess } from '../../devices/agent/process-table.ts';
+import { signalProcess } from '../../devices/agent/process-table.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { startChild, type Child } from '../../src/dev/child.ts';
+import { processesBeside } from './machine.ts';
 import { run } from './motelet.ts';
 import { GATEWAY_ADDRESS, hasOwnNetwork } from './own-network.ts';
 import { requirePrograms } from './programs.ts';
@@ -139,16 +140,9 @@ export async function startBox({ defer }: Context, { diskMib = 0 } = {}) {
 
   /** Kills all on the box at once, the agent too, and starts it again with only its disk and its engine. */
   async function cutPower() {
-    const namespaceOf = (pid: number) =>
-      spawnSync('readlink', [`/proc/${pid}/ns/mnt`], { encoding: 'utf8' }).stdout;
-    const [table, own] = [readProcessTable(), namespaceOf(holder.pid)];
-    if (!own || own === namespaceOf(process.pid))
-      throw new Error('The box has no mounts of its own to tell it by.');
-    const onBox = table.filter(({ pid }) => namespaceOf(pid) === own).map(({ pid }) => pid);
-    const contained = table.filter(({ parent }) => onBox.includes(parent)).map(({ pid }) => pid);
+    const onBox = [holder.pid, ...processesBeside(holder.pid)];
     output('ip', 'link', 'delete', `box${index}`);
-    for (const signal of ['SIGSTOP', 'SIGKILL'] as const)
-      for (const pid of [...onBox, ...contained]) signalProcess(pid, signal);
+    for (const signal of ['SIGSTOP', 'SIGKILL'] as const) for (const pid of onBox) signalProcess(pid, signal);
     await Promise.all([holder.exited, engine.exited]);
     await boot();
     await startEngine();
@@ -223,6 +217,8 @@ export async function startBox({ defer }: Context, { diskMib = 0 } = {}) {
     publish,
     startEngine,
     cutPower,
+    signalAll: (signal: NodeJS.Signals) =>
+      processesBeside(holder.pid).forEach((pid) => signalProcess(pid, signal)),
     /** The containers run on. */
     stopEngine() {
       process.kill(engine.pid, 'SIGKILL');

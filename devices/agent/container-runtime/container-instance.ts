@@ -100,6 +100,13 @@ export class ContainerInstance implements Instance {
     return this.output.attach(wanted, stream);
   }
 
+  isEngineStopping(): Promise<boolean> {
+    return this.#containers.list().then(
+      (all) => all.some((each) => 'State' in each && each.State === 'stopping'),
+      () => true,
+    );
+  }
+
   release(): void {
     this.#stopped.abort();
     this.output.close();

@@ -5,10 +5,12 @@ import { backOffMessage, restartDelayMs, STABLE_AFTER_MS } from '../../../src/pr
 import { restartPolicyOf, shouldRestart } from '../../../src/protocol/restart-policy.ts';
 import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
 import { CommandError } from '../../client/device.ts';
+import { bootId } from '../system-info.ts';
 import { ContainerRun, LEAST_GRACE_MS } from './container-run.ts';
 import { now } from './moment.ts';
 import type { ContainerRecord, RunRecord, Termination } from './pod-record.ts';
 import { CannotStart, type Ending, type Instance, type RunId, type Runtime, type Start } from './runtime.ts';
+import type { Shutdowns } from './shutdowns.ts';
 
 const { Role } = wire.ContainerSpec;
 /** In the order of their numbers. */
@@ -17,17 +19,20 @@ const RETRY_MS = 5000;
 /** A start that is this quick has stored the pod's record itself. */
 export const QUICK_START_MS = 200;
 /** What a kubelet reports for a container that a reboot ended. */
-const LOST_SERVICE = { exitCode: 255, reason: 'Unknown', message: 'it was cut off, as by a power cut' };
-const LOST_JOB = {
-  exitCode: KILLED_CODE,
-  reason: INTERRUPTED,
-  message: 'it was cut off, as by a power cut, so its outcome is unknown; it was not started again',
-};
+const LOST_SERVICE = { exitCode: 255, reason: 'Unknown' };
+const LOST_JOB = { exitCode: KILLED_CODE, reason: INTERRUPTED };
+const CAUSES = { lost: 'it was cut off, as by a power cut', shutdown: 'a shutdown of the device cut it off' };
+
+/** An exit that a shutdown caused is not the container's own, whatever its code. */
+type Verdict = Ending | { kind: 'shutdown'; at: number };
 
 /** What a container's worker needs of its pod. */
 export interface PodContext {
   readonly runtime: Runtime;
   readonly spec: wire.PodSpec;
+  readonly shutdowns: Pick<Shutdowns, 'watch' | 'haveCaused'> | undefined;
+  /** Its record is no longer this agent's to change. */
+  readonly isReleased: boolean;
   /** Stores the pod's record now, or throws. */
   save(): void;
   /** Has the pod take its next step: soon, or after the delay. */
@@ -80,6 +85,11 @@ export class ContainerWorker {
   /** It may be started again whatever became of its last run. Any other container is a job. */
   get isService(): boolean {
     return restartPolicyOf(this.spec, this.#inheritedPolicy) === 'Always';
+  }
+
+  /** An exit with 0 would count as work done, so it must be its own. */
+  get runsToCompletion(): boolean {
+    return !this.isService || this.spec.role === Role.INIT;
   }
 
   /** Starts it if it is not running, is not done, and its back-off is over. */
@@ -210,24 +220,44 @@ export class ContainerWorker {
     });
     this.run = run;
     this.record.imageId = instance.imageId;
-    void instance.ended.then((ending) => {
+    if (this.runsToCompletion) this.#pod.shutdowns?.watch();
+    void instance.ended.then(async (ending) => {
       run.close();
-      this.run = undefined;
-      if (run.hasFailed) this.record.mustRestart = true;
-      // What happened while no agent ran, as a reboot, is no part of a crash loop.
-      if ((ending.kind === 'lost' && isAdopted) || this.#hasNewImage) this.record.crashes = 0;
-      if (ending.kind === 'unstarted') {
-        this.record.run = undefined;
-        this.#backOff = { delayMs: 0, until: isAdopted ? 0 : performance.now() + RETRY_MS };
-      } else {
-        this.#terminate(this.#outcomeOf(ending), ending.kind === 'exited' ? ending.at : undefined);
-      }
-      this.#pod.wake();
+      const verdict = await this.#judge(ending, run);
+      if (!this.#pod.isReleased) this.#conclude(verdict, run, isAdopted);
     });
   }
 
-  #outcomeOf(ending: Exclude<Ending, { kind: 'unstarted' }>): Omit<Termination, 'startedAt' | 'finishedAt'> {
-    if (ending.kind === 'lost') return this.isService ? LOST_SERVICE : LOST_JOB;
+  async #judge(ending: Ending, { instance, hasFailed }: ContainerRun): Promise<Verdict> {
+    const { began, hasHadSigterm } = this.record.run as RunRecord;
+    if (ending.kind !== 'exited' || !this.runsToCompletion || hasFailed || hasHadSigterm) return ending;
+    const isShutdowns = await this.#pod.shutdowns?.haveCaused(ending, began, instance);
+    return isShutdowns ? { kind: 'shutdown', at: ending.at } : ending;
+  }
+
+  #conclude(verdict: Verdict, run: ContainerRun, isAdopted: boolean): void {
+    const { record } = this;
+    this.run = undefined;
+    if (run.hasFailed) record.mustRestart = true;
+    // What happened while no agent ran, as a reboot, is no part of a crash loop.
+    const wasCutOff = (verdict.kind === 'lost' && isAdopted) || record.run?.began.bootId !== bootId();
+    if (wasCutOff || this.#hasNewImage) record.crashes = 0;
+    if (verdict.kind === 'unstarted') {
+      record.run = undefined;
+      this.#backOff = { delayMs: 0, until: isAdopted ? 0 : performance.now() + RETRY_MS };
+    } else {
+      this.#terminate(this.#outcomeOf(verdict), verdict.kind === 'lost' ? undefined : verdict.at);
+    }
+    this.#pod.wake();
+  }
+
+  #outcomeOf(ending: Exclude<Verdict, { kind: 'unstarted' }>): Omit<Termination, 'startedAt' | 'finishedAt'> {
+    if (ending.kind !== 'exited') {
+      const cause = CAUSES[ending.kind];
+      return this.isService
+        ? { ...LOST_SERVICE, message: cause }
+        : { ...LOST_JOB, message: `${cause}, so its outcome is unknown; it was not started again` };
+    }
     const { exitCode } = ending;
     return {
       exitCode,

@@ -11,6 +11,7 @@ const { Role } = wire.ContainerSpec;
 const SAVE_RETRY_MS = 10_000;
 
 export interface Host {
+  shutdowns: PodContext['shutdowns'];
   runtimeFor(spec: wire.PodSpec): Runtime;
   /** Throws if the disk will not take it. */
   save(uid: string, record: PodRecord): void;
@@ -23,6 +24,7 @@ export interface Host {
 export class PodWorker implements PodContext {
   spec: wire.PodSpec;
   readonly runtime: Runtime;
+  readonly shutdowns: PodContext['shutdowns'];
   readonly containers: ContainerWorker[];
   readonly #record: PodRecord;
   readonly #host: Host;
@@ -33,6 +35,7 @@ export class PodWorker implements PodContext {
   constructor(record: PodRecord, host: Host) {
     this.#record = record;
     this.#host = host;
+    this.shutdowns = host.shutdowns;
     this.spec = decodeBody(wire.PodSpec, Buffer.from(record.spec, 'base64'));
     this.runtime = host.runtimeFor(this.spec);
     if (!record.finished) this.runtime.hold(this.spec, record.addresses);
@@ -43,6 +46,10 @@ export class PodWorker implements PodContext {
     this.#saved = JSON.stringify(record);
     this.#initializeAgainAfterReboot();
     this.wake();
+  }
+
+  get isReleased(): boolean {
+    return this.#isReleased;
   }
 
   /** Its spec as it was sent, if that has this hash. */
@@ -83,6 +90,17 @@ export class PodWorker implements PodContext {
     const containers = this.containers.flatMap((container) => container.report(this.#isEnding) ?? []);
     const state = { permitted: Boolean(permittedAt), stopGraceSeconds, finished, ...failure };
     return { uid: this.spec.uid, specHash: Buffer.from(specHash, 'hex'), ...state, containers, addresses };
+  }
+
+  /** Stores what it knows, and leaves all that happens from now on to the next agent. */
+  suspend(): void {
+    try {
+      this.save();
+    } catch {
+      // The next agent finds the same in the runtime.
+    }
+    this.#isReleased = true;
+    clearTimeout(this.#timer?.handle);
   }
 
   /** Takes no more steps. Unless they are to be terminated, its containers are left as they are. */

@@ -7,11 +7,12 @@ import { wholeSpec } from '../../../src/protocol/spec-change.ts';
 import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
 import { CommandError, type Device, type DeviceLog, type Message } from '../../client/device.ts';
 import { requireAllowed } from '../permissions.ts';
-import type { PodRecord } from './pod-record.ts';
+import type { PodRecord, RunRecord } from './pod-record.ts';
 import type { PodStore } from './pod-store.ts';
 import { PodWorker, type Host } from './pod-worker.ts';
 import { ReportBook } from './report-book.ts';
 import type { Instance, RunId, Runtime } from './runtime.ts';
+import type { Shutdowns } from './shutdowns.ts';
 
 /** A probe that keeps failing costs the link one message in this time. */
 const EVENT_INTERVAL_MS = 1_800_000;
@@ -19,6 +20,8 @@ const EVENT_INTERVAL_MS = 1_800_000;
 export interface PodsOptions {
   store: Pick<PodStore, 'uids' | 'load' | 'save' | 'forget' | 'remove'>;
   runtimes: { processes: Runtime; containers: Runtime };
+  /** Absent where there is no machine to go down. */
+  shutdowns?: Shutdowns;
   allow: readonly AllowWord[];
   log: DeviceLog;
   /** Sends a message unasked, if there is a link. */
@@ -48,11 +51,13 @@ export class Pods {
   readonly #notedAt = new WeakMap<PodWorker, Map<string, number>>();
   readonly #host: Host;
   #lastSaveFailed = false;
+  #suspended: Promise<void> | undefined;
 
   constructor(options: PodsOptions) {
     this.#options = options;
     this.#book = new ReportBook(this.#held, options.report);
     this.#host = {
+      shutdowns: options.shutdowns,
       runtimeFor: ({ sandbox }) => options.runtimes[sandbox ? 'containers' : 'processes'],
       save: (uid, record) => this.#save(uid, record),
       changed: (uid) => this.#book.changed(uid),
@@ -73,6 +78,14 @@ export class Pods {
         await this.#drop(uid).catch(() => {});
       }
     }
+    this.#options.shutdowns?.keepOnly(this.#runningJobs.map(({ began }) => began.bootId));
+  }
+
+  /** Call the moment that the agent is told to stop: the machine may be going down, and no later exit be a job's own. */
+  suspend(): void {
+    const leavesJobs = this.#runningJobs.length > 0;
+    this.#suspended = Promise.resolve(this.#options.shutdowns?.close({ leavesJobs }));
+    for (const worker of this.#held.values()) worker.suspend();
   }
 
   /** With `remove`, the pods are killed and forgotten; otherwise they run on without the agent. */
@@ -82,6 +95,8 @@ export class Pods {
         remove ? this.#drop(uid, { terminate: false }) : worker.release({ terminate: false }),
       ),
     );
+    await this.#suspended;
+    if (remove) await this.#options.shutdowns?.close({ leavesJobs: false });
   }
 
   digest(): Uint8Array {
@@ -111,6 +126,11 @@ export class Pods {
     return runtime.dialLoopback(uid, port, signal);
   }
 
+  get #runningJobs(): RunRecord[] {
+    const containers = [...this.#held.values()].flatMap((worker) => worker.containers);
+    return containers.flatMap(({ runsToCompletion, record }) => (runsToCompletion && record.run) || []);
+  }
+
   #require(uid: string): PodWorker {
     const held = this.#held.get(uid);
     if (!held) throw new CommandError('the device does not have this pod', { kind: ErrorKind.NOT_FOUND });
@@ -121,6 +141,7 @@ export class Pods {
     const worker = new PodWorker(record, this.#host);
     this.#held.set(uid, worker);
     this.#notedAt.set(worker, new Map());
+    if (this.#suspended) worker.suspend();
     return worker;
   }
 

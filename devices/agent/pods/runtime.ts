@@ -12,8 +12,18 @@ export interface RunId {
   run: number;
 }
 
+export interface Exit {
+  kind: 'exited';
+  exitCode: number;
+  at: number;
+  reason?: string;
+  message?: string;
+  /** Whether its supervisor had a SIGTERM, which the agent never sends. Undefined if the runtime cannot say. */
+  wasSignalled?: boolean;
+}
+
 export type Ending =
-  | { kind: 'exited'; exitCode: number; at: number; reason?: string; message?: string }
+  | Exit
   /** It was running, and went without a trace, as in a power cut. */
   | { kind: 'lost' }
   /** It was recorded, and certainly never began. */
@@ -54,6 +64,8 @@ export interface Instance {
   check(command: string[], signal: AbortSignal): Promise<{ exitCode: number; output: string }>;
   /** Joins its standard streams until it ends or `stream` closes. */
   attach(wanted: Wanted, stream: Stream): Promise<void>;
+  /** Whether its engine is away, or is stopping containers at someone else's word. Never rejects. */
+  isEngineStopping?(): Promise<boolean>;
   /** Stops watching it, and leaves it running. */
   release(): void;
 }

@@ -151,7 +151,7 @@ export class ProcessInstance implements Instance {
 
   async #conclude(): Promise<Ending> {
     const { supervisor, messageFile, launch, startedAt } = this.#handle;
-    const { hasStarted, exitCode } = readNotes(this.#notesFile);
+    const { hasStarted, wasSignalled, exitCode } = readNotes(this.#notesFile);
     const notedAt = statSync(this.#notesFile, { throwIfNoEntry: false })?.mtimeMs;
     killHelper(supervisor);
     killAll(() => this.processes());
@@ -160,6 +160,7 @@ export class ProcessInstance implements Instance {
       return {
         kind: 'exited',
         exitCode,
+        wasSignalled,
         at: Math.max(startedAt, Math.round(notedAt ?? 0)),
         // The pod names the path, so it must be a file that its own user has written in this run.
         message: readTerminationMessage(

@@ -33,10 +33,12 @@ export function shellLine({ command, env }: Launch): string {
  * What a container's supervisor, a plain shell, is sent on its standard input. Until it has the closing
  * brace nothing runs, so the agent can record it first. It then notes on descriptor 3 that it has begun,
  * runs the command on descriptors 4 (input), 1 and 5 (errors), notes the exit code, and ends the process group.
+ * It also notes a SIGTERM to itself, which tells of a shutdown.
  */
 export function supervisorScript(launch: Launch, isOnTerminal: boolean): string {
   return `{
 trap '' ${GROUP_SIGNALS}
+trap 'echo signalled >&3' TERM
 echo started >&3 || exit
 (trap - ${GROUP_SIGNALS}; ${shellLine(launch)} <&4 2>&5 4<&- 5>&- ${isOnTerminal ? '' : '3>&-'})
 echo $? >&3
@@ -47,6 +49,7 @@ kill -KILL 0
 
 export interface Notes {
   hasStarted: boolean;
+  wasSignalled: boolean;
   terminal: string | undefined;
   exitCode: number | undefined;
 }
@@ -57,6 +60,7 @@ export function readNotes(file: string): Notes {
   const code = /^\d+$/m.exec(text)?.[0];
   return {
     hasStarted: text.includes('started'),
+    wasSignalled: text.includes('signalled'),
     terminal: /^\/dev\/.*/m.exec(text)?.[0],
     exitCode: code ? Number(code) : undefined,
   };

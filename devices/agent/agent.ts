@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CmdKind, decodeBody, wire } from '../../src/protocol/envelope.ts';
 import type { AllowWord, Capability } from '../../src/protocol/vocabulary.ts';
 import type { Device, Message } from '../client/device.ts';
-import { Endpoint } from '../client/endpoint.ts';
+import { Endpoint, ENDPOINT_CAPABILITIES } from '../client/endpoint.ts';
 import { runUplink, type UplinkOptions } from '../client/uplink.ts';
 import { ContainerRuntime } from './container-runtime/container-runtime.ts';
 import { usualSockets } from './engine/client.ts';
@@ -31,6 +31,7 @@ import { UsageReporter } from './usage.ts';
 
 /** Pods are followed through /proc, so elsewhere than on Linux the agent is a basic device. */
 const CAPABILITIES: Capability[] = [
+  ...ENDPOINT_CAPABILITIES,
   'kill',
   'credit',
   'usage',

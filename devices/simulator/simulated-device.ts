@@ -5,6 +5,7 @@ import { HealthChecks } from '../agent/health-checks.ts';
 import { sendLog } from '../agent/logs.ts';
 import { Pods, type PodsOptions } from '../agent/pods/pods.ts';
 import { exitWith, type Device, type DeviceLog, type Message } from '../client/device.ts';
+import { ENDPOINT_CAPABILITIES } from '../client/endpoint.ts';
 import { actOutOn } from './simulated-job.ts';
 import { SIMULATED_TARGET, SimulatedRuntime } from './simulated-runtime.ts';
 
@@ -43,7 +44,12 @@ export function simulatedDevice(options: SimulatedDeviceOptions): Device & { clo
   const runtimes = { processes: runtime, containers: runtime };
   const pods = new Pods({ store: NO_DISK, runtimes, allow: ALLOW, log, report });
   const checks = new HealthChecks({ allow: ALLOW, report, target: SIMULATED_TARGET });
-  const capabilities = ['kill', 'credit', ...(isBasic ? [] : ['pods', 'health', 'restart-rules'])];
+  const capabilities = [
+    ...ENDPOINT_CAPABILITIES,
+    'kill',
+    'credit',
+    ...(isBasic ? [] : ['pods', 'health', 'restart-rules']),
+  ];
   const agent = { name: 'motelet-simulator', version, capabilities, allow: ALLOW };
   const instances = isBasic ? [] : [randomBytes(6).toString('base64url')];
   return {

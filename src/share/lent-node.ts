@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Device, Message } from '../../devices/client/device.ts';
-import { Endpoint } from '../../devices/client/endpoint.ts';
+import { Endpoint, ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
 import { runUplink, type UplinkOptions } from '../../devices/client/uplink.ts';
 import { CmdKind, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
@@ -10,7 +10,14 @@ import { Guests } from './guests.ts';
 import type { Lending } from './lending.ts';
 
 export const GUESTS_DIRECTORY = 'guests';
-const CAPABILITIES: Capability[] = ['kill', 'credit', 'pods', 'containers', 'restart-rules'];
+const CAPABILITIES: Capability[] = [
+  ...ENDPOINT_CAPABILITIES,
+  'kill',
+  'credit',
+  'pods',
+  'containers',
+  'restart-rules',
+];
 const { HEALTHY } = wire.NodeConditions.Health;
 
 export function statusMessage(status: wire.NodeStatusMsg.$Properties): Message {

@@ -31,7 +31,7 @@ async function device(context: Context, name: string) {
     file,
     counted,
     runsOf: (role: string) => pidsOf(role).length,
-    async run(role: string, script: string, spec?: object) {
+    run: async (role: string, script: string, spec?: object) => {
       await fleet.runPod(`${name}-${role}`, name, counted(role, script), spec);
       await until(`${role} to begin`, () => pidsOf(role).length);
     },

@@ -1,10 +1,15 @@
 import { EventEmitter, once } from 'node:events';
-import { appendFileSync, existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import type { LogSource } from './read-log.ts';
+import { GapFiles } from './gap-files.ts';
+import { NEWLINE, type Gap, type LogSource } from './log-source.ts';
 import { Segment } from './segment.ts';
 
 const READ_BYTES = 64 * 1024;
+
+function unlessMissing(error: unknown): void {
+  if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
+}
 
 /**
  * The output of one run of a container, in segments: `path`, then `path.<position of its first byte>`.
@@ -15,14 +20,21 @@ export class LogFile implements LogSource {
   readonly #segmentBytes: number;
   readonly #changes = new EventEmitter().setMaxListeners(0);
   /** Oldest first, and never empty. */
-  #segments: Segment[] = [];
+  #segments: Segment[];
+  #gaps: GapFiles;
   #live: boolean;
 
-  constructor(path: string, { segmentBytes = Infinity, live = false } = {}) {
+  /** `copyOf` is for `snapshot`. */
+  constructor(path: string, options: { segmentBytes?: number; live?: boolean; copyOf?: LogFile } = {}) {
+    const { segmentBytes = Infinity, live = false, copyOf } = options;
     this.path = path;
     this.#segmentBytes = segmentBytes;
     this.#live = live;
+    this.#segments = copyOf ? [...copyOf.#segments] : [];
+    this.#gaps = copyOf ? copyOf.#gaps.copy() : new GapFiles(path);
+    if (copyOf) return;
     this.#list();
+    this.#gaps.load(this.#suffixes());
   }
 
   get live(): boolean {
@@ -33,8 +45,16 @@ export class LogFile implements LogSource {
     return this.#segments[0]?.start ?? 0;
   }
 
+  get startsWithLine(): boolean {
+    return this.#segments[0]?.startsWithLine ?? true;
+  }
+
   get end(): number {
     return this.#newest.start + this.#newest.size;
+  }
+
+  get gaps(): readonly Gap[] {
+    return this.#gaps.all;
   }
 
   get bytesUsed(): number {
@@ -45,28 +65,41 @@ export class LogFile implements LogSource {
     return this.#segments.at(-1) as Segment;
   }
 
+  /** If it throws, what the disk did not take has been noted as a gap. */
   append(bytes: Uint8Array, time = Date.now()): void {
-    if (this.#newest.bytesUsed >= this.#segmentBytes) {
-      this.#segments.push(new Segment(`${this.path}.${this.end}`, this.end));
-      while (this.#segments.length > 2) this.#segments.shift()?.remove();
-    }
-    appendFileSync(this.#newest.path, bytes, { mode: 0o600 });
+    const { end } = this;
     try {
-      this.#newest.grew(this.#newest.size + bytes.length, time);
-    } finally {
+      if (this.#newest.bytesUsed >= this.#segmentBytes) this.#rotate();
+      this.#gaps.store();
+      this.#newest.append(bytes, time);
       this.#changes.emit('change');
+    } catch (error) {
+      const lost = bytes.length - (this.end - end);
+      if (lost > 0)
+        this.lose({ cause: 'disk', bytes: lost, isExact: true, endsLine: bytes.at(-1) === NEWLINE });
+      throw error;
     }
   }
 
-  /** Takes in what another process has written and removed. */
+  /** Notes that output is missing at the present end. Readers get a mark there. */
+  lose(gap: Omit<Gap, 'position'>): void {
+    this.#gaps.add({ ...gap, position: this.end });
+    this.#changes.emit('change');
+  }
+
+  /** Takes in what another process has written, lost and removed. */
   refresh(): void {
     const { end } = this;
     this.#list();
     for (const segment of this.#segments) segment.catchUp();
-    if (this.end !== end) this.#changes.emit('change');
+    // Listed last: the writer notes a gap before it writes what follows that.
+    const hasLost = this.#gaps.load(this.#suffixes());
+    this.#gaps.mergeBefore(this.start);
+    if (hasLost || this.end !== end) this.#changes.emit('change');
   }
 
   finish(): void {
+    this.#gaps.store();
     this.#live = false;
     this.#changes.emit('change');
   }
@@ -75,16 +108,33 @@ export class LogFile implements LogSource {
     await once(this.#changes, 'change', { signal });
   }
 
-  /** If the writer has just removed that part, it gives nothing, and `start` has moved past it. */
+  snapshot(): { log: LogSource; close: () => void } {
+    const releases: (() => void)[] = [];
+    const close = (): void => releases.splice(0).forEach((release) => release());
+    try {
+      for (const segment of this.#segments) releases.push(segment.hold());
+    } catch (error) {
+      const gone = this.#segments[releases.length] as Segment;
+      close();
+      unlessMissing(error);
+      this.#dropThrough(gone);
+      if (this.#live) this.refresh();
+      return this.snapshot();
+    }
+    return { log: new LogFile(this.path, { copyOf: this }), close };
+  }
+
   read(position: number, length = READ_BYTES): Buffer {
+    if (position < this.start || position >= this.end || length === 0) return Buffer.alloc(0);
     const segment = this.#holding(position);
     try {
-      return segment.read(position - segment.start, length);
+      const bytes = segment.read(position - segment.start, length);
+      if (bytes.length > 0) return bytes;
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
-      this.#list();
-      return Buffer.alloc(0);
+      unlessMissing(error);
     }
+    this.#dropThrough(segment);
+    return Buffer.alloc(0);
   }
 
   timeAt(position: number): number {
@@ -101,18 +151,36 @@ export class LogFile implements LogSource {
     return this.#segments.findLast(({ start }) => start <= position) ?? this.#newest;
   }
 
-  #list(): void {
-    const [directory, name] = [dirname(this.path), basename(this.path)];
-    const suffixes = (existsSync(directory) ? readdirSync(directory) : [])
+  #rotate(): void {
+    this.#segments.push(this.#newest.next(this.path));
+    while (this.#segments.length > 2) this.#segments.shift()?.remove();
+    this.#gaps.mergeBefore(this.start);
+  }
+
+  /** For a segment that somebody else has removed. */
+  #dropThrough(gone: Segment): void {
+    if (gone === this.#newest) this.#segments.push(this.#newest.next(this.path));
+    this.#segments.splice(0, this.#segments.indexOf(gone) + 1);
+  }
+
+  /** What follows the log's name in the names of its files. */
+  #suffixes(): string[] {
+    const directory = dirname(this.path);
+    const name = basename(this.path);
+    return (existsSync(directory) ? readdirSync(directory) : [])
       .filter((file) => file.startsWith(name))
-      .map((file) => file.slice(name.length))
-      .filter((suffix) => /^(\.\d+)?$/.test(suffix));
-    const found = (suffixes.length > 0 ? suffixes : ['']).map((suffix) => {
-      const path = this.path + suffix;
-      return (
-        this.#segments.find((known) => known.path === path) ?? new Segment(path, Number(suffix.slice(1)))
+      .map((file) => file.slice(name.length));
+  }
+
+  #list(): void {
+    const found = this.#suffixes()
+      .filter((suffix) => /^(\.\d+)?$/.test(suffix))
+      .map((suffix) => ({ path: this.path + suffix, start: Number(suffix.slice(1)) }))
+      .filter(({ start }) => start >= this.start)
+      .map(
+        ({ path, start }) => this.#segments.find((known) => known.path === path) ?? new Segment(path, start),
       );
-    });
-    this.#segments = found.sort((a, b) => a.start - b.start);
+    if (found.length > 0) this.#segments = found.sort((a, b) => a.start - b.start);
+    else if (this.#segments.length === 0) this.#segments = [new Segment(this.path, 0)];
   }
 }

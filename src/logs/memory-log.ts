@@ -1,5 +1,5 @@
 import { EventEmitter, once } from 'node:events';
-import type { LogSource } from './read-log.ts';
+import type { LogSource } from './log-source.ts';
 
 interface Line {
   position: number;
@@ -11,8 +11,10 @@ interface Line {
 export class MemoryLog implements LogSource {
   live = true;
   end = 0;
+  readonly startsWithLine = true;
+  readonly gaps = [];
   readonly #maxBytes: number;
-  readonly #lines: Line[] = [];
+  #lines: Line[] = [];
   readonly #changes = new EventEmitter().setMaxListeners(0);
 
   constructor(maxBytes: number) {
@@ -40,6 +42,13 @@ export class MemoryLog implements LogSource {
 
   async changed(signal: AbortSignal): Promise<void> {
     await once(this.#changes, 'change', { signal });
+  }
+
+  snapshot(): { log: LogSource; close: () => void } {
+    const log = new MemoryLog(this.#maxBytes).finish();
+    log.#lines = [...this.#lines];
+    log.end = this.end;
+    return { log, close: () => {} };
   }
 
   read(position: number, length = Infinity): Buffer {

@@ -12,6 +12,7 @@ import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import { LogFile } from '../../src/logs/log-file.ts';
+import { lossMark } from '../../src/logs/loss-mark.ts';
 import { logEnding, readLog, type LogSelection } from '../../src/logs/read-log.ts';
 import { JobLogs } from '../../src/pods/basic/job-logs.ts';
 import { recordingLog } from '../support/recording-log.ts';
@@ -24,6 +25,7 @@ const NEVER = new AbortController().signal;
 
 const at = (second: number) => EPOCH + second * 1000;
 const stamp = (second: number) => `${new Date(at(second)).toISOString().slice(0, 19)}.000000000Z `;
+const rotated = (bytes: number, more = '') => lossMark(bytes, `when the log was rotated${more}`);
 const reader = (log: LogFile, selection: Partial<LogSelection> = {}, signal = NEVER) =>
   readLog(log, { follow: false, timestamps: false, ...selection }, signal);
 const read = (log: LogFile, selection?: Partial<LogSelection>) => text(reader(log, selection));
@@ -88,10 +90,19 @@ test('any selection from any log, rotated and reopened, is what a list of lines 
         .slice(log.start)
         .matchAll(/.*\n|.+/g),
     ];
+    const stampAt = (index: number) => (selection.timestamps ? stamp(seconds[index] ?? seconds.at(-1)!) : '');
+    const isCut = log.start > 0 && pieces.join('')[log.start - 1] !== '\n';
+    // The mark takes the place of what rotation has left of a line, unless that is all there is.
+    function firstLine(text: string) {
+      if (isCut && text.endsWith('\n')) return stampAt(text.length) + rotated(log.start + text.length);
+      const isShown = isCut || lines.length < (selection.tailLines ?? Infinity);
+      const mark = rotated(log.start, isCut ? '; the next line may lack its start' : '');
+      return (isShown ? stampAt(0) + mark : '') + stampAt(0) + text;
+    }
     const expected = lines
       .filter((_, index) => lines.length - index <= (selection.tailLines ?? Infinity))
       .filter(({ index }) => seconds[index]! >= (sinceSecond ?? 0))
-      .map((line) => (selection.timestamps ? stamp(seconds[line.index]!) : '') + line[0])
+      .map(({ 0: text, index }) => (index === 0 && log.start > 0 ? firstLine(text) : stampAt(index) + text))
       .join('')
       .slice(0, selection.limitBytes);
     const since = sinceSecond === undefined ? undefined : at(sinceSecond);
@@ -117,13 +128,13 @@ test('a follower gets everything across rotations, and ends with the container',
   assert.is(await rest, 'bye');
 });
 
-test('a follower that rotation has outrun goes on from the oldest that is left', async () => {
+test('a follower that rotation has outrun is told how much it missed, and goes on from a whole line', async () => {
   const { log } = logOf(['0\n'], 1);
   const following = reader(log, { follow: true });
   await following.next();
   for (const line of ['1\n', '2\n', '3\n', '4\n']) log.append(Buffer.from(line));
   log.finish();
-  assert.is(await text(following), '3\n4\n');
+  assert.is(await text(following), `${rotated(4)}3\n4\n`);
 });
 
 test('following stops at the byte limit, or when it is aborted', async () => {

@@ -69,6 +69,9 @@ export class ConsoleOutput implements Output {
   readonly #attached = new Map<Stream, Wanted>();
   readonly #sources: (Socket | undefined)[];
   readonly #copied: Promise<unknown>;
+  /** End the waits for callers that are behind. */
+  readonly #waits = new Set<() => void>();
+  #isDraining = false;
 
   constructor(directory: string, helpers: Plumbing['helpers'], stdinOnce: boolean) {
     this.log = new LogFile(join(directory, 'log'), { live: true, segmentBytes: SEGMENT_BYTES });
@@ -96,6 +99,9 @@ export class ConsoleOutput implements Output {
   }
 
   async drain(): Promise<void> {
+    // What is left is no more than the pipes hold, and must reach the log even if a caller has stalled.
+    this.#isDraining = true;
+    for (const proceed of this.#waits) proceed();
     // A pipe that was opened with no writer left never reports its end, so one comes and goes.
     for (const name of ['stdout', 'stderr']) openPipe(join(this.#directory, name), O_WRONLY)?.destroy();
     killHelper(this.#helpers.inputHolder);
@@ -115,11 +121,21 @@ export class ConsoleOutput implements Output {
       try {
         this.log.append(chunk);
       } catch {
-        // A full disk loses output, and must not stop the container.
+        // The log has marked what a full disk would not take, and the container runs on.
       }
-      await Promise.all(
-        [...this.#attached].flatMap(([stream, wanted]) => (wanted[name] ? [stream.write(kind, chunk)] : [])),
+      const writes = [...this.#attached].flatMap(([stream, wanted]) =>
+        wanted[name] ? [stream.write(kind, chunk)] : [],
       );
+      if (!this.#isDraining) await this.#untilSentOrDraining(Promise.all(writes));
     }
+  }
+
+  async #untilSentOrDraining(sent: Promise<unknown>): Promise<void> {
+    let proceed = (): void => {};
+    await new Promise<void>((resolve) => {
+      this.#waits.add((proceed = resolve));
+      sent.then(proceed, proceed);
+    });
+    this.#waits.delete(proceed);
   }
 }

@@ -7,26 +7,11 @@ import { MsgKind } from '../../../src/protocol/envelope.ts';
 import type { Stream } from '../../client/device.ts';
 import type { Wanted } from '../command.ts';
 import type { Pipes } from '../pipes.ts';
-import { SEGMENT_BYTES } from '../pods/run-directories.ts';
 import { isRunning, killHelper, startHelper, type ProcessId } from './helper.ts';
+import { LOGGER } from './logger-script.ts';
 import type { Output, Plumbing } from './output.ts';
 
 const DRAIN_MS = 5000;
-
-/**
- * Copies its input into the segments of the log $1, so that it is kept and bounded while no agent runs.
- * dd writes each read at once, and returns after a few. What a full disk will not take is dropped.
- */
-const LOGGER = `umask 077; at=0 file=$1 older=
-while :; do
-  true >>"$file" && into=$file || into=/dev/null
-  case $(dd bs=4k count=128 2>&1 >>"$into") in 0+0*) exit;; esac
-  size=$(wc -c <"$into")
-  [ "$size" -ge ${SEGMENT_BYTES} ] || continue
-  [ -z "$older" ] || rm -f "$older" "$older.times"
-  at=$((at + size)) older=$file
-  file=$1.$at
-done`;
 
 /** For a container that takes no input: both its outputs share one pipe to the logger, so they stay in order. */
 export async function plumbToLogger(directory: string, pipes: Pipes): Promise<Plumbing> {

@@ -118,6 +118,46 @@ for (const [runtime, container] of Object.entries(RUNTIMES)) {
     assert.is(await fleet.outputOf(name), 'tmpfs\n1048576\n');
   });
 
+  test(`${runtime}: a subPath keeps its files through changes, and a restart brings the new ones`, async () => {
+    const name = `${runtime}-part`;
+    const items = [{ key: 'a', path: 'dir/deep/a' }];
+    const labels = { items: [{ path: 'dir/deep/a', fieldRef: { fieldPath: "metadata.labels['a']" } }] };
+    const sources = {
+      map: { configMap: { name, items } },
+      secret: { secret: { secretName: name, items } },
+      projected: { projected: { sources: [{ configMap: { name, items } }] } },
+      downward: { downwardAPI: labels },
+    };
+    const volumes = Object.entries(sources).map(([volume, source]) => ({ name: volume, ...source }));
+    const volumeMounts = volumes.flatMap((volume) => [
+      { name: volume.name, mountPath: `/whole/${volume.name}` },
+      { name: volume.name, mountPath: `/dir/${volume.name}`, subPath: 'dir' },
+      { name: volume.name, mountPath: `/file/${volume.name}`, subPath: 'dir/deep/a' },
+    ]);
+    const all = (pattern: string, value: string) =>
+      fleet.shows(name, `cat $MOTELET_VOLUMES/${pattern}`, value.repeat(4));
+    await fleet.create('configmaps', name, { data: { a: 'old' } });
+    await fleet.create('secrets', name, { stringData: { a: 'old' } });
+    await fleet.create('pods', name, {
+      metadata: { labels: { a: 'old' } },
+      spec: {
+        nodeName: 'box',
+        automountServiceAccountToken: false,
+        volumes,
+        containers: [container('until rm stop 2>/dev/null; do sleep 0.2; done', { volumeMounts })],
+      },
+    });
+    await all('dir/*/deep/a', 'old');
+    await fleet.patch('configmaps', name, { data: { a: 'new' } });
+    await fleet.patch('secrets', name, { stringData: { a: 'new' } });
+    await fleet.patch('pods', name, { metadata: { labels: { a: 'new' } } });
+    await all('whole/*/dir/deep/a', 'new');
+    await all('dir/*/deep/a', 'old');
+    await all('file/*', 'old');
+    await fleet.kubectl(['exec', name, '--', 'touch', 'stop']);
+    await all('dir/*/deep/a', 'new');
+  });
+
   test(`${runtime}: a subPath cannot leave its volume, by a link or by a variable`, async () => {
     const outside = sharedDirectory();
     const plant = container(`ln -s ${outside} ${V}/link`, { name: 'plant', ...mounted() });

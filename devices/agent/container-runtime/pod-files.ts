@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { DEFAULT_MESSAGE_PATH } from '../../../src/protocol/vocabulary.ts';
@@ -6,11 +6,19 @@ import { CannotStart } from '../pods/runtime.ts';
 import { hostsFile, rewrite } from '../services/hosts-file.ts';
 import { isRoot } from '../system-program.ts';
 import { removeTree } from '../volumes/mounts.ts';
-import { partsOf, pinSubPath, realPathWithin } from '../volumes/sub-path.ts';
+import { copySubPath } from '../volumes/sub-path-copy.ts';
+import { pinSubPath } from '../volumes/sub-path.ts';
 import { provideVolumes, refreshVolumes, type VolumePlace } from '../volumes/volume.ts';
 import type { Bind } from './container-config.ts';
 import { makeMountPoints } from './mount-points.ts';
 import { deviceResolverFile, resolverFile } from './resolver-file.ts';
+
+interface SubPathMount {
+  container: wire.ContainerSpec;
+  /** Among the container's mounts. */
+  index: number;
+  files: wire.Volume.Files.$Properties | undefined;
+}
 
 /** What a pod's containers have mounted, in `<state>/mounts/<uid>`. */
 export class PodFiles {
@@ -49,10 +57,10 @@ export class PodFiles {
     const binds: (Bind & { isFiles: boolean })[] = [];
     for (const [index, mount] of container.mounts.entries()) {
       const { volume, path: target, subPath, readOnly, propagation } = mount;
-      const isFiles = Boolean(pod.volumes.find(({ name }) => name === volume)?.files);
+      const files = pod.volumes.find(({ name }) => name === volume)?.files ?? undefined;
+      const isFiles = files !== undefined;
       const root = volumes.get(volume) ?? '';
-      const pin = join(this.#pinsOf(container), String(index));
-      const source = subPath ? await this.#subPath(root, subPath, pin, isFiles) : root;
+      const source = subPath ? await this.#subPath(root, subPath, { container, index, files }) : root;
       binds.push({ source, target, readOnly: readOnly || isFiles, propagation, isFiles });
     }
     writeFileSync(messageFile, '');
@@ -86,15 +94,17 @@ export class PodFiles {
     return join(this.#directory, `pins.${name}`);
   }
 
-  /** A volume that no container can write to needs no pin. */
-  async #subPath(volume: string, subPath: string, pin: string, isFiles: boolean): Promise<string> {
+  async #subPath(
+    volume: string,
+    subPath: string,
+    { container, index, files }: SubPathMount,
+  ): Promise<string> {
     try {
-      const path = join(volume, ...partsOf(subPath));
-      if (isFiles && existsSync(path)) return realPathWithin(volume, path, subPath);
-      // As on a kubelet, a key that is missing gives an empty directory.
-      const empty = join(volume, '../..', 'empty');
-      mkdirSync(isFiles ? empty : join(pin, '..'), { recursive: true });
-      if (isFiles) return empty;
+      const inMemory = Boolean(files?.secret) && isRoot();
+      if (files)
+        return await copySubPath(volume, subPath, { mountName: `${container.name}.${index}`, inMemory });
+      const pin = join(this.#pinsOf(container), String(index));
+      mkdirSync(this.#pinsOf(container), { recursive: true });
       await pinSubPath(volume, subPath, pin);
       return pin;
     } catch (error) {

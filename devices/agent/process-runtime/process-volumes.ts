@@ -3,6 +3,7 @@ import { dirname, join, normalize } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { CannotStart } from '../pods/runtime.ts';
 import { runSystemProgram } from '../system-program.ts';
+import { copySubPath } from '../volumes/sub-path-copy.ts';
 import { partsOf, realPathWithin } from '../volumes/sub-path.ts';
 import { provideVolumes, refreshVolumes, type VolumePlace } from '../volumes/volume.ts';
 import type { User } from './user.ts';
@@ -47,9 +48,10 @@ export class ProcessVolumes {
   async provide(): Promise<string | undefined> {
     const paths = await provideVolumes(this.#volumes, this.#place);
     fs.rmSync(this.#links, { recursive: true, force: true });
-    for (const { volume = '', path = '', subPath = '' } of this.#mounts) {
+    for (const [index, { volume = '', path = '', subPath = '' }] of this.#mounts.entries()) {
       const link = join(this.#links, normalize(`/${path}`)).replace(/\/$/, '');
-      const target = await this.#within(paths.get(volume) ?? '', subPath);
+      const isFiles = this.#volumes.some(({ name, files }) => name === volume && files);
+      const target = await this.#within(paths.get(volume) ?? '', subPath, isFiles ? index : undefined);
       this.#makeDirectory(dirname(link), path);
       fs.symlinkSync(target, link);
     }
@@ -72,9 +74,11 @@ export class ProcessVolumes {
   }
 
   /** What is missing is made by the pod's own user, so a link that it has planted gains it nothing. */
-  async #within(volume: string, subPath: string): Promise<string> {
+  async #within(volume: string, subPath: string, mountOfFiles: number | undefined): Promise<string> {
     if (!subPath) return volume;
     try {
+      if (mountOfFiles !== undefined)
+        return await copySubPath(volume, subPath, { mountName: String(mountOfFiles), inMemory: false });
       let path = volume;
       for (const part of partsOf(subPath)) {
         path = join(path, part);

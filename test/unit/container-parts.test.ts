@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
+import type { EngineLog } from '../../devices/agent/container-runtime/engine-log.ts';
 import { resumePosition, sharedLength } from '../../devices/agent/container-runtime/missed-output.ts';
 import { pauseProgram } from '../../devices/agent/container-runtime/pause-image.ts';
 import { resolverFile } from '../../devices/agent/container-runtime/resolver-file.ts';
@@ -120,18 +121,28 @@ test("an engine's frames are found however the stream is cut", async () => {
 });
 
 test("missed output is taken from where ours leaves off, also when lines repeat or the engine's log has rotated", () => {
-  const missed = (ours: string, theirs: string) => {
+  const missed = (ours: string, theirs: string, more: Partial<EngineLog> = {}) => {
     const log = new LogFile(join(scratchDirectory(), 'log'));
-    if (ours) log.append(Buffer.from(ours));
-    return theirs.slice(resumePosition(log, Buffer.from(theirs)));
+    if (ours) log.append(Buffer.from(ours), 5000);
+    const position = resumePosition(log, { bytes: Buffer.from(theirs), entries: [], isCut: false, ...more });
+    return position === undefined ? 'a gap' : theirs.slice(position);
   };
   const lines = Array.from({ length: 2000 }, (_, index) => `${index}\n`);
+  const ticks = (count: number) => 'tick\n'.repeat(count);
+  const [earlier, later] = [1000, 9000].map((emptiedAt) => ({ isCut: true, emptiedAt }));
   assert.is(missed('', 'a\n'), 'a\n');
-  assert.is(missed('tick\ntick\n', 'tick\ntick\ntick\n'), 'tick\n');
+  assert.is(missed(ticks(2), ticks(3)), 'tick\n');
   assert.is(missed('a\nunfinis', 'a\n'), '');
+  assert.is(missed('unfinis', ''), '');
   assert.is(missed('a\nunfinis', 'a\nunfinished\n'), 'hed\n');
-  assert.is(missed(lines.slice(0, 1999).join(''), lines.slice(500).join('')), '1999\n');
-  assert.is(missed('gone\n', 'later\n'), 'later\n');
+  assert.is(missed(lines.slice(0, 1999).join(''), lines.slice(500).join(''), earlier), '1999\n');
+  assert.is(missed(lines.slice(0, 1999).join(''), lines.slice(1997).join(''), earlier), '1999\n');
+  assert.is(missed('gone\n', 'later\n'), 'a gap');
+  assert.is(missed('', 'a\n', later), 'a gap');
+  assert.is(missed('0\n', lines.slice(500).join(''), later), 'a gap');
+  assert.is(missed(ticks(300), ticks(900), later), 'a gap');
+  const entries = [5000, 6000].map((time) => ({ time, bytes: Buffer.from(ticks(300)) }));
+  assert.is(missed(ticks(300), ticks(600), { ...earlier, entries }), ticks(300));
   assert.equal(
     ['c\nd\n', 'd\n'].map((live) => sharedLength(Buffer.from('b\nc\n'), Buffer.from(live))),
     [2, 0],

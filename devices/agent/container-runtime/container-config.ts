@@ -3,6 +3,7 @@ import { toNumber, wire } from '../../../src/protocol/envelope.ts';
 import { POD_IP_MARKS } from '../../../src/protocol/vocabulary.ts';
 import type { Image } from '../engine/images.ts';
 import { CannotStart, deviceVariables } from '../pods/runtime.ts';
+import { logConfig } from './engine-log.ts';
 
 const CPU_PERIOD_US = 100_000;
 const PROPAGATIONS = { 0: undefined, 1: 'rslave', 2: 'rshared' };
@@ -154,8 +155,8 @@ export function containerConfig(setting: Setting): Config {
       ...limitsOf(container.oci),
       ...confinementOf(setting),
       Mounts: binds.map(mountOf),
-      // It is read only for what came while no agent ran. Docker's usual driver would mangle binary output.
-      LogConfig: { Type: isPodman ? 'json-file' : 'local', Config: { 'max-size': '2m' } },
+      // It is read only for what came while no agent ran.
+      LogConfig: logConfig(isPodman),
     },
   };
 }

@@ -7,9 +7,11 @@ import { MsgKind } from '../../../src/protocol/envelope.ts';
 import type { Stream } from '../../client/device.ts';
 import type { Wanted } from '../command.ts';
 import type { EngineClient } from '../engine/client.ts';
+import { UNTYPED_KEYS } from '../engine/detach-keys.ts';
 import { framesOf, type Frame } from '../engine/frames.ts';
 import { SEGMENT_BYTES } from '../pods/run-directories.ts';
-import { resumePosition, sharedLength } from './missed-output.ts';
+import { readEngineLog, type EngineLog } from './engine-log.ts';
+import { lengthBefore, resumePosition, sharedLength } from './missed-output.ts';
 
 /** For output that the engine has logged to reach us as well. */
 const SETTLE_MS = 50;
@@ -33,6 +35,8 @@ export class ContainerOutput {
   readonly #attached = new Map<Stream, Wanted>();
   readonly #over = new AbortController();
   #socket: Socket | undefined;
+  /** The engine did not give its log, so what comes next may follow a gap. */
+  #isBehind = false;
 
   constructor(client: EngineClient, console: Console, logPath: string) {
     this.log = new LogFile(logPath, { live: true, segmentBytes: SEGMENT_BYTES });
@@ -43,7 +47,8 @@ export class ContainerOutput {
   /** Before the container starts, so that nothing is missed; or later, and then with `catchUp`. */
   async connect(): Promise<void> {
     const { id, stdin } = this.#console;
-    const query = { stream: 'true', stdout: 'true', stderr: 'true', stdin: String(stdin) };
+    const detachKeys = this.#client.isPodman ? '' : UNTYPED_KEYS;
+    const query = { stream: 'true', stdout: 'true', stderr: 'true', stdin: String(stdin), detachKeys };
     this.#socket?.destroy();
     this.#socket = await this.#client.hijack({ path: `/containers/${id}/attach`, query });
     if (this.#over.signal.aborted) this.#socket.destroy();
@@ -54,11 +59,11 @@ export class ContainerOutput {
     let held: Frame[] | undefined = catchUp ? [] : undefined;
     let heldBytes = 0;
     const joinUp = async (): Promise<void> => {
-      const theirs = await this.catchUp().catch(() => Buffer.alloc(0));
+      const theirs = await this.#enginesLog();
       await sleep(SETTLE_MS);
       const live = Buffer.concat((held ?? []).map(({ bytes }) => bytes));
       held = undefined;
-      await this.#pass({ isStderr: false, bytes: live.subarray(sharedLength(theirs, live)) });
+      await this.#pass({ isStderr: false, bytes: live.subarray(this.#fillIn(theirs, live)) });
     };
     const joined = held && joinUp();
     for await (const frame of this.#socket ? framesOf(this.#socket, this.#console.tty) : []) {
@@ -69,32 +74,10 @@ export class ContainerOutput {
     await joined;
   }
 
-  /** Adds what the engine has logged and we have not. Resolves to all that the engine has. */
-  async catchUp(): Promise<Buffer> {
-    const { id, tty } = this.#console;
-    const query = { stdout: 'true', stderr: 'true', timestamps: String(!tty) };
-    const response = await this.#client.open({
-      path: `/containers/${id}/logs`,
-      query,
-      signal: this.#over.signal,
-    });
-    const entries: { time: number; bytes: Buffer }[] = [];
-    for await (const { bytes } of framesOf(response, tty)) {
-      const stampLength = tty ? 0 : bytes.indexOf(' ') + 1;
-      const time = Date.parse(bytes.toString('latin1', 0, stampLength).trim()) || Date.now();
-      const last = entries.at(-1);
-      if (last?.time === time && last.bytes.length < 4096)
-        last.bytes = Buffer.concat([last.bytes, bytes.subarray(stampLength)]);
-      else entries.push({ time, bytes: bytes.subarray(stampLength) });
-    }
-    const theirs = Buffer.concat(entries.map(({ bytes }) => bytes));
-    let known = resumePosition(this.log, theirs);
-    const lastTime = this.log.end > 0 ? this.log.timeAt(this.log.end - 1) : 0;
-    for (const { time, bytes } of entries) {
-      if (known < bytes.length) this.#append(bytes.subarray(Math.max(0, known)), Math.max(time, lastTime));
-      known -= bytes.length;
-    }
-    return theirs;
+  /** For a container that has ended: adds what the engine has logged and we have not. */
+  async catchUp(): Promise<void> {
+    this.#fillIn(await this.#enginesLog(), Buffer.alloc(0));
+    if (this.#isBehind) this.#markGap();
   }
 
   /** Passes output to the stream, and its input on, until the stream closes or the container has ended. */
@@ -123,7 +106,41 @@ export class ContainerOutput {
     this.log.finish();
   }
 
+  #enginesLog(): Promise<EngineLog | undefined> {
+    return readEngineLog(this.#client, this.#console, this.#over.signal).catch(() => undefined);
+  }
+
+  /** Adds what only the engine's log has, and gives how much of `live` that included. */
+  #fillIn(theirs: EngineLog | undefined, live: Buffer): number {
+    this.#isBehind = !theirs;
+    if (!theirs) return 0;
+    const known = resumePosition(this.log, theirs);
+    const shared = sharedLength(theirs.bytes, live);
+    if (known === undefined) {
+      this.#markGap();
+      // It was emptied after we had connected, so it has nothing that is not live too.
+      if (shared === 0 && live.includes(theirs.bytes)) return 0;
+    }
+    this.#appendFrom(theirs, known ?? lengthBefore(this.log, theirs));
+    return shared;
+  }
+
+  #appendFrom({ entries, emptiedAt = 0 }: EngineLog, position: number): void {
+    const earliest = Math.max(emptiedAt, this.log.end > 0 ? this.log.timeAt(this.log.end - 1) : 0);
+    let known = position;
+    for (const { time = Date.now(), bytes } of entries) {
+      if (known < bytes.length) this.#append(bytes.subarray(Math.max(0, known)), Math.max(time, earliest));
+      known -= bytes.length;
+    }
+  }
+
+  #markGap(): void {
+    this.#isBehind = false;
+    if (this.log.live) this.log.lose({ cause: 'engine', bytes: 0, isExact: false, endsLine: false });
+  }
+
   async #pass({ isStderr, bytes }: Frame): Promise<void> {
+    if (this.#isBehind && bytes.length > 0) this.#markGap();
     this.#append(bytes);
     for (const [stream, { stdout, stderr }] of this.#attached)
       if (isStderr ? stderr : stdout) await stream.write(isStderr ? MsgKind.STDERR : MsgKind.DATA, bytes);
@@ -133,7 +150,7 @@ export class ContainerOutput {
     try {
       if (bytes.length > 0 && this.log.live) this.log.append(bytes, time);
     } catch {
-      // What a full disk will not take is dropped, and the container runs on.
+      // The log has marked what a full disk would not take, and the container runs on.
     }
   }
 }

@@ -6,8 +6,9 @@ import { KILLED_CODE } from '../../src/protocol/vocabulary.ts';
 import type { Stream } from '../client/device.ts';
 import { ringReader } from './pipe-reader.ts';
 import type { Pipes } from './pipes.ts';
-import { signalTree } from './process-table.ts';
-import { findProgram, startProcess, type Launch } from './process.ts';
+import { readProcessTable, signalTree } from './process-table.ts';
+import { findProgram, startTracked, type Launch } from './process.ts';
+import type { RunningCommand } from './running-commands.ts';
 import { onTerminal, readReports, resizerFor, type TerminalSize } from './terminal.ts';
 
 export interface Wanted {
@@ -15,7 +16,7 @@ export interface Wanted {
   stdout: boolean;
   stderr: boolean;
   terminal?: TerminalSize;
-  onStart?: (pid: number) => void;
+  onStart?: (pid: number, tracked: RunningCommand) => void;
   /** Called before the last output is awaited, which a child that was left behind would hold up. */
   onExit?: () => void;
 }
@@ -23,6 +24,7 @@ export interface Wanted {
 interface Running {
   pid: number;
   exited: Promise<number>;
+  tracked: RunningCommand;
   stdin: Writable | undefined;
   stdout: Readable | undefined;
   stderr: Readable | undefined;
@@ -48,12 +50,17 @@ async function start(
   );
   try {
     const stdio = ends.map((pipe, fd) => pipe?.theirs ?? (needs[fd] ? 'pipe' : 'ignore'));
-    const { child, exited } = await startProcess(terminal ? findProgram(actual) : program, actual, stdio);
+    const { child, exited, tracked } = await startTracked(
+      terminal ? findProgram(actual) : program,
+      actual,
+      stdio,
+    );
     const end = <T>(fd: number): T | undefined =>
       (ends[fd] ? streamOn(ends[fd].ours, fd) : (child.stdio[fd] ?? undefined)) as T | undefined;
     return {
       pid: child.pid as number,
       exited,
+      tracked,
       stdin: end(0),
       stdout: end(1),
       stderr: end(2),
@@ -74,7 +81,7 @@ export async function runCommand(
   stream: Stream,
   pipes: Pipes,
 ): Promise<number> {
-  const { pid, exited, stdin, stdout, stderr, reports } = await start(launch, wanted, pipes);
+  const { pid, exited, tracked, stdin, stdout, stderr, reports } = await start(launch, wanted, pipes);
   const closeStreams = (): void => [stdin, stdout, stderr].forEach((each) => each?.destroy());
   const kill = (): void => {
     signalTree(pid, 'SIGKILL');
@@ -82,11 +89,15 @@ export async function runCommand(
   };
   stream.signal.addEventListener('abort', kill);
   if (stream.signal.aborted) kill();
-  wanted.onStart?.(pid);
+  wanted.onStart?.(pid, tracked);
   stream.onSignal = (signal) => signalTree(pid, signal);
   const terminal = reports && readReports(reports);
   const path = await terminal?.path;
-  if (path) stream.onResize = resizerFor(path);
+  if (path) {
+    stream.onResize = resizerFor(path);
+    // The terminal has a session of its own, which outlives `script`.
+    tracked.started(readProcessTable().find(({ parent }) => parent === pid)?.pid);
+  }
   stream.start(stdin);
   const copied = Promise.allSettled([
     stdout && stream.copy(MsgKind.DATA, stdout),
@@ -95,6 +106,7 @@ export async function runCommand(
   const exitCode = await exited;
   wanted.onExit?.();
   await copied;
+  tracked.ended();
   stream.signal.removeEventListener('abort', kill);
   closeStreams();
   pipes.restock();

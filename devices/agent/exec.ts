@@ -9,6 +9,7 @@ import type { Pods } from './pods/pods.ts';
 import { CONTAINER_MARK, containerProcesses, killAll } from './process-runtime/supervisor.ts';
 import { userFor } from './process-runtime/user.ts';
 import { readProcess, readProcessTable, treeOf, type ProcessEntry } from './process-table.ts';
+import type { RunningCommand } from './running-commands.ts';
 import type { Upgrading } from './upgrade/upgrades.ts';
 import { processUsage, type UsageReporter } from './usage.ts';
 
@@ -61,7 +62,8 @@ function runForGateway(
   if (!job) return runCommand(launch, wantedBy(request), stream, pipes);
   stream.outliveLink();
   let onExit = (): void => {};
-  const onStart = (pid: number): void => {
+  const onStart = (pid: number, tracked: RunningCommand): void => {
+    tracked.includeDaemons();
     const startTime = readProcess(pid)?.startTime ?? 0;
     const processes = (table: ProcessEntry[]): ProcessEntry[] => [
       ...new Set([...treeOf(pid, table), ...containerProcesses(table, mark, { startTime })]),

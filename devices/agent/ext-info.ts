@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { wire } from '../../src/protocol/envelope.ts';
 import type { DeviceLog } from '../client/device.ts';
+import { trackCommand } from './running-commands.ts';
 
 const COMMAND_LIMITS = { timeout: 5000, killSignal: 'SIGKILL', maxBuffer: 64 * 1024 } as const;
 
@@ -19,7 +20,13 @@ async function read(source: ExtInfoRule['source']): Promise<string> {
   if ('value' in source) return source.value;
   if ('file' in source) return readFile(source.file, 'utf8');
   const [program = '', ...args] = source.command;
-  return (await promisify(execFile)(program, args, COMMAND_LIMITS)).stdout;
+  const tracked = trackCommand();
+  try {
+    const env = { ...process.env, ...tracked.env };
+    return (await promisify(execFile)(program, args, { ...COMMAND_LIMITS, env })).stdout;
+  } finally {
+    tracked.ended();
+  }
 }
 
 /** Reads each value anew. One that cannot be read is left out, which takes its key off the Node. */

@@ -7,6 +7,7 @@ import { resolve } from 'node:path';
 import { DEFAULT_PATH, START_ERROR_CODE } from '../../src/protocol/vocabulary.ts';
 import { CommandError } from '../client/device.ts';
 import { signalTree } from './process-table.ts';
+import { trackCommand, type RunningCommand } from './running-commands.ts';
 
 const CHECK_OUTPUT_BYTES = 1024;
 
@@ -66,12 +67,33 @@ export async function startProcess(
   }
 }
 
+/** As `startProcess`, for a command that the next agent is to kill if this one dies before `tracked` has ended. */
+export async function startTracked(
+  program: string,
+  launch: Launch,
+  stdio: StdioOptions,
+): Promise<{ child: ChildProcess; exited: Promise<number>; tracked: RunningCommand }> {
+  const tracked = trackCommand();
+  try {
+    const started = await startProcess(program, { ...launch, env: { ...launch.env, ...tracked.env } }, stdio);
+    tracked.started(started.child.pid);
+    return { ...started, tracked };
+  } catch (error) {
+    tracked.ended();
+    throw error;
+  }
+}
+
 /** Runs a command for a probe, a hook or a health check, until `signal` aborts. Rejects if it cannot start. */
 export async function checkCommand(
   launch: Launch,
   signal: AbortSignal,
 ): Promise<{ exitCode: number; output: string }> {
-  const { child, exited } = await startProcess(findProgram(launch), launch, ['ignore', 'pipe', 'pipe']);
+  const { child, exited, tracked } = await startTracked(findProgram(launch), launch, [
+    'ignore',
+    'pipe',
+    'pipe',
+  ]);
   const kill = (): void => signalTree(child.pid as number, 'SIGKILL');
   let output = '';
   for (const source of [child.stdout, child.stderr]) {
@@ -83,6 +105,7 @@ export async function checkCommand(
   signal.addEventListener('abort', kill);
   if (signal.aborted) kill();
   const exitCode = await exited;
+  tracked.ended();
   signal.removeEventListener('abort', kill);
   // Its last output may come after its exit; a child that it left behind is not waited for.
   if (exitCode !== 0) await new Promise(setImmediate);

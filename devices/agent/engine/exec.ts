@@ -4,13 +4,17 @@ import { MsgKind } from '../../../src/protocol/envelope.ts';
 import { CommandError, type Stream } from '../../client/device.ts';
 import type { Wanted } from '../command.ts';
 import { signalTree } from '../process-table.ts';
+import { trackCommand, type RunningCommand } from '../running-commands.ts';
 import { readSystemFile } from '../system-info.ts';
 import type { EngineClient } from './client.ts';
+import { UNTYPED_KEYS } from './detach-keys.ts';
 import { framesOf, type Frame } from './frames.ts';
 
 const CHECK_OUTPUT_BYTES = 1024;
 /** An engine learns of the exit code a moment after the output has ended. */
 const EXIT_CODE_MS = 10_000;
+/** Most commands have ended by then, which spares the engine the question for their pid. */
+const BRIEF_MS = 250;
 
 /** The engines put this in the output of a command that they could not start. */
 const START_FAILURE = /^(Error: .*OCI (runtime|permission)|OCI runtime exec failed)/;
@@ -53,7 +57,8 @@ class Exec {
   readonly path: string;
   readonly #client: EngineClient;
   readonly #container: string;
-  #wasKilled = false;
+  readonly #tracked: RunningCommand;
+  #killed: Promise<void> | undefined;
 
   static async start(
     client: EngineClient,
@@ -65,7 +70,11 @@ class Exec {
     const Tty = terminal !== undefined;
     const ConsoleSize = terminal?.cols ? [terminal.rows, terminal.cols] : undefined;
     const streams = { AttachStdin: stdin, AttachStdout: true, AttachStderr: true };
-    const body = { Cmd: command, Tty, ConsoleSize, ...streams, Env: Tty ? ['TERM=xterm'] : [] };
+    const tracked = trackCommand();
+    const Env = Object.entries({ ...(Tty && { TERM: 'xterm' }), ...tracked.env }).map((pair) =>
+      pair.join('='),
+    );
+    const body = { Cmd: command, Tty, ConsoleSize, ...streams, Env, DetachKeys: UNTYPED_KEYS };
     try {
       const { Id } = await client.call<{ Id: string }>({
         method: 'POST',
@@ -74,17 +83,24 @@ class Exec {
       });
       const size = { h: terminal?.rows, w: terminal?.cols };
       const socket = await client.hijack({ path: `/exec/${Id}/start`, body: { Tty, ConsoleSize, ...size } });
-      return new Exec(client, container, `/exec/${Id}`, socket);
+      return new Exec({ client, container }, `/exec/${Id}`, socket, tracked);
     } catch (error) {
+      tracked.ended();
       throw new CommandError((error as Error).message);
     }
   }
 
-  private constructor(client: EngineClient, container: string, path: string, socket: Socket) {
+  private constructor(
+    { client, container }: Omit<InContainer, 'command'>,
+    path: string,
+    socket: Socket,
+    tracked: RunningCommand,
+  ) {
     this.#client = client;
     this.#container = container;
     this.path = path;
     this.socket = socket;
+    this.#tracked = tracked;
   }
 
   /** Passes the output on, and resolves to the exit code. */
@@ -97,7 +113,7 @@ class Exec {
       isFirst = false;
       await onOutput(frame);
     }
-    if (this.#wasKilled) throw new Error('the command was ended');
+    if (this.#killed) throw new Error('the command was ended');
     return this.#exitCode(EXIT_CODE_MS);
   }
 
@@ -119,28 +135,42 @@ class Exec {
 
   /** No engine has a call for this, so the agent signals the process itself. */
   async signal(signal: NodeJS.Signals): Promise<void> {
-    for (let tries = 0; tries < 20; tries++) {
-      const { Running, Pid = 0 } = (await this.#state().catch(() => undefined)) ?? {};
-      // The number is the engine's, and means another process if the agent has PIDs of its own.
-      if (Running && readSystemFile(`/proc/${Pid}/cgroup`).includes(this.#container))
-        return signalTree(Pid, signal);
-      await sleep(100, undefined, { ref: false });
-    }
+    const pid = await this.#pid();
+    if (pid) signalTree(pid, signal);
   }
 
-  /** Kills it if `signal` aborts before the result is called. */
+  /** Kills it if `signal` aborts before the result is called. If the agent dies before that, the next one does. */
   killOn(signal: AbortSignal): () => void {
     const kill = (): void => {
-      this.#wasKilled = true;
       this.socket.destroy();
-      void this.signal('SIGKILL');
+      this.#killed = this.signal('SIGKILL');
     };
+    const over = new AbortController();
+    const asking = setTimeout(
+      () => void this.#pid(over.signal).then((pid) => this.#tracked.started(pid)),
+      BRIEF_MS,
+    );
     signal.addEventListener('abort', kill);
     if (signal.aborted) kill();
     return () => {
+      clearTimeout(asking);
+      over.abort();
       signal.removeEventListener('abort', kill);
       this.socket.destroy();
+      if (this.#killed) void this.#killed.then(() => this.#tracked.ended());
+      else this.#tracked.ended();
     };
+  }
+
+  /** Undefined if it is not running, and does not begin to. */
+  async #pid(signal?: AbortSignal): Promise<number | undefined> {
+    for (let tries = 0; tries < 20 && !signal?.aborted; tries++) {
+      const { Running, Pid = 0 } = (await this.#state().catch(() => undefined)) ?? {};
+      // The number is the engine's, and means another process if the agent has PIDs of its own.
+      if (Running && readSystemFile(`/proc/${Pid}/cgroup`).includes(this.#container)) return Pid;
+      await sleep(100, undefined, { ref: false });
+    }
+    return undefined;
   }
 
   #state(): Promise<ExecState> {

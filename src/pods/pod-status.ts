@@ -103,6 +103,20 @@ function remarks({ failure, delivered, ignored = [] }: PodProgress): Condition[]
   return conditions;
 }
 
+/**
+ * kubectl shows a container's waiting reason in place of the pod's, and a failed pod waits for nothing.
+ * One of which nothing has run is left as a kubelet leaves a pod that it refuses: with no containers.
+ */
+function withoutWaiting(status: PodStatus): PodStatus {
+  const { phase, reason, message, initContainerStatuses: inits, containerStatuses: mains = [] } = status;
+  if (phase !== 'Failed' || !reason) return status;
+  if (![...(inits ?? []), ...mains].some((each) => hasBegun(each) || each.containerID))
+    return { ...status, initContainerStatuses: undefined, containerStatuses: undefined };
+  const explained = (each: ContainerStatus): ContainerStatus =>
+    each.state?.waiting ? { ...each, state: { waiting: { reason, message } } } : each;
+  return { ...status, initContainerStatuses: inits?.map(explained), containerStatuses: mains.map(explained) };
+}
+
 /** The pod's whole status. Conditions that others set stay, and in their order. */
 export function podStatus(pod: Pod, progress: PodProgress, placement: Placement): PodStatus {
   const describe = (container: Container): ContainerStatus => {
@@ -139,7 +153,7 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
     ...remarks(progress),
     ...(progress.conditions ?? []),
   ];
-  return { ...status, conditions: mergeConditions(stored, ours) };
+  return { ...withoutWaiting(status), conditions: mergeConditions(stored, ours) };
 }
 
 /** The progress that the pod's status already shows. */

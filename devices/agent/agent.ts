@@ -16,6 +16,7 @@ import { NodeStatus } from './node-status.ts';
 import type { PeripheralRules } from './peripherals/access.ts';
 import { Peripherals } from './peripherals/peripherals.ts';
 import { Pipes } from './pipes.ts';
+import { JobHistory } from './pods/job-history.ts';
 import { PodStore } from './pods/pod-store.ts';
 import { Pods } from './pods/pods.ts';
 import { RunDirectories } from './pods/run-directories.ts';
@@ -55,6 +56,8 @@ export interface AgentOptions {
   reserved: wire.Reserved.$Properties | undefined;
   peripheralRules: PeripheralRules;
   standby: StandbyCommands;
+  /** How long jobs from before its start wait for a link. */
+  holdMs?: number;
   /** Its pods end with it. */
   ephemeral: boolean;
   version: string;
@@ -98,8 +101,16 @@ export async function runAgent(
   const sockets = options.engine ? [options.engine] : usualSockets();
   const containers = new ContainerRuntime({ ...shared, sockets, stateDirectory, log, changed: reportNews });
   const processes = new ProcessRuntime({ ...shared, workDirectory, allow, pipes });
-  const shutdowns = new Shutdowns(stateDirectory);
-  const pods = new Pods({ store, runtimes: { processes, containers }, shutdowns, allow, log, report });
+  const pods = new Pods({
+    store,
+    runtimes: { processes, containers },
+    shutdowns: new Shutdowns(stateDirectory),
+    history: new JobHistory(stateDirectory),
+    holdMs: options.holdMs,
+    allow,
+    log,
+    report,
+  });
   const engine = (): wire.EngineStatus.$Properties | undefined =>
     allow.includes('containers') ? containers.engine.status : undefined;
   const agent = {

@@ -23,6 +23,7 @@ const NO_DISK: PodsOptions['store'] = {
   load: () => {
     throw new Error('nothing is stored');
   },
+  isCopy: () => false,
   save() {},
   forget() {},
   remove() {},

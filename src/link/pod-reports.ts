@@ -38,6 +38,7 @@ export interface PodReport {
   containers: ContainerReport[];
   /** Unchecked. */
   addresses: string[];
+  doubt?: { isCopy: boolean; firstRuns: Map<string, number>; pod: string };
 }
 
 export interface PodEvent {
@@ -88,9 +89,23 @@ function containerReport(message: wire.ContainerReport.$Properties): ContainerRe
   };
 }
 
+function doubtOf({
+  isCopy = false,
+  firstRuns = {},
+  pod = '',
+}: wire.PodReport.Doubt.$Properties): PodReport['doubt'] {
+  const runs = Object.entries(firstRuns).slice(0, MOST_CONTAINERS);
+  return {
+    isCopy,
+    firstRuns: new Map(runs.map(([name, run]) => [printable(name, 63), run])),
+    pod: printable(pod, 320),
+  };
+}
+
 function podReport(bytes: Uint8Array): PodReport {
+  const report = decodeBody(wire.PodReport, bytes);
   const { uid, specHash, permitted, stopGraceSeconds, finished, reason, message, containers, addresses } =
-    decodeBody(wire.PodReport, bytes);
+    report;
   return {
     hash: shortHash(bytes),
     uid: printable(uid, 64),
@@ -101,6 +116,7 @@ function podReport(bytes: Uint8Array): PodReport {
     failure: reason ? { reason: asReason(reason), message: printable(message, 1024) } : undefined,
     containers: containers.slice(0, MOST_CONTAINERS).map(containerReport),
     addresses: addresses.slice(0, 2).map((address) => printable(address, 64)),
+    doubt: report.doubt && doubtOf(report.doubt),
   };
 }
 

@@ -1,6 +1,7 @@
 import { conditionOf } from '../kube/conditions.ts';
 import { isSame } from '../kube/difference.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { subjectOf } from '../kube/events.ts';
 import type { Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { allContainers, isMirror } from '../kube/pod-facts.ts';
@@ -45,6 +46,11 @@ export class PodWriter {
   async delete({ metadata }: Pod): Promise<void> {
     const options = { gracePeriodSeconds: 0, preconditions: { uid: metadata.uid } };
     await ignoring([NOT_FOUND, CONFLICT], this.#cluster.client.delete(pathOf('pods', metadata), options));
+  }
+
+  /** For what concerns a pod that is gone. */
+  warnOfDevice({ device }: VirtualNode, event: Explanation): void {
+    this.#cluster.events.record(subjectOf('EdgeDevice', device), { type: 'Warning', ...event });
   }
 
   note(pod: Pod, type: 'Normal' | 'Warning', event: Explanation, container?: string): void {

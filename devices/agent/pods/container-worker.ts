@@ -26,6 +26,15 @@ const CAUSES = { lost: 'it was cut off, as by a power cut', shutdown: 'a shutdow
 /** An exit that a shutdown caused is not the container's own, whatever its code. */
 type Verdict = Ending | { kind: 'shutdown'; at: number };
 
+function inheritedPolicy({ role }: wire.ContainerSpec.$Properties, pod: wire.PodSpec): string | undefined {
+  return role === Role.SIDECAR ? 'Always' : POD_POLICIES[pod.restartPolicy];
+}
+
+/** It may be started again whatever became of its last run. Any other container is a job. */
+export function isService(container: wire.ContainerSpec.$Properties, pod: wire.PodSpec): boolean {
+  return restartPolicyOf(container, inheritedPolicy(container, pod)) === 'Always';
+}
+
 /** What a container's worker needs of its pod. */
 export interface PodContext {
   readonly runtime: Runtime;
@@ -33,6 +42,10 @@ export interface PodContext {
   readonly shutdowns: Pick<Shutdowns, 'watch' | 'haveCaused'> | undefined;
   /** Its record is no longer this agent's to change. */
   readonly isReleased: boolean;
+  /** Its record may be from before a run, and no gateway has said otherwise. */
+  readonly isInDoubt: boolean;
+  /** How much longer its jobs wait for that word. */
+  readonly holdMs: number;
   /** Stores the pod's record now, or throws. */
   save(): void;
   /** Has the pod take its next step: soon, or after the delay. */
@@ -78,13 +91,15 @@ export class ContainerWorker {
     const { ended, mustRestart } = this.record;
     if (!ended || this.isActive) return false;
     if (ended.reason === INTERRUPTED) return true;
-    const context = { podPolicy: this.#inheritedPolicy, isInit: this.spec.role === Role.INIT };
+    const context = {
+      podPolicy: inheritedPolicy(this.spec, this.#pod.spec),
+      isInit: this.spec.role === Role.INIT,
+    };
     return !shouldRestart(this.spec, context, { exitCode: ended.exitCode, wasUnhealthy: mustRestart });
   }
 
-  /** It may be started again whatever became of its last run. Any other container is a job. */
   get isService(): boolean {
-    return restartPolicyOf(this.spec, this.#inheritedPolicy) === 'Always';
+    return isService(this.spec, this.#pod.spec);
   }
 
   /** An exit with 0 would count as work done, so it must be its own. */
@@ -97,7 +112,7 @@ export class ContainerWorker {
     if (this.run && this.#hasNewImage) this.run.replace();
     if (this.isActive || this.isDone) return;
     const { configError } = this.spec;
-    const waitMs = this.#backOff.until - performance.now();
+    const waitMs = Math.max(this.#backOff.until - performance.now(), this.isService ? 0 : this.#pod.holdMs);
     if (configError) this.#obstacle = { reason: 'CreateContainerConfigError', message: configError };
     else if (waitMs > 0) this.#pod.wake(waitMs);
     else {
@@ -156,10 +171,6 @@ export class ContainerWorker {
     return this.isService && this.record.image !== this.spec.oci?.image;
   }
 
-  get #inheritedPolicy(): string | undefined {
-    return this.spec.role === Role.SIDECAR ? 'Always' : POD_POLICIES[this.#pod.spec.restartPolicy];
-  }
-
   get #id(): RunId {
     return { podUid: this.#pod.spec.uid, container: this.name, run: this.record.restartCount };
   }
@@ -177,6 +188,7 @@ export class ContainerWorker {
       : { restartCount: record.restartCount };
     const store = (handle: unknown): void => {
       Object.assign(record, next, { run: { handle, began: now() }, image: container.oci?.image });
+      if (this.#pod.isInDoubt && !this.isService) record.unconfirmedRun ??= next.restartCount;
       this.#pod.save();
     };
     try {
@@ -192,6 +204,7 @@ export class ContainerWorker {
       this.#attend(instance, false);
     } catch (error) {
       Object.assign(record, before, { ended: before.ended, previous: before.previous });
+      record.unconfirmedRun = this.#pod.isInDoubt ? before.unconfirmedRun : undefined;
       const { message } = error as Error;
       if (error instanceof CommandError) {
         Object.assign(record, next);

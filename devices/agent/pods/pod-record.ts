@@ -27,6 +27,8 @@ export interface ContainerRecord {
   previous?: Termination;
   /** It is to run again even though it ended with 0. */
   mustRestart?: boolean;
+  /** The restart count of the first run that began while the pod was in doubt. */
+  unconfirmedRun?: number;
   /** Of its last run: the image as the pod named it, and what that was. */
   image?: string;
   imageId?: string;
@@ -45,6 +47,10 @@ export interface PodRecord {
   /** The encoded PodSpec, in base64. Its environment and files are dropped once the pod has finished. */
   spec: string;
   specHash: string;
+  /** Of a pod with a job in it: what the job history knows it by. */
+  jobKey?: string;
+  /** It was found to be a copy, and no gateway has been asked since. */
+  isCopy?: boolean;
   permittedAt?: Moment;
   /** The boot in which its init containers completed. */
   initializedIn?: string;

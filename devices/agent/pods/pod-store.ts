@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, fstatSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { shortHash } from '../../../src/protocol/pod-hashes.ts';
 import { flushDirectory, writeDurably } from '../durable-file.ts';
@@ -9,6 +9,15 @@ const FILE = 'pod.json';
 export class LaterFormat extends Error {}
 
 const checksumOf = (record: object): string => shortHash(Buffer.from(JSON.stringify(record)));
+
+/**
+ * When the file that holds a record was made, which no copy of it keeps. It names the record,
+ * since an agent that does not know the field carries it into the next.
+ */
+interface Origin {
+  of: string;
+  birthNs: string;
+}
 
 /** The pods' records on disk, a directory for each. A power cut leaves the old record or the new one. */
 export class PodStore<Stored extends { version: 1 } = PodRecord> {
@@ -30,25 +39,41 @@ export class PodStore<Stored extends { version: 1 } = PodRecord> {
 
   /** Throws if it is missing or damaged. */
   load(uid: string): Stored {
+    return this.#read(uid).record;
+  }
+
+  /** Whether the file is another than was saved. A disk image, or a file system with no birth times, hides that. */
+  isCopy(uid: string): boolean {
+    const { record, origin } = this.#read(uid);
+    const { birthtimeNs } = statSync(join(this.directoryOf(uid), FILE), { bigint: true });
+    return origin?.of === checksumOf(record) && origin.birthNs !== String(birthtimeNs);
+  }
+
+  #read(uid: string): { record: Stored; origin: Origin | undefined } {
     const text = readFileSync(join(this.directoryOf(uid), FILE), 'utf8');
-    let stored: { checksum?: string; version?: number } | null;
+    let stored: { checksum?: string; version?: number; origin?: Origin } | null;
     try {
       stored = JSON.parse(text) as typeof stored;
     } catch {
       // The parser's own message would quote the file, which holds secrets.
       throw new Error('it is not JSON');
     }
-    const { checksum, ...record } = stored ?? {};
-    if (checksum !== checksumOf(record)) throw new Error('its checksum is wrong');
+    const { checksum, ...checked } = stored ?? {};
+    if (checksum !== checksumOf(checked)) throw new Error('its checksum is wrong');
+    const { origin, ...record } = checked;
     if (record.version !== 1) throw new LaterFormat(`it has version ${record.version}, from a later agent`);
-    return record as Stored;
+    return { record: record as Stored, origin };
   }
 
   /** Returns once it is on the medium. */
   save(uid: string, record: Stored): void {
     const directory = this.directoryOf(uid);
     const isNew = mkdirSync(directory, { recursive: true, mode: 0o700 }) !== undefined;
-    writeDurably(join(directory, FILE), JSON.stringify({ ...record, checksum: checksumOf(record) }));
+    writeDurably(join(directory, FILE), (file) => {
+      const birthNs = String(fstatSync(file, { bigint: true }).birthtimeNs);
+      const checked = { ...record, origin: { of: checksumOf(record), birthNs } };
+      return JSON.stringify({ ...checked, checksum: checksumOf(checked) });
+    });
     if (isNew) flushDirectory(this.#root);
   }
 

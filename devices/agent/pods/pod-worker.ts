@@ -13,6 +13,8 @@ const SAVE_RETRY_MS = 10_000;
 export interface Host {
   shutdowns: PodContext['shutdowns'];
   runtimeFor(spec: wire.PodSpec): Runtime;
+  /** How much longer a job that is in doubt waits for a gateway. */
+  holdMs(): number;
   /** Throws if the disk will not take it. */
   save(uid: string, record: PodRecord): void;
   /** Its report may have changed. */
@@ -31,6 +33,7 @@ export class PodWorker implements PodContext {
   #saved: string;
   #timer: { at: number; handle: NodeJS.Timeout } | undefined;
   #isReleased = false;
+  #isResumed = false;
 
   constructor(record: PodRecord, host: Host) {
     this.#record = record;
@@ -50,6 +53,27 @@ export class PodWorker implements PodContext {
 
   get isReleased(): boolean {
     return this.#isReleased;
+  }
+
+  get record(): Readonly<PodRecord> {
+    return this.#record;
+  }
+
+  get isInDoubt(): boolean {
+    const { finished, permittedAt, isCopy } = this.#record;
+    if (this.containers.some(({ record }) => record.unconfirmedRun !== undefined)) return true;
+    return this.#isResumed && !finished && Boolean(permittedAt ?? isCopy);
+  }
+
+  get holdMs(): number {
+    if (!this.isInDoubt) return 0;
+    return this.#record.isCopy ? Infinity : this.#host.holdMs();
+  }
+
+  /** An earlier agent wrote its record, and a job in it may have run since. */
+  doubt({ isCopy }: { isCopy: boolean }): void {
+    this.#isResumed = this.containers.some(({ isService, isDone }) => !isService && !isDone);
+    if (this.#isResumed && isCopy && !this.#record.finished) this.#record.isCopy = true;
   }
 
   /** Its spec as it was sent, if that has this hash. */
@@ -73,9 +97,17 @@ export class PodWorker implements PodContext {
     this.wake();
   }
 
+  /** A gateway has seen its report, and knows of no later run. */
+  confirm(): void {
+    this.#isResumed = false;
+    this.#record.isCopy = undefined;
+    for (const { record } of this.containers) record.unconfirmedRun = undefined;
+    this.wake();
+  }
+
   permit(): void {
     this.#record.permittedAt ??= now();
-    this.wake();
+    this.confirm();
   }
 
   stop(graceSeconds: number, failure?: PodRecord['failure']): void {
@@ -89,7 +121,15 @@ export class PodWorker implements PodContext {
     const { specHash, permittedAt, stopGraceSeconds, finished, failure, addresses } = this.#record;
     const containers = this.containers.flatMap((container) => container.report(this.#isEnding) ?? []);
     const state = { permitted: Boolean(permittedAt), stopGraceSeconds, finished, ...failure };
-    return { uid: this.spec.uid, specHash: Buffer.from(specHash, 'hex'), ...state, containers, addresses };
+    const doubt = this.isInDoubt ? this.#doubtReport() : undefined;
+    return {
+      uid: this.spec.uid,
+      specHash: Buffer.from(specHash, 'hex'),
+      ...state,
+      containers,
+      addresses,
+      doubt,
+    };
   }
 
   /** Stores what it knows, and leaves all that happens from now on to the next agent. */
@@ -133,6 +173,14 @@ export class PodWorker implements PodContext {
       message: message.slice(0, 512),
       normal: type === 'Normal',
     });
+  }
+
+  #doubtReport(): wire.PodReport.Doubt.$Properties {
+    const runs = this.containers.flatMap(({ name, record: { unconfirmedRun } }) =>
+      unconfirmedRun === undefined ? [] : [[name, unconfirmedRun] as const],
+    );
+    const pod = runs.length > 0 ? `${this.spec.namespace}/${this.spec.name}` : undefined;
+    return { isCopy: this.#record.isCopy, firstRuns: Object.fromEntries(runs), pod };
   }
 
   #withRole(...roles: wire.ContainerSpec.Role[]): ContainerWorker[] {

@@ -7,6 +7,9 @@ import { wholeSpec } from '../../../src/protocol/spec-change.ts';
 import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
 import { CommandError, type Device, type DeviceLog, type Message } from '../../client/device.ts';
 import { requireAllowed } from '../permissions.ts';
+import { isService } from './container-worker.ts';
+import type { JobHistory, PastOutcome } from './job-history.ts';
+import { pastOutcomeOf, RAN_BEFORE, withPastOutcome } from './past-outcome.ts';
 import type { PodRecord, RunRecord } from './pod-record.ts';
 import type { PodStore } from './pod-store.ts';
 import { PodWorker, type Host } from './pod-worker.ts';
@@ -17,11 +20,16 @@ import type { Shutdowns } from './shutdowns.ts';
 /** A probe that keeps failing costs the link one message in this time. */
 const EVENT_INTERVAL_MS = 1_800_000;
 
+/** After the agent's start, jobs wait this long for a link, and so many times longer for a gateway that has one. */
+const HOLD = { ms: 60_000, timesIfLinked: 5 };
+
 export interface PodsOptions {
-  store: Pick<PodStore, 'uids' | 'load' | 'save' | 'forget' | 'remove'>;
+  store: Pick<PodStore, 'uids' | 'load' | 'isCopy' | 'save' | 'forget' | 'remove'>;
   runtimes: { processes: Runtime; containers: Runtime };
-  /** Absent where there is no machine to go down. */
+  /** These two are absent where there is no machine and no disk. */
   shutdowns?: Shutdowns;
+  history?: JobHistory;
+  holdMs?: number;
   allow: readonly AllowWord[];
   log: DeviceLog;
   /** Sends a message unasked, if there is a link. */
@@ -31,15 +39,19 @@ export interface PodsOptions {
 /** The pods that this device holds, and the gateway's commands about them. */
 export class Pods {
   readonly calls: Device['calls'] = {
-    [CmdKind.POD_LIST]: (body) => this.#book.list(decodeBody(wire.PodListCmd, body)),
+    [CmdKind.POD_LIST]: (body) => {
+      this.#hasGateway = true;
+      return this.#book.list(decodeBody(wire.PodListCmd, body));
+    },
     [CmdKind.POD_PUT]: (body) => this.#put(decodeBody(wire.PodPutCmd, body)),
     [CmdKind.POD_START]: (body) =>
       this.#change(decodeBody(wire.PodRef, body).uid, (worker) => worker.permit()),
     [CmdKind.POD_STOP]: (body) => {
       const { uid, graceSeconds, reason, message } = decodeBody(wire.PodStopCmd, body);
-      return this.#change(uid, (worker) =>
-        worker.stop(graceSeconds, reason ? { reason, message } : undefined),
-      );
+      return this.#change(uid, (worker) => {
+        worker.stop(graceSeconds, reason ? { reason, message } : undefined);
+        worker.confirm();
+      });
     },
     [CmdKind.POD_DROP]: (body) =>
       this.#drop(decodeBody(wire.PodRef, body).uid).then(() => this.#book.reply()),
@@ -50,6 +62,8 @@ export class Pods {
   /** The time of each Event. */
   readonly #notedAt = new WeakMap<PodWorker, Map<string, number>>();
   readonly #host: Host;
+  readonly #startedAt = performance.now();
+  #hasGateway = false;
   #lastSaveFailed = false;
   #suspended: Promise<void> | undefined;
 
@@ -59,6 +73,10 @@ export class Pods {
     this.#host = {
       shutdowns: options.shutdowns,
       runtimeFor: ({ sandbox }) => options.runtimes[sandbox ? 'containers' : 'processes'],
+      holdMs: () =>
+        this.#startedAt +
+        (options.holdMs ?? HOLD.ms) * (this.#hasGateway ? HOLD.timesIfLinked : 1) -
+        performance.now(),
       save: (uid, record) => this.#save(uid, record),
       changed: (uid) => this.#book.changed(uid),
       note: (event) => this.#note(event),
@@ -71,6 +89,8 @@ export class Pods {
     for (const uid of store.uids()) {
       try {
         const worker = this.#hold(uid, store.load(uid));
+        worker.doubt({ isCopy: store.isCopy(uid) });
+        if (worker.record.isCopy) log.warn("a job's record is a copy; it waits for a gateway", { uid });
         const message = unmetNeed(worker.spec, allow);
         if (message) worker.stop(0, { reason: 'NotAllowed', message });
       } catch (error) {
@@ -156,17 +176,42 @@ export class Pods {
     if (!containers.every(({ name }) => /^[a-z0-9-]{1,63}$/.test(name)))
       throw new CommandError('not a container name');
     if (put.again && !this.#held.has(uid)) await this.#drop(uid);
-    if (!this.#held.has(uid)) {
-      const record: PodRecord = {
-        version: 1,
-        spec: Buffer.from(spec).toString('base64'),
-        specHash: shortHash(spec),
-        containers: {},
-      };
-      this.#save(uid, record);
-      this.#hold(uid, record);
-    }
+    if (!this.#held.has(uid)) this.#admit(decoded, spec);
     return this.#change(uid, (worker) => worker.update(spec, shortHash(spec)));
+  }
+
+  #admit(spec: wire.PodSpec, encoded: Uint8Array): void {
+    const { uid, namespace, name, onceByName, containers } = spec;
+    const hasJob = containers.some((container) => !isService(container, spec));
+    const key = onceByName ? `${namespace}/${name}` : uid;
+    const fresh: PodRecord = {
+      version: 1,
+      spec: Buffer.from(encoded).toString('base64'),
+      specHash: shortHash(encoded),
+      jobKey: hasJob ? key : undefined,
+      containers: {},
+    };
+    const past = hasJob ? this.#pastOutcomeOf(key) : undefined;
+    const record = past ? withPastOutcome(fresh, past) : fresh;
+    this.#save(uid, record);
+    const worker = this.#hold(uid, record);
+    const [container = ''] = Object.keys(past?.containers ?? {});
+    // After the answer, from which the gateway learns that the pod is here.
+    if (past) setTimeout(() => worker.note(container, 'Warning', 'RanBefore', RAN_BEFORE));
+  }
+
+  #pastOutcomeOf(key: string): PastOutcome | undefined {
+    const twin = [...this.#held.values()].find(({ record }) => record.jobKey === key);
+    return (twin && pastOutcomeOf(twin.record)) ?? this.#options.history?.find(key);
+  }
+
+  #remember(record: PodRecord | undefined): void {
+    try {
+      const outcome = record?.jobKey && pastOutcomeOf(record);
+      if (outcome) this.#options.history?.add(record.jobKey as string, outcome);
+    } catch {
+      // On a full disk, dropping pods is how room is made.
+    }
   }
 
   #change(uid: string, change: (worker: PodWorker) => void): Message {
@@ -177,6 +222,7 @@ export class Pods {
 
   async #drop(uid: string, how = { terminate: true }): Promise<void> {
     const { store, runtimes } = this.#options;
+    this.#remember(this.#held.get(uid)?.record);
     const released = this.#held.get(uid)?.release(how);
     this.#held.delete(uid);
     try {

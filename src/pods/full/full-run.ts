@@ -16,6 +16,7 @@ import { storedProgress, writtenOff } from '../pod-status.ts';
 import { hasOwnRestartTerms, isService } from '../restart-terms.ts';
 import type { HeldPods } from './held-pods.ts';
 import { clockFor, reportedContainers } from './reported-progress.ts';
+import { hasGoneBack, repetitionOf, STATE_COPIED } from './restored-state.ts';
 import { SpecDelivery } from './spec-delivery.ts';
 
 const RETRY_MS = 5000;
@@ -30,10 +31,11 @@ interface Situation {
   stop: Explanation | undefined;
 }
 
-/** The device has no record of the pod, or one from before it began, as from a restored backup. */
+/** The device has no record of the pod, or one from before a run, as from a restored backup. */
 function isForgotten(pod: Pod, report: PodReport | undefined, isDelivered: boolean): boolean {
   if (!report) return isDelivered;
-  return !report.permitted && storedStatuses(pod).some(({ containerID }) => containerID);
+  const hasRun = storedStatuses(pod).some(({ containerID }) => containerID);
+  return (hasRun && !report.permitted) || hasGoneBack(pod, report);
 }
 
 /** Such a pod is refused at first, but an agent may be rolled back under one that it has. */
@@ -87,10 +89,9 @@ export class FullRun implements PodRun {
     const mayStartAnew = isService(pod) && !isEnding && link.can('pods');
     const isLost = isForgotten(pod, report, isDelivered);
     if (isLost && !this.#held.confirm(pod)) return undefined;
-    if (isLost && !mayStartAnew) {
-      this.#held.drop(this.#uid);
-      return { ...writtenOff(pod, RECORD_GONE), delivered: true };
-    }
+    if (isLost && !mayStartAnew) return this.#writeOff(pod, report);
+    if (report?.doubt && (isDelivered || report.permitted))
+      return this.#settleDoubt(pod, report, { isDelivered, isEnding, stop });
     if (!report?.finished)
       this.#next = isEnding ? this.#stop(pod, report, stop) : await this.#deliver(pod, report);
     return this.#progress(pod, link, report);
@@ -129,12 +130,25 @@ export class FullRun implements PodRun {
   attach: PodRun['attach'] = (container, link) => (streams, signal) =>
     runRemote(link, { podUid: this.#uid, container }, streams, signal);
 
-  /** PodHolders drops what the cluster no longer wants. */
-  abandon(): boolean {
-    return true;
+  dispose(): void {}
+
+  #writeOff(pod: Pod, report: PodReport | undefined): PodProgress {
+    const repetition = report && repetitionOf(pod, report);
+    if (repetition) this.#context.sources(pod).warn(repetition);
+    this.#held.drop(this.#uid);
+    const failure = repetition ? { ...repetition, reason: INTERRUPTED } : RECORD_GONE;
+    return { ...writtenOff(pod, failure), delivered: true };
   }
 
-  dispose(): void {}
+  /** The report is stored only afterwards, or a run that began in doubt would look like one that came before it. */
+  #settleDoubt(pod: Pod, report: PodReport, { isEnding, stop }: Situation): undefined {
+    if (report.doubt?.isCopy && !isEnding) this.#context.sources(pod).warn(STATE_COPIED);
+    this.#next = (isEnding ? this.#stop(pod, report, stop) : undefined) ?? this.#start;
+  }
+
+  get #start(): Command {
+    return { kind: CmdKind.POD_START, payload: encodeBody(wire.PodRef, { uid: this.#uid }) };
+  }
 
   #progress(pod: Pod, link: Link, report: PodReport | undefined): PodProgress | undefined {
     if (!report)
@@ -164,10 +178,7 @@ export class FullRun implements PodRun {
       if (report) this.#context.sources(pod).warn({ reason: 'NotUpdated', message: put });
       return undefined;
     }
-    if (!put)
-      return report?.permitted
-        ? undefined
-        : { kind: CmdKind.POD_START, payload: encodeBody(wire.PodRef, { uid: this.#uid }) };
+    if (!put) return report?.permitted ? undefined : this.#start;
     if (again && !this.#isBusy && !this.#refusal) {
       this.#context.note('Warning', {
         reason: 'RecordLost',

@@ -76,10 +76,10 @@ export class HeldPods {
     });
   }
 
-  /** Has the device kill and forget the pod. If the link is lost first, the next one finds it again. */
-  drop(uid: string): void {
+  /** Has the device kill and forget the pod. If the link is lost first, the next one finds it again. False if nothing is sent. */
+  drop(uid: string): boolean {
     const { link } = this;
-    if (!link?.can('pods') || this.#dropping.has(uid)) return;
+    if (!link?.can('pods') || this.#dropping.has(uid)) return false;
     this.#dropping.add(uid);
     this.send(link, uid, { kind: CmdKind.POD_DROP, payload: encodeBody(wire.PodRef, { uid }) })
       .then(
@@ -88,6 +88,7 @@ export class HeldPods {
       )
       .finally(() => this.#dropping.delete(uid))
       .catch(() => {});
+    return true;
   }
 
   get #hashes(): string[] {

@@ -1,8 +1,10 @@
 import { allContainers, isOver } from '../../kube/pod-facts.ts';
+import type { PodReport } from '../../link/pod-reports.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { PodIndex } from '../pod-index.ts';
 import type { PodWriter } from '../pod-writer.ts';
 import { HeldPods } from './held-pods.ts';
+import { repetitionOf } from './restored-state.ts';
 
 export interface PodHoldersOptions {
   index: PodIndex;
@@ -71,15 +73,24 @@ export class PodHolders {
     const held = this.#byDevice.get(virtual);
     if (held?.reports.has(uid) && this.isCurrent(virtual) && this.#options.isFenced()) this.takeOver(virtual);
     const report = this.isCurrent(virtual) ? held?.reports.get(uid) : undefined;
-    const pod = this.#index.get(uid);
-    if (report && (pod?.spec.nodeName !== virtual.nodeName || (isOver(pod) && !report.finished)))
-      held?.drop(uid);
+    if (report) this.#dropIfUnwanted(virtual, report);
   }
 
   /** The device has been deleted, and its link is about to close. */
   dropAll(virtual: VirtualNode): void {
     const held = this.#byDevice.get(virtual);
     for (const uid of held?.reports.keys() ?? []) held?.drop(uid);
+  }
+
+  #dropIfUnwanted(virtual: VirtualNode, report: PodReport): void {
+    const known = this.#index.get(report.uid);
+    const pod = known?.spec.nodeName === virtual.nodeName ? known : undefined;
+    if (pod && !isOver(pod)) return;
+    const repetition = repetitionOf(pod, report);
+    if (pod && report.finished && !repetition) return;
+    if (!this.of(virtual).drop(report.uid) || !repetition || !virtual.notices.spendEvent()) return;
+    if (pod) this.#options.writer.note(pod, 'Warning', repetition);
+    else this.#options.writer.warnOfDevice(virtual, repetition);
   }
 
   #review(virtual: VirtualNode): void {

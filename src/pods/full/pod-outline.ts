@@ -3,7 +3,7 @@ import { allContainers, isSidecar } from '../../kube/pod-facts.ts';
 import { wire } from '../../protocol/envelope.ts';
 import { DEFAULT_MESSAGE_PATH } from '../../protocol/vocabulary.ts';
 import { expand } from '../expand.ts';
-import { isFleetPod } from '../fleet-pods.ts';
+import { isFleetPod, isNamedForOneRun } from '../fleet-pods.ts';
 import { hasImages } from '../images.ts';
 import { mountedVolumes, mountsOf, volumeOf, type VolumeMount } from '../mounts.ts';
 import { hasOwnRestartTerms } from '../restart-terms.ts';
@@ -116,6 +116,7 @@ export function podOutline(pod: Pod): wire.PodSpec.$Properties {
     uid,
     namespace,
     name,
+    onceByName: isNamedForOneRun(pod) || undefined,
     restartPolicy: POLICIES[pod.spec.restartPolicy ?? ''],
     graceSeconds: seconds(pod.spec.terminationGracePeriodSeconds),
     deadlineSeconds: seconds(pod.spec.activeDeadlineSeconds),

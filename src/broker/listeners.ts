@@ -62,12 +62,11 @@ export async function listen(
 ): Promise<Listener> {
   const visitors = new Map<net.Socket, Visitor>();
   const visitorOf = (socket: net.Socket): Visitor | undefined => visitors.get(tcpSocketOf(socket));
-  const protocol = createServer(address.scheme, identity, (stream, socket) => {
+  const serve = serverFor(address.scheme, identity, turnAway(faults, visitorOf), (stream, socket) => {
     const visitor = visitorOf(socket);
     if (visitor) accept(stream, socket, visitor);
     else stream.destroy();
   });
-  protocol.on(address.scheme === 'mqtts' ? 'tlsClientError' : 'clientError', turnAway(faults, visitorOf));
   // The PROXY header comes before TLS, so sockets are accepted here and handed on.
   const server = net.createServer({ noDelay: true }, (socket) => {
     // Reset before we got to it, as a balancer's probe may be.
@@ -75,11 +74,8 @@ export async function listen(
     const visitor = lobby.enter(socket.on('error', () => {}));
     visitors.set(socket, visitor);
     socket.once('close', () => visitors.delete(socket));
-    if (!balancers.some((range) => overlap(range, visitor.address))) protocol.emit('connection', socket);
-    else
-      void learnAddress(socket, visitor).then(
-        (isThere) => isThere && !socket.destroyed && protocol.emit('connection', socket),
-      );
+    if (!balancers.some((range) => overlap(range, visitor.address))) serve(socket);
+    else void learnAddress(socket, visitor).then((isThere) => isThere && !socket.destroyed && serve(socket));
   });
   await once(server.listen({ host: address.host, port: address.port, backlog: 4096 }), 'listening');
   // A failed accept, as when descriptors run out, costs only that device a retry.
@@ -112,25 +108,32 @@ function turnAway(
   };
 }
 
-function createServer(scheme: ListenAddress['scheme'], identity: ServerIdentity, accept: Accept): net.Server {
+/** Returns what takes a new socket. */
+function serverFor(
+  scheme: ListenAddress['scheme'],
+  identity: ServerIdentity,
+  onError: ReturnType<typeof turnAway>,
+  accept: Accept,
+): (socket: net.Socket) => void {
   switch (scheme) {
     case 'mqtt':
-      return net.createServer((socket) => accept(socket, socket));
+      return (socket) => accept(socket, socket);
     case 'mqtts':
       return identity.serve('mqtt', (options) =>
-        tls.createServer(options, (socket) => accept(socket, socket)),
+        tls.createServer(options, (socket) => accept(socket, socket)).on('tlsClientError', onError),
       );
-    case 'ws':
-      return withWebSockets(http.createServer(), accept);
+    case 'ws': {
+      const server = withWebSockets(http.createServer(), accept).on('clientError', onError);
+      return (socket) => server.emit('connection', socket);
+    }
     case 'wss':
-      return withWebSockets(
-        identity.serve('http/1.1', (options) => https.createServer(options)),
-        accept,
+      return identity.serve('http/1.1', (options) =>
+        withWebSockets(https.createServer(options), accept).on('clientError', onError),
       );
   }
 }
 
-function withWebSockets(server: http.Server, accept: Accept): http.Server {
+function withWebSockets<Server extends http.Server>(server: Server, accept: Accept): Server {
   const upgrades = new WebSocketServer({
     noServer: true,
     clientTracking: false,

@@ -1,11 +1,7 @@
-import {
-  createSecureContext,
-  type SecureContext,
-  type Server,
-  type TlsOptions,
-  type TLSSocket,
-} from 'node:tls';
+import type { Socket } from 'node:net';
+import type { Server, TlsOptions } from 'node:tls';
 import { OWN_AUTHORITY_PROTOCOL } from '../protocol/join-token.ts';
+import { peekProtocols } from '../protocol/client-hello.ts';
 
 export interface TlsIdentity {
   cert: string;
@@ -14,9 +10,9 @@ export interface TlsIdentity {
 
 /** What the TLS listeners present. It can change at any time, and open connections go on. */
 export class ServerIdentity {
-  readonly #servers: Server[] = [];
+  readonly #servers: { usual: Server; own: Server }[] = [];
   #supplied: TlsIdentity | undefined;
-  #own: { pair: TlsIdentity; context: SecureContext } | undefined;
+  #own: TlsIdentity | undefined;
 
   /** For all but devices that have joined. */
   useSupplied(pair: TlsIdentity): void {
@@ -26,32 +22,40 @@ export class ServerIdentity {
 
   /** From the gateway's own authority. */
   useOwn(pair: TlsIdentity): void {
-    this.#own = { pair, context: createSecureContext({ ...pair, ca: [] }) };
+    this.#own = pair;
     this.#apply();
   }
 
-  /** `protocol` is what the listener speaks, by its name in ALPN. */
-  serve<S extends Server>(protocol: string, create: (options: TlsOptions) => S): S {
-    const ownContext = (): SecureContext | undefined => this.#own?.context;
-    const server = create({
-      // The handshake proves that the client holds the key. Who signed it, and when, is judged at the login.
-      requestCert: true,
-      rejectUnauthorized: false,
-      ALPNProtocols: undefined,
-      ALPNCallback(this: TLSSocket, { protocols }) {
-        const context = protocols.includes(OWN_AUTHORITY_PROTOCOL) && ownContext();
-        if (context) (this as TLSSocket & { setKeyCert(context: SecureContext): void }).setKeyCert(context);
-        return protocols.includes(protocol) ? protocol : protocols[0];
-      },
-    });
-    // A second handshake could present another certificate than the one that was judged.
-    this.#servers.push(server.prependListener('secureConnection', (socket) => socket.disableRenegotiation()));
+  /**
+   * Returns what takes a new socket. `protocol` is what the listener speaks, by its name in ALPN.
+   * Each certificate has a server of its own: in TLS 1.2, OpenSSL has chosen the type of key before it looks at ALPN.
+   */
+  serve(protocol: string, create: (options: TlsOptions) => Server): (socket: Socket) => void {
+    const createOne = (): Server =>
+      create({
+        // The handshake proves that the client holds the key. Who signed it, and when, is judged at the login.
+        requestCert: true,
+        rejectUnauthorized: false,
+        ALPNProtocols: undefined,
+        ALPNCallback: ({ protocols }) => (protocols.includes(protocol) ? protocol : protocols[0]),
+        // A second handshake could present another certificate than the one that was judged.
+      }).prependListener('secureConnection', (socket) => socket.disableRenegotiation());
+    const usual = createOne();
+    const own = createOne();
+    this.#servers.push({ usual, own });
     this.#apply();
-    return server;
+    return (socket) => {
+      if (!this.#supplied) return void usual.emit('connection', socket);
+      peekProtocols(socket, (offered) =>
+        (offered.includes(OWN_AUTHORITY_PROTOCOL) ? own : usual).emit('connection', socket),
+      );
+    };
   }
 
   #apply(): void {
-    for (const server of this.#servers)
-      server.setSecureContext({ ...(this.#supplied ?? this.#own?.pair), ca: [] });
+    for (const { usual, own } of this.#servers) {
+      usual.setSecureContext({ ...(this.#supplied ?? this.#own), ca: [] });
+      own.setSecureContext({ ...(this.#own ?? this.#supplied), ca: [] });
+    }
   }
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 // The entry of the agent's one-file bundle. It takes the flags of `motelet agent`, with or without that word.
+import './agent-node-version.ts';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import { agentCommand } from './agent-command.ts';

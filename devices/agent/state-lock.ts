@@ -23,11 +23,13 @@ const OURS = [
   'share.json',
   'guests',
   'bundles',
+  'work',
 ];
 
-function holderOf(file: string): ProcessId | undefined {
+/** The agent that last claimed the state directory, unless it has given it up. */
+export function lockHolder(directory: string): ProcessId | undefined {
   try {
-    return JSON.parse(readFileSync(file, 'utf8')) as ProcessId;
+    return JSON.parse(readFileSync(join(directory, 'agent.lock'), 'utf8')) as ProcessId;
   } catch {
     return undefined;
   }
@@ -39,7 +41,7 @@ function holderOf(file: string): ProcessId | undefined {
  */
 export function claimStateDirectory(directory: string, log: DeviceLog): () => void {
   const file = join(directory, 'agent.lock');
-  const holder = holderOf(file);
+  const holder = lockHolder(directory);
   if (isRunning(holder))
     throw new Error(
       `another agent (pid ${holder.pid}) uses ${directory}; stop it, or choose another --state-dir`,

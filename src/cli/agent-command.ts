@@ -92,7 +92,10 @@ export function agentCommand(): Command {
       '--state-dir <directory>',
       'where it keeps its state (default: /var/lib/motelet/agent, or under ~/.local/state)',
     )
-    .option('--work-dir <directory>', "where its pods' working directories are made", '/var/tmp')
+    .option(
+      '--work-dir <directory>',
+      "where its pods' working directories are made (default: /var/lib/motelet-pods for root, else in --state-dir)",
+    )
     .option(
       '--engine <socket>',
       "Podman's or Docker's socket, for --allow containers (default: the first that answers)",

@@ -22,7 +22,7 @@ export interface InstallFlags extends CredentialFlags {
   config?: string;
   installRoot?: string;
   stateDir?: string;
-  workDir: string;
+  workDir?: string;
   ephemeral?: boolean;
 }
 
@@ -99,8 +99,7 @@ export async function installAgent(command: Command, ownFile: string, signal: Ab
   checkMachine(flags);
   const root = resolve(flags.installRoot ?? '/');
   const stateDirectory = resolve(flags.stateDir ?? SERVICE.stateDirectory);
-  const workDirectory =
-    command.getOptionValueSource('workDir') === 'default' ? undefined : resolve(flags.workDir);
+  const workDirectory = flags.workDir ? resolve(flags.workDir) : undefined;
   const settings = new Map([...givenFlags(command), ...pathsIn(command, root)]);
   const proxy = !flags.proxy && (process.env.https_proxy || process.env.HTTPS_PROXY);
   if (proxy)

@@ -6,7 +6,10 @@ import type { AgentOptions } from '../../devices/agent/agent.ts';
 import type { ExtInfoRule } from '../../devices/agent/ext-info.ts';
 import type { DiscoveryRule } from '../../devices/agent/peripherals/discovery.ts';
 import { Bundles } from '../../devices/agent/upgrade/bundles.ts';
-import { runSuccessor, runUpgradable } from '../../devices/agent/upgrade/upgrades.ts';
+import { runSuccessor } from '../../devices/agent/upgrade/launch.ts';
+import { describeError, probationOf } from '../../devices/agent/upgrade/probation.ts';
+import { runUpgradable } from '../../devices/agent/upgrade/upgrades.ts';
+import { defaultWorkDirectory, lockFormerWorkspaces } from '../../devices/agent/work-directory.ts';
 import type { AllowWord } from '../protocol/vocabulary.ts';
 import type { CredentialFlags } from './agent-credentials.ts';
 import { defaultStateDirectory } from './flags.ts';
@@ -18,7 +21,7 @@ interface AgentFlags extends CredentialFlags {
   config?: string;
   allow?: AllowWord[];
   stateDir?: string;
-  workDir: string;
+  workDir?: string;
   engine?: string;
   peripheralDriver?: string[];
   peripheralPath?: string[];
@@ -72,38 +75,57 @@ export async function startAgent(command: Command): Promise<void> {
   const stateDirectory = resolve(flags.stateDir ?? defaultStateDirectory('agent'));
   const ownFile = fileURLToPath(import.meta.url);
   const bundles = new Bundles(stateDirectory, ownFile);
-  const successor = install ? undefined : runSuccessor(bundles);
-  if (successor) return successor;
-  const { credentialsFrom, required } = await import('./agent-credentials.ts');
-  const allow = required(
-    flags.allow,
-    '--allow is missing: say what the cluster may do here, such as --allow host,exec',
-  );
+  const { allow } = flags;
+  if (!allow)
+    throw new Error('--allow is missing: say what the cluster may do here, such as --allow host,exec');
   if (flags.passwordFile === '-' && allow.includes('upgrade'))
     throw new Error('a new agent could not read the password again; with --allow upgrade, keep it in a file');
+  if (install) return (await import('./agent-install.ts')).installAgent(command, ownFile, stopSignal());
+  if (await runSuccessor(bundles, allow.includes('upgrade'))) return;
+  await runOwn({ ...flags, allow }, extInfo, bundles);
+}
+
+async function runOwn(
+  flags: AgentFlags & { allow: AllowWord[] },
+  extInfo: ExtInfoRule[],
+  bundles: Bundles,
+): Promise<void> {
+  const { stateDirectory } = bundles;
+  const probation = bundles.hasUpgrades ? probationOf(bundles.own) : undefined;
+  if (probation) probation.isUp = false;
   const signal = stopSignal();
-  if (install) return (await import('./agent-install.ts')).installAgent(command, ownFile, signal);
+  const workDirectory = flags.workDir ? resolve(flags.workDir) : defaultWorkDirectory(stateDirectory);
+  lockFormerWorkspaces(stateDirectory, workDirectory);
   const options = {
     peripheralRules: peripheralRulesOf(flags),
     engine: flags.engine,
     ephemeral: flags.ephemeral ?? false,
     version: VERSION,
     stateDirectory,
-    workDirectory: resolve(flags.workDir),
-    allow,
+    workDirectory,
+    allow: flags.allow,
     extInfo,
     standby: { park: flags.parkCommand, wake: flags.wakeCommand },
     reserved: flags.reserve && Object.fromEntries(flags.reserve),
   };
+  const { credentialsFrom } = await import('./agent-credentials.ts');
   const { runAgent } = await import('../../devices/agent/agent.ts');
   // Anew for each run: an agent that was on trial may have been given another certificate.
-  const uplink = (): AgentOptions['uplink'] => ({
-    credentials: credentialsFrom(flags, stateDirectory),
-    keepaliveSeconds: Math.round(flags.keepalive / 1000),
-  });
+  const uplink = (): AgentOptions['uplink'] => {
+    const credentials = credentialsFrom(flags, stateDirectory);
+    const login = credentials.login.bind(credentials);
+    credentials.login = (attempt) => {
+      if (probation) probation.isUp = true;
+      return login(attempt);
+    };
+    return { credentials, keepaliveSeconds: Math.round(flags.keepalive / 1000) };
+  };
   await runUpgradable(
     bundles,
     (upgrading, until) => runAgent({ ...options, uplink: uplink() }, upgrading, until),
     signal,
-  );
+  ).catch((error: unknown) => {
+    if (probation) probation.error = describeError(error);
+    throw error;
+  });
 }

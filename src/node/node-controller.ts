@@ -162,8 +162,21 @@ export class NodeController {
     // The counts go along with any write, and never cause one on an idle link.
     if (virtual.presence.state !== 'unseen')
       status.connection = { ...status.connection, bytes: { ...traffic.with(link), time: timestamp() } };
-    if (await storeDeviceStatus(this.#cluster, device, status))
-      this.#recordAdvice(virtual, status.advice ?? [], device.status?.advice ?? []);
+    if (!(await storeDeviceStatus(this.#cluster, device, status))) return;
+    this.#recordAdvice(virtual, status.advice ?? [], device.status?.advice ?? []);
+    const { rollback } = status.agent ?? {};
+    if (rollback && !isSame(rollback, device.status?.agent?.rollback))
+      this.#recordRollback(virtual, rollback.reason);
+  }
+
+  /** It may come long after `motelet upgrade` has reported success. */
+  #recordRollback(virtual: VirtualNode, reason: string): void {
+    if (virtual.notices.spendEvent())
+      this.#cluster.events.record(subjectOf('EdgeDevice', virtual.device), {
+        type: 'Warning',
+        reason: 'AgentRolledBack',
+        message: `it runs an earlier agent, as the upgrade failed: ${reason}`,
+      });
   }
 
   #recordAdvice(virtual: VirtualNode, advice: Advice[], earlier: Advice[]): void {

@@ -1,13 +1,11 @@
-import { execFileSync } from 'node:child_process';
-import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { addSite, asOperator, createJob, jobShows, podsOfJob, simulate } from '../support/fleet-jobs.ts';
-import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
+import { startFleet, type Fleet } from '../support/fleet.ts';
 import { hostContainer } from '../support/objects.ts';
 import { linesOf, sharedDirectory } from '../support/processes.ts';
-import { suite, type Context } from '../support/suite.ts';
+import { fillableDisk } from '../support/small-disk.ts';
+import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
 const test = suite('a canary that cannot start');
@@ -17,30 +15,13 @@ test.before(async (context) => {
   fleet = await startFleet(context);
 });
 
-/** An agent that has these directories on a small disk, which is filled once the agent is connected. */
-async function withFullDisk(context: Context, login: Login, directories: string[]) {
-  const disk = sharedDirectory();
-  try {
-    execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=1m,nr_inodes=200', 'motelet-test', disk]);
-  } catch {
-    throw new MissingProgramError('it takes the right to mount a tmpfs');
-  }
-  context.defer(() => execFileSync('umount', ['-l', disk]));
-  fleet.startAgent(context, login, [
-    '--allow=host,exec,upgrade',
-    ...directories.map((name) => `--${name}-dir=${disk}/${name}`),
-  ]);
-  await fleet.nodeReady(login.name);
-  const fillers = Array.from({ length: 200 }, (_, at) => join(disk, `filler-${at}`));
-  assert.throws(() => fillers.forEach((file) => writeFileSync(file, Buffer.alloc(8192))), /ENOSPC/);
-  assert.throws(() => fillers.forEach((file) => writeFileSync(`${file}-empty`, '')), /ENOSPC/);
-  return () => fillers.forEach((file) => rmSync(file, { force: true }));
-}
-
 for (const directory of ['state', 'work']) {
   test(`with a full ${directory} disk it makes way, the command returns, and it runs once when mended`, async (context) => {
     const [full, ...others] = await addSite(fleet, directory, 3);
-    const mend = await withFullDisk(context, full!, [directory]);
+    const disk = fillableDisk(context);
+    fleet.startAgent(context, full!, ['--allow=host', `--${directory}-dir=${disk.path}/${directory}`]);
+    await fleet.nodeReady(full!.name);
+    disk.fill();
     const runs = join(sharedDirectory(), 'runs');
     // Alone, it is the canary whatever is known of its disk.
     const alone = await asOperator(
@@ -62,7 +43,7 @@ for (const directory of ['state', 'work']) {
       /-1 cannot start it.*no space left/,
     );
     assert.is((await asOperator(fleet, 'job', 'follow', directory)).code, 2);
-    mend();
+    disk.free();
     await jobShows(fleet, directory, { phase: 'Succeeded', succeeded: 3 });
     assert.equal([linesOf(runs), starts.length], [['ran'], 2]);
   });

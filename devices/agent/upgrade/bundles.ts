@@ -1,34 +1,54 @@
-import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { createHash, randomUUID } from 'node:crypto';
+import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, join } from 'node:path';
 import { writeDurably } from '../durable-file.ts';
+import { bootId } from '../system-info.ts';
+import { upgradesIn, withPass, withStart, type Rollback, type Stored } from './succession.ts';
 
 const RECORD = 'bundles.json';
+const USUAL_TRIAL_MS = 120_000;
 
-/** `<state>/bundles/bundles.json`. Bundles are named by their SHA-256. */
-interface Stored {
-  version: 1;
-  /** The one that is started, and that hands over to `current`. */
-  installed?: string;
-  current?: string;
+/** One start of an agent on a device that has been upgraded. */
+export interface Start {
+  id: string;
+  checksum: string;
+  file: string;
+  isInstalled: boolean;
+  /** An agent that makes no progress for this long hangs. */
+  hangMs: number;
+  isRecorded: boolean;
+  /** Why it is not the newest agent. */
   rollback?: Rollback;
+  record: Stored;
 }
 
-export interface Rollback {
-  attempt: string;
+interface FailedStart {
+  start: Start;
   reason: string;
 }
 
 export const checksumOf = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex');
 
+function holds(file: string, checksum: string | undefined): boolean {
+  try {
+    return checksumOf(readFileSync(file)) === checksum;
+  } catch {
+    return false;
+  }
+}
+
 /** The agents that upgrades have brought. The installed file is never touched, so it can always take over again. */
 export class Bundles {
+  readonly stateDirectory: string;
   readonly #directory: string;
   readonly #ownFile: string;
   #own: string | undefined;
+  /** What a full or read-only disk would not take. */
+  #unwritten: Stored | undefined;
 
   constructor(stateDirectory: string, ownFile: string) {
+    this.stateDirectory = stateDirectory;
     this.#directory = join(stateDirectory, 'bundles');
     this.#ownFile = ownFile;
   }
@@ -38,17 +58,31 @@ export class Bundles {
     return (this.#own ??= checksumOf(readFileSync(this.#ownFile)));
   }
 
+  get isInstalled(): boolean {
+    return basename(this.#ownFile) !== `${this.own}.mjs`;
+  }
+
   get rollback(): Rollback | undefined {
     return this.#read().rollback;
   }
 
-  /** The file that should run in this one's place. An owner who installs another has the last word. */
-  successor(): string | undefined {
-    const { installed, current } = this.#read();
-    if (!current || current === this.own || installed !== this.own) return undefined;
-    const file = this.fileOf(current);
-    this.#linkModules();
-    return existsSync(file) && checksumOf(readFileSync(file)) === current ? file : undefined;
+  /** An owner who installs another agent has the last word. */
+  get hasUpgrades(): boolean {
+    const stored = this.#read();
+    return upgradesIn(stored).length > 0 && (!this.isInstalled || stored.installed === this.own);
+  }
+
+  /** The watchdog leaves this file. */
+  get hangMark(): string {
+    return join(this.#directory, 'hung');
+  }
+
+  /** It is the program that was started, or the bundle that `motelet agent` loads. */
+  installedFile(): string | undefined {
+    if (this.isInstalled) return this.#ownFile;
+    const program = realpathSync(process.argv[1] ?? this.#ownFile);
+    const { installed } = this.#read();
+    return [program, join(program, '../../../motelet-agent.mjs')].find((file) => holds(file, installed));
   }
 
   /** From its next start the installed file runs, whichever that is. */
@@ -62,25 +96,65 @@ export class Bundles {
 
   store(bytes: Uint8Array): void {
     mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
-    this.#keepOnly(this.#read().current);
+    this.#keepOnly(upgradesIn(this.#read()));
     writeDurably(this.fileOf(checksumOf(bytes)), bytes);
     this.#linkModules();
   }
 
-  adopt(checksum: string): void {
-    const isInstalled = basename(this.#ownFile) !== `${this.own}.mjs`;
-    this.#write({
-      version: 1,
-      installed: isInstalled ? this.own : this.#read().installed,
-      current: checksum,
-    });
-    this.#keepOnly(checksum);
+  adopt({ checksum, attempt, trialMs }: { checksum: string; attempt: string; trialMs: number }): void {
+    const upgrades = [...new Set(this.isInstalled ? [checksum] : [checksum, this.own])];
+    const installed = this.isInstalled ? this.own : this.#read().installed;
+    this.#write({ version: 1, installed, current: checksum, upgrades, attempt, trialMs });
+    this.#keepOnly(upgrades);
   }
 
   reject(rollback: Rollback): void {
     const stored = this.#read();
-    this.#keepOnly(stored.current);
+    this.#keepOnly(upgradesIn(stored));
     this.#write({ ...stored, rollback });
+  }
+
+  /** Chooses the agent to run, and records that it is being started. `failed` is one that has just proved useless. */
+  beginStart(failed?: FailedStart): Start {
+    const id = randomUUID();
+    const record = withStart(this.#afterLastStart(failed), { id, bootId: bootId() });
+    const { current, installed = '', trialMs = USUAL_TRIAL_MS } = record;
+    const file = current ? this.fileOf(current) : this.installedFile();
+    const start = {
+      id,
+      checksum: current ?? installed,
+      file: file ?? '',
+      isInstalled: !current,
+      hangMs: trialMs,
+      isRecorded: this.#tryWrite(record),
+      rollback: current === record.upgrades?.[0] ? undefined : record.rollback,
+      record,
+    };
+    if (!file) throw new Error('the upgraded agent keeps failing; start it again to run the installed one');
+    this.#linkModules();
+    return !current || holds(file, current)
+      ? start
+      : this.beginStart({ start, reason: 'its file was damaged' });
+  }
+
+  /** Does nothing if an upgrade or another start has come since. */
+  endStart({ id }: Start, outcome: 'passed' | 'stopped' | { failure: string }): void {
+    const stored = this.#read();
+    if (stored.start?.id !== id) return;
+    if (outcome === 'passed') this.#tryWrite(withPass(stored));
+    else
+      this.#tryWrite({
+        ...stored,
+        start: outcome === 'stopped' ? undefined : { ...stored.start, ...outcome },
+      });
+  }
+
+  #afterLastStart(failed: FailedStart | undefined): Stored {
+    const stored = failed?.start.record ?? this.#read();
+    const failure = failed?.reason ?? (existsSync(this.hangMark) ? 'it hung' : undefined);
+    return stored.start && failure
+      ? { ...stored, start: { ...stored.start, failure, isHopeless: true } }
+      : stored;
   }
 
   /** A bundle looks for the optional serialport beside itself. */
@@ -93,13 +167,14 @@ export class Bundles {
     }
   }
 
-  #keepOnly(checksum: string | undefined): void {
+  #keepOnly(checksums: string[]): void {
     for (const name of readdirSync(this.#directory))
-      if (name.includes('.mjs') && name !== `${checksum}.mjs`)
+      if (name.includes('.mjs') && !checksums.includes(basename(name, '.mjs')))
         rmSync(join(this.#directory, name), { force: true });
   }
 
   #read(): Stored {
+    if (this.#unwritten) return this.#unwritten;
     try {
       const stored = JSON.parse(readFileSync(join(this.#directory, RECORD), 'utf8')) as Stored;
       if (stored.version === 1) return stored;
@@ -109,7 +184,19 @@ export class Bundles {
     return { version: 1 };
   }
 
+  #tryWrite(stored: Stored): boolean {
+    try {
+      this.#write(stored);
+      return true;
+    } catch {
+      this.#unwritten = stored;
+      return false;
+    }
+  }
+
   #write(stored: Stored): void {
+    rmSync(this.hangMark, { force: true });
     writeDurably(join(this.#directory, RECORD), JSON.stringify(stored));
+    this.#unwritten = undefined;
   }
 }

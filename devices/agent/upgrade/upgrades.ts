@@ -1,10 +1,11 @@
-import { pathToFileURL } from 'node:url';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { CommandError, type Stream } from '../../client/device.ts';
 import { agentLog as log } from '../log.ts';
 import type { Bundles } from './bundles.ts';
-import { receiveBundle, type UpgradeOrder } from './receive.ts';
-import { isOnTrial, trialWitness, tryOut } from './trial.ts';
+import { launch } from './launch.ts';
+import { probationOf } from './probation.ts';
+import { BundleReceiver, RECEIVED_QUERY, type UpgradeOrder } from './receive.ts';
+import { trialWitness, tryOut } from './trial.ts';
 
 /** For the end of the stream to leave before the link closes. */
 const FAREWELL_MS = 500;
@@ -16,18 +17,6 @@ export interface Upgrading {
   greeted?: () => void;
   /** It stops only for another to take its pods over. */
   isHandingOver(): boolean;
-}
-
-/** In this process, so that it needs no service manager, and takes the memory of one agent. */
-async function handOverTo(file: string): Promise<void> {
-  // A module runs only once for each URL.
-  await import(`${pathToFileURL(file).href}?${performance.now()}`);
-}
-
-/** Runs the agent that an upgrade has brought to its end, if there is one. Call it before much of this one is loaded. */
-export function runSuccessor(bundles: Bundles): Promise<void> | undefined {
-  const successor = isOnTrial() ? undefined : bundles.successor();
-  return successor === undefined ? undefined : handOverTo(successor);
 }
 
 /** Runs this agent, and then any that an upgrade brings and that proves itself, until `signal` aborts. */
@@ -42,10 +31,13 @@ export async function runUpgradable(
     const order = await runUntilOrdered({ bundles, rollback, greeted }, run, signal);
     if (!order || signal.aborted) return;
     const { checksum, attempt, trialMs } = order;
+    // It has taken an upgrade, so it is good enough to go back to.
+    probationOf(bundles.own)?.pass();
     log.info('trying a new agent', { bundle: checksum });
     const reason =
-      (await tryOut(bundles.fileOf(checksum), trialMs, signal)) ?? failureOf(() => bundles.adopt(checksum));
-    if (!reason) return signal.aborted ? undefined : handOverTo(bundles.fileOf(checksum));
+      (await tryOut(bundles.fileOf(checksum), trialMs, signal)) ?? failureOf(() => bundles.adopt(order));
+    if (!reason && !signal.aborted) await launch(bundles, { mayBeOwn: false });
+    if (!reason) return;
     log.warn('the new agent failed; going on with this one', { reason });
     rollback = { attempt, reason };
     failureOf(() => bundles.reject({ attempt, reason }));
@@ -71,6 +63,7 @@ async function runUntilOrdered(
   signal: AbortSignal,
 ): Promise<UpgradeOrder | undefined> {
   const ordered = new AbortController();
+  const receiver = new BundleReceiver(bundles);
   let order: UpgradeOrder | undefined;
   let isBusy = greeted !== undefined;
   const upgrading: Upgrading = {
@@ -79,8 +72,9 @@ async function runUntilOrdered(
     isHandingOver: () => greeted !== undefined || !signal.aborted,
     async serve(words, stream) {
       if (isBusy) throw new CommandError('another upgrade is under way');
+      if (words[0] === RECEIVED_QUERY) return receiver.answerQuery(words, stream);
       isBusy = true;
-      order = await receiveBundle(words, stream, bundles).finally(() => (isBusy = false));
+      order = await receiver.receive(words, stream).finally(() => (isBusy = false));
       isBusy = true;
       setTimeout(() => ordered.abort(), FAREWELL_MS);
     },

@@ -5,19 +5,14 @@ import { execInPod } from '../../kube/exec.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { Watched } from '../../kube/watched.ts';
 import { HOST_CONTAINER } from '../../pods/host/host-pod.ts';
-import { notAllowed, UPGRADE_COMMAND } from '../../protocol/vocabulary.ts';
+import { notAllowed } from '../../protocol/vocabulary.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { isParked } from '../../resources/pool-member.ts';
-import { messageOf } from '../../telemetry/logger.ts';
+import { sendBundle, type Bundle } from './send-bundle.ts';
 
 /** Beyond the trial: for the agent that stays to connect, with its back-off. */
 const RETURN_MS = 90_000;
 const LOOK_MS = 200;
-
-export interface Bundle {
-  checksum: string;
-  packed: Buffer;
-}
 
 export interface Outcome {
   device: string;
@@ -51,6 +46,23 @@ export function outcomeWithoutTrying(device: EdgeDevice, { checksum }: Bundle): 
   return message ? { device: device.metadata.name, result: 'PassedOver', message } : undefined;
 }
 
+function verdictOn(
+  device: EdgeDevice | undefined,
+  { checksum }: Bundle,
+  attempt: string,
+): Outcome | undefined {
+  const agent = device?.status?.agent;
+  if (!device || !agent) return undefined;
+  const { name } = device.metadata;
+  if (agent.bundle === checksum)
+    return { device: name, result: 'Upgraded', message: `it runs ${agent.version}` };
+  if (agent.rollback?.attempt !== attempt) return undefined;
+  const { reason } = agent.rollback;
+  return reason.startsWith('the state directory cannot be written')
+    ? { device: name, result: 'PassedOver', message: reason }
+    : { device: name, result: 'Failed', message: `it rolled back, as the new agent failed: ${reason}` };
+}
+
 /** Never rejects. */
 export async function upgradeOne(
   planned: EdgeDevice,
@@ -60,28 +72,19 @@ export async function upgradeOne(
   const untried = outcomeWithoutTrying(devices.get(keyOf(planned)) ?? planned, bundle);
   if (untried) return untried;
   const attempt = randomBytes(6).toString('hex');
-  const command = [
-    UPGRADE_COMMAND,
-    bundle.checksum,
-    String(bundle.packed.length),
-    String(Math.ceil(trialMs / 1000)),
+  const verdict = (): Outcome | undefined => verdictOn(devices.get(keyOf(planned)), bundle, attempt);
+  const setback = await sendBundle({
+    bundle,
     attempt,
-  ];
-  try {
-    await execInPod(credentials, { namespace, name, container: HOST_CONTAINER }, command, bundle.packed);
-  } catch (error) {
-    return { device: name, result: 'Failed', message: `it did not take the bundle: ${messageOf(error)}` };
-  }
+    trialMs,
+    exec: (command, input) =>
+      execInPod(credentials, { namespace, name, container: HOST_CONTAINER }, command, input),
+    isDecided: () => verdict() !== undefined,
+  });
+  if (setback) return verdict() ?? { device: name, ...setback };
   for (const giveUpAt = Date.now() + trialMs + RETURN_MS; Date.now() < giveUpAt; await sleep(LOOK_MS)) {
-    const { agent } = devices.get(keyOf(planned))?.status ?? {};
-    if (agent?.bundle === bundle.checksum)
-      return { device: name, result: 'Upgraded', message: `it runs ${agent.version}` };
-    if (agent?.rollback?.attempt === attempt)
-      return {
-        device: name,
-        result: 'Failed',
-        message: `it rolled back, as the new agent failed: ${agent.rollback.reason}`,
-      };
+    const outcome = verdict();
+    if (outcome) return outcome;
   }
   return {
     device: name,

@@ -4,7 +4,7 @@ import { gzipSync } from 'node:zlib';
 import { checksumOf } from '../../../devices/agent/upgrade/bundles.ts';
 import { LARGEST_BUNDLE } from '../../protocol/vocabulary.ts';
 import { packageFile } from '../package-file.ts';
-import type { Bundle } from './one-device.ts';
+import type { Bundle } from './send-bundle.ts';
 
 /** Parses it, and runs none of it. */
 function isProgram(input: Buffer): boolean {

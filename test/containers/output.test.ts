@@ -2,6 +2,7 @@ import '../support/own-network.ts';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
 import { startBox, type Box } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet, type ContainerFleet } from '../support/container-fleet.ts';
@@ -103,6 +104,35 @@ test('what Podman drops while the agent is down is marked, also before a first l
   assert.match(rest!, /^(tick\n)+$/);
   assert.ok((await fleet.outputOf('kept')) === all.slice(0, 1_000_000));
 });
+
+/** Attaches, reads nothing, and resolves once that has held the pod's output up. */
+async function stallAttach(
+  context: Context,
+  name: string,
+  container: (script: string, more: object) => object,
+) {
+  const greet = `until [ -e ${file(name)} ]; do echo 0 >&2; sleep 0.1; done`;
+  await run(name, container(`${greet}; ${printNumbered(0, 200_000, 100)}`, { stdin: true }));
+  const child = fleet.spawnKubectl(context, ['attach', name], { KUBECTL_REMOTE_COMMAND_WEBSOCKETS: 'false' });
+  let greeted = '';
+  child.stderr.on('data', (chunk) => (greeted += chunk));
+  await until('it to be attached', () => /^0$/m.test(greeted));
+  touch(file(name));
+  let last = '';
+  await until('its log to stand still', async () => {
+    const before = last;
+    last = await logsOf(name, '--tail=2');
+    return last.length > 100 && last === before;
+  });
+  return child;
+}
+
+for (const [runtime, container] of Object.entries(RUNTIMES)) {
+  test(`${runtime}: an attach that falls behind holds the output up, and gets all of it`, async (context) => {
+    const child = await stallAttach(context, `${runtime}-behind`, container);
+    assert.ok((await text(child.stdout)) === numberedLines(200_000, 100));
+  });
+}
 
 /** Prints each byte of its input as a line of the file. */
 const spell = (name: string, count: number) =>

@@ -1,11 +1,13 @@
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, rmSync, writeFileSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
+import { ConsoleOutput, plumbToConsole } from '../../devices/agent/process-runtime/console-output.ts';
+import { killHelper } from '../../devices/agent/process-runtime/helper.ts';
 import { LOGGER } from '../../devices/agent/process-runtime/logger-script.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { LogFile } from '../../src/logs/log-file.ts';
@@ -155,6 +157,33 @@ test('a log in memory marks the lines that it has dropped', async () => {
   for (const line of ['one\n', 'two\n', 'three\n']) log.append(line);
   assert.is(await read(log), '[motelet: 4 bytes of output were lost when the log was rotated]\ntwo\nthree\n');
   assert.is(await read(log, { tailLines: 1 }), 'three\n');
+});
+
+test("a caller that has stalled keeps none of a process's output from its log, at an agent's death or at the end", async ({
+  defer,
+}) => {
+  const directory = scratchDirectory();
+  const plumbing = await plumbToConsole(directory, 'pod', {});
+  defer(() => Object.values(plumbing.helpers).forEach(killHelper));
+  const all = numberedLines(30, 1000);
+  const print = (from: number, to: number) => writeSync(plumbing.stdout as number, all.slice(from, to));
+  const stalled: any = { signal: NEVER, start() {}, write: () => new Promise(() => {}) };
+  async function startAgent(from: number) {
+    const output = new ConsoleOutput(directory, plumbing.helpers, false);
+    defer(() => output.release());
+    void output.attach({ stdin: false, stdout: true, stderr: true }, stalled);
+    print(from, from + 5000);
+    await until('it to log', () => output.log.end === from + 5000);
+    print(from + 5000, from + 15_000);
+    // Two turns of the event loop, in which it could read ahead.
+    await setImmediate(await setImmediate());
+    return output;
+  }
+  (await startAgent(0)).release();
+  const output = await startAgent(15_000);
+  plumbing.close();
+  await output.drain();
+  assert.ok((await read(output.log)) === all);
 });
 
 /** A disk with room for 64 KiB, and for more once `makeRoom` is called. */

@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, constants, openSync } from 'node:fs';
-import { Socket } from 'node:net';
+import { Socket, type OnReadOpts } from 'node:net';
 import { join } from 'node:path';
 import { Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -21,6 +21,7 @@ import { giveTo } from './workspace.ts';
 const { O_RDONLY, O_WRONLY, O_RDWR, O_NONBLOCK } = constants;
 const HOLD = ['-c', 'exec sleep 2147483647'];
 const DRAIN_MS = 30_000;
+const READ_BYTES = 64 * 1024;
 
 /** For a container that takes input: named pipes, which two sleeping helpers hold open while no agent does. */
 export async function plumbToConsole(directory: string, podUid: string, user: User): Promise<Plumbing> {
@@ -48,13 +49,11 @@ export async function plumbToConsole(directory: string, podUid: string, user: Us
   }
 }
 
-function openPipe(path: string, flags: number): Socket | undefined {
+function openPipe(path: string, flags: number, onread?: OnReadOpts): Socket | undefined {
   try {
     const writable = flags === O_WRONLY;
-    return new Socket({ fd: openSync(path, flags | O_NONBLOCK), writable, readable: !writable }).on(
-      'error',
-      () => {},
-    );
+    const options = { fd: openSync(path, flags | O_NONBLOCK), writable, readable: !writable, onread };
+    return new Socket(options).on('error', () => {});
   } catch {
     return undefined;
   }
@@ -69,8 +68,6 @@ export class ConsoleOutput implements Output {
   readonly #attached = new Map<Stream, Wanted>();
   readonly #sources: (Socket | undefined)[];
   readonly #copied: Promise<unknown>;
-  /** End the waits for callers that are behind. */
-  readonly #waits = new Set<() => void>();
   #isDraining = false;
 
   constructor(directory: string, helpers: Plumbing['helpers'], stdinOnce: boolean) {
@@ -78,11 +75,10 @@ export class ConsoleOutput implements Output {
     this.#directory = directory;
     this.#helpers = helpers;
     this.#stdinOnce = stdinOnce;
-    this.#sources = ['stdout', 'stderr'].map((name) => openPipe(join(directory, name), O_RDONLY));
-    this.#copied = Promise.allSettled([
-      this.#copy(this.#sources[0], 'stdout'),
-      this.#copy(this.#sources[1], 'stderr'),
-    ]);
+    this.#sources = [this.#copy('stdout'), this.#copy('stderr')];
+    this.#copied = Promise.allSettled(
+      this.#sources.flatMap((source) => (source ? [once(source, 'close')] : [])),
+    );
   }
 
   poll(): void {}
@@ -101,7 +97,7 @@ export class ConsoleOutput implements Output {
   async drain(): Promise<void> {
     // What is left is no more than the pipes hold, and must reach the log even if a caller has stalled.
     this.#isDraining = true;
-    for (const proceed of this.#waits) proceed();
+    for (const source of this.#sources) source?.resume();
     // A pipe that was opened with no writer left never reports its end, so one comes and goes.
     for (const name of ['stdout', 'stderr']) openPipe(join(this.#directory, name), O_WRONLY)?.destroy();
     killHelper(this.#helpers.inputHolder);
@@ -115,9 +111,12 @@ export class ConsoleOutput implements Output {
     this.log.finish();
   }
 
-  async #copy(source: Socket | undefined, name: 'stdout' | 'stderr'): Promise<void> {
+  /** Reads only what it logs at once, so that an agent that dies takes no output with it. */
+  #copy(name: 'stdout' | 'stderr'): Socket | undefined {
     const kind = name === 'stdout' ? MsgKind.DATA : MsgKind.STDERR;
-    for await (const chunk of (source ?? []) as AsyncIterable<Buffer>) {
+    const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
+    const callback = (count: number): boolean => {
+      const chunk = Buffer.from(buffer.subarray(0, count));
       try {
         this.log.append(chunk);
       } catch {
@@ -126,16 +125,11 @@ export class ConsoleOutput implements Output {
       const writes = [...this.#attached].flatMap(([stream, wanted]) =>
         wanted[name] ? [stream.write(kind, chunk)] : [],
       );
-      if (!this.#isDraining) await this.#untilSentOrDraining(Promise.all(writes));
-    }
-  }
-
-  async #untilSentOrDraining(sent: Promise<unknown>): Promise<void> {
-    let proceed = (): void => {};
-    await new Promise<void>((resolve) => {
-      this.#waits.add((proceed = resolve));
-      sent.then(proceed, proceed);
-    });
-    this.#waits.delete(proceed);
+      if (writes.length === 0 || this.#isDraining) return true;
+      void Promise.allSettled(writes).then(() => source?.resume());
+      return false;
+    };
+    const source = openPipe(join(this.#directory, name), O_RDONLY, { buffer, callback });
+    return source;
   }
 }

@@ -32,6 +32,12 @@ export function buildExample() {
   return make(example('c-client', 'build/example'), 'example', SANITIZED);
 }
 
+export function buildSmallBufferHost() {
+  requirePrograms('cc');
+  const main = `MAIN=${resolve('test/devices/small-buffer-host.c')}`;
+  return make(example('c-client', 'build/example'), 'example', SANITIZED, main);
+}
+
 /** From nanopb's sources, so that the sanitizers see into it too. */
 export async function buildWireHost() {
   requirePrograms('cc');

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import * as assert from 'uvu/assert';
-import { CmdKind, encodeBody, wire } from '../../src/protocol/envelope.ts';
+import { CmdKind, encodeBody, wire, type Envelope } from '../../src/protocol/envelope.ts';
 import { suite } from '../support/suite.ts';
 import { buildWireHost } from './c-build.ts';
 import { command, ensureBody, execBody, FIRST_SID, startWireHost } from './wire-host.ts';
@@ -174,6 +174,92 @@ test('it is sleepy only after its jobs and its news, and sleeps only if it asked
   assert.equal([await host.send(CmdKind.SLEEP), await host.poll(140)], [['!sleep'], []]);
 });
 
+const joined = (envelopes: Envelope[]) => Buffer.concat(envelopes.map(({ payload }) => payload));
+
+test("an operation's callback may overwrite the command, and a result that it has cut is an error", async (context) => {
+  const host = await startWireHost(context, program);
+  await host.ensure({ connector: { target: 'horn' } });
+  assert.equal(await host.operate('shout'), ['ERROR #0! COMMON shout: it is hoarse']);
+  assert.equal(await host.operate('shout', 'x'.repeat(23)), [
+    `PERIPHERAL_OPERATION_RESULT #0! ${'a'.repeat(23)}`,
+  ]);
+  assert.match((await host.operate('shout', 'x'.repeat(30))).join(), /it ran, but .*MOTELET_VALUE_BYTES/);
+});
+
+test('a command that comes past its expiry does nothing, also as the clock wraps', async (context) => {
+  const host = await startWireHost(context, program);
+  const late = ['ERROR #0! EXPIRED the command came too late'];
+  const start = 2 ** 32 - 500;
+  await host.poll(start);
+  await host.ensure({ properties: [{ name: 'setpoint' }, { name: 'temperature' }] });
+  assert.equal(await host.send(CmdKind.PING), ['DONE #0!']);
+  const expiry = host.envelopes[0]!.timeMs! + 1000;
+  const heat = encodeBody(wire.PeripheralOperateCmd, { peripheralName: 'boiler', operationId: 'heat' });
+  const setpoint = ensureBody({ properties: [{ name: 'setpoint', desired: '80' }] });
+  await host.poll(start + 1000);
+  assert.equal(await host.receive(command(CmdKind.EXEC, 1, execBody(['greet', 'Ada']), expiry)), []);
+  assert.equal(await host.poll(start + 1001), late, 'it came in time, and was to start too late');
+  assert.equal(await host.receive(command(CmdKind.EXEC, 2, execBody(['greet', 'Ada']), expiry)), late);
+  assert.equal(await host.receive(command(CmdKind.PERIPHERAL_OPERATE, 3, heat, expiry)), late);
+  assert.equal(await host.receive(command(CmdKind.PERIPHERAL_ENSURE, 4, setpoint, expiry)), late);
+
+  await host.setClock(start + 9000);
+  assert.equal(await host.receive(command(CmdKind.PERIPHERAL_OPERATE, 5, heat, expiry + 7999)), late);
+  assert.match((await host.send(CmdKind.PERIPHERAL_LIST)).join(), 'setpoint=20 temperature=18.5');
+  assert.equal(await host.receive(command(CmdKind.PERIPHERAL_OPERATE, 6, heat, expiry + 8000)), [
+    'PERIPHERAL_OPERATION_RESULT #0! 20.0',
+  ]);
+});
+
+test('after REJECT it holds output back for the next gateway', async (context) => {
+  const host = await startWireHost(context, program);
+  await host.exec(1, ['count', '1', '0']);
+  assert.equal([await host.send(CmdKind.REJECT), await host.poll()], [[], []]);
+  await host.connect();
+  assert.equal(await host.poll(), ['DATA #0', 'DATA #1 1']);
+});
+
+test('what a small MQTT buffer refuses goes in slices', async (context) => {
+  const host = await startWireHost(context, program);
+  const names = ['a', 'b'].map((letter) => letter.repeat(63));
+  const properties = [{ name: 'setpoint' }, { name: 'temperature' }];
+  await host.limitPayloads(100);
+  await host.setMaxPacketBytes(128);
+  assert.equal(await host.connect(), []);
+  assert.is(wire.NodeStatusMsg.decode(joined(host.envelopes)).agent!.maxPacketBytes, 128);
+  for (const name of names) await host.ensure({ name, properties });
+  await host.send(CmdKind.PERIPHERAL_LIST);
+  const { peripherals } = wire.PeripheralStatusListMsg.decode(joined(host.envelopes));
+  assert.equal(
+    peripherals.map(({ name }) => name),
+    names,
+  );
+  assert.equal(
+    host.envelopes.map(({ seq, complete }) => [seq, complete]),
+    host.envelopes.map((_, at, all) => [at, at === all.length - 1]),
+  );
+  await host.exec(1, ['x'.repeat(64)]);
+  assert.match(wire.ErrorMsg.decode(joined(host.envelopes)).description, /^command not found/);
+  await host.exec(2, ['stubborn']);
+  await host.poll();
+  assert.is(joined(host.envelopes).length, 1200);
+});
+
+test('a report that broke off between its slices is not joined to the next', async (context) => {
+  const host = await startWireHost(context, program);
+  await host.limitPayloads(80);
+  await host.exec(1, ['problems', '2']);
+  // The job's start and end, the mark, and one slice.
+  await host.refuseAfter(4);
+  await host.poll();
+  assert.equal([host.envelopes.at(-1)!.sid, host.envelopes.at(-1)!.complete], [0, false]);
+  await host.refusePublishing(false);
+  await host.poll();
+  const [mark, ...slices] = host.envelopes;
+  assert.equal([mark!.seq, mark!.complete, mark!.payload.length], [0, true, 0]);
+  assert.is(wire.NodeStatusMsg.decode(joined(slices)).extInfo.length, 2);
+});
+
 /** Damages bytes in a way that depends only on the seed. */
 function damage(valid: Uint8Array, seed: number) {
   const dice = createHash('sha256').update(String(seed)).digest();
@@ -213,7 +299,7 @@ test('20,000 seeded malformed commands get readable answers and no sanitizer rep
     if (seed % 5 === 0) await host.poll(seed);
     if (seed % 100 === 0) await host.disconnect().then(host.connect);
   }
-  assert.equal(await host.connect(), ['NODE_STATUS #0! kill']);
+  assert.equal(await host.connect(), ['NODE_STATUS #0! kill,ping']);
 });
 
 test.run();

@@ -18,8 +18,8 @@ import type { Context } from '../support/suite.ts';
 /** As high as a gateway's ids. */
 export const FIRST_SID = 2 ** 52;
 
-export const command = (kind: number, sid: number, payload?: Uint8Array) =>
-  encodeEnvelope({ kind, sid, payload, complete: true });
+export const command = (kind: number, sid: number, payload?: Uint8Array, expiresAtMs?: number) =>
+  encodeEnvelope({ kind, sid, payload, complete: true, timeMs: expiresAtMs });
 export const execBody = (words: string[], more: wire.ExecOrAttachCmd.$Properties = {}) =>
   encodeBody(wire.ExecOrAttachCmd, { command: words, job: true, ...more });
 export const ensureBody = (more: wire.PeripheralEnsureCmd.$Properties = {}) =>
@@ -49,8 +49,7 @@ function bodyText({ kind, payload }: Envelope) {
 }
 
 /** An envelope as docs/protocol.md writes one. */
-function describe(hex: string) {
-  const envelope = decodeEnvelope(Buffer.from(hex, 'hex'));
+function describe(envelope: Envelope) {
   const { kind, seq, complete } = envelope;
   return `${MsgKind[kind]} #${seq}${complete ? '!' : ''} ${bodyText(envelope) ?? ''}`.trim();
 }
@@ -66,15 +65,23 @@ export async function startWireHost({ defer }: Context, program: string) {
     assert.equal([await report, (await closed)[0]], ['', 0]);
   });
   let lastSid = FIRST_SID;
+  /** What it published in the last call. */
+  const envelopes: Envelope[] = [];
+  let mayBeSliced = false;
 
   async function tell(line: string) {
     const said: string[] = [];
+    envelopes.length = 0;
     child.stdin.write(`${line}\n`);
     for (;;) {
       const next = await lines.next();
       if (next.done) throw new Error(`It ended at ${line.slice(0, 400)}: ${await report}`);
       if (next.value === '.') return said;
-      said.push(next.value.startsWith('!') ? next.value : describe(next.value));
+      if (next.value.startsWith('!')) said.push(next.value);
+      else {
+        envelopes.push(decodeEnvelope(Buffer.from(next.value, 'hex')));
+        if (!mayBeSliced) said.push(describe(envelopes.at(-1)!));
+      }
     }
   }
   const receive = (bytes: Uint8Array) => tell(`r${Buffer.from(bytes).toString('hex')}`);
@@ -82,13 +89,19 @@ export async function startWireHost({ defer }: Context, program: string) {
   const connect = () => send(CmdKind.NODE_INFO_GET, encodeBody(wire.NodeInfoGetCmd, { kind: 1 }));
   await connect();
   return {
+    envelopes,
     receive,
     send,
     connect,
     poll: (nowMs = 0) => tell(`p${nowMs}`),
     disconnect: () => tell('d'),
     requestSleep: () => tell('s'),
-    refusePublishing: (isRefusing: boolean) => tell(`b${Number(isRefusing)}`),
+    refusePublishing: (isRefusing: boolean) => tell(`b${isRefusing ? 0 : 2 ** 31}`),
+    refuseAfter: (publishes: number) => tell(`b${publishes}`),
+    /** From then on, what it publishes is only in `envelopes`. */
+    limitPayloads: (bytes: number) => ((mayBeSliced = true), tell(`m${bytes}`)),
+    setMaxPacketBytes: (bytes: number) => tell(`a${bytes}`),
+    setClock: (nowMs: number) => tell(`c${nowMs}`),
     exec: (sid: number, ...body: Parameters<typeof execBody>) => send(CmdKind.EXEC, execBody(...body), sid),
     signal: (sid: number, name: keyof typeof wire.SignalCmd.Signal) =>
       send(CmdKind.SIGNAL, encodeBody(wire.SignalCmd, { sid, signal: wire.SignalCmd.Signal[name] })),

@@ -30,6 +30,11 @@ static uint64_t now_ms(void) {
   return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
+static uint32_t read_clock(void *context) {
+  (void)context;
+  return (uint32_t)now_ms();
+}
+
 static bool publish(void *context, const uint8_t *payload, size_t size) {
   device *self = context;
   /* At QoS 1 libmosquitto would replay old messages on the next connection. */
@@ -97,6 +102,7 @@ int main(int argc, char **argv) {
   board_init(&self.board);
   self.board.config.publish = publish;
   self.board.config.sleep = on_sleep;
+  self.board.config.now_ms = read_clock;
   self.board.config.context = &self;
   self.board.config.wake_interval_seconds = argc == 5 ? (uint32_t)atoi(argv[4]) : 0;
   motelet_init(&self.board.client, &self.board.config);

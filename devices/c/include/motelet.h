@@ -82,8 +82,9 @@ typedef struct {
 
 /* Sends output, and returns how many bytes were taken. That is fewer than `size` while there is no
  * connection or `publish` refuses: offer the rest in a later step, or drop it. Up to
- * MOTELET_MESSAGE_BYTES - 32 bytes are taken whole or not at all. Output that was on its way when a
- * connection broke is lost, and the pod's log says so. An exit code is sent again. */
+ * MOTELET_MESSAGE_BYTES - 32 bytes are taken whole or not at all, or a quarter of `max_packet_bytes` if
+ * that is set and less. Output that was on its way when a connection broke is lost, and the pod's log
+ * says so. An exit code is sent again. */
 size_t motelet_write(motelet_job *job, motelet_stream stream, const void *bytes, size_t size);
 
 /* NULL unless the pod sets the variable and the command lists it. Valid until the job ends. */
@@ -127,7 +128,8 @@ typedef struct {
 /* It must outlive the client, with all it points to. Only `publish` is required. */
 typedef struct {
   /* Publishes to <topicNamespace>/msg, in order, at any QoS. `payload` is valid during the call.
-   * Returns false if it cannot take the message now. */
+   * Returns false if it cannot take the message now; a long reply or status is then offered in slices.
+   * It may overwrite the payload that motelet_receive was given, as may any other callback. */
   bool (*publish)(void *context, const uint8_t *payload, size_t size);
   /* The answer to motelet_request_sleep. The gateway is about to close the connection. */
   void (*sleep)(void *context);
@@ -141,6 +143,12 @@ typedef struct {
   const motelet_ext_info *ext_info; /* Read on each connection, and after motelet_update. */
   const motelet_command *commands;
   const motelet_peripheral *peripherals;
+
+  /* The largest MQTT packet that the MQTT library takes, with its topic and header, such as PubSubClient's
+   * getBufferSize(). The gateway refuses a larger command, with an error that names the limit. */
+  uint32_t max_packet_bytes;
+  /* Reads the clock that motelet_poll is given. Without it, a command's expiry is judged by the last poll. */
+  uint32_t (*now_ms)(void *context);
 } motelet_config;
 
 /* Allocate it anywhere, and do not move it after motelet_init. Its members are private. */

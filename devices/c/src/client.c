@@ -27,15 +27,31 @@ static bool take_notice(motelet_client *client, uint64_t kind, uint64_t sid, boo
     if (is_whole) on_sleep(client);
     return true;
   }
-  return kind == motelet_Cmd_Kind_DATA || kind == motelet_Cmd_Kind_REJECT || kind == motelet_Cmd_Kind_TTY_RESIZE ||
-         kind == motelet_Cmd_Kind_CREDIT || kind == motelet_Cmd_Kind_USAGE_WATCH ||
-         kind == motelet_Cmd_Kind_PERIPHERAL_COLLECT_METRICS;
+  if (kind == motelet_Cmd_Kind_REJECT) {
+    /* The connection is about to be closed, and output that was on its way then would be lost. */
+    if (is_whole) client->is_online = client->said_sleepy = false;
+    return true;
+  }
+  return kind == motelet_Cmd_Kind_DATA || kind == motelet_Cmd_Kind_TTY_RESIZE || kind == motelet_Cmd_Kind_CREDIT ||
+         kind == motelet_Cmd_Kind_USAGE_WATCH || kind == motelet_Cmd_Kind_PERIPHERAL_COLLECT_METRICS;
+}
+
+static void on_ping(motelet_client *client, uint64_t sid) {
+  mtl_begin(client, motelet_Msg_Kind_DONE, sid, 0);
+  mtl_reply(client, sid);
+}
+
+static void on_expired(motelet_client *client, uint64_t sid) {
+  mtl_begin_expired(client, sid);
+  mtl_reply(client, sid);
 }
 
 /* Direct calls, not a table, so that the worst stack can be read from the image. */
-static void dispatch(motelet_client *client, uint64_t kind, uint64_t sid, span body) {
-  if (kind == motelet_Cmd_Kind_NODE_INFO_GET) mtl_on_node_info(client, sid, body);
-  else if (kind == motelet_Cmd_Kind_EXEC) mtl_on_exec(client, sid, body);
+static void dispatch(motelet_client *client, uint64_t kind, uint64_t sid, span body, uint64_t expires_at_ms) {
+  if (mtl_has_expired(client, expires_at_ms)) on_expired(client, sid);
+  else if (kind == motelet_Cmd_Kind_PING) on_ping(client, sid);
+  else if (kind == motelet_Cmd_Kind_NODE_INFO_GET) mtl_on_node_info(client, sid, body);
+  else if (kind == motelet_Cmd_Kind_EXEC) mtl_on_exec(client, sid, body, expires_at_ms);
   else if (kind == motelet_Cmd_Kind_SIGNAL) mtl_on_signal(client, sid, body);
   else if (kind == motelet_Cmd_Kind_PERIPHERAL_LIST) mtl_on_list(client, sid, body);
   else if (kind == motelet_Cmd_Kind_PERIPHERAL_ENSURE) mtl_on_ensure(client, sid, body);
@@ -62,7 +78,7 @@ bool motelet_receive(motelet_client *client, const void *payload, size_t size) {
   /* No gateway could take a reply to these, and any reply to the sid of a job would end its stream. */
   if (sid == 0 || sid >= SID_LIMIT || mtl_knows_job(client, sid)) return true;
   client->lost_reply = false;
-  if (!fault) dispatch(client, kind, sid, body);
+  if (!fault) dispatch(client, kind, sid, body, mtl_number(envelope, motelet_Cmd_expires_at_ms_tag));
   else if (kind == motelet_Cmd_Kind_EXEC) mtl_reply_start_error(client, sid, NO_SUBJECT, fault);
   else mtl_reply_error(client, sid, motelet_ErrorMsg_Kind_COMMON, NO_SUBJECT, fault);
   return !client->lost_reply;
@@ -70,7 +86,7 @@ bool motelet_receive(motelet_client *client, const void *payload, size_t size) {
 
 void motelet_poll(motelet_client *client, uint32_t now_ms) {
   bool is_sleepy;
-  client->now_ms = now_ms;
+  mtl_tick(client, now_ms);
   mtl_poll_jobs(client);
   is_sleepy = client->is_online && client->wants_sleep && !client->said_sleepy && !mtl_has_jobs(client);
   mtl_poll_peripherals(client, is_sleepy);

@@ -47,7 +47,7 @@ static struct motelet_run *free_run(motelet_client *client) {
   return NULL;
 }
 
-static const char *start(motelet_client *client, uint64_t sid, span name, span body) {
+static const char *start(motelet_client *client, uint64_t sid, span name, span body, uint64_t expires_at_ms) {
   const motelet_command *command = client->config->commands;
   struct motelet_run *run = free_run(client);
   const char *error;
@@ -66,10 +66,11 @@ static const char *start(motelet_client *client, uint64_t sid, span name, span b
   run->command = command;
   run->client = client;
   run->sid = sid;
+  run->expires_at_ms = expires_at_ms;
   return NULL;
 }
 
-void mtl_on_exec(motelet_client *client, uint64_t sid, span body) {
+void mtl_on_exec(motelet_client *client, uint64_t sid, span body, uint64_t expires_at_ms) {
   span rest = body, name = {NULL, 0};
   const char *error;
   if (!mtl_number(body, motelet_ExecOrAttachCmd_job_tag)) {
@@ -77,7 +78,7 @@ void mtl_on_exec(motelet_client *client, uint64_t sid, span body) {
     return;
   }
   mtl_next(&rest, motelet_ExecOrAttachCmd_command_tag, &name);
-  error = start(client, sid, name, body);
+  error = start(client, sid, name, body, expires_at_ms);
   if (error) mtl_reply_start_error(client, sid, name, error);
 }
 

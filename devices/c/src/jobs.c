@@ -27,30 +27,40 @@ static bool send_output(struct motelet_run *run, motelet_Msg_Kind kind, span byt
   if (!run->client->is_online) return false;
   mtl_begin(run->client, kind, run->sid, run->seq);
   mtl_put_raw(run->client, bytes);
-  if (!mtl_send(run->client, false)) return false;
+  if (!mtl_send_whole(run->client, false)) return false;
   run->seq++;
   return true;
 }
 
+/* Until this, the gateway does not show the job as running. */
 static bool announce(struct motelet_run *run) {
   return run->seq > 0 || send_output(run, motelet_Msg_Kind_DATA, mtl_span(NULL));
 }
 
 size_t motelet_write(motelet_job *job, motelet_stream stream, const void *bytes, size_t size) {
   struct motelet_run *run = (struct motelet_run *)job;
-  size_t taken = 0;
+  size_t taken = 0, most = SLICE_BYTES;
+  uint32_t max_packet_bytes = run->client->config->max_packet_bytes;
   if (run->is_closed) return size;
   while (taken < size && announce(run)) {
     span chunk = {(const uint8_t *)bytes + taken, size - taken};
-    if (chunk.size > MOTELET_MESSAGE_BYTES - ENVELOPE_BYTES) chunk.size = MOTELET_MESSAGE_BYTES - ENVELOPE_BYTES;
-    if (!send_output(run, stream == MOTELET_STDERR ? motelet_Msg_Kind_STDERR : motelet_Msg_Kind_DATA, chunk)) break;
-    taken += chunk.size;
+    if (chunk.size > most) chunk.size = most;
+    if (send_output(run, stream == MOTELET_STDERR ? motelet_Msg_Kind_STDERR : motelet_Msg_Kind_DATA, chunk))
+      taken += chunk.size;
+    /* How much of a packet the topic leaves is not known. */
+    else if (max_packet_bytes && chunk.size > 1 + max_packet_bytes / 4) most = chunk.size / 2;
+    else break;
   }
   return taken;
 }
 
 static void send_result(motelet_client *client, struct motelet_result *result) {
   if (!result->is_unsent || !client->is_online) return;
+  if (result->is_expired) {
+    mtl_begin_expired(client, result->sid);
+    result->is_unsent = !mtl_send(client, true);
+    return;
+  }
   /* A lone ERROR #0 could read as a failure to start. */
   if (result->seq == 0) {
     mtl_begin(client, motelet_Msg_Kind_DATA, result->sid, 0);
@@ -62,7 +72,7 @@ static void send_result(motelet_client *client, struct motelet_result *result) {
   result->is_unsent = !mtl_send(client, true);
 }
 
-static void finish(motelet_client *client, struct motelet_run *run, int code) {
+static void finish(motelet_client *client, struct motelet_run *run, int code, bool is_expired) {
   struct motelet_result *result = &client->results[client->next_result];
   if (++client->next_result == MOTELET_MAX_RESULTS) client->next_result = 0;
   if (result->sid > client->forgotten_sid && client->is_online) client->forgotten_sid = result->sid;
@@ -70,6 +80,7 @@ static void finish(motelet_client *client, struct motelet_run *run, int code) {
   result->seq = run->seq;
   result->code = (uint8_t)(code < 0 || code > MAX_CODE ? MAX_CODE : code);
   result->is_unsent = !run->is_closed;
+  result->is_expired = is_expired;
   run->command = NULL;
 }
 
@@ -86,8 +97,12 @@ static int step(struct motelet_run *run) {
 
 void mtl_poll_jobs(motelet_client *client) {
   EACH(struct motelet_run, run, client->runs) {
-    int code = run->command ? step(run) : MOTELET_RUNNING;
-    if (code != MOTELET_RUNNING) finish(client, run, code);
+    bool is_expired;
+    int code;
+    if (!run->command) continue;
+    is_expired = !run->has_stepped && mtl_has_expired(client, run->expires_at_ms);
+    code = is_expired ? 0 : step(run);
+    if (code != MOTELET_RUNNING) finish(client, run, code, is_expired);
   }
   EACH(struct motelet_result, result, client->results) send_result(client, result);
 }

@@ -50,8 +50,10 @@ static void put_description(motelet_client *client) {
   mtl_put_text(client, motelet_AgentInfo_name_tag, "motelet-c");
   mtl_put_text(client, motelet_AgentInfo_version_tag, "1");
   mtl_put_text(client, motelet_AgentInfo_capabilities_tag, "kill");
+  mtl_put_text(client, motelet_AgentInfo_capabilities_tag, "ping");
   mtl_put_text(client, motelet_AgentInfo_allow_tag, "host");
   mtl_put_text(client, motelet_AgentInfo_allow_tag, "peripherals");
+  mtl_put_number(client, motelet_AgentInfo_max_packet_bytes_tag, config->max_packet_bytes);
   mtl_close(client, opened);
 
   mtl_put_number(client, motelet_NodeStatusMsg_wake_interval_seconds_tag, config->wake_interval_seconds);

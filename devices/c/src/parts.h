@@ -1,11 +1,16 @@
-/* What the parts of the client offer each other. A handler's `body` is a whole message. */
+/* What the parts of the client offer each other. A handler's `body` is a whole message.
+ * It may lie in the MQTT library's only buffer, so a handler does not read it after a callback or a send. */
 #ifndef MOTELET_PARTS_H
 #define MOTELET_PARTS_H
 
+#include "uptime.h"
 #include "writer.h"
 
 #define EACH(type, item, array) for (type *item = (array); item < (array) + sizeof(array) / sizeof *(array); item++)
+#define IS_TWIN_OF(twin, owner, client) ((twin)->property && (client)->bindings + (twin)->binding == (owner))
 #define NO_SUBJECT mtl_span(NULL)
+/* Callbacks get a byte more than a value may have, so that one which snprintf has cut shows as too long. */
+#define VALUE_ROOM (MOTELET_VALUE_BYTES + 1)
 #define MALFORMED "the command is malformed"
 
 /* node.c */
@@ -13,7 +18,7 @@ void mtl_on_node_info(motelet_client *client, uint64_t sid, span body);
 void mtl_poll_node(motelet_client *client);
 
 /* job_start.c */
-void mtl_on_exec(motelet_client *client, uint64_t sid, span body);
+void mtl_on_exec(motelet_client *client, uint64_t sid, span body, uint64_t expires_at_ms);
 
 /* jobs.c */
 bool mtl_knows_job(motelet_client *client, uint64_t sid);

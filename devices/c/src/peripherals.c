@@ -15,7 +15,7 @@ static struct motelet_binding *find_binding(motelet_client *client, span name) {
 
 static void unbind(motelet_client *client, struct motelet_binding *binding) {
   if (!binding) return;
-  EACH(struct motelet_twin, twin, client->twins) if (twin->binding == binding) memset(twin, 0, sizeof *twin);
+  EACH(struct motelet_twin, twin, client->twins) if (IS_TWIN_OF(twin, binding, client)) memset(twin, 0, sizeof *twin);
   memset(binding, 0, sizeof *binding);
 }
 
@@ -25,7 +25,7 @@ static struct motelet_binding *free_binding(motelet_client *client) {
 }
 
 static struct motelet_twin *free_twin(motelet_client *client) {
-  EACH(struct motelet_twin, twin, client->twins) if (!twin->binding) return twin;
+  EACH(struct motelet_twin, twin, client->twins) if (!twin->property) return twin;
   return NULL;
 }
 
@@ -39,7 +39,7 @@ static const char *bind_property(motelet_client *client, struct motelet_binding 
   if (desired.bytes && !property->write) return "it is read-only";
   if (!mtl_copy(twin->desired, sizeof twin->desired, desired))
     return "the desired value exceeds MOTELET_VALUE_BYTES, or holds a NUL";
-  twin->binding = binding;
+  twin->binding = (uint16_t)(binding - client->bindings);
   twin->property = property;
   twin->is_unwritten = desired.bytes != NULL;
   twin->dead_band = mtl_millionths_of_double(mtl_fixed64(spec, motelet_PeripheralProperty_dead_band_tag));
@@ -115,11 +115,13 @@ static void reply_list(motelet_client *client, uint64_t sid, span body, bool is_
                            : motelet_PeripheralListCmd_peripheral_names_tag;
   bool is_all = !is_delete && !mtl_bytes(body, tag).bytes;
   uint32_t seq = 0;
+  EACH(struct motelet_binding, binding, client->bindings)
+    binding->is_named = binding->peripheral && (is_all || is_named(body, tag, binding->name));
   EACH(struct motelet_binding, binding, client->bindings) {
     size_t opened;
-    if (!binding->peripheral || !(is_all || is_named(body, tag, binding->name))) continue;
+    if (!binding->is_named) continue;
     if (!is_delete) mtl_refresh(client, binding);
-    mtl_begin(client, motelet_Msg_Kind_PERIPHERAL_STATUS_LIST, sid, seq++);
+    mtl_begin(client, motelet_Msg_Kind_PERIPHERAL_STATUS_LIST, sid, seq);
     opened = mtl_open(client, motelet_PeripheralStatusListMsg_peripherals_tag);
     if (is_delete) {
       mtl_put_text(client, motelet_PeripheralStatusMsg_name_tag, binding->name);
@@ -130,7 +132,10 @@ static void reply_list(motelet_client *client, uint64_t sid, span body, bool is_
     }
     mtl_close(client, opened);
     if (!mtl_send(client, false)) client->lost_reply = true;
+    seq = client->seq;
   }
+  /* What has gone so far must not pass for the whole list. */
+  if (client->lost_reply) return;
   mtl_begin(client, motelet_Msg_Kind_PERIPHERAL_STATUS_LIST, sid, seq);
   mtl_reply(client, sid);
 }
@@ -145,7 +150,7 @@ void mtl_on_operate(motelet_client *client, uint64_t sid, span body) {
   span data = mtl_bytes(body, motelet_PeripheralOperateCmd_data_tag);
   struct motelet_binding *binding = find_binding(client, name);
   const motelet_operation *operation = binding ? binding->peripheral->operations : NULL;
-  char result[MOTELET_VALUE_BYTES] = {0};
+  char result[VALUE_ROOM] = {0};
   const char *error;
   while (operation && operation->name && !mtl_equals(id, operation->name)) operation++;
   if (!operation || !operation->name) {
@@ -155,9 +160,9 @@ void mtl_on_operate(motelet_client *client, uint64_t sid, span body) {
   }
   if (!data.bytes) data = mtl_span("");
   error = operation->run(binding->peripheral->context, data.bytes, data.size, result, sizeof result);
-  if (!error && result[sizeof result - 1]) error = "the result exceeds MOTELET_VALUE_BYTES";
+  if (!error && result[MOTELET_VALUE_BYTES - 1]) error = "it ran, but its result exceeds MOTELET_VALUE_BYTES";
   if (error) {
-    mtl_reply_error(client, sid, motelet_ErrorMsg_Kind_COMMON, id, error);
+    mtl_reply_error(client, sid, motelet_ErrorMsg_Kind_COMMON, mtl_span(operation->name), error);
     return;
   }
   mtl_begin(client, motelet_Msg_Kind_PERIPHERAL_OPERATION_RESULT, sid, 0);

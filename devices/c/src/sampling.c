@@ -4,25 +4,25 @@
 #include "parts.h"
 #include "peripherals.pb.h"
 
-static const char *write_twin(struct motelet_twin *twin) {
+static const char *write_twin(struct motelet_binding *binding, struct motelet_twin *twin) {
   const char *error;
   if (!twin->is_unwritten) return NULL;
-  error = twin->property->write(twin->binding->peripheral->context, twin->desired);
+  error = twin->property->write(binding->peripheral->context, twin->desired);
   twin->is_unwritten = error != NULL;
   return error;
 }
 
-static const char *read_twin(struct motelet_twin *twin) {
-  char value[MOTELET_VALUE_BYTES] = {0};
+static const char *read_twin(struct motelet_binding *binding, struct motelet_twin *twin) {
+  char value[VALUE_ROOM] = {0};
   const char *error;
   if (!twin->property->read) return NULL;
-  error = twin->property->read(twin->binding->peripheral->context, value, sizeof value);
+  error = twin->property->read(binding->peripheral->context, value, sizeof value);
   if (error) return error;
-  if (value[sizeof value - 1]) return "the value exceeds MOTELET_VALUE_BYTES";
+  if (value[MOTELET_VALUE_BYTES - 1]) return "the value exceeds MOTELET_VALUE_BYTES";
   /* Until there is news, `value` is the last one reported, so that a slow drift adds up. */
   if (twin->has_value && !twin->has_news && !mtl_has_moved(twin->value, value, twin->dead_band)) return NULL;
-  memcpy(twin->value, value, sizeof value);
-  twin->has_value = twin->has_news = twin->binding->has_news = true;
+  memcpy(twin->value, value, sizeof twin->value);
+  twin->has_value = twin->has_news = binding->has_news = true;
   return NULL;
 }
 
@@ -30,9 +30,9 @@ static void sample(motelet_client *client, struct motelet_binding *binding) {
   const char *error = NULL, *failed_property = NULL;
   EACH(struct motelet_twin, twin, client->twins) {
     const char *write_error, *read_error;
-    if (twin->binding != binding) continue;
-    write_error = write_twin(twin);
-    read_error = read_twin(twin);
+    if (!IS_TWIN_OF(twin, binding, client)) continue;
+    write_error = write_twin(binding, twin);
+    read_error = read_twin(binding, twin);
     if (error || !(write_error || read_error)) continue;
     error = write_error ? write_error : read_error;
     failed_property = twin->property->name;
@@ -44,13 +44,13 @@ static void sample(motelet_client *client, struct motelet_binding *binding) {
 }
 
 static void mark_reported(motelet_client *client, struct motelet_binding *binding) {
-  EACH(struct motelet_twin, twin, client->twins) if (twin->binding == binding) twin->has_news = false;
+  EACH(struct motelet_twin, twin, client->twins) if (IS_TWIN_OF(twin, binding, client)) twin->has_news = false;
   binding->has_news = false;
   binding->reported_at = client->now_ms;
 }
 
 void mtl_refresh(motelet_client *client, struct motelet_binding *binding) {
-  EACH(struct motelet_twin, twin, client->twins) if (twin->binding == binding) twin->has_news = true;
+  EACH(struct motelet_twin, twin, client->twins) if (IS_TWIN_OF(twin, binding, client)) twin->has_news = true;
   sample(client, binding);
   mark_reported(client, binding);
 }
@@ -71,13 +71,13 @@ void mtl_put_status(motelet_client *client, const struct motelet_binding *bindin
   put_state(client, binding->failed_property, binding->error);
   EACH(const struct motelet_twin, twin, client->twins) {
     size_t opened;
-    if (twin->binding != binding || !twin->has_value) continue;
+    if (!IS_TWIN_OF(twin, binding, client) || !twin->has_value) continue;
     opened = mtl_open(client, motelet_PeripheralStatusMsg_properties_tag);
     mtl_put_text(client, motelet_PeripheralStatusMsg_PropertiesEntry_key_tag, twin->property->name);
     mtl_put_text(client, motelet_PeripheralStatusMsg_PropertiesEntry_value_tag, twin->value);
     mtl_close(client, opened);
   }
-  if (!client->has_overflowed && client->message_size <= MOTELET_MESSAGE_BYTES - COMPLETE_BYTES) return;
+  if (!client->has_overflowed) return;
   client->message_size = state_at;
   client->has_overflowed = false;
   put_state(client, NULL, "its status exceeds MOTELET_MESSAGE_BYTES");

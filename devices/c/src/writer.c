@@ -2,11 +2,14 @@
 
 #include <pb_encode.h>
 
+#include "uptime.h"
+
 #define SUBJECT_BYTES 64
 #define LENGTH_BYTES 2
+#define MIN_SLICE_BYTES 64
 
 static pb_ostream_t room(motelet_client *client) {
-  return pb_ostream_from_buffer(client->message + client->message_size, MOTELET_MESSAGE_BYTES - client->message_size);
+  return pb_ostream_from_buffer(client->message + client->message_size, sizeof client->message - client->message_size);
 }
 
 static void advance(motelet_client *client, const pb_ostream_t *stream, bool has_fitted) {
@@ -15,23 +18,16 @@ static void advance(motelet_client *client, const pb_ostream_t *stream, bool has
 }
 
 void mtl_begin(motelet_client *client, motelet_Msg_Kind kind, uint64_t sid, uint32_t seq) {
-  client->message_size = 0;
+  client->message_size = MOTELET_ENVELOPE_BYTES;
   client->has_overflowed = false;
-  mtl_put_number(client, motelet_Msg_kind_tag, kind);
-  mtl_put_number(client, motelet_Msg_sid_tag, sid);
-  mtl_put_number(client, motelet_Msg_seq_tag, seq);
-  client->payload_at = mtl_open(client, motelet_Msg_payload_tag);
+  client->kind = kind;
+  client->sid = sid;
+  client->seq = seq;
 }
 
 void mtl_put_raw(motelet_client *client, span bytes) {
   pb_ostream_t stream = room(client);
   advance(client, &stream, pb_write(&stream, bytes.bytes, bytes.size));
-}
-
-void mtl_put_number(motelet_client *client, uint32_t tag, uint64_t number) {
-  pb_ostream_t stream = room(client);
-  if (number == 0) return;
-  advance(client, &stream, pb_encode_tag(&stream, PB_WT_VARINT, tag) && pb_encode_varint(&stream, number));
 }
 
 void mtl_put_bytes(motelet_client *client, uint32_t tag, span bytes) {
@@ -69,11 +65,58 @@ void mtl_close(motelet_client *client, size_t opened) {
   client->message[opened - 1] = (uint8_t)(length >> 7);
 }
 
-bool mtl_send(motelet_client *client, bool complete) {
+static bool encode_number(pb_ostream_t *stream, uint32_t tag, uint64_t number) {
+  return number == 0 || (pb_encode_tag(stream, PB_WT_VARINT, tag) && pb_encode_varint(stream, number));
+}
+
+void mtl_put_number(motelet_client *client, uint32_t tag, uint64_t number) {
+  pb_ostream_t stream = room(client);
+  advance(client, &stream, encode_number(&stream, tag, number));
+}
+
+/* The envelope is moved to just before the slice, over bytes that have been sent. */
+static bool publish(motelet_client *client, size_t at, size_t size, bool complete) {
   const motelet_config *config = client->config;
-  mtl_close(client, client->payload_at);
-  mtl_put_number(client, motelet_Msg_complete_tag, complete);
-  return !client->has_overflowed && config->publish(config->context, client->message, client->message_size);
+  uint8_t *start;
+  pb_ostream_t stream = pb_ostream_from_buffer(client->message, MOTELET_ENVELOPE_BYTES);
+  uint64_t uptime_ms = complete && client->sid ? mtl_uptime(client) : 0;
+  bool has_fitted = encode_number(&stream, motelet_Msg_kind_tag, client->kind) &&
+                    encode_number(&stream, motelet_Msg_sid_tag, client->sid) &&
+                    encode_number(&stream, motelet_Msg_seq_tag, client->seq) &&
+                    encode_number(&stream, motelet_Msg_complete_tag, complete) &&
+                    encode_number(&stream, motelet_Msg_uptime_ms_tag, uptime_ms) &&
+                    pb_encode_tag(&stream, PB_WT_STRING, motelet_Msg_payload_tag) && pb_encode_varint(&stream, size);
+  if (!has_fitted || client->has_overflowed || size > SLICE_BYTES) return false;
+  start = client->message + at - stream.bytes_written;
+  for (size_t i = stream.bytes_written; i-- > 0;) start[i] = client->message[i];
+  return config->publish(config->context, start, stream.bytes_written + size);
+}
+
+bool mtl_send_whole(motelet_client *client, bool complete) {
+  if (!publish(client, MOTELET_ENVELOPE_BYTES, client->message_size - MOTELET_ENVELOPE_BYTES, complete)) return false;
+  client->seq++;
+  return true;
+}
+
+/* A library whose buffer is too small refuses as one that is busy does, so each refusal halves the slice. */
+bool mtl_send(motelet_client *client, bool complete) {
+  size_t at = MOTELET_ENVELOPE_BYTES, size = client->message_size - at;
+  if (mtl_send_whole(client, complete)) return true;
+  /* Unasked slices have no id. An empty message makes the gateway drop those of one that broke off. */
+  if (size <= MIN_SLICE_BYTES || (client->sid == 0 && !publish(client, at, 0, true))) return false;
+  for (size = (size + 1) / 2; at < client->message_size;) {
+    bool is_last = size >= client->message_size - at;
+    if (is_last) size = client->message_size - at;
+    if (publish(client, at, size, complete && is_last)) {
+      at += size;
+      client->seq++;
+    } else if (size > MIN_SLICE_BYTES) {
+      size = (size + 1) / 2;
+    } else {
+      return false;
+    }
+  }
+  return true;
 }
 
 void mtl_reply(motelet_client *client, uint64_t sid) {
@@ -97,8 +140,19 @@ void mtl_reply_error(motelet_client *client, uint64_t sid, motelet_ErrorMsg_Kind
   mtl_reply(client, sid);
 }
 
-void mtl_reply_start_error(motelet_client *client, uint64_t sid, span subject, const char *text) {
+void mtl_begin_expired(motelet_client *client, uint64_t sid) {
+  begin_error(client, sid, mtl_span(NULL), "the command came too late");
+  mtl_put_number(client, motelet_ErrorMsg_kind_tag, motelet_ErrorMsg_Kind_EXPIRED);
+}
+
+static bool send_start_error(motelet_client *client, uint64_t sid, span subject, const char *text) {
   begin_error(client, sid, subject, text);
   mtl_put_number(client, motelet_ErrorMsg_code_tag, START_ERROR_CODE);
-  mtl_reply(client, sid);
+  return mtl_send_whole(client, true);
+}
+
+/* The error of a stream cannot be sliced. The second try does not read `subject`, which the first may overwrite. */
+void mtl_reply_start_error(motelet_client *client, uint64_t sid, span subject, const char *text) {
+  if (!send_start_error(client, sid, subject, text) && !send_start_error(client, sid, mtl_span(NULL), text))
+    client->lost_reply = true;
 }

@@ -6,10 +6,8 @@
 #include "motelet.h"
 #include "reader.h"
 
-/* The most that an envelope adds to its payload. */
-#define ENVELOPE_BYTES 32
-/* What mtl_send adds to the last envelope. */
-#define COMPLETE_BYTES 2
+/* The most payload that one envelope carries. */
+#define SLICE_BYTES (MOTELET_MESSAGE_BYTES - MOTELET_ENVELOPE_BYTES)
 #define START_ERROR_CODE 128
 
 /* What is put after this is the payload. */
@@ -25,10 +23,15 @@ void mtl_put_cause(motelet_client *client, uint32_t tag, span subject, const cha
 size_t mtl_open(motelet_client *client, uint32_t tag);
 void mtl_close(motelet_client *client, size_t opened);
 
+/* As one envelope, or not at all. */
+bool mtl_send_whole(motelet_client *client, bool complete);
+/* In as many slices as `publish` needs (rule 3). The client's `seq` is then that of the next. */
 bool mtl_send(motelet_client *client, bool complete);
 /* Sends the Msg as the whole reply to `sid`, or an error if it has overflowed. */
 void mtl_reply(motelet_client *client, uint64_t sid);
 void mtl_reply_error(motelet_client *client, uint64_t sid, motelet_ErrorMsg_Kind kind, span subject, const char *text);
+/* Puts the whole of the error for a command that came too late. */
+void mtl_begin_expired(motelet_client *client, uint64_t sid);
 void mtl_reply_start_error(motelet_client *client, uint64_t sid, span subject, const char *text);
 
 #endif

@@ -1,6 +1,7 @@
 // A child process that answers a line with lines, and dies with all that it has started.
 import { spawn } from 'node:child_process';
 import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
+import { trackCommand } from '../running-commands.ts';
 import type { BeforeSend } from './driver.ts';
 import { quoted } from './params.ts';
 import { TimedOut, within } from './patience.ts';
@@ -30,7 +31,9 @@ export interface LineProcess {
 }
 
 export function startLineProcess(name: string, [program = '', ...args]: string[]): LineProcess {
-  const child = spawn(program, args, { detached: true, env: ENVIRONMENT });
+  const tracked = trackCommand();
+  const child = spawn(program, args, { detached: true, env: { ...ENVIRONMENT, ...tracked.env } });
+  tracked.started(child.pid);
   const ending = new AbortController();
   let stderr = '';
   let isKilled = false;
@@ -44,6 +47,7 @@ export function startLineProcess(name: string, [program = '', ...args]: string[]
       // All of it has gone already.
     }
     isKilled = true;
+    tracked.ended();
   }
   function fail(message: string): Error {
     const lastWords = stderr.replace(/[\s\p{Cc}]+/gu, ' ').trim();

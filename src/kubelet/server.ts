@@ -102,6 +102,8 @@ export class KubeletServer {
       noDelay: true,
       keepAlive: true,
       keepAliveInitialDelay: idleConnectionMs,
+      // As a kubelet: an exec's command is in its URL.
+      maxHeaderSize: 1024 * 1024,
       handshakeTimeout: requestMs,
       headersTimeout: requestMs,
       requestTimeout: requestMs,

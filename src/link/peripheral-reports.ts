@@ -1,9 +1,10 @@
 import { decodeBody, wire } from '../protocol/envelope.ts';
-import { printable } from '../protocol/text.ts';
+import { MAX_MESSAGE_LENGTH, MAX_VALUE_LENGTH, valueProblem } from '../protocol/readings.ts';
+import { abridged, printable } from '../protocol/text.ts';
 import { MOST_DISCOVERED } from '../protocol/vocabulary.ts';
 
 const { State } = wire.PeripheralStatusMsg;
-const MOST = { peripherals: 256, values: 64, valueLength: 1024 };
+const MOST = { peripherals: 256, values: 64, nameLength: 63 };
 const STATES: Record<number, PeripheralReport['state']> = {
   [State.CREATED]: 'Created',
   [State.CONNECTED]: 'Connected',
@@ -16,7 +17,10 @@ export interface PeripheralReport {
   name: string;
   state: 'Unknown' | 'Created' | 'Connected' | 'Errored' | 'Removed';
   message: string;
-  values: [name: string, value: string][];
+  /** One with a `problem` has no value. */
+  values: { name: string; value: string; problem?: string }[];
+  /** Why a part of it was left out. */
+  problem?: string;
   revision: number;
 }
 
@@ -32,6 +36,8 @@ export interface PeripheralNews {
   discovered: Discovered[];
 }
 
+const marked = (text: string, maxLength: number): string => printable(abridged(text, maxLength), maxLength);
+
 function reportOf({
   name,
   state,
@@ -39,15 +45,23 @@ function reportOf({
   properties,
   revision,
 }: wire.PeripheralStatusMsg): PeripheralReport {
-  const values = Object.entries(properties)
-    .slice(0, MOST.values)
-    .map(([key, value]): [string, string] => [printable(key, 63), printable(value, MOST.valueLength)]);
+  const entries = Object.entries(properties);
+  const named = entries.filter(([key]) => key.length <= MOST.nameLength);
+  // More than a peripheral may have, so that the excess shows.
+  const values = named.slice(0, MOST.values).flatMap(([key, value]) => {
+    const name = printable(key, MOST.nameLength);
+    const problem = valueProblem(value);
+    return name ? { name, value: problem ? '' : printable(value, MAX_VALUE_LENGTH), problem } : [];
+  });
   const unstated = values.length > 0 ? 'Connected' : 'Unknown';
   return {
     name: printable(name, 253),
     state: STATES[state] ?? unstated,
-    message: printable(message, 512),
+    message: marked(message, MAX_MESSAGE_LENGTH),
     values,
+    ...(named.length < entries.length && {
+      problem: `the name of a property is over the limit of ${MOST.nameLength} characters`,
+    }),
     revision,
   };
 }
@@ -60,11 +74,12 @@ export function decodePeripheralList(body: Uint8Array): PeripheralNews {
   const { peripherals, discovered } = decodeBody(wire.PeripheralStatusListMsg, body);
   return {
     reports: peripherals.slice(0, MOST.peripherals).map(reportOf),
-    discovered: discovered.slice(0, MOST_DISCOVERED).map(({ id, class: kind, connector }) => ({
+    // Each bound is one past its limit, so that what is over it is refused, and not taken in part.
+    discovered: discovered.slice(0, MOST_DISCOVERED + 1).map(({ id, class: kind, connector }) => ({
       id: printable(id, 64),
       class: printable(kind, 64),
-      method: printable(connector?.method ?? '', 63),
-      target: printable(connector?.target ?? '', 1024),
+      method: printable(connector?.method ?? '', 64),
+      target: printable(connector?.target ?? '', 1025),
     })),
   };
 }

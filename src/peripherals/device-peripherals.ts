@@ -1,5 +1,5 @@
 import { Subscription } from 'rxjs';
-import { DeviceError } from '../link/errors.ts';
+import { DeviceError, NotRunError, TooLargeError } from '../link/errors.ts';
 import type { Link } from '../link/link.ts';
 import {
   decodePeripheralList,
@@ -10,9 +10,10 @@ import {
 } from '../link/peripheral-reports.ts';
 import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../protocol/envelope.ts';
 import { restartDelayMs } from '../protocol/restart-delay.ts';
-import { MOST_PROPERTIES, type Peripheral } from '../resources/peripheral.ts';
+import type { Peripheral } from '../resources/peripheral.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import { ensureCommand } from './ensure-command.ts';
+import { withReport, type Reported } from './reported.ts';
 
 /** PERIPHERAL_ENSURE crashes an arhat that has extensions on. One lost link may be chance; two in a row are not. */
 const CRASHES = { most: 2, pauseMs: 86_400_000 };
@@ -21,13 +22,6 @@ const CRASHED =
 
 /** The key of the list command among the retries. No peripheral has this name. */
 const LIST = '';
-
-/** The latest that a device has said of one peripheral. */
-export interface Reported {
-  state: PeripheralReport['state'];
-  message: string;
-  values: Map<string, string>;
-}
 
 export interface DevicePeripheralsContext {
   /** The Peripherals that the device should have. */
@@ -47,6 +41,8 @@ interface Progress {
   retries: Map<string, { failures: number; at: number }>;
   /** Those whose revision it has echoed, and which it therefore tries again by itself. */
   ownRetries: Set<string>;
+  /** Why the latest spec has not reached the device. What it says of an earlier one must not hide that. */
+  undelivered: Map<string, string>;
   isUnable?: boolean;
 }
 
@@ -81,7 +77,7 @@ export class DevicePeripherals {
     if (link !== this.#progress?.link) {
       this.#subscription.unsubscribe();
       clearTimeout(this.#timer);
-      this.#progress = link && { link, retries: new Map(), ownRetries: new Set() };
+      this.#progress = link && { link, retries: new Map(), ownRetries: new Set(), undelivered: new Map() };
       this.#subscription =
         link?.peripheralNews$.subscribe((news) => this.#takeUnasked(news)) ?? Subscription.EMPTY;
     }
@@ -100,14 +96,14 @@ export class DevicePeripherals {
     if (!progress?.link.channel.isOpen) return undefined;
     const wanted = this.#context.wanted();
     const isWanted = (name: string): boolean => wanted.some(({ metadata }) => metadata.name === name);
-    for (const known of [this.reports, this.#crashes])
+    for (const known of [this.reports, this.#crashes, progress.undelivered])
       for (const name of known.keys()) if (!isWanted(name)) known.delete(name);
     const isListDue = wanted.length > 0 && isRetryDue(progress, LIST);
     if (progress.isUnable && !isListDue && wanted.every(({ metadata }) => this.reports.has(metadata.name)))
       return undefined;
     if (!progress.held) return this.#list(progress);
-    const surplus = [...progress.held.keys()].filter((name) => !isWanted(name));
-    if (surplus.length > 0) return this.#delete(progress, surplus);
+    const surplus = [...progress.held.keys()].find((name) => !isWanted(name));
+    if (surplus !== undefined) return this.#delete(progress, surplus);
     // Reporters first, since others' metrics name them.
     const due = wanted.filter((each) => this.#isDue(progress, each));
     const next = due.find(({ spec }) => spec.type === 'MetricsReporter') ?? due[0];
@@ -153,10 +149,11 @@ export class DevicePeripherals {
     }
   }
 
-  async #delete({ link, held }: Progress, peripheralNames: string[]): Promise<void> {
+  /** One at a time: a list of names may not fit a small device's packet. */
+  async #delete({ link, held }: Progress, name: string): Promise<void> {
     // Whatever the answer: a device may have some built in.
-    for (const name of peripheralNames) held?.delete(name);
-    const payload = encodeBody(wire.PeripheralDeleteCmd, { peripheralNames });
+    held?.delete(name);
+    const payload = encodeBody(wire.PeripheralDeleteCmd, { peripheralNames: [name] });
     await link.channel
       .call({ kind: CmdKind.PERIPHERAL_DELETE, payload }, MsgKind.PERIPHERAL_STATUS_LIST, () => {})
       .catch(() => {});
@@ -169,9 +166,11 @@ export class DevicePeripherals {
     let isInHand = false;
     const onReply = (body: Uint8Array): void => {
       const report = decodePeripheralStatus(body).reports[0] as PeripheralReport;
-      const values = this.reports.get(name)?.values;
-      for (const key of values?.keys() ?? [])
-        if (!peripheral.spec.properties.some((each) => each.name === key)) values?.delete(key);
+      const { values, refused } = this.reports.get(name) ?? {};
+      for (const known of [values, refused])
+        for (const key of known?.keys() ?? [])
+          if (!peripheral.spec.properties.some((each) => each.name === key)) known?.delete(key);
+      progress.undelivered.delete(name);
       this.#take({ reports: [{ ...report, name }], discovered: [] });
       isInHand = report.revision !== 0 || report.state !== 'Errored';
       if (report.revision !== 0) progress.ownRetries.add(name);
@@ -187,10 +186,12 @@ export class DevicePeripherals {
       );
     } catch (error) {
       if (!link.channel.isOpen) return this.#noteCrash(link, name, revision);
-      this.#fail(
-        name,
-        error instanceof DeviceError ? error.message : `the device did not take it: ${messageOf(error)}`,
-      );
+      const message =
+        error instanceof DeviceError ? error.message : `the device did not take it: ${messageOf(error)}`;
+      if (error instanceof NotRunError) progress.undelivered.set(name, message);
+      else progress.undelivered.delete(name);
+      this.#fail(name, message);
+      if (error instanceof TooLargeError) return;
     }
     this.#crashes.delete(name);
     if (!isInHand) this.#retryLater(progress, name, failures + 1);
@@ -229,7 +230,13 @@ export class DevicePeripherals {
     const progress = this.#progress;
     this.#take(news);
     for (const { name, state } of news.reports) {
-      if (!progress || !this.reports.has(name) || progress.ownRetries.has(name)) continue;
+      if (
+        !progress ||
+        !this.reports.has(name) ||
+        progress.ownRetries.has(name) ||
+        progress.undelivered.has(name)
+      )
+        continue;
       if (state === 'Connected') progress.retries.delete(name);
       else if (state === 'Errored' && !progress.retries.has(name)) this.#retryLater(progress, name, 1);
     }
@@ -237,17 +244,13 @@ export class DevicePeripherals {
 
   #take({ reports, discovered }: PeripheralNews): void {
     const wanted = this.#context.wanted();
-    for (const { name, state, message, values: fresh } of reports) {
+    for (const report of reports) {
+      const { name } = report;
       const declared = wanted.find(({ metadata }) => metadata.name === name)?.spec.properties;
       if (!declared) continue;
-      const values = this.reports.get(name)?.values ?? new Map<string, string>();
-      for (const [key, value] of fresh)
-        if (
-          key &&
-          (values.has(key) || values.size < MOST_PROPERTIES || declared.some((each) => each.name === key))
-        )
-          values.set(key, value);
-      this.reports.set(name, { state, message, values });
+      const message = this.#progress?.undelivered.get(name);
+      const shown: PeripheralReport = message ? { ...report, state: 'Errored', message } : report;
+      this.reports.set(name, withReport(this.reports.get(name), shown, declared));
       this.#context.reported(name);
     }
     if (discovered.length > 0) this.#context.discovered(discovered);

@@ -1,4 +1,4 @@
-import { CONFLICT, ignoring, INVALID } from '../kube/errors.ts';
+import { CONFLICT, hasStatus, ignoring, INVALID } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import type { Discovered } from '../link/peripheral-reports.ts';
@@ -13,32 +13,55 @@ const DISCOVERED_LABEL = `${GROUP}/discovered`;
 /** While the target equals this, no operator has changed it, and it follows the device file. */
 const TARGET_ANNOTATION = `${GROUP}/discovered-target`;
 
+const TOO_MANY = {
+  reason: 'TooManyPeripherals',
+  message: `it has its limit of ${MOST_DISCOVERED} discovered peripherals; delete those that are gone`,
+};
+
+const invalid = (id: string, why: string): Refusal => ({
+  reason: 'InvalidPeripheral',
+  message: `what it discovered as "${id}" cannot be a Peripheral: ${why}`,
+});
+
+type Refusal = { reason: string; message: string };
+
 const followsDevice = ({ metadata, spec }: Peripheral): boolean =>
   metadata.annotations?.[TARGET_ANNOTATION] === spec.connector.target;
 const isDiscovered = ({ metadata }: Peripheral): boolean => metadata.labels?.[DISCOVERED_LABEL] === 'true';
 
 /**
  * Makes a Peripheral for each thing that the device has found, and follows its device file from then on.
- * `existing` are the device's Peripherals. Resolves to whether there was room for all.
+ * `existing` are the device's Peripherals. Resolves to why one was left out, if any was.
  */
 export async function recordDiscoveries(
   cluster: Cluster,
   device: EdgeDevice,
   found: Discovered[],
   existing: Peripheral[],
-): Promise<boolean> {
+): Promise<Refusal | undefined> {
   const { namespace, name: deviceName, uid } = device.metadata;
   let room = MOST_DISCOVERED - existing.filter(isDiscovered).length;
-  for (const { id, class: kind, method, target } of found.filter((each) => DNS_LABEL_PATTERN.test(each.id))) {
+  let refusal: Refusal | undefined;
+  for (const { id, class: kind, method, target } of found) {
+    if (!DNS_LABEL_PATTERN.test(id) || id.length > 63) {
+      refusal = invalid(id, 'its id is no DNS label of at most 63 characters');
+      continue;
+    }
+    const noteInvalid = (error: unknown): undefined => {
+      if (!hasStatus(error, INVALID)) throw error;
+      refusal = invalid(id, error.message);
+    };
     // A device's name may have dots, but an id has none, so no two devices arrive at one name.
     const metadata = { namespace, name: `${deviceName}.${id}` };
     const annotations = { [TARGET_ANNOTATION]: target };
     const known = cluster.peripherals.get(keyOf({ metadata }));
     if (known && existing.includes(known) && followsDevice(known) && known.spec.connector.target !== target)
-      await cluster.client.patch(pathOf('peripherals', metadata), 'merge', {
-        metadata: { annotations },
-        spec: { connector: { target } },
-      });
+      await cluster.client
+        .patch(pathOf('peripherals', metadata), 'merge', {
+          metadata: { annotations },
+          spec: { connector: { target } },
+        })
+        .catch(noteInvalid);
     if (known || room-- <= 0) continue;
     const body = {
       apiVersion: API_VERSION,
@@ -52,10 +75,10 @@ export async function recordDiscoveries(
       spec: { deviceName, class: kind, connector: { method, target } },
     };
     const created = await ignoring(
-      [CONFLICT, INVALID],
+      [CONFLICT],
       cluster.client.create<Peripheral>(pathOf('peripherals', { namespace }), body),
-    );
+    ).catch(noteInvalid);
     if (created) cluster.peripherals.remember(created);
   }
-  return room >= 0;
+  return room < 0 ? TOO_MANY : refusal;
 }

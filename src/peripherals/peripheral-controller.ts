@@ -1,5 +1,5 @@
 import { conditionOf, truth } from '../kube/conditions.ts';
-import { isSame } from '../kube/difference.ts';
+import { hasOtherSpec, isSame } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf } from '../kube/objects.ts';
@@ -11,7 +11,6 @@ import type { VirtualNode } from '../node/virtual-node.ts';
 import type { VirtualNodes } from '../node/virtual-nodes.ts';
 import { Budget } from '../protocol/budget.ts';
 import type { Reading } from '../protocol/readings.ts';
-import { MOST_DISCOVERED } from '../protocol/vocabulary.ts';
 import { deviceKeyOf, type Peripheral, type PeripheralStatus } from '../resources/peripheral.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { DevicePeripherals } from './device-peripherals.ts';
@@ -24,10 +23,6 @@ const CONDITION = 'HasPeripherals';
 /** Writes that may skip the report interval, so that a flapping state cannot become a stream of them. */
 const URGENT_WRITES = { burst: 8, perSecond: 0.01 };
 const DISCOVERY_MS = 500;
-const TOO_MANY = {
-  reason: 'TooManyPeripherals',
-  message: `it has its limit of ${MOST_DISCOVERED} discovered peripherals; delete those that are gone`,
-};
 
 /** Peripherals down to their devices, and their state and values up. */
 export class PeripheralController {
@@ -85,7 +80,7 @@ export class PeripheralController {
     if (current) this.#byDevice.add(deviceKeyOf(current), current);
     const key = keyOf((current ?? previous) as Peripheral);
     this.#statusQueue.add(key);
-    if (current?.metadata.generation === previous?.metadata.generation) return;
+    if (!hasOtherSpec(current, previous)) return;
     for (const device of new Set([previous, current].flatMap((each) => (each ? deviceKeyOf(each) : [])))) {
       this.#touch(device);
       if (!current) this.#discoveryQueue.addAfter(device, DISCOVERY_MS);
@@ -146,11 +141,11 @@ export class PeripheralController {
   async #discover(device: string): Promise<void> {
     const virtual = this.#virtualNodes.get(device);
     const found = virtual?.link && this.#discovered.get(virtual);
-    if (
-      found &&
-      !(await recordDiscoveries(this.#cluster, virtual.device, found, [...this.#byDevice.get(device)]))
-    )
-      virtual.notices.refused(TOO_MANY);
+    if (!found) return;
+    const refusal = await recordDiscoveries(this.#cluster, virtual.device, found, [
+      ...this.#byDevice.get(device),
+    ]);
+    if (refusal) virtual.notices.refused(refusal);
   }
 
   async #writeStatus(key: string): Promise<void> {

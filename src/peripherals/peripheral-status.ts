@@ -2,9 +2,9 @@ import { mergeConditions, truth, type Condition } from '../kube/conditions.ts';
 import { timestamp } from '../kube/objects.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import { isAlike } from '../protocol/readings.ts';
-import { printable } from '../protocol/text.ts';
 import type { Peripheral, PeripheralStatus } from '../resources/peripheral.ts';
-import type { Reported } from './device-peripherals.ts';
+import { intervalNotice } from './ensure-command.ts';
+import type { Reported } from './reported.ts';
 
 type Values = NonNullable<PeripheralStatus['properties']>;
 
@@ -20,7 +20,7 @@ export function stateOf(
   if (virtual.presence.state === 'unseen')
     return { state: 'Pending', message: 'its device has not connected yet' };
   if (!virtual.isPresent) return { state: 'Unknown', message: 'its device is offline' };
-  if (reported) return { state: reported.state, message: reported.message || undefined };
+  if (reported) return { state: reported.state, message: reported.message || intervalNotice(spec) };
   return status?.state && status.state !== 'Pending'
     ? { state: status.state, message: status.message }
     : { state: 'Pending', message: 'it has not reached its device yet' };
@@ -40,6 +40,13 @@ function valuesOf({ spec, status }: Peripheral, reported: Reported | undefined):
       value !== undefined && !isAlike(value, earlier?.reported, isAlike(value, desired) ? 0 : deadBand);
     return isNews ? { name, reported: value, time: timestamp() } : (earlier ?? []);
   });
+}
+
+/** As many whole values as fit: the start of a number is another number. */
+function readingsOf(values: Values): string {
+  const readings = values.map(({ name, reported }) => `${name}=${reported}`);
+  const shown = readings.filter((_, at) => readings.slice(0, at + 1).join(' ').length <= READINGS_LENGTH);
+  return (shown.length < readings.length ? [...shown, '...'] : shown).join(' ');
 }
 
 function applied({ spec }: Peripheral, values: Values): Required<Condition> {
@@ -80,9 +87,7 @@ export function peripheralStatus(
     state,
     message,
     properties: values.length > 0 ? values : undefined,
-    readings:
-      printable(values.map(({ name, reported: value }) => `${name}=${value}`).join(' '), READINGS_LENGTH) ||
-      undefined,
+    readings: readingsOf(values) || undefined,
     conditions: mergeConditions(peripheral.status?.conditions, [connected, applied(peripheral, values)]),
   };
 }

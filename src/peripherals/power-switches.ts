@@ -3,11 +3,13 @@ import { isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf, latestMomentOf } from '../kube/objects.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
+import { NotRunError } from '../link/errors.ts';
 import type { Link } from '../link/link.ts';
+import { operate } from '../link/peripheral-operation.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import type { VirtualNodes } from '../node/virtual-nodes.ts';
-import { printable } from '../protocol/text.ts';
+import { abridged } from '../protocol/text.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { deviceKeyOf, type Peripheral } from '../resources/peripheral.ts';
@@ -58,6 +60,7 @@ export function powerSwitches(cluster: Cluster, virtualNodes: VirtualNodes, log:
   /** The keys of the devices that each Peripheral switches, and of the switches on each device. */
   const [switched, switches] = [new Grouping<string>(), new Grouping<string>()];
   const notBefore = new Map<string, { at: number; delayMs: number; turn: number | undefined }>();
+  const underWay = new Map<string, { order: Order; takeBack: AbortController }>();
 
   async function show(device: EdgeDevice | undefined, power: Power): Promise<void> {
     if (device && !isSame(power, device.status?.power))
@@ -77,15 +80,25 @@ export function powerSwitches(cluster: Cluster, virtualNodes: VirtualNodes, log:
     queue.add(keyOf(device));
   }
 
-  async function operate(device: EdgeDevice, order: Order, link: Link, peripheral: string): Promise<void> {
+  async function carryOut(device: EdgeDevice, order: Order, link: Link, peripheral: string): Promise<void> {
     const key = keyOf(device);
     const unsure = { state: 'Unknown' as const, message: device.status?.power?.message };
     // Written even if unchanged: it also proves that the order is still the latest.
     if (!(await storeDeviceStatus(cluster, device, { ...device.status, power: unsure }))) return;
-    const outcome = await link.operate(peripheral, order.operation).then(
+    const takeBack = new AbortController();
+    underWay.set(key, { order, takeBack });
+    const outcome = await operate(link, {
+      peripheral,
+      operation: order.operation,
+      signal: takeBack.signal,
+    }).then(
       (): Power => ({ state: order.state }),
-      (error): Power => ({ state: 'Unknown', message: printable(`${peripheral}: ${messageOf(error)}`, 512) }),
+      (error): Power => ({
+        state: error instanceof NotRunError ? (device.status?.power?.state ?? 'Unknown') : 'Unknown',
+        message: abridged(`${peripheral}: ${messageOf(error)}`, 512),
+      }),
     );
+    underWay.delete(key);
     if (outcome.message) retryLater(device);
     await show(cluster.devices.get(key), outcome);
   }
@@ -101,7 +114,7 @@ export function powerSwitches(cluster: Cluster, virtualNodes: VirtualNodes, log:
       : `${peripheral?.spec.deviceName}, which has its switch, is not connected`;
     const message = obstacleTo(order, device, peripheral) ?? away;
     if (message) await show(device, { state: device.status?.power?.state ?? 'Unknown', message });
-    else if (peripheral && host?.link) await operate(device, order, host.link, peripheral.metadata.name);
+    else if (peripheral && host?.link) await carryOut(device, order, host.link, peripheral.metadata.name);
   }
 
   /** With nothing left to do, an earlier obstacle is none. */
@@ -131,6 +144,9 @@ export function powerSwitches(cluster: Cluster, virtualNodes: VirtualNodes, log:
   cluster.devices.onChange((device, previous) => {
     const key = keyOf((device ?? previous) as EdgeDevice);
     const [now, before] = [device, previous].map((each) => each && switchKeyOf(each));
+    // An order that waits for a stalled link must not switch off a device that has since been woken.
+    const waiting = underWay.get(key);
+    if (waiting && waiting.order.state !== (device && orderFor(device))?.state) waiting.takeBack.abort();
     if (before) switched.delete(before, key);
     if (now) switched.add(now, key);
     if (now ?? before) queue.add(key);

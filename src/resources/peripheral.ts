@@ -1,11 +1,40 @@
 import * as z from 'zod';
-import { DURATION_PATTERN } from './duration.ts';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from './names.ts';
-import { condition, rule, timestamp, type CustomResource, type ResourceDefinition } from './schema.ts';
+import {
+  condition,
+  duration,
+  rule,
+  timestamp,
+  type CustomResource,
+  type ResourceDefinition,
+} from './schema.ts';
 
 export const MOST_PROPERTIES = 32;
 
-const duration = z.string().max(32).regex(DURATION_PATTERN);
+/** A timer holds 24 days, and the gateway itself waits 30 s for an answer. */
+export const INTERVALS = {
+  sampleInterval: { min: '10ms', max: '576h' },
+  reportInterval: { min: '100ms', max: '576h' },
+  timeout: { min: '10ms', max: '20s' },
+};
+
+function interval(
+  { min, max }: { min: string; max: string },
+  usual: string,
+  meaning: string,
+): z.ZodDefault<z.ZodString> {
+  const range = `from ${min} to ${max}`;
+  return duration
+    .meta(
+      rule(
+        `duration(self) >= duration('${min}') && duration(self) <= duration('${max}')`,
+        `must be ${range}`,
+      ),
+    )
+    .default(usual)
+    .describe(`${meaning}; ${range}.`);
+}
+
 const objectName = z.string().max(253).regex(DNS_NAME_PATTERN);
 const name = z
   .string()
@@ -64,11 +93,13 @@ const spec = z.object({
   operations: z.array(z.object({ name, params })).max(32).meta(BY_NAME).default([]),
   properties: z.array(property).max(MOST_PROPERTIES).meta(BY_NAME).default([]),
   metrics: z.array(metric).max(32).meta(BY_NAME).default([]),
-  sampleInterval: duration.default('1s').describe('How often the device reads it; at least 10ms.'),
-  reportInterval: duration
-    .default('10s')
-    .describe('The least time between two reports of changed values; at least 100ms.'),
-  timeout: duration.default('5s').describe('How long it may take to answer; at most 20s.'),
+  sampleInterval: interval(INTERVALS.sampleInterval, '1s', 'How often the device reads it'),
+  reportInterval: interval(
+    INTERVALS.reportInterval,
+    '10s',
+    'The least time between two reports of changed values',
+  ),
+  timeout: interval(INTERVALS.timeout, '5s', 'How long it may take to answer'),
 });
 
 const status = z.object({

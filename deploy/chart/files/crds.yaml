@@ -1240,22 +1240,31 @@ spec:
                     - name
                 sampleInterval:
                   default: 1s
-                  description: How often the device reads it; at least 10ms.
+                  description: How often the device reads it; from 10ms to 576h.
                   type: string
                   maxLength: 32
                   pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                  x-kubernetes-validations:
+                    - rule: duration(self) >= duration('10ms') && duration(self) <= duration('576h')
+                      message: must be from 10ms to 576h
                 reportInterval:
                   default: 10s
-                  description: The least time between two reports of changed values; at least 100ms.
+                  description: The least time between two reports of changed values; from 100ms to 576h.
                   type: string
                   maxLength: 32
                   pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                  x-kubernetes-validations:
+                    - rule: duration(self) >= duration('100ms') && duration(self) <= duration('576h')
+                      message: must be from 100ms to 576h
                 timeout:
                   default: 5s
-                  description: How long it may take to answer; at most 20s.
+                  description: How long it may take to answer; from 10ms to 20s.
                   type: string
                   maxLength: 32
                   pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                  x-kubernetes-validations:
+                    - rule: duration(self) >= duration('10ms') && duration(self) <= duration('20s')
+                      message: must be from 10ms to 20s
               required:
                 - deviceName
                 - connector

@@ -1,4 +1,5 @@
 import { ErrorKind } from '../../../src/protocol/envelope.ts';
+import { NOT_RUN } from '../../../src/protocol/operations.ts';
 import { CommandError } from '../../client/device.ts';
 import { BadRequest, Refused, type BeforeSend, type Connection, type Params } from './driver.ts';
 import type { PeripheralWorker } from './peripheral-worker.ts';
@@ -45,7 +46,7 @@ export async function runOperation(worker: PeripheralWorker, operation: Operatio
     return await worker.use((connection) => operate(connection, operation, beforeSend));
   } catch (error) {
     const { message } = error as Error;
-    if (!wasSent) throw expiry ?? new CommandError(`it did not run: ${message}`);
+    if (!wasSent) throw expiry ?? new CommandError(NOT_RUN + message);
     throw error instanceof Refused ? error : new CommandError(message, { kind: ErrorKind.TIMEOUT });
   } finally {
     isOver = true;

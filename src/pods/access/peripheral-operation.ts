@@ -1,6 +1,9 @@
 import { promisify } from 'node:util';
 import type { Watched } from '../../kube/watched.ts';
 import { RequestError, type PodHandle } from '../../kubelet/backend.ts';
+import { DeviceError } from '../../link/errors.ts';
+import { operate } from '../../link/peripheral-operation.ts';
+import { dataProblem, DEVICE_ANSWERED } from '../../protocol/operations.ts';
 import { unlessAborted } from '../../protocol/turns.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { printable } from '../../protocol/text.ts';
@@ -26,9 +29,19 @@ export function peripheralOperation(
       `${peripheralName} has no operation "${printable(operationId, 63)}"; it has ${known}`,
     );
   }
+  const problem = dataProblem(data);
+  if (problem) throw new RequestError('invalid', problem);
   const link = usableLink(virtual);
   return async ({ stdout }, signal) => {
-    const call = link.operate(peripheralName, operationId, Buffer.from(data));
+    const call = operate(link, {
+      peripheral: peripheralName,
+      operation: operationId,
+      data: Buffer.from(data),
+      signal,
+    }).catch((cause: unknown) => {
+      if (!(cause instanceof DeviceError)) throw cause;
+      throw new RequestError('unavailable', DEVICE_ANSWERED + cause.message, { cause });
+    });
     const results = await unlessAborted(explained(call), signal);
     const lines = Buffer.concat(
       results.flatMap((result) => (result.at(-1) === NEWLINE[0] ? result : [result, NEWLINE])),

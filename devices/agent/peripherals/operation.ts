@@ -1,5 +1,7 @@
 import { ErrorKind } from '../../../src/protocol/envelope.ts';
 import { NOT_RUN } from '../../../src/protocol/operations.ts';
+import { MAX_MESSAGE_LENGTH } from '../../../src/protocol/readings.ts';
+import { abridged } from '../../../src/protocol/text.ts';
 import { CommandError } from '../../client/device.ts';
 import { BadRequest, Refused, type BeforeSend, type Connection, type Params } from './driver.ts';
 import type { PeripheralWorker } from './peripheral-worker.ts';
@@ -45,9 +47,11 @@ export async function runOperation(worker: PeripheralWorker, operation: Operatio
   try {
     return await worker.use((connection) => operate(connection, operation, beforeSend));
   } catch (error) {
-    const { message } = error as Error;
+    const message = abridged((error as Error).message, MAX_MESSAGE_LENGTH - NOT_RUN.length);
     if (!wasSent) throw expiry ?? new CommandError(NOT_RUN + message);
-    throw error instanceof Refused ? error : new CommandError(message, { kind: ErrorKind.TIMEOUT });
+    throw new CommandError(message, {
+      kind: error instanceof Refused ? ErrorKind.COMMON : ErrorKind.TIMEOUT,
+    });
   } finally {
     isOver = true;
     worker.sampleNow();

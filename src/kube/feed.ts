@@ -231,6 +231,13 @@ export class Feed<T extends KubeObject> {
     // The list overrules even newer versions, as after a restore, but not what was written meanwhile.
     const isNewer = (object: T): boolean => !before.has(object) && versionOf(object) > BigInt(version);
     const listed = new Set(items.map(keyOf));
+    // Only another history can hold a change that is older than our watch, and that the watch did not bring.
+    const isUnheardOf = (item: T): boolean => {
+      const held = this.#objects.get(keyOf(item));
+      if (versionOf(item) > this.#version) return false;
+      return !held || (before.has(held) && versionOf(held) !== versionOf(item));
+    };
+    if (items.some(isUnheardOf)) this.#client.restores.noteRestore(this.#subject);
     this.#version = BigInt(version);
     this.#highestVersion = this.#version;
     for (const [key, object] of this.#objects) {

@@ -1,6 +1,8 @@
 import type { Logger } from '../telemetry/logger.ts';
 
 const CHECK_MS = 10_000;
+/** A restore brings an old leader's Lease back, so the next term may begin a little after it. */
+const RECENT_MS = 120_000;
 
 /** A running watch, as the detector sees it. */
 export interface RestoreSubject {
@@ -19,9 +21,11 @@ export interface RestoreSubject {
  */
 export class RestoreDetector {
   readonly #subjects = new Set<RestoreSubject>();
+  readonly #listeners = new Set<() => void>();
   readonly #checkMs: number;
   #timer: NodeJS.Timeout | undefined;
   #last: { subject: RestoreSubject; version: bigint } | undefined;
+  #recoveredAt = -Infinity;
   #isChecking = false;
   #isRecovering = false;
 
@@ -32,6 +36,14 @@ export class RestoreDetector {
   /** Some watch still holds objects from before a restore. */
   get isRecovering(): boolean {
     return this.#isRecovering;
+  }
+
+  /** Calls the listener each time the watches have caught up with a restore, and at once if they just have. */
+  onRecovered(listener: () => void, signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.#listeners.add(listener);
+    signal.addEventListener('abort', () => this.#listeners.delete(listener));
+    if (performance.now() - this.#recoveredAt < RECENT_MS) listener();
   }
 
   add(subject: RestoreSubject): void {
@@ -47,16 +59,19 @@ export class RestoreDetector {
   }
 
   /** `known` must have been seen before `present` was asked for. */
-  compare({ log }: RestoreSubject, known: bigint, present: bigint): void {
-    if (present >= known || this.#isRecovering) return;
-    log.warn(
-      { from: String(known), to: String(present) },
-      'the cluster has gone back in time, as after a restore of etcd; listing everything again',
-    );
+  compare(subject: RestoreSubject, known: bigint, present: bigint): void {
+    if (present < known) this.noteRestore(subject);
+  }
+
+  noteRestore({ log }: RestoreSubject): void {
+    if (this.#isRecovering) return;
+    log.warn('the cluster has gone back in time, as after a restore of etcd; listing everything again');
     this.#isRecovering = true;
     void Promise.all([...this.#subjects].map((subject) => subject.listAgain())).then(() => {
       this.#last = undefined;
       this.#isRecovering = false;
+      this.#recoveredAt = performance.now();
+      for (const listener of this.#listeners) listener();
     });
   }
 

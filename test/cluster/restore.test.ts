@@ -8,6 +8,7 @@ import { pathOf, type Resource } from '../../src/kube/paths.ts';
 import { RestoreDetector } from '../../src/kube/restores.ts';
 import { Watched } from '../../src/kube/watched.ts';
 import { addRevisions, backUpEtcd, OWN_CONTROL_PLANE } from '../support/etcd-backup.ts';
+import { addSite, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { hostContainer } from '../support/objects.ts';
 import { sharedDirectory } from '../support/processes.ts';
@@ -104,9 +105,24 @@ test('a running gateway follows a restore from 2,000 revisions earlier', async (
   );
 });
 
+test('a fleet job keeps the results that a restore lost, and a pod that may run again is marked', async (context) => {
+  const logins = await addSite(fleet, 'basic', 2);
+  await fleet.addDevice('away');
+  await fleet.runPod('undelivered', 'away', 'true');
+  await createJob(fleet, 'basic', 'true');
+  await jobShows(fleet, 'basic', { waiting: 2 });
+  const backup = await backUpEtcd(fleet);
+  const { starts } = await simulate(context, fleet, logins, { isBasic: true });
+  await jobShows(fleet, 'basic', { phase: 'Succeeded' });
+  await backup.restore();
+  await fleet.event('undelivered', 'ClusterRestored');
+  await jobShows(fleet, 'basic', { phase: 'Succeeded', succeeded: 2 });
+  assert.is(starts.length, 2);
+});
+
 test('a watch follows a restore after which the revision has passed its own again', async (context) => {
   await fleet.createNamespace('passed');
-  const { proxy, holds, watched, names } = await watch(context, 'secrets', 'passed');
+  const { proxy, holds, watched, names, lines } = await watch(context, 'secrets', 'passed');
   await fleet.create('secrets', 'passed/deleted-later');
   const backup = await backUpEtcd(fleet);
   await addRevisions(fleet, 400);
@@ -122,6 +138,7 @@ test('a watch follows a restore after which the revision has passed its own agai
   proxy.restore();
   await watched.catchUp();
   assert.equal(names(), ['deleted-later', 'early']);
+  assert.match(JSON.stringify(lines), 'gone back in time');
 });
 
 test('a watch follows a restore for which nobody restarted the API server', async (context) => {

@@ -4,6 +4,7 @@ import { Installs } from '../../fleet/installs.ts';
 import { FleetJobs } from '../../fleet/jobs/fleet-jobs.ts';
 import { Offers } from '../../fleet/offers/offers.ts';
 import { Pools } from '../../fleet/pools/pools.ts';
+import { restoreWarnings } from '../../fleet/restore-warnings.ts';
 import { FleetStore } from '../../fleet/store/fleet-store.ts';
 import { abandonedNodes } from '../../node/abandoned-nodes.ts';
 import type { Cluster } from '../../node/cluster.ts';
@@ -33,6 +34,7 @@ export function leadersParts(
   return [
     abandonedNodes({ cluster, virtualNodes, log, term, removePods: pods.removePods.bind(pods) }),
     runtimeClasses(cluster, virtualNodes, log, term),
+    restoreWarnings(fleet, (nodeName) => virtualNodes.behind(nodeName) !== undefined),
     new Installs(fleet),
     new Cordons(fleet, settings.cordonBudget),
     new FleetJobs(fleet),

@@ -13,6 +13,7 @@ import { isHeld, occasionOf, ownerKeyOf, release, withdraw } from '../once-pod.t
 import { JobRunner } from './job-runner.ts';
 import { isFinal, withVerdict } from './job-status.ts';
 import { BEGUN_ANNOTATION, markBegun, removeJob, storeStatus } from './job-writes.ts';
+import { Ledger } from './ledger.ts';
 import { templateOf } from './targets.ts';
 
 /** Changes that come within this time make one step. */
@@ -25,6 +26,17 @@ const ownerUidOf = ({ metadata }: Pod): string | undefined =>
 const isCurrent = ({ metadata, status }: FleetJob): boolean =>
   status?.observedGeneration === metadata.generation;
 
+/** The record that a job had before a restore of etcd took it back. */
+function lostRecord(job: FleetJob | undefined, previous: FleetJob | undefined): Ledger | undefined {
+  if (!job || !previous?.status?.record) return undefined;
+  if (BigInt(job.metadata.resourceVersion) >= BigInt(previous.metadata.resourceVersion)) return undefined;
+  try {
+    return Ledger.from(previous.status.record);
+  } catch {
+    return undefined;
+  }
+}
+
 /** Nothing but a change of its spec can move it. */
 function isAtRest(job: FleetJob): boolean {
   return isFinal(job.status?.phase) && !job.status?.running && isCurrent(job);
@@ -36,6 +48,7 @@ export class FleetJobs {
   readonly #queue: WorkQueue;
   readonly #releases: WorkQueue;
   readonly #runners = new Map<string, JobRunner>();
+  readonly #lostRecords = new Map<string, Ledger>();
   /** The keys of the pods that have our finalizer, by job. */
   readonly #held = new Grouping<string>();
 
@@ -54,7 +67,13 @@ export class FleetJobs {
       log,
       reconcile: (key) => this.#letGo(key),
     });
-    fleetJobs.onChange((job, previous) => this.#queue.add(keyOf((job ?? previous) as FleetJob)), fleet.term);
+    fleetJobs.onChange((job, previous) => {
+      const key = keyOf((job ?? previous) as FleetJob);
+      const lost = lostRecord(job, previous);
+      if (lost) this.#lostRecords.set(key, lost);
+      if (!job) this.#lostRecords.delete(key);
+      this.#queue.add(key);
+    }, fleet.term);
     pods.onChange((pod, previous) => {
       if (previous && isHeld(previous)) this.#note(previous, 'delete');
       if (pod && isHeld(pod)) this.#note(pod, 'add');
@@ -91,7 +110,7 @@ export class FleetJobs {
     const isUnmarked = known.status?.record && !known.metadata.annotations?.[BEGUN_ANNOTATION];
     const job = isUnmarked ? await markBegun(this.#fleet, known) : known;
     const runner = await this.#runnerFor(key, job);
-    if (!runner || !(await runner.step(job))) return;
+    if (!runner || !(await this.#step(key, runner, job))) return;
     // While it is busy, that write for each pod would only slow it down.
     const isBusy = conditionOf(job.status?.conditions, 'Progressing')?.status === 'True';
     for (const pod of [...this.#held.get(key)].flatMap((each) => this.#fleet.pods.get(each) ?? [])) {
@@ -100,6 +119,14 @@ export class FleetJobs {
         ((pod.metadata.deletionTimestamp ?? !isBusy) && runner.hasRecorded(pod));
       if (isSpare) this.#releases.add(keyOf(pod));
     }
+  }
+
+  async #step(key: string, runner: JobRunner, job: FleetJob): Promise<boolean> {
+    const lost = this.#lostRecords.get(key);
+    if (lost) runner.rollout.recall(lost);
+    const isStored = await runner.step(job);
+    if (isStored && this.#lostRecords.get(key) === lost) this.#lostRecords.delete(key);
+    return isStored;
   }
 
   async #runnerFor(key: string, job: FleetJob): Promise<JobRunner | undefined> {

@@ -102,6 +102,18 @@ export class Rollout {
     this.#review(device);
   }
 
+  /** Takes in the runs of a later record, which a restore of the cluster has lost. */
+  recall(later: Ledger): void {
+    for (const [device, run] of later.runs) {
+      const { attempt = 0, state = 'waiting' } = this.ledger.runs.get(device) ?? {};
+      const isFurther =
+        run.attempt > attempt || (run.attempt === attempt && state !== 'succeeded' && state !== 'failed');
+      if (!isFurther || run.state === 'waiting' || run.state === 'skipped') continue;
+      this.ledger.set(device, run);
+      this.#touched.add(device);
+    }
+  }
+
   #retryFailed(): void {
     for (const [device, { state, attempt }] of this.ledger.runs) {
       if (state !== 'failed') continue;

@@ -95,7 +95,8 @@ test('one that keeps crashing gives way at the fourth start', async (context) =>
   assert.match(rollback.reason, 'exited with 1 (ReferenceError: missing is not defined)');
 });
 
-test('one that hangs is killed, and gives way', async (context) => {
+test('one that hangs is killed, and gives way, while one that is only idle runs on', async (context) => {
+  const idle = await upgraded(context, 'idle', '');
   const agent = await upgraded(
     context,
     'hangs',
@@ -104,6 +105,7 @@ test('one that hangs is killed, and gives way', async (context) => {
   const { version, starts, rollback } = await agent.restart();
   assert.equal([version, starts], [VERSION, 2]);
   assert.match(rollback.reason, 'it hung');
+  assert.ok(idle.isRunning);
 });
 
 test('a good one outlasts restarts, and does not run once its owner forbids upgrades', async (context) => {

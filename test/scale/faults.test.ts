@@ -1,6 +1,5 @@
-import { DEVICE_NAMES, FAST_CONTROLLERS, runJobsUnderFaults } from '../support/faults.ts';
+import { addDevices, FAST_CONTROLLERS, runJobsUnderFaults } from '../support/faults.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
-import { linkAgent } from '../support/linked-agent.ts';
 import { startMosquitto } from '../support/mosquitto.ts';
 import { startBalancer, startReplica, type Replica } from '../support/replicas.ts';
 import { suite, type Context } from '../support/suite.ts';
@@ -10,9 +9,7 @@ const JOBS = Number(process.env.MOTELET_TEST_JOBS ?? 100);
 
 async function prepare(context: Context, count: number, flags: string[]) {
   const fleet = await startFleet(context, { controlPlane: FAST_CONTROLLERS });
-  const logins = await Promise.all(
-    DEVICE_NAMES.map((name) => fleet.addDevice(name, { connectivity: { offlineAfter: '1s' } })),
-  );
+  const logins = await addDevices(fleet);
   await fleet.gateway.stop();
   const replicas: Replica[] = [];
   while (replicas.length < count) replicas.push(await startReplica(context, fleet, flags));
@@ -20,12 +17,11 @@ async function prepare(context: Context, count: number, flags: string[]) {
 }
 
 async function trouble(context: Context, fleet: Fleet, logins: Login[], replicas: Replica[]) {
-  const devices = await Promise.all(logins.map((login) => linkAgent(context, fleet, login)));
   const gateways = replicas.map((replica) => ({ kill: () => replica.kill(), start: replica.startAgain }));
-  await runJobsUnderFaults(context, fleet, { jobs: JOBS, devices, gateways });
+  await runJobsUnderFaults(context, fleet, { jobs: JOBS, logins, gateways });
 }
 
-test(`${JOBS} Jobs each run once with three replicas behind haproxy`, async (context) => {
+test(`${JOBS} Jobs each end with a true outcome with three replicas behind haproxy`, async (context) => {
   const { fleet, logins, replicas } = await prepare(context, 3, []);
   const { url } = await startBalancer(context, replicas);
   await trouble(
@@ -36,7 +32,7 @@ test(`${JOBS} Jobs each run once with three replicas behind haproxy`, async (con
   );
 });
 
-test(`${JOBS} Jobs each run once with two replicas behind Mosquitto`, async (context) => {
+test(`${JOBS} Jobs each end with a true outcome with two replicas behind Mosquitto`, async (context) => {
   const broker = await startMosquitto(context);
   const { fleet, logins, replicas } = await prepare(context, 2, broker.gatewayFlags);
   await trouble(context, fleet, await broker.admit(logins), replicas);

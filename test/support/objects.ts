@@ -16,7 +16,7 @@ export function isReady(object: any) {
 
 /** The state of a pod's first container, once that has ended. */
 export function ending(pod: any) {
-  return pod.status.containerStatuses[0].state.terminated;
+  return pod.status.containerStatuses?.[0].state.terminated;
 }
 
 export function hostContainer(script: string, more: object = {}) {

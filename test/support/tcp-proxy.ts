@@ -1,13 +1,18 @@
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { resetConnection } from '../../src/protocol/reset-connection.ts';
+import type { LinkShape } from './slow-link.ts';
 import type { Context } from './suite.ts';
 
 export type TcpProxy = Awaited<ReturnType<typeof startProxy>>;
 
-/** A loopback link that a test can cut, freeze, slow down and measure. */
+/** A loopback link that a test can cut, freeze, stall, half close, slow down and measure. */
 export async function startProxy({ defer }: Context, targetPort: number, host = '127.0.0.1') {
   const sockets = new Set<Socket>();
+  /** Those that lead to the target. */
+  const farSockets = new WeakSet<Socket>();
+  /** What waits for the end of a stall, in order. */
+  let stalled: (() => unknown)[] | undefined;
   const link = {
     port: 0,
     /** Bytes towards the target, and back. */
@@ -18,6 +23,8 @@ export async function startProxy({ defer }: Context, targetPort: number, host = 
     isDown: false,
     /** Holds back each chunk of new connections for this long, in each direction. */
     delayMs: 0,
+    /** While it is set, all connections are this slow. */
+    shape: undefined as LinkShape | undefined,
     /** Resets the open connections; new ones get through. */
     reset() {
       for (const socket of sockets) resetConnection(socket);
@@ -33,16 +40,47 @@ export async function startProxy({ defer }: Context, targetPort: number, host = 
     freeze() {
       for (const socket of sockets) socket.removeAllListeners('data').removeAllListeners('end').pause();
     },
+    /** Nothing arrives, also on new connections, until the result is called. That returns how many pieces came late. */
+    stall() {
+      const held: NonNullable<typeof stalled> = (stalled = []);
+      return () => {
+        stalled = undefined;
+        for (const step of held) step();
+        return held.length;
+      };
+    },
+    /** Resets one end of the open connections, and leaves the other waiting in silence. Returns how many there were. */
+    closeOnly(end: 'near' | 'far') {
+      const open = [...sockets].filter((socket) => socket.listenerCount('data') > 0);
+      const closing = open.filter((socket) => farSockets.has(socket) === (end === 'far'));
+      for (const socket of open) {
+        socket.removeAllListeners('data').removeAllListeners('end').removeAllListeners('error');
+        socket.on('error', () => {});
+      }
+      for (const socket of closing) resetConnection(socket);
+      return closing.length;
+    },
   };
 
   function relay(from: Socket, to: Socket, direction: 'up' | 'down') {
     const { delayMs } = link;
-    const later = (step: () => unknown) => (delayMs ? setTimeout(step, delayMs) : step());
+    const deliver = (step: () => unknown) => (stalled ? stalled.push(step) : step());
+    const queue: (() => unknown)[] = [];
+    let busyUntil = 0;
+    function later(step: () => unknown, bytes = 0) {
+      const { bitsPerSecond = Infinity, roundTripMs = 0 } = link.shape ?? {};
+      busyUntil = Math.max(busyUntil, performance.now()) + (bytes * 8000) / bitsPerSecond;
+      const waitMs = link.shape ? busyUntil - performance.now() + roundTripMs / 2 : delayMs;
+      if (waitMs === 0 && queue.length === 0) return deliver(step);
+      // Whichever timer fires, the oldest goes first.
+      queue.push(step);
+      return setTimeout(() => deliver(queue.shift()!), waitMs);
+    }
     sockets.add(from);
     from.on('data', (chunk) => {
       link.bytes[direction] += chunk.length;
       link.segments++;
-      later(() => to.write(chunk) || from.pause());
+      later(() => to.write(chunk) || from.pause(), chunk.length);
     });
     to.on('drain', () => from.resume());
     from.on('end', () => later(() => to.end()));
@@ -54,6 +92,7 @@ export async function startProxy({ defer }: Context, targetPort: number, host = 
     if (link.isDown) return resetConnection(near);
     link.connections++;
     const far = connect({ host: '127.0.0.1', port: targetPort, allowHalfOpen: true, noDelay: true });
+    farSockets.add(far);
     relay(near, far, 'up');
     relay(far, near, 'down');
   });

@@ -4,6 +4,7 @@ import https from 'node:https';
 import type { Socket } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import mqtt, { type IClientOptions, type MqttClient } from 'mqtt';
+import { acceptAnyBytesAsPong } from '../../src/protocol/keepalive.ts';
 
 const PROXY_MS = 30_000;
 const NOT_AUTHORIZED = 5;
@@ -63,6 +64,7 @@ export async function dial(
     writeCache: false,
   } as IClientOptions);
   (client.stream as Partial<Socket>).setNoDelay?.(true);
+  acceptAnyBytesAsPong(client);
   // mqtt.js keeps some of its stream's errors to itself.
   client.stream.on('error', (error) => client.emit('error', error));
   return client.on('error', () => {});

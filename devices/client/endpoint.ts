@@ -25,6 +25,8 @@ const SAMPLES = [MsgKind.PERIPHERAL_STATUS, MsgKind.USAGE];
 
 /** The device's side of the protocol, across all its connections: commands in, replies and streams out. */
 export class Endpoint {
+  /** The gateway has said that it ends the present connection. */
+  wasRejected = false;
   readonly #device: Device;
   readonly #log: DeviceLog;
   readonly #streams = new Map<number, OpenStream>();
@@ -40,13 +42,14 @@ export class Endpoint {
   }
 
   connected(outbox: Outbox): void {
-    this.#sender = new MessageSender(outbox);
+    this.#sender = new MessageSender(outbox, this.#uptimeMs);
     for (const resume of this.#awaitingLink.splice(0)) resume(outbox);
   }
 
   disconnected(): void {
     this.#sender?.outbox.close();
     this.#sender = undefined;
+    this.wasRejected = false;
     this.#endSession();
   }
 
@@ -58,7 +61,7 @@ export class Endpoint {
   /** Sends a message unasked, and says whether it did: not without a link, nor a sample while that has a backlog. */
   report(message: Message): boolean {
     if (!this.#sender || (this.#sender.hasBacklog && SAMPLES.includes(message.kind))) return false;
-    this.#sender.send({ sid: 0 }, message);
+    this.#sender.send(0, message);
     return true;
   }
 
@@ -95,6 +98,7 @@ export class Endpoint {
         return stream?.onResize?.(cols, rows);
       }
       case CmdKind.REJECT:
+        this.wasRejected = true;
         return this.#log.warn('the gateway ends the connection', {
           reason: printable(decodeBody(wire.RejectCmd, payload).message, 500),
         });
@@ -117,7 +121,7 @@ export class Endpoint {
       if (uploadSid) payload = this.#uploads.take(uploadSid);
       requireUnexpired(envelope, this.#uptimeMs());
     } catch (error) {
-      return this.#reply(sender, sid, { kind: MsgKind.ERROR, payload: encodeError(error) });
+      return sender.send(sid, { kind: MsgKind.ERROR, payload: encodeError(error) });
     }
     this.#begin({ ...envelope, payload }, sender);
   }
@@ -143,9 +147,9 @@ export class Endpoint {
 
   async #answer(envelope: Envelope, sender: MessageSender): Promise<void> {
     try {
-      this.#reply(sender, envelope.sid, await this.#call(envelope));
+      sender.send(envelope.sid, await this.#call(envelope));
     } catch (error) {
-      this.#reply(sender, envelope.sid, { kind: MsgKind.ERROR, payload: encodeError(error) });
+      sender.send(envelope.sid, { kind: MsgKind.ERROR, payload: encodeError(error) });
     }
   }
 
@@ -165,10 +169,6 @@ export class Endpoint {
     if (signal === wire.SignalCmd.Signal.TERM) stream.onSignal?.('SIGTERM');
     if (signal === wire.SignalCmd.Signal.KILL) stream.onSignal?.('SIGKILL');
     return { kind: MsgKind.DONE };
-  }
-
-  #reply(sender: MessageSender, sid: number, message: Message): void {
-    sender.send({ sid, timeMs: this.#uptimeMs() }, message);
   }
 
   async #nextOutbox(): Promise<Outbox> {

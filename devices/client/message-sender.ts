@@ -1,6 +1,6 @@
 import { MAX_SLICE_BYTES, WHOLE_BYTES } from '../../src/protocol/blocks.ts';
 import { Budget } from '../../src/protocol/budget.ts';
-import { encodeEnvelope, MsgKind, NO_BYTES, type Envelope } from '../../src/protocol/envelope.ts';
+import { encodeEnvelope, MsgKind, NO_BYTES } from '../../src/protocol/envelope.ts';
 import type { Outbox } from '../../src/protocol/outbox.ts';
 import type { Message } from './device.ts';
 
@@ -20,18 +20,18 @@ const HEADER_BYTES = 64;
 const PACED_MS = 10_000;
 const LONG_BACKLOG_BYTES = 16 * 1024;
 
-type Header = Pick<Envelope, 'sid' | 'timeMs'>;
-
 /** Sends one connection's replies and reports. What is long, or comes in a burst, is sliced and paced. */
 export class MessageSender {
   readonly outbox: Outbox;
   isBrokered = false;
+  readonly #uptimeMs: () => number;
   readonly #unpaced = new Budget(UNPACED_BYTES);
   #reports: Promise<void> = Promise.resolve();
   #backlogBytes = 0;
   #pacedAt = -Infinity;
 
-  constructor(outbox: Outbox) {
+  constructor(outbox: Outbox, uptimeMs: () => number) {
+    this.#uptimeMs = uptimeMs;
     this.outbox = outbox;
   }
 
@@ -40,19 +40,20 @@ export class MessageSender {
     return this.#backlogBytes > LONG_BACKLOG_BYTES;
   }
 
-  send(header: Header, message: Message): void {
+  /** `sid` is 0 for a message that was not asked for. */
+  send(sid: number, message: Message): void {
     const { kind, payload = NO_BYTES } = message;
     const isReport = REPORTS.includes(kind);
     if (
       payload.length <= Math.min(WHOLE_BYTES, this.outbox.maxChunk) &&
       (!isReport || this.#mayPass(payload.length))
     )
-      return this.outbox.control(encodeEnvelope({ ...header, kind, payload, complete: true }));
-    if (!isReport) return void this.#sendSlices(header, message);
+      return this.outbox.control(encodeEnvelope({ ...this.#headerFor(sid), kind, payload, complete: true }));
+    if (!isReport) return void this.#sendSlices(sid, message);
     const cost = payload.length + HEADER_BYTES;
     this.#backlogBytes += cost;
     this.#reports = this.#reports.then(async () => {
-      await this.#sendSlices(header, message);
+      await this.#sendSlices(sid, message);
       this.#backlogBytes -= cost;
       this.#pacedAt = performance.now();
     });
@@ -64,11 +65,19 @@ export class MessageSender {
     return this.#unpaced.allows(bytes + HEADER_BYTES);
   }
 
-  async #sendSlices(header: Header, { kind, payload = NO_BYTES }: Message): Promise<void> {
+  /** Made as late as can be: an old uptime would have the gateway's commands expire early. */
+  #headerFor(sid: number): { sid: number; timeMs?: number } {
+    return sid === 0 ? { sid } : { sid, timeMs: this.#uptimeMs() };
+  }
+
+  async #sendSlices(sid: number, { kind, payload = NO_BYTES }: Message): Promise<void> {
     for (let seq = 0, start = 0, complete = false; !complete; seq++) {
       const end = start + Math.min(MAX_SLICE_BYTES, this.outbox.chunkSize);
       complete = end >= payload.length;
-      const chunk = { header: { ...header, kind, seq, complete }, pieces: [payload.subarray(start, end)] };
+      const chunk = {
+        header: { ...this.#headerFor(sid), kind, seq, complete },
+        pieces: [payload.subarray(start, end)],
+      };
       await this.outbox.inTurn(chunk);
       start = end;
     }

@@ -3,13 +3,11 @@ import mqtt from 'mqtt';
 import { encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
 import { defaultTopicNamespace } from '../../src/protocol/vocabulary.ts';
+import { Backoff, type Attempt } from './backoff.ts';
 import type { DeviceLog, Message } from './device.ts';
 import { describeLoginFailure, dial, isDistrust, isRefusal, type Route } from './dial.ts';
 import type { Endpoint } from './endpoint.ts';
 
-const RETRY_MS = { first: 250, longest: 60_000 };
-/** A connection that lasted this long was a success, and the next retry starts quick again. */
-const SETTLED_MS = 5000;
 const GOODBYE_MS = 1000;
 
 export interface Login extends Route {
@@ -42,10 +40,8 @@ export interface Credentials {
   put?: (body: Uint8Array) => Message;
 }
 
-interface Ending {
+interface Ending extends Attempt {
   problem: string;
-  connectedAt?: number;
-  retryMs?: number;
 }
 
 export interface UplinkOptions {
@@ -61,22 +57,19 @@ export async function runUplink(
   signal: AbortSignal,
 ): Promise<void> {
   let lastProblem: string | undefined;
-  for (let failures = 0; !signal.aborted; failures++) {
-    const { problem, connectedAt, retryMs } = await connectOnce(endpoint, options, signal).catch(
+  const backoff = new Backoff();
+  while (!signal.aborted) {
+    const { problem, ...attempt } = await connectOnce(endpoint, options, signal).catch(
       (error: Error): Ending => {
         if (error instanceof GiveUp) throw error;
         return { problem: error.message, retryMs: error instanceof NotYet ? error.retryMs : undefined };
       },
     );
     if (signal.aborted) return;
-    if (connectedAt !== undefined && performance.now() - connectedAt > SETTLED_MS) failures = 0;
-    if (connectedAt !== undefined || problem !== lastProblem)
+    if (attempt.lastedMs !== undefined || problem !== lastProblem)
       options.log.warn('not connected; retrying', { problem });
     lastProblem = problem;
-    // The jitter keeps a fleet from returning all at once.
-    const delay =
-      Math.min(RETRY_MS.longest, retryMs ?? RETRY_MS.first * 1.6 ** failures) * (0.5 + Math.random() / 2);
-    await sleep(delay, undefined, { signal }).catch(() => {});
+    await sleep(backoff.delayAfter(attempt), undefined, { signal }).catch(() => {});
   }
 }
 
@@ -156,7 +149,9 @@ async function connectOnce(endpoint: Endpoint, options: UplinkOptions, signal: A
   if (signal.aborted) sayGoodbye();
   await new Promise<void>((resolve) => client.once('close', resolve));
   signal.removeEventListener('abort', sayGoodbye);
+  const { wasRejected } = endpoint;
   endpoint.disconnected();
   client.end(true);
-  return { problem: problem ?? 'the connection closed', connectedAt };
+  const lastedMs = connectedAt === undefined ? undefined : performance.now() - connectedAt;
+  return { problem: problem ?? 'the connection closed', lastedMs, wasRejected };
 }

@@ -9,8 +9,13 @@ import { tcpSocketOf } from './listeners.ts';
 const NOT_READING: Cause = { reason: 'NotReading', message: 'the device stopped reading its commands' };
 const NOT_SUBSCRIBED = `only ${BROKER_LIMITS.earlyMessages} messages are kept until it subscribes to its commands`;
 
-/** aedes has this, and leaves it out of its types. */
-export type AedesClient = Client & { _disconnected: boolean };
+/** aedes has these, and leaves them out of its types. */
+export type AedesClient = Client & {
+  _disconnected: boolean;
+  _keepaliveTimer: NodeJS.Timeout | null;
+  /** The ids of QoS 2 packets that await their PUBREL. */
+  _inboundInflight: Set<number | undefined>;
+};
 
 interface Transport extends Pick<Connection, 'wasted'> {
   socket: Socket;
@@ -68,6 +73,10 @@ export class AedesConnection implements Connection {
 
   get isOpen(): boolean {
     return !this.#closed;
+  }
+
+  get confirmsArrival(): boolean {
+    return Boolean(this.subscribedQos);
   }
 
   get commandTopic(): string {

@@ -2,6 +2,7 @@ import { Budget } from '../protocol/budget.ts';
 import type { Cause } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import type { Visitor } from './lobby.ts';
+import { Resends } from './resends.ts';
 
 /** By then the budgets of a device that has left are whole again. */
 const REMEMBERED_MS = 30_000;
@@ -14,6 +15,7 @@ const TOO_MANY: Cause = {
 export class Allowance {
   readonly packets = new Budget(BROKER_LIMITS.packetRate);
   readonly strayBytes = new Budget(BROKER_LIMITS.strayRate);
+  readonly resends = new Resends();
   /** Oldest first. */
   #unsubscribed: Visitor[] = [];
 

@@ -59,9 +59,11 @@ export interface Connection {
   readonly traffic: Traffic;
   readonly speaksJson: boolean;
   readonly isOpen: boolean;
+  /** Whether `onAcknowledged` means that the device has the payload, and not only a broker or our socket. */
+  readonly confirmsArrival: boolean;
   /** The largest packet that may be sent through a broker that is not ours. */
   readonly maxPacketBytes?: number;
-  /** Call once, before returning to the event loop. */
+  /** Call before returning to the event loop. A later listener replaces it. */
   listen(listener: ConnectionListener): void;
   /** Never blocks or throws. `onAcknowledged` is not called if the connection ends first. */
   publish(payload: Uint8Array, onAcknowledged?: () => void): void;

@@ -23,6 +23,12 @@ export const BROKER_LIMITS = {
   earlyMessages: 16,
   /** Published to one device and not yet taken by its socket. */
   unsentBytes: 8 * 1024 * 1024,
+  /** Sent through an external broker, unless that announces less. Stock brokers take at least twice this. */
+  brokeredPacketBytes: 64 * 1024,
+  /** Unacknowledged by an external broker that announces no Receive Maximum. */
+  brokeredInFlight: 100,
+  /** A device that floods through an external broker is not listened to for this long. */
+  muteMs: 10_000,
   /** How long a closing connection may take to send its last packets. */
   lingerMs: 1000,
 };

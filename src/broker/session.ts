@@ -93,6 +93,8 @@ export class Session {
       else if ((early += length) > BROKER_LIMITS.unauthenticatedBytes) visitor.turnAway(TOO_EAGER);
     };
     socket.on('data', countEarly);
+    // aedes counts only whole packets as life, and one may take longer than the keepalive to arrive.
+    socket.on('data', () => client._keepaliveTimer?.refresh());
     client.conn.once('close', () => this.connection?.close(client._disconnected ? GOODBYE : CLOSED));
   }
 
@@ -175,8 +177,9 @@ export class Session {
       return false;
     }
     packet.retain = false;
-    const onlyPublishes =
-      connection.subscribedQos === undefined && packet.topic === connection.topic('msg', true);
+    const isJson = packet.topic === connection.topic('msg', true);
+    if (this.#isResend(packet, isJson)) return true;
+    const onlyPublishes = connection.subscribedQos === undefined && isJson;
     if (onlyPublishes && this.#context.gatekeeper.relay(connection, payload)) this.#visitor.leave();
     else connection.deliver(payload);
     return true;
@@ -197,6 +200,12 @@ export class Session {
     } else {
       this.#cutOff({ reason: 'MalformedPacket', message: `not valid MQTT: ${error.message.slice(0, 100)}` });
     }
+  }
+
+  #isResend(packet: PublishPacket, isJson: boolean): boolean {
+    // [MQTT-4.3.3-2]. aedes would apply that only after this hook.
+    if (packet.qos === 2 && this.#client._inboundInflight.has(packet.messageId)) return true;
+    return packet.qos > 0 && this.#allowance?.resends.isRepeat(packet, isJson) === true;
   }
 
   /** A device that is being slowed must not get ahead by reconnecting. False if it must come back later. */

@@ -1,4 +1,4 @@
-import { BROKERED, type Cause, type Connection } from '../broker/connection.ts';
+import { type Cause, type Connection } from '../broker/connection.ts';
 import { Budget } from '../protocol/budget.ts';
 import {
   CmdKind,
@@ -92,7 +92,7 @@ export class Channel {
     connection.listen({
       message: (payload) => this.#route(payload),
       unreadable: (payload, why) => this.#unreadable(payload, why),
-      closed: (cause) => this.#closed(cause),
+      closed: (cause) => this.end(cause),
     });
   }
 
@@ -205,6 +205,16 @@ export class Channel {
     return this.#calls.make({ sid, command, expected, decode });
   }
 
+  /** Fails all that waits on it. The connection is left as it is. */
+  end(cause: Cause): void {
+    this.#lost = new LinkError(`the link to the device was lost: ${cause.message}`);
+    this.#sender.close(this.#lost);
+    this.outbox.close();
+    for (const inbound of this.#inbound.values()) inbound.abort(this.#lost);
+    for (const tap of this.#taps.values()) tap.fail();
+    this.#listener.closed(cause);
+  }
+
   #publish(payload: Uint8Array, onAcknowledged: (() => void) | undefined): void {
     const connection = this.#connection;
     if (!onAcknowledged) return connection.publish(payload);
@@ -214,8 +224,7 @@ export class Channel {
       onAcknowledged();
     };
     // A script that speaks JSON may answer nothing while it runs a command.
-    const isPinged =
-      connection.identity.credential === BROKERED && (!connection.speaksJson || this.can('ping'));
+    const isPinged = !connection.confirmsArrival && (!connection.speaksJson || this.can('ping'));
     if (!isPinged) return connection.publish(payload, onArrival);
     // A copy: the outbox uses its buffer again after a ping that fails, when the broker's client may still hold it.
     connection.publish(Buffer.from(payload), () => {});
@@ -291,14 +300,5 @@ export class Channel {
 
   #fault(kind: string, detail: string): void {
     this.#faults.report(kind, this.#connection.identity.device, detail);
-  }
-
-  #closed(cause: Cause): void {
-    this.#lost = new LinkError(`the link to the device was lost: ${cause.message}`);
-    this.#sender.close(this.#lost);
-    this.outbox.close();
-    for (const inbound of this.#inbound.values()) inbound.abort(this.#lost);
-    for (const tap of this.#taps.values()) tap.fail();
-    this.#listener.closed(cause);
   }
 }

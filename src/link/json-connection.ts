@@ -50,6 +50,10 @@ export class JsonConnection implements Connection {
     return this.#subscriber.isOpen;
   }
 
+  get confirmsArrival(): boolean {
+    return this.#subscriber.confirmsArrival;
+  }
+
   get maxPacketBytes(): number | undefined {
     return this.#subscriber.maxPacketBytes;
   }

@@ -5,6 +5,8 @@ export const LINK_LIMITS = {
   replyMs: 30_000,
   /** Calls that were given up on, and whose answers are still used if they come. */
   lateCalls: 256,
+  /** How long a connection that was replaced has to show that another device is behind it. */
+  replacedMs: 5000,
   /** A sliced reply, once joined. */
   replyBytes: 4 * MIB,
   /** How long a missing envelope is awaited after a later one has come. */

@@ -7,13 +7,14 @@ import {
   type Identity,
   type Traffic,
 } from '../broker/connection.ts';
-import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../protocol/envelope.ts';
+import { CmdKind, decodeBody, encodeBody, encodeEnvelope, MsgKind, wire } from '../protocol/envelope.ts';
 import { printable } from '../protocol/text.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { Channel, FLOODING, type Command } from './channel.ts';
 import { decodeImages, type ImageReport } from './engine-report.ts';
 import { JsonConnection } from './json-connection.ts';
+import { isStillAnswered } from './last-question.ts';
 import { decodePeripheralList, decodePeripheralStatus, type PeripheralNews } from './peripheral-reports.ts';
 import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
 import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
@@ -214,13 +215,23 @@ export class Link {
   reject(cause: Cause): void {
     const reason = wire.RejectCmd.Reason.INITIAL_CHECK_FAILURE;
     const payload = encodeBody(wire.RejectCmd, { reason, message: cause.message });
-    this.channel.send(0, { kind: CmdKind.REJECT, payload });
+    const rejection = { kind: CmdKind.REJECT, sid: 0, seq: 0, complete: true, payload, credit: 0 };
+    // Not through the channel, which may have ended.
+    if (this.channel.packetLimit.fits(rejection)) this.#connection.publish(encodeEnvelope(rejection));
   }
 
   /** Tells the device why, and disconnects it. Safe to repeat. */
   close(cause: Cause): void {
     this.reject(cause);
     this.#connection.close(cause);
+  }
+
+  /** Ends at once for all who use it. Resolves, once it is disconnected, to whether a device was still behind it. */
+  async retire(cause: Cause, successor: Link | undefined): Promise<boolean> {
+    this.channel.end(cause);
+    const isAnswered = await isStillAnswered(this.#connection, successor?.channel);
+    this.close(cause);
+    return isAnswered;
   }
 
   /** Without a word: through a broker, that would reach the device on its link to another replica. */

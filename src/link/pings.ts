@@ -47,7 +47,7 @@ export class Pings {
     return this.#fence.answered;
   }
 
-  /** Calls back when the device has what was just published. A broker's acknowledgement says nothing of its link. */
+  /** Calls back when the device has what was just published. For a connection that cannot tell. */
   afterArrival(bytes: number, receipt: () => void): void {
     if (!this.#batch) setImmediate(() => this.#confirmBatch());
     this.#batch ??= { bytes: 0, receipts: [] };

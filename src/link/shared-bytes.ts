@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { blockHash } from '../protocol/blocks.ts';
+import { takeBytes } from '../protocol/stream-writer.ts';
 
 const BLOCK_BYTES = { min: 2048, max: 16 * 1024 };
 /** Past its least size, a block ends at one byte in 4,096. */
@@ -53,6 +54,13 @@ export class SharedBytes {
     }
   }
 
+  /** A copy of that stretch. */
+  subarray(start: number, end: number): Uint8Array {
+    const pieces = this.blocks.map(({ bytes }) => bytes);
+    takeBytes(pieces, start);
+    return Buffer.concat(takeBytes(pieces, end - start));
+  }
+
   /** How many of its bytes the other has too. */
   overlapWith(other: SharedBytes): number {
     const theirs = new Set(other.blocks);
@@ -62,5 +70,5 @@ export class SharedBytes {
 
 /** The bytes in one piece, which is a copy of shared ones. */
 export function joined(bytes: Uint8Array | SharedBytes): Uint8Array {
-  return bytes instanceof SharedBytes ? Buffer.concat(bytes.blocks.map((block) => block.bytes)) : bytes;
+  return bytes instanceof SharedBytes ? bytes.subarray(0, bytes.length) : bytes;
 }

@@ -12,15 +12,17 @@ export interface Watchable {
  */
 export class SilenceTimer {
   readonly #link: Watchable;
-  readonly #timer: NodeJS.Timeout;
-  #mark: Mark;
+  readonly #ms: number;
+  readonly #onSilence: () => void;
+  #timer: NodeJS.Timeout | undefined;
   #wait = { hasDrained: false };
   #isStopped = false;
 
   constructor(link: Watchable, ms: number, onSilence: () => void) {
     this.#link = link;
-    this.#mark = link.progress.mark();
-    this.#timer = setTimeout(() => (this.#isSilent() ? onSilence() : this.#extend(ms)), ms);
+    this.#ms = ms;
+    this.#onSilence = onSilence;
+    this.#restart();
   }
 
   /** Starts anew, also after it has fired. */
@@ -34,14 +36,11 @@ export class SilenceTimer {
     clearTimeout(this.#timer);
   }
 
-  #isSilent(): boolean {
-    return this.#wait.hasDrained || !this.#link.progress.hasMovedSince(this.#mark);
-  }
-
-  #extend(ms: number): void {
+  #check(since: Mark): void {
     const wait = this.#wait;
+    if (wait.hasDrained || !this.#link.progress.hasMovedSince(since)) return this.#onSilence();
     this.#restart();
-    void this.#link.drained?.(ms).then(() => {
+    void this.#link.drained?.(this.#ms).then(() => {
       if (wait !== this.#wait || wait.hasDrained) return;
       wait.hasDrained = true;
       this.#restart();
@@ -50,7 +49,8 @@ export class SilenceTimer {
 
   #restart(): void {
     if (this.#isStopped) return;
-    this.#mark = this.#link.progress.mark();
-    this.#timer.refresh();
+    const since = this.#link.progress.mark();
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#check(since), this.#ms);
   }
 }

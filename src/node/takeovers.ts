@@ -1,8 +1,10 @@
 import { Subscription, timer, type SchedulerLike } from 'rxjs';
+import type { Cause } from '../broker/connection.ts';
 import type { Condition } from '../kube/conditions.ts';
+import type { Link } from '../link/link.ts';
 
 export const DUPLICATE_IDENTITY = 'DuplicateIdentity';
-/** One takeover is a device that has lost its link. Two devices that share an identity keep ousting each other. */
+/** A device that is restarted may overlap with itself once. Two that share an identity keep ousting each other. */
 const SUSPICIOUS = { takeovers: 3, withinMs: 60_000 };
 const DUPLICATE_REMEMBERED_MS = 600_000;
 
@@ -18,6 +20,7 @@ export class Takeovers {
   readonly #scheduler: SchedulerLike;
   readonly #show: (condition: Required<Condition>) => void;
   #times: number[] = [];
+  #retiring: { link: Link; cause: Cause } | undefined;
   #forgetting = Subscription.EMPTY;
 
   constructor(scheduler: SchedulerLike, show: (condition: Required<Condition>) => void) {
@@ -29,7 +32,18 @@ export class Takeovers {
     return !this.#forgetting.closed;
   }
 
-  note(...addresses: [old: string, fresh: string]): void {
+  /** Ends the old link. It counts only if a device is still behind it: one that roams leaves dead ones. */
+  replace(link: Link, cause: Cause, successor: { link?: Link; address: string }): void {
+    this.#retiring?.link.drop(this.#retiring.cause);
+    const retiring = (this.#retiring = { link, cause });
+    void link.retire(cause, successor.link).then((wasAnswered) => {
+      if (this.#retiring !== retiring) return;
+      this.#retiring = undefined;
+      if (wasAnswered) this.#note(link.remoteAddress, successor.address);
+    });
+  }
+
+  #note(...addresses: [old: string, fresh: string]): void {
     const now = this.#scheduler.now();
     this.#times = [...this.#times, now]
       .filter((time) => now - time < SUSPICIOUS.withinMs)
@@ -43,13 +57,15 @@ export class Takeovers {
 
   /** The suspicion lapses unless it is renewed. */
   suspect(): void {
-    this.dispose();
+    this.#forgetting.unsubscribe();
     this.#forgetting = timer(DUPLICATE_REMEMBERED_MS, this.#scheduler).subscribe(() =>
       this.#show(NO_DUPLICATE),
     );
   }
 
   dispose(): void {
+    this.#retiring?.link.drop(this.#retiring.cause);
+    this.#retiring = undefined;
     this.#forgetting.unsubscribe();
   }
 }

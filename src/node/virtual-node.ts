@@ -1,5 +1,5 @@
 import { asyncScheduler, auditTime, Subscription, tap, throttleTime, type SchedulerLike } from 'rxjs';
-import { BROKER_LOST, BROKERED, CUT_OFF, REPLACED, SHUTTING_DOWN, type Cause } from '../broker/connection.ts';
+import { BROKER_LOST, CUT_OFF, REPLACED, SHUTTING_DOWN, type Cause } from '../broker/connection.ts';
 import { conditionOf, type Condition } from '../kube/conditions.ts';
 import { nodeNameOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
@@ -144,17 +144,16 @@ export class VirtualNode {
 
   /** Another replica has a newer link. */
   oust(): void {
-    // Through a broker, it is we who pass a device around.
-    if (this.#newest && this.#newest.identity.credential !== BROKERED)
-      this.#watchTakeovers().note(this.#newest.remoteAddress, this.device.status?.connection?.address ?? '');
+    const address = this.device.status?.connection?.address ?? '';
     this.isUnclaimed = false;
-    this.#newest?.drop(MOVED);
+    // Through a broker, it is we who pass a device around.
+    if (this.#newest?.isBrokered) this.#newest.drop(MOVED);
+    else if (this.#newest) this.#watchTakeovers().replace(this.#newest, MOVED, { address });
     this.#restore();
   }
 
   attach(link: Link): void {
-    if (this.#newest) this.#watchTakeovers().note(this.#newest.remoteAddress, link.remoteAddress);
-    this.#newest?.close(REPLACED);
+    if (this.#newest) this.#watchTakeovers().replace(this.#newest, REPLACED, { link, address: link.remoteAddress });
     this.#newest = link;
     this.#context.meter.begin(link);
     this.#messages = link.status$

@@ -102,7 +102,7 @@ test('slices count from 0, fit the size, join to the body, and only the last is 
       const slices: Envelope[] = [];
       const outbox = new Outbox((packet) => slices.push(decodeEnvelope(packet)));
       outbox.maxChunk = size;
-      new MessageSender(outbox).send({ sid: 7 }, { kind: 11, payload: body });
+      new MessageSender(outbox, () => 1).send(7, { kind: 11, payload: body });
       await setImmediate();
       assert.is(slices.length, Math.ceil(body.length / size) || 1);
       assert.is(slices.map(({ payload }) => hex(payload)).join(''), hex(body));

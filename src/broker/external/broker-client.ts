@@ -2,8 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import mqtt, { type IClientOptions, type MqttClient } from 'mqtt';
+import mqtt, { type IClientOptions, type IConnackPacket, type MqttClient } from 'mqtt';
+import { acceptAnyBytesAsPong } from '../../protocol/keepalive.ts';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
+import { BROKER_LIMITS } from '../limits.ts';
+import { Publisher } from './publisher.ts';
 
 const RETRY_MS = 1000;
 const TICK_MS = 250;
@@ -33,6 +36,7 @@ export class BrokerClient {
   readonly #listener: BrokerListener;
   readonly #log: Logger;
   #client: MqttClient | undefined;
+  #publisher: Publisher | undefined;
   #tickedAt = performance.now();
 
   constructor(settings: BrokerSettings, listener: BrokerListener, log: Logger) {
@@ -45,10 +49,14 @@ export class BrokerClient {
     return this.#client !== undefined;
   }
 
+  get maxPacketBytes(): number {
+    return this.#publisher?.maxPacketBytes ?? BROKER_LIMITS.brokeredPacketBytes;
+  }
+
   /** Throws for what waiting will not mend. */
   async check(): Promise<void> {
     try {
-      (await this.#dial()).end(true);
+      (await this.#dial()).client.end(true);
     } catch (cause) {
       const { code } = cause as { code?: string | number };
       if (!REFUSALS.includes(Number(code)) && !DISTRUST.test(String(code))) return;
@@ -71,17 +79,16 @@ export class BrokerClient {
     clearInterval(ticks);
   }
 
-  /** With `onAcknowledged` at QoS 1. Otherwise at QoS 0, which no broker keeps for a device that is away. */
   publish(topic: string, bytes: Uint8Array, onAcknowledged?: () => void): void {
     this.#cutIfStalled();
     if (this.#client?.stream.destroyed) return;
     const payload = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-    this.#client?.publish(topic, payload, { qos: onAcknowledged ? 1 : 0 }, () => onAcknowledged?.());
+    this.#publisher?.publish(topic, payload, onAcknowledged);
   }
 
   /** Resolves to whether the broker has granted them all. */
   subscribe(topics: string[]): Promise<boolean> {
-    const granted = this.#client?.subscribeAsync(topics, { qos: 1 }) ?? Promise.resolve(undefined);
+    const granted = this.#client?.subscribeAsync(topics, { qos: this.#publisher?.maxQos ?? 1 }) ?? Promise.resolve(undefined);
     return granted.then(
       (grants) => grants?.every(({ qos }) => qos < 128) ?? false,
       () => false,
@@ -98,7 +105,7 @@ export class BrokerClient {
     this.#tickedAt = performance.now();
   }
 
-  async #dial(): Promise<MqttClient> {
+  async #dial(): Promise<{ client: MqttClient; connack: IConnackPacket }> {
     const { url, protocolVersion } = this.#settings;
     const credentials = this.#settings.credentials();
     const clientId = `motelet-gw-${randomBytes(6).toString('hex')}`;
@@ -110,18 +117,21 @@ export class BrokerClient {
       connectTimeout: 10_000,
       reconnectPeriod: 0,
       resubscribe: false,
+      // An MQTT 5 broker then keeps a larger message from us. One just over our limit still comes, to be named.
+      properties: { maximumPacketSize: 2 * BROKER_LIMITS.packetBytes },
     };
     const client = mqtt.connect(url, { ...credentials, ...session, writeCache: false });
     (client.stream as Partial<Socket>).setNoDelay?.(true);
+    acceptAnyBytesAsPong(client);
     try {
-      await new Promise((resolve, reject) => {
+      const connack = await new Promise<IConnackPacket>((resolve, reject) => {
         client.stream.on('error', reject);
         client
           .on('error', reject)
           .on('connect', resolve)
           .on('close', () => reject(new Error('the broker closed the connection')));
       });
-      return client;
+      return { client, connack };
     } catch (error) {
       client.end(true);
       throw error;
@@ -129,7 +139,8 @@ export class BrokerClient {
   }
 
   async #serve(signal: AbortSignal): Promise<void> {
-    const client = await this.#dial();
+    const { client, connack } = await this.#dial();
+    this.#publisher = new Publisher(client, connack);
     this.#client = client.on(
       'message',
       (topic, payload, { retain }) => retain || this.#listener.message(topic, payload),
@@ -139,6 +150,8 @@ export class BrokerClient {
     try {
       await once(client as unknown as NodeJS.EventEmitter, 'close', { signal });
     } finally {
+      this.#publisher.close();
+      this.#publisher = undefined;
       this.#client = undefined;
       this.#listener.lost();
       client.end(true);

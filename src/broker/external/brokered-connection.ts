@@ -1,8 +1,13 @@
+import { Budget } from '../../protocol/budget.ts';
 import type { Cause, Connection, ConnectionListener, Identity, Traffic } from '../connection.ts';
 import { BROKER_LIMITS } from '../limits.ts';
 import type { BrokerClient } from './broker-client.ts';
 
 const SILENT: Cause = { reason: 'NoAnswer', message: 'it has stopped answering' };
+const TOO_WASTEFUL: Cause = {
+  reason: 'StrayRate',
+  message: `it sent more than the limit of ${BROKER_LIMITS.strayRate.perSecond} bytes a second that nobody listens to`,
+};
 const TOO_FAST: Cause = {
   reason: 'NotPaced',
   message: 'it went on sending to a reader that had stalled, and a broker cannot slow one device',
@@ -15,7 +20,9 @@ export class BrokeredConnection implements Connection {
   readonly speaksJson: boolean;
   /** Payloads only: the rest is between the device and its broker. */
   readonly traffic: Traffic = { received: 0, sent: 0 };
+  readonly confirmsArrival = false;
   isOpen = true;
+  readonly #strayBytes = new Budget(BROKER_LIMITS.strayRate);
   readonly #client: BrokerClient;
   readonly #onClose: (cause: Cause) => void;
   #listener: ConnectionListener | undefined;
@@ -33,7 +40,13 @@ export class BrokeredConnection implements Connection {
     this.#onClose = onClose;
   }
 
-  readonly wasted = (): void => {};
+  readonly wasted = (bytes: number): void => {
+    if (this.#strayBytes.spend(bytes) > 0) this.close(TOO_WASTEFUL);
+  };
+
+  get maxPacketBytes(): number {
+    return this.#client.maxPacketBytes;
+  }
 
   listen(listener: ConnectionListener): void {
     this.#listener = listener;

@@ -27,6 +27,9 @@ const PAUSE_MS = new Map([
   [CUT_OFF, 10_000],
 ]);
 
+/** The reasons for which a connection ends when its device sends too much. */
+const FLOODS = ['MessageRate', 'StrayRate', 'NotPaced'];
+
 /** The rest of the gateway, as the external broker sees it. */
 export interface Switchboard {
   /** It may refuse, by closing the connection. */
@@ -94,9 +97,20 @@ export class ExternalBroker {
     if (this.#lines.get(line.topicNamespace) !== line) return;
     this.#lines.delete(line.topicNamespace);
     this.#byDevice.delete(line.device);
-    if (line.isSubscribed)
-      this.client.unsubscribe(ENDINGS.map((ending) => `${line.topicNamespace}/${ending}`));
+    this.#unsubscribe(line);
     this.#cut(line);
+  }
+
+  #unsubscribe(line: Line): void {
+    if (line.isSubscribed) this.client.unsubscribe(ENDINGS.map((ending) => `${line.topicNamespace}/${ending}`));
+    line.isSubscribed = false;
+  }
+
+  /** All devices share our connection, and a broker drops a subscriber that falls behind, or its messages. */
+  #mute(line: Line): void {
+    this.#unsubscribe(line);
+    clearTimeout(line.timer);
+    line.timer = setTimeout(() => this.#openSoon(line), BROKER_LIMITS.muteMs);
   }
 
   #cut(line: Line): void {
@@ -144,13 +158,15 @@ export class ExternalBroker {
     const [, topicNamespace = '', json, ending] = TOPIC.exec(topic) ?? [];
     const line = this.#lines.get(topicNamespace);
     // An empty payload only clears a retained one.
-    if (!line || payload.length === 0) return;
-    if (payload.length > BROKER_LIMITS.packetBytes)
+    if (!line?.isSubscribed || payload.length === 0) return;
+    if (payload.length > BROKER_LIMITS.packetBytes) {
+      line.connection?.wasted(payload.length);
       return this.#telemetry.faults.report(
         'PacketTooLarge',
         line.device,
         `a message is larger than the limit of ${BROKER_LIMITS.packetBytes} bytes`,
       );
+    }
     this.#take(line, payload, Boolean(json), ending === 'status' ? WILL : GOODBYE);
   }
 
@@ -169,6 +185,7 @@ export class ExternalBroker {
       line.connection = undefined;
       line.probes = 1;
       if (!line.isWanted) this.#remove(line);
+      else if (line.isSubscribed && FLOODS.includes(cause.reason)) this.#mute(line);
       else if (line.isSubscribed) this.#probeAfter(line, PAUSE_MS.get(cause) ?? PROBE_MS.first);
     });
     clearTimeout(line.timer);

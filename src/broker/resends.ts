@@ -1,0 +1,28 @@
+import type { PublishPacket } from 'aedes';
+
+/** How far back a packet is recognised. JSON output need not be numbered, so a job's burst of it must fit. */
+const REMEMBERED = { json: 1024, protobuf: 32 };
+const SAMPLED_BYTES = 256;
+
+function fingerprintOf({ messageId = 0, payload }: PublishPacket): number {
+  let hash = Math.imul(messageId, 0x9e3779b1) ^ payload.length;
+  for (const byte of (payload as Buffer).subarray(0, SAMPLED_BYTES)) hash = Math.imul(hash ^ byte, 0x01000193);
+  return hash;
+}
+
+/**
+ * Recognises a PUBLISH that one device sends again. Some clients do so after a second without an acknowledgement,
+ * which on a slow link is every time, and also on their next connection.
+ */
+export class Resends {
+  readonly #fingerprints: number[] = [];
+
+  /** Call for each packet above QoS 0. */
+  isRepeat(packet: PublishPacket, isJson: boolean): boolean {
+    const fingerprint = fingerprintOf(packet);
+    // [MQTT-3.3.1-1]: a resend has DUP, though its first try may have been lost.
+    if (packet.dup && this.#fingerprints.includes(fingerprint)) return true;
+    if (this.#fingerprints.push(fingerprint) > REMEMBERED[isJson ? 'json' : 'protobuf']) this.#fingerprints.shift();
+    return false;
+  }
+}

@@ -25,7 +25,8 @@ export class Backoff {
 
   delayAfter({ lastedMs = 0, wasRejected, retryMs }: Attempt): number {
     if (lastedMs > SETTLED_MS) this.#failures = 0;
-    else if (lastedMs > FLAPPING.lastedMs && !wasRejected) this.#failures = Math.min(this.#failures, FLAPPING.maxFailures);
+    else if (lastedMs > FLAPPING.lastedMs && !wasRejected)
+      this.#failures = Math.min(this.#failures, FLAPPING.maxFailures);
     const delayMs = retryMs ?? DELAY_MS.first * GROWTH ** this.#failures;
     this.#failures++;
     // The jitter keeps a fleet from returning all at once.

@@ -6,7 +6,8 @@ const SAMPLED_BYTES = 256;
 
 function fingerprintOf({ messageId = 0, payload }: PublishPacket): number {
   let hash = Math.imul(messageId, 0x9e3779b1) ^ payload.length;
-  for (const byte of (payload as Buffer).subarray(0, SAMPLED_BYTES)) hash = Math.imul(hash ^ byte, 0x01000193);
+  for (const byte of (payload as Buffer).subarray(0, SAMPLED_BYTES))
+    hash = Math.imul(hash ^ byte, 0x01000193);
   return hash;
 }
 
@@ -22,7 +23,8 @@ export class Resends {
     const fingerprint = fingerprintOf(packet);
     // [MQTT-3.3.1-1]: a resend has DUP, though its first try may have been lost.
     if (packet.dup && this.#fingerprints.includes(fingerprint)) return true;
-    if (this.#fingerprints.push(fingerprint) > REMEMBERED[isJson ? 'json' : 'protobuf']) this.#fingerprints.shift();
+    if (this.#fingerprints.push(fingerprint) > REMEMBERED[isJson ? 'json' : 'protobuf'])
+      this.#fingerprints.shift();
     return false;
   }
 }

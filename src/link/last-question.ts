@@ -25,7 +25,9 @@ export function isStillAnswered(connection: Connection, successor: Channel | und
       resolve(isAnswered);
     };
     const deadline = setTimeout(settle, LINK_LIMITS.replacedMs, false).unref();
-    const stopListening = successor?.isOpen ? successor.listen(sid, { receive: () => settle(true), fail() {} }) : undefined;
+    const stopListening = successor?.isOpen
+      ? successor.listen(sid, { receive: () => settle(true), fail() {} })
+      : undefined;
     connection.listen({
       message: (payload) => (sidOf(payload) === sid ? settle(true) : connection.wasted(payload.length)),
       closed: () => settle(false),

@@ -153,7 +153,8 @@ export class VirtualNode {
   }
 
   attach(link: Link): void {
-    if (this.#newest) this.#watchTakeovers().replace(this.#newest, REPLACED, { link, address: link.remoteAddress });
+    if (this.#newest)
+      this.#watchTakeovers().replace(this.#newest, REPLACED, { link, address: link.remoteAddress });
     this.#newest = link;
     this.#context.meter.begin(link);
     this.#messages = link.status$

@@ -6,7 +6,13 @@ import { TooLargeError } from '../../src/link/errors.ts';
 import type { Link } from '../../src/link/link.ts';
 import { runStream } from '../../src/link/stream.ts';
 import { CmdKind, encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
-import { connectModel, FIELD_LINK, modelledDevice, virtualTime, type ModelOptions } from '../support/modelled-link.ts';
+import {
+  connectModel,
+  FIELD_LINK,
+  modelledDevice,
+  virtualTime,
+  type ModelOptions,
+} from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite, type Context } from '../support/suite.ts';
 
@@ -16,7 +22,11 @@ const MIB = 1024 * 1024;
 const NEVER = new AbortController().signal;
 const REPORTS = { kind: MsgKind.POD_REPORTS };
 
-async function startLink(context: Context, served: Partial<Device> = {}, options: ModelOptions & { isBrokered?: boolean } = {}) {
+async function startLink(
+  context: Context,
+  served: Partial<Device> = {},
+  options: ModelOptions & { isBrokered?: boolean } = {},
+) {
   const time = virtualTime(context);
   const received: Buffer[] = [];
   const endpoint = modelledDevice(
@@ -58,9 +68,13 @@ for (const isBrokered of [false, true]) {
     const large = seededBytes(MIB);
     const sending = put(link, large);
     await time.pass(20_000);
-    for (const size of [600, 20_000]) assert.ok((await time.until(put(link, seededBytes(size, 'small')))).ms < 20_000);
+    for (const size of [600, 20_000])
+      assert.ok((await time.until(put(link, seededBytes(size, 'small')))).ms < 20_000);
     assert.ok((await slowestExecDuring(time, link, sending)) < 6000);
-    assert.equal(received.map(({ length }) => length), [600, 20_000, MIB]);
+    assert.equal(
+      received.map(({ length }) => length),
+      [600, 20_000, MIB],
+    );
     assert.ok(received[2]!.equals(large));
     assert.ok(up.bytes + down.bytes < 1.2 * MIB, `${up.bytes + down.bytes} bytes`);
     assert.ok(down.largestPacket < 17 * 1024);
@@ -83,7 +97,7 @@ test('an upload that is cut again and again goes on where it was', async (contex
   const large = seededBytes(500_000);
   let arrived = 0;
   let connections = 0;
-  for (let model = first; received.length === 0 && connections++ < 20; ) {
+  for (let model = first; received.length === 0 && connections++ < 20;) {
     put(model.link, large).catch(() => {});
     await time.pass(20_000);
     arrived += model.down.arrived;
@@ -99,7 +113,9 @@ test('an upload that is cut again and again goes on where it was', async (contex
 test('what several commands share crosses once', async (context) => {
   const { time, link, down, received } = await startLink(context);
   const shared = seededBytes(300_000);
-  const payloads = ['a', 'bb', 'ccc'].map((name) => Buffer.concat([Buffer.from(name), shared, Buffer.from(name)]));
+  const payloads = ['a', 'bb', 'ccc'].map((name) =>
+    Buffer.concat([Buffer.from(name), shared, Buffer.from(name)]),
+  );
   assert.not((await time.until(Promise.all(payloads.map((payload) => put(link, payload))))).error);
   assert.ok(Buffer.concat(received).equals(Buffer.concat(payloads)));
   assert.ok(down.bytes < 1.3 * shared.length, `${down.bytes} bytes`);
@@ -132,7 +148,10 @@ test('a copy in each direction delays no exec', async (context) => {
     async [CmdKind.PORT_FORWARD](_, stream) {
       const input = sink();
       stream.start(input);
-      await Promise.all([stream.write(MsgKind.DATA, blob), new Promise((resolve) => input.on('finish', resolve))]);
+      await Promise.all([
+        stream.write(MsgKind.DATA, blob),
+        new Promise((resolve) => input.on('finish', resolve)),
+      ]);
     },
   };
   const { time, link } = await startLink(context, { streams });
@@ -169,7 +188,9 @@ test('a long command is awaited while it crosses whole to a device that takes no
 
 test('a call that is never answered still ends, on an idle link and on a busy one', async (context) => {
   const calls = { [CmdKind.IMAGE_LIST]: () => new Promise<never>(() => {}) };
-  const streams: Device['streams'] = { [CmdKind.LOGS]: (_, stream) => stream.write(MsgKind.DATA, Buffer.alloc(4 * MIB)) };
+  const streams: Device['streams'] = {
+    [CmdKind.LOGS]: (_, stream) => stream.write(MsgKind.DATA, Buffer.alloc(4 * MIB)),
+  };
   const { time, link } = await startLink(context, { calls, streams });
   const idle = await time.until(link.requestImages());
   assert.equal([idle.error.message, idle.ms], ['the device did not answer within 30 s', 30_000]);
@@ -183,7 +204,8 @@ test('readings alone do not put off the deadline of a device that answers nothin
   const { time, link, down, endpoint } = await startLink(context);
   down.isStalled = true;
   const payload = encodeBody(wire.PeripheralStatusMsg, { name: 'fast', properties: { a: '1' } });
-  for (let at = 0; at < 60_000; at += 600) setTimeout(() => endpoint.report({ kind: MsgKind.PERIPHERAL_STATUS, payload }), at);
+  for (let at = 0; at < 60_000; at += 600)
+    setTimeout(() => endpoint.report({ kind: MsgKind.PERIPHERAL_STATUS, payload }), at);
   assert.is((await time.until(link.requestImages())).ms, 30_000);
 });
 
@@ -205,7 +227,10 @@ test('a pod waits out a stall, and is not sent again', async (context) => {
   await time.pass(80_000);
   resume();
   assert.not((await time.until(sending)).error);
-  assert.equal(received.map(({ length }) => length), [3000, 50_000]);
+  assert.equal(
+    received.map(({ length }) => length),
+    [3000, 50_000],
+  );
 });
 
 test('readings give way while reports wait for the link, and reports keep their order', async (context) => {
@@ -215,7 +240,9 @@ test('readings give way while reports wait for the link, and reports keep their 
   const uids = Array.from({ length: 60 }, (_, index) => `${index}`);
   for (const uid of uids) {
     const message = 'x'.repeat(Number(uid) % 7 ? 300 : 9000);
-    assert.ok(endpoint.report({ kind: MsgKind.POD_EVENT, payload: encodeBody(wire.PodEventMsg, { uid, message }) }));
+    assert.ok(
+      endpoint.report({ kind: MsgKind.POD_EVENT, payload: encodeBody(wire.PodEventMsg, { uid, message }) }),
+    );
   }
   assert.not(endpoint.report({ kind: MsgKind.PERIPHERAL_STATUS }));
   await time.pass(60_000);

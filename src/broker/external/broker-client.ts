@@ -88,7 +88,9 @@ export class BrokerClient {
 
   /** Resolves to whether the broker has granted them all. */
   subscribe(topics: string[]): Promise<boolean> {
-    const granted = this.#client?.subscribeAsync(topics, { qos: this.#publisher?.maxQos ?? 1 }) ?? Promise.resolve(undefined);
+    const granted =
+      this.#client?.subscribeAsync(topics, { qos: this.#publisher?.maxQos ?? 1 }) ??
+      Promise.resolve(undefined);
     return granted.then(
       (grants) => grants?.every(({ qos }) => qos < 128) ?? false,
       () => false,

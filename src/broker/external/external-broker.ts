@@ -102,7 +102,8 @@ export class ExternalBroker {
   }
 
   #unsubscribe(line: Line): void {
-    if (line.isSubscribed) this.client.unsubscribe(ENDINGS.map((ending) => `${line.topicNamespace}/${ending}`));
+    if (line.isSubscribed)
+      this.client.unsubscribe(ENDINGS.map((ending) => `${line.topicNamespace}/${ending}`));
     line.isSubscribed = false;
   }
 

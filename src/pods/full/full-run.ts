@@ -57,14 +57,14 @@ export class FullRun implements PodRun {
   readonly #context: RunContext;
   readonly #delivery: SpecDelivery;
   #next: Command | undefined;
-  #isBusy = false;
+  #underWay: { kind: CmdKind; recall: AbortController } | undefined;
   #refusal: { message: string; retryAt: number } | undefined;
 
   constructor(pod: Pod, held: HeldPods, context: RunContext) {
     this.#uid = pod.metadata.uid;
     this.#held = held;
     this.#context = context;
-    this.#delivery = new SpecDelivery(context);
+    this.#delivery = new SpecDelivery(this.#uid, held, context);
   }
 
   async plan(pod: Pod, _virtual: VirtualNode, stop?: Explanation): Promise<PodProgress | undefined> {
@@ -74,6 +74,8 @@ export class FullRun implements PodRun {
     const isEnding = Boolean(pod.metadata.deletionTimestamp ?? stop);
     const isDelivered = wasDelivered(pod);
     const hasNotBegun = !isDelivered && !report?.permitted;
+    // Its spec may be minutes from having crossed.
+    if (isEnding && this.#underWay?.kind !== CmdKind.POD_STOP) this.#underWay?.recall.abort();
     if (hasNotBegun && isEnding) return { containers: new Map(), finished: true, failure: stop };
     return link
       ? this.#planOn(link, pod, { isDelivered, isEnding, stop })
@@ -100,24 +102,25 @@ export class FullRun implements PodRun {
   act(): void {
     const [command, { link }] = [this.#next, this.#held];
     const waitMs = (this.#refusal?.retryAt ?? 0) - performance.now();
-    if (!command || !link || this.#isBusy) return;
+    if (!command || !link || this.#underWay) return;
     if (waitMs > 0) return this.#context.wake(waitMs);
-    this.#isBusy = true;
+    const recall = new AbortController();
+    this.#underWay = { kind: command.kind, recall };
     const before = this.#held.reports.get(this.#uid)?.hash;
     const onAnswer = (): void => {
       if (this.#held.reports.get(this.#uid)?.hash === before)
         throw new Error('the device did not take the command');
       this.#refusal = undefined;
     };
-    void this.#held
-      .send(link, this.#uid, command)
+    void this.#delivery
+      .send(link, { ...command, signal: recall.signal })
       .then(onAnswer)
       .catch((error: unknown) => {
-        if (link.channel.isOpen || !(error instanceof LinkError))
+        if (!recall.signal.aborted && (link.channel.isOpen || !(error instanceof LinkError)))
           this.#refusal = { message: messageOf(error), retryAt: performance.now() + RETRY_MS };
       })
       .then(() => {
-        this.#isBusy = false;
+        this.#underWay = undefined;
         this.#context.wake();
       });
   }
@@ -130,7 +133,10 @@ export class FullRun implements PodRun {
   attach: PodRun['attach'] = (container, link) => (streams, signal) =>
     runRemote(link, { podUid: this.#uid, container }, streams, signal);
 
-  dispose(): void {}
+  dispose(): void {
+    this.#underWay?.recall.abort();
+    this.#delivery.dispose();
+  }
 
   #writeOff(pod: Pod, report: PodReport | undefined): PodProgress {
     const repetition = report && repetitionOf(pod, report);
@@ -179,7 +185,7 @@ export class FullRun implements PodRun {
       return undefined;
     }
     if (!put) return report?.permitted ? undefined : this.#start;
-    if (again && !this.#isBusy && !this.#refusal) {
+    if (again && !this.#underWay && !this.#refusal) {
       this.#context.note('Warning', {
         reason: 'RecordLost',
         message: 'The device has lost its record of this pod, and starts it anew',

@@ -3,6 +3,7 @@ import type { PodReport } from '../../link/pod-reports.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { PodIndex } from '../pod-index.ts';
 import type { PodWriter } from '../pod-writer.ts';
+import { carriedBy } from './carrier.ts';
 import { HeldPods } from './held-pods.ts';
 import { repetitionOf } from './restored-state.ts';
 
@@ -83,7 +84,7 @@ export class PodHolders {
   }
 
   #dropIfUnwanted(virtual: VirtualNode, report: PodReport): void {
-    const known = this.#index.get(report.uid);
+    const known = this.#index.get(carriedBy(report.uid));
     const pod = known?.spec.nodeName === virtual.nodeName ? known : undefined;
     if (pod && !isOver(pod)) return;
     const repetition = repetitionOf(pod, report);

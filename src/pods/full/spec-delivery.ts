@@ -1,25 +1,46 @@
 import type { Pod } from '../../kube/objects.ts';
-import type { Command } from '../../link/channel.ts';
+import type { Command } from '../../link/command.ts';
+import type { Link } from '../../link/link.ts';
 import type { PodReport } from '../../link/pod-reports.ts';
-import { CmdKind, encodeBody, wire } from '../../protocol/envelope.ts';
-import { shortHash } from '../../protocol/pod-hashes.ts';
+import { joined, SharedBytes } from '../../link/shared-bytes.ts';
+import { MAX_SLICE_BYTES } from '../../protocol/blocks.ts';
+import { CmdKind, decodeBody, encodeBody, wire } from '../../protocol/envelope.ts';
+import { hex, shortHash } from '../../protocol/pod-hashes.ts';
 import { changeFrom, LARGEST_SPEC } from '../../protocol/spec-change.ts';
 import type { RunContext } from '../pod-run.ts';
 import { offeredServices } from '../services/listed-services.ts';
+import { Carrier, carrierOf } from './carrier.ts';
+import type { HeldPods } from './held-pods.ts';
 import { resolvePod } from './pod-spec.ts';
 import { Tokens } from './tokens.ts';
 
 /** A smaller one is sent whole, and not kept. */
 const LARGE_SPEC = 2048;
+/** A change in more places than this would not fit one packet, as a carrier's must. */
+const MAX_PIECES = 256;
+/** A transfer that takes longer than this gets an Event. */
+const SLOW_MS = 10_000;
+
+interface Spec {
+  hash: string;
+  bytes: SharedBytes;
+}
+
+/** The large specs that each device holds, by pod UID. Another can be sent as a change to any of them. */
+const specsByDevice = new WeakMap<HeldPods, Map<string, Spec>>();
 
 /** Keeps the spec that a device holds of one pod equal to the cluster's, in the fewest bytes. */
 export class SpecDelivery {
+  readonly #uid: string;
+  readonly #held: HeldPods;
   readonly #context: RunContext;
   readonly #tokens: Tokens;
-  /** A large spec that the device holds, so that a change to it can be sent alone. */
-  #base: { hash: string; spec: Uint8Array } | undefined;
+  /** The last large spec that was due, and its command for as long as the base of that is the same. */
+  #due: { spec: Spec; key?: string; command?: Command } | undefined;
 
-  constructor(context: RunContext) {
+  constructor(uid: string, held: HeldPods, context: RunContext) {
+    this.#uid = uid;
+    this.#held = held;
     this.#context = context;
     this.#tokens = new Tokens(context.client, (delayMs) => context.wake(delayMs));
   }
@@ -31,18 +52,106 @@ export class SpecDelivery {
     again: boolean,
   ): Promise<Command | string | undefined> {
     const sources = this.#context.sources(pod);
-    const spec = await resolvePod(sources, this.#tokens, await offeredServices(sources));
-    if (spec.length > LARGEST_SPEC)
+    const bytes = await resolvePod(sources, this.#tokens, await offeredServices(sources));
+    if (bytes.length > LARGEST_SPEC)
       return `with its environment and files the pod is over ${LARGEST_SPEC} bytes`;
-    const hash = shortHash(spec);
-    if (report?.specHash === hash) {
-      this.#base = spec.length > LARGE_SPEC ? { hash, spec } : undefined;
-      return undefined;
+    const hash = shortHash(bytes);
+    const isHeld = report?.specHash === hash;
+    if (bytes.length <= LARGE_SPEC)
+      return isHeld
+        ? undefined
+        : { kind: CmdKind.POD_PUT, payload: encodeBody(wire.PodPutCmd, { spec: bytes, again }) };
+    if (this.#due?.spec.hash !== hash) this.#due = { spec: { hash, bytes: new SharedBytes(bytes) } };
+    const { spec } = this.#due;
+    if (!isHeld) return this.#largeCommand(this.#due, again);
+    this.#due = { spec };
+    this.#dropCarrier();
+    specsByDevice.set(this.#held, this.#specs.set(this.#uid, spec));
+    return undefined;
+  }
+
+  /** Resolves once the device's answer is in its reports. */
+  async send(link: Link, command: Command): Promise<void> {
+    const size = command.payload?.length ?? 0;
+    const message = `Still sending the pod to its device; with its files that is up to ${Math.ceil(size / 1024)} KiB`;
+    const note = (): void => this.#context.note('Normal', { reason: 'Sending', message });
+    const noting = size > MAX_SLICE_BYTES ? setTimeout(note, SLOW_MS) : undefined;
+    try {
+      const payload =
+        size > MAX_SLICE_BYTES && !link.can('slices')
+          ? await this.#carry(link, this.#carrierFor(link, command), command.signal)
+          : command.payload;
+      await this.#held.send(link, this.#uid, { ...command, payload });
+    } finally {
+      clearTimeout(noting);
+      // A lost link leaves it there, to be filled further on the next.
+      if (link.channel.isOpen) this.#dropCarrier();
     }
-    const base = this.#base?.hash === report?.specHash ? this.#base?.spec : undefined;
-    return {
-      kind: CmdKind.POD_PUT,
-      payload: encodeBody(wire.PodPutCmd, base ? changeFrom(base, spec) : { spec, again }),
-    };
+  }
+
+  dispose(): void {
+    this.#specs.delete(this.#uid);
+  }
+
+  get #specs(): Map<string, Spec> {
+    return specsByDevice.get(this.#held) ?? new Map<string, Spec>();
+  }
+
+  #largeCommand(due: { spec: Spec; key?: string; command?: Command }, again: boolean): Command {
+    const base = this.#baseFor(due.spec);
+    const key = `${base?.hash} ${again}`;
+    if (due.command && due.key === key) return due.command;
+    const spec = joined(due.spec.bytes);
+    const change = base && changeFrom(joined(base.bytes), spec);
+    const fits = change && (this.#held.link?.can('slices') || (change.pieces?.length ?? 0) <= MAX_PIECES);
+    const payload = new SharedBytes(encodeBody(wire.PodPutCmd, { ...(fits ? change : { spec }), again }));
+    due.key = key;
+    return (due.command = { kind: CmdKind.POD_PUT, payload });
+  }
+
+  /** Its own earlier spec, or else that of the pod with which it shares most, such as a ConfigMap. */
+  #baseFor({ bytes }: Spec): Spec | undefined {
+    const usable = [...this.#specs].filter(([uid, { hash }]) => {
+      const report = this.#held.reports.get(uid);
+      return report?.specHash === hash && !report.finished && report.stopGraceSeconds === undefined;
+    });
+    const ranked = usable.map(([uid, spec]) => ({
+      spec,
+      shared: bytes.overlapWith(spec.bytes) + (uid === this.#uid ? LARGE_SPEC : 0),
+    }));
+    return ranked.filter(({ shared }) => shared >= LARGE_SPEC).sort((a, b) => b.shared - a.shared)[0]?.spec;
+  }
+
+  #dropCarrier(): void {
+    if (this.#held.reports.has(carrierOf(this.#uid))) this.#held.drop(carrierOf(this.#uid));
+  }
+
+  #carrierFor(link: Link, { payload = Buffer.alloc(0) }: Command): Carrier {
+    const { baseHash, pieces, spec, again } = decodeBody(wire.PodPutCmd, joined(payload));
+    const base = [...this.#specs.values()].find(({ hash }) => hash === hex(baseHash));
+    // It must be a kind of pod that the device's owner allows, and one with no container would count as finished.
+    const sandbox = link.agent?.allow.includes('host') ? undefined : {};
+    const put = { baseHash: baseHash.length > 0 ? baseHash : undefined, pieces, spec, again };
+    return new Carrier(
+      { uid: carrierOf(this.#uid), sandbox, containers: [{ name: 'carrier' }] },
+      put,
+      base && joined(base.bytes),
+    );
+  }
+
+  /** Fills the carrier, and resolves to the payload that makes the pod of it. */
+  async #carry(link: Link, carrier: Carrier, signal: AbortSignal | undefined): Promise<Uint8Array> {
+    const uid = carrierOf(this.#uid);
+    const heldHash = (): string | undefined => this.#held.reports.get(uid)?.specHash;
+    for (let put; (put = carrier.next(heldHash(), link.channel.outbox.chunkSize));) {
+      const before = heldHash();
+      await this.#held.send(link, uid, {
+        kind: CmdKind.POD_PUT,
+        payload: encodeBody(wire.PodPutCmd, put),
+        signal,
+      });
+      if (!carrier.follows(heldHash(), before)) throw new Error('the device did not take a part of the pod');
+    }
+    return encodeBody(wire.PodPutCmd, carrier.last);
   }
 }

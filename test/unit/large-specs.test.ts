@@ -1,0 +1,101 @@
+import fc from 'fast-check';
+import * as assert from 'uvu/assert';
+import { Uploads } from '../../devices/client/uploads.ts';
+import { joined, SharedBytes } from '../../src/link/shared-bytes.ts';
+import { Carrier } from '../../src/pods/full/carrier.ts';
+import { blockHash } from '../../src/protocol/blocks.ts';
+import { decodeBody, encodeBody, ErrorKind, wire } from '../../src/protocol/envelope.ts';
+import { shortHash } from '../../src/protocol/pod-hashes.ts';
+import { changeFrom, LARGEST_SPEC, wholeSpec } from '../../src/protocol/spec-change.ts';
+import { seededBytes } from '../support/seeded-bytes.ts';
+import { suite } from '../support/suite.ts';
+
+const test = suite('large specs');
+
+const specWith = (name: string, content: Buffer) =>
+  encodeBody(wire.PodSpec, {
+    uid: name,
+    volumes: [{ name: 'config', files: { files: [{ path: 'file', content }] } }],
+    services: [{ name }],
+  } as any);
+
+test('a ConfigMap in the specs of two hundred pods is held once', () => {
+  const content = seededBytes(500_000);
+  const specs = Array.from({ length: 200 }, (_, pod) => specWith(`pod-${'x'.repeat(pod)}`, content));
+  const shared = specs.map((spec) => new SharedBytes(spec));
+  const held = [...new Set(shared.flatMap(({ blocks }) => blocks))];
+  const bytes = held.reduce((sum, block) => sum + block.bytes.buffer.byteLength, 0);
+  assert.ok((bytes - content.length) / specs.length < 20_000, `${bytes} bytes`);
+  assert.ok(shared.every((each, pod) => Buffer.from(joined(each)).equals(specs[pod]!)));
+});
+
+/** As a device that takes only whole packets would, and gives the pod that it ends up with. */
+function carry(put: wire.PodPutCmd.$Properties, base?: Buffer, maxBytes = 0) {
+  const held = new Map(base && [['base', base as Uint8Array]]);
+  const sizes: number[] = [];
+  const take = (uid: string, command: wire.PodPutCmd.$Properties) => {
+    const packet = encodeBody(wire.PodPutCmd, command);
+    const findBase = (hash: string) => [...held.values()].find((spec) => shortHash(spec) === hash);
+    sizes.push(packet.length);
+    held.set(uid, wholeSpec(decodeBody(wire.PodPutCmd, packet), findBase));
+  };
+  const carrier = new Carrier({ uid: 'carrier' }, put, base);
+  const heldHash = () => (held.has('carrier') ? shortHash(held.get('carrier')!) : undefined);
+  for (let step; (step = carrier.next(heldHash(), maxBytes));) take('carrier', step);
+  const { uid, containers } = decodeBody(wire.PodSpec, held.get('carrier')!);
+  assert.equal([uid, containers], ['carrier', []]);
+  take('pod', carrier.last);
+  return { spec: Buffer.from(held.get('pod')!), sizes };
+}
+
+test('a carrier brings any change to a spec, in small packets, and only what is new', () => {
+  const edits = fc.array(fc.tuple(fc.nat(200_000), fc.nat(40_000)), { minLength: 1, maxLength: 6 });
+  const base = seededBytes(200_000, 'base');
+  const property = fc.property(edits, fc.constantFrom(0, 50_000), (places, maxBytes) => {
+    let wanted = base;
+    for (const [at, length] of places)
+      wanted = Buffer.concat([
+        wanted.subarray(0, at),
+        seededBytes(length, `${at}`),
+        wanted.subarray(at + 500),
+      ]);
+    const { spec, sizes } = carry(changeFrom(base, wanted), base, maxBytes);
+    assert.ok(spec.equals(wanted));
+    assert.ok(Math.max(...sizes) < Math.max(maxBytes, 16_384) + 100);
+    assert.ok(
+      sizes.reduce((sum, size) => sum + size) < places.reduce((sum, [, length]) => sum + length, 4000),
+    );
+  });
+  fc.assert(property, { seed: 1, numRuns: 25 });
+});
+
+test('a carrier brings the largest spec', () => {
+  const spec = seededBytes(LARGEST_SPEC);
+  assert.ok(carry({ spec }, undefined, 250_000).spec.equals(spec));
+});
+
+test('a device takes slices in any order and twice, and runs no command of which one is wrong or missing', () => {
+  const uploads = new Uploads();
+  const [a, b] = [seededBytes(3000, 'a'), seededBytes(3000, 'b')];
+  const begin = (sid: number, ...blocks: Buffer[]) => {
+    const body = encodeBody(wire.UploadCmd, {
+      blocks: blocks.map((bytes) => ({ hash: Buffer.from(blockHash(bytes), 'hex'), size: bytes.length })),
+    });
+    return decodeBody(wire.UploadMsg, uploads.begin(sid, body).payload!).missing;
+  };
+  const slice = (sid: number, seq: number, payload: Buffer) =>
+    uploads.receive({ kind: 0, sid, seq, payload, complete: false, credit: 0 });
+  assert.equal(begin(1, a, a), [0]);
+  for (const seq of [1, 1, 0, 1]) slice(1, seq, a.subarray(seq * 2000, (seq + 1) * 2000));
+  assert.ok(Buffer.concat([a, a]).equals(uploads.take(1)));
+  assert.equal(begin(2, a, b), [1]);
+  assert.throws(() => slice(2, 0, a), /hash/);
+  for (const sid of [1, 2, 3])
+    assert.throws(
+      () => uploads.take(sid),
+      (error: any) => error.kind === ErrorKind.EXPIRED,
+    );
+  assert.throws(() => begin(4, ...Array(1400).fill(a)), /over 4194304 bytes/);
+});
+
+test.run();

@@ -12,6 +12,7 @@ import { printable } from '../protocol/text.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { Channel, FLOODING, type Command } from './channel.ts';
+import { skewAfter } from './clock-skew.ts';
 import { decodeImages, type ImageReport } from './engine-report.ts';
 import { JsonConnection } from './json-connection.ts';
 import { isStillAnswered } from './last-question.ts';
@@ -19,8 +20,6 @@ import { decodePeripheralList, decodePeripheralStatus, type PeripheralNews } fro
 import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
 import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
 import { decodeUsageReport, type UsageReport } from './usage-report.ts';
-
-const LEAST_SKEW_MS = 5000;
 
 export interface StatusMessage {
   report: StatusReport;
@@ -70,6 +69,7 @@ export class Link {
   readonly #serviceDials = new Subject<ServiceDial>();
   readonly #usage = new Subject<UsageReport>();
   #saidGoodbye = false;
+  #isAskingClock = false;
 
   constructor(connection: Connection, faults: Faults) {
     this.identity = connection.identity;
@@ -155,7 +155,8 @@ export class Link {
       kind: wire.NodeInfoGetCmd.Kind[extent],
       maxChunkBytes: isCapped ? this.channel.packetLimit.maxChunk : undefined,
     });
-    const onReply = (body: Uint8Array): void => this.#onStatus(body, extent === 'ALL');
+    const askedAt = Date.now();
+    const onReply = (body: Uint8Array): void => this.#onStatus(body, extent === 'ALL', askedAt);
     return this.channel.call({ kind: CmdKind.NODE_INFO_GET, payload }, MsgKind.NODE_STATUS, onReply);
   }
 
@@ -239,7 +240,7 @@ export class Link {
     this.#connection.close(cause);
   }
 
-  #onStatus(body: Uint8Array, isFull: boolean): void {
+  #onStatus(body: Uint8Array, isFull: boolean, askedAt?: number): void {
     const report = decodeStatusReport(body, isFull);
     if (isFull) {
       this.agent = report.agent;
@@ -247,8 +248,17 @@ export class Link {
       this.podsDigest = report.podsDigest;
       this.instance = report.instance;
     }
-    const skewMs = report.clockMs === undefined ? this.clockSkewMs : Date.now() - report.clockMs;
-    this.clockSkewMs = Math.abs(skewMs) > LEAST_SKEW_MS ? skewMs : 0;
+    if (report.clockMs !== undefined) this.#noteClock(report.clockMs, askedAt);
     this.#status.next({ report, isFull });
+  }
+
+  #noteClock(clockMs: number, askedAt: number | undefined): void {
+    const skewMs = skewAfter(this.clockSkewMs, clockMs, askedAt);
+    this.clockSkewMs = skewMs ?? this.clockSkewMs;
+    if (skewMs !== undefined || this.#isAskingClock) return;
+    this.#isAskingClock = true;
+    void this.requestStatus('DYN')
+      .catch(() => {})
+      .finally(() => (this.#isAskingClock = false));
   }
 }

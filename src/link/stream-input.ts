@@ -18,6 +18,7 @@ export class StreamInput {
   readonly #closing = new AbortController();
 
   #open = (): void => {};
+  #onProgress: (chunk: Chunk) => void = () => {};
   #link: Link | undefined;
   #nudge: NodeJS.Timeout | undefined;
   #isPaced = false;
@@ -26,7 +27,7 @@ export class StreamInput {
     const lane = {
       chunkSize: () =>
         Math.min(this.#link?.channel.outbox.chunkSize ?? Infinity, this.#isPaced ? Infinity : BASIC_CHUNK),
-      data: (chunk: Chunk) => this.#send(chunk),
+      data: (chunk: Chunk) => this.#send(chunk).then(() => this.#onProgress(chunk)),
     };
     this.#writer = new StreamWriter(lane, sid, 0);
     this.opened = new Promise((resolve) => (this.#open = resolve));
@@ -44,9 +45,10 @@ export class StreamInput {
     this.#writer.grant(bytes);
   }
 
-  /** Resolves when `source` has ended and all of it has left; rejects if it breaks off. */
+  /** Resolves when `source` has ended and all of it has left; rejects if it breaks off. It emits `progress` meanwhile. */
   async copyFrom(source: Readable, link: Link): Promise<void> {
     this.#link = link;
+    this.#onProgress = ({ pieces }) => pieces.length > 0 && source.emit('progress');
     await this.opened;
     if (!this.#closing.signal.aborted) await this.#writer.copy(CmdKind.DATA, source);
   }

@@ -4,6 +4,7 @@ import { cpus, totalmem } from 'node:os';
 import { dashboard } from './dashboard.ts';
 import { enrolment } from './enrolment.ts';
 import { failover } from './failover.ts';
+import { fieldLink } from './field-link.ts';
 import { fleetJob } from './fleet-job.ts';
 import { fleetStore } from './fleet-store.ts';
 import { flood } from './flood.ts';
@@ -13,6 +14,7 @@ import { massJoin } from './mass-join.ts';
 import { peripherals } from './peripherals.ts';
 import { measure, missedTargets } from './report.ts';
 import { idleFleet, mutualTls, tenThousand } from './scale.ts';
+import { sharedConfig } from './shared-config.ts';
 import { soak } from './soak.ts';
 import { streams } from './streams.ts';
 import { integrity, slowLink, stalledReader } from './transfers.ts';
@@ -38,6 +40,8 @@ const BENCHMARKS = {
   integrity,
   'stalled-reader': stalledReader,
   'slow-link': slowLink,
+  'field-link': fieldLink,
+  'shared-config': sharedConfig,
   'idle-agent': idleAgent,
   join: enrolment,
   flood,

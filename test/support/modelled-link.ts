@@ -23,8 +23,9 @@ const CUT: Cause = { reason: 'ConnectionLost', message: 'cut' };
 
 export function virtualTime({ defer }: Context) {
   const clock = install({
+    now: Date.now(),
     shouldClearNativeTimers: true,
-    toFake: ['setTimeout', 'clearTimeout', 'setImmediate', 'clearImmediate', 'performance'],
+    toFake: ['setTimeout', 'clearTimeout', 'setImmediate', 'clearImmediate', 'performance', 'Date'],
   });
   defer(() => clock.uninstall());
   return {

@@ -5,6 +5,7 @@ import type { AddressInfo, Socket } from 'node:net';
 import { Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { WebSocket } from 'ws';
 import type { CommandStreams, PodHandle, Transfer } from '../../src/kubelet/backend.ts';
 import type { Call } from '../../src/kubelet/call.ts';
@@ -272,6 +273,27 @@ test('WebSocket v4 delivers the input that came before its close', async (contex
   socket.close();
   await call.ended;
   assert.equal(received?.length, 100 * CHUNK.length);
+});
+
+test('WebSocket v4 waits for work that begins late, and for input that still moves', async (context) => {
+  let signs = 0;
+  const command: Work['command'] = async ({ stdin }, signal) => {
+    await sleep(100, undefined, { signal });
+    for await (const _ of stdin!.iterator({ destroyOnReturn: false })) stdin!.emit('progress');
+    // Each of these timers is due before the one that it puts off.
+    for (; signs < 30; signs++) {
+      await sleep(10, undefined, { signal });
+      stdin!.emit('progress');
+    }
+    await once(signal, 'abort');
+    return 0;
+  };
+  const served = await serve(context, { command }, { lastInputMs: 60 });
+  const { socket, call } = await served.webSocket('/exec', 'v4.channel.k8s.io');
+  socket.send(Buffer.concat([Buffer.of(0), CHUNK]));
+  socket.close();
+  await call.ended;
+  assert.equal(signs, 30);
 });
 
 test('WebSocket base64 carries text both ways', async (context) => {

@@ -220,6 +220,32 @@ test('an answer that comes after its deadline is used', async (context) => {
   assert.is(statuses, 1);
 });
 
+test('a status that was held up is not taken for a slow clock, and a clock that is set is noticed', async (context) => {
+  let behindMs = 0;
+  const status = () => ({
+    kind: MsgKind.NODE_STATUS,
+    payload: encodeBody(wire.NodeStatusMsg, { clockMs: Date.now() - behindMs }),
+  });
+  const { time, link, endpoint, up } = await startLink(context, {
+    calls: { [CmdKind.NODE_INFO_GET]: status },
+  });
+  const skews = new Set<number>();
+  link.status$.subscribe(() => skews.add(link.clockSkewMs));
+  up.isStalled = true;
+  endpoint.report(status());
+  const asking = link.requestStatus('DYN');
+  await time.pass(25_000);
+  up.resume();
+  await time.until(asking);
+  await time.pass(5000);
+  assert.equal([...skews], [0]);
+  for (behindMs of [60_000, -60_000, 0]) {
+    endpoint.report(status());
+    await time.pass(5000);
+    assert.ok(Math.abs(link.clockSkewMs - behindMs) < 1000, `${link.clockSkewMs} ms`);
+  }
+});
+
 test('a pod waits out a stall, and is not sent again', async (context) => {
   const { time, link, stall, resume, received } = await startLink(context);
   stall();

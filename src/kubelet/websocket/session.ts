@@ -90,13 +90,19 @@ export class WebSocketSession {
     }
   }
 
-  /** Before v5, closing is a caller's only way to end its input, so the work gets a moment to take it in. */
+  /** Before v5, closing is a caller's only way to end its input, so the work gets to take it in for as long as that moves. */
   #onClose(code: number): void {
     const gone = (): void => this.#call.abort(new Error('the caller has gone'));
     const reading = [...this.#channels.values()].filter((channel) => channel.readable);
     if (code === NO_CLOSE_FRAME || reading.length === 0) return gone();
-    this.#lastInput = setTimeout(gone, this.#call.limits.lastInputMs);
-    for (const channel of reading) channel.receiveEnd();
+    const refresh = (): unknown => this.#lastInput?.refresh();
+    // Work that has yet to begin has a deadline of its own.
+    const isAwaited = (channel: Channel): boolean => channel.readableLength > 0 && !channel.readableDidRead;
+    this.#lastInput = setTimeout(
+      () => (reading.some(isAwaited) ? refresh() : gone()),
+      this.#call.limits.lastInputMs,
+    );
+    for (const channel of reading) channel.on('progress', refresh).receiveEnd();
   }
 
   #guard(action: () => void): void {

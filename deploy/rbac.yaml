@@ -89,6 +89,10 @@ rules:
   - apiGroups: ['']
     resources: [namespaces]
     verbs: [list, watch]
+  # The last 4 KiB of each job's log on a basic device, which outlast a gateway's disk.
+  - apiGroups: [internal.motelet.dev]
+    resources: [joblogs]
+    verbs: [get, create, patch]
   # What a pod's environment, volumes and imagePullSecrets name, and the CA of the kubelet API's callers.
   - apiGroups: ['']
     resources: [configmaps, secrets]
@@ -164,6 +168,10 @@ rules:
     resources: [configmaps]
     resourceNames: [motelet-ca]
     verbs: [update]
+  # The whole logs that the last gateway leaves for the next.
+  - apiGroups: [internal.motelet.dev]
+    resources: [joblogs]
+    verbs: [list, create, delete]
   # Each replica's Lease, and the leader's.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

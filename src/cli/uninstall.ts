@@ -13,6 +13,7 @@ import { isMirror, isOver } from '../kube/pod-facts.ts';
 import { LEASE_LABEL } from '../kube/replicas.ts';
 import { leasePath } from '../node/leases.ts';
 import { releaseNode } from '../node/node-writer.ts';
+import { PARCEL_LABEL } from '../pods/basic/parked-logs.ts';
 import { INTERRUPTED_CONDITION } from '../pods/pod-run.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import { GATEWAY_NAMESPACE, MANAGED_BY_LABEL, runtimeClassName } from '../resources/names.ts';
@@ -146,6 +147,8 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
       console.error(`These pods are not stopped, and may run on: ${someOf(runningOn.map(keyOf), 10)}`);
     await Promise.all(pods.map((pod) => removePod(client, pod)));
     await Promise.all(nodes.map((node) => removeNode(client, node)));
+    const parcels = await listIn<KubeObject>(client, 'joblogs', [own], { labelSelector: PARCEL_LABEL });
+    await Promise.all(parcels.map((part) => remove(client, 'joblogs', part)));
     const classes = await listIn<KubeObject>(client, 'runtimeclasses', undefined, {
       labelSelector: `${MANAGED_BY_LABEL}=motelet`,
     });

@@ -88,18 +88,18 @@ export interface NodeHandle {
   deviceMetrics(signal: AbortSignal): Promise<string>;
 }
 
-export type LogTarget = Record<'namespace' | 'pod' | 'container', string>;
-
 /** Carries the secret by which another replica is known. */
 export const REPLICA_HEADER = 'x-motelet-replica';
+/** Followed by a verb, this is where another replica posts. */
+export const REPLICA_PATH = '/replica/';
 
 /** What the kubelet server serves. All lookups answer from memory. */
 export interface KubeletBackend {
   pod(namespace: string, name: string): PodHandle | undefined;
   node(name: string): NodeHandle | undefined;
   isPeer?(secret: string): boolean;
-  /** For another replica: a log that this one keeps. Throws if there is none. */
-  keptLog?(target: LogTarget, query: LogQuery): Transfer<Writable>;
+  /** For another replica. The kubelet server only carries the bodies. */
+  answerPeer?(verb: string, body: Buffer): Promise<Buffer>;
 }
 
 /** The API server, as the kubelet server needs it. A refusal rejects with an error that has `status`. */

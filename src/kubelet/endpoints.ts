@@ -1,7 +1,14 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { buffer } from 'node:stream/consumers';
 import type { Authenticator, Caller } from './access/authenticator.ts';
 import type { Authorizer } from './access/authorizer.ts';
-import { REPLICA_HEADER, RequestError, type KubeletBackend, type PodHandle } from './backend.ts';
+import {
+  REPLICA_HEADER,
+  REPLICA_PATH,
+  RequestError,
+  type KubeletBackend,
+  type PodHandle,
+} from './backend.ts';
 import type { Call } from './call.ts';
 import { serveLogs } from './logs.ts';
 import { parseCommandQuery, parseLogQuery } from './query.ts';
@@ -27,7 +34,7 @@ export class Endpoints {
 
   async serve(route: Route, response: ServerResponse, call: Call): Promise<void> {
     const secret = response.req.headers[REPLICA_HEADER];
-    if (typeof secret === 'string') return this.#servePeer(secret, route, response, call);
+    if (typeof secret === 'string') return this.#servePeer(secret, response, call);
     const { node } = await unlessAborted(this.#admit(route, response.req), call.signal);
     if (route.kind === 'unknown') throw new HttpError(404, 'no such endpoint');
     if (isStreaming(route)) throw new RequestError('invalid', 'upgrade to SPDY/3.1 or WebSocket');
@@ -72,12 +79,15 @@ export class Endpoints {
     return runCommand(transfer, connection, query.tty, audited);
   }
 
-  async #servePeer(secret: string, route: Route, response: ServerResponse, call: Call): Promise<void> {
+  async #servePeer(secret: string, response: ServerResponse, call: Call): Promise<void> {
     if (!this.#backend.isPeer?.(secret))
       throw new RequestError('forbidden', 'that is no live replica of this gateway');
-    if (route.kind !== 'logs' || !this.#backend.keptLog) return void response.end();
-    const query = { ...parseLogQuery(route.query, Date.now()), follow: false };
-    return serveLogs(this.#backend.keptLog(route, query), false, response, call);
+    const { url = '' } = response.req;
+    if (!url.startsWith(REPLICA_PATH) || !this.#backend.answerPeer) return void response.end();
+    const body = await unlessAborted(buffer(response.req), call.signal);
+    response.end(
+      await unlessAborted(this.#backend.answerPeer(url.slice(REPLICA_PATH.length), body), call.signal),
+    );
   }
 
   /** `node` is the one that the caller was checked for. */

@@ -11,7 +11,9 @@ import { DEVICE_NAMESPACES_ANNOTATION } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { AbandonedJobs } from './basic/abandoned-jobs.ts';
 import { BasicRun, hasBasicStart } from './basic/basic-run.ts';
-import type { JobLogs } from './basic/job-logs.ts';
+import type { JobProcess } from './basic/job-process.ts';
+import { mayLoseResults, releaseJobs } from './basic/job-release.ts';
+import type { LogKeeper } from './basic/log-keeper.ts';
 import { FullRun } from './full/full-run.ts';
 import { PodHolders } from './full/pod-holders.ts';
 import { isHostPodOf } from './host/host-pod.ts';
@@ -37,7 +39,7 @@ export interface PodControllerOptions {
   cluster: Cluster;
   virtualNodes: VirtualNodes;
   index: PodIndex;
-  logs: JobLogs;
+  keeper: LogKeeper;
   /** Every Node's InternalIP. */
   address: string;
   log: Logger;
@@ -127,9 +129,17 @@ export class PodController {
 
   /** Whether a job runs on the device whose outcome a lost link could lose. */
   needsLink(virtual: VirtualNode): boolean {
-    return [...this.#runsByDevice.get(virtual.key)].some(
-      (uid) => this.#runs.get(uid)?.run instanceof BasicRun,
-    );
+    return this.#jobsOn(virtual).length > 0;
+  }
+
+  /** Whether nothing but the link can keep that outcome. */
+  dependsOnLink(virtual: VirtualNode): boolean {
+    return this.needsLink(virtual) && virtual.link !== undefined && mayLoseResults(virtual.link);
+  }
+
+  /** Readies the device's jobs for the planned end of its link. Never rejects. */
+  async release(virtual: VirtualNode, cause: Explanation): Promise<void> {
+    if (virtual.link) await releaseJobs(virtual.link, this.#jobsOn(virtual), cause);
   }
 
   runOf(pod: Pod): PodRun | undefined {
@@ -145,10 +155,25 @@ export class PodController {
     }
   }
 
+  #jobsOn(virtual: VirtualNode): JobProcess[] {
+    return [...this.#runsByDevice.get(virtual.key)].flatMap((uid) => {
+      const run = this.#runs.get(uid)?.run;
+      return run instanceof BasicRun ? run.jobs : [];
+    });
+  }
+
+  /** A device sends its jobs' output as soon as it has connected, well before the cluster says that it is ours. */
+  #listenEarly(virtual: VirtualNode): void {
+    if (!virtual.link) return virtual.isHeld ? undefined : this.#letGo(virtual);
+    for (const pod of this.#options.index.on(virtual.nodeName))
+      if (!isOver(pod) && hasBasicStart(pod) && !this.runOf(pod)) this.#begin(pod, virtual);
+  }
+
   #onDeviceChange({ virtual, what }: VirtualNodeChange): void {
     if (what === 'status') return;
     if (what === 'custody' && !virtual.isHeld) return this.#letGo(virtual);
     if (what === 'custody' && virtual.wasElsewhere) this.#holders.takeOver(virtual);
+    if (what === 'presence') this.#listenEarly(virtual);
     if (what === 'removed') this.#holders.dropAll(virtual);
     else this.#holders.follow(virtual);
     for (const uid of this.#runsByDevice.get(virtual.key)) {
@@ -177,7 +202,7 @@ export class PodController {
     const pod = this.#options.index.get(uid);
     if (!pod || isOver(pod)) this.#claims.release(uid);
     if (!pod || isOver(pod)) await this.#abandon(uid);
-    if (!pod) return this.#options.logs.remove(uid);
+    if (!pod) return this.#options.keeper.logs.remove(uid);
     const virtual = this.#options.virtualNodes.behind(pod.spec.nodeName);
     if (!virtual?.isHeld || isHostPodOf(virtual, pod)) return;
     if (!isOver(pod)) await this.#advance(pod, virtual);
@@ -200,6 +225,8 @@ export class PodController {
     this.#claim(pod, virtual);
     const run = this.runOf(pod) ?? this.#begin(pod, virtual);
     const progress = await run.plan(pod, virtual, forbidden);
+    // The device went to another replica meanwhile.
+    if (this.runOf(pod) !== run) return;
     if (!progress?.finished && this.#holdsUpNamespace(pod, virtual)) {
       await this.#abandon(uid);
       return this.#writer.store(pod, writtenOff(pod, NAMESPACE_DELETED), virtual);
@@ -207,10 +234,13 @@ export class PodController {
     if (progress && virtual.isHeld)
       await this.#writer.store(
         pod,
-        { ...progress, conditions: claimCondition(this.#claims.of(pod)) },
+        {
+          ...progress,
+          conditions: [...(progress.conditions ?? []), ...claimCondition(this.#claims.of(pod))],
+        },
         virtual,
       );
-    if (this.#runs.has(uid)) run.act(virtual);
+    if (this.runOf(pod) === run) run.act(virtual);
   }
 
   /**
@@ -247,7 +277,7 @@ export class PodController {
   }
 
   #begin(pod: Pod, virtual: VirtualNode): PodRun {
-    const { cluster, logs, virtualNodes } = this.#options;
+    const { cluster, keeper, virtualNodes } = this.#options;
     const { uid, namespace } = pod.metadata;
     const warned = new Set<string>();
     const warn = (event: Explanation): void => {
@@ -273,7 +303,7 @@ export class PodController {
       wasDelivered(pod) || (!hasBasicStart(pod) && runKindOf(pod, virtual.link?.agent) === 'full');
     const run: PodRun = isFull
       ? new FullRun(pod, this.#holders.of(virtual), context)
-      : new BasicRun(pod, { ...context, logs });
+      : new BasicRun(pod, { ...context, keeper });
     this.#runs.set(uid, { run, device: virtual.key });
     this.#runsByDevice.add(virtual.key, uid);
     this.#holders.follow(virtual);
@@ -286,7 +316,12 @@ export class PodController {
     if (!entry) return;
     const { run, device } = entry;
     const virtual = this.#options.virtualNodes.get(device);
-    if (virtual && run instanceof BasicRun) await this.#abandonedJobs.add(virtual, run.key, run.runningSids);
+    if (virtual?.isHeld && run instanceof BasicRun)
+      await this.#abandonedJobs.add(
+        virtual,
+        run.key,
+        run.jobs.map(({ sid }) => sid),
+      );
     this.#forget(uid);
   }
 

@@ -4,6 +4,7 @@ import { advertisementDefinition } from './advertisement.ts';
 import { devicePoolDefinition } from './device-pool.ts';
 import { edgeDeviceDefinition } from './edge-device.ts';
 import { fleetJobDefinition } from './fleet-job.ts';
+import { jobLogCrd } from './job-log.ts';
 import { joinTokenDefinition } from './join-token.ts';
 import { GROUP } from './names.ts';
 import { peripheralDefinition } from './peripheral.ts';
@@ -62,5 +63,7 @@ function customResourceDefinition(definition: ResourceDefinition): object {
 /** Every CRD, as one YAML stream. */
 export function crdManifest(): string {
   const options = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 } as const;
-  return DEFINITIONS.map((each) => stringify(customResourceDefinition(each), options)).join('---\n');
+  return [...DEFINITIONS.map(customResourceDefinition), jobLogCrd]
+    .map((each) => stringify(each, options))
+    .join('---\n');
 }

@@ -281,7 +281,7 @@ test('output that is lost is marked in the log, and the exit code behind it stil
   assert.is(ending(await fleet.podPhase('gap', 'Failed')).exitCode, 9);
   assert.is(
     (await fleet.kubectl(['logs', 'gap'])).stdout,
-    'one\n[motelet: some output was lost with the link]\nthree\n',
+    'one\n[motelet: an unknown amount of output was lost with the link]\nthree\n',
   );
 });
 

@@ -52,13 +52,17 @@ export async function startReplica({ defer }: Context, fleet: Fleet, flags: stri
 }
 
 /** haproxy as a plain TCP balancer, with no checks but a second try. */
-export async function startBalancer(context: Context, replicas: { ports: { mqtt: number } }[]) {
+export async function startBalancer(
+  context: Context,
+  replicas: { ports: { mqtt: number } }[],
+  balance = 'roundrobin',
+) {
   requirePrograms('haproxy');
   const [port, file] = [await freePort(), join(scratchDirectory(), 'haproxy.cfg')];
   const lines = [
     'global\n maxconn 8000',
     'defaults\n mode tcp\n retries 3\n option redispatch 1\n timeout connect 1s\n timeout client 1h\n timeout server 1h',
-    `listen mqtt\n bind 127.0.0.1:${port}\n balance roundrobin`,
+    `listen mqtt\n bind 127.0.0.1:${port}\n balance ${balance}`,
     ...replicas.map(({ ports }) => ` server at-${ports.mqtt} 127.0.0.1:${ports.mqtt}`),
   ];
   writeFileSync(file, `${lines.join('\n')}\n`);

@@ -2142,3 +2142,38 @@ spec:
           x-kubernetes-validations:
             - rule: self.metadata.name.size() <= 63
               message: the name must be at most 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: joblogs.internal.motelet.dev
+spec:
+  group: internal.motelet.dev
+  scope: Namespaced
+  names:
+    kind: JobLog
+    plural: joblogs
+    singular: joblog
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: The gateway's own copy of output from basic devices' jobs. Read it with kubectl logs.
+          properties:
+            spec:
+              type: object
+              properties:
+                data:
+                  type: string
+                  format: byte
+                part:
+                  type: integer
+                parts:
+                  type: integer
+              required:
+                - data
+          required:
+            - spec

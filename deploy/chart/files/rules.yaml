@@ -196,6 +196,14 @@ namespaced:
     verbs:
       - update
   - apiGroups:
+      - internal.motelet.dev
+    resources:
+      - joblogs
+    verbs:
+      - get
+      - create
+      - patch
+  - apiGroups:
       - ""
     resources:
       - configmaps
@@ -264,6 +272,14 @@ own:
       - motelet-ca
     verbs:
       - update
+  - apiGroups:
+      - internal.motelet.dev
+    resources:
+      - joblogs
+    verbs:
+      - list
+      - create
+      - delete
   - apiGroups:
       - coordination.k8s.io
     resources:

@@ -9,3 +9,4 @@ namespaced:
 leases:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, delete] }
   - { apiGroups: [''], resources: [configmaps], resourceNames: [motelet-ca], verbs: [get] }
+  - { apiGroups: [internal.motelet.dev], resources: [joblogs], verbs: [list, delete] }

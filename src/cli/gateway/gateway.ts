@@ -10,7 +10,6 @@ import { Peers } from '../../kubelet/peers.ts';
 import { KubeletServer } from '../../kubelet/server.ts';
 import { createWatches, type Cluster } from '../../node/cluster.ts';
 import { replicaId } from '../../node/custody.ts';
-import { handOver } from '../../node/handover.ts';
 import { healthChecks } from '../../node/health-checks.ts';
 import { NodeController } from '../../node/node-controller.ts';
 import { peerOffers } from '../../node/peer-offers.ts';
@@ -19,6 +18,7 @@ import { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { PeripheralController } from '../../peripherals/peripheral-controller.ts';
 import { powerSwitches } from '../../peripherals/power-switches.ts';
 import { JobLogs } from '../../pods/basic/job-logs.ts';
+import { LogKeeper } from '../../pods/basic/log-keeper.ts';
 import { kubeletBackend } from '../../pods/access/kubelet-backend.ts';
 import { hostPods } from '../../pods/host/host-pods.ts';
 import { offlineTolerance } from '../../pods/offline-tolerance.ts';
@@ -35,6 +35,7 @@ import { prepareBroker, prepareExternalBroker } from './device-port.ts';
 import { displacement } from './displacement.ts';
 import { HealthServer } from './health-server.ts';
 import { leadersParts, whileLeading } from './leadership.ts';
+import { leave } from './leave.ts';
 import { registerMetrics } from './metrics.ts';
 import { binding, checkCluster, checkStateDirectory } from './preflight.ts';
 import type { GatewaySettings } from './settings.ts';
@@ -42,6 +43,9 @@ import { Stages } from './stages.ts';
 
 /** Tools compare this with the API server's version, so it leads with the kubelet that we follow. */
 const KUBELET_VERSION = `v1.34.0-motelet.${VERSION}`;
+
+/** Beyond a stage's usual time. */
+const JOB_LOGS_MS = 5000;
 
 interface Setup {
   settings: GatewaySettings;
@@ -122,18 +126,19 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   });
   const index = new PodIndex(cluster.pods);
   const [logs, peers] = [new JobLogs(settings.stateDir, log), new Peers(replicas)];
+  const keeper = new LogKeeper({ cluster, namespace: settings.namespace, index, logs, peers, log });
   const devicePort = { settings, telemetry, cluster, authority, virtualNodes };
   const { broker, keepers } = await prepareBroker(devicePort);
   const externalBroker = await prepareExternalBroker(devicePort);
   const peripherals = new PeripheralController(cluster, virtualNodes, log);
-  const pods = new PodController({ cluster, virtualNodes, index, logs, address, log });
+  const pods = new PodController({ cluster, virtualNodes, index, keeper, address, log });
   const readingsOf = peripherals.readingsOf.bind(peripherals);
   const kubeletServer = new KubeletServer({
     ...settings.kubelet,
     certificate: settings.kubeletCertificate,
     advertiseAddress: address,
     api: cluster.client,
-    backend: kubeletBackend({ cluster, virtualNodes, index, logs, peers, pods, readingsOf }),
+    backend: kubeletBackend({ cluster, virtualNodes, index, keeper, peers, pods, readingsOf }),
     telemetry,
     onCertificate: (fingerprint) => replicas.announce({ fingerprint }),
   });
@@ -149,6 +154,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     ...keepers,
     new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
     pods,
+    keeper,
     peripherals,
     sleepRequests(virtualNodes, (virtual) => pods.hasWork(virtual) || peripherals.isBusy(virtual), log),
     hostPods({ cluster, virtualNodes, address, log }),
@@ -161,10 +167,14 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     whileLeading(cluster, (term) => leadersParts({ cluster, virtualNodes, pods, settings, log }, term)),
   ];
 
-  // These stop in reverse: the handover, kubectl's streams, new starts, the devices, what they had told us, and last our Lease.
+  // These stop in reverse: the handover, job logs, kubectl's streams, new starts, the devices,
+  // what they had told us, what that added to the logs, and last our Lease.
   stages.onStop('leaving', () => replicas.leave());
   const startControllers = stages.reserve('controllers', [replicas, ...controllers]);
+  stages.onStop('last job logs', () => keeper.passOn());
   stages.onStop('last results', () => pods.drain());
+  // Losing an external broker makes each device that is away wait anew.
+  stages.onStop('timers', () => virtualNodes.dispose());
   const startExternalBroker = stages.reserve('external broker', externalBroker ? [externalBroker] : []);
   stages.onStop('broker', () => {
     virtualNodes.dispose();
@@ -184,16 +194,9 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   cluster.client.isFenced = () => replicas.isFenced;
   startControllers();
   startExternalBroker();
-  const leave = async (): Promise<void> => {
-    if (!replicas.members.some(({ id, isLeaving }) => id !== replicas.id && !isLeaving)) return;
-    replicas.announce({ isLeaving: true });
-    broker.stopListening();
-    await handOver(
-      virtualNodes,
-      settings.handoverTime,
-      (virtual) => pods.needsLink(virtual) || Boolean(virtual.link?.openStreams),
-    );
-  };
-  stages.onStop('handover', leave, settings.handoverTime);
+  // While the kubelet port is open, where a replica that has taken a device may be asking for them.
+  stages.onStop('job logs', () => keeper.passOn(), JOB_LOGS_MS);
+  const leaving = { replicas, broker, virtualNodes, pods, keeper, withinMs: settings.handoverTime };
+  stages.onStop('handover', () => leave(leaving), settings.handoverTime);
   return { listen, kubelet: replicas.id, autoscaler };
 }

@@ -1,24 +1,23 @@
-import { RequestError, type KubeletBackend } from '../../kubelet/backend.ts';
+import type { KubeletBackend } from '../../kubelet/backend.ts';
 import type { Peers } from '../../kubelet/peers.ts';
 import { killLeftBehind } from '../../link/remote-process.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
 import type { Reading } from '../../protocol/readings.ts';
-import type { JobLogs } from '../basic/job-logs.ts';
+import type { LogKeeper } from '../basic/log-keeper.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodController } from '../pod-controller.ts';
 import type { PodIndex } from '../pod-index.ts';
-import { runToShow } from './log-run.ts';
 import { nodeHandle } from './node-handle.ts';
-import { hostPodHandle, localLog, podHandle } from './pod-handle.ts';
+import { hostPodHandle, podHandle } from './pod-handle.ts';
 import { PodLifetimes } from './pod-lifetimes.ts';
 
 export interface BackendParts {
   cluster: Cluster;
   virtualNodes: VirtualNodes;
   index: PodIndex;
-  logs: JobLogs;
+  keeper: LogKeeper;
   peers: Peers;
   pods: PodController;
   readingsOf: (virtual: VirtualNode) => Reading[];
@@ -29,7 +28,7 @@ export function kubeletBackend({
   cluster,
   virtualNodes,
   index,
-  logs,
+  keeper,
   peers,
   pods,
   readingsOf,
@@ -45,19 +44,10 @@ export function kubeletBackend({
       if (!virtual) return undefined;
       return isHostPodOf(virtual, pod)
         ? hostPodHandle(pod, virtual, cluster)
-        : podHandle(pod, virtual, { cluster, logs, peers, lifetimes, run: pods.runOf(pod) });
+        : podHandle(pod, virtual, { cluster, keeper, lifetimes, run: pods.runOf(pod) });
     },
     isPeer: (secret) => peers.isPeer(secret),
-    keptLog({ namespace, pod: name, container }, query) {
-      const pod = cluster.pods.get(`${namespace}/${name}`);
-      const id = pod && {
-        podUid: pod.metadata.uid,
-        container,
-        run: runToShow(pod, container, query.previous),
-      };
-      if (id && logs.open(id).end > 0) return localLog(logs, id, query);
-      throw new RequestError('not-found', 'this replica has no such log');
-    },
+    answerPeer: (verb, body) => keeper.answer(verb, body),
     node(name) {
       const virtual = virtualNodes.behind(name);
       return virtual && nodeHandle(virtual, index, () => readingsOf(virtual));

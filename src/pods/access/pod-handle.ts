@@ -3,13 +3,14 @@ import { pipeline } from 'node:stream/promises';
 import type { Pod } from '../../kube/objects.ts';
 import { isOver, storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
 import { RequestError, type LogQuery, type PodHandle, type Transfer } from '../../kubelet/backend.ts';
-import type { Peers } from '../../kubelet/peers.ts';
 import { readLog } from '../../logs/read-log.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
+import { unlessAborted } from '../../protocol/turns.ts';
 import { SHELL_COMMAND, UPGRADE_COMMAND } from '../../protocol/vocabulary.ts';
 import { OPERATION_COMMAND } from '../../resources/names.ts';
-import type { JobLogs, RunId } from '../basic/job-logs.ts';
+import type { RunId } from '../basic/log-copy.ts';
+import type { LogKeeper } from '../basic/log-keeper.ts';
 import { HOST_CONTAINER } from '../host/host-pod.ts';
 import { hasOwnNetwork } from '../images.ts';
 import type { PodRun } from '../pod-run.ts';
@@ -24,14 +25,16 @@ import { checkAllowed, usableLink } from './refusals.ts';
 
 export interface PodParts {
   cluster: Cluster;
-  logs: JobLogs;
-  peers: Peers;
+  keeper: LogKeeper;
   lifetimes: PodLifetimes;
   run: PodRun | undefined;
 }
 
-export function localLog(logs: JobLogs, id: RunId, query: LogQuery): Transfer<Writable> {
-  return (output, signal) => pipeline(readLog(logs.open(id), query, signal), output, { end: false, signal });
+function jobLog(keeper: LogKeeper, pod: Pod, id: RunId, query: LogQuery): Transfer<Writable> {
+  return async (output, signal) => {
+    await unlessAborted(keeper.gather(pod, id), signal);
+    await pipeline(readLog(keeper.logs.open(id), query, signal), output, { end: false, signal });
+  };
 }
 
 /** With `podUid`, into that pod's own network, which is no way onto the device. */
@@ -70,7 +73,7 @@ export function hostPodHandle(pod: Pod, virtual: VirtualNode, cluster: Cluster):
 export function podHandle(
   pod: Pod,
   virtual: VirtualNode,
-  { cluster, logs, peers, lifetimes, run }: PodParts,
+  { cluster, keeper, lifetimes, run }: PodParts,
 ): PodHandle {
   const { uid: podUid, namespace } = pod.metadata;
 
@@ -94,13 +97,7 @@ export function podHandle(
     device: virtual.key,
     logs(container, query) {
       const id = { podUid, container, run: runToShow(pod, container, query.previous) };
-      if (wasDelivered(pod)) return deviceLogs(usableLink(virtual), id, query);
-      const [isHere, here] = [logs.open(id).end > 0, localLog(logs, id, query)];
-      return async (output, signal) => {
-        if (!isHere)
-          await peers.keptLog({ namespace, pod: pod.metadata.name, container }, query)(output, signal);
-        await here(output, signal);
-      };
+      return wasDelivered(pod) ? deviceLogs(usableLink(virtual), id, query) : jobLog(keeper, pod, id, query);
     },
     exec: (container, command) =>
       lifetimes.within(pod, running(container).exec(container, command, usableLink(virtual))),

@@ -67,11 +67,9 @@ export class BasicRun implements PodRun {
     return keyOf(this.#pod);
   }
 
-  /** The stream ids of what may still run on the device. */
-  get runningSids(): number[] {
-    return this.#containers.flatMap(({ process }) =>
-      process?.wasSent && !process.outcome ? [process.sid] : [],
-    );
+  /** What may still run on the device. */
+  get jobs(): JobProcess[] {
+    return this.#containers.flatMap(({ process }) => (process?.wasSent && !process.outcome ? [process] : []));
   }
 
   /** For a device whose link is about to close for good. */
@@ -123,12 +121,11 @@ export class BasicRun implements PodRun {
     );
   }
 
-  /** A start that is stored and is not one of ours was made by another gateway, and stands. */
+  /** What another gateway has stored stands. */
   #yieldToOthers(pod: Pod): void {
     this.#containers = this.#containers.map((container) => {
       const { name } = container.spec;
-      const stored = startOf(storedStatuses(pod).find((each) => each.name === name));
-      if (!stored || container.knows(stored.sid)) return container;
+      if (!container.isOverruledBy(storedStatuses(pod).find((each) => each.name === name))) return container;
       container.dispose();
       return this.#restore(pod, name);
     });

@@ -1,32 +1,28 @@
-import { mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { LogFile } from '../../logs/log-file.ts';
+import type { LogSource } from '../../logs/log-source.ts';
+import { lossMark } from '../../logs/loss-mark.ts';
+import { MemoryLog } from '../../logs/memory-log.ts';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
+import { JobOutput } from './job-output.ts';
+import { keyOfRun, type LogCopy, type RunId } from './log-copy.ts';
+import { RunLog } from './run-log.ts';
 
 const MIB = 1024 * 1024;
 const JOB_LOG_LIMITS = { segmentBytes: MIB, totalBytes: 1024 * MIB };
+const RUN_FILE = /^([a-z0-9-]+)\.(\d+)\./;
 
-export interface RunId {
-  podUid: string;
-  container: string;
-  /** The container's restart count. */
-  run: number;
-}
-
-/** Where one run's output goes. A full disk loses output, and never fails the job. */
-export interface JobOutput {
-  write(bytes: Uint8Array): void;
-  finish(): void;
-}
-
-/** Basic devices' job logs, as `<state>/logs/v1/<pod uid>/<container>.<run>.log`. */
+/** Basic devices' job logs on this gateway's disk, as `<state>/logs/v1/<pod uid>/<container>.<run>.log`. */
 export class JobLogs {
   readonly #root: string;
   readonly #log: Logger;
   readonly #limits: typeof JOB_LOG_LIMITS;
-  readonly #live = new Map<string, LogFile>();
+  readonly #live = new Map<string, JobOutput>();
   /** Oldest first. */
   readonly #bytesByPod = new Map<string, number>();
+  /** By pod UID and then by run: the sizes of the logs that were dropped to make room. */
+  readonly #dropped = new Map<string, Map<string, number>>();
   #bytes = 0;
 
   constructor(stateDirectory: string, log: Logger, limits = JOB_LOG_LIMITS) {
@@ -49,66 +45,105 @@ export class JobLogs {
   }
 
   /** A run that left nothing reads as empty. */
-  open(id: RunId): LogFile {
-    return this.#live.get(this.#pathOf(id)) ?? new LogFile(this.#pathOf(id));
+  open(id: RunId): LogSource {
+    const file = this.outputOf(id)?.log.file ?? new LogFile(`${this.#stemOf(id)}.log`);
+    const dropped = this.#dropped.get(id.podUid)?.get(keyOfRun(id));
+    if (!dropped || file.live || file.end > 0) return file;
+    const mark = new MemoryLog(Infinity);
+    mark.append(lossMark(dropped, 'when the gateway had no room for it'));
+    return mark.finish();
+  }
+
+  /** As it is now; do not keep it. */
+  runLog(id: RunId): RunLog {
+    return this.outputOf(id)?.log ?? new RunLog(this.#stemOf(id), { ...this.#limits, live: false });
+  }
+
+  /** While this gateway follows the run. */
+  outputOf(id: RunId): JobOutput | undefined {
+    return this.#live.get(keyOfRun(id));
+  }
+
+  /** Those of the newest pod first. */
+  *runs(): Generator<RunId> {
+    for (const podUid of [...this.#bytesByPod.keys()].reverse()) yield* this.#runsOf(podUid);
   }
 
   /** Continues the run's log if there is one. The run before it is kept, for `kubectl logs --previous`. */
   record(id: RunId): JobOutput {
-    const path = this.#pathOf(id);
-    const file =
-      this.#live.get(path) ?? new LogFile(path, { segmentBytes: this.#limits.segmentBytes, live: true });
-    this.#live.set(path, file);
-    let isPrepared = false;
+    this.outputOf(id)?.finish();
+    const log = new RunLog(this.#stemOf(id), { ...this.#limits, live: true });
+    let isPruned = false;
     let hasFailed = false;
-    const append = (bytes: Uint8Array): void => {
-      if (!isPrepared) this.#prepare(id);
-      isPrepared = true;
-      const before = file.bytesUsed;
-      file.append(bytes);
-      this.#count(id.podUid, file.bytesUsed - before);
-      if (this.#bytes > this.#limits.totalBytes) this.#makeRoom();
+    const onDisk = (step: () => void): void => {
+      try {
+        if (!isPruned) this.#prune(id);
+        isPruned = true;
+        this.#counting(id, log, step);
+      } catch (error) {
+        if (!hasFailed) this.#log.warn({ error: messageOf(error) }, 'job output could not be stored');
+        hasFailed = true;
+      }
     };
-    return {
-      write: (bytes) => {
-        try {
-          if (file.live) append(bytes);
-        } catch (error) {
-          if (!hasFailed) this.#log.warn({ error: messageOf(error) }, 'job output could not be stored');
-          hasFailed = true;
-        }
-      },
-      finish: () => {
-        this.#live.delete(path);
-        file.finish();
-      },
-    };
+    const output = new JobOutput(id, log, { onDisk, finished: () => this.#live.delete(keyOfRun(id)) });
+    this.#live.set(keyOfRun(id), output);
+    return output;
+  }
+
+  /** Takes from a copy whatever it is ahead by, unless this gateway is writing that log. Throws if the disk fails. */
+  adopt(copy: LogCopy): void {
+    if (this.outputOf(copy.id)?.hasBegun) return;
+    const log = this.runLog(copy.id);
+    this.#counting(copy.id, log, () => log.adopt(copy));
   }
 
   remove(podUid: string): void {
     rmSync(join(this.#root, podUid), { recursive: true, force: true });
     this.#bytes -= this.#bytesByPod.get(podUid) ?? 0;
     this.#bytesByPod.delete(podUid);
+    this.#dropped.delete(podUid);
   }
 
-  #pathOf({ podUid, container, run }: RunId): string {
-    return join(this.#root, podUid, `${container}.${run}.log`);
+  #stemOf(id: RunId): string {
+    return join(this.#root, keyOfRun(id));
   }
 
-  #prepare(id: RunId): void {
-    mkdirSync(join(this.#root, id.podUid), { recursive: true, mode: 0o700 });
-    if (id.run < 2) return;
-    const kept = [id.run, id.run - 1].map((run) => `${id.container}.${run}.log`);
-    for (const name of readdirSync(join(this.#root, id.podUid))) {
-      const isStale = name.startsWith(`${id.container}.`) && !kept.some((start) => name.startsWith(start));
-      if (isStale) rmSync(join(this.#root, id.podUid, name));
+  #filesOf(podUid: string): string[] {
+    const directory = join(this.#root, podUid);
+    return existsSync(directory) ? readdirSync(directory) : [];
+  }
+
+  #runsOf(podUid: string): RunId[] {
+    const stems = new Set(this.#filesOf(podUid).flatMap((name) => RUN_FILE.exec(name)?.[0] ?? []));
+    return [...stems].map((stem) => {
+      const [container = '', run] = stem.split('.');
+      return { podUid, container, run: Number(run) };
+    });
+  }
+
+  #prune({ podUid, container, run }: RunId): void {
+    if (run < 2) return;
+    for (const name of this.#filesOf(podUid)) {
+      const [, itsContainer, itsRun] = RUN_FILE.exec(name) ?? [];
+      if (itsContainer === container && Number(itsRun) < run - 1) rmSync(join(this.#root, podUid, name));
     }
-    this.#recount(id.podUid);
+    this.#recount(podUid);
+  }
+
+  #counting({ podUid }: RunId, log: RunLog, step: () => void): void {
+    const before = log.file.bytesUsed;
+    try {
+      step();
+    } finally {
+      this.#count(podUid, log.file.bytesUsed - before);
+    }
+    if (this.#bytes > this.#limits.totalBytes) this.#makeRoom(podUid);
   }
 
   #recount(podUid: string): void {
-    const directory = join(this.#root, podUid);
-    const size = readdirSync(directory).reduce((sum, name) => sum + statSync(join(directory, name)).size, 0);
+    const size = this.#filesOf(podUid)
+      .filter((name) => !name.endsWith('.json'))
+      .reduce((sum, name) => sum + statSync(join(this.#root, podUid, name)).size, 0);
     this.#count(podUid, size - (this.#bytesByPod.get(podUid) ?? 0));
   }
 
@@ -117,12 +152,15 @@ export class JobLogs {
     this.#bytesByPod.set(podUid, (this.#bytesByPod.get(podUid) ?? 0) + bytes);
   }
 
-  /** Drops whole logs of pods that no longer write, oldest first. */
-  #makeRoom(): void {
-    const writing = new Set([...this.#live.keys()].map((path) => join(path, '..')));
+  /** Drops whole logs of pods that no longer write, oldest first. Their tails stay in the cluster. */
+  #makeRoom(forPod: string): void {
+    const inUse = new Set([forPod, ...[...this.#live.values()].map(({ id }) => id.podUid)]);
     for (const uid of this.#bytesByPod.keys()) {
       if (this.#bytes <= this.#limits.totalBytes * 0.9) return;
-      if (!writing.has(join(this.#root, uid))) this.remove(uid);
+      if (inUse.has(uid)) continue;
+      const sizes = this.#runsOf(uid).map((id) => [keyOfRun(id), this.runLog(id).bookmark.written] as const);
+      this.remove(uid);
+      this.#dropped.set(uid, new Map(sizes));
     }
   }
 }

@@ -1,0 +1,125 @@
+import * as assert from 'uvu/assert';
+import { motelet as wire } from '#wire';
+import { BasicDevice } from '../support/basic-device.ts';
+import { startFleet, type Fleet } from '../support/fleet.ts';
+import { ending, hostContainer, isReady } from '../support/objects.ts';
+import { observe } from '../support/observer.ts';
+import { linesOf, sharedDirectory } from '../support/processes.ts';
+import { suite, type Context } from '../support/suite.ts';
+import { until } from '../support/until.ts';
+import { Cmd, Msg, WireDevice } from '../support/wire-device.ts';
+
+const test = suite('starting and restarting jobs on basic devices');
+const { EXPIRED, NOT_FOUND } = wire.ErrorMsg.Kind;
+let fleet: Fleet;
+
+test.before(async (context) => {
+  fleet = await startFleet(context, {
+    controlPlane: { apiServer: ['--feature-gates=ContainerRestartRules=true'] },
+  });
+});
+
+async function wireDevice(context: Context, name: string, agent?: wire.AgentInfo.$Properties) {
+  const device = new WireDevice(context, await fleet.addDevice(name));
+  if (agent) device.status.agent = { name: 'small', allow: ['host'], ...agent };
+  await device.connect();
+  await fleet.nodeReady(name);
+  return device;
+}
+
+const statusOf = (pod: any) => pod.status.containerStatuses?.[0];
+
+async function phasesOf(context: Context, name: string) {
+  const phases = new Set<string>();
+  await observe(context, fleet, 'pods', (pod) => pod.metadata.name === name && phases.add(pod.status.phase));
+  return phases;
+}
+
+test('a job is Running once the device says so, and one that says nothing until the end still succeeds', async (context) => {
+  const device = await wireDevice(context, 'terse');
+  for (const name of ['announced', 'silent']) await fleet.runPod(name, 'terse', name);
+  await until('both commands', () => device.execs.length === 2);
+  const sidOf = (name: string) => device.execs.find(({ command }) => command[2] === name)!.sid;
+  const waiting = await fleet.when('pods', 'silent', (pod) => statusOf(pod).state.waiting.message);
+  assert.equal(
+    [waiting.status.phase, isReady(waiting), statusOf(waiting).state.waiting.reason],
+    ['Pending', false, 'ContainerCreating'],
+  );
+  assert.match(statusOf(waiting).state.waiting.message, /has not confirmed the start.* \d+ bytes/);
+  device.send({ kind: Msg.DATA, sid: sidOf('announced') });
+  assert.ok(isReady(await fleet.podPhase('announced', 'Running')));
+  device.send({ kind: Msg.DATA, sid: sidOf('silent'), complete: true, payload: Buffer.from('all\n') });
+  await fleet.podPhase('silent', 'Succeeded');
+  assert.equal([(await fleet.kubectl(['logs', 'silent'])).stdout, device.execs.length], ['all\n', 2]);
+});
+
+test('a command that the device dropped in silence is never Running, fails with its size, and is not repeated', async (context) => {
+  const device = await wireDevice(context, 'deaf', { capabilities: ['kill'] });
+  device.onCommand = ({ kind, sid }) => kind === Cmd.SIGNAL && device.fail(sid, { kind: NOT_FOUND });
+  const phases = await phasesOf(context, 'dropped');
+  await fleet.runPod('dropped', 'deaf', 'x'.repeat(300), { restartPolicy: 'OnFailure' });
+  const { status } = await fleet.podPhase('dropped', 'Failed');
+  assert.match(status.message, /command of \d{3} bytes was too large for its MQTT library/);
+  assert.equal([status.reason, phases.has('Running'), device.execs.length], ['Interrupted', false, 1]);
+});
+
+test('a command over the limit that the device announces is not sent, and the error names the limit', async (context) => {
+  const device = await wireDevice(context, 'tiny', { capabilities: ['kill'], maxPacketBytes: 256 });
+  await fleet.runPod('large', 'tiny', 'x'.repeat(300));
+  const { reason, message } = ending(await fleet.podPhase('large', 'Failed'));
+  assert.match(message, 'over the 256 that the device can take');
+  assert.equal([reason, device.execs.length], ['StartError', 0]);
+});
+
+test('a start that had expired is made again under a new id, and counts as no restart', async (context) => {
+  const device = await wireDevice(context, 'stale');
+  const phases = await phasesOf(context, 'expired');
+  await fleet.runPod('expired', 'stale', 'true');
+  const first = await until('the command', () => device.execs[0]);
+  device.fail(first.sid, { kind: EXPIRED, description: 'it came too late' });
+  const second = await until('the second command', () => device.execs[1]);
+  assert.is(statusOf(await fleet.get('pods', 'expired')).containerID, `motelet://${second.sid}.0`);
+  assert.equal([second.sid === first.sid, [...phases]], [false, ['Pending']]);
+  device.send({ kind: Msg.DATA, sid: second.sid, complete: true });
+  assert.is(statusOf(await fleet.podPhase('expired', 'Succeeded')).restartCount, 0);
+  assert.match((await fleet.event('expired', 'NotStarted')).message, 'it did not run: it came too late');
+});
+
+test('a start that was sent and never confirmed is not repeated by the next gateway', async (context) => {
+  const device = await wireDevice(context, 'unsure', { capabilities: ['kill'] });
+  await fleet.runPod('unknown', 'unsure', 'true', { restartPolicy: 'OnFailure' });
+  await until('the command', () => device.execs[0]);
+  await fleet.gateway.kill();
+  await fleet.startGateway();
+  device.onCommand = ({ kind, sid }) => kind === Cmd.SIGNAL && device.fail(sid, { kind: NOT_FOUND });
+  await device.connect();
+  const { status } = await fleet.podPhase('unknown', 'Failed');
+  assert.equal([status.reason, device.execs.length], ['Interrupted', 1]);
+});
+
+test("a container's own restart policy and rules overrule the pod's", async (context) => {
+  await new BasicDevice(context, await fleet.addDevice('ruled')).connect();
+  const directory = sharedDirectory();
+  const rule = (operator: string) => [{ action: 'Restart', exitCodes: { operator, values: [42] } }];
+  // The pod's policy, the container's fields, its exit codes in turn, and the pod's end.
+  const cases = {
+    never: ['Always', { restartPolicy: 'Never' }, [1], 'Failed'],
+    again: ['Never', { restartPolicy: 'OnFailure' }, [1, 0], 'Succeeded'],
+    listed: ['Never', { restartPolicy: 'Never', restartPolicyRules: rule('In') }, [42, 3], 'Failed'],
+    unlisted: ['Always', { restartPolicy: 'Never', restartPolicyRules: rule('NotIn') }, [0, 42], 'Failed'],
+  } as const;
+  for (const [name, [restartPolicy, fields, codes]] of Object.entries(cases)) {
+    const runs = `${directory}/${name}`;
+    const script = `echo >> ${runs}; set -- - ${codes.join(' ')}; shift $(wc -l < ${runs}); exit $1`;
+    await fleet.runPod(name, 'ruled', '', { restartPolicy, containers: [hostContainer(script, fields)] });
+  }
+  for (const [name, [, , codes, phase]] of Object.entries(cases)) {
+    const pod = await fleet.podPhase(name, phase);
+    assert.equal(
+      [name, linesOf(`${directory}/${name}`).length, statusOf(pod).restartCount, ending(pod).exitCode],
+      [name, codes.length, codes.length - 1, codes.at(-1)],
+    );
+  }
+});
+
+test.run();

@@ -7,16 +7,18 @@ import { startChild } from '../../src/dev/child.ts';
 import { pathOf } from '../../src/kube/paths.ts';
 import { encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
+import { buildExample } from '../devices/c-build.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { createJob, jobShows } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
 import { startMosquitto } from '../support/mosquitto.ts';
 import { startJsonDevice, startMovingDevice } from '../support/moving-devices.ts';
-import { ending, isReady } from '../support/objects.ts';
+import { ending, hostContainer, isReady } from '../support/objects.ts';
 import { isAlive, linesOf, sharedDirectory, touch, waitFor } from '../support/processes.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { startBalancer, startReplica, type Replica } from '../support/replicas.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { startProxy } from '../support/tcp-proxy.ts';
 import { until } from '../support/until.ts';
 
 const test = suite("basic devices' jobs and logs, from one gateway to the next");
@@ -187,6 +189,30 @@ test("the shell device's result counts when it reaches the new replica before it
   assert.is(ending(await fleet.podPhase('script-job', 'Failed')).exitCode, 5);
   await servedBy('script', next);
   assert.equal([await logOf('script-job'), linesOf(runs).length], ['done\n', 1]);
+});
+
+test('a job on the C client loses no line that is on a slow link when its replica stops', async (context) => {
+  const program = await buildExample();
+  const old = await newReplica(context);
+  const next = await newReplica(context);
+  const { username, password } = await add('board', old);
+  const link = await startProxy(context, (await startBalancer(context, [old, next], 'first')).port);
+  link.delayMs = 100;
+  const board = startChild({
+    name: 'board',
+    command: program,
+    args: ['127.0.0.1', String(link.port), username],
+    env: { MOTELET_PASSWORD: password },
+    logFile: join(sharedDirectory(), 'log'),
+  });
+  context.defer(() => board.stop());
+  const containers = [hostContainer('', { command: ['count', '300', '20', '5'] })];
+  await fleet.runPod('board-job', 'board', '', { containers });
+  await fleet.podPhase('board-job', 'Running');
+  await old.stop(STOP_MS);
+  assert.is(ending(await fleet.podPhase('board-job', 'Failed')).exitCode, 5);
+  await servedBy('board', next);
+  assert.is(await logOf('board-job'), numbered(300));
 });
 
 test('the only gateway leaves all in the cluster for one that starts later, which takes it out again', async (context) => {

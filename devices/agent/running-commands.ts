@@ -4,7 +4,7 @@ import { readProcess } from './process-table.ts';
 import { bootId } from './system-info.ts';
 
 /** The variable that a command's processes inherit, with its id. */
-export const COMMAND_MARK = 'MOTELET_COMMAND';
+export const COMMAND_MARK = 'MOTELET_COMMAND_ID';
 /** Taken at the start and then written in place, so that a disk that fills still has room for it. */
 const FILE_BYTES = 16 * 1024;
 

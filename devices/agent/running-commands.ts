@@ -1,12 +1,21 @@
 import { randomBytes } from 'node:crypto';
-import { closeSync, openSync, readFileSync, writeSync } from 'node:fs';
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { resolve } from 'node:path';
+import { shortHash } from '../../src/protocol/pod-hashes.ts';
 import { readProcess } from './process-table.ts';
 import { bootId } from './system-info.ts';
 
 /** The variable that a command's processes inherit, with its id. */
 export const COMMAND_MARK = 'MOTELET_COMMAND_ID';
-/** Taken at the start and then written in place, so that a disk that fills still has room for it. */
-const FILE_BYTES = 16 * 1024;
 
 /** A process that leads a session. */
 export interface Leader {
@@ -40,8 +49,7 @@ interface Stored {
 
 // The commands are this process's children, so there is one list for all of it.
 const running = new Set<CommandRecord>();
-/** `length` is how much of it the next write must cover. */
-let file: { fd: number; length: number } | undefined;
+let file: string | undefined;
 
 /** Call before starting a command that must not outlive the agent: an exec, a probe, a hook or a helper. */
 export function trackCommand(): RunningCommand {
@@ -66,20 +74,22 @@ export function trackCommand(): RunningCommand {
   };
 }
 
-/** Keeps the running commands on record in this file, until the result is called. */
-export function recordCommandsIn(path: string): () => void {
-  file = { fd: openSync(path, 'w', 0o600), length: FILE_BYTES };
-  store();
-  return () => {
-    if (file) closeSync(file.fd);
-    file = undefined;
-  };
+/** It is in memory: a reboot leaves nothing to kill, and a probe must not wear the device's flash. */
+export function commandsFileOf(stateDirectory: string): string {
+  return `/dev/shm/motelet-${shortHash(Buffer.from(resolve(stateDirectory)))}-commands.json`;
 }
 
-/** None from an earlier boot, or from a file that is damaged. */
+/** Keeps the running commands on record in this file, until the result is called. */
+export function recordCommandsIn(path: string): () => void {
+  file = path;
+  store();
+  return () => (file = undefined);
+}
+
+/** None from an earlier boot, or from a file that is damaged or another user's. */
 export function recordedCommands(path: string): CommandRecord[] {
   try {
-    const stored = JSON.parse(readFileSync(path, 'utf8')) as Stored;
+    const stored = JSON.parse(readOwnFile(path)) as Stored;
     if (stored.version !== 1 || stored.bootId !== bootId()) return [];
     return stored.commands.filter(({ leaders }) => leaders.every(({ pid }) => pid > 1));
   } catch {
@@ -87,14 +97,27 @@ export function recordedCommands(path: string): CommandRecord[] {
   }
 }
 
-/** Never flushed: a reboot leaves nothing to kill. */
+/** Anyone may create files in that directory. */
+function readOwnFile(path: string): string {
+  const fd = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  try {
+    const { uid, mode } = fstatSync(fd);
+    if (uid !== process.geteuid?.() || mode & 0o077) throw new Error('not our file');
+    return readFileSync(fd, 'utf8');
+  } finally {
+    closeSync(fd);
+  }
+}
+
 function store(): void {
   if (!file) return;
-  const text = JSON.stringify({ version: 1, bootId: bootId(), commands: [...running] } satisfies Stored);
   try {
-    writeSync(file.fd, text.padEnd(file.length), 0);
-    file.length = text.length;
+    if (running.size === 0) return rmSync(file, { force: true });
+    const stored: Stored = { version: 1, bootId: bootId(), commands: [...running] };
+    rmSync(`${file}.new`, { force: true });
+    writeFileSync(`${file}.new`, JSON.stringify(stored), { flag: 'wx', mode: 0o600 });
+    renameSync(`${file}.new`, file);
   } catch {
-    // A failing disk must not keep an operator from running the command that mends it.
+    // That must not keep an operator from running the command that mends the device.
   }
 }

@@ -4,14 +4,13 @@ import type { DeviceLog } from '../client/device.ts';
 import { killLeftCommands } from './left-commands.ts';
 import { isRunning, type ProcessId } from './process-runtime/helper.ts';
 import { readProcess } from './process-table.ts';
-import { recordCommandsIn, recordedCommands } from './running-commands.ts';
+import { commandsFileOf, recordCommandsIn, recordedCommands } from './running-commands.ts';
 import { bootId } from './system-info.ts';
 
 /** A disk in this state is reported, and the agent runs on as far as it can. */
 const AILING = ['ENOSPC', 'EDQUOT', 'EROFS', 'EIO'];
 const OURS = [
   'agent.lock',
-  'commands.json',
   'shutdowns',
   'jobs.jsonl',
   'pods',
@@ -46,23 +45,22 @@ export function claimStateDirectory(directory: string, log: DeviceLog): () => vo
     throw new Error(
       `another agent (pid ${holder.pid}) uses ${directory}; stop it, or choose another --state-dir`,
     );
-  const commandsFile = join(directory, 'commands.json');
+  const commandsFile = commandsFileOf(directory);
   const processes = killLeftCommands(recordedCommands(commandsFile));
   if (processes > 0) log.info('killed what the last agent left of its commands', { processes });
-  let stopRecording = (): void => {};
   try {
     mkdirSync(directory, { recursive: true, mode: 0o700 });
     // One that is shared with other things is left as it is; what we put in it is private anyway.
     if (readdirSync(directory).every((name) => OURS.includes(name))) chmodSync(directory, 0o700);
     const own = { pid: process.pid, startTime: readProcess(process.pid)?.startTime, bootId: bootId() };
     writeFileSync(file, JSON.stringify(own), { mode: 0o600 });
-    stopRecording = recordCommandsIn(commandsFile);
   } catch (cause) {
     const { code = '' } = cause as NodeJS.ErrnoException;
     if (!AILING.includes(code))
       throw new Error(`cannot write to ${directory} (${code}); choose another --state-dir`, { cause });
     log.warn('the state directory cannot be written', { error: code });
   }
+  const stopRecording = recordCommandsIn(commandsFile);
   return () => {
     stopRecording();
     try {

@@ -2,6 +2,7 @@ import '../support/own-network.ts';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { readProcessTable } from '../../devices/agent/process-table.ts';
+import { commandsFileOf } from '../../devices/agent/running-commands.ts';
 import { readSystemFile } from '../../devices/agent/system-info.ts';
 import { startBox } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet } from '../support/container-fleet.ts';
@@ -28,7 +29,8 @@ test('the next agent kills its execs, terminals, probes, hooks and checks, and n
     })?.pid;
   const doomed = ['check'];
   const checks = [{ name: 'slow', command: ['sh', '-c', stubborn('check')], period: '60s', timeout: '60s' }];
-  const agent = await fleet.addBoxDevice(context, await startBox(context), 'box', {
+  const box = await startBox(context);
+  const agent = await fleet.addBoxDevice(context, box, 'box', {
     allow: 'containers,host,host-path,exec',
     spec: { health: { checks } },
   });
@@ -61,8 +63,8 @@ test('the next agent kills its execs, terminals, probes, hooks and checks, and n
   const spared = ['container', 'process', ...pods.map((pod) => `${pod}-daemon`)];
   const pids = new Map<string, number>();
   for (const name of [...doomed, ...spared]) pids.set(name, await until(`${name} to run`, () => pidOf(name)));
-  const commandsFile = join(agent.stateDirectory, 'commands.json');
-  await until('the engine to name their pids', () => !readSystemFile(commandsFile).includes('"leaders":[]'));
+  const onRecord = () => box.shell(`cat ${commandsFileOf(agent.stateDirectory)}`);
+  await until('the engine to name their pids', async () => !(await onRecord()).includes('"leaders":[]'));
   const alive = (names: string[]) => names.filter((name) => isAlive(pids.get(name)!));
 
   await agent.kill();

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { killLeftCommands } from '../../devices/agent/left-commands.ts';
@@ -67,19 +67,24 @@ test("a daemon stays, unless it is a job's", async (context) => {
   await ends(child);
 });
 
-test('only commands that were running, in this boot, are on record', ({ defer }) => {
+test('only commands that were running, in this boot and by our own word, are on record', ({ defer }) => {
   const path = join(scratchDirectory(), 'commands.json');
   defer(recordCommandsIn(path));
-  const [first, ...others] = Array.from({ length: 1000 }, trackCommand);
+  const [first, ...others] = Array.from({ length: 3 }, trackCommand);
   defer(() => first!.ended());
   for (const other of others) other.ended();
   assert.equal(recordedCommands(path), [{ id: first!.env[COMMAND_MARK], leaders: [] }]);
   const stored = JSON.parse(readFileSync(path, 'utf8'));
+  chmodSync(path, 0o666);
+  assert.equal(recordedCommands(path), []);
+  chmodSync(path, 0o600);
   const changes = [{ bootId: 'earlier' }, { version: 2 }, { commands: [{}] }, { commands: null }];
   for (const change of changes) {
     writeFileSync(path, JSON.stringify({ ...stored, ...change }));
     assert.equal(recordedCommands(path), []);
   }
+  first!.ended();
+  assert.not(existsSync(path));
 });
 
 test.run();

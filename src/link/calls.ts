@@ -14,6 +14,8 @@ export interface Call<Reply> {
   decode: (body: Uint8Array) => Reply;
   /** In place of the channel's own way to send it. */
   send?: () => void;
+  /** No answer is no sign that the device has gone. */
+  mayBeBusy?: boolean;
 }
 
 /** One connection's commands that await a reply. */
@@ -42,7 +44,8 @@ export class Calls {
       if (isPatient) void this.#channel.drained(LINK_LIMITS.replyMs).then(() => deadline?.refresh());
       else giveUp();
       isPatient = false;
-      this.#channel.noteSilence(Math.max(sentAt, performance.now() - LINK_LIMITS.replyMs));
+      if (!call.mayBeBusy)
+        this.#channel.noteSilence(Math.max(sentAt, performance.now() - LINK_LIMITS.replyMs));
     });
     try {
       return await reply;

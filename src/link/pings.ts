@@ -30,10 +30,10 @@ export class Pings {
     this.#device = device;
   }
 
-  /** Resolves when the device next answers one. */
+  /** Resolves when the device next answers one. A script may answer nothing while it runs a job. */
   ping(): Promise<void> {
     return (this.#ping ??= this.#calls
-      .make(this.#quickest())
+      .make({ ...this.#quickest(), mayBeBusy: !this.#device.takesPing() })
       .catch(unlessAnswered)
       .finally(() => (this.#ping = undefined)));
   }

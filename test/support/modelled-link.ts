@@ -141,6 +141,7 @@ export function connectModel(endpoint: Endpoint, shape: LinkShape = FIELD_LINK, 
     },
     pause: () => () => {},
     wasted() {},
+    unanswered: isBrokered ? () => connection.close(CUT) : undefined,
     close(cause) {
       if (up.isCut) return;
       up.isCut = down.isCut = true;

@@ -138,6 +138,20 @@ test('a command whose caller has gone before it left is never sent', async (cont
   assert.equal(acted, []);
 });
 
+test('behind a broker, an exec that a busy script leaves unanswered does not end its link, as a status request does', async (context) => {
+  const time = virtualTime(context);
+  const { link, greeted, stall } = connectModel(
+    modelledDevice({}, { capabilities: [], givesUptime: false }),
+    undefined,
+    true,
+  );
+  await time.until(greeted);
+  stall();
+  assert.equal([(await time.until(exec(link))).error.message, link.channel.isOpen], [NOT_RUN, true]);
+  await time.until(link.requestStatus('DYN'));
+  assert.not(link.channel.isOpen);
+});
+
 test('a signal does not overtake the command that it is for', async (context) => {
   const { time, link } = await startLink(context);
   const sid = nextStreamId();

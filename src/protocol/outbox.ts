@@ -5,8 +5,8 @@ export type Publish = (payload: Uint8Array, onAcknowledged?: () => void) => void
 
 const KIB = 1024;
 const WINDOW = { least: 2 * KIB, first: 8 * KIB, most: 2048 * KIB };
-/** Headers would take over a twentieth of a smaller one. */
-const MIN_CHUNK = 2 * KIB;
+/** With its headers it fills two TCP segments. A smaller one would cost a metered link a fifth more than it carries. */
+const MIN_CHUNK = 2680;
 /** How long bulk data may queue on the link in front of a keystroke. */
 const QUEUE_DELAY_MS = 100;
 /** Chunks this small are likely typed, and may overdraw the window a little. */

@@ -8,6 +8,7 @@ import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { VERSION } from '../../src/cli/version.ts';
+import { asOperator } from '../support/fleet-jobs.ts';
 import { scraperFor } from '../support/idle-link.ts';
 import { FIELD_LINK } from '../support/modelled-link.ts';
 import { condition, hostContainer, isReady } from '../support/objects.ts';
@@ -176,7 +177,7 @@ function duties(fleet: SecureFleet): Work {
     },
     'a fleet job in its place': async () =>
       expect(
-        (await fleet.outputOf('run', '-l', 'site=far', '--', 'echo', 'done')).includes('done'),
+        (await asOperator(fleet, 'run', '-l', 'site=far', '--', 'echo', 'done')).stdout.includes('done'),
         'no output',
       ),
     async 'a pod in its place'() {

@@ -3,17 +3,20 @@
 device=$1 name= sensor=
 shift
 options="-u $device -q 1 $*"
-send() { jq -nc --arg sid "$sid" "$@" | mosquitto_pub $options -t "motelet/$device/json/msg" -s; }
+uptime_ms() { jq -R 'split(" ")[0] | tonumber * 1000 | floor' /proc/uptime; }
+send() { jq -nc --arg sid "$sid" "$@" | jq -c ".uptimeMs = $(uptime_ms)" | mosquitto_pub $options -t "motelet/$device/json/msg" -s; }
 field() { printf '%s' "$message" | jq -r "$1"; }
 load() { cut -d' ' -f1 /proc/loadavg; }
 status='{name: $name, state: "CONNECTED", properties: {load: $load}}'
 
 mosquitto_sub $options -t "motelet/$device/json/cmd" | while read -r message; do
   sid=$(field .sid)
-  case $(field .kind) in
+  case $(field "if (.expiresAtMs // infinite | tonumber) < $(uptime_ms) then \"expired\" else .kind end") in
+  expired) send '{kind: "ERROR", $sid, body: {kind: "EXPIRED", description: "the command came too late"}}' ;;
   NODE_INFO_GET)
     send '{kind: "NODE_STATUS", $sid, body: {systemInfo: {os: "linux"}, agent: {name: "shell", allow: ["host"]}}}' ;;
   EXEC)
+    send '{kind: "DATA", $sid, complete: false}'
     output=$(eval "$(field '.body | ["env"] + (.envs // {} | to_entries | map(.key + "=" + .value)) + .command | @sh')" 2>&1 </dev/null)
     code=$?
     send --arg text "$output" '{kind: "DATA", $sid, text: ($text + "\n"), complete: false}'

@@ -12,7 +12,7 @@ import { scratchDirectory } from '../support/scratch.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { startProxy, type TcpProxy } from '../support/tcp-proxy.ts';
 import { until } from '../support/until.ts';
-import { buildExample, buildImage, output } from './c-build.ts';
+import { buildExample, buildImage, buildSmallBufferHost, output } from './c-build.ts';
 import { imageSize } from './image-size.ts';
 
 const CPUS = ['cortex-m0plus', 'cortex-m4'];
@@ -46,6 +46,7 @@ sizeTest.run();
 const test = suite('the C client over libmosquitto');
 let fleet: Fleet;
 let program: string;
+let smallProgram: Promise<string> | undefined;
 let link: TcpProxy;
 
 /** It must also end cleanly: a sanitizer's report, a leak included, gives another exit code. */
@@ -207,6 +208,60 @@ test('a sleeping board gets its job and its desired value when it wakes', async 
   await fleet.when('peripherals', 'stove', (each) => reported(each, 'setpoint') === '33');
   await untilAsleep();
   assert.is(await logsOf('waiting'), '1\n2\n');
+});
+
+/** With a name this long, its node info needs slices. */
+async function startSmallBoard({ defer }: Context, label: string, more: string[] = []) {
+  const name = `${label}-${'x'.repeat(30)}`;
+  const { username, password } = await fleet.addDevice(name);
+  const board = startChild({
+    name,
+    command: await (smallProgram ??= buildSmallBufferHost()),
+    args: [String(fleet.ports.mqtt), username, password, ...more],
+    logFile: join(fleet.directory, `${name}.log`),
+  });
+  defer(() => board.stop());
+  await fleet.nodeReady(name);
+  return name;
+}
+
+test('with one buffer of 256 bytes, a job or a Peripheral that does not fit is refused with that limit', async (context) => {
+  const name = await startSmallBoard(context, 'small', ['announce']);
+  await runPod('wide', ['greet', 'x'.repeat(170)], name);
+  assert.match(
+    ending(await fleet.podPhase('wide', 'Failed')).message,
+    /over the 256 that the device can take/,
+  );
+  await runPod('narrow', ['greet', 'Ada'], name);
+  await fleet.podPhase('narrow', 'Succeeded');
+
+  await createPeripheral('urn', heaterSpec(name, '40'));
+  await fleet.when('peripherals', 'urn', (each) => reported(each, 'setpoint') === '40');
+  await fleet.patch('peripherals', 'urn', { spec: { connector: { params: { note: 'x'.repeat(200) } } } });
+  await fleet.when('peripherals', 'urn', ({ status }) => status.state === 'Errored');
+  await motelet(['peripheral', 'run', 'urn', 'heat', `--kubeconfig=${fleet.plane.kubeconfig}`]);
+  const { status } = await fleet.when(
+    'peripherals',
+    'urn',
+    (each) => reported(each, 'temperature') === '40.0',
+  );
+  assert.is(status.state, 'Errored');
+  assert.match(status.message, /over the 256 /);
+});
+
+test('with one buffer of 256 bytes and no word of it, a dropped job is not Running, and deleted Peripherals all go', async (context) => {
+  const name = await startSmallBoard(context, 'quiet');
+  await runPod('dropped', ['greet', 'x'.repeat(170)], name);
+  const connector = { method: 'firmware', target: 'heater' };
+  // It has room for four, so the second four show that the first have gone.
+  for (const round of ['first', 'second']) {
+    const names = [1, 2, 3, 4].map((index) => `${round}-${index}-${'x'.repeat(50)}`);
+    for (const each of names) await createPeripheral(each, { deviceName: name, connector });
+    for (const each of names)
+      await fleet.when('peripherals', each, ({ status }) => status?.state === 'Connected');
+    await fleet.kubectl(['delete', 'peripherals', ...names]);
+  }
+  assert.is.not((await fleet.get('pods', 'dropped')).status.phase, 'Running');
 });
 
 test.run();

@@ -1,5 +1,6 @@
 // What the seeded fault test throws at a fleet. Each fault resolves to whether it met anything to disturb.
 import { mkdirSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
@@ -8,6 +9,7 @@ import type { Fleet, Login } from './fleet.ts';
 import { startMachine } from './machine.ts';
 import { hostContainer, isReady } from './objects.ts';
 import { linesOf, sharedDirectory } from './processes.ts';
+import { scratchDirectory } from './scratch.ts';
 import { copyState } from './state-copy.ts';
 import type { Context } from './suite.ts';
 import { startProxy } from './tcp-proxy.ts';
@@ -28,13 +30,17 @@ export type Fault = (scene: Scene) => Promise<boolean>;
 
 /** Our agent, on a machine of its own and behind a link of its own. */
 export async function startTroubledDevice(context: Context, fleet: Fleet, login: Login) {
+  const [stateDirectory, workDirectory] = [join(scratchDirectory(), 'state'), sharedDirectory()];
+  // Hundreds of pods leave more than the process can remove in the moment of its exit.
+  for (const each of [stateDirectory, workDirectory])
+    context.defer(() => rm(each, { recursive: true, force: true }));
   const machine = await startMachine(context);
   const link = await startProxy(context, Number(new URL(login.url).port));
   const url = `mqtt://127.0.0.1:${link.port}`;
   const agent = fleet.startAgent(
     context,
     { ...login, url },
-    ['--allow=host,exec', '--keepalive=5s'],
+    ['--allow=host,exec', '--keepalive=5s', `--state-dir=${stateDirectory}`, `--work-dir=${workDirectory}`],
     machine.enter,
   );
   await fleet.when('pods', login.name, isReady);
@@ -43,6 +49,7 @@ export async function startTroubledDevice(context: Context, fleet: Fleet, login:
     machine,
     link,
     agent,
+    stateDirectory,
     /** The times in which the outcome of a job could be lost, and by a restore its log. */
     losses: [] as { kind: 'reboot' | 'restore'; from: number; to: number }[],
     /** By name, the file in which each pod that a fault has brought along counts its runs. */
@@ -130,13 +137,13 @@ export const MACHINE_FAULTS: Record<string, Fault> = {
     return true;
   },
   async restore(scene) {
-    const { agent, losses } = scene.device;
+    const { agent, stateDirectory, losses } = scene.device;
     const late = join(sharedDirectory(), 'late');
     const target = await addTarget(scene, 'true', late);
     await target.when(({ status }) => status.containerStatuses[0].state.waiting.message.includes(late));
     const from = Date.now();
     await agent.kill();
-    const restore = copyState(agent.stateDirectory);
+    const restore = copyState(stateDirectory);
     mkdirSync(late);
     agent.start();
     await target.when(isOver);

@@ -1,7 +1,9 @@
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { parse } from 'yaml';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { linkedAgent } from '../support/linked-agent.ts';
+import { example } from '../support/manual.ts';
 import { condition, ending, hostContainer } from '../support/objects.ts';
 import { killProcessesOf, linesOf, sharedDirectory } from '../support/processes.ts';
 import { suite } from '../support/suite.ts';
@@ -9,10 +11,7 @@ import { until } from '../support/until.ts';
 
 const test = suite("containers' own restart policies and rules");
 const NEVER = { restartPolicy: 'Never' };
-const ON_42 = {
-  ...NEVER,
-  restartPolicyRules: [{ action: 'Restart', exitCodes: { operator: 'In', values: [42] } }],
-};
+const ON_42 = parse(example('pods', 'restartPolicyRules'));
 const directory = sharedDirectory();
 let fleet: Fleet;
 

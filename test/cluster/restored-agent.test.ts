@@ -4,7 +4,7 @@ import * as assert from 'uvu/assert';
 import { runAgent } from '../../devices/agent/agent.ts';
 import { isOver } from '../../src/kube/pod-facts.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
-import { hostContainer, isReady } from '../support/objects.ts';
+import { condition, hostContainer, isReady } from '../support/objects.ts';
 import { linesOf, sharedDirectory, touch, waitFor } from '../support/processes.ts';
 import { copyState } from '../support/state-copy.ts';
 import { suite, type Context } from '../support/suite.ts';
@@ -166,6 +166,7 @@ test('a copy that the cluster cannot fault goes on, with a Warning', async (cont
   for (const role of ['waiting', 'between', 'retried', 'deleted'])
     await fleet.podPhase(pod(role), 'Succeeded');
   await fleet.event(pod('waiting'), 'StateRestored');
+  assert.is(condition(await fleet.get('pods', pod('waiting')), 'motelet.dev/StateRestored').status, 'True');
   assert.equal(runs(), [1, 1, 3, 1, 1]);
 });
 

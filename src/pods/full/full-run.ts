@@ -16,7 +16,7 @@ import { storedProgress, writtenOff } from '../pod-status.ts';
 import { hasOwnRestartTerms, isService } from '../restart-terms.ts';
 import type { HeldPods } from './held-pods.ts';
 import { clockFor, reportedContainers } from './reported-progress.ts';
-import { hasGoneBack, repetitionOf, STATE_COPIED } from './restored-state.ts';
+import { COPIED_CONDITION, hasGoneBack, repetitionOf, STATE_COPIED } from './restored-state.ts';
 import { SpecDelivery } from './spec-delivery.ts';
 
 const RETRY_MS = 5000;
@@ -147,9 +147,11 @@ export class FullRun implements PodRun {
   }
 
   /** The report is stored only afterwards, or a run that began in doubt would look like one that came before it. */
-  #settleDoubt(pod: Pod, report: PodReport, { isEnding, stop }: Situation): undefined {
-    if (report.doubt?.isCopy && !isEnding) this.#context.sources(pod).warn(STATE_COPIED);
+  #settleDoubt(pod: Pod, report: PodReport, { isEnding, stop }: Situation): PodProgress | undefined {
     this.#next = (isEnding ? this.#stop(pod, report, stop) : undefined) ?? this.#start;
+    if (!report.doubt?.isCopy || isEnding) return undefined;
+    this.#context.sources(pod).warn(STATE_COPIED);
+    return { ...storedProgress(pod), delivered: true, conditions: [COPIED_CONDITION] };
   }
 
   get #start(): Command {

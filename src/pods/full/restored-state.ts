@@ -1,7 +1,9 @@
+import type { Condition } from '../../kube/conditions.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { allContainers, storedStatuses } from '../../kube/pod-facts.ts';
 import type { PodReport } from '../../link/pod-reports.ts';
 import { restartPolicyOf } from '../../protocol/restart-policy.ts';
+import { GROUP } from '../../resources/names.ts';
 import type { Explanation } from '../pod-run.ts';
 
 const WENT_BACK = "the device's state has gone back in time, as from a backup";
@@ -10,6 +12,13 @@ export const STATE_COPIED: Explanation = {
   reason: 'StateRestored',
   message:
     "The device's record of this pod is a copy, as from a backup. The cluster knows of no later run, so the pod goes on; a run that was never reported would be repeated",
+};
+
+/** Unlike the Event, it is stored before the pod may go on. */
+export const COPIED_CONDITION: Condition = {
+  type: `${GROUP}/StateRestored`,
+  status: 'True',
+  ...STATE_COPIED,
 };
 
 /** How many runs of the container the device knew of when its agent started. */

@@ -99,15 +99,19 @@ export class PodWorker implements PodContext {
 
   /** A gateway has seen its report, and knows of no later run. */
   confirm(): void {
+    if (this.#isReleased || !this.isInDoubt) return;
     this.#isResumed = false;
     this.#record.isCopy = undefined;
     for (const { record } of this.containers) record.unconfirmedRun = undefined;
     this.wake();
+    // Before the answer: the cluster will now learn of these runs, and would later take them for earlier ones.
+    this.#trySave();
   }
 
   permit(): void {
     this.#record.permittedAt ??= now();
     this.confirm();
+    this.wake();
   }
 
   stop(graceSeconds: number, failure?: PodRecord['failure']): void {
@@ -134,11 +138,7 @@ export class PodWorker implements PodContext {
 
   /** Stores what it knows, and leaves all that happens from now on to the next agent. */
   suspend(): void {
-    try {
-      this.save();
-    } catch {
-      // The next agent finds the same in the runtime.
-    }
+    this.#trySave();
     this.#isReleased = true;
     clearTimeout(this.#timer?.handle);
   }
@@ -173,6 +173,14 @@ export class PodWorker implements PodContext {
       message: message.slice(0, 512),
       normal: type === 'Normal',
     });
+  }
+
+  #trySave(): void {
+    try {
+      this.save();
+    } catch {
+      // The next step tries again, or the next agent finds the same in the runtime.
+    }
   }
 
   #doubtReport(): wire.PodReport.Doubt.$Properties {

@@ -50,6 +50,14 @@ async function device(context: Context, name: string) {
   return { box, start, systemSays, file, run, pids, runsOf: (role: string) => linesOf(file(role)).length };
 }
 
+async function bootAgain(box: Box) {
+  // Podman has the exit codes only once it has looked.
+  await box.shell('podman ps --all');
+  await box.cutPower();
+  // An end that seems to lie in the present boot would be taken for one that the engine has made up.
+  await box.shell('echo 0.01 0.01 >/run/uptime; mount --bind /run/uptime /proc/uptime');
+}
+
 interface Scene {
   agent: ReturnType<ContainerFleet['startAgent']>;
   box: Box;
@@ -84,9 +92,7 @@ for (const [name, begin] of Object.entries(BEGINNINGS)) {
     await begin({ agent, box, systemSays, name });
     box.signalAll('SIGTERM');
     await until('the jobs and the agent to end', () => !willing.some(isAlive) && !agent.isRunning);
-    // Podman has their exit codes only once it has looked.
-    await box.shell('podman ps --all');
-    await box.cutPower();
+    await bootAgain(box);
     systemSays('offline');
     const before = runsOf('stubborn');
     start();
@@ -107,6 +113,19 @@ test('a job that ends while the agent is stopped keeps its exit code, if the mac
   await until('it to end', () => !running.some(isAlive));
   start();
   assert.is(ending(await fleet.podPhase('restart-job', 'Failed')).exitCode, 3);
+});
+
+test('a job that ended by itself with no agent to see it keeps its exit code through a power cut', async (context) => {
+  const { box, start, run, file, pids } = await device(context, 'early');
+  const agent = start();
+  await run('job', `${waitFor(file('go'))}; exit 3`, 'Never');
+  const running = await pids();
+  await agent.kill();
+  touch(file('go'));
+  await until('it to end', () => !running.some(isAlive));
+  await bootAgain(box);
+  start();
+  assert.is(ending(await fleet.podPhase('early-job', 'Failed')).exitCode, 3);
 });
 
 test.run();

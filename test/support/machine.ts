@@ -54,13 +54,13 @@ export async function startMachine({ defer }: Context) {
   await until('its namespace', () => readlinkSync(`/proc/${holder.pid}/exe`).endsWith('/sleep'));
 
   const processes = () => processesBeside(holder.pid);
-  /** The youngest first, which is the worst order for whoever would take notes. */
-  const signalAll = (signal: NodeJS.Signals) =>
-    processes()
-      .reverse()
-      .forEach((pid) => signalProcess(pid, signal));
-  const killAll = () =>
-    until('all of it to end', () => (signalAll('SIGSTOP'), signalAll('SIGKILL'), processes().length === 0));
+  /** As init systems do, it freezes them all meanwhile. The youngest go first, which is the worst order for those that take notes. */
+  function signalAll(signal: NodeJS.Signals) {
+    const all = processes().reverse();
+    for (const each of ['SIGSTOP', signal, 'SIGCONT'] as const)
+      for (const pid of all) signalProcess(pid, each);
+  }
+  const killAll = () => until('all of it to end', () => (signalAll('SIGKILL'), processes().length === 0));
   defer(async () => {
     await killAll();
     await holder.stop();

@@ -167,6 +167,13 @@ export class ContainerInstance implements Instance {
       exitCode === KILLED_CODE &&
       (OOMKilled || (isSameBoot && !this.#wasKilled && wasKilledForMemory(id, memoryKills)));
     const reason = isOutOfMemory ? 'OOMKilled' : undefined;
-    return { kind: 'exited', exitCode, at, reason, message: readTerminationMessage(messageFile) };
+    return {
+      kind: 'exited',
+      exitCode,
+      at,
+      ranMs: at - startedAt,
+      reason,
+      message: readTerminationMessage(messageFile),
+    };
   }
 }

@@ -20,6 +20,8 @@ export interface Exit {
   message?: string;
   /** Whether its supervisor had a SIGTERM, which the agent never sends. Undefined if the runtime cannot say. */
   wasSignalled?: boolean;
+  /** By its engine's account. */
+  ranMs?: number;
 }
 
 export type Ending =

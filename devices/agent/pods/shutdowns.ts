@@ -11,6 +11,8 @@ import { ShutdownWitness } from './shutdown-witness.ts';
 
 /** How long after a job's signal the agent's own may come, if both are a shutdown's. */
 const LAG_MS = { ofSweep: 1000, ofEngine: 5000 };
+/** An engine needs about this long to find a container that has just started and stop it. */
+const BRIEF_RUN_MS = 100;
 const ASK_MS = 5000;
 const SYSTEMD_STATES = ['initializing', 'starting', 'running', 'degraded', 'maintenance', 'stopping'];
 
@@ -92,7 +94,8 @@ export class Shutdowns {
     const state = await systemState();
     if (state === 'stopping') return true;
     if (exit.wasSignalled) await sleep(LAG_MS.ofSweep, undefined, { ref: false });
-    else if (state === undefined) await outlastEngineStop(instance);
+    else if (state === undefined && (exit.ranMs ?? Infinity) >= BRIEF_RUN_MS)
+      await outlastEngineStop(instance);
     return fellInSweep(this.#signsOf(bootId()), suspect);
   }
 

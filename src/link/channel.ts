@@ -85,7 +85,7 @@ export class Channel {
     this.outbox.maxChunk = this.packetLimit.maxChunk;
     this.#sender = new CommandSender(this);
     this.#pings = new Pings(this.#calls, {
-      takesPing: () => this.can('ping') || this.can('credit'),
+      takesPing: () => this.can('ping') || this.can('pods'),
       onStatus: (body) => listener.unasked[MsgKind.NODE_STATUS]?.(body),
       publishInOrder: (packet) => connection.publish(packet, () => {}),
     });

@@ -172,7 +172,7 @@ rules:
   - apiGroups: [internal.motelet.dev]
     resources: [joblogs]
     verbs: [list, create, delete]
-  # Each replica's Lease, and the leader's.
+  # Each replica's Lease, the leader's, and one for each device that has jobs left to kill.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch, create, patch, delete]

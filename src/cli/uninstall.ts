@@ -13,6 +13,7 @@ import { isMirror, isOver } from '../kube/pod-facts.ts';
 import { LEASE_LABEL } from '../kube/replicas.ts';
 import { leasePath } from '../node/leases.ts';
 import { releaseNode } from '../node/node-writer.ts';
+import { ABANDONED_LABEL } from '../pods/basic/abandoned-jobs.ts';
 import { PARCEL_LABEL } from '../pods/basic/parked-logs.ts';
 import { INTERRUPTED_CONDITION } from '../pods/pod-run.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
@@ -149,6 +150,8 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
     await Promise.all(nodes.map((node) => removeNode(client, node)));
     const parcels = await listIn<KubeObject>(client, 'joblogs', [own], { labelSelector: PARCEL_LABEL });
     await Promise.all(parcels.map((part) => remove(client, 'joblogs', part)));
+    const abandoned = await listIn<Lease>(client, 'leases', [own], { labelSelector: ABANDONED_LABEL });
+    await Promise.all(abandoned.map((lease) => remove(client, 'leases', lease)));
     const classes = await listIn<KubeObject>(client, 'runtimeclasses', undefined, {
       labelSelector: `${MANAGED_BY_LABEL}=motelet`,
     });

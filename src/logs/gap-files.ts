@@ -2,7 +2,7 @@ import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import type { Gap } from './log-source.ts';
 
 /** The process runtime's logger writes these names too. */
-const SUFFIX = /^\.lost\.(\d+)\.(disk|engine)\.(\d+)\.(exact|least)\.(whole|cut)$/;
+const SUFFIX = /^\.lost\.(\d+)\.(disk|engine|gateway)\.(\d+)\.(exact|least)\.(whole|cut)$/;
 
 function suffixOf({ position, cause, bytes, isExact, endsLine }: Gap): string {
   return `.lost.${position}.${cause}.${bytes}.${isExact ? 'exact' : 'least'}.${endsLine ? 'whole' : 'cut'}`;

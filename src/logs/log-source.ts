@@ -4,6 +4,7 @@ export const NEWLINE = 0x0a;
 export const GAP_CAUSES = {
   disk: 'because the disk was full or failing',
   engine: 'while the agent was not reading from the container engine',
+  gateway: 'when the gateway crashed',
 };
 
 /** Output that never reached the log. It would have stood before the byte at `position`. */

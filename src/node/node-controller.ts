@@ -23,12 +23,16 @@ import type { VirtualNodes } from './virtual-nodes.ts';
 
 const NEWCOMERS = { burst: 100, perSecond: 10 };
 const BULK_PATIENCE_MS = 10_000;
+/** Most of a dead replica's devices are back by then, and their Nodes are written only once. */
+const RETURN_MS = 10_000;
 
 export interface NodeControllerOptions {
   cluster: Cluster;
   virtualNodes: VirtualNodes;
   kubelet: KubeletInfo;
   leaseIntervalMs: number;
+  /** Whether it has pods whose logs a gateway serves without the device. */
+  hasGatewayLogs: (virtual: VirtualNode) => boolean;
   log: Logger;
 }
 
@@ -41,8 +45,18 @@ export class NodeController {
   readonly #queue: WorkQueue;
   readonly #newcomers = new Budget(NEWCOMERS);
   readonly #introductions = new WeakMap<VirtualNode, number>();
+  readonly #awaitedSince = new WeakMap<VirtualNode, number>();
+  readonly #hasGatewayLogs: NodeControllerOptions['hasGatewayLogs'];
 
-  constructor({ cluster, virtualNodes, kubelet, leaseIntervalMs, log }: NodeControllerOptions) {
+  constructor({
+    cluster,
+    virtualNodes,
+    kubelet,
+    leaseIntervalMs,
+    hasGatewayLogs,
+    log,
+  }: NodeControllerOptions) {
+    this.#hasGatewayLogs = hasGatewayLogs;
     this.#cluster = cluster;
     this.#virtualNodes = virtualNodes;
     this.#writer = new NodeWriter(cluster.client, cluster.nodes, kubelet);
@@ -98,14 +112,28 @@ export class NodeController {
   async #reconcile(key: string): Promise<void> {
     const virtual = this.#virtualNodes.get(key);
     if (!virtual) return;
+    if (!virtual.isHeld) this.#awaitedSince.delete(virtual);
     if (!virtual.isHeld && !virtual.isUnclaimed) return this.#writeRefusal(virtual);
     const before = this.#virtualNodes.nodeOf(virtual);
     // The leader leaves a dead replica's claim on a device that is about to connect somewhere.
     const isOurs = this.#claimFor(virtual) === this.#cluster.replicas.id;
     if (before && isOurs && !(await this.#mayPublish(virtual, before))) return;
-    const node = await this.#syncNode(virtual, isOurs);
+    const node = await this.#syncNode(virtual, this.#standsIn(virtual, isOurs) || isOurs);
     if (node) this.#recordEvents(virtual, node);
     if (virtual.isHeld || virtual.isUnclaimed) await this.#writeDeviceStatus(virtual, node);
+  }
+
+  /** Whether to serve the Node of a device that is slow to return from a dead replica, though that one's claim stays. */
+  #standsIn(virtual: VirtualNode, isOurs: boolean): boolean {
+    if (isOurs || !this.#hasGatewayLogs(virtual)) {
+      this.#awaitedSince.delete(virtual);
+      return false;
+    }
+    const since = this.#awaitedSince.get(virtual) ?? performance.now();
+    this.#awaitedSince.set(virtual, since);
+    const leftMs = since + RETURN_MS - performance.now();
+    if (leftMs > 0) this.#queue.addAfter(virtual.key, leftMs + 1);
+    return leftMs <= 0;
   }
 
   async #syncNode(virtual: VirtualNode, publishes: boolean): Promise<Node | undefined> {

@@ -1,5 +1,6 @@
 import type { ContainerStatus, Pod } from '../kube/objects.ts';
 import { storedStatuses } from '../kube/pod-facts.ts';
+import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import type { Explanation } from './pod-run.ts';
 
 export interface ContainerEvent extends Explanation {
@@ -20,6 +21,8 @@ function startEvents(
   if (isSameRun || state.waiting || !containerID) return [];
   if (state.terminated?.reason === 'StartError')
     return warning('Failed', `Error: ${state.terminated.message}`);
+  // Nobody knows whether it did.
+  if (state.terminated?.reason === INTERRUPTED) return [];
   return normal('Started', `Started container ${name}`);
 }
 

@@ -1,6 +1,7 @@
+import { ownerOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
-import type { Pod } from '../kube/objects.ts';
+import { keyOf, type Pod } from '../kube/objects.ts';
 import { isOver, wasDelivered } from '../kube/pod-facts.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Cluster } from '../node/cluster.ts';
@@ -10,7 +11,7 @@ import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import { DEVICE_NAMESPACES_ANNOTATION } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { AbandonedJobs } from './basic/abandoned-jobs.ts';
-import { BasicRun, hasBasicStart } from './basic/basic-run.ts';
+import { BasicRun, hasBasicStart, sidsUnderway } from './basic/basic-run.ts';
 import type { JobProcess } from './basic/job-process.ts';
 import { mayLoseResults, releaseJobs } from './basic/job-release.ts';
 import type { LogKeeper } from './basic/log-keeper.ts';
@@ -40,6 +41,8 @@ export interface PodControllerOptions {
   virtualNodes: VirtualNodes;
   index: PodIndex;
   keeper: LogKeeper;
+  /** The gateway's own. */
+  namespace: string;
   /** Every Node's InternalIP. */
   address: string;
   log: Logger;
@@ -80,7 +83,7 @@ export class PodController {
       catchUp: () => cluster.pods.catchUp(),
     });
     this.#references = new WatchedReferences(cluster.client, log, wake);
-    this.#abandonedJobs = new AbandonedJobs(cluster, virtualNodes, log);
+    this.#abandonedJobs = new AbandonedJobs(options);
     cluster.pods.onChange((current, previous) => {
       const { metadata, spec } = (current ?? previous) as Pod;
       const claimants = virtualNodes.wanting(spec.nodeName);
@@ -148,7 +151,10 @@ export class PodController {
 
   /** Fails and deletes the pods of a Node that is being removed. */
   async removePods(nodeName: string, why: string): Promise<void> {
+    const node = this.#options.cluster.nodes.get(nodeName);
+    const device = node && ownerOf(node);
     for (const pod of this.#options.index.on(nodeName)) {
+      if (device && !isOver(pod)) await this.#abandonedJobs.add(device, keyOf(pod), sidsUnderway(pod));
       if (!isOver(pod))
         await this.#writer.store(pod, writtenOff(pod, { reason: INTERRUPTED, message: why }), undefined);
       await this.#writer.delete(pod);
@@ -318,7 +324,7 @@ export class PodController {
     const virtual = this.#options.virtualNodes.get(device);
     if (virtual?.isHeld && run instanceof BasicRun)
       await this.#abandonedJobs.add(
-        virtual,
+        device,
         run.key,
         run.jobs.map(({ sid }) => sid),
       );

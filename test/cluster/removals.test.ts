@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
+import { pathOf } from '../../src/kube/paths.ts';
+import { ABANDONED_LABEL } from '../../src/pods/basic/abandoned-jobs.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { example } from '../support/manual.ts';
@@ -42,11 +44,19 @@ async function connect(context: Context, key: string, kind: 'agent' | 'basic', s
   const through = { ...login, url: `mqtt://127.0.0.1:${link.port}` };
   const basic = kind === 'basic' ? await new BasicDevice(context, through).connect() : undefined;
   if (!basic) fleet.startAgent(context, through);
-  const { status } = await fleet.when('edgedevices', key, (device) => device.status.nodeName);
+  const { status, spec: stored } = await fleet.when('edgedevices', key, (device) => device.status.nodeName);
   await fleet.nodeReady(status.nodeName);
   return {
     node: status.nodeName,
     cut: () => link.cut(),
+    async registerAgain() {
+      await fleet.create('edgedevices', key, {
+        apiVersion: 'motelet.dev/v1alpha1',
+        kind: 'EdgeDevice',
+        spec: stored,
+      });
+      await fleet.when('edgedevices', key, (device) => device.status);
+    },
     async goOffline() {
       link.cut();
       await fleet.when('nodes', status.nodeName, (node) => !isReady(node));
@@ -68,6 +78,13 @@ async function createGuardedJob(namespace: string, node: string) {
   return pid();
 }
 
+const abandoned = async () =>
+  (
+    await fleet.admin.get<any>(
+      `${pathOf('leases', { namespace: 'motelet-system' })}?labelSelector=${ABANDONED_LABEL}`,
+    )
+  ).items;
+
 const untilGone = (namespace: string) =>
   until(
     `the namespace ${namespace} to go`,
@@ -78,7 +95,7 @@ const untilGone = (namespace: string) =>
     { timeoutMs: 90_000 },
   );
 
-test('a namespace goes with its offline devices, whatever pods they have', async (context) => {
+test('a namespace goes with its offline devices, whatever pods they have, and those stop if the devices are made again', async (context) => {
   await fleet.createNamespace('closing');
   const site = { node: { labels: { site: 'closing' } } };
   const agent = await connect(context, 'closing/held', 'agent', site);
@@ -87,9 +104,9 @@ test('a namespace goes with its offline devices, whatever pods they have', async
   await fleet.addDevice('closing/unseen', site);
   const unseen = await fleet.when('edgedevices', 'closing/unseen', ({ status }) => status.nodeName);
   await fleet.runPod('closing/waiting', unseen.status.nodeName, 'true');
-  await runEndless('closing/service', agent.node, { restartPolicy: 'Always' });
-  await runEndless('closing/job', basic.node);
-  await runEndless('closing/brief', away.node, { terminationGracePeriodSeconds: 2 });
+  const service = await runEndless('closing/service', agent.node, { restartPolicy: 'Always' });
+  const job = await runEndless('closing/job', basic.node);
+  const brief = await runEndless('closing/brief', away.node, { terminationGracePeriodSeconds: 2 });
   await createGuardedJob('closing', agent.node);
   await fleet.create('fleetjobs', 'closing/all', {
     apiVersion: 'motelet.dev/v1alpha1',
@@ -106,6 +123,13 @@ test('a namespace goes with its offline devices, whatever pods they have', async
   await fleet.remove('namespaces', 'closing');
   await untilGone('closing');
   for (const { node } of [agent, basic, away]) await fleet.gone('nodes', node);
+  assert.equal([service, job, brief].map(isAlive), [true, true, true]);
+  await fleet.createNamespace('closing');
+  for (const device of [agent, basic, away]) {
+    await device.registerAgain();
+    await device.comeBack();
+  }
+  await until('their pods to be stopped', () => ![service, job, brief].some(isAlive), { timeoutMs: 90_000 });
 });
 
 test("a namespace with pods on another's offline devices goes, and they stop when those return to a later gateway", async (context) => {
@@ -123,11 +147,7 @@ test("a namespace with pods on another's offline devices goes, and they stop whe
   await fleet.startGateway();
   await Promise.all([agent.comeBack(), basic.comeBack()]);
   await until('the guests to be stopped', () => !guests.some(isAlive), { timeoutMs: 60_000 });
-  await fleet.when(
-    'nodes',
-    basic.node,
-    ({ metadata }) => !/abandoned/.test(JSON.stringify(metadata.annotations)),
-  );
+  await until('the record of them to go', async () => (await abandoned()).length === 0);
   assert.ok(isAlive(own));
 });
 

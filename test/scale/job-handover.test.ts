@@ -20,6 +20,7 @@ import { startBalancer, startReplica, type Replica } from '../support/replicas.t
 import { suite, type Context } from '../support/suite.ts';
 import { startProxy } from '../support/tcp-proxy.ts';
 import { until } from '../support/until.ts';
+import { Msg, WireDevice } from '../support/wire-device.ts';
 
 const test = suite("basic devices' jobs and logs, from one gateway to the next");
 const FLAGS = ['--handover-time=4s', '--failover-after=4s'];
@@ -122,7 +123,7 @@ async function leaveFinished(context: Context, login: Login) {
   await fleet.podPhase(pod, 'Succeeded');
   const last = await logOf(pod, '--timestamps', '--tail=1');
   device.drop();
-  await fleet.when('nodes', login.name, (node) => !isReady(node));
+  if (login.name.endsWith('-gone')) await fleet.when('nodes', login.name, (node) => !isReady(node));
   return {
     text,
     async assertWhole(replica: Replica) {
@@ -217,7 +218,9 @@ test('a job on the C client loses no line that is on a slow link when its replic
 
 test('the only gateway leaves all in the cluster for one that starts later, which takes it out again', async (context) => {
   const old = await newReplica(context);
-  const [login, goneLogin] = [await add('only', old), await add('only-gone', old)];
+  const login = await add('only', old);
+  // The next gateway will be waiting for it to return.
+  const goneLogin = await add('only-late', old);
   await startMovingDevice(context, login, () => inGap.end());
   const counter = await startJob('only-counter', 'only', { counts: true });
   const inGap = await startJob('only-in-gap', 'only');
@@ -272,6 +275,25 @@ test('after a crash the last 4 KiB remain in whole lines, behind a mark that say
   assert.equal([rest, finished.text[Number(missing) - 1]], [finished.text.slice(Number(missing)), '\n']);
   assert.ok(rest!.length > 4000 && rest!.length <= 4096, `${rest!.length} bytes remain`);
   assert.is(await logOf('--selector=motelet.dev/fleet-job=crash'), 'from the fleet\n');
+});
+
+test('what a running job writes while a crashed gateway is away is marked, and no line is shown in part', async (context) => {
+  const old = await newReplica(context);
+  const device = await new WireDevice(context, await add('torn', old)).connect();
+  const pod = await fleet.runPod('torn-job', 'torn', 'true');
+  const { sid } = await until('the command', () => device.execs[0]);
+  device.send({ kind: Msg.DATA, sid, seq: 0, payload: Buffer.from('one\ntw') });
+  await fleet.when('joblogs', `${pod.metadata.uid}.main.0`, Boolean);
+  await fleet.podPhase('torn-job', 'Running');
+  await old.kill();
+  const next = await newReplica(context);
+  device.login.url = next.url;
+  await device.connect();
+  device.send({ kind: Msg.DATA, sid, seq: 2, payload: Buffer.from('ur\nfive\n') });
+  device.fail(sid, { code: 5 }, 3);
+  assert.is(ending(await fleet.podPhase('torn-job', 'Failed')).exitCode, 5);
+  await servedBy('torn', next);
+  assert.match(await logOf('torn-job'), /^one\n\[motelet: .* lost when the gateway crashed\]\nfive\n$/);
 });
 
 test("a tail goes with its pod, and a role for pods or for Motelet's resources cannot read it", async (context) => {

@@ -17,6 +17,7 @@ import { standbyOrders } from '../../node/standby.ts';
 import { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { PeripheralController } from '../../peripherals/peripheral-controller.ts';
 import { powerSwitches } from '../../peripherals/power-switches.ts';
+import { hasBasicStart } from '../../pods/basic/basic-run.ts';
 import { JobLogs } from '../../pods/basic/job-logs.ts';
 import { LogKeeper } from '../../pods/basic/log-keeper.ts';
 import { kubeletBackend } from '../../pods/access/kubelet-backend.ts';
@@ -131,7 +132,15 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const { broker, keepers } = await prepareBroker(devicePort);
   const externalBroker = await prepareExternalBroker(devicePort);
   const peripherals = new PeripheralController(cluster, virtualNodes, log);
-  const pods = new PodController({ cluster, virtualNodes, index, keeper, address, log });
+  const pods = new PodController({
+    cluster,
+    virtualNodes,
+    index,
+    keeper,
+    namespace: settings.namespace,
+    address,
+    log,
+  });
   const readingsOf = peripherals.readingsOf.bind(peripherals);
   const kubeletServer = new KubeletServer({
     ...settings.kubelet,
@@ -152,7 +161,14 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     keepers.push(settings.kubeletFiles.following((pair) => kubeletServer.useCertificate(pair), log));
   const controllers = [
     ...keepers,
-    new NodeController({ cluster, virtualNodes, kubelet, leaseIntervalMs: settings.leaseInterval, log }),
+    new NodeController({
+      cluster,
+      virtualNodes,
+      kubelet,
+      leaseIntervalMs: settings.leaseInterval,
+      hasGatewayLogs: ({ nodeName }) => index.on(nodeName).some(hasBasicStart),
+      log,
+    }),
     pods,
     keeper,
     peripherals,

@@ -10,12 +10,19 @@ import { ConfigError, resolveCommand, type Sources } from '../environment.ts';
 import { ignoredFields } from '../ignored-fields.ts';
 import type { Explanation, PodProgress, PodRun } from '../pod-run.ts';
 import { attachToJob } from './job-attach.ts';
-import { JobContainer, startOf, type JobContext } from './job-container.ts';
+import { isUnderway, JobContainer, startOf, type JobContext } from './job-container.ts';
 import type { JobProcess } from './job-process.ts';
 
 /** Whether a gateway has recorded a start of this pod on a basic device. */
 export function hasBasicStart(pod: Pod): boolean {
   return storedStatuses(pod).some(startOf);
+}
+
+/** The stream ids of what may still run, as far as its status shows. */
+export function sidsUnderway(pod: Pod): number[] {
+  return storedStatuses(pod)
+    .filter(isUnderway)
+    .flatMap((status) => startOf(status)?.sid ?? []);
 }
 
 /**

@@ -34,7 +34,7 @@ export function startOf(status: ContainerProgress | undefined): { sid: number; s
 }
 
 /** Whether the start that it names has yet to end. While a restart is awaited, it names the last one. */
-function isUnderway(status: ContainerProgress | undefined): boolean {
+export function isUnderway(status: ContainerProgress | undefined): boolean {
   const { state, lastState, containerID } = status ?? {};
   return Boolean(startOf(status) && !state?.terminated && containerID !== lastState?.terminated?.containerID);
 }
@@ -83,7 +83,7 @@ export class JobContainer {
   isOverruledBy(stored: ContainerStatus | undefined): boolean {
     const start = startOf(stored);
     if (start && !this.#sids.includes(start.sid)) return true;
-    return Boolean(this.process?.isInherited) && !isUnderway(stored);
+    return this.process?.isInherited === true && start?.sid === this.process.sid && !isUnderway(stored);
   }
 
   /** Takes in what has become of its process. With `mayGoOn`, a next step or a restart may follow. */

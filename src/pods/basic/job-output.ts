@@ -1,4 +1,4 @@
-import { NEWLINE } from '../../logs/log-source.ts';
+import { GAP_CAUSES, NEWLINE } from '../../logs/log-source.ts';
 import { lossMark } from '../../logs/loss-mark.ts';
 import type { Bookmark, LogCopy, RunId } from './log-copy.ts';
 import type { LogTail } from './log-tail.ts';
@@ -56,10 +56,22 @@ export class JobOutput {
     this.onWrite();
   }
 
-  /** For output that never reached a gateway that kept it, so that nobody knows how much. */
-  markLoss(cause: string): void {
-    const isMidLine = (this.tail.bytes.at(-1) ?? NEWLINE) !== NEWLINE;
-    this.write(Buffer.from(`${isMidLine ? '\n' : ''}${lossMark(undefined, cause)}`));
+  /** For output that the link lost, so that nobody knows how much. All that did come stays. */
+  markLinkLoss(): void {
+    this.write(this.#markFor('with the link'));
+  }
+
+  /** For output that a crashed gateway may have had. Readers leave out the lines that this cuts. */
+  markCrash(): void {
+    const { log } = this;
+    if (!log.file.live) return;
+    // A job that is between lines now most likely writes whole ones.
+    const endsLine = !this.#isMidLine;
+    const mark = this.#markFor(GAP_CAUSES.gateway);
+    this.tail.append(mark);
+    log.bookmark = { ...log.bookmark, written: log.bookmark.written + mark.length };
+    this.#owner.onDisk(() => log.lose({ cause: 'gateway', bytes: 0, isExact: false, endsLine }));
+    this.onWrite();
   }
 
   /** Stores the bookmark, with this change. */
@@ -75,5 +87,13 @@ export class JobOutput {
     if (!this.log.file.live) return;
     this.log.file.finish();
     this.#owner.finished();
+  }
+
+  get #isMidLine(): boolean {
+    return (this.tail.bytes.at(-1) ?? NEWLINE) !== NEWLINE;
+  }
+
+  #markFor(cause: string): Buffer {
+    return Buffer.from(`${this.#isMidLine ? '\n' : ''}${lossMark(undefined, cause)}`);
   }
 }

@@ -24,8 +24,6 @@ export const PATIENCE_MS = {
   /** ...was sent SIGKILL. */
   killed: 3000,
 };
-const WITH_LINK = 'with the link';
-const WITH_GATEWAY = 'when the gateway crashed';
 
 /** A command that is yet to be sent, or the stream of one that an earlier gateway sent. */
 export type Origin = { exec: wire.ExecOrAttachCmd.$Properties } | { sid: number; hasStarted: boolean };
@@ -104,7 +102,8 @@ export class JobProcess {
     this.#legacy = bookmark.sid === this.sid ? bookmark : {};
     const { outcome, nextSeq = 0 } = this.#legacy;
     if (bookmark.saved < bookmark.written) this.#output.onWrite();
-    if (bookmark.notRunSid === this.sid)
+    // A later stream shows that the pod's status has gone back in time.
+    if (bookmark.notRunSid === this.sid && bookmark.sid <= this.sid)
       return this.#end(notRun('it did not run: its gateway stopped first'));
     if (nextSeq > 0) this.#confirm();
     if (outcome) return this.#end(outcome);
@@ -202,7 +201,7 @@ export class JobProcess {
       ? inherited.nextUnnumbered(bookmark, this.#output.log.file, link.isBrokered)
       : inherited.nextSeq(bookmark, hasStarted);
     // No gap in the numbers would show it.
-    if (isUnnumbered && (bookmark ? bookmark.mayBeBehind : hasStarted)) this.#output.markLoss(WITH_GATEWAY);
+    if (isUnnumbered && (bookmark ? bookmark.mayBeBehind : hasStarted)) this.#output.markCrash();
     this.#listen(link, inherited.envelopes);
   }
 
@@ -210,7 +209,8 @@ export class JobProcess {
     const receiver = {
       receive: (envelope: Envelope) => this.#receive(envelope),
       grant: (bytes: number) => this.input?.grant(bytes),
-      skipped: () => this.#output.markLoss(this.#output.log.bookmark.mayBeBehind ? WITH_GATEWAY : WITH_LINK),
+      skipped: () =>
+        this.#output.log.bookmark.mayBeBehind ? this.#output.markCrash() : this.#output.markLinkLoss(),
       fail: (error: Error) => {
         this.#lose();
         if (link.channel.isOpen) this.#writeOff(link, `the device broke the protocol (${error.message})`);
@@ -299,7 +299,7 @@ export class JobProcess {
     link.channel.skipGaps(this.sid);
     if (this.outcome) return;
     link.channel.closeStream(this.sid);
-    if (this.#output.log.bookmark.mayBeBehind) this.#output.markLoss(WITH_GATEWAY);
+    if (this.#output.log.bookmark.mayBeBehind) this.#output.markCrash();
     this.#end(interrupted(why));
   }
 

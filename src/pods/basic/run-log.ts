@@ -1,7 +1,7 @@
 import { constants, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { LogFile } from '../../logs/log-file.ts';
-import { NEWLINE } from '../../logs/log-source.ts';
+import { NEWLINE, type Gap } from '../../logs/log-source.ts';
 import {
   bookmarkAt,
   bookmarkSchema,
@@ -43,6 +43,11 @@ export class RunLog {
       throw error;
     }
     this.file.append(bytes, time);
+  }
+
+  lose(gap: Omit<Gap, 'position'>): void {
+    this.#makeDirectory();
+    this.file.lose(gap);
   }
 
   storeBookmark(): void {

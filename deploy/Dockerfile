@@ -1,6 +1,6 @@
 # From the root of the repository:
 #   docker build -f deploy/Dockerfile -t motelet .
-# The base needs Node.js 20.19 or later, npm and a shell.
+# The base needs a Node.js that package.json allows, npm and a shell.
 ARG BASE_IMAGE=node:22-slim
 
 FROM ${BASE_IMAGE} AS build

@@ -67,7 +67,7 @@ async function logOf(fleet: Fleet, { metadata }: any) {
 
 /** Runs the README's job from its file, and resolves to whether it succeeded. */
 async function runHello(fleet: Fleet, devices: TroubledDevice[]) {
-  const applied = await fleet.kubectl(['apply', '-f', packageFile('deploy/examples/hello-job.yaml')]);
+  const applied = await fleet.kubectl(['create', '-f', packageFile('deploy/examples/hello-job.yaml')]);
   assert.is(applied.code, 0, applied.stderr);
   const job = await until(
     'hello to end',
@@ -85,7 +85,7 @@ async function runHello(fleet: Fleet, devices: TroubledDevice[]) {
   } else {
     assert.equal([pod.status.reason, condition(job, 'Failed').reason], ['Interrupted', 'PodFailurePolicy']);
   }
-  await fleet.admin.delete(`${BATCH}/hello?propagationPolicy=Background`);
+  assert.is((await fleet.kubectl(['delete', 'job', 'hello'])).code, 0);
   return hasSucceeded;
 }
 

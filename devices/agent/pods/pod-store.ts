@@ -19,6 +19,9 @@ interface Origin {
   birthNs: string;
 }
 
+/** Without statx, as before Linux 4.11, Node.js gives the time of a file's last change for its birth. /proc has no birth. */
+const areBirthTimesMadeUp = (): boolean => statSync('/proc').birthtimeMs !== 0;
+
 /** The pods' records on disk, a directory for each. A power cut leaves the old record or the new one. */
 export class PodStore<Stored extends { version: 1 } = PodRecord> {
   readonly #root: string;
@@ -46,7 +49,9 @@ export class PodStore<Stored extends { version: 1 } = PodRecord> {
   isCopy(uid: string): boolean {
     const { record, origin } = this.#read(uid);
     const { birthtimeNs } = statSync(join(this.directoryOf(uid), FILE), { bigint: true });
-    return origin?.of === checksumOf(record) && origin.birthNs !== String(birthtimeNs);
+    return (
+      origin?.of === checksumOf(record) && origin.birthNs !== String(birthtimeNs) && !areBirthTimesMadeUp()
+    );
   }
 
   #read(uid: string): { record: Stored; origin: Origin | undefined } {

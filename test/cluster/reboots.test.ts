@@ -1,6 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
+import { signalProcess } from '../../devices/agent/process-table.ts';
 import { isOver } from '../../src/kube/pod-facts.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { startMachine, type Machine } from '../support/machine.ts';
@@ -78,6 +80,38 @@ for (const [name, begin] of Object.entries(BEGINNINGS)) {
   });
 }
 
+test('a sweep that reaches jobs a moment before their supervisors and the agent interrupts them too', async (context) => {
+  const { machine, agent, run, runsOf, file, hasEnded, over } = await device(context, 'ragged');
+  await run('polite', POLITE);
+  await run('retried', 'exec sleep 600', { restartPolicy: 'OnFailure' });
+  const begunAt = Date.now();
+  await until('them to have run for a while', () => Date.now() > begunAt + 500);
+  const rest = machine.processes();
+  for (const role of ['polite', 'retried']) process.kill(Number(linesOf(file(role))[0]), 'SIGTERM');
+  await sleep(30);
+  for (const pid of rest) signalProcess(pid, 'SIGTERM');
+  await Promise.all([hasEnded('polite', 'retried'), agent.child.exited]);
+  await machine.reset();
+  agent.start();
+  for (const role of ['polite', 'retried']) assert.is((await over(role)).status.reason, 'Interrupted');
+  assert.is(runsOf('retried'), 1);
+});
+
+test('a job that fails while systemd is stopping, as for a lost network, is not run again', async (context) => {
+  const { machine, run, runsOf, file, over } = await device(context, 'unplugged');
+  await run('retried', `${waitFor(file('go'))}; exit 1`, { restartPolicy: 'OnFailure' });
+  await run('good', waitFor(file('go')));
+  machine.setSystemState('stopping');
+  touch(file('go'));
+  await until(
+    'a verdict',
+    async () => runsOf('retried') > 1 || isOver(await fleet.get('pods', 'unplugged-retried')),
+  );
+  assert.is(runsOf('retried'), 1);
+  assert.is((await over('retried')).status.reason, 'Interrupted');
+  assert.is((await over('good')).status.phase, 'Succeeded');
+});
+
 test('a restart of the agent keeps true exit codes, also of a job that signals its own group', async (context) => {
   const { agent, run, file, hasEnded, over } = await device(context, 'restart');
   await run('plain', `${waitFor(file('go'))}; exit 3`);
@@ -98,7 +132,7 @@ test('jobs that ended by themselves while the agent was stopped keep their resul
   touch(file('go'));
   await hasEnded('good', 'bad');
   const endedAt = Date.now();
-  await until('a moment to pass', () => Date.now() > endedAt + 300);
+  await until('a moment to pass', () => Date.now() > endedAt + 400);
   machine.signalAll('SIGTERM');
   await until('the last process to end', () => machine.processes().length === 0);
   await machine.reset();

@@ -55,4 +55,18 @@ test('within one boot, a stop of the agent alone makes no exit suspect', () => {
   assert.is(fellInSweep(stop(HOUR, true), ofContainer(HOUR)), true);
 });
 
+test("a process's exit just before the sweep was noted is the sweep's, and so is an earlier death by SIGTERM", () => {
+  const signs = { sweptAt: HOUR };
+  const exits = [
+    ofProcess(HOUR - 200, false),
+    ofProcess(HOUR - 900, false, 143),
+    ofProcess(HOUR - 900, false, 1),
+  ];
+  for (const fell of [fellInShutdown, fellInSweep])
+    assert.equal(
+      exits.map((exit) => fell(signs, exit)),
+      [true, true, false],
+    );
+});
+
 test.run();

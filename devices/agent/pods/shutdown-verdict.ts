@@ -1,7 +1,9 @@
 /** From a shutdown's first signal to its last. systemd waits 90 s for each unit in a chain. */
 export const SHUTDOWN_MS = 300_000;
 /** Signals that are sent to every process do not all arrive, or get noted, at one instant. */
-const SPREAD_MS = 100;
+export const SPREAD_MS = 250;
+/** What a shell makes of SIGKILL and of SIGTERM. */
+const SIGNAL_CODES = [137, 143];
 
 /** What is known of how one boot ended. Times are by the device's clock. */
 export interface ShutdownSigns {
@@ -19,6 +21,11 @@ export interface SuspectExit {
   wasSignalled?: boolean;
 }
 
+/** For a process. A sweep may reach it well before its supervisor. */
+export function showsSignal({ wasSignalled, exitCode }: SuspectExit): boolean {
+  return wasSignalled === true || SIGNAL_CODES.includes(exitCode);
+}
+
 function since({ stop, sweptAt }: ShutdownSigns, { beganAt, at }: SuspectExit): ShutdownSigns {
   const isNear = (time: number): boolean => time >= beganAt - SPREAD_MS && Math.abs(at - time) <= SHUTDOWN_MS;
   return {
@@ -32,7 +39,7 @@ export function fellInShutdown(signs: ShutdownSigns, exit: SuspectExit): boolean
   const { stop, sweptAt } = since(signs, exit);
   if (exit.wasSignalled === undefined) return stop !== undefined || sweptAt !== undefined;
   if (sweptAt === undefined) return stop !== undefined || (exit.wasSignalled && signs.sweptAt === undefined);
-  if (exit.wasSignalled || exit.at >= sweptAt - SPREAD_MS) return true;
+  if (showsSignal(exit) || exit.at >= sweptAt - SPREAD_MS) return true;
   // It had no signal, but may have lost its network or a disk. A job that itself asks for the reboot ends with 0.
   return exit.exitCode !== 0 && stop?.isGoingDown === true && exit.at >= stop.at;
 }
@@ -40,7 +47,6 @@ export function fellInShutdown(signs: ShutdownSigns, exit: SuspectExit): boolean
 /** For an exit in this boot: all processes were ended though the kernel ran on, as in systemd's soft reboot. */
 export function fellInSweep(signs: ShutdownSigns, exit: SuspectExit): boolean {
   const { stop, sweptAt } = since(signs, exit);
-  return exit.wasSignalled === undefined
-    ? stop?.isGoingDown === true
-    : exit.wasSignalled && sweptAt !== undefined;
+  if (exit.wasSignalled === undefined) return stop?.isGoingDown === true;
+  return sweptAt !== undefined && (showsSignal(exit) || Math.abs(exit.at - sweptAt) <= SPREAD_MS);
 }

@@ -6,13 +6,22 @@ import { writeDurably } from '../durable-file.ts';
 import { bootId, readSystemFile } from '../system-info.ts';
 import type { Moment } from './pod-record.ts';
 import type { Exit, Instance } from './runtime.ts';
-import { fellInShutdown, fellInSweep, SHUTDOWN_MS, type ShutdownSigns } from './shutdown-verdict.ts';
+import {
+  fellInShutdown,
+  fellInSweep,
+  showsSignal,
+  SHUTDOWN_MS,
+  SPREAD_MS,
+  type ShutdownSigns,
+  type SuspectExit,
+} from './shutdown-verdict.ts';
 import { ShutdownWitness } from './shutdown-witness.ts';
 
 /** How long after a job's signal the agent's own may come, if both are a shutdown's. */
 const LAG_MS = { ofSweep: 1000, ofEngine: 5000 };
-/** An engine needs about this long to find a container that has just started and stop it. */
+/** A container that succeeds within this time waits for the first look at the engine only. */
 const BRIEF_RUN_MS = 100;
+const LOOK_MS = 500;
 const ASK_MS = 5000;
 const SYSTEMD_STATES = ['initializing', 'starting', 'running', 'degraded', 'maintenance', 'stopping'];
 
@@ -26,13 +35,22 @@ function systemState(): Promise<string | undefined> {
 }
 
 /** Gives a shutdown that has begun with the engine's containers the time to reach the agent. */
-async function outlastEngineStop(instance: Instance): Promise<void> {
+async function outlastEngineStop(instance: Instance, { exitCode, ranMs = Infinity }: Exit): Promise<void> {
   const giveUpAt = performance.now() + SHUTDOWN_MS;
-  let calmAt = performance.now() + LAG_MS.ofSweep;
+  let calmAt = performance.now() + (exitCode === 0 && ranMs < BRIEF_RUN_MS ? LOOK_MS : LAG_MS.ofSweep);
   while (performance.now() < Math.min(calmAt, giveUpAt)) {
-    await sleep(LAG_MS.ofSweep / 2, undefined, { ref: false });
+    await sleep(LOOK_MS, undefined, { ref: false });
     if (await instance.isEngineStopping?.()) calmAt = performance.now() + LAG_MS.ofEngine;
   }
+}
+
+/**
+ * How long a sweep that has ended this process may still need to reach the agent. A sweep lists the processes
+ * first, so one that has hit a young process is a quick one.
+ */
+function sweepLagMs(exit: SuspectExit): number {
+  if (showsSignal(exit)) return LAG_MS.ofSweep;
+  return exit.exitCode === 0 ? Math.min(Math.abs(exit.at - exit.beganAt), SPREAD_MS) : SPREAD_MS;
 }
 
 /**
@@ -90,12 +108,12 @@ export class Shutdowns {
   async haveCaused(exit: Exit, began: Moment, instance: Instance): Promise<boolean> {
     const suspect = { ...exit, beganAt: began.clockMs };
     if (began.bootId !== bootId()) return fellInShutdown(this.#signsOf(began.bootId), suspect);
-    if (exit.wasSignalled === false) return false;
-    const state = await systemState();
+    // Such a process may itself have asked for the reboot.
+    const hasSucceededUnsignalled = exit.wasSignalled === false && exit.exitCode === 0;
+    const state = hasSucceededUnsignalled ? undefined : await systemState();
     if (state === 'stopping') return true;
-    if (exit.wasSignalled) await sleep(LAG_MS.ofSweep, undefined, { ref: false });
-    else if (state === undefined && (exit.ranMs ?? Infinity) >= BRIEF_RUN_MS)
-      await outlastEngineStop(instance);
+    if (exit.wasSignalled !== undefined) await sleep(sweepLagMs(suspect), undefined, { ref: false });
+    else if (state === undefined) await outlastEngineStop(instance, exit);
     return fellInSweep(this.#signsOf(bootId()), suspect);
   }
 

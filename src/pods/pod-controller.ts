@@ -211,8 +211,9 @@ export class PodController {
     if (!pod) return this.#options.keeper.logs.remove(uid);
     const virtual = this.#options.virtualNodes.behind(pod.spec.nodeName);
     if (!virtual?.isHeld || isHostPodOf(virtual, pod)) return;
-    if (!isOver(pod)) await this.#advance(pod, virtual);
-    else if (pod.metadata.deletionGracePeriodSeconds) await this.#writer.delete(pod);
+    if (!isOver(pod)) return this.#advance(pod, virtual);
+    await this.#holders.markRepetition(virtual, pod);
+    if (pod.metadata.deletionGracePeriodSeconds) await this.#writer.delete(pod);
   }
 
   async #advance(pod: Pod, virtual: VirtualNode): Promise<void> {

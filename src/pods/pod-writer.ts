@@ -1,4 +1,4 @@
-import { conditionOf } from '../kube/conditions.ts';
+import { conditionOf, mergeConditions } from '../kube/conditions.ts';
 import { isSame } from '../kube/difference.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { subjectOf } from '../kube/events.ts';
@@ -34,12 +34,18 @@ export class PodWriter {
       reachable,
     });
     if (isSame(status, pod.status)) return;
-    const path = pathOf('pods', pod.metadata, 'status');
-    this.#cluster.pods.remember(await this.#cluster.client.replace<Pod>(path, { ...pod, status }));
+    await this.#replace({ ...pod, status });
     for (const { type, container, ...event } of containerEvents(pod, { ...pod, status }))
       if (type === 'Warning' || !isFleetPod(pod)) this.note(pod, type, event, container);
     const { reason, message = '' } = status;
     if (reason && reason !== pod.status.reason) this.note(pod, 'Warning', { reason, message });
+  }
+
+  /** An Event may be dropped, and lasts an hour, so this is also a condition of that type. */
+  async warnForGood(pod: Pod, type: string, warning: Explanation): Promise<void> {
+    const conditions = mergeConditions(pod.status.conditions, [{ type, status: 'True', ...warning }]);
+    await this.#replace({ ...pod, status: { ...pod.status, conditions } });
+    this.note(pod, 'Warning', warning);
   }
 
   /** A pod that is being deleted stays until its kubelet says that it has stopped. */
@@ -63,5 +69,10 @@ export class PodWriter {
       { apiVersion: 'v1', kind: 'Pod', name, namespace, uid, fieldPath },
       { type, ...event },
     );
+  }
+
+  async #replace(pod: Pod): Promise<void> {
+    const path = pathOf('pods', pod.metadata, 'status');
+    this.#cluster.pods.remember(await this.#cluster.client.replace<Pod>(path, pod));
   }
 }

@@ -1,4 +1,4 @@
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { runAgent } from '../../devices/agent/agent.ts';
@@ -139,8 +139,12 @@ test('with no gateway to ask and no sign of a copy, jobs go on, and each that ra
   startImpatient();
   await until('the second runs', () => runs().join() === '2,2,4,2,2');
   link.restore();
-  for (const role of ['waiting', 'between', 'retried', 'running'])
+  for (const role of ['waiting', 'between', 'retried', 'running']) {
     assert.match((await fleet.event(pod(role), 'RanTwice')).message, 'Container "main" ran again');
+    assert.is(condition(await fleet.get('pods', pod(role)), 'motelet.dev/RanTwice').status, 'True');
+  }
+  assert.is((await fleet.get('pods', pod('waiting'))).status.phase, 'Succeeded');
+  await until('the device to drop them', () => readdirSync(join(agent.stateDirectory, 'pods')).length === 0);
   assert.match((await fleet.event('dark', 'MayHaveRunTwice')).message, `default/${pod('deleted')}`);
   assert.is((await fleet.podPhase(pod('running'), 'Failed')).status.reason, 'Interrupted');
 });

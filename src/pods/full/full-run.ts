@@ -140,8 +140,8 @@ export class FullRun implements PodRun {
 
   #writeOff(pod: Pod, report: PodReport | undefined): PodProgress {
     const repetition = report && repetitionOf(pod, report);
-    if (repetition) this.#context.sources(pod).warn(repetition);
-    this.#held.drop(this.#uid);
+    // The device's record is the only proof of a second run, so it stays until the pod says so.
+    if (!repetition) this.#held.drop(this.#uid);
     const failure = repetition ? { ...repetition, reason: INTERRUPTED } : RECORD_GONE;
     return { ...writtenOff(pod, failure), delivered: true };
   }

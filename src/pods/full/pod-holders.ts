@@ -1,11 +1,14 @@
+import { conditionOf } from '../../kube/conditions.ts';
+import type { Pod } from '../../kube/objects.ts';
 import { allContainers, isOver } from '../../kube/pod-facts.ts';
 import type { PodReport } from '../../link/pod-reports.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { PodIndex } from '../pod-index.ts';
+import type { Explanation } from '../pod-run.ts';
 import type { PodWriter } from '../pod-writer.ts';
 import { carriedBy } from './carrier.ts';
 import { HeldPods } from './held-pods.ts';
-import { repetitionOf } from './restored-state.ts';
+import { RAN_TWICE_CONDITION, repetitionOf } from './restored-state.ts';
 
 export interface PodHoldersOptions {
   index: PodIndex;
@@ -77,6 +80,12 @@ export class PodHolders {
     if (report) this.#dropIfUnwanted(virtual, report);
   }
 
+  /** For a pod that is over. If its device has run it again, it says so from now on, and the device may forget it. */
+  async markRepetition(virtual: VirtualNode, pod: Pod): Promise<void> {
+    const repetition = this.#unmarkedRepetition(virtual, pod);
+    if (repetition) await this.#options.writer.warnForGood(pod, RAN_TWICE_CONDITION, repetition);
+  }
+
   /** The device has been deleted, and its link is about to close. */
   dropAll(virtual: VirtualNode): void {
     const held = this.#byDevice.get(virtual);
@@ -87,11 +96,19 @@ export class PodHolders {
     const known = this.#index.get(carriedBy(report.uid));
     const pod = known?.spec.nodeName === virtual.nodeName ? known : undefined;
     if (pod && !isOver(pod)) return;
+    if (pod && this.#unmarkedRepetition(virtual, pod)) return this.#options.wake(pod.metadata.uid);
     const repetition = repetitionOf(pod, report);
     if (pod && report.finished && !repetition) return;
-    if (!this.of(virtual).drop(report.uid) || !repetition || !virtual.notices.spendEvent()) return;
-    if (pod) this.#options.writer.note(pod, 'Warning', repetition);
-    else this.#options.writer.warnOfDevice(virtual, repetition);
+    if (this.of(virtual).drop(report.uid) && !pod && repetition && virtual.notices.spendEvent())
+      this.#options.writer.warnOfDevice(virtual, repetition);
+  }
+
+  #unmarkedRepetition(virtual: VirtualNode, pod: Pod): Explanation | undefined {
+    const held = this.#byDevice.get(virtual);
+    // One from an earlier link may have a doubt that another replica has settled since.
+    const report = held?.link && this.isCurrent(virtual) ? held.reports.get(pod.metadata.uid) : undefined;
+    const isMarked = conditionOf(pod.status.conditions, RAN_TWICE_CONDITION) !== undefined;
+    return report && !isMarked ? repetitionOf(pod, report) : undefined;
   }
 
   #review(virtual: VirtualNode): void {

@@ -21,6 +21,8 @@ export const COPIED_CONDITION: Condition = {
   ...STATE_COPIED,
 };
 
+export const RAN_TWICE_CONDITION = `${GROUP}/RanTwice`;
+
 /** How many runs of the container the device knew of when its agent started. */
 function runsOnRecord({ containers, doubt }: PodReport, name: string): number {
   const report = containers.find((each) => each.name === name);

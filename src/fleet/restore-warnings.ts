@@ -6,13 +6,20 @@ import type { Fleet } from './fleet.ts';
 import { isFinal } from './jobs/job-status.ts';
 import { hasBegun } from './outcome.ts';
 
-const warning = (what: string): EventText => ({
-  type: 'Warning',
-  reason: 'ClusterRestored',
-  message: `the cluster has gone back in time; where ${what} ran after the backup was taken, it may run again`,
-});
+type Subjects = Pick<Fleet, 'events' | 'fleetJobs' | 'devices' | 'pods'>;
+type IsOurs = (nodeName: string) => boolean;
 
-function warn({ events, fleetJobs, devices, pods }: Fleet, isOurs: (nodeName: string) => boolean): void {
+function warn(
+  { events, fleetJobs, devices, pods }: Subjects,
+  isOurs: IsOurs,
+  reason: string,
+  cause: string,
+): void {
+  const warning = (what: string): EventText => ({
+    type: 'Warning',
+    reason,
+    message: `${cause}; where ${what} ran after the backup was taken, it may run again`,
+  });
   for (const job of fleetJobs.values())
     if (!isFinal(job.status?.phase)) events.record(subjectOf('FleetJob', job), warning('this job'));
   for (const device of devices.values())
@@ -26,14 +33,19 @@ function warn({ events, fleetJobs, devices, pods }: Fleet, isOurs: (nodeName: st
 }
 
 /** After a restore of etcd, marks all that could run a second time: only some devices remember what they ran. */
-export function restoreWarnings(
-  fleet: Fleet,
-  isOurs: (nodeName: string) => boolean,
-): { run(signal: AbortSignal): Promise<void> } {
+export function restoreWarnings(fleet: Fleet, isOurs: IsOurs): { run(signal: AbortSignal): Promise<void> } {
   return {
     async run(signal) {
-      fleet.client.restores.onRecovered(() => warn(fleet, isOurs), signal);
+      const onRecovered = (): void =>
+        warn(fleet, isOurs, 'ClusterRestored', 'the cluster has gone back in time');
+      fleet.client.restores.onRecovered(onRecovered, signal);
       if (!signal.aborted) await once(signal, 'abort');
     },
   };
+}
+
+/** To a gateway that starts, a restore looks like the death of all gateways at the time of the backup. */
+export function warnOfSilence(subjects: Subjects, isOurs: IsOurs, since: string): void {
+  const cause = `the cluster has no trace of a gateway since ${since}, as after a crash or a restore of etcd`;
+  warn(subjects, isOurs, 'ClusterMayBeRestored', cause);
 }

@@ -113,6 +113,13 @@ export class Replicas {
     return (this.#hasLapsed ||= since(this.#renewedAt) > SAFE_SHARE * this.#options.termMs);
   }
 
+  /** Ask before joining. The last renewal, if Leases were left behind and all of them have run out. */
+  get allDeadSince(): string | undefined {
+    const renewals = [...this.leases.values()].flatMap(({ spec }) => spec.renewTime ?? []);
+    const last = renewals.sort().at(-1);
+    return last && Date.now() - Date.parse(last) > this.#options.termMs ? last : undefined;
+  }
+
   noteDisplaced(): void {
     this.isDisplaced = this.isFenced;
   }

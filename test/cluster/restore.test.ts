@@ -156,4 +156,20 @@ test('a watch follows a restore for which nobody restarted the API server', asyn
   assert.is(client.restores.isRecovering, false);
 });
 
+test('a gateway that starts after a restore marks what may run again, and one that follows an orderly stop does not', async () => {
+  await fleet.addDevice('absent');
+  await fleet.runPod('unstarted', 'absent', 'true');
+  await fleet.gateway.stop();
+  await fleet.startGateway();
+  const backup = await backUpEtcd(fleet);
+  const backedUpAt = Date.now();
+  const { items } = await fleet.admin.get<any>('/api/v1/events?fieldSelector=reason=ClusterMayBeRestored');
+  assert.equal(items, []);
+  await fleet.gateway.stop();
+  await backup.restore();
+  await until("the backup's Leases to have run out", () => Date.now() > backedUpAt + 5000);
+  await fleet.startGateway(['--failover-after=5s']);
+  assert.match((await fleet.event('unstarted', 'ClusterMayBeRestored')).message, 'may run again');
+});
+
 test.run();

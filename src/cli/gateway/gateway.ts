@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { collectDefaultMetrics } from 'prom-client';
+import { warnOfSilence } from '../../fleet/restore-warnings.ts';
 import { AuthorityKeeper } from '../../identity/authority-keeper.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { Credentials } from '../../kube/credentials.ts';
@@ -201,6 +202,8 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const listen: string[] = [];
   for (const each of settings.listen) listen.push(await binding('--listen', each, broker.listen(each)));
   const autoscaler = await serveAutoscaler(settings, cluster, stages, log);
+  const { allDeadSince } = replicas;
+  if (allDeadSince) warnOfSilence(cluster, (name) => virtualNodes.behind(name) !== undefined, allDeadSince);
   // Only now, so that a gateway that cannot have its ports touches no Node or pod.
   await replicas.join({
     id: replicaId(kubelet),

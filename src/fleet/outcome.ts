@@ -1,3 +1,4 @@
+import { isUnconfirmed } from '../kube/basic-starts.ts';
 import type { Pod } from '../kube/objects.ts';
 import { isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
@@ -44,7 +45,8 @@ export function isHopeless(pod: Pod): boolean {
 /** Why a pod that has not finished is getting nowhere, if it says so. */
 export function hindranceOf(pod: Pod): Failure | undefined {
   const { reason = '', message } =
-    storedStatuses(pod).find(({ state }) => state?.waiting?.message)?.state?.waiting ?? {};
+    storedStatuses(pod).find((each) => each.state?.waiting?.message && !isUnconfirmed(each))?.state
+      ?.waiting ?? {};
   return message ? { reason, message } : undefined;
 }
 

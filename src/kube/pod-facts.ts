@@ -1,4 +1,5 @@
 import { ONE, parseQuantity } from '../resources/quantity.ts';
+import { isUnconfirmed } from './basic-starts.ts';
 import { conditionOf } from './conditions.ts';
 import type { Container, ContainerStatus, Pod, PodSpec } from './objects.ts';
 
@@ -14,12 +15,20 @@ export const PASSING_REFUSAL =
 /** As a field selector. */
 export const UNFINISHED_PODS = 'status.phase!=Succeeded,status.phase!=Failed';
 
-/** On a device that holds its pods, this is the record that it has this one. */
+/**
+ * On a device that holds its pods, this is the record that it has this one. A basic device's pod has it while
+ * a start is unconfirmed, so that a gateway of any version takes that for one that may have run.
+ */
 export const DELIVERED_CONDITION = 'PodReadyToStartContainers';
 
 /** Whether a gateway has stored that the device holds the pod, and so may have let it start. */
-export function wasDelivered({ status }: Pod): boolean {
-  return conditionOf(status.conditions, DELIVERED_CONDITION)?.status === 'True';
+export function wasDelivered(pod: Pod): boolean {
+  const isTrue = conditionOf(pod.status.conditions, DELIVERED_CONDITION)?.status === 'True';
+  return isTrue && !hasUnconfirmedStart(pod);
+}
+
+export function hasUnconfirmedStart(pod: Pick<Pod, 'status'>): boolean {
+  return storedStatuses(pod).some(isUnconfirmed);
 }
 
 /** It makes kubectl drain pass the pod by, and admission give it no token. */
@@ -37,7 +46,7 @@ export function allContainers({ spec }: Specified): Container[] {
   return [...(spec.initContainers ?? []), ...spec.containers];
 }
 
-export function storedStatuses({ status }: Pod): ContainerStatus[] {
+export function storedStatuses({ status }: Pick<Pod, 'status'>): ContainerStatus[] {
   return [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
 }
 

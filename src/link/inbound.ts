@@ -12,8 +12,8 @@ export interface Receiver {
   fail(error: Error): void;
   /** The device will take this much more input. */
   grant?(bytes: number): void;
-  /** A receiver that has this outlives lost envelopes, and is told of them. Others fail. */
-  skipped?(): void;
+  /** A receiver that has this outlives lost envelopes, and is told how many and what follows them. Others fail. */
+  skipped?(count: number, next: Envelope): void;
 }
 
 interface Owner {
@@ -95,7 +95,8 @@ export class Inbound {
   }
 
   #skipGap(): void {
-    this.#receiver.skipped?.();
+    const { afterGap, next } = this.#reorderer;
+    if (afterGap) this.#receiver.skipped?.(afterGap.seq - next, afterGap);
     this.#deliver(() => this.#reorderer.skipGap());
   }
 }

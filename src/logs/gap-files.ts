@@ -2,14 +2,16 @@ import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import type { Gap } from './log-source.ts';
 
 /** The process runtime's logger writes these names too. */
-const SUFFIX = /^\.lost\.(\d+)\.(disk|engine|gateway)\.(\d+)\.(exact|least)\.(whole|cut)$/;
+const SUFFIX =
+  /^\.lost\.(\d+)\.(disk|engine|gateway|tail|link)\.(\d+)\.(exact|least)\.(whole|cut)(?:\.(\d+))?$/;
 
-function suffixOf({ position, cause, bytes, isExact, endsLine }: Gap): string {
-  return `.lost.${position}.${cause}.${bytes}.${isExact ? 'exact' : 'least'}.${endsLine ? 'whole' : 'cut'}`;
+function suffixOf({ position, cause, bytes, isExact, endsLine, messages }: Gap): string {
+  const suffix = `.lost.${position}.${cause}.${bytes}.${isExact ? 'exact' : 'least'}.${endsLine ? 'whole' : 'cut'}`;
+  return messages ? `${suffix}.${messages}` : suffix;
 }
 
 function gapIn(suffix: string): Gap[] {
-  const [, position, cause, bytes, count, ending] = SUFFIX.exec(suffix) ?? [];
+  const [, position, cause, bytes, count, ending, messages = 0] = SUFFIX.exec(suffix) ?? [];
   if (!position) return [];
   return [
     {
@@ -18,12 +20,18 @@ function gapIn(suffix: string): Gap[] {
       bytes: Number(bytes),
       isExact: count === 'exact',
       endsLine: ending === 'whole',
+      messages: Number(messages),
     },
   ];
 }
 
 function joined(earlier: Gap, later: Gap): Gap {
-  return { ...later, bytes: earlier.bytes + later.bytes, isExact: earlier.isExact && later.isExact };
+  return {
+    ...later,
+    bytes: earlier.bytes + later.bytes,
+    isExact: earlier.isExact && later.isExact,
+    messages: (earlier.messages ?? 0) + (later.messages ?? 0),
+  };
 }
 
 /** A log's gaps. Each is the name of an empty file beside the log, since a full disk still takes that. */

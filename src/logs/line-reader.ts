@@ -129,7 +129,9 @@ export class LineReader {
     const isExact = gaps.every((gap) => gap.isExact);
     const isUnknown = !isExact && !isRotated && bytesIn(gaps) === 0;
     const causes = new Set([...(isRotated ? [ROTATED] : []), ...gaps.map(({ cause }) => GAP_CAUSES[cause])]);
-    const cause = [...causes].join(' and ') + (isCut ? '; the next line may lack its start' : '');
+    const messages = gaps.reduce((sum, gap) => sum + (gap.messages ?? 0), 0);
+    const count = messages > 0 ? ` (${messages} message${messages === 1 ? '' : 's'})` : '';
+    const cause = [...causes].join(' and ') + count + (isCut ? '; the next line may lack its start' : '');
     const time = this.#timestamps ? stamp(log.timeAt(to) || Date.now()) : '';
     const mark = lossMark(isUnknown ? undefined : bytes, cause, { isExact });
     return Buffer.from(`${this.#isMidLine ? '\n' : ''}${time}${mark}`);

@@ -6,6 +6,8 @@ import { NEWLINE, type Gap, type LogSource } from './log-source.ts';
 import { Segment } from './segment.ts';
 
 const READ_BYTES = 64 * 1024;
+/** Each is a file, and a device can cause one with every message. */
+const SEGMENT_GAPS = 256;
 
 function unlessMissing(error: unknown): void {
   if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
@@ -65,11 +67,16 @@ export class LogFile implements LogSource {
     return this.#segments.at(-1) as Segment;
   }
 
+  get #isFull(): boolean {
+    const { start, bytesUsed } = this.#newest;
+    return bytesUsed >= this.#segmentBytes || (this.gaps.at(-SEGMENT_GAPS)?.position ?? 0) > start;
+  }
+
   /** If it throws, what the disk did not take has been noted as a gap. */
   append(bytes: Uint8Array, time = Date.now()): void {
     const { end } = this;
     try {
-      if (this.#newest.bytesUsed >= this.#segmentBytes) this.#rotate();
+      if (this.#isFull) this.#rotate();
       this.#gaps.store();
       this.#newest.append(bytes, time);
       this.#changes.emit('change');

@@ -5,6 +5,8 @@ export const GAP_CAUSES = {
   disk: 'because the disk was full or failing',
   engine: 'while the agent was not reading from the container engine',
   gateway: 'when the gateway crashed',
+  tail: 'when the gateway crashed or had no room for it',
+  link: 'with the link',
 };
 
 /** Output that never reached the log. It would have stood before the byte at `position`. */
@@ -16,6 +18,8 @@ export interface Gap {
   isExact: boolean;
   /** Whether what follows it is the start of a line. */
   endsLine: boolean;
+  /** How many of a device's messages are missing, where their sizes are unknown. */
+  messages?: number;
 }
 
 /** A log's bytes by position, from `start`, which moves on as old ones are dropped, to `end`. */

@@ -6,7 +6,7 @@ import {
   type Pod,
   type PodStatus,
 } from '../kube/objects.ts';
-import { DELIVERED_CONDITION, isSidecar, storedStatuses } from '../kube/pod-facts.ts';
+import { DELIVERED_CONDITION, hasUnconfirmedStart, isSidecar, storedStatuses } from '../kube/pod-facts.ts';
 import { INTERRUPTED, KILLED_CODE } from '../protocol/vocabulary.ts';
 import { GROUP, HOSTEXEC_IMAGE } from '../resources/names.ts';
 import { INTERRUPTED_CONDITION, type Explanation, type PodProgress } from './pod-run.ts';
@@ -143,14 +143,16 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
       ...(podIps.length > 0 && { podIP: podIps[0], podIPs: podIps.map((each) => ({ ip: each })) }),
     }),
   };
-  const stored = pod.status.conditions ?? [];
+  const stored = (pod.status.conditions ?? []).filter(
+    ({ type }) => type !== DELIVERED_CONDITION || !hasUnconfirmedStart(pod),
+  );
   const scheduled: Condition[] = conditionOf(stored, 'PodScheduled')
     ? []
     : [{ type: 'PodScheduled', status: 'True' }];
   const ours = [
     ...scheduled,
     ...readiness(pod, status, placement),
-    ...remarks(progress),
+    ...remarks({ ...progress, delivered: progress.delivered || hasUnconfirmedStart({ status }) }),
     ...(progress.conditions ?? []),
   ];
   return { ...withoutWaiting(status), conditions: mergeConditions(stored, ours) };

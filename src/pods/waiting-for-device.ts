@@ -1,5 +1,5 @@
 import type { Pod } from '../kube/objects.ts';
-import { storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
+import { hasUnconfirmedStart, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
 import type { Explanation } from './pod-run.ts';
 
 export const WAITING_FOR_DEVICE: Explanation = {
@@ -16,8 +16,8 @@ export function awaitsLink(pod: Pod): boolean {
   const { reason, phase } = pod.status;
   const isBarred = reason && ![WAITING_FOR_DEVICE.reason, WAITING_FOR_WAKE.reason].includes(reason);
   const states = storedStatuses(pod).map(({ state }) => state);
-  const isStuck =
-    states.some((state) => state?.waiting?.message) && !states.some((state) => state?.running) && !reason;
+  const mayRun = states.some((state) => state?.running) || hasUnconfirmedStart(pod);
+  const isStuck = states.some((state) => state?.waiting?.message) && !mayRun && !reason;
   const runsAlone = wasDelivered(pod) && phase === 'Running' && !pod.metadata.deletionTimestamp;
   return !isBarred && !isStuck && !runsAlone;
 }

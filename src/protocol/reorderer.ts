@@ -32,6 +32,11 @@ export class Reorderer {
     return this.#early.size > 0;
   }
 
+  /** The first that waits behind a gap. */
+  get afterGap(): Envelope | undefined {
+    return this.#early.get(Math.min(...this.#early.keys()));
+  }
+
   /** Returns what can now be delivered. Throws once more has arrived early than the limits allow. */
   push(envelope: Envelope): Envelope[] {
     if (this.#ended || envelope.seq < this.#next || this.#early.has(envelope.seq)) return [];
@@ -49,7 +54,7 @@ export class Reorderer {
 
   /** Gives up on the first gap, and returns what was waiting behind it. */
   skipGap(): Envelope[] {
-    if (this.hasGap) this.#next = Math.min(...this.#early.keys());
+    this.#next = this.afterGap?.seq ?? this.#next;
     return this.#release();
   }
 

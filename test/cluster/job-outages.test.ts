@@ -87,6 +87,10 @@ test('a job that ends while the link is down fails as Interrupted, and is not st
   await fleet.when('pods', job.pod, (pod) => !isReady(pod));
   await device.connect();
   await assertInterrupted(job);
+  assert.is(
+    (await fleet.kubectl(['logs', job.pod])).stdout,
+    'before\n[motelet: an unknown amount of output was lost with the link]\n',
+  );
   await fleet.runPod('away-next', 'away', 'true');
   await fleet.podPhase('away-next', 'Succeeded');
 });
@@ -276,12 +280,12 @@ test('output that is lost is marked in the log, and the exit code behind it stil
   await fleet.runPod('gap', 'lossy', 'true');
   const { sid } = await until('the command', () => device.execs[0]);
   device.fail(sid, { code: 9 }, 3);
-  device.send({ kind: Msg.DATA, sid, seq: 2, payload: Buffer.from('three\n') });
-  device.send({ kind: Msg.DATA, sid, seq: 0, payload: Buffer.from('one') });
+  device.send({ kind: Msg.DATA, sid, seq: 2, payload: Buffer.from('ur\nfive\n') });
+  device.send({ kind: Msg.DATA, sid, seq: 0, payload: Buffer.from('one\ntw') });
   assert.is(ending(await fleet.podPhase('gap', 'Failed')).exitCode, 9);
   assert.is(
     (await fleet.kubectl(['logs', 'gap'])).stdout,
-    'one\n[motelet: an unknown amount of output was lost with the link]\nthree\n',
+    'one\n[motelet: an unknown amount of output was lost with the link (1 message)]\nfive\n',
   );
 });
 

@@ -1,8 +1,11 @@
 import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
+import { hindranceOf } from '../../src/fleet/outcome.ts';
+import { DELIVERED_CONDITION } from '../../src/kube/pod-facts.ts';
+import { awaitsLink } from '../../src/pods/waiting-for-device.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
-import { ending, hostContainer, isReady } from '../support/objects.ts';
+import { condition, ending, hostContainer, isReady } from '../support/objects.ts';
 import { observe } from '../support/observer.ts';
 import { linesOf, sharedDirectory } from '../support/processes.ts';
 import { suite, type Context } from '../support/suite.ts';
@@ -46,8 +49,12 @@ test('a job is Running once the device says so, and one that says nothing until 
     ['Pending', false, 'ContainerCreating'],
   );
   assert.match(statusOf(waiting).state.waiting.message, /has not confirmed the start.* \d+ bytes/);
+  assert.is(hindranceOf(waiting), undefined, 'a fleet job and its command wait for it');
+  assert.ok(awaitsLink(waiting), 'its device is kept awake');
+  assert.is(condition(waiting, DELIVERED_CONDITION).status, 'True', 'no gateway would send it again');
   device.send({ kind: Msg.DATA, sid: sidOf('announced') });
-  assert.ok(isReady(await fleet.podPhase('announced', 'Running')));
+  const running = await fleet.podPhase('announced', 'Running');
+  assert.equal([isReady(running), condition(running, DELIVERED_CONDITION)], [true, undefined]);
   device.send({ kind: Msg.DATA, sid: sidOf('silent'), complete: true, payload: Buffer.from('all\n') });
   await fleet.podPhase('silent', 'Succeeded');
   assert.equal([(await fleet.kubectl(['logs', 'silent'])).stdout, device.execs.length], ['all\n', 2]);
@@ -83,6 +90,38 @@ test('a start that had expired is made again under a new id, and counts as no re
   device.send({ kind: Msg.DATA, sid: second.sid, complete: true });
   assert.is(statusOf(await fleet.podPhase('expired', 'Succeeded')).restartCount, 0);
   assert.match((await fleet.event('expired', 'NotStarted')).message, 'it did not run: it came too late');
+});
+
+test('a start whose link ends before all of the command has left is made again, once', async (context) => {
+  const device = await wireDevice(context, 'cut', { capabilities: ['kill', 'slices'] });
+  await fleet.runPod('unsent', 'cut', 'x'.repeat(30_000));
+  await until('the upload', () => device.commands.some(({ kind }) => kind === Cmd.UPLOAD));
+  device.drop();
+  assert.match((await fleet.event('unsent', 'NotStarted')).message, /^it did not run: .*tried again$/);
+  device.status.agent!.capabilities = ['kill'];
+  await device.connect();
+  const { sid } = await until('the command', () => device.execs[0]);
+  device.send({ kind: Msg.DATA, sid, complete: true });
+  const { restartCount, containerID } = statusOf(await fleet.podPhase('unsent', 'Succeeded'));
+  assert.equal([restartCount, containerID, device.execs.length], [0, `motelet://${sid}.0`, 1]);
+});
+
+test('a gateway that stops pauses the jobs on arhat, but for one whose pod refuses that', async (context) => {
+  const device = await wireDevice(context, 'timed');
+  const sids = [];
+  for (const name of ['pausable', 'punctual']) {
+    await fleet.runPod(name, 'timed', name);
+    const annotations = { 'motelet.dev/pause-for-handover': 'false' };
+    if (name === 'punctual') await fleet.patch('pods', name, { metadata: { annotations } });
+    const { sid } = await until('the command', () => device.execs.find(({ command }) => command[2] === name));
+    device.send({ kind: Msg.DATA, sid });
+    await fleet.podPhase(name, 'Running');
+    sids.push(String(sid));
+  }
+  await fleet.gateway.stop();
+  await fleet.startGateway();
+  const paused = device.execs.flatMap(({ command }) => (command[3] === 'motelet-pause' ? command[4] : []));
+  assert.equal(paused, [sids[0]]);
 });
 
 test('a start that was sent and never confirmed is not repeated by the next gateway', async (context) => {

@@ -160,7 +160,7 @@ test('a job goes on across a lost link, runs once, and keeps its exit code', asy
   assert.is(ending(await fleet.podPhase('outage', 'Failed')).exitCode, 3);
   await until('another connection', () => link.connections > connections);
   // A line may have been on its way.
-  assert.match(await logsOf('outage'), /^1\n(2\n)?(3\n)?(\n\[motelet: [^\n]*\n)?(3\n)?(4\n)?$/);
+  assert.match(await logsOf('outage'), /^1\n(2\n)?(3\n)?(\[motelet: [^\n]*\n)?(3\n)?(4\n)?$/);
 });
 
 test('an exit code that was sent into a dead link still arrives', async () => {

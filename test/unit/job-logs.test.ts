@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Readable } from 'node:stream';
@@ -65,6 +65,50 @@ test('a tail adds just what a log lacks, and marks exactly what neither has', as
   assert.equal([before, after], [lines(0, 50), lines(0, 1500).slice(before!.length + Number(missing))]);
   second.logs.adopt(whole);
   assert.is(await second.shown(), lines(0, 1500));
+});
+
+test('a line that a gap cuts is not shown, in the log or in one that is mended from its tail', async () => {
+  const [first, moved, mended] = [gateway(), gateway(), gateway()];
+  const output = first.logs.record(ID);
+  const write = (text: string) => output.write(Buffer.from(text));
+  const lose = (messages: number, next: string) => (
+    output.markLoss(messages, Buffer.from(next)),
+    write(next)
+  );
+  write('one\n');
+  lose(1, 'three\n');
+  write('fo');
+  lose(2, 'x\nseven\n');
+  // It has split a line before, so this may be the end of one.
+  lose(1, 'ne\nten\n');
+  output.finish();
+  const mark = (count: string) =>
+    `[motelet: an unknown amount of output was lost with the link (${count})]\n`;
+  const wanted = `one\n${mark('1 message')}three\n${mark('2 messages')}seven\n${mark('1 message')}ten\n`;
+  moved.logs.adopt({ id: ID, bookmark: output.log.bookmark, files: output.log.files() });
+  const [tail] = await unpackParcel(await packParcel([moved.logs.record(ID).tailCopy]));
+  mended.logs.adopt(tail!);
+  for (const each of [first, moved, mended]) assert.is(await each.shown(), wanted);
+});
+
+test('a device that leaves a gap before every message costs a bounded number of files', async () => {
+  const { logs, directory, shown } = gateway();
+  const output = logs.record(ID);
+  for (let line = 0; line < 1000; line++) {
+    output.markLoss(1);
+    output.write(Buffer.from(lines(line, line + 1)));
+  }
+  output.finish();
+  assert.ok(readdirSync(join(directory, 'logs/v1/pod')).length < 530);
+  assert.match(await shown(), /^\[motelet: at least \d+ bytes .* rotated[^]*\nline 999\n$/);
+});
+
+test('a log that ends within a line, and lacks more than a tail has, shows no part of that line', async () => {
+  const [first, second] = [gateway(), gateway()];
+  second.logs.adopt(first.write('line 0\nli').whole);
+  second.logs.adopt(first.write(`ne 1\n${lines(2, 1500)}`).tail);
+  const [, missing, after] = /^line 0\n\[motelet: (\d+) bytes .*\]\n(line [^]*)$/.exec(await second.shown())!;
+  assert.is(after, lines(1, 1500).slice(Number(missing)));
 });
 
 test('of one long line the end remains, and the mark says so', async () => {

@@ -1,3 +1,4 @@
+import { isUnderway, startOf } from '../../kube/basic-starts.ts';
 import { keyOf, type Pod } from '../../kube/objects.ts';
 import { allContainers, storedStatuses } from '../../kube/pod-facts.ts';
 import { RequestError, type CommandStreams, type Transfer } from '../../kubelet/backend.ts';
@@ -10,7 +11,7 @@ import { ConfigError, resolveCommand, type Sources } from '../environment.ts';
 import { ignoredFields } from '../ignored-fields.ts';
 import type { Explanation, PodProgress, PodRun } from '../pod-run.ts';
 import { attachToJob } from './job-attach.ts';
-import { isUnderway, JobContainer, startOf, type JobContext } from './job-container.ts';
+import { JobContainer, type JobContext } from './job-container.ts';
 import type { JobProcess } from './job-process.ts';
 
 /** Whether a gateway has recorded a start of this pod on a basic device. */

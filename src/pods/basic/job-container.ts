@@ -1,3 +1,4 @@
+import { isUnderway, startOf } from '../../kube/basic-starts.ts';
 import { timestamp, type Container, type ContainerStatus, type Pod } from '../../kube/objects.ts';
 import { backOffMessage, restartDelayMs } from '../../protocol/restart-delay.ts';
 import { shouldRestart } from '../../protocol/restart-policy.ts';
@@ -14,9 +15,6 @@ import type { LogKeeper } from './log-keeper.ts';
 import type { TailWriter } from './stored-tails.ts';
 import { messageFromLog, outputInStatus } from './termination-message.ts';
 
-/** The container id is the record of a start: `motelet://<stream id>.<step>`. */
-const CONTAINER_ID = /^motelet:\/\/(\d+)\.(\d+)$/;
-
 const CREATING = 'ContainerCreating';
 /** A job that ends sooner is never shown as Running, which saves a write. */
 const RUNNING_AFTER_MS = 200;
@@ -26,17 +24,6 @@ const BETWEEN_STEPS: Outcome = { exitCode: KILLED_CODE, reason: 'Error', message
 
 export interface JobContext extends RunContext {
   keeper: Pick<LogKeeper, 'logs' | 'tails' | 'gather'>;
-}
-
-export function startOf(status: ContainerProgress | undefined): { sid: number; step: number } | undefined {
-  const [, sid, step] = CONTAINER_ID.exec(status?.containerID ?? '') ?? [];
-  return sid === undefined ? undefined : { sid: Number(sid), step: Number(step) };
-}
-
-/** Whether the start that it names has yet to end. While a restart is awaited, it names the last one. */
-export function isUnderway(status: ContainerProgress | undefined): boolean {
-  const { state, lastState, containerID } = status ?? {};
-  return Boolean(startOf(status) && !state?.terminated && containerID !== lastState?.terminated?.containerID);
 }
 
 /** One container of a pod on a basic device. All that it must remember is in its status. */

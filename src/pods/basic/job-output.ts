@@ -1,6 +1,5 @@
-import { GAP_CAUSES, NEWLINE } from '../../logs/log-source.ts';
-import { lossMark } from '../../logs/loss-mark.ts';
-import type { Bookmark, LogCopy, RunId } from './log-copy.ts';
+import { NEWLINE } from '../../logs/log-source.ts';
+import type { Bookmark, LogCopy, RunId, TailGap } from './log-copy.ts';
 import type { LogTail } from './log-tail.ts';
 import type { RunLog } from './run-log.ts';
 
@@ -18,6 +17,7 @@ export class JobOutput {
   onWrite = (): void => {};
   readonly #owner: Owner;
   #tail: LogTail | undefined;
+  #hasSplitLine = false;
 
   constructor(id: RunId, log: RunLog, owner: Owner) {
     this.id = id;
@@ -50,28 +50,22 @@ export class JobOutput {
   write(bytes: Uint8Array): void {
     const { log } = this;
     if (!log.file.live) return;
+    this.#hasSplitLine ||= bytes.at(-1) !== NEWLINE;
     this.tail.append(bytes);
     log.bookmark = { ...log.bookmark, written: log.bookmark.written + bytes.length };
     this.#owner.onDisk(() => log.append(bytes));
     this.onWrite();
   }
 
-  /** For output that the link lost, so that nobody knows how much. All that did come stays. */
-  markLinkLoss(): void {
-    this.write(this.#markFor('with the link'));
+  /** For output that never came: that many messages if it is known, and then `next`. Readers leave out the lines that this cuts. */
+  markLoss(messages = 0, next?: Uint8Array): void {
+    const endsLine = this.#writesLines && (next?.at(-1) ?? NEWLINE) === NEWLINE;
+    this.#lose({ cause: this.log.bookmark.mayBeBehind ? 'gateway' : 'link', endsLine, messages });
   }
 
-  /** For output that a crashed gateway may have had. Readers leave out the lines that this cuts. */
+  /** For output that a crashed gateway may have had. */
   markCrash(): void {
-    const { log } = this;
-    if (!log.file.live) return;
-    // A job that is between lines now most likely writes whole ones.
-    const endsLine = !this.#isMidLine;
-    const mark = this.#markFor(GAP_CAUSES.gateway);
-    this.tail.append(mark);
-    log.bookmark = { ...log.bookmark, written: log.bookmark.written + mark.length };
-    this.#owner.onDisk(() => log.lose({ cause: 'gateway', bytes: 0, isExact: false, endsLine }));
-    this.onWrite();
+    this.#lose({ cause: 'gateway', endsLine: this.#writesLines, messages: 0 });
   }
 
   /** Stores the bookmark, with this change. */
@@ -89,11 +83,16 @@ export class JobOutput {
     this.#owner.finished();
   }
 
-  get #isMidLine(): boolean {
-    return (this.tail.bytes.at(-1) ?? NEWLINE) !== NEWLINE;
+  /** Then what it sends after a gap most likely begins a line too. */
+  get #writesLines(): boolean {
+    return !this.#hasSplitLine && (this.tail.bytes.at(-1) ?? NEWLINE) === NEWLINE;
   }
 
-  #markFor(cause: string): Buffer {
-    return Buffer.from(`${this.#isMidLine ? '\n' : ''}${lossMark(undefined, cause)}`);
+  #lose(gap: TailGap): void {
+    const { log, tail } = this;
+    if (!log.file.live) return;
+    log.bookmark = { ...log.bookmark, written: log.bookmark.written + tail.lose(gap) };
+    this.#owner.onDisk(() => log.loseUnknown(gap));
+    this.onWrite();
   }
 }

@@ -209,8 +209,7 @@ export class JobProcess {
     const receiver = {
       receive: (envelope: Envelope) => this.#receive(envelope),
       grant: (bytes: number) => this.input?.grant(bytes),
-      skipped: () =>
-        this.#output.log.bookmark.mayBeBehind ? this.#output.markCrash() : this.#output.markLinkLoss(),
+      skipped: (count: number, next: Envelope) => this.#output.markLoss(count, outputIn(next)),
       fail: (error: Error) => {
         this.#lose();
         if (link.channel.isOpen) this.#writeOff(link, `the device broke the protocol (${error.message})`);
@@ -272,7 +271,9 @@ export class JobProcess {
     if (handover ?? pauseSid) this.#noteStream({ handover: undefined, pauseSid: undefined });
     const why = 'the link was lost, and the device could not say whether it still runs';
     if (handover !== 'overlap' && this.#sentSignal !== 'KILL')
-      this.#waitThenWriteOff(link, handover ? PATIENCE_MS.moved : PATIENCE_MS.silent, why);
+      this.#waitThenWriteOff(link, handover ? PATIENCE_MS.moved : PATIENCE_MS.silent, why, {
+        afterGap: true,
+      });
     const liveness = await signalProcess(link, this.sid, 'NONE');
     if (this.outcome || this.#link !== link || this.#sentSignal === 'KILL') return;
     if (liveness === 'alive') {
@@ -280,7 +281,7 @@ export class JobProcess {
       this.#confirm();
     }
     if (liveness === 'gone')
-      this.#waitThenWriteOff(link, PATIENCE_MS.gone, 'it ended while the link was down');
+      this.#waitThenWriteOff(link, PATIENCE_MS.gone, 'it ended while the link was down', { afterGap: true });
   }
 
   #wait(link: Link, silenceMs: number, then: () => void): void {
@@ -289,17 +290,18 @@ export class JobProcess {
     this.#giveUp = new SilenceTimer(link.channel, silenceMs, () => link.channel.isOpen && then());
   }
 
-  #waitThenWriteOff(link: Link, silenceMs: number, why: string): void {
-    this.#wait(link, silenceMs, () => this.#writeOff(link, why));
+  #waitThenWriteOff(link: Link, silenceMs: number, why: string, { afterGap = false } = {}): void {
+    this.#wait(link, silenceMs, () => this.#writeOff(link, why, afterGap));
   }
 
-  #writeOff(link: Link, why: string): void {
+  /** With `afterGap`, its last output may have been sent while there was no link. */
+  #writeOff(link: Link, why: string, afterGap = false): void {
     this.inherit();
     // Its exit code may be waiting behind a gap.
     link.channel.skipGaps(this.sid);
     if (this.outcome) return;
     link.channel.closeStream(this.sid);
-    if (this.#output.log.bookmark.mayBeBehind) this.#output.markCrash();
+    if (afterGap || this.#output.log.bookmark.mayBeBehind) this.#output.markLoss();
     this.#end(interrupted(why));
   }
 

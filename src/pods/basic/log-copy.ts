@@ -44,13 +44,20 @@ export const bookmarkSchema = z.object({
   isFinal: z.boolean().optional(),
 });
 
+/** Output of unknown size that the gateway never had. It counts as one byte of `written`. */
+const tailGapSchema = z.object({
+  cause: z.enum(['link', 'gateway']),
+  endsLine: z.boolean(),
+  messages: count,
+});
+
 const copySchema = z.object({
   id: runIdSchema,
   bookmark: bookmarkSchema,
   /** The whole log: each of its files in base64, by what follows the log's name in the file's. */
   files: z.record(z.string().regex(/^(\.[a-z0-9]+)*$/), z.string()).optional(),
-  /** Or only its last bytes, in base64, with the times at which they came. */
-  tail: z.array(z.tuple([z.number().min(1).max(8e15), z.string()])).optional(),
+  /** Or only its last bytes, in base64, with the times at which they came, and the gaps among them. */
+  tail: z.array(z.tuple([z.number().min(1).max(8e15), z.union([z.string(), tailGapSchema])])).optional(),
 });
 
 const parcelSchema = z.object({ version: z.literal(1), copies: z.array(copySchema) });
@@ -58,6 +65,7 @@ const parcelSchema = z.object({ version: z.literal(1), copies: z.array(copySchem
 export type RunId = z.infer<typeof runIdSchema>;
 export type Outcome = z.infer<typeof outcomeSchema>;
 export type Bookmark = z.infer<typeof bookmarkSchema>;
+export type TailGap = z.infer<typeof tailGapSchema>;
 export type LogCopy = z.infer<typeof copySchema>;
 
 export function keyOfRun({ podUid, container, run }: RunId): string {

@@ -1,16 +1,16 @@
-import { NEWLINE } from '../../logs/log-source.ts';
-import { lossMark } from '../../logs/loss-mark.ts';
-import type { LogCopy } from './log-copy.ts';
+import type { LogCopy, TailGap } from './log-copy.ts';
 
 /** 4 KiB, and the byte that tells whether those begin with a line. */
 export const TAIL_BYTES = 4097;
 /** Output that follows this closely shares a time, which bounds the number of pieces. */
 const TIME_STEP_MS = 1000;
-const CAUSE = 'when the gateway crashed or had no room for it';
+/** What stands for a gap among the bytes. */
+const GAP = Buffer.from('\n');
 
 interface Piece {
   time: number;
   bytes: Buffer;
+  gap?: TailGap;
 }
 
 /** The last bytes of a log, with their times. */
@@ -19,7 +19,10 @@ export class LogTail {
 
   static from(encoded: NonNullable<LogCopy['tail']>): LogTail {
     const tail = new LogTail();
-    for (const [time, bytes] of encoded) tail.append(Buffer.from(bytes, 'base64'), time);
+    for (const [time, piece] of encoded) {
+      if (typeof piece === 'string') tail.append(Buffer.from(piece, 'base64'), time);
+      else tail.lose(piece, time);
+    }
     return tail;
   }
 
@@ -38,28 +41,28 @@ export class LogTail {
   append(bytes: Uint8Array, time = Date.now()): void {
     const last = this.#pieces.at(-1);
     const kept = bytes.subarray(-TAIL_BYTES);
-    if (last && time - last.time < TIME_STEP_MS) last.bytes = Buffer.concat([last.bytes, kept]);
+    if (last && !last.gap && time - last.time < TIME_STEP_MS) last.bytes = Buffer.concat([last.bytes, kept]);
     else this.#pieces.push({ time, bytes: Buffer.from(kept) });
-    this.#keepLast(TAIL_BYTES);
+    this.keepLast(TAIL_BYTES);
   }
 
-  /** Cuts it to what a log lacks that is so many bytes behind. If that leaves a gap, it returns the mark for it. */
-  cutFor(behind: number): string | undefined {
-    const { bytes } = this;
-    this.#keepLast(behind);
-    if (behind <= bytes.length) return undefined;
-    const wholeLines = bytes.length - bytes.indexOf(NEWLINE) - 1;
-    // The end of one long line is better than nothing.
-    const isCut = wholeLines === 0 || wholeLines === bytes.length;
-    if (!isCut) this.#keepLast(wholeLines);
-    return lossMark(behind - this.length, isCut ? `${CAUSE}; the next line may lack its start` : CAUSE);
+  /** Returns how much longer that has made it. As in a log, a gap that follows another is part of it. */
+  lose(gap: TailGap, time = Date.now()): number {
+    const last = this.#pieces.at(-1);
+    if (last?.gap) {
+      last.gap = { ...gap, messages: last.gap.messages + gap.messages };
+      return 0;
+    }
+    this.#pieces.push({ time, bytes: GAP, gap });
+    this.keepLast(TAIL_BYTES);
+    return GAP.length;
   }
 
   encode(): NonNullable<LogCopy['tail']> {
-    return this.#pieces.map(({ time, bytes }) => [time, bytes.toString('base64')]);
+    return this.#pieces.map(({ time, bytes, gap }) => [time, gap ?? bytes.toString('base64')]);
   }
 
-  #keepLast(length: number): void {
+  keepLast(length: number): void {
     let excess = this.length - length;
     while (excess > 0) {
       const first = this.#pieces[0] as Piece;

@@ -9,6 +9,7 @@ import {
   isLater,
   type Bookmark,
   type LogCopy,
+  type TailGap,
 } from './log-copy.ts';
 import { LogTail, TAIL_BYTES } from './log-tail.ts';
 
@@ -45,9 +46,9 @@ export class RunLog {
     this.file.append(bytes, time);
   }
 
-  lose(gap: Omit<Gap, 'position'>): void {
+  loseUnknown(gap: TailGap): void {
     this.#makeDirectory();
-    this.file.lose(gap);
+    this.file.lose({ ...gap, bytes: 0, isExact: false });
   }
 
   storeBookmark(): void {
@@ -58,17 +59,23 @@ export class RunLog {
     });
   }
 
-  /** What follows the last break in it. */
+  /** It begins after any gap that has a size, which a tail cannot hold. */
   readTail(): LogTail {
-    const { file, bookmark } = this;
+    const { file } = this;
     const tail = new LogTail();
-    let position = Math.max(
-      file.start,
-      file.gaps.at(-1)?.position ?? 0,
-      file.end - Math.min(TAIL_BYTES, bookmark.written - bookmark.mendedAt),
-    );
-    for (let bytes; (bytes = file.read(position)).length > 0; position += bytes.length)
-      tail.append(bytes, file.timeAt(position));
+    const isUnknown = (gap: Gap): gap is Gap & Pick<TailGap, 'cause'> =>
+      gap.bytes === 0 && (gap.cause === 'link' || gap.cause === 'gateway');
+    const lastSized = file.gaps.findLast((gap) => !isUnknown(gap));
+    let position = Math.max(file.start, lastSized?.position ?? 0, file.end - TAIL_BYTES);
+    const readUpTo = (end: number): void => {
+      for (let bytes; (bytes = file.read(position, end - position)).length > 0; position += bytes.length)
+        tail.append(bytes, file.timeAt(position));
+    };
+    for (const gap of file.gaps.filter(isUnknown).filter((each) => each.position >= position)) {
+      readUpTo(gap.position);
+      tail.lose({ cause: gap.cause, endsLine: gap.endsLine, messages: gap.messages ?? 0 });
+    }
+    readUpTo(file.end);
     return tail;
   }
 
@@ -109,13 +116,17 @@ export class RunLog {
   }
 
   #mend(tail: LogTail, bookmark: Bookmark): void {
-    const { file, bookmark: own } = this;
-    const mark = tail.cutFor(bookmark.written - own.written);
-    const mendedAt = mark ? bookmark.written - tail.length : own.mendedAt;
+    const { bookmark: own } = this;
+    tail.keepLast(bookmark.written - own.written);
+    const missing = bookmark.written - own.written - tail.length;
+    const mendedAt = missing > 0 ? bookmark.written - tail.length : own.mendedAt;
     this.bookmark = { ...bookmark, mendedAt, mayBeBehind: !bookmark.isFinal };
-    const isMidLine = file.end > 0 && file.read(file.end - 1)[0] !== NEWLINE;
-    if (mark) this.append(Buffer.from(isMidLine ? `\n${mark}` : mark), tail.pieces[0]?.time);
-    for (const { bytes, time } of tail.pieces) this.append(bytes, time);
+    this.#makeDirectory();
+    if (missing > 0) this.file.lose({ cause: 'tail', bytes: missing, isExact: true, endsLine: false });
+    for (const { bytes, time, gap } of tail.pieces) {
+      if (gap) this.loseUnknown(gap);
+      else this.append(bytes, time);
+    }
   }
 
   #readBookmark(): Bookmark | undefined {

@@ -1,17 +1,21 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { install } from '@sinonjs/fake-timers';
 import mqttPacket, { type IPublishPacket, type Packet } from 'mqtt-packet';
 import * as assert from 'uvu/assert';
 import { dial } from '../../devices/client/dial.ts';
 import { BrokerClient } from '../../src/broker/external/broker-client.ts';
-import { PASSWORD, startLocalBroker, subscribePacket } from '../support/local-broker.ts';
+import { ExternalBroker } from '../../src/broker/external/external-broker.ts';
+import { Link } from '../../src/link/link.ts';
+import { encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
+import { PASSWORD, recordingFaults, startLocalBroker, subscribePacket } from '../support/local-broker.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
 const test = suite("MQTT's rules on a slow link");
 
-const publish = (payload: string, more: Partial<IPublishPacket> = {}) =>
+const publish = (payload: string | Buffer, more: Partial<IPublishPacket> = {}) =>
   mqttPacket.generate({
     cmd: 'publish',
     topic: 'a/b/msg',
@@ -168,5 +172,43 @@ test("the gateway keeps to a broker's largest packet and QoS, and gives its own 
   assert.equal([broker.published()[0]!.qos, client.maxPacketBytes], [0, 8191]);
   assert.is((broker.packets[0] as any).properties.maximumPacketSize, 2 * 1024 * 1024);
 });
+
+const state = (kind: number) =>
+  encodeEnvelope({ kind: MsgKind.STATE, complete: true, payload: encodeBody(wire.StateMsg, { kind }) });
+
+/** By what a device floods with: each is the ending of its topic, a payload, and how often it comes. */
+const FLOODS: Record<string, [string, Uint8Array, number]> = {
+  announcements: ['status', state(wire.StateMsg.Kind.ONLINE), 1000],
+  wills: ['status', state(wire.StateMsg.Kind.OFFLINE), 40_000],
+  'messages that are too large': ['msg', Buffer.alloc(1_090_000), 40],
+  'empty messages': ['msg', Buffer.alloc(0), 40_000],
+  'credit for no stream': ['msg', encodeEnvelope({ kind: MsgKind.CREDIT, sid: 7, credit: 1 }), 40_000],
+  'empty output of no stream': ['msg', encodeEnvelope({ kind: MsgKind.DATA, sid: 7 }), 40_000],
+};
+
+for (const [name, [ending, payload, count]] of Object.entries(FLOODS)) {
+  test(`through a broker, the gateway stops listening to a flood of ${name}`, async (context) => {
+    // No budget refills, however slow this machine is.
+    const clock = install({ toFake: ['performance'] });
+    context.defer(() => clock.uninstall());
+    const { url, accepted } = await startBareBroker(context, 4);
+    const { faults } = recordingFaults();
+    const gateway = new ExternalBroker(
+      { url, protocolVersion: 4, credentials: () => ({}), stallMs: Infinity },
+      { connected: (connection) => void new Link(connection, faults), reachesBroker() {} },
+      { faults, log: { info() {}, warn() {} } } as any,
+    );
+    const stopping = new AbortController();
+    const running = gateway.client.run(stopping.signal);
+    context.defer(() => (stopping.abort(), running));
+    gateway.want('a/b', 'a/b');
+    const { socket, packets } = await accepted;
+    const has = (wanted: string) => () => packets.some(({ cmd }) => cmd === wanted);
+    await until('its subscription', has('subscribe'));
+    socket.write(Buffer.concat(Array(count).fill(publish(Buffer.from(payload), { topic: `a/b/${ending}` }))));
+    await until('it to unsubscribe', has('unsubscribe'), { timeoutMs: 10_000 });
+    assert.ok(gateway.client.isConnected);
+  });
+}
 
 test.run();

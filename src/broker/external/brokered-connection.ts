@@ -1,13 +1,8 @@
-import { Budget } from '../../protocol/budget.ts';
 import type { Cause, Connection, ConnectionListener, Identity, Traffic } from '../connection.ts';
 import { BROKER_LIMITS } from '../limits.ts';
 import type { BrokerClient } from './broker-client.ts';
 
 const SILENT: Cause = { reason: 'NoAnswer', message: 'it has stopped answering' };
-const TOO_WASTEFUL: Cause = {
-  reason: 'StrayRate',
-  message: `it sent more than the limit of ${BROKER_LIMITS.strayRate.perSecond} bytes a second that nobody listens to`,
-};
 const TOO_FAST: Cause = {
   reason: 'NotPaced',
   message: 'it went on sending to a reader that had stalled, and a broker cannot slow one device',
@@ -22,7 +17,7 @@ export class BrokeredConnection implements Connection {
   readonly traffic: Traffic = { received: 0, sent: 0 };
   readonly confirmsArrival = false;
   isOpen = true;
-  readonly #strayBytes = new Budget(BROKER_LIMITS.strayRate);
+  readonly wasted: Connection['wasted'];
   readonly #client: BrokerClient;
   readonly #onClose: (cause: Cause) => void;
   #listener: ConnectionListener | undefined;
@@ -31,18 +26,15 @@ export class BrokeredConnection implements Connection {
 
   constructor(
     client: BrokerClient,
-    { identity, speaksJson }: Pick<Connection, 'identity' | 'speaksJson'>,
+    { identity, speaksJson, wasted }: Pick<Connection, 'identity' | 'speaksJson' | 'wasted'>,
     onClose: (cause: Cause) => void,
   ) {
     this.#client = client;
     this.identity = identity;
     this.speaksJson = speaksJson;
+    this.wasted = wasted;
     this.#onClose = onClose;
   }
-
-  readonly wasted = (bytes: number): void => {
-    if (this.#strayBytes.spend(bytes) > 0) this.close(TOO_WASTEFUL);
-  };
 
   get maxPacketBytes(): number {
     return this.#client.maxPacketBytes;

@@ -19,6 +19,12 @@ const TOPIC = /^(.+?)(\/json)?\/(msg|status)$/;
 /** For a device that neither announces itself nor sends anything unasked. */
 const PROBE_MS = { first: 1000, longest: 60_000 };
 const WILL: Cause = { reason: 'ConnectionLost', message: 'the broker sent its will' };
+const TOO_WASTEFUL: Cause = {
+  reason: 'StrayRate',
+  message: `it sent more than the limit of ${BROKER_LIMITS.strayRate.perSecond} bytes a second that nobody listens to`,
+};
+/** The least that counts as stray output: for any message that nobody listens to, and for each new link. */
+const STRAY_BYTES = { message: 1024, link: 256 * 1024 };
 
 /** Before the next probe. One that was told to sleep may not have gone yet, and a replica that is cut off refuses again. */
 const PAUSE_MS = new Map([
@@ -28,7 +34,7 @@ const PAUSE_MS = new Map([
 ]);
 
 /** The reasons for which a connection ends when its device sends too much. */
-const FLOODS = ['MessageRate', 'StrayRate', 'NotPaced'];
+const FLOODS = ['MessageRate', TOO_WASTEFUL.reason, 'NotPaced'];
 
 /** The rest of the gateway, as the external broker sees it. */
 export interface Switchboard {
@@ -44,6 +50,8 @@ interface Line {
   isWanted: boolean;
   isSubscribed: boolean;
   connection?: BrokeredConnection;
+  /** It outlasts the connections, which a device can replace at will. */
+  strayBytes: Budget;
   probes: number;
   timer?: NodeJS.Timeout;
 }
@@ -87,7 +95,8 @@ export class ExternalBroker {
     if (!topicNamespace || known?.isWanted) return;
     const rival = this.#lines.get(topicNamespace);
     if (rival) this.#remove(rival);
-    const line = { device, topicNamespace, isWanted: true, isSubscribed: false, probes: 0 };
+    const strayBytes = new Budget(BROKER_LIMITS.strayRate);
+    const line = { device, topicNamespace, isWanted: true, isSubscribed: false, strayBytes, probes: 0 };
     this.#lines.set(topicNamespace, line);
     this.#byDevice.set(device, line);
     this.#openSoon(line);
@@ -105,6 +114,13 @@ export class ExternalBroker {
     if (line.isSubscribed)
       this.client.unsubscribe(ENDINGS.map((ending) => `${line.topicNamespace}/${ending}`));
     line.isSubscribed = false;
+  }
+
+  #waste(line: Line, bytes: number): void {
+    if (line.strayBytes.spend(Math.max(bytes, STRAY_BYTES.message)) === 0 || !line.isSubscribed) return;
+    this.#telemetry.faults.report(TOO_WASTEFUL.reason, line.device, TOO_WASTEFUL.message);
+    if (line.connection) line.connection.close(TOO_WASTEFUL);
+    else this.#mute(line);
   }
 
   /** All devices share our connection, and a broker drops a subscriber that falls behind, or its messages. */
@@ -158,10 +174,11 @@ export class ExternalBroker {
   #receive(topic: string, payload: Buffer): void {
     const [, topicNamespace = '', json, ending] = TOPIC.exec(topic) ?? [];
     const line = this.#lines.get(topicNamespace);
+    if (!line?.isSubscribed) return;
     // An empty payload only clears a retained one.
-    if (!line?.isSubscribed || payload.length === 0) return;
+    if (payload.length === 0) return this.#waste(line, 0);
     if (payload.length > BROKER_LIMITS.packetBytes) {
-      line.connection?.wasted(payload.length);
+      this.#waste(line, payload.length);
       return this.#telemetry.faults.report(
         'PacketTooLarge',
         line.device,
@@ -173,16 +190,19 @@ export class ExternalBroker {
 
   #take(line: Line, payload: Buffer, isJson: boolean, ifOffline: Cause): void {
     const state = stateIn(payload, isJson);
-    if (state === 'offline') return line.connection?.close(ifOffline);
-    // It has connected anew, and all that was open on its old connection is gone.
-    if (state === 'online') line.connection?.close(REPLACED);
-    const connection = line.connection ?? (line.isWanted ? this.#connect(line, isJson) : undefined);
+    // One that is online has connected anew, and all that was open on its old connection is gone.
+    if (state) line.connection?.close(state === 'online' ? REPLACED : ifOffline);
+    const isNew = !line.connection && line.isWanted && state !== 'offline';
+    const connection = isNew ? this.#connect(line, isJson) : line.connection;
     if (!state && connection?.speaksJson === isJson) connection.deliver(payload);
+    else this.#waste(line, payload.length);
+    if (isNew) this.#waste(line, STRAY_BYTES.link);
   }
 
   #connect(line: Line, speaksJson: boolean): BrokeredConnection {
     const identity = { device: line.device, topicNamespace: line.topicNamespace, credential: BROKERED };
-    const connection = new BrokeredConnection(this.client, { identity, speaksJson }, (cause) => {
+    const wasted = (bytes: number): void => this.#waste(line, bytes);
+    const connection = new BrokeredConnection(this.client, { identity, speaksJson, wasted }, (cause) => {
       line.connection = undefined;
       line.probes = 1;
       if (!line.isWanted) this.#remove(line);

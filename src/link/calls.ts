@@ -18,11 +18,17 @@ export interface Call<Reply> {
   mayBeBusy?: boolean;
 }
 
+interface Listening {
+  /** Of the reply so far. */
+  bytes: number;
+  stop(): void;
+}
+
 /** One connection's commands that await a reply. */
 export class Calls {
   readonly #channel: Channel;
-  /** What stops listening, for each call that nobody waits for. Oldest first. */
-  readonly #late = new Set<() => void>();
+  /** The calls that nobody waits for. Oldest first. */
+  readonly #late = new Set<Listening>();
 
   constructor(channel: Channel) {
     this.#channel = channel;
@@ -31,19 +37,26 @@ export class Calls {
   async make<Reply>(call: Call<Reply>): Promise<Reply> {
     const { sid, command } = call;
     let deadline: SilenceTimer | undefined;
-    const { reply, giveUp, stop } = this.#listen(call, () => deadline?.refresh());
+    const { reply, giveUp, listening } = this.#listen(call, () => deadline?.refresh());
     try {
       await (call.send ? call.send() : this.#channel.act(sid, command));
     } catch (error) {
-      stop();
+      listening.stop();
       throw error;
     }
     const sentAt = performance.now();
     let { isPatient } = command;
+    const waitOn = (): void => {
+      // The question is asked again each time, as it can be lost too.
+      deadline?.refresh();
+      void this.#channel.drained(LINK_LIMITS.replyMs).then(() => {
+        isPatient = false;
+        deadline?.refresh();
+      });
+    };
     deadline = new SilenceTimer(this.#channel, LINK_LIMITS.replyMs, () => {
-      if (isPatient) void this.#channel.drained(LINK_LIMITS.replyMs).then(() => deadline?.refresh());
+      if (isPatient) waitOn();
       else giveUp();
-      isPatient = false;
       if (!call.mayBeBusy)
         this.#channel.noteSilence(Math.max(sentAt, performance.now() - LINK_LIMITS.replyMs));
     });
@@ -58,8 +71,8 @@ export class Calls {
 
   /** For a question that has no deadline, and may never be answered. */
   ask<Reply>(call: Call<Reply>): Promise<Reply> {
-    const { reply, stop } = this.#listen(call, () => {});
-    this.#keepListening(stop);
+    const { reply, listening } = this.#listen(call, () => {});
+    this.#keepListening(listening);
     this.#channel.send(call.sid, call.command);
     return reply;
   }
@@ -67,34 +80,39 @@ export class Calls {
   #listen<Reply>(
     { sid, expected, decode }: Call<Reply>,
     onSlice: () => void,
-  ): { reply: Promise<Reply>; giveUp: () => void; stop: () => void } {
-    let stop = (): void => {};
+  ): { reply: Promise<Reply>; giveUp: () => void; listening: Listening } {
+    const listening = { bytes: 0, stop(): void {} };
     let giveUp = (): void => {};
     const reply = new Promise<Reply>((resolve, reject) => {
       const receiver = joiner(expected, (body) => resolve(decode(body)), reject);
-      stop = this.#channel.listen(sid, {
+      listening.stop = this.#channel.listen(sid, {
         fail: reject,
-        receive(envelope) {
+        receive: (envelope) => {
           onSlice();
+          listening.bytes += envelope.payload.length;
+          if (envelope.complete) this.#late.delete(listening);
+          else if (this.#late.has(listening)) this.#keepListening(listening);
           receiver.receive(envelope);
         },
       });
       giveUp = () => {
         reject(noAnswer());
-        this.#keepListening(stop);
+        this.#keepListening(listening);
       };
     });
     // The link may end while the command has yet to leave.
     reply.catch(() => {});
-    return { reply, giveUp, stop };
+    return { reply, giveUp, listening };
   }
 
-  #keepListening(stop: () => void): void {
-    this.#late.add(stop);
+  /** Together they hold no more than one reply may. */
+  #keepListening(listening: Listening): void {
+    let bytes = [...this.#late.add(listening)].reduce((sum, each) => sum + each.bytes, 0);
     for (const oldest of this.#late) {
-      if (this.#late.size <= LINK_LIMITS.lateCalls) return;
+      if (this.#late.size <= LINK_LIMITS.lateCalls && bytes <= LINK_LIMITS.replyBytes) return;
       this.#late.delete(oldest);
-      oldest();
+      bytes -= oldest.bytes;
+      oldest.stop();
     }
   }
 }

@@ -247,8 +247,13 @@ export class Channel {
     if (credit > 0) inbound?.grant(credit);
     // An envelope can be padded with fields that we do not know, so its body is no measure of its cost.
     const padding = payload.length - (kind === MsgKind.CREDIT ? 0 : envelope.payload.length);
-    if (padding > ENVELOPE_BYTES || (kind === MsgKind.CREDIT && !inbound)) this.#connection.wasted(padding);
-    if (kind === MsgKind.CREDIT) return;
+    if (padding > ENVELOPE_BYTES) this.#connection.wasted(padding);
+    if (kind !== MsgKind.CREDIT) this.#deliver(envelope, inbound);
+    else if (!inbound) this.#connection.wasted(0);
+  }
+
+  #deliver(envelope: Envelope, inbound: Inbound | undefined): void {
+    const { kind, sid } = envelope;
     if (inbound) inbound.push(envelope);
     else if (this.#taps.has(sid)) this.#taps.get(sid)?.take(envelope);
     else if (this.#listener.unasked[kind]) this.#routeUnasked(envelope);

@@ -27,7 +27,7 @@ export class CommandLane {
   send(chunk: Chunk, { remaining, signal, onAcknowledged }: Passage): Promise<void> {
     return new Promise((resolve) => {
       const take = async (): Promise<void> => {
-        if (!signal.aborted) await this.#outbox.inTurn(chunk, onAcknowledged);
+        if (!signal.aborted) await this.#outbox.inTurn(chunk, onAcknowledged, signal);
         resolve();
       };
       this.#waiting.splice(this.#waiting.findLastIndex((turn) => turn.remaining <= remaining) + 1, 0, {

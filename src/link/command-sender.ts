@@ -150,14 +150,17 @@ export class CommandSender {
   }
 
   #publish(sid: number, command: Command, uploadSid?: number): void {
-    const packet = encodeEnvelope({ ...this.#envelopeOf(sid, command), uploadSid });
-    if (packet.length > WHOLE_BYTES) this.#channel.progress.sentWhole(sid, packet.length);
-    this.#channel.outbox.control(packet);
+    const size = command.payload?.length ?? 0;
+    const crossingMs = size > WHOLE_BYTES ? this.#channel.progress.sendWhole(sid, size) : 0;
+    this.#channel.outbox.control(
+      encodeEnvelope({ ...this.#envelopeOf(sid, command, crossingMs), uploadSid }),
+    );
   }
 
-  #envelopeOf(sid: number, command: Command): Envelope {
+  #envelopeOf(sid: number, command: Command, crossingMs = 0): Envelope {
     const { kind, payload = NO_BYTES, credit = 0 } = command;
-    const timeMs = acts(command) ? this.#channel.clock.after(LINK_LIMITS.replyMs * VALID_SHARE) : undefined;
+    const validMs = crossingMs + LINK_LIMITS.replyMs * VALID_SHARE;
+    const timeMs = acts(command) ? this.#channel.clock.after(validMs) : undefined;
     return { kind, sid, seq: 0, complete: true, payload: joined(payload), credit, timeMs };
   }
 }

@@ -41,10 +41,11 @@ export class Progress {
     this.#adjustment -= bytes + HEADER_BYTES;
   }
 
-  /** A long command has left in one packet. It counts as moving until it is answered, or must have arrived. */
-  sentWhole(sid: number, bytes: number): void {
-    const from = Math.max(performance.now(), this.#blind?.until ?? 0);
-    this.#blind = { sid, until: from + bytes / BLIND_BYTES_PER_MS };
+  /** A long command leaves in one packet. It counts as moving until it is answered, or for the time that is returned. */
+  sendWhole(sid: number, bytes: number): number {
+    const now = performance.now();
+    this.#blind = { sid, until: Math.max(now, this.#blind?.until ?? 0) + bytes / BLIND_BYTES_PER_MS };
+    return this.#blind.until - now;
   }
 
   answered(sid: number): void {

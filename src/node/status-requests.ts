@@ -7,6 +7,9 @@ import type { StatusCache } from './status-cache.ts';
 
 const LEAST_FORCE_SYNC_MS = 1000;
 
+/** The links on which a list of images is crossing. */
+const listing = new WeakSet<Link>();
+
 /** Asks for the device's conditions as often as its spec says. */
 export function forceSync(
   link: Link | undefined,
@@ -23,9 +26,12 @@ export function forceSync(
 /** Resolves to whether the cache took a new list. Only one that has changed crosses the link. */
 export async function fetchImages(link: Link, node: { readonly status: StatusCache }): Promise<boolean> {
   const hash = node.status.engine?.imagesHash;
-  if (hash === undefined || hash === node.status.images?.hash) return false;
+  if (hash === undefined || hash === node.status.images?.hash || listing.has(link)) return false;
+  listing.add(link);
   const list = hash ? await link.requestImages().catch(() => undefined) : [];
-  if (!list || hash !== node.status.engine?.imagesHash) return false;
+  listing.delete(link);
+  if (hash !== node.status.engine?.imagesHash) return fetchImages(link, node);
+  if (!list) return false;
   node.status.images = { hash, list };
   return true;
 }

@@ -19,6 +19,8 @@ interface Waiting {
   until: 'sent' | 'acknowledged';
   resolve: () => void;
   onAcknowledged?: () => void;
+  /** Takes it back, unless it has left. */
+  signal?: AbortSignal;
 }
 
 /**
@@ -77,10 +79,10 @@ export class Outbox {
   }
 
   /** As `data`, for a chunk that nobody has typed, and that waits its turn however small it is. */
-  inTurn(chunk: Chunk, onAcknowledged?: () => void): Promise<void> {
+  inTurn(chunk: Chunk, onAcknowledged?: () => void, signal?: AbortSignal): Promise<void> {
     if (this.#closed) return Promise.resolve();
     return new Promise((resolve) => {
-      this.#waiting.push({ chunk, until: 'sent', resolve, onAcknowledged });
+      this.#waiting.push({ chunk, until: 'sent', resolve, onAcknowledged, signal });
       this.#drain();
     });
   }
@@ -96,7 +98,8 @@ export class Outbox {
     for (let entry; this.#inFlight < this.#window && (entry = this.#waiting.shift());) this.#send(entry);
   }
 
-  #send({ chunk, until, resolve, onAcknowledged }: Waiting): void {
+  #send({ chunk, until, resolve, onAcknowledged, signal }: Waiting): void {
+    if (signal?.aborted) return resolve();
     const sentAt = this.#now();
     if (this.#inFlight === 0 && sentAt - this.#lastAcknowledgedAt > IDLE_MS) {
       this.#shortestTrip = Infinity;

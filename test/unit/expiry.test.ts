@@ -123,6 +123,17 @@ test('a long command expires from when its last slice has crossed', async (conte
   assert.equal([error, acted, ms > 60_000], [undefined, ['exec'], true]);
 });
 
+test('a long command that goes in one packet does not expire while it crosses, nor act after an error', async (context) => {
+  const { time, link, acted, stall, resume } = await startLink(context, { capabilities: [] });
+  const both = Promise.all([exec(link, seededBytes(200_000)), exec(link, seededBytes(5000))]);
+  assert.equal([(await time.until(both)).error, acted], [undefined, ['exec', 'exec']]);
+  stall();
+  assert.is((await time.until(exec(link, seededBytes(200_000)))).error.message, UNKNOWN);
+  resume();
+  await time.pass(60_000);
+  assert.is(acted.length, 2);
+});
+
 test('a command whose caller has gone before it left is never sent', async (context) => {
   const { time, link, acted } = await startLink(context);
   await time.pass(61_000);

@@ -195,7 +195,7 @@ for (const [name, [ending, payload, count]] of Object.entries(FLOODS)) {
     const { faults } = recordingFaults();
     const gateway = new ExternalBroker(
       { url, protocolVersion: 4, credentials: () => ({}), stallMs: Infinity },
-      { connected: (connection) => void new Link(connection, faults), reachesBroker() {} },
+      { connected: (connection) => new Link(connection, faults), reachesBroker() {} },
       { faults, log: { info() {}, warn() {} } } as any,
     );
     const stopping = new AbortController();

@@ -5,6 +5,8 @@ import { nextStreamId } from '../../src/link/command.ts';
 import { TooLargeError } from '../../src/link/errors.ts';
 import type { Link } from '../../src/link/link.ts';
 import { runStream } from '../../src/link/stream.ts';
+import { StatusCache } from '../../src/node/status-cache.ts';
+import { fetchImages } from '../../src/node/status-requests.ts';
 import { CmdKind, encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import {
   connectModel,
@@ -133,6 +135,24 @@ test('an upload that is taken back stops using the link', async (context) => {
   assert.equal(received, []);
 });
 
+test('a pod that is taken back while it waits for the link is not sent', async (context) => {
+  const { time, link, received, stall, resume } = await startLink(context);
+  const deletion = new AbortController();
+  stall();
+  const sending = Array.from({ length: 10 }, () =>
+    put(link, seededBytes(3000), deletion.signal).then(
+      () => true,
+      () => false,
+    ),
+  );
+  await time.pass(1000);
+  deletion.abort();
+  resume();
+  const { value: wereSent } = await time.until(Promise.all(sending));
+  await time.pass(60_000);
+  assert.equal([wereSent!.filter(Boolean).length, received.length], [3, 3]);
+});
+
 test('a hundred pods and their reports at once delay no exec, and none times out', async (context) => {
   const calls = { [CmdKind.POD_PUT]: () => ({ ...REPORTS, payload: Buffer.alloc(4000) }) };
   const { time, link } = await startLink(context, { calls });
@@ -257,6 +277,43 @@ test('a pod waits out a stall, and is not sent again', async (context) => {
     received.map(({ length }) => length),
     [3000, 50_000],
   );
+});
+
+test("a pod's command still ends if it is lost, and so is the question that follows it", async (context) => {
+  const { time, link, down } = await startLink(context);
+  down.isCut = true;
+  const sending = put(link, seededBytes(100));
+  await time.pass(40_000);
+  down.isCut = false;
+  assert.match((await time.until(sending)).error.message, 'did not answer');
+});
+
+test('late answers that never end are not all kept', async (context) => {
+  const calls = { [CmdKind.IMAGE_LIST]: () => new Promise<never>(() => {}) };
+  const { time, link, toGateway } = await startLink(context, { calls });
+  const used: number[] = [];
+  const sids = [nextStreamId(), nextStreamId(), nextStreamId()];
+  const ask = (sid: number) =>
+    link.channel.call({ kind: CmdKind.IMAGE_LIST }, MsgKind.IMAGES, () => used.push(sid), sid);
+  await time.until(Promise.allSettled(sids.map(ask)));
+  for (const slice of [{ payload: Buffer.alloc(1.5 * MIB) }, { seq: 1, complete: true }])
+    for (const sid of sids) toGateway(encodeEnvelope({ kind: MsgKind.IMAGES, sid, ...slice }));
+  await time.pass(1_000_000);
+  assert.equal(used, sids.slice(1));
+});
+
+test('a list of images crosses once, however many statuses come meanwhile', async (context) => {
+  const calls = { [CmdKind.IMAGE_LIST]: () => ({ kind: MsgKind.IMAGES }) };
+  const { time, link, kinds } = await startLink(context, { calls });
+  const node = { status: Object.assign(new StatusCache(), { engine: { imagesHash: 'a' } }) };
+  const lists = () => kinds.filter((kind) => kind === CmdKind.IMAGE_LIST).length;
+  await time.until(Promise.all([1, 2, 3].map(() => fetchImages(link, node))));
+  assert.equal([lists(), node.status.images?.hash], [1, 'a']);
+  const changes = ['b', 'c', 'd'].map(
+    (hash) => ((node.status.engine.imagesHash = hash), fetchImages(link, node)),
+  );
+  await time.until(Promise.all(changes));
+  assert.equal([lists(), node.status.images?.hash], [3, 'd']);
 });
 
 test('readings give way while reports wait for the link, and reports keep their order', async (context) => {

@@ -3,10 +3,13 @@ import * as assert from 'uvu/assert';
 import { Uploads } from '../../devices/client/uploads.ts';
 import { joined, SharedBytes } from '../../src/link/shared-bytes.ts';
 import { Carrier } from '../../src/pods/full/carrier.ts';
+import { HeldPods } from '../../src/pods/full/held-pods.ts';
+import { SpecDelivery } from '../../src/pods/full/spec-delivery.ts';
 import { blockHash } from '../../src/protocol/blocks.ts';
-import { decodeBody, encodeBody, ErrorKind, wire } from '../../src/protocol/envelope.ts';
+import { CmdKind, decodeBody, encodeBody, ErrorKind, wire } from '../../src/protocol/envelope.ts';
 import { shortHash } from '../../src/protocol/pod-hashes.ts';
 import { changeFrom, LARGEST_SPEC, wholeSpec } from '../../src/protocol/spec-change.ts';
+import { connectModel, modelledDevice, virtualTime } from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite } from '../support/suite.ts';
 
@@ -96,6 +99,40 @@ test('a device takes slices in any order and twice, and runs no command of which
       (error: any) => error.kind === ErrorKind.EXPIRED,
     );
   assert.throws(() => begin(4, ...Array(1400).fill(a)), /over 4194304 bytes/);
+});
+
+test('a large pod that its device refuses is offered ever more seldom, and at once when it changes', async (context) => {
+  const time = virtualTime(context);
+  let offers = 0;
+  const refuse = () => {
+    offers++;
+    throw new Error('no space left on device');
+  };
+  const { link, greeted } = connectModel(modelledDevice({ calls: { [CmdKind.POD_PUT]: refuse } }));
+  await time.until(greeted);
+  const device = { metadata: { name: 'b', namespace: 'a' }, spec: { services: [], pod: {} } };
+  let wakeMs = 0;
+  const delivery = new SpecDelivery('uid', new HeldPods({ changed() {}, synced() {}, event() {} }), {
+    sources: (pod: unknown) => ({ pod, device }),
+    wake: (delayMs: number) => (wakeMs = delayMs),
+    note() {},
+  } as any);
+  const commandFor = (letter: string) => {
+    const containers = [{ name: 'main', image: 'motelet.dev/hostexec', command: [letter.repeat(10_000)] }];
+    const pod = { metadata: { uid: 'uid', name: 'pod', namespace: 'a' }, spec: { containers } };
+    return delivery.commandFor(pod as any, undefined, false);
+  };
+  for (
+    const startedAt = performance.now();
+    performance.now() < startedAt + 1_800_000;
+    await time.pass(5000)
+  ) {
+    const command = await commandFor('x');
+    if (typeof command === 'object') await time.until(delivery.send(link, command));
+  }
+  assert.is(offers, 11);
+  assert.equal([await commandFor('x'), wakeMs > 0], ['no space left on device', true]);
+  assert.type(await commandFor('y'), 'object');
 });
 
 test.run();

@@ -1,5 +1,6 @@
 import type { Pod } from '../../kube/objects.ts';
 import type { Command } from '../../link/command.ts';
+import { DeviceError } from '../../link/errors.ts';
 import type { Link } from '../../link/link.ts';
 import type { PodReport } from '../../link/pod-reports.ts';
 import { joined, SharedBytes } from '../../link/shared-bytes.ts';
@@ -20,10 +21,20 @@ const LARGE_SPEC = 2048;
 const MAX_PIECES = 256;
 /** A transfer that takes longer than this gets an Event. */
 const SLOW_MS = 10_000;
+/** Before a large spec that the device has refused is offered again, as each try costs the link. */
+const RETRY_MS = { first: 5000, longest: 300_000 };
 
 interface Spec {
   hash: string;
   bytes: SharedBytes;
+}
+
+/** The last large spec that was due, and its command for as long as the base of that is the same. */
+interface Due {
+  spec: Spec;
+  key?: string;
+  command?: Command;
+  refusal?: { message: string; delayMs: number; retryAt: number };
 }
 
 /** The large specs that each device holds, by pod UID. Another can be sent as a change to any of them. */
@@ -35,8 +46,7 @@ export class SpecDelivery {
   readonly #held: HeldPods;
   readonly #context: RunContext;
   readonly #tokens: Tokens;
-  /** The last large spec that was due, and its command for as long as the base of that is the same. */
-  #due: { spec: Spec; key?: string; command?: Command } | undefined;
+  #due: Due | undefined;
 
   constructor(uid: string, held: HeldPods, context: RunContext) {
     this.#uid = uid;
@@ -63,7 +73,7 @@ export class SpecDelivery {
         : { kind: CmdKind.POD_PUT, payload: encodeBody(wire.PodPutCmd, { spec: bytes, again }) };
     if (this.#due?.spec.hash !== hash) this.#due = { spec: { hash, bytes: new SharedBytes(bytes) } };
     const { spec } = this.#due;
-    if (!isHeld) return this.#largeCommand(this.#due, again);
+    if (!isHeld) return this.#standingRefusal(this.#due) ?? this.#largeCommand(this.#due, again);
     this.#due = { spec };
     this.#dropCarrier();
     specsByDevice.set(this.#held, this.#specs.set(this.#uid, spec));
@@ -82,6 +92,9 @@ export class SpecDelivery {
           ? await this.#carry(link, this.#carrierFor(link, command), command.signal)
           : command.payload;
       await this.#held.send(link, this.#uid, { ...command, payload });
+    } catch (error) {
+      if (error instanceof DeviceError) this.#noteRefusal(command, error.message);
+      throw error;
     } finally {
       clearTimeout(noting);
       // A lost link leaves it there, to be filled further on the next.
@@ -97,7 +110,21 @@ export class SpecDelivery {
     return specsByDevice.get(this.#held) ?? new Map<string, Spec>();
   }
 
-  #largeCommand(due: { spec: Spec; key?: string; command?: Command }, again: boolean): Command {
+  #noteRefusal({ payload }: Command, message: string): void {
+    const due = this.#due;
+    if (!due?.command || due.command.payload !== payload) return;
+    const delayMs = Math.min(2 * (due.refusal?.delayMs ?? 0) || RETRY_MS.first, RETRY_MS.longest);
+    due.refusal = { message, delayMs, retryAt: performance.now() + delayMs };
+  }
+
+  #standingRefusal({ refusal }: Due): string | undefined {
+    const waitMs = (refusal?.retryAt ?? 0) - performance.now();
+    if (waitMs <= 0) return undefined;
+    this.#context.wake(waitMs);
+    return refusal?.message;
+  }
+
+  #largeCommand(due: Due, again: boolean): Command {
     const base = this.#baseFor(due.spec);
     const key = `${base?.hash} ${again}`;
     if (due.command && due.key === key) return due.command;

@@ -117,6 +117,12 @@ test('of one long line the end remains, and the mark says so', async () => {
   assert.match(await second.shown(), /^\[motelet: 5903 bytes .* may lack its start\]\nx{4097}$/);
 });
 
+test("a device's highest seq does not keep a parcel from being opened", async () => {
+  const { whole } = gateway().write('one\n');
+  const copy = { ...whole, bookmark: { ...whole.bookmark, nextSeq: Number.MAX_SAFE_INTEGER + 1 } };
+  assert.is((await unpackParcel(await packParcel([copy, whole]))).length, 2);
+});
+
 test('a copy whose names would lead out of the directory is refused', async () => {
   const { whole } = gateway().write('one\n');
   for (const bad of [{ files: { '/../../x': '' } }, { id: { ...ID, podUid: '..' } }]) {

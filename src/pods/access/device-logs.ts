@@ -3,6 +3,7 @@ import { RequestError, type LogQuery, type Transfer } from '../../kubelet/backen
 import { nextStreamId } from '../../link/channel.ts';
 import type { Link } from '../../link/link.ts';
 import { runStream } from '../../link/stream.ts';
+import { inWholeLines } from '../../logs/whole-lines.ts';
 import { CmdKind, encodeBody, ErrorKind, wire } from '../../protocol/envelope.ts';
 import { explained } from './refusals.ts';
 
@@ -27,7 +28,7 @@ export function deviceLogs(
       maxAgeMs: Math.max(0, Math.round(Date.now() - since)),
     }),
   });
-  return async (output, signal) => {
+  const transfer: Transfer<Writable> = async (output, signal) => {
     const request = { sid: nextStreamId(), command: { kind: CmdKind.LOGS, payload }, mayStaySilent: follow };
     const { error } = await explained(
       runStream(link, { ...request, stdout: output, stderr: output }, signal),
@@ -35,4 +36,8 @@ export function deviceLogs(
     if (error?.kind === ErrorKind.NOT_FOUND && !which.podUid) throw new RequestError('invalid', NO_OWN_LOG);
     if (error) await explained(Promise.reject(error));
   };
+  // A follower must see a prompt, which has no end.
+  return follow
+    ? transfer
+    : (output, signal) => inWholeLines(output, signal, (input) => transfer(input, signal));
 }

@@ -6,6 +6,8 @@ import * as z from 'zod';
 const MAX_PARCEL_BYTES = 64 * 1024 * 1024;
 
 const count = z.number().int().nonnegative();
+/** A device can push it past the safe integers, which must not spoil a parcel with others' logs. */
+const ofEnvelopes = z.number().nonnegative();
 /** It becomes part of a file's name. */
 const name = z.string().regex(/^[a-z0-9-]+$/);
 
@@ -30,7 +32,7 @@ export const bookmarkSchema = z.object({
   notedAt: z.number().default(0),
   /** The stream that was followed last, its next envelope and its end. */
   sid: count.default(0),
-  nextSeq: count.default(0),
+  nextSeq: ofEnvelopes.default(0),
   outcome: outcomeSchema.optional(),
   /** A stream whose command surely did not run, and never will. */
   notRunSid: count.optional(),
@@ -48,7 +50,7 @@ export const bookmarkSchema = z.object({
 const tailGapSchema = z.object({
   cause: z.enum(['link', 'gateway']),
   endsLine: z.boolean(),
-  messages: count,
+  messages: ofEnvelopes,
 });
 
 const copySchema = z.object({

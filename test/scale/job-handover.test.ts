@@ -293,7 +293,10 @@ test('what a running job writes while a crashed gateway is away is marked, and n
   device.fail(sid, { code: 5 }, 3);
   assert.is(ending(await fleet.podPhase('torn-job', 'Failed')).exitCode, 5);
   await servedBy('torn', next);
-  assert.match(await logOf('torn-job'), /^one\n\[motelet: .* lost when the gateway crashed\]\nfive\n$/);
+  assert.match(
+    await logOf('torn-job'),
+    /^one\n\[motelet: .* lost when the gateway crashed \(1 message\)\]\nfive\n$/,
+  );
 });
 
 test("a tail goes with its pod, and a role for pods or for Motelet's resources cannot read it", async (context) => {

@@ -5,6 +5,7 @@ import { WorkQueue } from '../../kube/work-queue.ts';
 import { RequestError } from '../../kubelet/backend.ts';
 import type { Peers } from '../../kubelet/peers.ts';
 import type { Cluster } from '../../node/cluster.ts';
+import { unlessAborted } from '../../protocol/turns.ts';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
 import type { PodIndex } from '../pod-index.ts';
 import type { JobLogs } from './job-logs.ts';
@@ -64,7 +65,7 @@ export class LogKeeper {
   readonly #passed = new Map<string, string>();
   #collecting: Promise<void> | undefined;
   #passing = Promise.resolve();
-  #isStopping = false;
+  readonly #stopping = new AbortController();
 
   constructor(options: LogKeeperOptions) {
     const { cluster, namespace, logs, log } = options;
@@ -76,7 +77,11 @@ export class LogKeeper {
       name: 'parked-logs',
       concurrency: 1,
       log,
-      reconcile: () => this.#collect(),
+      // An API server that is frozen must not hold up the stop.
+      reconcile: () =>
+        unlessAborted(this.#collect(), this.#stopping.signal).catch((error: unknown) => {
+          if (!this.#stopping.signal.aborted) throw error;
+        }),
     });
     // We may have started, unseen, while the last one was stopping.
     cluster.replicas.onChange(() => this.#queue.add('all'));
@@ -97,13 +102,13 @@ export class LogKeeper {
 
   /** From now on this gateway takes no logs from others. */
   beginStopping(): void {
-    this.#isStopping = true;
+    this.#stopping.abort();
   }
 
   /** Puts all that has changed since the last call where the next gateway will find it. Never rejects. */
   passOn(): Promise<void> {
     // One that failed to start has nothing new.
-    if (!this.#isStopping) return Promise.resolve();
+    if (!this.#stopping.signal.aborted) return Promise.resolve();
     return (this.#passing = this.#passing
       .then(() => this.#passOn())
       .catch((error: unknown) =>
@@ -120,7 +125,7 @@ export class LogKeeper {
       return packParcel([await this.#copyFor(questionSchema.parse(JSON.parse(String(body))))]);
     if (verb !== GIVE) throw new RequestError('not-found', 'no such endpoint');
     const copies = await this.#unpackWanted(body);
-    if (this.#isStopping) throw new RequestError('unavailable', 'this replica is stopping too');
+    if (this.#stopping.signal.aborted) throw new RequestError('unavailable', 'this replica is stopping too');
     for (const copy of copies) this.logs.adopt(copy);
     return Buffer.from(TAKEN);
   }
@@ -161,11 +166,11 @@ export class LogKeeper {
   }
 
   #collect(): Promise<void> {
-    if (this.#isStopping) return Promise.resolve();
+    if (this.#stopping.signal.aborted) return Promise.resolve();
     return (this.#collecting ??= this.#parked
       .collect(async (parcel) => {
         const copies = await this.#unpackWanted(parcel);
-        if (this.#isStopping) throw new Error('the gateway is stopping');
+        if (this.#stopping.signal.aborted) throw new Error('the gateway is stopping');
         for (const copy of copies) this.#adopt(copy);
       })
       .finally(() => (this.#collecting = undefined)));

@@ -9,7 +9,9 @@ import { suite } from '../support/suite.ts';
 
 const test = suite('the built program');
 
-const LOADER = ['main', 'load-program', 'package-file'].map((name) => `dist/src/cli/${name}.js`);
+const LOADER = ['main', 'load-program', 'package-file', 'node-version'].map(
+  (name) => `dist/src/cli/${name}.js`,
+);
 
 test('it uses the saved bytecode, and runs without it if that is for other flags or source, damaged or missing', async () => {
   const copy = scratchDirectory();

@@ -203,6 +203,7 @@ export class Feed<T extends KubeObject> {
     const release = (): void =>
       awaiting.forEach((resolve) => this.#awaitingList.delete(resolve) && resolve());
     const known = this.#highestVersion;
+    const wasReplaying = this.#due === 'replay';
     this.#due = 'watch';
     this.#isListing = true;
     try {
@@ -212,7 +213,9 @@ export class Feed<T extends KubeObject> {
         this.#log.warn('the API server was not restarted when etcd was restored; polling until it is');
       this.#isPolling = cached > this.#version;
     } catch (error) {
-      this.#due = 'list';
+      // The server is still away, so the replay has most likely brought nothing either.
+      const isAway = wasReplaying && this.#due === 'watch' && !(error instanceof ApiError);
+      this.#due = isAway ? 'replay' : 'list';
       // That may last, and the other watches are of use without this one.
       if (hasStatus(error, FORBIDDEN, NOT_FOUND)) release();
       throw error;

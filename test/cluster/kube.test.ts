@@ -114,13 +114,15 @@ test('a list of several pages is complete', async (context) => {
 
 test('after a reset a watch goes on where it was, and tells each change once', async (context) => {
   const { proxy, watch, add, change, remove } = await setUp(context, 'reset');
-  const { changes, sees } = await watch();
+  const { changes, sees, lines } = await watch();
   await add('a');
   await sees('+a');
   proxy.cut();
   await change('a');
   await add('brief');
   await remove('brief');
+  // It warns again at its eleventh failure.
+  await until('an outage that outlasts its retries', () => lines.length > 1);
   proxy.restore();
   await sees('-brief');
   proxy.reset();

@@ -162,7 +162,7 @@ export class WordsOption extends Option {
   }
 }
 
-export function defaultStateDirectory(role: 'gateway' | 'agent' | 'share'): string {
+export function defaultStateDirectory(role: 'gateway' | 'agent' | 'share' | 'ui'): string {
   const home = process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state');
   return join(process.getuid?.() === 0 ? '/var/lib' : home, 'motelet', role);
 }

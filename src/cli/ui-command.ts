@@ -9,7 +9,7 @@ function loopbackAddress(text: string): HostPort {
   const address = hostPort(text);
   return isLoopback(address.host)
     ? address
-    : invalid(`a loopback address such as ${USUAL_ADDRESS}, since it has no login; from afar, use ssh -L`);
+    : invalid(`a loopback address such as ${USUAL_ADDRESS}, since it has no TLS; from afar, use ssh -L`);
 }
 
 export function uiCommand(): Command {
@@ -20,6 +20,10 @@ export function uiCommand(): Command {
       new Option('--listen <host:port>', 'a loopback address; port 0 takes any that is free')
         .argParser(loopbackAddress)
         .default(hostPort(USUAL_ADDRESS), USUAL_ADDRESS),
+    )
+    .option(
+      '--state-dir <path>',
+      'keeps its secret (default: ~/.local/state/motelet/ui; for root, /var/lib/motelet/ui)',
     )
     .addHelpText('after', '\nExample:\n  motelet ui -n edge')
     .action(async (flags: UiFlags) => (await import('./ui.ts')).runUi(flags));

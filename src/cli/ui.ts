@@ -1,20 +1,35 @@
 import { once } from 'node:events';
 import { ClusterView } from '../dashboard/cluster-view.ts';
+import { loginKeyIn } from '../dashboard/login-key.ts';
 import { readableBy } from '../dashboard/readable.ts';
 import { DashboardServer } from '../dashboard/server.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { createLogger, messageOf } from '../telemetry/logger.ts';
 import { withCluster } from './connect.ts';
-import type { ClusterFlags, HostPort } from './flags.ts';
+import { defaultStateDirectory, type ClusterFlags, type HostPort } from './flags.ts';
 import { stopSignal } from './stop-signal.ts';
 
 export interface UiFlags extends ClusterFlags {
   allNamespaces?: boolean;
   listen: HostPort;
+  stateDir?: string;
 }
 
-async function serve(view: ClusterView, { listen }: UiFlags, stopped: Promise<unknown>): Promise<void> {
-  const server = new DashboardServer(view);
+function keyFor({ stateDir = defaultStateDirectory('ui') }: UiFlags): Buffer {
+  try {
+    return loginKeyIn(stateDir);
+  } catch (cause) {
+    throw new Error(`cannot keep the dashboard's secret in --state-dir: ${messageOf(cause)}`, { cause });
+  }
+}
+
+async function serve(
+  view: ClusterView,
+  { listen }: UiFlags,
+  key: Buffer,
+  stopped: Promise<unknown>,
+): Promise<void> {
+  const server = new DashboardServer(view, key);
   const url = await server.listen(listen).catch((cause: unknown) => {
     throw new Error(`cannot serve the dashboard (${messageOf(cause)}); choose a port with --listen`, {
       cause,
@@ -27,6 +42,7 @@ async function serve(view: ClusterView, { listen }: UiFlags, stopped: Promise<un
 
 async function watchAndServe(client: KubeClient, namespace: string, flags: UiFlags): Promise<void> {
   const readable = await readableBy(client, namespace, flags.allNamespaces ?? false);
+  const key = keyFor(flags);
   for (const note of readable.scope.leftOut) console.error(note);
   console.error(`Reading the fleet from ${client.server}`);
   const signal = stopSignal();
@@ -34,7 +50,7 @@ async function watchAndServe(client: KubeClient, namespace: string, flags: UiFla
   const view = new ClusterView(client, createLogger('warn'), readable);
   const watching = view.run(signal);
   await Promise.race([view.synced, stopped]);
-  if (!signal.aborted) await serve(view, flags, stopped);
+  if (!signal.aborted) await serve(view, flags, key, stopped);
   await watching;
 }
 

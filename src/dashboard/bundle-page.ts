@@ -2,7 +2,7 @@
 import { build } from 'esbuild';
 import { packageFile } from '../cli/package-file.ts';
 
-const SOURCES = ['index.html', 'main.ts', 'style.css', 'icon.svg'];
+const SOURCES = ['index.html', 'main.ts', 'style.css', 'icon.svg', 'locked.html', 'locked.ts'];
 
 await build({
   entryPoints: SOURCES.map((name) => packageFile(`src/dashboard/page/${name}`)),

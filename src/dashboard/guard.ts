@@ -47,6 +47,6 @@ export function admit({ method, url, headers }: IncomingMessage): void {
   const isOwn =
     ['none', 'same-origin'].includes(String(site)) && [undefined, `http://${host}`].includes(origin);
   // Following a link shows the page to the user, and nothing to the site that links to it.
-  const isFollowedLink = url === '/' && destination === 'document';
+  const isFollowedLink = /^\/(\w+\/)?(\?|$)/.test(url ?? '') && destination === 'document';
   if (!isOwn && !isFollowedLink) throw new Refusal(403, 'The dashboard answers no other site.');
 }

@@ -12,12 +12,17 @@ import { messageOf } from '../telemetry/logger.ts';
 import { feed } from './feed.ts';
 import { devicesMatching, type FleetView } from './fleet-view.ts';
 import { admit, PROTECTIVE_HEADERS, Refusal } from './guard.ts';
+import { Login } from './login.ts';
 import { deviceDetail } from './rows.ts';
 
+type PageFile = [name: string, type: string];
+
+const HTML = 'text/html; charset=utf-8';
+const SCRIPT = 'text/javascript; charset=utf-8';
 const TEXT = 'text/plain; charset=utf-8';
-const FILES = new Map<string, [name: string, type: string]>([
-  ['/', ['index.html', 'text/html; charset=utf-8']],
-  ['/main.js', ['main.js', 'text/javascript; charset=utf-8']],
+const FILES = new Map<string, PageFile>([
+  ['/', ['index.html', HTML]],
+  ['/main.js', ['main.js', SCRIPT]],
   ['/style.css', ['style.css', 'text/css; charset=utf-8']],
   ['/icon.svg', ['icon.svg', 'image/svg+xml']],
 ]);
@@ -53,47 +58,75 @@ async function factsAt(view: FleetView, { pathname, searchParams }: URL): Promis
   }
 }
 
+function begin(response: http.ServerResponse, status: number, type: string): http.ServerResponse {
+  return response.writeHead(status, { ...PROTECTIVE_HEADERS, allow: 'GET', 'content-type': type });
+}
+
+async function sendFile(
+  response: http.ServerResponse,
+  status: number,
+  [name, type]: PageFile,
+): Promise<void> {
+  const content = await readFile(packageFile(`dist/page/${name}`));
+  begin(response, status, type).end(content);
+}
+
+/** All that is answered without the secret. */
+async function answerStranger({ pathname }: URL, response: http.ServerResponse): Promise<void> {
+  if (pathname === '/readyz') begin(response, 200, TEXT).end('ok\n');
+  else if (pathname === '/locked.js') await sendFile(response, 200, ['locked.js', SCRIPT]);
+  else if (pathname.endsWith('/')) await sendFile(response, 401, ['locked.html', HTML]);
+  else throw new Refusal(401, 'The dashboard needs its secret. Open the address that "motelet ui" printed.');
+}
+
 /** The page's files, its feed, and the details that it asks for. */
 export class DashboardServer {
   readonly #view: FleetView;
-  readonly #server = http.createServer((request, response) => {
-    const begin = (status: number, type: string): http.ServerResponse =>
-      response.writeHead(status, { ...PROTECTIVE_HEADERS, allow: 'GET', 'content-type': type });
-    this.#answer(request, (type) => begin(200, type)).catch((error: unknown) => {
-      if (response.headersSent) response.destroy();
-      else begin(error instanceof Refusal ? error.status : 500, TEXT).end(messageOf(error));
-    });
-  });
+  readonly #key: Buffer;
+  readonly #server = http.createServer();
 
-  constructor(view: FleetView) {
+  constructor(view: FleetView, key: Buffer) {
     this.#view = view;
+    this.#key = key;
   }
 
-  /** Resolves to the page's address. */
+  /** Resolves to the page's address, with its secret. */
   async listen({ host, port }: HostPort): Promise<string> {
     await once(this.#server.listen(port, host), 'listening');
     const bound = this.#server.address() as AddressInfo;
-    return `http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}/`;
+    const login = new Login(this.#key, bound.port);
+    this.#server.on('request', (request, response) => {
+      this.#answer(login, request, response).catch((error: unknown) => {
+        if (response.headersSent) response.destroy();
+        else begin(response, error instanceof Refusal ? error.status : 500, TEXT).end(messageOf(error));
+      });
+    });
+    const address = bound.family === 'IPv6' ? `[${bound.address}]` : bound.address;
+    return `http://${address}:${bound.port}/?secret=${login.secret}`;
   }
 
   close(): void {
     this.#server.close().closeAllConnections();
   }
 
-  async #answer(request: http.IncomingMessage, begin: (type: string) => http.ServerResponse): Promise<void> {
+  async #answer(login: Login, request: http.IncomingMessage, response: http.ServerResponse): Promise<void> {
     admit(request);
     const url = new URL(`http://localhost${request.url}`);
+    if (login.isPrintedAddress(url)) {
+      response.setHeader('set-cookie', login.cookie).setHeader('location', login.path);
+      return void begin(response, 303, TEXT).end();
+    }
+    if (!login.admits(request, url)) return answerStranger(url, response);
+    url.pathname = url.pathname.slice(login.path.length - 1);
+    if (url.pathname === '/') response.setHeader('set-cookie', login.cookie);
     const file = FILES.get(url.pathname);
     if (file) {
-      const content = await readFile(packageFile(`dist/page/${file[0]}`));
-      begin(file[1]).end(content);
-    } else if (url.pathname === '/readyz') {
-      begin(TEXT).end('ok\n');
+      await sendFile(response, 200, file);
     } else if (url.pathname === '/api/feed') {
-      feed(this.#view, selectorIn(url.searchParams), begin('application/x-ndjson'));
+      feed(this.#view, selectorIn(url.searchParams), begin(response, 200, 'application/x-ndjson'));
     } else {
       const facts = await factsAt(this.#view, url);
-      begin('application/json').end(JSON.stringify(facts));
+      begin(response, 200, 'application/json').end(JSON.stringify(facts));
     }
   }
 }

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync, readSync } from 'node:fs';
+import { appendFileSync, closeSync, fchmodSync, fstatSync, mkdirSync, openSync, readSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Duplex } from 'node:stream';
 
@@ -48,7 +48,9 @@ process.on('exit', () => runningGroups.forEach(killGroup));
 /** Runs a program in its own session, out of reach of the terminal's Ctrl-C. It cannot outlive this process. */
 export function startChild({ name, command, args, env, cwd, logFile }: ChildOptions): Child {
   mkdirSync(dirname(logFile), { recursive: true });
-  const log = openSync(logFile, 'a');
+  const log = openSync(logFile, 'a', 0o600);
+  // The dashboard prints its secret, also to a log that an earlier run left readable.
+  fchmodSync(log, 0o600);
   const logStart = fstatSync(log).size;
   const child = spawn('/bin/sh', ['-c', WITH_WATCHDOG, name, command, ...args], {
     cwd,

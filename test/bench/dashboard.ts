@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import type { Page } from 'playwright-core';
 import type { Lists } from '../../src/dashboard/messages.ts';
 import { DashboardServer } from '../../src/dashboard/server.ts';
@@ -27,13 +28,16 @@ async function serveFleet({ defer }: Context) {
   }
   const lists: Lists = { jobs: [], pools: [], offers: [] };
   const scope = { server: 'a fed store', namespace: 'a', leftOut: [] };
-  const server = new DashboardServer({
-    scope,
-    store,
-    trouble: undefined,
-    lists: () => lists,
-    results: async () => undefined,
-  });
+  const server = new DashboardServer(
+    {
+      scope,
+      store,
+      trouble: undefined,
+      lists: () => lists,
+      results: async () => undefined,
+    },
+    randomBytes(32),
+  );
   defer(() => server.close());
   function churn() {
     let dice = 1;

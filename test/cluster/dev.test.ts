@@ -5,6 +5,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { findBinaries } from '../../src/dev/binaries.ts';
+import { askDashboard } from '../support/dashboard.ts';
 import { commandsOf, example } from '../support/manual.ts';
 import { BIN, run } from '../support/motelet.ts';
 import { failsWith } from '../support/one-line.ts';
@@ -72,9 +73,7 @@ test("it shows Ready nodes and the job's output, its kubectl lines work, and Ctr
   assert.ok(celsius(output));
 
   const dashboard = /^The dashboard is at (\S+)$/m.exec(output)![1]!;
-  const shown = await fetch(`${dashboard}api/device?key=default/device-1`, {
-    headers: { connection: 'close' },
-  });
+  const shown = await askDashboard(dashboard, 'api/device?key=default/device-1');
   assert.is((await shown.json()).phase, 'Running');
 
   const lines = output.split('Try these')[1]!.match(/^ {2}\S.*/gm)!;

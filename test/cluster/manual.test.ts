@@ -4,6 +4,7 @@ import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { freePort } from '../../src/dev/ports.ts';
 import { ALLOW_PREFIX } from '../../src/resources/names.ts';
+import { askDashboard } from '../support/dashboard.ts';
 import { commandsOf, example, wordsOf } from '../support/manual.ts';
 import { condition, isReady } from '../support/objects.ts';
 import { operatorOf, type Operator } from '../support/operator.ts';
@@ -154,11 +155,8 @@ test('simulated devices are lent, and shown by the dashboard and the doctor, as 
     context,
     `${commandsOf(example('dashboard', 'motelet ui'))[0]} --listen 127.0.0.1:0`,
   );
-  const [address] = await dashboard.prints(/http:\S+\//);
-  assert.match(
-    await (await fetch(`${address}api/device?key=edge/sim-1`, { headers: { connection: 'close' } })).text(),
-    'Running',
-  );
+  const [address] = await dashboard.prints(/http:\S+secret=\w{32}/);
+  assert.match(await (await askDashboard(address!, 'api/device?key=edge/sim-1')).text(), 'Running');
   const ourAccount = {
     'gateways --service-account gateway': 'motelet-system --service-account motelet-gateway',
   };

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { chmodSync, readFileSync, rmSync, statSync } from 'node:fs';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
@@ -11,6 +11,7 @@ import { untilReady } from '../../src/cli/dev/local-gateway.ts';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { complaintsOf, openBrowser, reads } from '../support/browser.ts';
+import { logIn } from '../support/dashboard.ts';
 import { addSite, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
 import { service } from '../support/motelet.ts';
@@ -20,6 +21,7 @@ import { peripheralsOf } from '../support/peripherals.ts';
 import { poolsOf } from '../support/pools.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { startProxy } from '../support/tcp-proxy.ts';
+import { until } from '../support/until.ts';
 import { WireDevice } from '../support/wire-device.ts';
 
 const test = suite('the dashboard');
@@ -34,17 +36,27 @@ let ui: Awaited<ReturnType<typeof startUi>>;
 async function startUi({ defer }: Context, kubeconfig: string, ...flags: string[]) {
   const port = await freePort();
   const args = ['ui', `--kubeconfig=${kubeconfig}`, `--listen=127.0.0.1:${port}`, ...flags];
-  const process = service(`ui-${port}`, args, fleet.directory);
+  const state = join(fleet.directory, `ui-${port}`);
+  const process = service(`ui-${port}`, [...args, `--state-dir=${state}`], fleet.directory);
   defer(() => process.stop());
   const start = () => (process.start(), untilReady(process.child, port));
   await start();
-  return { process, start, port, url: `http://127.0.0.1:${port}/` };
+  const printed = await until('its address', () => /is at (\S+)\n/.exec(process.logText())?.[1]);
+  return {
+    process,
+    start,
+    port,
+    state,
+    printed,
+    bare: `http://127.0.0.1:${port}/`,
+    ...(await logIn(printed)),
+  };
 }
 
-async function visit(context: Context, place = '', { url } = ui) {
+async function visit(context: Context, place = '', { printed } = ui) {
   complaints.length = 0;
   await page.goto('about:blank');
-  await page.goto(url + place);
+  await page.goto(printed + place);
   context.defer(() => assert.equal(complaints, []));
   await reads(page.getByRole('status'), /^Live$/);
   const [names, tiles, detail] = [page.locator('.name'), page.locator('.tile'), page.getByLabel('Details')];
@@ -52,7 +64,11 @@ async function visit(context: Context, place = '', { url } = ui) {
 }
 
 async function ask(path: string, options: http.RequestOptions = {}) {
-  const [response] = await once(http.request(ui.url + path, { agent: false, ...options }).end(), 'response');
+  const headers = { cookie: ui.cookie, ...(options.headers as http.OutgoingHttpHeaders) };
+  const [response] = await once(
+    http.request(new URL(path, ui.url), { agent: false, ...options, headers }).end(),
+    'response',
+  );
   return { status: response.statusCode, headers: response.headers, body: await text(response) };
 }
 
@@ -184,7 +200,6 @@ test('it shows pools and offers', async (context) => {
 
 test('with -A it shows every namespace, and a page outlasts a restart', async (context) => {
   const all = await startUi(context, fleet.plane.kubeconfig, '-A');
-  assert.match(all.process.logText(), `The dashboard is at ${all.url}\n`);
   const { names } = await visit(context, '#search=till', all);
   await reads(names, /^shop\/till$/);
   assert.equal(await all.process.stop(), { code: 0, signal: null });
@@ -268,6 +283,81 @@ test('another site in the same browser can link to it, but not read, load or fra
   assert.equal([await read, await loaded], ['refused', 'refused']);
   await page.getByRole('link').click();
   await reads(page.getByRole('status'), /^Live$/);
+});
+
+test('without the secret nothing is read, not even where the page is', async () => {
+  const { pathname } = new URL(ui.url);
+  const paths = [
+    '',
+    'main.js',
+    'api/feed',
+    'api/usage',
+    'api/job?key=default/greet',
+    'api/device?key=default/north-1',
+  ];
+  for (const path of [
+    ...paths.flatMap((each) => [`/${each}`, pathname + each]),
+    '/?secret=',
+    `/?secret=${'0'.repeat(32)}`,
+  ])
+    for (const cookie of ['', 'motelet-ui=', `motelet-ui=${'é'.repeat(32)}`]) {
+      const { status, headers, body } = await ask(path, { headers: { cookie } });
+      assert.is(status, 401, path);
+      assert.match(body, 'needs its secret');
+      assert.not.match(JSON.stringify([headers, body]), new RegExp(`${pathname}|set-cookie|north`));
+    }
+  assert.is(
+    (await ask('api/usage', { headers: { cookie: `motelet-ui=planted; ${ui.cookie}` } })).status,
+    200,
+  );
+});
+
+test('a server on another port is sent no cookie, and no address', async (context) => {
+  await visit(context);
+  const seen: string[] = [];
+  const site = http.createServer(
+    ({ rawHeaders }, response) => (seen.push(...rawHeaders), response.end('hi')),
+  );
+  await once(site.listen(0, '127.0.0.1'), 'listening');
+  context.defer(() => site.close().closeAllConnections());
+  const address = `http://127.0.0.1:${(site.address() as AddressInfo).port}/`;
+  await page.evaluate((to) => void (location.href = to), address);
+  await page.waitForURL(address);
+  await page.goto(`${address}api/feed`);
+  assert.ok(seen.length > 0);
+  assert.not.match(seen.join(), new RegExp(`motelet-ui|${new URL(ui.url).pathname}`));
+  assert.is(await page.evaluate(() => document.cookie + localStorage.length), '0');
+});
+
+test('bookmarks hold no secret, and work after a restart until the key is deleted', async (context) => {
+  const own = await startUi(context, fleet.plane.kubeconfig);
+  const key = join(own.state, 'key-v1');
+  await page.goto(own.bare);
+  await reads(page.locator('body'), /needs its secret/);
+  const { names } = await visit(context, '#search=south', own);
+  const bookmark = page.url();
+  assert.is(bookmark, `${own.url}#search=south`);
+  assert.ok((await page.context().cookies(own.url))[0]!.expires > Date.now() / 1000 + 86_400);
+  assert.is(statSync(key).mode & 0o777, 0o600);
+  await own.process.stop();
+  await own.start();
+  for (const address of [bookmark, `${own.bare}#search=south`]) {
+    await page.goto('about:blank');
+    await page.goto(address);
+    await reads(names, /^south-1$/);
+  }
+  await own.process.stop();
+  chmodSync(key, 0o644);
+  await failsWith(/open to other users/, [
+    'ui',
+    `--kubeconfig=${fleet.plane.kubeconfig}`,
+    `--state-dir=${own.state}`,
+  ]);
+  rmSync(key);
+  await own.start();
+  await reads(page.getByRole('alert'), /the secret has changed/);
+  await page.reload();
+  await reads(page.locator('body'), /needs its secret/);
 });
 
 test.run();

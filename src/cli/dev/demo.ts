@@ -1,6 +1,9 @@
 import { once } from 'node:events';
-import { mkdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createServer, type AddressInfo } from 'node:net';
 import { join, relative, resolve } from 'node:path';
+import { loginKeyIn } from '../../dashboard/login-key.ts';
+import { Login } from '../../dashboard/login.ts';
 import { findBinaries } from '../../dev/binaries.ts';
 import type { Child } from '../../dev/child.ts';
 import { startControlPlane, type ControlPlane } from '../../dev/control-plane.ts';
@@ -89,11 +92,30 @@ async function startGateway({ directory, controlPlane, start }: Demo, signal: Ab
   return url;
 }
 
-async function startDashboard({ controlPlane, start }: Demo, signal: AbortSignal): Promise<string> {
-  const port = await freePort();
+/** That of the last run while it is free, so that bookmarks work. */
+async function dashboardPort(file: string): Promise<number> {
+  const probe = createServer();
+  try {
+    await once(probe.listen(Number(readFileSync(file, 'utf8')), '127.0.0.1'), 'listening');
+    const { port } = probe.address() as AddressInfo;
+    await once(probe.close(), 'close');
+    return port;
+  } catch {
+    return freePort();
+  }
+}
+
+async function startDashboard(
+  { directory, controlPlane, start }: Demo,
+  signal: AbortSignal,
+): Promise<string> {
+  const state = join(directory, 'dashboard');
+  const key = loginKeyIn(state);
+  const port = await dashboardPort(join(state, 'port'));
+  writeFileSync(join(state, 'port'), `${port}\n`);
   const flags = [`--kubeconfig=${controlPlane.kubeconfig}`, '--all-namespaces', `--listen=127.0.0.1:${port}`];
-  await untilReady(start('dashboard', ['ui', ...flags]), port, signal);
-  return `http://127.0.0.1:${port}/`;
+  await untilReady(start('dashboard', ['ui', ...flags, `--state-dir=${state}`]), port, signal);
+  return `http://127.0.0.1:${port}/?secret=${new Login(key, port).secret}`;
 }
 
 async function startDevices(

@@ -2,11 +2,12 @@ import { HEARTBEAT_MS, type Update } from '../messages.ts';
 
 const RETRY_MS = 1000;
 const SILENCE_MS = 3 * HEARTBEAT_MS;
+const LOCKED = 'the secret has changed; open the address that "motelet ui" printed';
 
 export interface FeedListener {
   onUpdate(update: Update): void;
   /** Another attempt follows. */
-  onLoss(): void;
+  onLoss(cause?: string): void;
   /** The selector is wrong, so no other attempt follows. */
   onRefusal(problem: string): void;
 }
@@ -17,7 +18,7 @@ async function read(
   selector: string,
   listener: FeedListener,
   signal: AbortSignal,
-): Promise<'refused' | 'ended'> {
+): Promise<'refused' | 'locked' | 'ended'> {
   const silence = new AbortController();
   const watchdog = (): ReturnType<typeof setTimeout> => setTimeout(() => silence.abort(), SILENCE_MS);
   let timer = watchdog();
@@ -28,6 +29,7 @@ async function read(
     listener.onRefusal(await response.text());
     return 'refused';
   }
+  if (response.status === 401) return 'locked';
   if (!response.ok || !response.body) return 'ended';
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = '';
@@ -50,7 +52,7 @@ export async function followFeed(
   while (!signal.aborted) {
     const outcome = await read(selector, listener, signal).catch(() => 'ended');
     if (outcome === 'refused' || signal.aborted) return;
-    listener.onLoss();
+    listener.onLoss(outcome === 'locked' ? LOCKED : undefined);
     await pause(RETRY_MS);
   }
 }

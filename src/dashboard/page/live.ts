@@ -46,7 +46,7 @@ export class Live {
         this.revision++;
         this.#note(update.trouble);
       },
-      onLoss: (): void => this.#note(LOST),
+      onLoss: (cause = LOST): void => this.#note(cause),
       onRefusal: (reason: string): void => this.#connect('', reason),
     };
     void followFeed(selector, listener, this.#following.signal);

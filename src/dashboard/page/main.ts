@@ -7,7 +7,7 @@ import { LISTINGS } from './listings.ts';
 import { Live } from './live.ts';
 import { usageMeters } from './overview.ts';
 import { Panel } from './panel.ts';
-import { currentPlace, go, type Place } from './place.ts';
+import { currentPlace, go, PATH_ITEM, type Place } from './place.ts';
 
 const live = new Live(render);
 const devicesTab = new DevicesTab(live.fleet);
@@ -59,3 +59,4 @@ document.addEventListener('keydown', (event) => {
 document.addEventListener('visibilitychange', render);
 window.addEventListener('hashchange', render);
 render();
+localStorage.setItem(PATH_ITEM, location.pathname);

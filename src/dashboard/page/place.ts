@@ -1,5 +1,8 @@
 import { element, withAttributes, type Content } from './dom.ts';
 
+/** In localStorage: the path that the page is served under. */
+export const PATH_ITEM = 'path';
+
 export const TABS = { devices: 'Devices', jobs: 'Fleet jobs', pools: 'Pools', offers: 'Offers' };
 export type Tab = keyof typeof TABS;
 

@@ -138,7 +138,8 @@ export class KubeClient {
     )
       throw new Error("this replica's Lease has lapsed, so another may have taken its place");
     const ended = this.#metrics.begin(request.method);
-    const body = request.body && JSON.stringify(request.body);
+    // With a string, Node.js would encode the headers' bytes as UTF-8 once more.
+    const body = request.body && Buffer.from(JSON.stringify(request.body));
     const outgoing = (server.protocol === 'http:' ? http : https).request({
       ...connection,
       hostname: this.#hostname,
@@ -154,7 +155,7 @@ export class KubeClient {
         ...request.headers,
         ...(body && {
           'content-type': request.contentType ?? 'application/json',
-          'content-length': Buffer.byteLength(body),
+          'content-length': body.length,
         }),
       },
     });

@@ -1,94 +1,71 @@
-import { statSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
-import { delimiter } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { messageOf } from '../telemetry/logger.ts';
+import { ExecPlugin, type PluginCredential } from './exec-plugin.ts';
+import { impersonationHeaders } from './impersonation.ts';
+import { loadContext, type Cluster, type ClusterChoice, type KubeContext, type User } from './kubeconfig.ts';
 
 const REFRESH_MS = 60_000;
 
-export interface ClusterChoice {
-  kubeconfig?: string;
-  context?: string;
-}
+/** kubectl runs no plugin for a user who has one of these. */
+const OWN_CREDENTIALS = [
+  'token',
+  'tokenFile',
+  'username',
+  'client-certificate',
+  'client-certificate-data',
+] as const;
 
-/** As kubectl merges them. client-node would take the last current context, and so another cluster. */
-function loadMerged(config: KubeConfig, list: string): void {
-  const files = list
-    .split(delimiter)
-    .filter((file) => file && statSync(file, { throwIfNoEntry: false })?.size);
-  if (files.length === 0) throw new Error(`${list} is missing or empty`);
-  const parts = files.map((file) => {
-    const part = new KubeConfig();
-    part.loadFromFile(file);
-    return part;
-  });
-  config.loadFromOptions({
-    clusters: parts.flatMap(({ clusters }) => clusters),
-    users: parts.flatMap(({ users }) => users),
-    contexts: parts.flatMap(({ contexts }) => contexts),
-    currentContext: parts.find(({ currentContext }) => currentContext)?.currentContext ?? '',
-  });
-}
+const base64 = (text?: string): string | undefined => text && Buffer.from(text).toString('base64');
 
 /** How to reach the API server: the kubeconfig's credentials on a pool of kept-alive connections. */
 export class Credentials {
   readonly server: URL;
   /** The context's namespace, if it names one. */
   readonly namespace: string | undefined;
-  readonly #config: KubeConfig;
+  readonly #cluster: Cluster;
+  readonly #user: User;
+  readonly #impersonation: Record<string, string[]>;
+  readonly #plugin: ExecPlugin | undefined;
+  #token: string | undefined;
   #cached: Promise<https.RequestOptions> | undefined;
   #staleAt = 0;
   #pool: { identity: string; agent: http.Agent } | undefined;
 
   /** Reads the kubeconfig where kubectl would, or the pod's service account. */
-  static load({ kubeconfig, context }: ClusterChoice): Credentials {
-    const config = new KubeConfig();
-    try {
-      if (kubeconfig) config.loadFromFile(kubeconfig);
-      else if (process.env.KUBECONFIG) loadMerged(config, process.env.KUBECONFIG);
-      else config.loadFromDefault();
-    } catch (cause) {
-      const problem = messageOf(cause).split('\n')[0];
-      throw new Error(`cannot read the kubeconfig (${problem}); check --kubeconfig or KUBECONFIG`, { cause });
-    }
-    if (context && !config.getContextObject(context)) {
-      throw new Error(`the kubeconfig has no context "${context}"; see kubectl config get-contexts`);
-    }
-    if (context) config.setCurrentContext(context);
-    return new Credentials(config);
+  static load(choice: ClusterChoice): Credentials {
+    return new Credentials(loadContext(choice));
   }
 
-  private constructor(config: KubeConfig) {
-    const cluster = config.getCurrentCluster();
-    // With no kubeconfig at all, client-node makes up a cluster at this address.
-    if (
-      !cluster ||
-      (cluster.server === 'http://localhost:8080' && config.currentContext === 'loaded-context')
-    ) {
-      throw new Error('no cluster is configured; pass --kubeconfig or set KUBECONFIG');
-    }
-    if (!/^https?:\/\//.test(cluster.server) || !URL.canParse(cluster.server)) {
-      throw new Error(`the server of cluster "${cluster.name}" is not an https:// URL; check --kubeconfig`);
-    }
-    this.#config = config;
+  private constructor({ cluster, user, namespace }: KubeContext) {
     this.server = new URL(cluster.server);
-    this.namespace = config.getContextObject(config.currentContext)?.namespace;
+    this.namespace = namespace;
+    this.#cluster = cluster;
+    this.#impersonation = impersonationHeaders(user);
+    // As with kubectl, no credential is sent in the clear.
+    this.#user = this.server.protocol === 'https:' ? user : {};
+    const { exec, token } = this.#user;
+    this.#token = token;
+    if (exec && !OWN_CREDENTIALS.some((field) => user[field])) this.#plugin = new ExecPlugin(exec, cluster);
   }
 
-  /** client-node rereads files and may run a plugin for these, so they are kept for a while. */
+  /** These come from files and perhaps a plugin, so they are kept for a while. */
   requestOptions(): Promise<https.RequestOptions> {
     if (!this.#cached || Date.now() >= this.#staleAt) {
       this.#staleAt = Date.now() + REFRESH_MS;
       this.#cached = this.#read();
-      this.#cached.catch(() => this.invalidate());
+      this.#cached.catch(() => (this.#cached = undefined));
     }
     return this.#cached;
   }
 
+  /** The API server has refused them. */
   invalidate(): void {
     this.#cached = undefined;
+    this.#plugin?.invalidate();
   }
 
   /** A NAT that forgot one connection forgot them all, and each would cost a timeout of its own. */
@@ -98,13 +75,62 @@ export class Credentials {
 
   close(): void {
     this.#pool?.agent.destroy();
+    this.#plugin?.close();
+  }
+
+  /** The file wins over `token`. While it cannot be read, as during its rotation, the last token serves. */
+  #currentToken(): string | undefined {
+    const { tokenFile } = this.#user;
+    if (!tokenFile) return this.#token;
+    try {
+      const token = readFileSync(tokenFile, 'utf8').trim();
+      if (!token) throw new Error(`${tokenFile} is empty`);
+      this.#token = token;
+    } catch (cause) {
+      if (!this.#token)
+        throw new Error(`cannot read the kubeconfig's tokenFile (${messageOf(cause)})`, { cause });
+    }
+    return this.#token;
+  }
+
+  /** client-node reads the certificates, serves an auth-provider, and makes the agent for a proxy. */
+  #clientConfig(issued: PluginCredential | undefined): KubeConfig {
+    const cluster = this.#cluster;
+    const user = this.#user;
+    const config = new KubeConfig();
+    config.loadFromClusterAndUser(
+      {
+        name: 'cluster',
+        server: cluster.server,
+        caFile: cluster['certificate-authority'],
+        caData: cluster['certificate-authority-data'],
+        // It refuses http://, as of kubectl proxy, without this.
+        skipTLSVerify: cluster['insecure-skip-tls-verify'] === true || this.server.protocol === 'http:',
+        tlsServerName: cluster['tls-server-name'],
+        proxyUrl: cluster['proxy-url'],
+      },
+      {
+        name: 'user',
+        certFile: user['client-certificate'],
+        certData: base64(issued?.cert) ?? user['client-certificate-data'],
+        keyFile: user['client-key'],
+        keyData: base64(issued?.key) ?? user['client-key-data'],
+        token: issued?.token ?? this.#currentToken(),
+        username: user.username,
+        password: user.password ?? '',
+        authProvider: user['auth-provider'],
+      },
+    );
+    return config;
   }
 
   async #read(): Promise<https.RequestOptions> {
-    const options: https.RequestOptions = {};
-    await this.#config.applyToHTTPSOptions(options);
+    const issued = await this.#plugin?.credential();
+    this.#staleAt = Math.min(this.#staleAt, issued?.expiresAt ?? Infinity);
+    const options: https.RequestOptions = { headers: { ...this.#impersonation } };
+    await this.#clientConfig(issued).applyToHTTPSOptions(options);
     const { ca, cert, key, servername, rejectUnauthorized, headers, auth } = options;
-    if (this.#config.getCurrentCluster()?.proxyUrl) return { headers, auth, agent: options.agent };
+    if (this.#cluster['proxy-url']) return { headers, auth, agent: options.agent };
     const identity = JSON.stringify([ca, cert]);
     if (this.#pool?.identity !== identity) {
       const pooling = { keepAlive: true, timeout: REFRESH_MS, noDelay: true };

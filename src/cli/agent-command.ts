@@ -72,7 +72,10 @@ export function agentCommand(): Command {
       ).implies({ install: true }),
     )
     .option('--config <file>', 'a YAML file with these flags and extInfo; flags and variables override it')
-    .option('--join <token>', 'enrol with this token, or that in @FILE; not needed once it has joined')
+    .option(
+      '--join <token>',
+      'enrol with the token in @FILE, or the token itself, which other users can then see; not needed once it has joined',
+    )
     .option('--name <name>', 'the name to ask for when it joins (default: its host name)', deviceName)
     .option(
       '--url <url>',
@@ -84,7 +87,7 @@ export function agentCommand(): Command {
     .addOption(
       new WordsOption(
         '--allow <words>',
-        `what the cluster may do here, from: ${ALLOW_WORDS.join(', ')}`,
+        `what the cluster may do here, from: ${ALLOW_WORDS.join(', ')}. Each of exec, upgrade, privileged and host-path amounts to root, if the agent or its engine runs as root`,
         ALLOW_WORDS,
       ),
     )
@@ -151,7 +154,7 @@ export function agentCommand(): Command {
     )
     .addHelpText(
       'after',
-      '\nExamples:\n  sudo motelet agent --install --join TOKEN --allow host,exec,upgrade\n  sudo node motelet-agent.mjs --install --join TOKEN --allow host,exec,upgrade',
+      '\nExamples:\n  sudo motelet agent --install --join @join-token --allow host,exec,upgrade\n  sudo node motelet-agent.mjs --install --join @join-token --allow host,exec,upgrade',
     )
     .action((_, command: Command) => startAgent(command));
 }

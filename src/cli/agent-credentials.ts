@@ -40,7 +40,7 @@ function nameFromHost(): string {
 }
 
 function withPassword(flags: CredentialFlags, proxyFor: ProxyFor): Credentials {
-  const url = required(flags.url, '--url is missing: say where the gateway listens, or pass --join TOKEN');
+  const url = required(flags.url, '--url is missing: say where the gateway listens, or pass --join @FILE');
   const device = required(flags.device, '--device is missing: name the EdgeDevice as NAMESPACE/NAME');
   const file = required(
     flags.passwordFile,
@@ -64,11 +64,15 @@ function withPassword(flags: CredentialFlags, proxyFor: ProxyFor): Credentials {
   };
 }
 
+/** The file in @FILE. */
+export function tokenFileIn(join: string): string | undefined {
+  return /^@(?!mt1\.)/.test(join) ? join.slice(1) : undefined;
+}
+
 function readToken(join: string, { enrolled }: IdentityFile): JoinToken | undefined {
   try {
-    return parseToken(
-      /^@(?!mt1\.)/.test(join) ? readTextFile(join.slice(1), '--join') : join.replace(/^@/, ''),
-    );
+    const file = tokenFileIn(join);
+    return parseToken(file === undefined ? join.replace(/^@/, '') : readTextFile(file, '--join'));
   } catch (error) {
     if (!enrolled) throw error;
     // Its file may well have been removed after use, and the device must still start.

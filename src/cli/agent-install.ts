@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import type { Command } from 'commander';
 import { isMap, isScalar, parseDocument } from 'yaml';
@@ -11,18 +11,26 @@ import { readTextFile } from '../../devices/agent/text-file.ts';
 import { Bundles } from '../../devices/agent/upgrade/bundles.ts';
 import { tryLogin } from '../../devices/client/try-login.ts';
 import { NotYet } from '../../devices/client/uplink.ts';
-import { credentialsFrom, type CredentialFlags } from './agent-credentials.ts';
+import { credentialsFrom, tokenFileIn, type CredentialFlags } from './agent-credentials.ts';
+import { InstallRoot } from './install-root.ts';
 import { SERVICE, serviceUnit } from './service-unit.ts';
 
 /** They are in the unit, or are for this once. */
 const NOT_KEPT = ['config', 'installRoot', 'join', 'name', 'stateDir', 'workDir'];
-const PATHS = ['passwordFile', 'caFile', 'engine'];
+/** With the place of the copy that a mounted system gets of one from outside it. */
+const NAMED_FILES = [
+  ['passwordFile', '--password-file', '/etc/motelet/password'],
+  ['caFile', '--ca-file', '/etc/motelet/ca.crt'],
+] as const;
+
+type InstalledFile = [path: string, content: string | Buffer, mode: number];
 
 export interface InstallFlags extends CredentialFlags {
   config?: string;
   installRoot?: string;
   stateDir?: string;
   workDir?: string;
+  engine?: string;
   ephemeral?: boolean;
 }
 
@@ -42,13 +50,56 @@ function givenFlags(command: Command): Map<string, string> {
   return new Map(given);
 }
 
-/** Wherever they were given, as the service will see them: it has another working directory, and perhaps another root. */
-function pathsIn(command: Command, root: string): [string, string][] {
-  return PATHS.flatMap((name): [string, string][] => {
-    const given = command.getOptionValue(name) as string | undefined;
-    const path = given && resolve(given);
-    return path ? [[name, path.startsWith(`${root}/`) ? path.slice(root.length) : path]] : [];
-  });
+/** Whether a setting is an earlier install's, and not from this one's flags, variables or own --config. */
+function isInherited(command: Command, name: string, root: InstallRoot): boolean {
+  const { config } = command.opts<InstallFlags>();
+  if (command.getOptionValueSource(name) !== undefined) return false;
+  return !config || command.getOptionValue(name) === undefined || root.onDevice(config) === SERVICE.config;
+}
+
+/** The unit's flags override the installed file, so they say which directories are in use. */
+function directoriesOf(
+  command: Command,
+  root: InstallRoot,
+): { stateDirectory: string; workDirectory: string } {
+  const unit = root.installedUnit();
+  const choose = (name: 'stateDir' | 'workDir', installed: string | undefined, usual: string): string => {
+    const kept = isInherited(command, name, root) ? installed : undefined;
+    return resolve(kept ?? command.opts<InstallFlags>()[name] ?? usual);
+  };
+  return {
+    stateDirectory: choose('stateDir', unit.stateDirectory, SERVICE.stateDirectory),
+    workDirectory: choose('workDir', unit.workDirectory, SERVICE.workDirectory),
+  };
+}
+
+/** The files that flags name: as we read them, as the service will, and those that a mounted system lacks. */
+function locateFiles(
+  command: Command,
+  root: InstallRoot,
+): { here: CredentialFlags; there: Map<string, string>; copies: InstalledFile[] } {
+  const here: CredentialFlags = {};
+  const there = new Map<string, string>();
+  const copies: InstalledFile[] = [];
+  for (const [name, flag, copy] of NAMED_FILES) {
+    const given = command.opts<InstallFlags>()[name];
+    if (!given) continue;
+    const path = isInherited(command, name, root) && root.has(given) ? root.onThisMachine(given) : given;
+    const onDevice = root.onDevice(path);
+    here[name] = path;
+    there.set(name, onDevice ?? copy);
+    if (!onDevice) copies.push([copy, readTextFile(path, flag), 0o600]);
+  }
+  return { here, there, copies };
+}
+
+/** The token as the service can read it. */
+function joinSetting(token: string, root: InstallRoot): string | undefined {
+  const file = tokenFileIn(token);
+  if (!file) return token;
+  const onDevice = root.onDevice(file);
+  if (onDevice) return `@${onDevice}`;
+  return existsSync(file) ? readTextFile(file, '--join').trim() : undefined;
 }
 
 /** The given file with its comments, under the flags. */
@@ -97,37 +148,43 @@ async function joinNow(flags: InstallFlags, stateDirectory: string, signal: Abor
 export async function installAgent(command: Command, ownFile: string, signal: AbortSignal): Promise<void> {
   const flags = command.opts<InstallFlags>();
   checkMachine(flags);
-  const root = resolve(flags.installRoot ?? '/');
-  const stateDirectory = resolve(flags.stateDir ?? SERVICE.stateDirectory);
-  const workDirectory = flags.workDir ? resolve(flags.workDir) : undefined;
-  const settings = new Map([...givenFlags(command), ...pathsIn(command, root)]);
+  const root = new InstallRoot(flags.installRoot);
+  const directories = directoriesOf(command, root);
+  const state = root.onThisMachine(directories.stateDirectory);
+  const { here, there, copies } = locateFiles(command, root);
+  const settings = new Map([...givenFlags(command), ...there]);
+  if (flags.engine) settings.set('engine', root.onDevice(flags.engine) ?? flags.engine);
   const proxy = !flags.proxy && (process.env.https_proxy || process.env.HTTPS_PROXY);
   if (proxy)
     console.error(
       'The service does not get HTTPS_PROXY. If the device needs it, run this again with --proxy.',
     );
   // One that has an identity uses a token only once that has been refused.
-  if (flags.join && new IdentityFile(join(root, stateDirectory)).enrolled)
-    settings.set(
-      'join',
-      flags.join.replace(/^@(?!mt1\.)(.*)/s, (_, file: string) => `@${resolve(file)}`),
-    );
-  const standing = await joinNow(flags, join(root, stateDirectory), signal);
-  const files = [
+  const isSpare = new IdentityFile(state).enrolled && !isInherited(command, 'join', root);
+  const token = flags.join && isSpare && joinSetting(flags.join, root);
+  if (token) settings.set('join', token);
+  const standing = await joinNow({ ...flags, ...here }, state, signal);
+  const node = root.findNode();
+  const files: InstalledFile[] = [
+    ...copies,
     [SERVICE.bundle, readFileSync(ownFile), 0o755],
     [SERVICE.config, configText(flags.config, settings), 0o600],
-    [SERVICE.unit, serviceUnit({ node: [process.execPath], stateDirectory, workDirectory }), 0o644],
-  ] as const;
+    [SERVICE.unit, serviceUnit({ node, ...directories }), 0o644],
+  ];
   for (const [path, content, mode] of files) {
-    mkdirSync(dirname(join(root, path)), { recursive: true });
-    writeDurably(join(root, path), content, mode);
+    mkdirSync(dirname(root.onThisMachine(path)), { recursive: true });
+    writeDurably(root.onThisMachine(path), content, mode);
   }
-  new Bundles(join(root, stateDirectory), ownFile).forget();
-  systemctl(`--root=${root}`, 'enable', SERVICE.name);
+  new Bundles(state, ownFile).forget();
+  systemctl(`--root=${root.directory}`, 'enable', SERVICE.name);
+  if (!node)
+    console.error(
+      `No Node.js was found in ${root.directory}. The service needs it as /usr/local/bin/node or /usr/bin/node.`,
+    );
   if (!flags.installRoot)
     for (const args of [['daemon-reload'], ['restart', SERVICE.name]]) systemctl(...args);
-  const state = flags.installRoot ? `is enabled in ${root}` : 'runs';
+  const outcome = flags.installRoot ? `is enabled in ${root.directory}` : 'runs';
   console.log(
-    `${standing} The service ${SERVICE.name} ${state}, with its settings in ${SERVICE.config}.\nFor its log: journalctl -u ${SERVICE.name}`,
+    `${standing} The service ${SERVICE.name} ${outcome}, with its settings in ${SERVICE.config}.\nFor its log: journalctl -u ${SERVICE.name}`,
   );
 }

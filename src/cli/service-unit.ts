@@ -1,3 +1,5 @@
+import { parseArgs } from 'node:util';
+
 export const SERVICE = {
   name: 'motelet-agent',
   unit: '/etc/systemd/system/motelet-agent.service',
@@ -11,13 +13,41 @@ export const SERVICE = {
 const word = (text: string): string =>
   /^[\w./=-]+$/.test(text) ? text : JSON.stringify(text).replace(/[%$]/g, (sign) => sign + sign);
 
+const unquote = (text: string): string =>
+  (text.startsWith('"') ? (JSON.parse(text) as string) : text.replace(/^'(.*)'$/, '$1')).replace(
+    /([%$])\1/g,
+    '$1',
+  );
+
+export interface UnitSettings {
+  /** Without it, the service's PATH is searched. */
+  node?: string;
+  stateDirectory?: string;
+  workDirectory?: string;
+}
+
+export function readUnit(unit: string): UnitSettings {
+  const line = unit
+    .replaceAll('\\\n', ' ')
+    .match(/(?<=^ExecStart=).*/gm)
+    ?.at(-1);
+  const [program, ...args] = (line?.match(/"(?:[^"\\]|\\.)*"|'[^']*'|\S+/g) ?? []).map(unquote);
+  const options = { 'state-dir': { type: 'string' }, 'work-dir': { type: 'string' } } as const;
+  const { values } = parseArgs({ args, options, strict: false });
+  return {
+    node: args[0] === SERVICE.bundle ? program : undefined,
+    stateDirectory: values['state-dir'] as string | undefined,
+    workDirectory: values['work-dir'] as string | undefined,
+  };
+}
+
 export function serviceUnit({
-  node = ['/usr/bin/env', 'node'],
+  node,
   stateDirectory = SERVICE.stateDirectory,
   workDirectory = SERVICE.workDirectory,
-} = {}): string {
+}: UnitSettings = {}): string {
   const words = [
-    ...node,
+    ...(node ? [node] : ['/usr/bin/env', 'node']),
     SERVICE.bundle,
     '--config',
     SERVICE.config,

@@ -12,6 +12,9 @@ import type { ClusterFlags, DutyFlags } from './flags.ts';
 import { packageFile } from './package-file.ts';
 import { publishedAuthority } from './published-authority.ts';
 
+/** A machine's other users can read command lines, and so the token is in none. */
+const SAVE_TOKEN = '  (umask 077; head -n 1 > join-token)   # paste the token, and press Enter';
+
 export interface TokenCreateFlags extends ClusterFlags, DutyFlags {
   url: string;
   ttl: number;
@@ -53,10 +56,10 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
     print(flags, { token, name, namespace, expires, uses }, token);
     if (flags.output) return;
     const [who, next] = peer
-      ? ['lender', 'In its cluster, run:\n\n  motelet share --join TOKEN --name SITE']
+      ? ['lender', `In its cluster, run:\n\n${SAVE_TOKEN}\n  motelet share --join @join-token --name SITE`]
       : [
           'device',
-          `Copy ${packageFile('dist/motelet-agent.mjs')} to a device, and run there:\n\n  sudo node motelet-agent.mjs --install --join TOKEN --allow host,exec,peripherals,upgrade`,
+          `Copy ${packageFile('dist/motelet-agent.mjs')} to a device, and run there:\n\n${SAVE_TOKEN}\n  sudo node motelet-agent.mjs --install --join @join-token --allow host,exec,peripherals,upgrade`,
         ];
     console.error(
       `\nThat is ${namespace}/${name}, for ${uses === 1 ? `one ${who}` : `${uses} ${who}s`} until ${expires}. It is shown only this once. ${next}`,

@@ -27,13 +27,15 @@ test.before(async (context) => {
   ourGateway = { 'mqtts://gateway.example.com': fleet.urls.mqtts };
 });
 
+const tokenFile = () => join(operator.home, 'join-token');
+
 /** Unless an example has made it. */
 const needEdge = () => fleet.kubectl(['create', 'namespace', 'edge']);
 
 test('getting started works as written, from the token to the revocation', async (context) => {
-  const TOKEN = (await shell(example('getting-started', 'token create', ourGateway))).trim();
+  await shell(example('getting-started', 'token create', ourGateway));
   // The service and the chart have tests of their own.
-  const install = example('getting-started', '--install', { TOKEN });
+  const install = example('getting-started', '--install', { 'join-token': tokenFile() });
   fleet.agentNamed(context, 'pi-1').start(wordsOf(install.split('--install ')[1]!));
   await fleet.when('pods', 'pi-1', ({ status }) => status.phase === 'Running');
   const output = await shell(example('getting-started', 'kubectl wait'));
@@ -63,10 +65,10 @@ test('a device joins, and is looked at and given a fleet job as written', async 
   const [create, agent] = commandsOf(
     example('enrolment', '--uses 20', { ...ourGateway, '-n edge': '-n shop' }),
   );
-  const token = (await shell(create)).trim();
+  await shell(create);
   fleet
     .agentNamed(context, 'till-1')
-    .start(['--name=till-1', ...wordsOf(agent!.replace('TOKEN', token)).slice(2)]);
+    .start(['--name=till-1', ...wordsOf(agent!.replace('join-token', tokenFile())).slice(2)]);
   await fleet.when('edgedevices', 'shop/till-1', ({ status }) => status.phase === 'Running');
   await fleet.nodeReady('till-1');
   assert.match(await shell(example('fleets', 'status -n shop')), '1 device in namespace shop: 1 Running');
@@ -146,8 +148,8 @@ test('simulated devices are lent, and shown by the dashboard and the doctor, as 
   operator.start(context, `${simulate} -n edge --label use=spare`);
   await Promise.all(['sim-1', 'sim-2'].map(fleet.nodeReady));
   const [invite, share] = commandsOf(example('sharing', '--peer', ourGateway));
-  const token = (await shell(invite)).trim();
-  operator.start(context, `${share!.replace('TOKEN', token)} --state-dir share`);
+  await shell(invite);
+  operator.start(context, `${share} --state-dir share`);
   await fleet.when('advertisements', 'burst/north', ({ status }) => status.phase === 'Accepted');
   assert.match(await shell(example('sharing', 'advertisements')), /^north +Accepted +Automatic/m);
 

@@ -19,7 +19,7 @@ test.before(async (context) => {
   box = await startBox(context);
   // The box has no systemd, and its device has a password.
   const line = commandsOf(
-    example('containers', 'podman.socket', { '--join TOKEN': `--engine=${box.socket}` }),
+    example('containers', 'podman.socket', { '--join @join-token': `--engine=${box.socket}` }),
   ).at(-1)!;
   await fleet.addBoxDevice(context, box, 'strict', { flags: wordsOf(line).slice(2) });
   await fleet.addBoxDevice(context, box, 'lax', { allow: 'containers,host-network,host-path,privileged' });

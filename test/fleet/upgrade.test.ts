@@ -165,9 +165,10 @@ test('one command joins the device and installs the service, which then connects
   assert.match((await install(`--join=${spent}`, '--allow=exec')).stderr, 'nothing was installed');
   assert.not(readdirSync(root).includes('etc'));
 
-  const token = await fleet.createToken();
+  const token = join(scratchDirectory(), 'token');
+  writeFileSync(token, await fleet.createToken());
   const flags = ['--name=shelf', '--park-command', 'echo "a: b" # c', `--work-dir=${sharedDirectory()}`];
-  const written = { 'sudo node ': '', 'motelet-agent.mjs': 'dist/motelet-agent.mjs', TOKEN: token };
+  const written = { 'sudo node ': '', 'motelet-agent.mjs': 'dist/motelet-agent.mjs', 'join-token': token };
   const words = wordsOf(example('installing', '--install', written));
   assert.match(
     (await run(process.execPath, [...words, `--install-root=${root}`, ...flags])).stdout,

@@ -17,7 +17,10 @@ import type { ShareFlags } from './share.ts';
 export function shareCommand(): Command {
   return withClusterFlags(new Command('share'), 'the namespace whose devices are offered')
     .description("Offer a part of a namespace's free capacity to another cluster, and run its pods")
-    .option('--join <token>', "the borrower's peer token, or that in @FILE; not needed once it has joined")
+    .option(
+      '--join <token>',
+      "the borrower's peer token in @FILE, or the token itself, which other users can then see; not needed once it has joined",
+    )
     .option('--name <name>', 'what the borrower calls this site (default: the host name)', deviceName)
     .option('--percent <number>', 'of what is free; 0 withdraws the offer and cleans up', count(0, 100), 30)
     .option('-l, --selector <labels>', 'only devices with these Node labels', selectorFrom)
@@ -60,7 +63,7 @@ export function shareCommand(): Command {
     )
     .addHelpText(
       'after',
-      '\nExample:\n  motelet share --join TOKEN --name north -n edge --percent 50 -l use=spare',
+      '\nExample:\n  motelet share --join @join-token --name north -n edge --percent 50 -l use=spare',
     )
     .action(async (flags: ShareFlags) => {
       const signal = stopSignal();

@@ -1,5 +1,6 @@
 # Runs once on each device with the label site=north, also on those that are off today.
 # "motelet job follow disk-usage" prints the results.
+# It has no ttlSecondsAfterFinished: the finished job is what keeps the next apply from running it again.
 apiVersion: motelet.dev/v1alpha1
 kind: FleetJob
 metadata:
@@ -9,7 +10,6 @@ spec:
     matchLabels: { site: north }
   rollout: { canary: 1, maxConcurrent: 50, maxFailures: 0 }
   activeDeadlineSeconds: 86400
-  ttlSecondsAfterFinished: 86400
   template:
     spec:
       containers:

@@ -1,4 +1,5 @@
 # Keeps the namespace's devices with the label use=spare parked until they are needed.
+# Those that run already stay awake until it is given a size.
 # It leaves replicas out, so that applying it again does not undo kubectl scale or the autoscaler.
 apiVersion: motelet.dev/v1alpha1
 kind: DevicePool

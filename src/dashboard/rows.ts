@@ -60,7 +60,7 @@ export function poolRow(pool: DevicePool): PoolRow {
     key: keyOf(pool),
     minSize,
     maxSize,
-    target: pool.status?.target ?? replicas,
+    target: pool.status?.target ?? replicas ?? minSize,
     active,
     waking,
     parking,

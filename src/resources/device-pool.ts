@@ -42,7 +42,11 @@ const spec = z
     ),
     minSize: size.default(0),
     maxSize: size.default(10),
-    replicas: size.default(0).describe('How many are awake. kubectl scale and the autoscaler set it.'),
+    replicas: size
+      .optional()
+      .describe(
+        'How many are awake. kubectl scale and the autoscaler set it. Without it, those that run stay awake.',
+      ),
     release: z
       .array(z.string().max(63))
       .max(MOST_DEVICES)
@@ -78,7 +82,7 @@ const spec = z
     'x-kubernetes-validations': [
       rule('self.minSize <= self.maxSize', 'minSize must not be above maxSize'),
       rule(
-        'self.replicas == oldSelf.replicas || (self.replicas >= self.minSize && self.replicas <= self.maxSize)',
+        '!has(self.replicas) || (has(oldSelf.replicas) && self.replicas == oldSelf.replicas) || (self.replicas >= self.minSize && self.replicas <= self.maxSize)',
         'replicas must be from minSize to maxSize',
       ),
     ].flatMap((each) => each['x-kubernetes-validations']),
@@ -88,7 +92,9 @@ const count = z.int().optional();
 
 const status = z.object({
   observedGeneration: z.int().optional(),
-  target: count.describe('spec.replicas within the bounds, or the pinned devices if they are more.'),
+  target: count.describe(
+    'spec.replicas within the bounds, or the pinned devices if they are more. Without spec.replicas, those that are awake.',
+  ),
   replicas: count.describe('The sum of active and waking.'),
   active: count,
   waking: count,

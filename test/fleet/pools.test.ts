@@ -109,7 +109,7 @@ test('parking drains first, and waits for a disruption budget and a fleet job', 
   await jobShows(fleet, 'drain', { running: 1 });
   await fleet.when('pods', 'kept', isReady);
 
-  await pools.create('drain');
+  await pools.create('drain', { replicas: 0 });
   const blocked = (text: string) =>
     fleet.when(
       'edgedevices',
@@ -296,7 +296,7 @@ test('a device is in one pool, and limits bound what wakes', async (context) => 
   });
   await simulate(context, fleet, await addSite(fleet, 'both', 3));
   await pools.shows('small', { active: 2, reason: 'LimitReached' });
-  await pools.create('both');
+  await pools.create('both', { replicas: 0 });
   assert.is(condition(await pools.shows('both', { reason: 'NoDevices' }), 'Overlapping').status, 'True');
   await pools.set('small', { limits: { cpu: null, memory: '3Gi' } });
   await pools.shows('small', { active: 3 });

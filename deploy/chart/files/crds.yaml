@@ -1750,8 +1750,7 @@ spec:
                   minimum: 0
                   maximum: 100000
                 replicas:
-                  default: 0
-                  description: How many are awake. kubectl scale and the autoscaler set it.
+                  description: How many are awake. kubectl scale and the autoscaler set it. Without it, those that run stay awake.
                   type: integer
                   minimum: 0
                   maximum: 100000
@@ -1893,7 +1892,7 @@ spec:
               x-kubernetes-validations:
                 - rule: self.minSize <= self.maxSize
                   message: minSize must not be above maxSize
-                - rule: self.replicas == oldSelf.replicas || (self.replicas >= self.minSize && self.replicas <= self.maxSize)
+                - rule: "!has(self.replicas) || (has(oldSelf.replicas) && self.replicas == oldSelf.replicas) || (self.replicas >= self.minSize && self.replicas <= self.maxSize)"
                   message: replicas must be from minSize to maxSize
             status:
               type: object
@@ -1903,7 +1902,7 @@ spec:
                   minimum: -9007199254740991
                   maximum: 9007199254740991
                 target:
-                  description: spec.replicas within the bounds, or the pinned devices if they are more.
+                  description: spec.replicas within the bounds, or the pinned devices if they are more. Without spec.replicas, those that are awake.
                   type: integer
                   minimum: -9007199254740991
                   maximum: 9007199254740991

@@ -10,7 +10,7 @@ import { Refused } from './refused.ts';
 
 const ATTEMPTS = 20;
 
-type Resize = (view: PoolView) => { replicas: number; release?: string[] };
+type Resize = (view: PoolView) => { replicas?: number; release?: string[] };
 
 function withinBounds({ pool }: PoolView, size: number): number {
   const { minSize, maxSize } = pool.spec;

@@ -8,6 +8,7 @@ import { isAbsent } from '../store/entry.ts';
 import {
   availableFrom,
   countIn,
+  hasSize,
   isUp,
   nameOf,
   parkedStateOf,
@@ -77,9 +78,10 @@ function followWake({ pool, now }: PoolView, member: Member, dueAt: number, move
 }
 
 /** Why one that is up must go, whatever the size. */
-function reasonToGo({ device }: Member, isReleased: boolean): Why | undefined {
+function reasonToGo({ pool }: PoolView, { device, state }: Member, isReleased: boolean): Why | undefined {
   if (isPinned(device)) return undefined;
   if (isReleased) return { reason: RELEASED };
+  if (state === 'Active' && !hasSize(pool)) return undefined;
   if (device.spec.disabled) return { reason: 'Disabled' };
   const failure = `its install job failed: ${device.status?.install?.message}`;
   return installStateOf(device) === 'failed' ? { reason: 'InstallFailed', failure } : undefined;
@@ -126,7 +128,7 @@ export function planFor(current: PoolView, { podsOn, leadingSince }: Circumstanc
     Object.assign(member, { state, since: now, reason, failure, message: undefined });
   for (const member of members) {
     if (member.state === 'Waking') followWake(view, member, dueAt(member), move);
-    const why = reasonToGo(member, released.has(nameOf(member)));
+    const why = reasonToGo(view, member, released.has(nameOf(member)));
     if (why && isUp(member)) park(member, move, why);
     else if (why?.reason === RELEASED && member.state === 'Parking') member.reason = RELEASED;
   }

@@ -37,12 +37,18 @@ export interface PoolView {
   now: number;
 }
 
-export function memberOf(device: EdgeDevice, { nodes }: Pick<Fleet, 'nodes'>, now: number): Member {
+/** Until a size is asked for, a pool parks nothing that runs. */
+export const hasSize = ({ spec }: DevicePool): boolean => spec.replicas !== undefined;
+
+export function memberOf(device: EdgeDevice, { nodes, poolMembers }: PoolSources, now: number): Member {
   const named = nodes.get(nodeNameOf(device));
   const node = named && ownerOf(named) === keyOf(device) ? named : undefined;
   const { pool } = device.status ?? {};
   if (pool) return { ...pool, device, node, since: latestMomentOf(pool.since) };
-  const withNode = isAbsent({ device }) && !isPinned(device) ? 'Parking' : 'Active';
+  const joined = poolMembers.poolOf(keyOf(device));
+  // Pods run on while their device is offline.
+  const mayBeRunning = joined && !hasSize(joined) && device.status?.connection?.since !== undefined;
+  const withNode = isAbsent({ device }) && !isPinned(device) && !mayBeRunning ? 'Parking' : 'Active';
   return { device, node, state: node ? withNode : 'Standby', since: now };
 }
 
@@ -62,9 +68,15 @@ export const isUp = ({ state }: Member): boolean => state === 'Active' || state 
 export const countIn = ({ members }: PoolView, wanted: PoolState): number =>
   members.filter(({ state }) => state === wanted).length;
 
+const isUnfit = ({ device }: Member): boolean =>
+  !isPinned(device) && (device.spec.disabled || installStateOf(device) === 'failed');
+
 /** How many devices should be up. */
 export function targetOf({ pool: { spec }, members }: PoolView): number {
-  const pinned = members.filter((member) => isPinned(member.device) && isUp(member)).length;
+  const up = members.filter(isUp);
+  // Without a size the unfit stay up, but do not make up the minimum.
+  if (spec.replicas === undefined) return Math.max(up.length, spec.minSize + up.filter(isUnfit).length);
+  const pinned = up.filter(({ device }) => isPinned(device)).length;
   return Math.max(Math.min(spec.replicas, spec.maxSize), spec.minSize, pinned);
 }
 

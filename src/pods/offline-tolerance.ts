@@ -11,12 +11,12 @@ import type { VirtualNodes } from '../node/virtual-nodes.ts';
 import { parseDuration } from '../resources/duration.ts';
 import { GROUP } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import { DefaultTolerations } from './default-tolerations.ts';
 import type { PodIndex } from './pod-index.ts';
 import { tenancyObstacle } from './tenancy.ts';
 
 /** Lists the tolerations whose time limit is now ours to keep. */
 const ANNOTATION = `${GROUP}/offline-tolerations`;
-const DEFAULT_SECONDS = 300;
 /** Most jobs are over by then, and save the write. */
 const SETTLE_MS = 2000;
 /** A controller that binds its pods itself replaces an evicted one at once; this keeps that from spinning. */
@@ -27,17 +27,6 @@ export interface OfflineToleranceOptions {
   virtualNodes: VirtualNodes;
   index: PodIndex;
   log: Logger;
-}
-
-type Toleration = NonNullable<Pod['spec']['tolerations']>[number];
-
-function isDefault({ key, operator, effect, tolerationSeconds }: Toleration): boolean {
-  return (
-    (key === NOT_READY || key === UNREACHABLE) &&
-    operator === 'Exists' &&
-    effect === 'NoExecute' &&
-    tolerationSeconds === DEFAULT_SECONDS
-  );
 }
 
 /** Since when the device has been in a state for which the pod's eviction is up to us. */
@@ -52,26 +41,24 @@ function troubledSince({ presence, device }: VirtualNode, pod: Pod): string | un
 }
 
 /**
- * Gives pods on devices `offlineTolerance` in place of Kubernetes's five minutes. The limit is taken
+ * Gives pods on devices `offlineTolerance` in place of the API server's default. The limit is taken
  * out of the default tolerations, since raising it would not stop a timer that has started.
  */
 export function offlineTolerance({ cluster, virtualNodes, index, log }: OfflineToleranceOptions): WorkQueue {
   const { client, pods, namespaces, events } = cluster;
+  const defaults = new DefaultTolerations(client);
 
   async function takeOver({ metadata, spec: { tolerations = [] } }: Pod): Promise<void> {
+    const earlier = metadata.annotations?.[ANNOTATION]?.split(',') ?? [];
+    const keys = tolerations.filter((each) => defaults.includes(each)).map(({ key }) => key);
     const patch = {
       metadata: {
         resourceVersion: metadata.resourceVersion,
-        annotations: {
-          [ANNOTATION]: tolerations
-            .filter(isDefault)
-            .map(({ key }) => key)
-            .join(),
-        },
+        annotations: { [ANNOTATION]: [...new Set([...earlier, ...keys])].join() },
       },
       spec: {
         tolerations: tolerations.map((each) =>
-          isDefault(each) ? { ...each, tolerationSeconds: undefined } : each,
+          defaults.includes(each) ? { ...each, tolerationSeconds: undefined } : each,
         ),
       },
     };
@@ -105,13 +92,17 @@ export function offlineTolerance({ cluster, virtualNodes, index, log }: OfflineT
     const pod = index.get(uid);
     const virtual = pod && virtualNodes.behind(pod.spec.nodeName);
     if (!pod || !virtual?.isHeld || isOver(pod) || pod.metadata.deletionTimestamp) return;
-    if (!pod.spec.tolerations?.some(isDefault)) return evictWhenDue(pod, virtual);
-    if (!tenancyObstacle(virtual.device, pod.metadata.namespace, namespaces.get(pod.metadata.namespace)))
-      await takeOver(pod);
+    const hasDefaults = (): boolean => pod.spec.tolerations?.some((each) => defaults.includes(each)) ?? false;
+    if (!hasDefaults()) await evictWhenDue(pod, virtual);
+    if (tenancyObstacle(virtual.device, pod.metadata.namespace, namespaces.get(pod.metadata.namespace)))
+      return;
+    if (!hasDefaults()) await defaults.learnFrom(pod);
+    if (hasDefaults()) await takeOver(pod);
   }
 
   const queue: WorkQueue = new WorkQueue({ name: 'offline-tolerance', concurrency: 4, log, reconcile });
-  pods.onChange((pod) => {
+  pods.onChange((pod, previous) => {
+    if (previous && !pod) defaults.forget(previous);
     if (pod && !isOver(pod) && virtualNodes.wanting(pod.spec.nodeName).size > 0)
       queue.addAfter(pod.metadata.uid, SETTLE_MS);
   });

@@ -79,6 +79,10 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list, watch, create, update, delete]
+  # Telling a DaemonSet that names the RuntimeClass what else it needs.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
   # Running pods, and each device's host pod. A Namespace's annotation says whose devices may run its pods.
   - apiGroups: ['']
     resources: [pods]

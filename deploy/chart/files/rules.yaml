@@ -179,6 +179,13 @@ namespaced:
       - update
       - delete
   - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - list
+      - watch
+  - apiGroups:
       - ""
     resources:
       - pods

@@ -1,5 +1,6 @@
 import { EventEmitter, once, setMaxListeners } from 'node:events';
 import { Cordons } from '../../fleet/cordons.ts';
+import { DaemonSetAdvice } from '../../fleet/daemon-set-advice.ts';
 import { Installs } from '../../fleet/installs.ts';
 import { FleetJobs } from '../../fleet/jobs/fleet-jobs.ts';
 import { Offers } from '../../fleet/offers/offers.ts';
@@ -35,6 +36,7 @@ export function leadersParts(
     abandonedNodes({ cluster, virtualNodes, log, term, removePods: pods.removePods.bind(pods) }),
     runtimeClasses(cluster, virtualNodes, log, term),
     restoreWarnings(fleet, (nodeName) => virtualNodes.behind(nodeName) !== undefined),
+    new DaemonSetAdvice(fleet, cluster.confinedTo),
     new Installs(fleet),
     new Cordons(fleet, settings.cordonBudget),
     new FleetJobs(fleet),

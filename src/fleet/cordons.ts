@@ -1,17 +1,20 @@
 import { conditionOf } from '../kube/conditions.ts';
+import { ownerOf } from '../kube/device-nodes.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { subjectOf, type EventText } from '../kube/events.ts';
-import { latestMomentOf, type Node } from '../kube/objects.ts';
+import { latestMomentOf, type Node, type Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { parseDuration } from '../resources/duration.ts';
-import { CORDON_ANNOTATION } from '../resources/names.ts';
+import { CORDON_ANNOTATION, PARKING_TAINT, WITHDRAWN_TAINT } from '../resources/names.ts';
 import type { Fleet } from './fleet.ts';
 import { isAbsent, isRegistered, type DeviceEntry, type FleetEntry } from './store/entry.ts';
 import { Snapshot } from './store/snapshot.ts';
 
 /** One key for the whole fleet, since the budget is shared. */
 const FLEET = 'fleet';
+/** The control plane's taint for a cordon. */
+const UNSCHEDULABLE = 'node.kubernetes.io/unschedulable';
 
 export type CordonBudget = { count: number } | { percent: number };
 type Registered = DeviceEntry & { node: Node };
@@ -23,6 +26,12 @@ const isAiling = ({ device }: FleetEntry): boolean =>
   device?.status?.phase === 'Unhealthy' && device.spec.health?.cordonAfter !== undefined;
 const isOfInterest = (entry: FleetEntry | undefined): boolean =>
   entry !== undefined && (isAiling(entry) || markOf(entry) !== undefined);
+
+/** When the pod was evicted through the API that `kubectl drain` uses. */
+function evictedAt(pod: Pod | undefined): string | undefined {
+  const disruption = conditionOf(pod?.status?.conditions, 'DisruptionTarget');
+  return disruption?.reason === 'EvictionByEvictionAPI' ? disruption.lastTransitionTime : undefined;
+}
 
 function dueAt({ device }: Registered): number {
   // Ready was False already while it was not connected.
@@ -45,6 +54,8 @@ export class Cordons {
   readonly #queue: WorkQueue;
   /** Those that have been told why they are not cordoned. */
   #passedOver = new Set<string>();
+  /** Those that someone has begun to drain under our cordon. */
+  readonly #drained = new Set<string>();
 
   constructor(fleet: Fleet, budget: CordonBudget) {
     this.#fleet = fleet;
@@ -61,6 +72,23 @@ export class Cordons {
       if (isOfInterest(entry) || isOfInterest(previous)) this.#queue.add(FLEET);
       else if (this.#passedOver.size > 0) this.#queue.addAfter(FLEET, 1000);
     });
+    fleet.pods.onChange((pod, previous) => pod && this.#noticeDrain(pod, previous), fleet.term);
+  }
+
+  /** kubectl writes nothing to a Node that is cordoned already, so only its evictions show a drain. */
+  #noticeDrain(pod: Pod, previous: Pod | undefined): void {
+    const at = evictedAt(pod);
+    if (!at || evictedAt(previous)) return;
+    const node = this.#fleet.nodes.get(pod.spec.nodeName);
+    const entry = node && this.#fleet.store.get(ownerOf(node) ?? '');
+    if (!entry || !isOurs(entry)) return;
+    const taints = node.spec.taints ?? [];
+    const isOurDrain = taints.some(({ key }) => key === PARKING_TAINT || key === WITHDRAWN_TAINT);
+    // A new leader also finds pods that were evicted before the cordon, and have yet to stop.
+    const isOld = !previous && at < (taints.find(({ key }) => key === UNSCHEDULABLE)?.timeAdded ?? '');
+    if (isOurDrain || isOld) return;
+    this.#drained.add(entry.key);
+    this.#queue.add(FLEET);
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -75,6 +103,8 @@ export class Cordons {
 
   async #reconcile(): Promise<void> {
     for (const entry of this.#entries()) if (markOf(entry)) await this.#review(entry);
+    for (const key of this.#drained)
+      if (!this.#entries().some((entry) => entry.key === key && isOurs(entry))) this.#drained.delete(key);
     const ailing = this.#entries().filter((entry) => !markOf(entry) && !entry.node.spec.unschedulable);
     const passedOver = new Set<string>();
     for (const entry of ailing.sort((a, b) => dueAt(a) - dueAt(b))) {
@@ -119,6 +149,13 @@ export class Cordons {
     const isWell = device.status?.phase === 'Running' || device.spec.health?.cordonAfter === undefined;
     if (!isOurs(entry)) {
       if (isWell || markOf(entry) !== 'overruled') await this.#write(node, isWell ? null : 'overruled');
+    } else if (this.#drained.has(entry.key)) {
+      await this.#write(node, isWell ? null : 'overruled');
+      this.#note(entry, {
+        type: 'Normal',
+        reason: 'CordonKept',
+        message: `Its pods are being evicted, as by a drain, so the cordon stays until: kubectl uncordon ${node.metadata.name}`,
+      });
     } else if (isWell) {
       const mayLift = await this.#wasLastCordonedByUs(node);
       await this.#write(node, null, mayLift ? null : undefined);

@@ -126,7 +126,7 @@ export function deviceStatus(
     agent: agent ?? undefined,
     reserved: reserved ?? undefined,
     install: device.spec.install && device.status?.install,
-    ...poolFields(virtual),
+    ...poolFields(virtual, node),
   };
   const advice = adviceFor(device, status, node);
   return advice.length > 0 ? { ...status, advice } : status;

@@ -10,6 +10,7 @@ import { isUnderDomain } from '../resources/names.ts';
 import { isOfRemovedCheck } from './check-conditions.ts';
 import { wantedMetadata } from './node-metadata.ts';
 import { statusChanges, type KubeletInfo } from './node-status.ts';
+import { nodeBeforeParking } from './pool-status.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 /** Taints that describe one Node object's condition, and do not carry over to the next. */
@@ -48,7 +49,7 @@ export class NodeWriter {
   }
 
   async #create(virtual: VirtualNode): Promise<Node> {
-    const earlier = this.#deleted.get(virtual);
+    const earlier = nodeBeforeParking(virtual) ?? this.#deleted.get(virtual);
     const { labels, annotations, taints } = wantedMetadata(virtual, earlier, false);
     const { capacity, allocatable, nodeInfo, conditions } = earlier?.status ?? {};
     const inherited = {

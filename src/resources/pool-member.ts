@@ -34,9 +34,19 @@ const placement = z.object({
   failure: z.string().optional().describe('Why its wake failed.'),
 });
 
+const parkedNode = z.object({
+  labels: strings.optional(),
+  annotations: strings.optional(),
+  taints: z.array(z.object({ key: z.string(), value: z.string().optional(), effect: z.string() })).optional(),
+  unschedulable: z.boolean().optional(),
+});
+
 /** The fields of an EdgeDevice's status that are about its pool. */
 export const memberStatus = {
   pool: placement.optional(),
+  parkedNode: parkedNode
+    .optional()
+    .describe('What was on its Node when it was parked, kept for the next one.'),
   power: z
     .object({ state: z.enum(['On', 'Off', 'Unknown']), message: z.string().optional() })
     .optional()
@@ -51,6 +61,7 @@ export const memberStatus = {
     .describe("What it reported for its Node, kept for its pool's template while it has none."),
 };
 
+export type ParkedNode = z.output<typeof parkedNode>;
 export type Placement = z.output<typeof placement>;
 
 interface Placed {

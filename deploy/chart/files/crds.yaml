@@ -568,6 +568,34 @@ spec:
                     - state
                     - since
                     - turn
+                parkedNode:
+                  description: What was on its Node when it was parked, kept for the next one.
+                  type: object
+                  properties:
+                    labels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    taints:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                          value:
+                            type: string
+                          effect:
+                            type: string
+                        required:
+                          - key
+                          - effect
+                    unschedulable:
+                      type: boolean
                 power:
                   description: What spec.pool.power last did.
                   type: object

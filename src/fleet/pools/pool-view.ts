@@ -111,6 +111,7 @@ function inOrderOfPromise(members: Member[]): Member[] {
     [
       !isPinned(device),
       state !== 'Parking',
+      Boolean(device.status?.parkedNode?.unschedulable),
       state === 'WakeFailed',
       Boolean(device.status?.power?.message),
       isAbsent({ device }),

@@ -210,3 +210,63 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: motelet-ca-reader }
 subjects:
   - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated' }
+---
+# For people; see docs/roles.md. Not EdgeDevices, which hold password hashes: "view" reads no credentials.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: motelet-viewer
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+rules:
+  - apiGroups: [motelet.dev]
+    resources: [peripherals, fleetjobs, devicepools, advertisements]
+    verbs: [get, list, watch]
+  - apiGroups: [motelet.dev]
+    resources: [devicepools/scale]
+    verbs: [get]
+---
+# No more than follows from running pods, exec and reading Secrets in the namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: motelet-operator
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
+rules:
+  - apiGroups: [motelet.dev]
+    resources: [edgedevices, devicepools, advertisements]
+    verbs: [get, list, watch]
+  - apiGroups: [motelet.dev]
+    resources: [devicepools/scale]
+    verbs: [get]
+  - apiGroups: [motelet.dev]
+    resources: [peripherals, fleetjobs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+# Not aggregated: a chosen password can be guessed from its hash.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: motelet-device-viewer
+rules:
+  - apiGroups: [motelet.dev]
+    resources: [edgedevices]
+    verbs: [get, list, watch]
+---
+# Not aggregated: these add and drain Nodes, which not even "admin" may.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: motelet-device-admin
+rules:
+  - apiGroups: [motelet.dev]
+    resources: [edgedevices, jointokens, devicepools]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [motelet.dev]
+    resources: [devicepools/scale]
+    verbs: [get, update, patch]
+  - apiGroups: [motelet.dev]
+    resources: [advertisements]
+    verbs: [get, list, watch, update, patch, delete]

@@ -312,3 +312,108 @@ csrApproval:
       - kubernetes.io/kubelet-serving
     verbs:
       - approve
+userRoles:
+  - name: viewer
+    labels:
+      rbac.authorization.k8s.io/aggregate-to-view: "true"
+    rules:
+      - apiGroups:
+          - motelet.dev
+        resources:
+          - peripherals
+          - fleetjobs
+          - devicepools
+          - advertisements
+        verbs:
+          - get
+          - list
+          - watch
+      - apiGroups:
+          - motelet.dev
+        resources:
+          - devicepools/scale
+        verbs:
+          - get
+  - name: operator
+    labels:
+      rbac.authorization.k8s.io/aggregate-to-edit: "true"
+      rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rules:
+      - apiGroups:
+          - motelet.dev
+        resources:
+          - edgedevices
+          - devicepools
+          - advertisements
+        verbs:
+          - get
+          - list
+          - watch
+      - apiGroups:
+          - motelet.dev
+        resources:
+          - devicepools/scale
+        verbs:
+          - get
+      - apiGroups:
+          - motelet.dev
+        resources:
+          - peripherals
+          - fleetjobs
+        verbs:
+          - get
+          - list
+          - watch
+          - create
+          - update
+          - patch
+          - delete
+          - deletecollection
+  - name: device-viewer
+    labels: {}
+    rules:
+      - apiGroups:
+          - motelet.dev
+        resources:
+          - edgedevices
+        verbs:
+          - get
+          - list
+          - watch
+  - name: device-admin
+    labels: {}
+    rules:
+      - apiGroups:
+          - motelet.dev
+        resources:
+          - edgedevices
+          - jointokens
+          - devicepools
+        verbs:
+          - get
+          - list
+          - watch
+          - create
+          - update
+          - patch
+          - delete
+          - deletecollection
+      - apiGroups:
+          - motelet.dev
+        resources:
+          - devicepools/scale
+        verbs:
+          - get
+          - update
+          - patch
+      - apiGroups:
+          - motelet.dev
+        resources:
+          - advertisements
+        verbs:
+          - get
+          - list
+          - watch
+          - update
+          - patch
+          - delete

@@ -18,6 +18,21 @@ function rulesIn(file: string, namespace?: string): Rule[] {
   );
 }
 
+/** Those that nothing is bound to. The chart puts its release's name before theirs. */
+function userRoles(): object[] {
+  const manifests = manifestsIn(RBAC_FILE);
+  return manifests
+    .filter(
+      ({ kind, metadata }) =>
+        kind === 'ClusterRole' && !manifests.some(({ roleRef }) => roleRef?.name === metadata.name),
+    )
+    .map(({ metadata: { name, labels = {} }, rules }) => ({
+      name: name.replace(/^motelet-/, ''),
+      labels,
+      rules,
+    }));
+}
+
 /** The rules of the plain manifests, divided so that the chart can confine those that are about a namespace. */
 export function chartRules(): string {
   const part = (isClusterWide: boolean): Rule[] =>
@@ -35,6 +50,7 @@ export function chartRules(): string {
     nodeLeases: rulesIn(RBAC_FILE, 'kube-node-lease'),
     own: rulesIn(RBAC_FILE, 'motelet-system'),
     csrApproval: rulesIn(packageFile('deploy/csr-approval.yaml')),
+    userRoles: userRoles(),
   };
   return `# "npm run reference" makes this from deploy/rbac.yaml, which says what each rule is for.\n${stringify(rules, { aliasDuplicateObjects: false })}`;
 }

@@ -13,6 +13,7 @@ import { restartDelayMs } from '../protocol/restart-delay.ts';
 import type { Peripheral } from '../resources/peripheral.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import { ensureCommand } from './ensure-command.ts';
+import type { PeripheralSecrets } from './peripheral-secrets.ts';
 import { withReport, type Reported } from './reported.ts';
 
 /** PERIPHERAL_ENSURE crashes an arhat that has extensions on. One lost link may be chance; two in a row are not. */
@@ -26,6 +27,7 @@ const LIST = '';
 export interface DevicePeripheralsContext {
   /** The Peripherals that the device should have. */
   wanted(): Peripheral[];
+  secrets: PeripheralSecrets;
   reported(name: string): void;
   discovered(found: Discovered[]): void;
   /** It has sent all that was due. */
@@ -101,13 +103,23 @@ export class DevicePeripherals {
     const isListDue = wanted.length > 0 && isRetryDue(progress, LIST);
     if (progress.isUnable && !isListDue && wanted.every(({ metadata }) => this.reports.has(metadata.name)))
       return undefined;
+    // Before the list, whose messages may quote a Secret.
+    const reading = this.#readSecrets(wanted);
+    if (reading) return reading;
     if (!progress.held) return this.#list(progress);
     const surplus = [...progress.held.keys()].find((name) => !isWanted(name));
     if (surplus !== undefined) return this.#delete(progress, surplus);
     // Reporters first, since others' metrics name them.
-    const due = wanted.filter((each) => this.#isDue(progress, each));
+    const due = wanted
+      .flatMap((each) => this.#context.secrets.resolved(each) ?? [])
+      .filter((each) => this.#isDue(progress, each));
     const next = due.find(({ spec }) => spec.type === 'MetricsReporter') ?? due[0];
     return next && this.#ensure(progress, next);
+  }
+
+  #readSecrets(wanted: Peripheral[]): Promise<void> | undefined {
+    const reads = wanted.flatMap((each) => this.#context.secrets.refresh(each) ?? []);
+    return reads.length > 0 ? Promise.all(reads).then(() => {}) : undefined;
   }
 
   #isDue(progress: Progress, peripheral: Peripheral): boolean {
@@ -246,11 +258,12 @@ export class DevicePeripherals {
     const wanted = this.#context.wanted();
     for (const report of reports) {
       const { name } = report;
-      const declared = wanted.find(({ metadata }) => metadata.name === name)?.spec.properties;
-      if (!declared) continue;
+      const peripheral = wanted.find(({ metadata }) => metadata.name === name);
+      if (!peripheral) continue;
       const message = this.#progress?.undelivered.get(name);
       const shown: PeripheralReport = message ? { ...report, state: 'Errored', message } : report;
-      this.reports.set(name, withReport(this.reports.get(name), shown, declared));
+      const safe = this.#context.secrets.redact(peripheral, shown);
+      this.reports.set(name, withReport(this.reports.get(name), safe, peripheral.spec.properties));
       this.#context.reported(name);
     }
     if (discovered.length > 0) this.#context.discovered(discovered);

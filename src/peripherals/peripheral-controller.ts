@@ -16,7 +16,9 @@ import type { Logger } from '../telemetry/logger.ts';
 import { DevicePeripherals } from './device-peripherals.ts';
 import { recordDiscoveries } from './discoveries.ts';
 import { reportIntervalMs } from './ensure-command.ts';
+import { PeripheralSecrets, type WatchSecrets } from './peripheral-secrets.ts';
 import { isUrgent, peripheralStatus, stateOf } from './peripheral-status.ts';
+import type { Reported } from './reported.ts';
 
 /** On the EdgeDevice. It is also how the next gateway knows that the device may hold some that are gone. */
 const CONDITION = 'HasPeripherals';
@@ -28,6 +30,7 @@ const DISCOVERY_MS = 500;
 export class PeripheralController {
   readonly #cluster: Cluster;
   readonly #virtualNodes: VirtualNodes;
+  readonly #secrets: PeripheralSecrets;
   readonly #statusQueue: WorkQueue;
   readonly #discoveryQueue: WorkQueue;
   readonly #byDevice = new Grouping<Peripheral>();
@@ -35,9 +38,13 @@ export class PeripheralController {
   readonly #discovered = new WeakMap<VirtualNode, Discovered[]>();
   readonly #writes = new Map<string, { at: number; urgent: Budget }>();
 
-  constructor(cluster: Cluster, virtualNodes: VirtualNodes, log: Logger) {
+  constructor(cluster: Cluster, virtualNodes: VirtualNodes, log: Logger, watchSecrets: WatchSecrets) {
     this.#cluster = cluster;
     this.#virtualNodes = virtualNodes;
+    this.#secrets = new PeripheralSecrets(watchSecrets, (key) => {
+      const peripheral = cluster.peripherals.get(key);
+      if (peripheral) this.#touch(deviceKeyOf(peripheral));
+    });
     this.#statusQueue = new WorkQueue({
       name: 'peripherals',
       concurrency: 8,
@@ -59,6 +66,7 @@ export class PeripheralController {
 
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([this.#statusQueue.run(signal), this.#discoveryQueue.run(signal)]);
+    this.#secrets.close();
   }
 
   /** Whether commands for the device are still under way. */
@@ -80,6 +88,7 @@ export class PeripheralController {
     if (current) this.#byDevice.add(deviceKeyOf(current), current);
     const key = keyOf((current ?? previous) as Peripheral);
     this.#statusQueue.add(key);
+    if (!current) this.#secrets.forget(key);
     if (!hasOtherSpec(current, previous)) return;
     for (const device of new Set([previous, current].flatMap((each) => (each ? deviceKeyOf(each) : [])))) {
       this.#touch(device);
@@ -107,6 +116,7 @@ export class PeripheralController {
       this.#devices.get(virtual) ??
       new DevicePeripherals({
         wanted: () => [...this.#byDevice.get(virtual.key)],
+        secrets: this.#secrets,
         reported: (name) => {
           this.#statusQueue.add(`${namespace}/${name}`);
           this.#show(virtual);
@@ -154,7 +164,11 @@ export class PeripheralController {
     const virtual = this.#virtualNodes.get(deviceKeyOf(peripheral));
     if (!(virtual?.isHeld ?? this.#cluster.replicas.isLeader)) return;
     const reported = virtual && this.#devices.get(virtual)?.reports.get(peripheral.metadata.name);
-    await this.#writeWhenDue(peripheral, peripheralStatus(peripheral, virtual, reported));
+    const message = this.#secrets.problemOf(peripheral);
+    const shown: Reported | undefined = message
+      ? { values: new Map(), refused: new Map(), ...reported, state: 'Errored', message }
+      : reported;
+    await this.#writeWhenDue(peripheral, peripheralStatus(peripheral, virtual, shown));
   }
 
   async #writeWhenDue(peripheral: Peripheral, status: PeripheralStatus): Promise<void> {

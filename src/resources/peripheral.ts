@@ -10,6 +10,9 @@ import {
 } from './schema.ts';
 
 export const MOST_PROPERTIES = 32;
+export const MAX_PARAM_LENGTH = 1024;
+/** With the value "true", it lets the Peripherals of a Secret's namespace take params from it. */
+export const SECRET_LABEL = 'motelet.dev/peripherals';
 
 /** A timer holds 24 days, and the gateway itself waits 30 s for an answer. */
 export const INTERVALS = {
@@ -40,13 +43,31 @@ const name = z
   .string()
   .regex(/^[A-Za-z_][\w.-]*$/)
   .max(63);
-const params = z.record(z.string(), z.string().max(1024)).meta({ maxProperties: 32 }).default({});
+const params = z.record(z.string(), z.string().max(MAX_PARAM_LENGTH)).meta({ maxProperties: 32 }).default({});
 /** The API server then refuses a name that comes twice, and `kubectl apply` merges by name. */
 const BY_NAME = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] };
+
+const paramSource = z.object({
+  name: z.string().min(1).max(63).describe('The param.'),
+  secretKeyRef: z.object({
+    name: objectName.describe(`A Secret in the same namespace, with the label ${SECRET_LABEL}=true.`),
+    key: z
+      .string()
+      .max(253)
+      .regex(/^[\w.-]+$/),
+  }),
+});
+const paramsFrom = z
+  .array(paramSource)
+  .max(32)
+  .meta(BY_NAME)
+  .optional()
+  .describe('Params whose values are in Secrets. They override those in params.');
 
 const property = z.object({
   name,
   params: params.describe('How the driver reads and writes it.'),
+  paramsFrom,
   desired: z
     .string()
     .max(1024)
@@ -66,11 +87,13 @@ const metric = z.object({
     .max(63)
     .meta(rule("self != 'property'", 'this name is taken')),
   params: params.describe('How the driver reads it; with none, it is the property of this name.'),
+  paramsFrom,
   type: z.enum(['gauge', 'counter', 'untyped']).default('gauge'),
   reporter: z
     .object({
       name: objectName.describe('A Peripheral of the type MetricsReporter on the same device.'),
       params,
+      paramsFrom,
     })
     .optional()
     .describe('Where each reading is sent.'),
@@ -89,8 +112,9 @@ const spec = z.object({
     method: z.string().min(1).max(63).describe('The driver.'),
     target: z.string().max(1024).default(''),
     params,
+    paramsFrom,
   }),
-  operations: z.array(z.object({ name, params })).max(32).meta(BY_NAME).default([]),
+  operations: z.array(z.object({ name, params, paramsFrom })).max(32).meta(BY_NAME).default([]),
   properties: z.array(property).max(MOST_PROPERTIES).meta(BY_NAME).default([]),
   metrics: z.array(metric).max(32).meta(BY_NAME).default([]),
   sampleInterval: interval(INTERVALS.sampleInterval, '1s', 'How often the device reads it'),
@@ -123,6 +147,7 @@ const status = z.object({
 });
 
 export type Peripheral = CustomResource<z.output<typeof spec>, z.output<typeof status>>;
+export type ParamSource = z.output<typeof paramSource>;
 export type PeripheralStatus = z.output<typeof status>;
 
 export const peripheralDefinition: ResourceDefinition = {

@@ -1157,6 +1157,39 @@ spec:
                         type: string
                         maxLength: 1024
                       maxProperties: 32
+                    paramsFrom:
+                      description: Params whose values are in Secrets. They override those in params.
+                      maxItems: 32
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            minLength: 1
+                            maxLength: 63
+                            description: The param.
+                          secretKeyRef:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                description: A Secret in the same namespace, with the label motelet.dev/peripherals=true.
+                              key:
+                                type: string
+                                maxLength: 253
+                                pattern: ^[\w.-]+$
+                            required:
+                              - name
+                              - key
+                        required:
+                          - name
+                          - secretKeyRef
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys:
+                        - name
                   required:
                     - method
                 operations:
@@ -1177,6 +1210,39 @@ spec:
                           type: string
                           maxLength: 1024
                         maxProperties: 32
+                      paramsFrom:
+                        description: Params whose values are in Secrets. They override those in params.
+                        maxItems: 32
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              minLength: 1
+                              maxLength: 63
+                              description: The param.
+                            secretKeyRef:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  description: A Secret in the same namespace, with the label motelet.dev/peripherals=true.
+                                key:
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^[\w.-]+$
+                              required:
+                                - name
+                                - key
+                          required:
+                            - name
+                            - secretKeyRef
+                        x-kubernetes-list-type: map
+                        x-kubernetes-list-map-keys:
+                          - name
                     required:
                       - name
                   x-kubernetes-list-type: map
@@ -1201,6 +1267,39 @@ spec:
                           type: string
                           maxLength: 1024
                         maxProperties: 32
+                      paramsFrom:
+                        description: Params whose values are in Secrets. They override those in params.
+                        maxItems: 32
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              minLength: 1
+                              maxLength: 63
+                              description: The param.
+                            secretKeyRef:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  description: A Secret in the same namespace, with the label motelet.dev/peripherals=true.
+                                key:
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^[\w.-]+$
+                              required:
+                                - name
+                                - key
+                          required:
+                            - name
+                            - secretKeyRef
+                        x-kubernetes-list-type: map
+                        x-kubernetes-list-map-keys:
+                          - name
                       desired:
                         description: Written when it changes, and whenever the peripheral is connected anew.
                         type: string
@@ -1236,6 +1335,39 @@ spec:
                           type: string
                           maxLength: 1024
                         maxProperties: 32
+                      paramsFrom:
+                        description: Params whose values are in Secrets. They override those in params.
+                        maxItems: 32
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              minLength: 1
+                              maxLength: 63
+                              description: The param.
+                            secretKeyRef:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  description: A Secret in the same namespace, with the label motelet.dev/peripherals=true.
+                                key:
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^[\w.-]+$
+                              required:
+                                - name
+                                - key
+                          required:
+                            - name
+                            - secretKeyRef
+                        x-kubernetes-list-type: map
+                        x-kubernetes-list-map-keys:
+                          - name
                       type:
                         default: gauge
                         type: string
@@ -1259,6 +1391,39 @@ spec:
                               type: string
                               maxLength: 1024
                             maxProperties: 32
+                          paramsFrom:
+                            description: Params whose values are in Secrets. They override those in params.
+                            maxItems: 32
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 63
+                                  description: The param.
+                                secretKeyRef:
+                                  type: object
+                                  properties:
+                                    name:
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      description: A Secret in the same namespace, with the label motelet.dev/peripherals=true.
+                                    key:
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[\w.-]+$
+                                  required:
+                                    - name
+                                    - key
+                              required:
+                                - name
+                                - secretKeyRef
+                            x-kubernetes-list-type: map
+                            x-kubernetes-list-map-keys:
+                              - name
                         required:
                           - name
                     required:

@@ -28,6 +28,7 @@ import { PodController } from '../../pods/pod-controller.ts';
 import { PodIndex } from '../../pods/pod-index.ts';
 import { ServiceDialer } from '../../pods/services/service-dialer.ts';
 import { sleepRequests } from '../../pods/sleep-requests.ts';
+import { WatchedReferences } from '../../pods/watched-references.ts';
 import { keepHeapSmall } from '../../protocol/small-heap.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { createTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
@@ -132,7 +133,12 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const devicePort = { settings, telemetry, cluster, authority, virtualNodes };
   const { broker, keepers } = await prepareBroker(devicePort);
   const externalBroker = await prepareExternalBroker(devicePort);
-  const peripherals = new PeripheralController(cluster, virtualNodes, log);
+  const peripherals = new PeripheralController(
+    cluster,
+    virtualNodes,
+    log,
+    (wake) => new WatchedReferences(cluster.client, log, wake),
+  );
   const pods = new PodController({
     cluster,
     virtualNodes,

@@ -3,7 +3,9 @@ import * as assert from 'uvu/assert';
 import { parseAllDocuments } from 'yaml';
 import { manifestsIn, RBAC_FILE } from '../../src/cli/rbac-file.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { example } from '../support/manual.ts';
 import { motelet, run } from '../support/motelet.ts';
+import { operatorOf } from '../support/operator.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -92,6 +94,18 @@ test('each role is enough for its commands', async (context) => {
   const installer = await bind('installer', 'motelet-device-admin');
   await succeeds(installer, 'device', 'add', 'spare');
   await succeeds(installer, 'device', 'revoke', 'spare');
+});
+
+test("the manual's bindings hold in their namespace only", async () => {
+  await fleet.createNamespace('edge');
+  await operatorOf(fleet).shell(example('roles', 'create rolebinding'));
+  const may = async (group: string, namespace: string, ...what: string[]) =>
+    (await fleet.kubectl(['auth', 'can-i', ...what, '-n', namespace, '--as=kim', `--as-group=${group}`]))
+      .code === 0;
+  await until('the bindings', () => may('installers', 'edge', 'create', 'jointokens'));
+  assert.ok(await may('support', 'edge', 'list', 'edgedevices'));
+  assert.not(await may('support', 'edge', 'list', 'jointokens'));
+  assert.not(await may('installers', 'default', 'create', 'jointokens'));
 });
 
 test('the chart ships the same roles', async () => {

@@ -1,9 +1,16 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { parse } from 'yaml';
+import { startChild } from '../../src/dev/child.ts';
+import { freePort } from '../../src/dev/ports.ts';
 import { redacted } from '../../src/peripherals/redaction.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { example } from '../support/manual.ts';
+import { operatorOf } from '../support/operator.ts';
 import { peripheralsOf } from '../support/peripherals.ts';
+import { requirePrograms } from '../support/programs.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -14,6 +21,7 @@ const LABELS = { 'motelet.dev/peripherals': 'true' };
 /** Notes each password that it is opened with, and gives it away where it can. */
 const DRIVER = `
 import { appendFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
 import { createInterface } from 'node:readline';
 for await (const line of createInterface({ input: process.stdin })) {
   const { op, params = {} } = JSON.parse(line);
@@ -44,7 +52,11 @@ test.before(async (context) => {
   peripherals = peripheralsOf(fleet);
   writeFileSync(join(files, 'driver.mjs'), DRIVER);
   const program = `--peripheral-program=echo=${process.execPath} ${files}/driver.mjs`;
-  agent = fleet.startAgent(context, await fleet.addDevice('pi'), ['--allow=peripherals', program]);
+  agent = fleet.startAgent(context, await fleet.addDevice('pi'), [
+    '--allow=peripherals',
+    '--peripheral-host=127.0.0.1',
+    program,
+  ]);
   await fleet.nodeReady('pi');
 });
 
@@ -67,6 +79,32 @@ test('the device gets the value and each change of it, and nothing shows it', as
   const { stdout } = await fleet.kubectl(['get', 'peripherals,edgedevices,nodes,events', '-A', '-o', 'yaml']);
   assert.match(stdout, 'got [secret]');
   assert.not.match(stdout + fleet.gateway.logText() + agent.logText(), 'hush');
+});
+
+test("a reporter logs in to the site's broker as the manual has it", async ({ defer }) => {
+  requirePrograms('mosquitto', 'mosquitto_passwd');
+  const port = await freePort();
+  const config = join(files, 'mosquitto.conf');
+  writeFileSync(
+    config,
+    `user ${userInfo().username}\nlistener ${port} 127.0.0.1\npassword_file ${files}/logins\n`,
+  );
+  await operatorOf(fleet).shell(`mosquitto_passwd -c -b ${files}/logins plant right; printf wrong > password
+    ${example('peripherals', 'create secret')}`);
+  const broker = startChild({
+    name: 'mosquitto',
+    command: 'mosquitto',
+    args: ['-c', config],
+    logFile: `${config}.log`,
+  });
+  defer(() => broker.stop());
+  const spec = parse(
+    example('peripherals', 'secretKeyRef', { 'mqtts://192.168.1.2': `mqtt://127.0.0.1:${port}` }),
+  );
+  await peripherals.add('site', 'pi', { ...spec, type: 'MetricsReporter', reportInterval: '100ms' });
+  await says('site', 'Not authorized');
+  await fleet.patch('secrets', 'broker-login', { stringData: { password: 'right' } });
+  await peripherals.inState('site', 'Connected');
 });
 
 test('only a labelled Secret of its own namespace is sent', async () => {

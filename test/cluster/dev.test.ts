@@ -1,11 +1,11 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { findBinaries } from '../../src/dev/binaries.ts';
-import { askDashboard } from '../support/dashboard.ts';
+import { askDashboard, logIn } from '../support/dashboard.ts';
 import { commandsOf, example } from '../support/manual.ts';
 import { BIN, run } from '../support/motelet.ts';
 import { failsWith } from '../support/one-line.ts';
@@ -101,6 +101,19 @@ test("it shows Ready nodes and the job's output, its kubectl lines work, and Ctr
     env,
   });
   await interrupt();
+});
+
+test("a bookmark of its dashboard works in the next run, and its secret is in no other user's reach", async (context) => {
+  const first = startDemo(context, '--devices=1');
+  const directory = join(first.project, '.motelet');
+  const { url, cookie } = await logIn(/dashboard is at (\S+)/.exec(await first.printed('Press Ctrl-C'))![1]!);
+  for (const file of ['logs/dashboard.log', 'dashboard/key-v1'])
+    assert.is(statSync(join(directory, file)).mode & 0o077, 0);
+  await first.interrupt();
+  await startDemo(context, '--devices=1', `--directory=${directory}`).printed('Press Ctrl-C');
+  const statusWith = async (headers: object) =>
+    (await fetch(`${url}api/usage`, { headers: { ...headers, connection: 'close' } })).status;
+  assert.equal([await statusWith({ cookie }), await statusWith({})], [200, 401]);
 });
 
 for (const step of ['Starting the API server', 'Starting the gateway']) {

@@ -46,7 +46,7 @@ async function rightsOf(kubeconfig: string) {
   );
   const where = (isWrite: boolean) =>
     [
-      ...new Set(
+      ...new Set<string>(
         rules
           .filter(({ verbs }: any) =>
             verbs.some((verb: string) => /^(get|list|watch)$/.test(verb) !== isWrite),

@@ -123,6 +123,10 @@ test('a job that ended by itself with no agent to see it keeps its exit code thr
   await agent.kill();
   touch(file('go'));
   await until('it to end', () => !running.some(isAlive));
+  // conmon stores the code a moment after the process has gone.
+  await until('Podman to have its exit code', async () =>
+    (await box.shell('podman ps -aq --filter exited=3')).trim(),
+  );
   await bootAgain(box);
   start();
   assert.is(ending(await fleet.podPhase('early-job', 'Failed')).exitCode, 3);

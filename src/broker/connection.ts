@@ -84,8 +84,8 @@ export interface Gatekeeper {
   /** Hears of every refusal; `device` is unchecked, and may name none. */
   refused(device: string, cause: Cause): void;
   connected(connection: Connection): void;
-  /** JSON from a connection that has not subscribed, as mosquitto_pub's. Returns whether another one took it. */
-  relay(publisher: Connection, payload: Uint8Array): boolean;
+  /** JSON from a connection that has not subscribed, as mosquitto_pub's. Resolves to whether another one took it. */
+  relay(publisher: Connection, payload: Uint8Array): Promise<boolean>;
 }
 
 export const GOODBYE: Cause = { reason: 'Goodbye', message: 'the device said goodbye' };

@@ -55,7 +55,9 @@ export class EmbeddedBroker {
         done(null, sessions.get(client)?.maySubscribe(subscription) ? subscription : null);
       },
       authorizePublish(client, packet, done) {
-        done(client && sessions.get(client)?.publish(packet) ? null : new Error('not authorized'));
+        const taken = client && sessions.get(client)?.publish(packet);
+        if (taken instanceof Promise) taken.then(() => done(null), done);
+        else done(taken ? null : new Error('not authorized'));
       },
       authorizeForward: (client, packet) =>
         packet.topic === sessions.get(client)?.connection?.commandTopic ? packet : null,

@@ -66,6 +66,8 @@ export class Session {
   #username: string | undefined;
   /** The error that aedes raises after a refusal is no second fault. */
   #refused = false;
+  /** The last of its messages that are on their way to another connection of the device. */
+  #relaying: Promise<void> | undefined;
 
   constructor(client: AedesClient, socket: Socket, visitor: Visitor, context: SessionContext) {
     this.#client = client;
@@ -169,8 +171,11 @@ export class Session {
     this.#context.gatekeeper.connected(connection);
   }
 
-  /** Delivering here, synchronously, keeps the order of the wire whatever the mix of QoS levels. */
-  publish(packet: PublishPacket): boolean {
+  /**
+   * False refuses it, and a promise holds its acknowledgement back.
+   * Delivering here, synchronously, keeps the order of the wire whatever the mix of QoS levels.
+   */
+  publish(packet: PublishPacket): boolean | Promise<void> {
     const [{ connection }, payload] = [this, packet.payload as Buffer];
     if (!connection?.mayUse(packet.topic, ['msg', 'status'])) {
       this.#cutOff(this.#wrongTopic('publish', packet.topic));
@@ -179,9 +184,9 @@ export class Session {
     packet.retain = false;
     const isJson = packet.topic === connection.topic('msg', true);
     if (this.#isResend(packet, isJson)) return true;
-    const onlyPublishes = connection.subscribedQos === undefined && isJson;
-    if (onlyPublishes && this.#context.gatekeeper.relay(connection, payload)) this.#visitor.leave();
-    else connection.deliver(payload);
+    if (this.#relaying || (isJson && connection.subscribedQos === undefined))
+      return this.#relay(connection, payload);
+    connection.deliver(payload);
     return true;
   }
 
@@ -200,6 +205,20 @@ export class Session {
     } else {
       this.#cutOff({ reason: 'MalformedPacket', message: `not valid MQTT: ${error.message.slice(0, 100)}` });
     }
+  }
+
+  /** One at a time, to keep their order. */
+  async #relay(connection: AedesConnection, payload: Buffer): Promise<void> {
+    const resume = connection.pause();
+    const turn = Promise.resolve(this.#relaying).then(async () => {
+      const onlyPublishes = connection.subscribedQos === undefined;
+      if (onlyPublishes && (await this.#context.gatekeeper.relay(connection, payload))) this.#visitor.leave();
+      else connection.deliver(payload);
+    });
+    this.#relaying = turn;
+    await turn;
+    if (this.#relaying === turn) this.#relaying = undefined;
+    resume();
   }
 
   #isResend(packet: PublishPacket, isJson: boolean): boolean {

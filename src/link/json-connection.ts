@@ -21,6 +21,9 @@ const sum = (a: Traffic, b: Traffic): Traffic => ({
   sent: a.sent + b.sent,
 });
 
+/** Where a message came from: a connection of the device's, here or at another replica. */
+type Publisher = Pick<Connection, 'traffic' | 'isOpen' | 'wasted' | 'close'>;
+
 /** A device that speaks JSON, as one that speaks protobuf. Everything above it, limits included, is the same. */
 export class JsonConnection implements Connection {
   readonly speaksJson = true;
@@ -28,13 +31,13 @@ export class JsonConnection implements Connection {
   readonly remoteAddress: string;
   readonly #subscriber: Connection;
   /** The device's other connections, which only publish. */
-  readonly #publishers = new Set<Connection>();
+  readonly #publishers = new Set<Publisher>();
   /** The next `seq` of each unfinished stream. It outlasts a connection, as a job's stream does. */
   readonly #counts: Map<number, number>;
   /** The latest streams in which the device has left `seq` out. */
   readonly #numbered: Set<number>;
   #pastTraffic: Traffic = { received: 0, sent: 0 };
-  #sender: Connection;
+  #sender: Publisher;
   #pauses = 0;
   #listener: ConnectionListener | undefined;
 
@@ -80,12 +83,12 @@ export class JsonConnection implements Connection {
     this.#subscriber.listen({ message: (payload) => this.#receive(this.#subscriber, payload), closed });
   }
 
-  relay(publisher: Connection, payload: Uint8Array): void {
+  relay(publisher: Publisher, payload: Uint8Array): void {
     for (const closed of [...this.#publishers].filter(({ isOpen }) => !isOpen)) {
       this.#pastTraffic = sum(this.#pastTraffic, closed.traffic);
       this.#publishers.delete(closed);
     }
-    this.#publishers.add(publisher);
+    if (publisher !== this.#subscriber) this.#publishers.add(publisher);
     // Pausing would only make it open another connection. This slows all of them.
     if (this.#pauses > 0) publisher.wasted(payload.length);
     this.#receive(publisher, payload);
@@ -112,7 +115,7 @@ export class JsonConnection implements Connection {
     this.#subscriber.close(cause);
   }
 
-  #receive(sender: Connection, payload: Uint8Array): void {
+  #receive(sender: Publisher, payload: Uint8Array): void {
     this.#sender = sender;
     let message: ReturnType<typeof messageFromJson>;
     try {

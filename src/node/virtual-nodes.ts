@@ -160,7 +160,7 @@ export class VirtualNodes {
       this.#byKey.get(connection.identity.device)?.excuse();
       return connection.close(CUT_OFF);
     }
-    const virtual = this.#admit(connection);
+    const virtual = this.admit(connection);
     if (!virtual) return;
     const json = connection.speaksJson ? new JsonConnection(connection, this.#json.get(virtual)) : undefined;
     if (json) this.#json.set(virtual, json);
@@ -170,13 +170,18 @@ export class VirtualNodes {
       if (publisher !== connection) json?.relay(publisher, payload);
   }
 
-  relay(publisher: Connection, payload: Uint8Array): boolean {
-    const virtual = publisher.identity.device ? this.#admit(publisher) : undefined;
+  jsonSubscriptionOf(device: string): JsonConnection | undefined {
+    const virtual = this.#byKey.get(device);
     const json = virtual && this.#json.get(virtual);
-    if (virtual && !json?.isOpen) this.#earlyMessages.hold(publisher, payload);
-    if (!json?.isOpen) return false;
-    json.relay(publisher, payload);
-    return true;
+    return json?.isOpen ? json : undefined;
+  }
+
+  /** Whether its device's subscription took the message. If not, it is kept for the next. */
+  relay(publisher: Connection, payload: Uint8Array): boolean {
+    const json = this.jsonSubscriptionOf(publisher.identity.device);
+    if (json) json.relay(publisher, payload);
+    else this.#earlyMessages.hold(publisher, payload);
+    return json !== undefined;
   }
 
   /** After this, a connection that ends starts no timer and changes nothing. */
@@ -185,8 +190,8 @@ export class VirtualNodes {
     this.#changes.complete();
   }
 
-  /** The EdgeDevice may have changed since the login. */
-  #admit(connection: Connection): VirtualNode | undefined {
+  /** Closes a connection that may no longer be here: the EdgeDevice may have changed since the login. */
+  admit(connection: Connection): VirtualNode | undefined {
     const virtual = this.#byKey.get(connection.identity.device);
     const objection = virtual ? this.logins.objection(connection.identity, virtual.device) : DELETED;
     const cause = objection ?? (virtual?.hasJustFlooded ? FLOODING : undefined);

@@ -163,17 +163,31 @@ test('a rolling upgrade loses no line and no outcome, whenever a job writes or e
   assert.equal(await jobLogsIn('motelet-system'), []);
 });
 
-test("the shell device's result counts when it reaches the new replica before its subscription does", async (context) => {
+function startShellDevice({ defer }: Context, { username, password }: Login, port: number) {
   requirePrograms('mosquitto_sub', 'jq');
-  const old = await newReplica(context);
-  const next = await newReplica(context);
-  const { username, password } = await add('script', old);
-  // Like a Service with session affinity, it sends all to one replica for as long as that listens.
-  const { port } = await startBalancer(context, [old, next], 'first');
   const args = [username, '-h', '127.0.0.1', '-p', String(port), '-P', password];
   const command = packageFile('deploy/examples/shell-device.sh');
   const child = startChild({ name: 'shell', command, args, logFile: join(sharedDirectory(), 'log') });
-  context.defer(() => child.stop(0));
+  defer(() => child.stop(0));
+}
+
+test('the shell device works behind a balancer that sends each of its connections to another replica', async (context) => {
+  const replicas = [await newReplica(context), await newReplica(context)];
+  startShellDevice(context, await add('spread', replicas[0]!), (await startBalancer(context, replicas)).port);
+  await fleet.nodeReady('spread');
+  for (const code of [3, 4]) {
+    await fleet.runPod(`spread-${code}`, 'spread', `echo one; echo two; exit ${code}`);
+    assert.is(ending(await fleet.podPhase(`spread-${code}`, 'Failed')).exitCode, code);
+    assert.is(await logOf(`spread-${code}`), 'one\ntwo\n');
+  }
+});
+
+test("the shell device's result counts when it reaches the new replica before its subscription does", async (context) => {
+  const old = await newReplica(context);
+  const next = await newReplica(context);
+  const login = await add('script', old);
+  // Like a Service with session affinity, it sends all to one replica for as long as that listens.
+  startShellDevice(context, login, (await startBalancer(context, [old, next], 'first')).port);
   await fleet.nodeReady('script');
   const directory = sharedDirectory();
   const runs = join(directory, 'runs');

@@ -23,7 +23,12 @@ export function operatorOf({
   });
   symlinkSync(binaries.kubectl, join(home, 'bin/kubectl'));
   symlinkSync(resolve('deploy'), join(home, 'deploy'));
-  const env = { KUBECONFIG: plane.kubeconfig, HOME: home, PATH: `${home}/bin:${process.env.PATH}` };
+  const env = {
+    KUBECONFIG: plane.kubeconfig,
+    HOME: home,
+    XDG_CONFIG_HOME: `${home}/.config`,
+    PATH: `${home}/bin:${process.env.PATH}`,
+  };
   const atHome = (script: string) => ['-eo', 'pipefail', '-c', `cd\n${script}`];
   return {
     home,

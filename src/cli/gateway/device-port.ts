@@ -9,6 +9,7 @@ import { ServerCertificate } from '../../identity/server-certificate.ts';
 import { followShare } from '../../node/broker-share.ts';
 import { certificateRenewals } from '../../node/certificate-renewals.ts';
 import type { Cluster } from '../../node/cluster.ts';
+import type { PeerRelay } from '../../node/peer-relay.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { ENROL_USER } from '../../protocol/join-token.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
@@ -21,6 +22,7 @@ export interface DevicePortParts {
   cluster: Cluster;
   authority: AuthorityKeeper;
   virtualNodes: VirtualNodes;
+  peerRelay: PeerRelay;
 }
 
 /** For clients that check the name that they dial. A device that has joined checks none of these. */
@@ -54,7 +56,7 @@ export async function prepareBroker(
       attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.login(attempt),
     refused: (device, cause) => virtualNodes.get(device)?.notices.refused(cause),
     connected: (connection) => virtualNodes.connected(connection),
-    relay: (publisher, payload) => virtualNodes.relay(publisher, payload),
+    relay: (publisher, payload) => parts.peerRelay.relay(publisher, payload),
   };
   const broker = new EmbeddedBroker({ gatekeeper, faults, balancers: settings.proxyProtocolFrom ?? [] });
   await authority.sync().catch((error: unknown) => {

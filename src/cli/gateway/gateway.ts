@@ -14,6 +14,7 @@ import { replicaId } from '../../node/custody.ts';
 import { healthChecks } from '../../node/health-checks.ts';
 import { NodeController } from '../../node/node-controller.ts';
 import { peerOffers } from '../../node/peer-offers.ts';
+import { PeerRelay } from '../../node/peer-relay.ts';
 import { standbyOrders } from '../../node/standby.ts';
 import { VirtualNodes } from '../../node/virtual-nodes.ts';
 import { PeripheralController } from '../../peripherals/peripheral-controller.ts';
@@ -130,7 +131,8 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
   const index = new PodIndex(cluster.pods);
   const [logs, peers] = [new JobLogs(settings.stateDir, log), new Peers(replicas)];
   const keeper = new LogKeeper({ cluster, namespace: settings.namespace, index, logs, peers, log });
-  const devicePort = { settings, telemetry, cluster, authority, virtualNodes };
+  const peerRelay = new PeerRelay(virtualNodes, peers);
+  const devicePort = { settings, telemetry, cluster, authority, virtualNodes, peerRelay };
   const { broker, keepers } = await prepareBroker(devicePort);
   const externalBroker = await prepareExternalBroker(devicePort);
   const peripherals = new PeripheralController(
@@ -154,7 +156,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     certificate: settings.kubeletCertificate,
     advertiseAddress: address,
     api: cluster.client,
-    backend: kubeletBackend({ cluster, virtualNodes, index, keeper, peers, pods, readingsOf }),
+    backend: kubeletBackend({ cluster, virtualNodes, index, keeper, peers, peerRelay, pods, readingsOf }),
     telemetry,
     onCertificate: (fingerprint) => replicas.announce({ fingerprint }),
   });

@@ -2,6 +2,7 @@ import type { KubeletBackend } from '../../kubelet/backend.ts';
 import type { Peers } from '../../kubelet/peers.ts';
 import { killLeftBehind } from '../../link/remote-process.ts';
 import type { Cluster } from '../../node/cluster.ts';
+import type { PeerRelay } from '../../node/peer-relay.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
 import type { Reading } from '../../protocol/readings.ts';
@@ -19,6 +20,7 @@ export interface BackendParts {
   index: PodIndex;
   keeper: LogKeeper;
   peers: Peers;
+  peerRelay: PeerRelay;
   pods: PodController;
   readingsOf: (virtual: VirtualNode) => Reading[];
 }
@@ -30,6 +32,7 @@ export function kubeletBackend({
   index,
   keeper,
   peers,
+  peerRelay,
   pods,
   readingsOf,
 }: BackendParts): KubeletBackend {
@@ -47,7 +50,7 @@ export function kubeletBackend({
         : podHandle(pod, virtual, { cluster, keeper, lifetimes, run: pods.runOf(pod) });
     },
     isPeer: (secret) => peers.isPeer(secret),
-    answerPeer: (verb, body) => keeper.answer(verb, body),
+    answerPeer: async (verb, body) => peerRelay.answer(verb, body) ?? keeper.answer(verb, body),
     node(name) {
       const virtual = virtualNodes.behind(name);
       return virtual && nodeHandle(virtual, index, () => readingsOf(virtual));

@@ -39,7 +39,9 @@ const CAPABILITIES: Capability[] = [
   'metrics',
   'health',
   'upgrade',
-  ...(process.platform === 'linux' ? (['pods', 'containers', 'restart-rules'] as const) : []),
+  ...(process.platform === 'linux'
+    ? (['pods', 'containers', 'restart-rules', 'host-addresses'] as const)
+    : []),
 ];
 const STATUS_CHECK_MS = 10_000;
 /** An engine that hangs holds up the link no longer than this. */

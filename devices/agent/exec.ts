@@ -2,6 +2,7 @@ import os from 'node:os';
 import { decodeBody, wire } from '../../src/protocol/envelope.ts';
 import { DEFAULT_PATH, UPGRADE_COMMAND, usageKey, type AllowWord } from '../../src/protocol/vocabulary.ts';
 import { exitWith, type Stream } from '../client/device.ts';
+import { commandWithHostAddresses } from './address-marks.ts';
 import { runCommand, type Wanted } from './command.ts';
 import { requireAllowed } from './permissions.ts';
 import type { Pipes } from './pipes.ts';
@@ -51,7 +52,8 @@ function runForGateway(
   stream: Stream,
   { allow, pipes, usage }: ExecContext,
 ): Promise<number> {
-  const { podUid, container, command, envs, job } = request;
+  const { podUid, container, job } = request;
+  const { command, envs } = commandWithHostAddresses(request);
   const mark = `${podUid}/${container}`;
   const launch = {
     command,

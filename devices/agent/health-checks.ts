@@ -19,6 +19,7 @@ export interface HealthChecksOptions {
 }
 
 const HOST: Target = {
+  address: '127.0.0.1',
   check: (command, signal) =>
     checkCommand({ command, env: { PATH: DEFAULT_PATH }, cwd: '/' }, signal).catch((error: Error) => ({
       // Unlike a pod's probe, a check whose program is missing has failed.

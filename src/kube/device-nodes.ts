@@ -19,11 +19,14 @@ export function deviceOfProviderId(id: string | undefined): string | undefined {
   return id?.startsWith(PROVIDER) ? id.slice(PROVIDER.length) : undefined;
 }
 
+/** Whether any gateway made it, also one that serves other namespaces. */
+export function isDeviceNode({ metadata }: Node): boolean {
+  return Boolean(metadata.annotations?.[MANAGED_ANNOTATION] ?? metadata.finalizers?.includes(NODE_FINALIZER));
+}
+
 /** The key of the device that we made this Node for; undefined if we did not make it. */
-export function ownerOf({ metadata, spec }: Node): string | undefined {
-  const isMarked =
-    metadata.annotations?.[MANAGED_ANNOTATION] ?? metadata.finalizers?.includes(NODE_FINALIZER);
-  return isMarked ? deviceOfProviderId(spec.providerID) : undefined;
+export function ownerOf(node: Node): string | undefined {
+  return isDeviceNode(node) ? deviceOfProviderId(node.spec.providerID) : undefined;
 }
 
 /** Whether we made it for a device in one of these namespaces; with none given, in any. */

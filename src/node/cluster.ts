@@ -41,6 +41,11 @@ export interface Cluster extends Watches {
   catchUp: () => Promise<void>;
 }
 
+/** Of another's Node we need to know only what it has taken. */
+function nameAndAddresses({ metadata, spec, status }: Node): Node {
+  return { metadata, spec: { podCIDRs: spec.podCIDRs }, status: { addresses: status?.addresses } };
+}
+
 export function createWatches(client: KubeClient, log: Logger, namespaces: string[] | undefined): Watches {
   const namespaced = <T extends KubeObject>(resource: Resource, query?: Record<string, string>): Watched<T> =>
     new Watched(client, log, { path: pathOf(resource), query, namespaces });
@@ -53,8 +58,7 @@ export function createWatches(client: KubeClient, log: Logger, namespaces: strin
     advertisements: namespaced('advertisements'),
     nodes: new Watched<Node>(client, log, {
       path: pathOf('nodes'),
-      // Of another's Node we need to know only that its name is taken.
-      trim: (node) => (isNodeOf(namespaces, node) ? node : { metadata: node.metadata, spec: {} }),
+      trim: (node) => (isNodeOf(namespaces, node) ? node : nameAndAddresses(node)),
     }),
     pods: namespaced('pods', { fieldSelector: 'spec.nodeName!=' }),
     namespaces: new Watched(client, log, { path: pathOf('namespaces') }),

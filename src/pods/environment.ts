@@ -1,11 +1,11 @@
 import type { Container, KubeObject, Node, Pod } from '../kube/objects.ts';
 import { allContainers } from '../kube/pod-facts.ts';
 import type { Watched } from '../kube/watched.ts';
-import { POD_IP_MARKS } from '../protocol/vocabulary.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { divideUp, parseQuantity } from '../resources/quantity.ts';
+import { ADDRESS_FIELD, addressValue } from './address-fields.ts';
 import { expand } from './expand.ts';
-import { hasImages, hasOwnNetwork } from './images.ts';
+import { hasImages } from './images.ts';
 import { claimVariables, shareOf, type Claim } from './peripheral-claims.ts';
 import { valuesOf, type DataKind, type Read } from './references.ts';
 
@@ -21,6 +21,8 @@ export interface Sources {
   namespaces: Watched<KubeObject>;
   peripherals: Claim;
   read: Read;
+  /** The device has the capability "host-addresses". */
+  fillsHostAddresses: boolean;
   /** Records an Event on the pod, once. */
   warn: (event: { reason: string; message: string }) => void;
   /** The pod's own variables override these. */
@@ -95,17 +97,11 @@ async function valueOf(
   );
 }
 
-function addressValue(path: string, { pod, node }: Sources): string {
-  if (hasOwnNetwork(pod) && path.startsWith('status.podIP'))
-    return POD_IP_MARKS[path.endsWith('s') ? 'all' : 'first'];
-  return node?.status?.addresses?.[0]?.address ?? '';
-}
-
 export function fieldValue(path: string, sources: Sources): string {
   const { metadata, spec } = sources.pod;
   const [, map, key = ''] = /^metadata\.(labels|annotations)\['(.*)'\]$/.exec(path) ?? [];
   if (map) return new Map(Object.entries(metadata[map as 'labels' | 'annotations'] ?? {})).get(key) ?? '';
-  if (/^status\.(host|pod)IPs?$/.test(path)) return addressValue(path, sources);
+  if (ADDRESS_FIELD.test(path)) return addressValue(path, sources);
   const fields: Record<string, string> = {
     'metadata.name': metadata.name,
     'metadata.namespace': metadata.namespace,

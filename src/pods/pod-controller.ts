@@ -3,6 +3,7 @@ import { isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf, type Pod } from '../kube/objects.ts';
 import { isOver, wasDelivered } from '../kube/pod-facts.ts';
+import { recordedRanges, SHARED_RANGE_RECORD } from '../kube/shared-range.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
@@ -15,10 +16,12 @@ import { BasicRun, hasBasicStart, sidsUnderway } from './basic/basic-run.ts';
 import type { JobProcess } from './basic/job-process.ts';
 import { mayLoseResults, releaseJobs } from './basic/job-release.ts';
 import type { LogKeeper } from './basic/log-keeper.ts';
+import { ClusterAddresses } from './cluster-addresses.ts';
 import { FullRun } from './full/full-run.ts';
 import { PodHolders } from './full/pod-holders.ts';
 import { isHostPodOf } from './host/host-pod.ts';
 import { claimCondition, PeripheralClaims } from './peripheral-claims.ts';
+import { shownAddresses } from './pod-addresses.ts';
 import type { PodIndex } from './pod-index.ts';
 import type { Explanation, PodRun, RunContext } from './pod-run.ts';
 import { writtenOff } from './pod-status.ts';
@@ -43,8 +46,6 @@ export interface PodControllerOptions {
   keeper: LogKeeper;
   /** The gateway's own. */
   namespace: string;
-  /** Every Node's InternalIP. */
-  address: string;
   log: Logger;
 }
 
@@ -58,6 +59,7 @@ export class PodController {
   readonly #holders: PodHolders;
   readonly #references: WatchedReferences;
   readonly #abandonedJobs: AbandonedJobs;
+  readonly #clusterAddresses: ClusterAddresses;
   /** By pod UID. A run outlives its pod until what is left to stop is on record. */
   readonly #runs = new Map<string, { run: PodRun; device: string }>();
   readonly #runsByDevice = new Grouping<string>();
@@ -65,10 +67,10 @@ export class PodController {
   #isDraining = false;
 
   constructor(options: PodControllerOptions) {
-    const { cluster, virtualNodes, index, address, log } = options;
+    const { cluster, virtualNodes, index, log } = options;
     const wake = (uid: string): void => this.#queue.add(uid);
     this.#options = options;
-    this.#writer = new PodWriter(cluster, address);
+    this.#writer = new PodWriter(cluster);
     this.#queue = new WorkQueue({
       name: 'pods',
       concurrency: 16,
@@ -84,6 +86,7 @@ export class PodController {
     });
     this.#references = new WatchedReferences(cluster.client, log, wake);
     this.#abandonedJobs = new AbandonedJobs(options);
+    this.#clusterAddresses = new ClusterAddresses(cluster, ({ metadata }) => wake(metadata.uid));
     cluster.pods.onChange((current, previous) => {
       const { metadata, spec } = (current ?? previous) as Pod;
       const claimants = virtualNodes.wanting(spec.nodeName);
@@ -210,7 +213,10 @@ export class PodController {
     if (!pod || isOver(pod)) await this.#abandon(uid);
     if (!pod) return this.#options.keeper.logs.remove(uid);
     const virtual = this.#options.virtualNodes.behind(pod.spec.nodeName);
-    if (!virtual?.isHeld || isHostPodOf(virtual, pod)) return;
+    if (!virtual?.isHeld) return;
+    // This needs no link, so an endpoint that has become wrong goes at once. The write wakes the pod again.
+    if (await this.#writer.storeAddresses(pod, this.#addressesOf(pod, virtual))) return;
+    if (isHostPodOf(virtual, pod)) return;
     if (!isOver(pod)) return this.#advance(pod, virtual);
     await this.#holders.markRepetition(virtual, pod);
     if (pod.metadata.deletionGracePeriodSeconds) await this.#writer.delete(pod);
@@ -243,11 +249,22 @@ export class PodController {
         pod,
         {
           ...progress,
+          addresses: this.#addressesOf(pod, virtual, progress.addresses),
           conditions: [...(progress.conditions ?? []), ...claimCondition(this.#claims.of(pod))],
         },
         virtual,
       );
     if (this.runOf(pod) === run) run.act(virtual);
+  }
+
+  #addressesOf(pod: Pod, virtual: VirtualNode, reported?: string[]): string[] {
+    const { cluster, virtualNodes } = this.#options;
+    return shownAddresses(pod, reported, {
+      device: virtual.device,
+      node: virtualNodes.nodeOf(virtual),
+      sharedRanges: recordedRanges(cluster.runtimeClasses.get(SHARED_RANGE_RECORD)),
+      isTheClusters: (address) => this.#clusterAddresses.has(address),
+    });
   }
 
   /**
@@ -299,6 +316,7 @@ export class PodController {
         device: virtual.device,
         namespaces: cluster.namespaces,
         warn,
+        fillsHostAddresses: virtual.link?.can('host-addresses') ?? false,
         peripherals: this.#claims.of(latest),
         read: this.#references.readerFor(uid, namespace),
       }),

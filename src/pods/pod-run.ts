@@ -34,7 +34,7 @@ export interface PodProgress {
   delivered?: boolean;
   /** More conditions for the pod. */
   conditions?: Condition[];
-  /** Of a pod with a network of its own. */
+  /** Of a pod with a network of its own. A run gives the device's word, which its controller checks. */
   addresses?: string[];
   /** Fields of its spec that have no effect on this device. */
   ignored?: string[];

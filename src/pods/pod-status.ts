@@ -9,13 +9,11 @@ import {
 import { DELIVERED_CONDITION, hasUnconfirmedStart, isSidecar, storedStatuses } from '../kube/pod-facts.ts';
 import { INTERRUPTED, KILLED_CODE } from '../protocol/vocabulary.ts';
 import { GROUP, HOSTEXEC_IMAGE } from '../resources/names.ts';
+import { addressStatus } from './pod-addresses.ts';
 import { INTERRUPTED_CONDITION, type Explanation, type PodProgress } from './pod-run.ts';
 
 /** What the pod's node contributes to its status. */
 export interface Placement {
-  address: string;
-  /** The pod has the node's address for its own. Without any, no Service can select it. */
-  sharesAddress: boolean;
   reachable: boolean;
 }
 
@@ -126,9 +124,6 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
   };
   const containerStatuses = pod.spec.containers.map(describe);
   const { reason, message } = (progress.finished ? progress.failure : undefined) ?? progress.held ?? {};
-  // The first stays, or each of a device's pods would cost a write when it moves to another replica.
-  const ip = pod.status.hostIP ?? placement.address;
-  const podIps = placement.sharesAddress ? [ip] : (progress.addresses ?? []);
   const status: PodStatus = {
     ...pod.status,
     phase: phaseOf(pod, progress, containerStatuses),
@@ -136,12 +131,8 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
     message,
     initContainerStatuses: pod.spec.initContainers?.map(describe),
     containerStatuses,
-    ...(!progress.held && {
-      startTime: pod.status.startTime ?? timestamp(),
-      hostIP: ip,
-      hostIPs: [{ ip }],
-      ...(podIps.length > 0 && { podIP: podIps[0], podIPs: podIps.map((each) => ({ ip: each })) }),
-    }),
+    ...(!progress.held && { startTime: pod.status.startTime ?? timestamp() }),
+    ...(progress.addresses && addressStatus(progress.addresses)),
   };
   const stored = (pod.status.conditions ?? []).filter(
     ({ type }) => type !== DELIVERED_CONDITION || !hasUnconfirmedStart(pod),

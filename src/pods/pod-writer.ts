@@ -4,23 +4,21 @@ import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { subjectOf } from '../kube/events.ts';
 import type { Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
-import { allContainers, isMirror } from '../kube/pod-facts.ts';
+import { allContainers } from '../kube/pod-facts.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import { isFleetPod } from './fleet-pods.ts';
 import type { Explanation, PodProgress } from './pod-run.ts';
 import { containerEvents } from './container-events.ts';
-import { hasOwnNetwork } from './images.ts';
+import { addressStatus } from './pod-addresses.ts';
 import { podStatus } from './pod-status.ts';
 
 /** Writes what has become of a pod to the cluster. */
 export class PodWriter {
   readonly #cluster: Cluster;
-  readonly #address: string;
 
-  constructor(cluster: Cluster, address: string) {
+  constructor(cluster: Cluster) {
     this.#cluster = cluster;
-    this.#address = address;
   }
 
   /** Rejects unless the cluster now holds this progress, on top of exactly this version of the pod. */
@@ -28,17 +26,21 @@ export class PodWriter {
     // While the device is briefly away, what the cluster shows stands.
     const wasReachable = conditionOf(pod.status.conditions, 'Ready')?.reason !== 'DeviceOffline';
     const reachable = virtual?.link !== undefined || (virtual?.isPresent === true && wasReachable);
-    const status = podStatus(pod, progress, {
-      address: this.#address,
-      sharesAddress: !isMirror(pod) && !hasOwnNetwork(pod),
-      reachable,
-    });
+    const status = podStatus(pod, progress, { reachable });
     if (isSame(status, pod.status)) return;
     await this.#replace({ ...pod, status });
     for (const { type, container, ...event } of containerEvents(pod, { ...pod, status }))
       if (type === 'Warning' || !isFleetPod(pod)) this.note(pod, type, event, container);
     const { reason, message = '' } = status;
     if (reason && reason !== pod.status.reason) this.note(pod, 'Warning', { reason, message });
+  }
+
+  /** Changes nothing else of its status. Resolves to whether that took a write. */
+  async storeAddresses(pod: Pod, addresses: string[]): Promise<boolean> {
+    const status = { ...pod.status, ...addressStatus(addresses) };
+    if (isSame(status, pod.status)) return false;
+    await this.#replace({ ...pod, status });
+    return true;
   }
 
   /** An Event may be dropped, and lasts an hour, so this is also a condition of that type. */

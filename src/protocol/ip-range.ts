@@ -43,11 +43,14 @@ export function formatRange(range: IpRange): string {
   return `${addressAt(range)}/${BITS[range.family] - range.size.toString(2).length + 1}`;
 }
 
-/** Whether two ranges or addresses have an address in common. */
-export function overlap(one: string, other: string): boolean {
-  const [a, b] = [parseRange(one), parseRange(other)];
+export function overlapping(a: IpRange | undefined, b: IpRange | undefined): boolean {
   if (!a || a.family !== b?.family) return false;
   return a.first < b.first + b.size && b.first < a.first + a.size;
+}
+
+/** Whether two ranges or addresses have an address in common. */
+export function overlap(one: string, other: string): boolean {
+  return overlapping(parseRange(one), parseRange(other));
 }
 
 /** This host, link-local, multicast and IPv4-mapped: never a pod's or a Service's. */

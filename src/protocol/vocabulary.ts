@@ -12,6 +12,7 @@ export type Capability =
   | 'standby'
   | 'upgrade'
   | 'restart-rules'
+  | 'host-addresses'
   | 'ping'
   | 'slices';
 
@@ -73,6 +74,8 @@ export const DEADLINE_EXCEEDED = {
 
 /** In a container's command and environment, these stand for the addresses that the device gives its pod. */
 export const POD_IP_MARKS = { first: '\0ip\0', all: '\0ips\0' };
+/** And these for its own, if it has the capability "host-addresses". */
+export const HOST_IP_MARKS = { first: '\0hostip\0', all: '\0hostips\0' };
 
 export const DEFAULT_MESSAGE_PATH = '/dev/termination-log';
 

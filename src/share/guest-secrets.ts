@@ -2,12 +2,14 @@ import type { Container, Volume } from '../kube/objects.ts';
 import type { wire } from '../protocol/envelope.ts';
 import { parseImageName } from '../protocol/image-name.ts';
 import { shortHash } from '../protocol/pod-hashes.ts';
-import { POD_IP_MARKS } from '../protocol/vocabulary.ts';
+import { HOST_IP_MARKS, POD_IP_MARKS } from '../protocol/vocabulary.ts';
 
 const KEY_PATTERN = /^(?!\.\.?$|\.\.)[-._a-zA-Z0-9]{1,253}$/;
 const ADDRESS_VARIABLES = [
   { name: 'MOTELET_POD_IP', mark: POD_IP_MARKS.first, fieldPath: 'status.podIP' },
   { name: 'MOTELET_POD_IPS', mark: POD_IP_MARKS.all, fieldPath: 'status.podIPs' },
+  { name: 'MOTELET_HOST_IP', mark: HOST_IP_MARKS.first, fieldPath: 'status.hostIP' },
+  { name: 'MOTELET_HOST_IPS', mark: HOST_IP_MARKS.all, fieldPath: 'status.hostIPs' },
 ];
 
 export interface SecretBody {
@@ -19,7 +21,7 @@ const keyFor = (text: string): string => shortHash(Buffer.from(text));
 const base64 = (content: string | Uint8Array = ''): string => Buffer.from(content).toString('base64');
 const hasMark = (text: string): boolean => ADDRESS_VARIABLES.some(({ mark }) => text.includes(mark));
 
-/** Text that the borrower has expanded already, so that the lender expands nothing in it but the pod's addresses. */
+/** Text that the borrower has expanded already, so that the lender expands nothing in it but addresses. */
 export function literal(text: string): string {
   return ADDRESS_VARIABLES.reduce(
     (result, { name, mark }) => result.replaceAll(mark, () => `$(${name})`),
@@ -42,8 +44,9 @@ export class GuestSecrets {
     command = [],
     oci,
   }: wire.ContainerSpec.$Properties): Container['env'] {
-    const usesAddress = [...Object.values(env), ...command, ...(oci?.args ?? [])].some(hasMark);
-    const addresses = ADDRESS_VARIABLES.map(({ name, fieldPath }) => ({
+    const texts = [...Object.values(env), ...command, ...(oci?.args ?? [])];
+    const used = ADDRESS_VARIABLES.filter(({ mark }) => texts.some((text) => text.includes(mark)));
+    const addresses = used.map(({ name, fieldPath }) => ({
       name,
       valueFrom: { fieldRef: { fieldPath } },
     }));
@@ -58,7 +61,7 @@ export class GuestSecrets {
         },
       };
     });
-    return [...(usesAddress ? addresses : []), ...variables];
+    return [...addresses, ...variables];
   }
 
   /** Where it can, the volume lists no items, so that files which the borrower adds later appear. */

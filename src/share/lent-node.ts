@@ -17,6 +17,7 @@ const CAPABILITIES: Capability[] = [
   'pods',
   'containers',
   'restart-rules',
+  'host-addresses',
 ];
 const { HEALTHY } = wire.NodeConditions.Health;
 

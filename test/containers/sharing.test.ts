@@ -71,9 +71,12 @@ test('a service keeps its init container, probe, address, port and changing file
     initContainers: [busybox('echo prepared > /scratch/note', { name: 'prepare', volumeMounts: mounts })],
     containers: [
       busybox(
-        `cat /scratch/note; test "$IP" = "$(hostname -i)" && echo addressed; httpd -p 8080 -h /www; ${IDLE}`,
+        `cat /scratch/note; test "$IP" = "$(hostname -i)" && echo addressed; echo $HOST; httpd -p 8080 -h /www; ${IDLE}`,
         {
-          env: [{ name: 'IP', valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } }],
+          env: [
+            { name: 'IP', valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } },
+            { name: 'HOST', valueFrom: { fieldRef: { fieldPath: 'status.hostIP' } } },
+          ],
           readinessProbe: { httpGet: { port: 8080, path: '/' }, periodSeconds: 1 },
           volumeMounts: mounts,
         },
@@ -85,7 +88,7 @@ test('a service keeps its init container, probe, address, port and changing file
     ],
   });
   await fleet.when('pods', 'far/web', isReady);
-  assert.is(await kubectl('logs', 'web'), 'prepared\naddressed\n');
+  assert.is(await kubectl('logs', 'web'), `prepared\naddressed\n${box.address}\n`);
   const port = await freePort();
   await once(
     fleet.spawnKubectl(context, ['-n', 'far', 'port-forward', 'web', `${port}:8080`]).stdout,

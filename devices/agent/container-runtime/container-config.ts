@@ -1,6 +1,5 @@
 import { realpathSync, statSync } from 'node:fs';
 import { toNumber, wire } from '../../../src/protocol/envelope.ts';
-import { POD_IP_MARKS } from '../../../src/protocol/vocabulary.ts';
 import type { Image } from '../engine/images.ts';
 import { CannotStart, deviceVariables } from '../pods/runtime.ts';
 import { logConfig } from './engine-log.ts';
@@ -32,7 +31,6 @@ export interface Setting {
   deviceFiles: string[];
   /** How it gets the pod's network and other namespaces. */
   namespaces: Config;
-  addresses: string[];
   isPodman: boolean;
 }
 
@@ -131,19 +129,17 @@ function confinementOf({ pod: { sandbox }, container, binds, deviceFiles, isPodm
 
 /** What the engine is asked to create for one run of a container. Throws if the pod and the image do not fit. */
 export function containerConfig(setting: Setting): Config {
-  const { pod, container, image, binds, namespaces, addresses, isPodman } = setting;
-  const withAddresses = (text: string): string =>
-    text.replaceAll(POD_IP_MARKS.first, addresses[0] ?? '').replaceAll(POD_IP_MARKS.all, addresses.join());
+  const { pod, container, image, binds, namespaces, isPodman } = setting;
   return {
     ...namespaces,
     Image: image.Id,
     User: userOf(setting),
-    Entrypoint: commandOf(setting).map(withAddresses),
+    Entrypoint: commandOf(setting),
     Cmd: [],
     Env: Object.entries({
       ...deviceVariables(setting.deviceFiles.map(pathInContainer)),
       ...container.env,
-    }).map(([name, value]) => `${name}=${withAddresses(value)}`),
+    }).map(([name, value]) => `${name}=${value}`),
     WorkingDir: container.workingDir,
     Tty: container.tty,
     OpenStdin: container.stdin,

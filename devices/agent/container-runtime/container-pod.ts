@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { Turns } from '../../../src/protocol/turns.ts';
 import { usageKey } from '../../../src/protocol/vocabulary.ts';
+import { withPodAddresses } from '../address-marks.ts';
 import { EngineDown, EngineError } from '../engine/client.ts';
 import type { Containers } from '../engine/containers.ts';
 import type { Image } from '../engine/images.ts';
@@ -166,9 +167,12 @@ export class ContainerPod {
     return network ? this.#workshop.servicePorts.offer(uid, services, network) : [];
   }
 
-  async #run({ id, container, record }: Start, image: Image, namespaces: Config): Promise<ContainerInstance> {
+  async #run(start: Start, image: Image, namespaces: Config): Promise<ContainerInstance> {
     const { containers, runs } = this.#workshop;
-    const [pod, addresses] = [this.#spec, this.#addresses];
+    const { id, record } = start;
+    const pod = this.#spec;
+    const addresses = this.#addresses;
+    const container = withPodAddresses(start.container, addresses);
     const deviceFiles = this.#workshop.deviceFilesOf(container.peripherals);
     const messageFile = join(runs.fresh(id), 'message');
     this.#files.writeNetworkFiles(pod, addresses);
@@ -184,7 +188,6 @@ export class ContainerPod {
       binds,
       deviceFiles,
       namespaces,
-      addresses,
       isPodman,
     });
     const handle: ContainerHandle = {

@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { LONGEST_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
 import { CommandError } from '../../client/device.ts';
+import { hostAddresses } from '../host-addresses.ts';
 import type { Instance } from './runtime.ts';
 
 const LOOPBACK = '127.0.0.1';
@@ -79,18 +80,31 @@ const isSuccess = (status: number): boolean => status >= 200 && status < 400;
 async function dial(
   action: wire.Action.$Properties,
   target: Target,
-  { signal, timeoutMs }: Attempt,
+  how: Attempt,
 ): Promise<string | undefined> {
   const dialled = action.http ?? action.tcp;
   if (!dialled?.port) throw new CommandError('the container has no port of that name');
   if (target.isSimulated) return undefined;
-  const host = dialled.host || target.address || LOOPBACK;
+  const host = dialled.host || target.address;
+  if (host) return dialAt(host, action, how);
+  // A pod in the device's network may listen on the loopback alone, or on its status.podIP alone.
+  return dialAt(LOOPBACK, action, how).catch((error: NodeJS.ErrnoException) => {
+    const [address] = error.code === 'ECONNREFUSED' ? hostAddresses() : [];
+    return address ? dialAt(address, action, how) : Promise.reject(error);
+  });
+}
+
+async function dialAt(
+  host: string,
+  action: wire.Action.$Properties,
+  { signal, timeoutMs }: Attempt,
+): Promise<string | undefined> {
   if (action.http) {
     const status = await statusOf({ ...action.http, host }, signal);
     const isWell = timeoutMs === undefined || isSuccess(status);
     return isWell ? undefined : `HTTP probe failed with statuscode: ${status}`;
   }
-  const socket = connect({ host, port: Number(dialled.port), signal });
+  const socket = connect({ host, port: Number(action.tcp?.port), signal });
   await once(
     socket.on('error', () => {}),
     'connect',

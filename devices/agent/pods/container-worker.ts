@@ -5,6 +5,7 @@ import { backOffMessage, restartDelayMs, STABLE_AFTER_MS } from '../../../src/pr
 import { restartPolicyOf, shouldRestart } from '../../../src/protocol/restart-policy.ts';
 import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
 import { CommandError } from '../../client/device.ts';
+import { withHostAddresses } from '../address-marks.ts';
 import { bootId } from '../system-info.ts';
 import { ContainerRun, LEAST_GRACE_MS } from './container-run.ts';
 import { now } from './moment.ts';
@@ -194,7 +195,7 @@ export class ContainerWorker {
     try {
       const instance = await this.#pod.runtime.start({
         id: { ...this.#id, run: next.restartCount },
-        container,
+        container: withHostAddresses(container),
         lastImageId: record.imageId,
         signal,
         record: store,

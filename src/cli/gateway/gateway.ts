@@ -147,7 +147,6 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     index,
     keeper,
     namespace: settings.namespace,
-    address,
     log,
   });
   const readingsOf = peripherals.readingsOf.bind(peripherals);
@@ -182,7 +181,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     keeper,
     peripherals,
     sleepRequests(virtualNodes, (virtual) => pods.hasWork(virtual) || peripherals.isBusy(virtual), log),
-    hostPods({ cluster, virtualNodes, address, log }),
+    hostPods({ cluster, virtualNodes, log }),
     offlineTolerance({ cluster, virtualNodes, index, log }),
     healthChecks(virtualNodes, log),
     standbyOrders(virtualNodes, log),

@@ -10,7 +10,6 @@ import { INTERRUPTED } from '../../protocol/vocabulary.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { runRemote } from '../access/commands.ts';
 import { ignoredFields } from '../ignored-fields.ts';
-import { believedAddresses, podRanges } from '../pod-addresses.ts';
 import type { Explanation, PodProgress, PodRun, RunContext } from '../pod-run.ts';
 import { storedProgress, writtenOff } from '../pod-status.ts';
 import { hasOwnRestartTerms, isService } from '../restart-terms.ts';
@@ -167,10 +166,9 @@ export class FullRun implements PodRun {
         }
       );
     const containers = reportedContainers(pod, report, clockFor(pod, link.clockSkewMs));
-    const { device, node } = this.#context.sources(pod);
     return {
       containers,
-      addresses: believedAddresses(report.addresses, podRanges(device, node)),
+      addresses: report.addresses,
       finished: report.finished,
       failure: report.failure,
       delivered: true,

@@ -19,7 +19,6 @@ const RETRY_MS = 60_000;
 export interface HostPodsOptions {
   cluster: Cluster;
   virtualNodes: VirtualNodes;
-  address: string;
   log: Logger;
 }
 
@@ -37,8 +36,8 @@ function showProblem(virtual: VirtualNode, problem: Explanation | undefined): vo
 }
 
 /** Keeps each device's host pod, from its first connection on. A refusal holds nothing else up. */
-export function hostPods({ cluster, virtualNodes, address, log }: HostPodsOptions): WorkQueue {
-  const writer = new PodWriter(cluster, address);
+export function hostPods({ cluster, virtualNodes, log }: HostPodsOptions): WorkQueue {
+  const writer = new PodWriter(cluster);
 
   async function create(virtual: VirtualNode, node: Node): Promise<Explanation | undefined> {
     const { namespace } = virtual.device.metadata;

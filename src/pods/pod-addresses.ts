@@ -13,7 +13,7 @@ export function podRanges({ spec: { pod } }: EdgeDevice, node: Node | undefined)
 }
 
 /** A pod's address becomes an endpoint of Services, so a device is believed only within its ranges. */
-function believedAddresses(reported: string[], ranges: string[]): string[] {
+export function believedAddresses(reported: string[], ranges: string[]): string[] {
   return ranges.flatMap((range) => {
     const address = parseRange(reported.find((each) => !each.includes('/') && overlap(range, each)) ?? '');
     return address ? addressAt(address) : [];

@@ -10,6 +10,7 @@ import { POOL_VARIABLE } from './support/borrowed-plane.ts';
 import { bundleTests } from './support/bundle-tests.ts';
 import { startLender } from './support/plane-lender.ts';
 import { planePool } from './support/plane-pool.ts';
+import { builtRelease } from './support/release.ts';
 import { scratchDirectory } from './support/scratch.ts';
 import {
   type Entry,
@@ -137,6 +138,8 @@ async function runAll(files: string[]) {
   const { signal } = interruption;
   // Fetched here so that no file spends its deadline on it. Files that need them report a failure themselves.
   await findBinaries({ progress: console.log, signal }).catch((error: Error) => console.log(error.message));
+  if (files.some((file) => readFileSync(file, 'utf8').includes('/release.ts')))
+    await builtRelease().catch((error: Error) => console.log(error.message));
   const argumentsFor = await bundleTests(files);
   tuneForBusyCores();
   async function takeFiles() {

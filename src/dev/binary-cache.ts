@@ -45,10 +45,14 @@ export async function fillCache(installer: Installer, context: InstallContext): 
   }
 }
 
-function cacheEntry(env: NodeJS.ProcessEnv): string {
+export function cacheRoot(env: NodeJS.ProcessEnv): string {
   const configured = env.XDG_CACHE_HOME;
   const base = configured && isAbsolute(configured) ? configured : join(env.HOME || homedir(), '.cache');
-  return join(base, 'motelet', `kubernetes-${KUBERNETES_SERIES}-${process.platform}-${process.arch}`);
+  return join(base, 'motelet');
+}
+
+function cacheEntry(env: NodeJS.ProcessEnv): string {
+  return join(cacheRoot(env), `kubernetes-${KUBERNETES_SERIES}-${process.platform}-${process.arch}`);
 }
 
 async function publish(prefix: string, entry: string): Promise<void> {

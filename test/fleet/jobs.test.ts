@@ -1,9 +1,14 @@
 import * as assert from 'uvu/assert';
-import { wasDelivered } from '../../src/kube/pod-facts.ts';
-import { addSite, createJob, jobShows, podsOfJob, simulate } from '../support/fleet-jobs.ts';
+import {
+  addSite,
+  createJob,
+  firstRecordedState,
+  jobShows,
+  podsOfJob,
+  simulate,
+} from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { hostContainer, path } from '../support/objects.ts';
-import { observe } from '../support/observer.ts';
 import { suite } from '../support/suite.ts';
 import { startProxy } from '../support/tcp-proxy.ts';
 import { until } from '../support/until.ts';
@@ -240,17 +245,7 @@ test('a pod that is removed by force counts as failed, and a copy without the re
 
 test("a fleet job's pod is on record before it starts, however short it is", async (context) => {
   const { starts } = await simulate(context, fleet, await addSite(fleet, 'recorded', 1));
-  const delivered: any[] = [];
-  await observe(
-    context,
-    fleet,
-    'pods',
-    (pod) => pod.spec.nodeName === 'recorded-1' && wasDelivered(pod) && delivered.push(pod),
-  );
-  await createJob(fleet, 'recorded', 'true');
-  await jobShows(fleet, 'recorded', { phase: 'Succeeded' });
-  const [{ status }] = await until('its first status', () => delivered.length > 0 && delivered);
-  assert.equal([Object.keys(status.containerStatuses[0].state), starts.length], [['waiting'], 1]);
+  assert.equal([await firstRecordedState(context, fleet, 'recorded'), starts.length], ['waiting', 1]);
 });
 
 test('suspending lets a pod end that has only just started', async (context) => {

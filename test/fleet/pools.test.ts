@@ -24,8 +24,6 @@ test.before(async (context) => {
   pools = poolsOf(fleet);
 });
 
-const scale = (name: string, replicas: number) =>
-  fleet.kubectl(['scale', 'devicepool', name, `--replicas=${replicas}`]);
 const noNodes = (pool: string) =>
   until('its Nodes to go', async () => (await pools.nodes(pool)).length === 0);
 const logged = (file: string, lines: string) =>
@@ -51,17 +49,17 @@ test('members start parked at no cost, and kubectl scale wakes and parks them', 
   await until('all to be back', async () => (await fleet.metric('motelet_devices', /online/)) === 4);
   assert.is((await fleet.get('edgedevices', 'spare-1')).status.pool.turn, parked.status.pool.turn);
 
-  assert.is((await scale('spare', 2)).code, 0);
+  assert.is((await pools.scale('spare', 2)).code, 0);
   await pools.shows('spare', { active: 2, standby: 2 });
   const [first, second] = await pools.nodes('spare');
   assert.equal([...firstSeen.values()], [true, true]);
   await pools.phase(first!, 'Running');
-  assert.match((await scale('spare', 4)).stderr, 'replicas must be from minSize to maxSize');
+  assert.match((await pools.scale('spare', 4)).stderr, 'replicas must be from minSize to maxSize');
 
   await fleet.runPod('busy', second!, 'sleep 1000');
   await fleet.podPhase('busy', 'Running');
   await fleet.kubectl(['taint', 'node', first!, 'ToBeDeletedByClusterAutoscaler=1:NoSchedule']);
-  await scale('spare', 1);
+  await pools.scale('spare', 1);
   await fleet.gone('nodes', first!);
   await Promise.all([fleet.gone('pods', first!), fleet.gone('leases', `kube-node-lease/${first}`)]);
   assert.equal(await pools.nodes('spare'), [second]);
@@ -70,7 +68,7 @@ test('members start parked at no cost, and kubectl scale wakes and parks them', 
   const afresh = await fleet.nodeReady(first!);
   assert.not(isTainted(afresh, 'ToBeDeletedByClusterAutoscaler'));
   assert.is(afresh.metadata.annotations['cluster-autoscaler.kubernetes.io/scale-down-disabled'], 'true');
-  await scale('spare', 0);
+  await pools.scale('spare', 0);
   await pools.shows('spare', { target: 1, active: 1, standby: 3 });
 
   await fleet.remove('devicepools', 'spare');
@@ -122,9 +120,9 @@ test('parking drains first, and waits for a disruption budget and a fleet job', 
   await blocked('disruption budget');
   assert.ok(isTainted(await fleet.get('nodes', 'drain-1'), 'motelet.dev/parking'));
 
-  await scale('drain', 1);
+  await pools.scale('drain', 1);
   await fleet.when('nodes', 'drain-1', (node) => !isTainted(node, 'motelet.dev/parking'));
-  await scale('drain', 0);
+  await pools.scale('drain', 0);
   await fleet.kubectl(['delete', 'pdb', 'kept']);
   await noNodes('drain');
   await logged(log, 'began,stopped,parked');
@@ -132,7 +130,7 @@ test('parking drains first, and waits for a disruption budget and a fleet job', 
     selector: { matchLabels: { 'allow.motelet.dev/host': 'true', site: 'drain' } },
   });
   await jobShows(fleet, 'later', { waitingFor: { DeviceParked: 1 } });
-  await scale('drain', 1);
+  await pools.scale('drain', 1);
   await jobShows(fleet, 'later', { phase: 'Succeeded' });
 });
 
@@ -150,7 +148,7 @@ test("the owner's commands run once each, and a device whose wake fails is repla
   );
   const agent = fleet.startAgent(context, one!, ['--allow=exec', `--config=${config}`]);
   await logged(log, 'park');
-  await scale('hooked', 1);
+  await pools.scale('hooked', 1);
   await fleet.nodeReady('hooked-1');
   await agent.kill();
   agent.start();
@@ -158,11 +156,11 @@ test("the owner's commands run once each, and a device whose wake fails is repla
     'it to be back',
     async () => (await fleet.kubectl(['exec', 'hooked-1', '--', 'true'])).code === 0,
   );
-  await scale('hooked', 0);
+  await pools.scale('hooked', 0);
   await logged(log, 'park,wake,park');
 
   writeFileSync(broken, 'no disk');
-  await scale('hooked', 1);
+  await pools.scale('hooked', 1);
   const { status } = await pools.phase('hooked-1', 'WakeFailed');
   assert.is(status.advice[0].problem, 'it did not wake: its wake command exited with 1: no disk');
   await pools.shows('hooked', { wakeFailed: 1, reason: 'NoSpares' });
@@ -205,7 +203,7 @@ test('a relay on another device switches one on and off, and one that does not b
   assert.is(stateOf('dead') + stateOf('good'), '00');
   await pools.phase('good', 'Standby');
 
-  await scale('rack', 1);
+  await pools.scale('rack', 1);
   await until('the first to be on', () => stateOf('dead') === '1');
   const { status } = await pools.phase('dead', 'WakeFailed');
   await pools.set('rack', { wakeDeadline: '1m' });
@@ -213,7 +211,7 @@ test('a relay on another device switches one on and off, and one that does not b
   await until('the other to take its place', () => stateOf('dead') + stateOf('good') === '01');
   const booted = await simulate(context, fleet, [login]);
   await fleet.nodeReady('good');
-  await scale('rack', 0);
+  await pools.scale('rack', 0);
   await until('it to be off', () => stateOf('good') === '0');
   await booted.stop();
   await fleet.patch('edgedevices', 'good', { spec: { node: { labels: { site: 'elsewhere' } } } });

@@ -13,9 +13,6 @@ test.before(async (context) => {
   pools = poolsOf(fleet);
 });
 
-const scale = (name: string, replicas: number) =>
-  fleet.kubectl(['scale', 'devicepool', name, `--replicas=${replicas}`]);
-
 test('nothing that runs is parked until a size is asked for', async (context) => {
   const [first, second, third] = await addSite(fleet, 'live', 4);
   await simulate(context, fleet, [first!, second!]);
@@ -30,11 +27,11 @@ test('nothing that runs is parked until a size is asked for', async (context) =>
   await pools.create('live', { maxSize: 2 });
   await pools.shows('live', { target: 3, active: 3, parking: 0, standby: 1, reason: 'AtTarget' });
   assert.is((await fleet.get('pods', 'work')).metadata.deletionTimestamp, undefined);
-  assert.match((await scale('live', 3)).stderr, 'replicas must be from minSize to maxSize');
+  assert.match((await pools.scale('live', 3)).stderr, 'replicas must be from minSize to maxSize');
 
   await pools.set('live', { release: ['live-2'] });
   await pools.shows('live', { target: 2, active: 2, standby: 2 });
-  assert.is((await scale('live', 0)).code, 0);
+  assert.is((await pools.scale('live', 0)).code, 0);
   await pools.shows('live', { target: 0, active: 0, standby: 4 });
 });
 

@@ -6,10 +6,17 @@ import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { startChild } from '../../src/dev/child.ts';
-import { DELIVERED_CONDITION, wasDelivered } from '../../src/kube/pod-facts.ts';
+import { DELIVERED_CONDITION } from '../../src/kube/pod-facts.ts';
 import { CmdKind, encodeBody, encodeEnvelope } from '../../src/protocol/envelope.ts';
 import { BasicDevice } from '../support/basic-device.ts';
-import { addSite, asOperator, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
+import {
+  addSite,
+  asOperator,
+  createJob,
+  firstRecordedState,
+  jobShows,
+  simulate,
+} from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
 import { startMosquitto, type Mosquitto } from '../support/mosquitto.ts';
 import { motelet } from '../support/motelet.ts';
@@ -222,17 +229,7 @@ test('a pod that the last replica started after this one had listed the pods is 
 test("a fleet job's pod is on record before it starts, so that no other replica can take it for unused", async (context) => {
   const { starts } = await simulate(context, fleet, [logins['recorded-1']!]);
   await fleet.when('edgedevices', 'recorded-1', ({ status }) => status.connection.instance);
-  const delivered: any[] = [];
-  await observe(
-    context,
-    fleet,
-    'pods',
-    (pod) => pod.spec.nodeName === 'recorded-1' && wasDelivered(pod) && delivered.push(pod),
-  );
-  await createJob(fleet, 'recorded', 'true');
-  await jobShows(fleet, 'recorded', { phase: 'Succeeded' });
-  const [{ status }] = await until('its first status', () => delivered.length > 0 && delivered);
-  assert.equal([Object.keys(status.containerStatuses[0].state), starts.length], [['waiting'], 1]);
+  assert.equal([await firstRecordedState(context, fleet, 'recorded'), starts.length], ['waiting', 1]);
 });
 
 test('a JSON device that announces nothing is found by a probe', async (context) => {

@@ -1,9 +1,12 @@
 import { runSimulator } from '../../devices/simulator/simulator.ts';
+import { wasDelivered } from '../../src/kube/pod-facts.ts';
 import { API_VERSION } from '../../src/resources/names.ts';
 import type { Fleet, Login } from './fleet.ts';
 import { motelet } from './motelet.ts';
 import { hostContainer } from './objects.ts';
+import { observe } from './observer.ts';
 import type { Context } from './suite.ts';
+import { until } from './until.ts';
 
 /** Registers `<site>-1` and so on, with the label site. */
 export function addSite(fleet: Fleet, site: string, count: number, spec: object = {}): Promise<Login[]> {
@@ -61,6 +64,21 @@ export function jobShows(fleet: Fleet, key: string, wanted: Record<string, unkno
     Object.assign(holds, { toString: () => JSON.stringify(wanted) }),
     timeoutMs,
   );
+}
+
+/** Runs a job on the site of its name. Resolves to the container's state in the first status that shows a delivery. */
+export async function firstRecordedState(context: Context, fleet: Fleet, name: string) {
+  const delivered: any[] = [];
+  await observe(
+    context,
+    fleet,
+    'pods',
+    (pod) => pod.spec.nodeName === `${name}-1` && wasDelivered(pod) && delivered.push(pod),
+  );
+  await createJob(fleet, name, 'true');
+  await jobShows(fleet, name, { phase: 'Succeeded' });
+  const { status } = await until('its first status', () => delivered[0]);
+  return Object.keys(status.containerStatuses[0].state).join();
 }
 
 export async function podsOfJob(fleet: Fleet, name: string): Promise<any[]> {

@@ -12,6 +12,8 @@ export function poolsOf(fleet: Fleet) {
         spec: { selector: { matchLabels: { site: name } }, ...spec },
       }),
     set: (name: string, spec: object) => fleet.patch('devicepools', name, { spec }),
+    scale: (name: string, replicas: number) =>
+      fleet.kubectl(['scale', 'devicepool', name, `--replicas=${replicas}`]),
     /** Resolves to the pool once its status has these values. */
     shows(name: string, wanted: Record<string, unknown>) {
       const holds = (pool: any) =>

@@ -1,7 +1,7 @@
 import { registerDevice } from '../identity/registration.ts';
 import { CONFLICT, ignoring } from '../kube/errors.ts';
 import { defaultTopicNamespace, isReservedTopic } from '../protocol/vocabulary.ts';
-import { isDeviceName } from '../resources/names.ts';
+import { isDeviceName, unshadowingName } from '../resources/names.ts';
 import { print, withCluster } from './connect.ts';
 import { choosePassword } from './device-access.ts';
 import { dutiesFrom } from './duties.ts';
@@ -41,6 +41,11 @@ export async function addDevice(name: string, flags: DeviceAddFlags): Promise<vo
     ) {
       throw new Error(`device ${username} exists already; choose another name, or delete it with kubectl`);
     }
+    const asked = flags.nodeName ?? name;
+    if (unshadowingName(asked) !== asked)
+      console.error(
+        `Its Node is named ${unshadowingName(asked)}, since ${asked} could shadow a name in cluster DNS.`,
+      );
     const login = { username, password, topicNamespace };
     print(flags, login, describe(login));
   });

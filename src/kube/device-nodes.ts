@@ -1,5 +1,5 @@
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { GROUP } from '../resources/names.ts';
+import { GROUP, unshadowingName } from '../resources/names.ts';
 import type { Node } from './objects.ts';
 
 const PROVIDER = 'motelet://';
@@ -7,16 +7,35 @@ const PROVIDER = 'motelet://';
 export const NODE_FINALIZER = `${GROUP}/device`;
 export const MANAGED_ANNOTATION = `${GROUP}/managed`;
 
-export function nodeNameOf(device: EdgeDevice): string {
-  return device.spec.nodeName ?? device.metadata.name;
+interface Named {
+  metadata: { name: string };
+  spec: { nodeName?: string };
+  status?: EdgeDevice['status'];
 }
 
-export function providerId(device: string): string {
-  return PROVIDER + device;
+export function askedNodeName({ metadata, spec }: Named): string {
+  return spec.nodeName ?? metadata.name;
+}
+
+/** It never changes. A device that was given the very name that it asks for keeps that, whatever the name. */
+export function nodeNameOf(device: Named): string {
+  const asked = askedNodeName(device);
+  const safe = unshadowingName(asked);
+  const { conditions, assignedNodeName, nodeName } = device.status ?? {};
+  return conditions && assignedNodeName === undefined && nodeName !== safe ? asked : safe;
+}
+
+/** For a new Node. GCE's autoscaler halts at an id that it cannot split into three parts, as it does its own. */
+export function providerId(device: string, { areOnGce }: { areOnGce: boolean }): string {
+  return PROVIDER + (areOnGce ? device.replace('/', ':') : device);
+}
+
+export function isReadableByGce({ spec }: Node): boolean {
+  return spec.providerID?.slice('gce://'.length).split('/').length === 3;
 }
 
 export function deviceOfProviderId(id: string | undefined): string | undefined {
-  return id?.startsWith(PROVIDER) ? id.slice(PROVIDER.length) : undefined;
+  return id?.startsWith(PROVIDER) ? id.slice(PROVIDER.length).replace(':', '/') : undefined;
 }
 
 /** Whether any gateway made it, also one that serves other namespaces. */

@@ -15,6 +15,15 @@ import type { Taint } from './objects.ts';
 
 export const ARCH_LABEL = 'kubernetes.io/arch';
 export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
+export const ZONE_LABEL = 'topology.kubernetes.io/zone';
+export const REGION_LABEL = 'topology.kubernetes.io/region';
+export const LEGACY_ZONE_LABEL = 'failure-domain.beta.kubernetes.io/zone';
+export const LEGACY_REGION_LABEL = 'failure-domain.beta.kubernetes.io/region';
+/** Offline devices must not count as an outage of the cluster, and a device's address is the gateway's. */
+const EXCLUSION_LABELS = [
+  'node.kubernetes.io/exclude-disruption',
+  'node.kubernetes.io/exclude-from-external-load-balancers',
+];
 /** The keys of the control plane's taints for a Node that has failed. */
 export const NOT_READY = 'node.kubernetes.io/not-ready';
 export const UNREACHABLE = 'node.kubernetes.io/unreachable';
@@ -30,6 +39,11 @@ export function isUsableTaint(key: string): boolean {
   return isQualifiedName(key) && key !== NAMESPACE_KEY;
 }
 
+/** Only the presence of such a label counts, and others set it with values of their own. */
+export function isValueFree(key: string): boolean {
+  return EXCLUSION_LABELS.includes(key) || key.startsWith(ROLE_PREFIX);
+}
+
 export function poolLabels({ metadata, spec: { gpu } }: DevicePool): Strings {
   return { [POOL_LABEL]: metadata.name, ...(gpu && { [GPU_LABEL]: gpu.type }) };
 }
@@ -42,11 +56,7 @@ export function deviceLabels(
 ): Strings {
   const { metadata, spec } = device;
   return {
-    // In a zone of their own and exempt from disruption, offline devices cannot slow the
-    // eviction of pods from a real node that has failed.
-    'topology.kubernetes.io/zone': 'motelet',
-    'node.kubernetes.io/exclude-disruption': 'true',
-    'node.kubernetes.io/exclude-from-external-load-balancers': 'true',
+    ...Object.fromEntries(EXCLUSION_LABELS.map((key) => [key, 'true'])),
     ...reported,
     ...usableEntries(spec.node.labels),
     ...Object.fromEntries(allow.map((word) => [ALLOW_PREFIX + word, 'true'])),

@@ -4,6 +4,7 @@ import { isOwnDevice } from '../resources/advertisement.ts';
 import { installStateOf } from '../resources/device-phase.ts';
 import { isRevoked, type Advice, type EdgeDevice, type EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { CHECK_PREFIX, CORDON_ANNOTATION } from '../resources/names.ts';
+import { othersNetworkCondition } from './node-conditions.ts';
 import { DUPLICATE_IDENTITY } from './takeovers.ts';
 
 export const NEVER_CONNECTED = 'NeverConnected';
@@ -159,9 +160,11 @@ function ofConditions({ status }: Case): Advice[] {
 }
 
 function ofPressure({ node }: Case): Advice[] {
-  const present = PRESSURES.filter(
-    ([type]) => conditionOf(node?.status?.conditions, type)?.status === 'True',
-  );
+  const others = othersNetworkCondition(node?.status);
+  const present = PRESSURES.filter(([type]) => {
+    const found = conditionOf(node?.status?.conditions, type);
+    return found?.status === 'True' && found !== others;
+  });
   return present.map(([reason, problem, action]) => ({ reason, problem, action }));
 }
 

@@ -4,6 +4,7 @@ import type { EventRecorder } from '../kube/events.ts';
 import type { KubeObject, Node, Pod } from '../kube/objects.ts';
 import { pathOf, type Resource } from '../kube/paths.ts';
 import type { PoolMembers } from '../kube/pool-members.ts';
+import { cloudFieldsOf } from '../kube/real-nodes.ts';
 import type { Replicas } from '../kube/replicas.ts';
 import { Watched } from '../kube/watched.ts';
 import type { Advertisement } from '../resources/advertisement.ts';
@@ -41,9 +42,14 @@ export interface Cluster extends Watches {
   catchUp: () => Promise<void>;
 }
 
-/** Of another's Node we need to know only what it has taken. */
-function nameAndAddresses({ metadata, spec, status }: Node): Node {
-  return { metadata, spec: { podCIDRs: spec.podCIDRs }, status: { addresses: status?.addresses } };
+/** Of another's Node we need to know only what it has taken, and where it is. */
+function nameAndAddresses(node: Node): Node {
+  const { metadata, spec, status } = node;
+  return {
+    metadata,
+    spec: { ...cloudFieldsOf(node), podCIDRs: spec.podCIDRs },
+    status: { addresses: status?.addresses },
+  };
 }
 
 export function createWatches(client: KubeClient, log: Logger, namespaces: string[] | undefined): Watches {

@@ -1,5 +1,6 @@
 import { GOODBYE, type Cause } from '../broker/connection.ts';
 import { conditionOf, mergeConditions, truth, type Condition } from '../kube/conditions.ts';
+import { askedNodeName } from '../kube/device-nodes.ts';
 import type { Node } from '../kube/objects.ts';
 import { printable } from '../protocol/text.ts';
 import { AWAITING_APPROVAL } from '../protocol/vocabulary.ts';
@@ -120,6 +121,7 @@ export function deviceStatus(
     observedGeneration: device.metadata.generation,
     phase: phase(virtual, node),
     nodeName: node?.metadata.name,
+    assignedNodeName: virtual.nodeName === askedNodeName(device) ? undefined : virtual.nodeName,
     topicNamespace: typeof standing === 'string' ? standing : keptTopics,
     conditions: conditions(virtual, node, standing),
     connection: connection(virtual),

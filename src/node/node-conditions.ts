@@ -1,16 +1,21 @@
 import { conditionOf, type Condition, type Truth } from '../kube/conditions.ts';
+import type { NodeStatus } from '../kube/objects.ts';
 import type { Health } from '../link/status-report.ts';
 import { notAllowed } from '../protocol/vocabulary.ts';
 import { checkConditions } from './check-conditions.ts';
 import type { VirtualNode } from './virtual-node.ts';
+
+const NETWORK = ['NetworkUnavailable', 'network', 'DeviceNetworkIsUp', 'DeviceNetworkIsDown'] as const;
 
 /** The Node's condition, the device's report that it follows, and its reasons when well and when not. */
 const TROUBLES = [
   ['MemoryPressure', 'memory', 'DeviceHasSufficientMemory', 'DeviceHasInsufficientMemory'],
   ['DiskPressure', 'disk', 'DeviceHasNoDiskPressure', 'DeviceHasDiskPressure'],
   ['PIDPressure', 'pid', 'DeviceHasSufficientPID', 'DeviceHasInsufficientPID'],
-  ['NetworkUnavailable', 'network', 'DeviceNetworkIsUp', 'DeviceNetworkIsDown'],
+  NETWORK,
 ] as const;
+
+const NOT_REPORTED = 'NotReported';
 
 const READY: Record<Health, Omit<Condition, 'type'>> = {
   healthy: { status: 'True', reason: 'DeviceReady', message: 'the device is connected and ready' },
@@ -21,7 +26,7 @@ const READY: Record<Health, Omit<Condition, 'type'>> = {
   },
   unknown: {
     status: 'Unknown',
-    reason: 'NotReported',
+    reason: NOT_REPORTED,
     message: 'the device does not say whether it is ready',
   },
 };
@@ -55,12 +60,21 @@ export function readyCondition(virtual: VirtualNode): Condition | undefined {
   }
 }
 
-export function troubleConditions({ status }: VirtualNode): Condition[] {
-  return TROUBLES.map(([type, subject, well, unwell]) => {
+/** NetworkUnavailable, if a cloud's route controller or a network plug-in has written it. It is then theirs. */
+export function othersNetworkCondition({ conditions }: NodeStatus = {}):
+  { status: string; reason?: string } | undefined {
+  const [type, , ...reasons] = NETWORK;
+  const stored = conditionOf(conditions, type);
+  return [...reasons, NOT_REPORTED].includes(stored?.reason ?? '') ? undefined : stored;
+}
+
+export function troubleConditions({ status }: VirtualNode, current: NodeStatus): Condition[] {
+  const ours = othersNetworkCondition(current) ? TROUBLES.filter((each) => each !== NETWORK) : TROUBLES;
+  return ours.map(([type, subject, well, unwell]) => {
     const health = status.health?.[subject] ?? 'unknown';
     const [state, reason]: [Truth, string] =
       health === 'unknown'
-        ? ['Unknown', 'NotReported']
+        ? ['Unknown', NOT_REPORTED]
         : health === 'healthy'
           ? ['False', well]
           : ['True', unwell];

@@ -13,6 +13,7 @@ import { NEVER_CONNECTED } from './advice.ts';
 import type { Cluster } from './cluster.ts';
 import { claimOn, kubeletOf } from './custody.ts';
 import { deviceStatus } from './device-status.ts';
+import { KubeletVersion } from './kubelet-version.ts';
 import { Leases } from './leases.ts';
 import type { KubeletInfo } from './node-status.ts';
 import { NodeWriter } from './node-writer.ts';
@@ -29,7 +30,9 @@ const RETURN_MS = 10_000;
 export interface NodeControllerOptions {
   cluster: Cluster;
   virtualNodes: VirtualNodes;
-  kubelet: KubeletInfo;
+  kubelet: Omit<KubeletInfo, 'version'>;
+  /** Motelet's version. */
+  release: string;
   leaseIntervalMs: number;
   /** Whether it has pods whose logs a gateway serves without the device. */
   hasGatewayLogs: (virtual: VirtualNode) => boolean;
@@ -42,6 +45,7 @@ export class NodeController {
   readonly #virtualNodes: VirtualNodes;
   readonly #writer: NodeWriter;
   readonly #leases: Leases;
+  readonly #version: KubeletVersion;
   readonly #queue: WorkQueue;
   readonly #newcomers = new Budget(NEWCOMERS);
   readonly #introductions = new WeakMap<VirtualNode, number>();
@@ -52,6 +56,7 @@ export class NodeController {
     cluster,
     virtualNodes,
     kubelet,
+    release,
     leaseIntervalMs,
     hasGatewayLogs,
     log,
@@ -59,7 +64,14 @@ export class NodeController {
     this.#hasGatewayLogs = hasGatewayLogs;
     this.#cluster = cluster;
     this.#virtualNodes = virtualNodes;
-    this.#writer = new NodeWriter(cluster.client, cluster.nodes, kubelet);
+    const touchAll = (): void => {
+      for (const virtual of virtualNodes.values()) this.#touch(virtual);
+    };
+    this.#version = new KubeletVersion({ client: cluster.client, release, changed: touchAll, log });
+    this.#writer = new NodeWriter(cluster.client, cluster.nodes, () => ({
+      ...kubelet,
+      version: this.#version.current,
+    }));
     this.#queue = new WorkQueue({
       name: 'nodes',
       concurrency: 16,
@@ -77,7 +89,7 @@ export class NodeController {
           : undefined;
       },
     });
-    for (const virtual of virtualNodes.values()) this.#touch(virtual);
+    touchAll();
     virtualNodes.changes$.subscribe(({ virtual }) => this.#touch(virtual));
     cluster.nodes.onChange((current, previous) => {
       for (const virtual of virtualNodes.wanting((current ?? previous)?.metadata.name ?? '')) {
@@ -90,7 +102,10 @@ export class NodeController {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([this.#leases.run(signal), this.#queue.run(signal)]);
+    await Promise.all([
+      this.#leases.run(signal),
+      this.#version.refresh().then(() => Promise.all([this.#version.run(signal), this.#queue.run(signal)])),
+    ]);
   }
 
   #touch(virtual: VirtualNode): void {

@@ -4,6 +4,7 @@ import {
   deviceLabels,
   deviceTaints,
   isUsableTaint,
+  isValueFree,
   OUTAGE_TAINTS,
   poolLabels,
   taintId,
@@ -15,6 +16,7 @@ import type { EdgeDevice } from '../resources/edge-device.ts';
 import { INSTALLING_TAINT, isLabelValue, PARKING_TAINT, WITHDRAWN_TAINT } from '../resources/names.ts';
 import { isTenantsKey } from '../resources/node-keys.ts';
 import { isPinned } from '../resources/pool-member.ts';
+import { copiesOf, evictionZoneLabel, withoutCopies } from './eviction-zone.ts';
 import type { MetadataField } from './ext-info.ts';
 import { managedOn, setByOthers, type Managed } from './ownership.ts';
 import type { VirtualNode } from './virtual-node.ts';
@@ -53,23 +55,28 @@ export function platformLabels(virtual: VirtualNode, node: Node | undefined): Re
   return Object.fromEntries(Object.entries(labels).filter(([, value]) => value && isLabelValue(value)));
 }
 
-function ownEntries(
+function ownLabels(
   virtual: VirtualNode,
   node: Node | undefined,
-): Record<MetadataField, Record<string, string>> {
+  othersLabels: Record<string, string>,
+): Record<string, string> {
   const { device, pool } = virtual;
   const { agent = device.status?.agent } = virtual.status;
+  const labels = {
+    ...deviceLabels(device, platformLabels(virtual, node), agent?.allow ?? []),
+    ...(pool && poolLabels(pool)),
+  };
+  for (const [key, value] of Object.entries(node?.metadata.labels ?? {}))
+    if (isValueFree(key) && key in labels) labels[key] = value;
+  return { ...labels, ...evictionZoneLabel({ ...othersLabels, ...labels }, virtual.realNodes) };
+}
+
+function ownAnnotations({ device, pool, nodeName }: VirtualNode): Record<string, string> {
   return {
-    labels: {
-      ...deviceLabels(device, platformLabels(virtual, node), agent?.allow ?? []),
-      ...(pool && poolLabels(pool)),
-    },
-    annotations: {
-      ...usableEntries(device.spec.node.annotations),
-      // All our Nodes share one address, so metrics-server must say which it means.
-      'metrics.k8s.io/resource-metrics-path': `/metrics/nodes/${virtual.nodeName}/resource`,
-      ...(pool && isPinned(device) && { 'cluster-autoscaler.kubernetes.io/scale-down-disabled': 'true' }),
-    },
+    ...usableEntries(device.spec.node.annotations),
+    // All our Nodes share one address, so metrics-server must say which it means.
+    'metrics.k8s.io/resource-metrics-path': `/metrics/nodes/${nodeName}/resource`,
+    ...(pool && isPinned(device) && { 'cluster-autoscaler.kubernetes.io/scale-down-disabled': 'true' }),
   };
 }
 
@@ -86,10 +93,16 @@ function ownTaints(device: EdgeDevice): Taint[] {
 /** What the Node should carry: ours, the device's, and untouched all that others put on `node`. */
 export function wantedMetadata(virtual: VirtualNode, node: Node | undefined, isReady: boolean): NodeMetadata {
   const before = managedOn(node);
-  const own = ownEntries(virtual, node);
+  const othersLabels = withoutCopies(setByOthers(node, 'labels'), before.labels);
+  const own = { labels: ownLabels(virtual, node, othersLabels), annotations: ownAnnotations(virtual) };
+  const others = {
+    // A copy goes only when the label that it was made from does.
+    labels: { ...copiesOf(own.labels, node?.metadata.labels), ...othersLabels },
+    annotations: setByOthers(node, 'annotations'),
+  };
   const reported = virtual.status.extInfo ?? before.extInfo;
   const merge = (field: MetadataField): { all: Record<string, string>; ext: Record<string, string> } => {
-    const operators = { ...setByOthers(node, field), ...own[field] };
+    const operators = { ...others[field], ...own[field] };
     const ext = Object.fromEntries(
       Object.entries(reported[field]).filter(([key]) => !Object.hasOwn(operators, key)),
     );

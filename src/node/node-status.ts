@@ -12,7 +12,8 @@ import type { AttachedPeripheral, VirtualNode } from './virtual-node.ts';
 export interface KubeletInfo {
   address: string;
   port: number;
-  version: string;
+  /** Undefined while it is not known; the Node then keeps the one that it has. */
+  version: string | undefined;
 }
 
 function wantedConditions(virtual: VirtualNode, current: NodeStatus): Condition[] {
@@ -20,7 +21,12 @@ function wantedConditions(virtual: VirtualNode, current: NodeStatus): Condition[
   if (!ready) return [];
   const engine = engineCondition(virtual, current.conditions);
   if (virtual.presence.state === 'online')
-    return [...troubleConditions(virtual), ...(engine ? [engine] : []), ...checkConditions(virtual), ready];
+    return [
+      ...troubleConditions(virtual, current),
+      ...(engine ? [engine] : []),
+      ...checkConditions(virtual),
+      ready,
+    ];
   // Once the Lease runs out the control plane turns False into Unknown. That is not worth a fight.
   return conditionOf(current.conditions, 'Ready')?.status === 'Unknown' && !conditionIsOurs(current)
     ? []
@@ -101,7 +107,7 @@ function nodeInfo(
   kubelet: KubeletInfo | undefined,
 ): Partial<NodeStatus['nodeInfo']> {
   return {
-    ...(kubelet && { kubeletVersion: kubelet.version }),
+    ...(kubelet?.version && { kubeletVersion: kubelet.version }),
     ...(engine?.version && { containerRuntimeVersion: engine.version }),
     ...(system && {
       operatingSystem: system.os,
@@ -113,6 +119,18 @@ function nodeInfo(
       systemUUID: system.systemUuid,
     }),
   };
+}
+
+/** Ours is the first InternalIP, and the rest are others'. We add no Hostname: the API server would prefer it, and fail to resolve it. */
+function addressesWith({ address }: KubeletInfo, { addresses = [] }: NodeStatus): NodeStatus['addresses'] {
+  const ours = { type: 'InternalIP', address };
+  const earlier = addresses.find(({ type }) => type === ours.type);
+  if (!earlier) return [ours, ...addresses];
+  return addresses.flatMap((each) => {
+    if (each === earlier) return ours;
+    // The API server refuses an address twice.
+    return isSame(each, ours) ? [] : each;
+  });
 }
 
 /** The fields of the Node's status that differ from `current`. What the device has not reported stays. */
@@ -144,8 +162,7 @@ export function statusChanges(
       ...nodeInfo(virtual, kubelet),
     } as NodeStatus['nodeInfo']),
     images: images && !isSame(images, current.images ?? []) ? images : undefined,
-    // Only InternalIP: the API server would prefer a Hostname, and fail to resolve it.
-    ...(kubelet && unlessSame('addresses', [{ type: 'InternalIP', address: kubelet.address }])),
+    ...(kubelet && unlessSame('addresses', addressesWith(kubelet, current))),
     ...(kubelet && unlessSame('daemonEndpoints', { kubeletEndpoint: { Port: kubelet.port } })),
   };
   return Object.fromEntries(Object.entries(changes).filter(([, value]) => value !== undefined));

@@ -1,6 +1,6 @@
 import type { KubeClient } from '../kube/client.ts';
 import { conditionOf } from '../kube/conditions.ts';
-import { NODE_FINALIZER, ownerOf, providerId } from '../kube/device-nodes.ts';
+import { isReadableByGce, NODE_FINALIZER, ownerOf, providerId } from '../kube/device-nodes.ts';
 import { isSame, mapPatch } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import type { Node } from '../kube/objects.ts';
@@ -16,15 +16,20 @@ import type { VirtualNode } from './virtual-node.ts';
 /** Taints that describe one Node object's condition, and do not carry over to the next. */
 const CONDITION_TAINT_DOMAINS = ['node.kubernetes.io', 'node.cloudprovider.kubernetes.io'];
 
+/** An offline device's Node would only be deleted again, but a providerID can be mended in no other way. */
+function mayBeRemade({ presence, realNodes }: VirtualNode, node: Node): boolean {
+  return presence.state === 'online' || (realNodes.areOnGce && !isReadableByGce(node));
+}
+
 /** Writes a virtual node's Node. Every change is guarded by the version that it was computed from. */
 export class NodeWriter {
   readonly #client: KubeClient;
   readonly #nodes: Watched<Node>;
-  readonly #kubelet: KubeletInfo;
+  readonly #kubelet: () => KubeletInfo;
   /** A deleted Node, kept until its successor has been given its labels, taints and cordon. */
   readonly #deleted = new WeakMap<VirtualNode, Node>();
 
-  constructor(client: KubeClient, nodes: Watched<Node>, kubelet: KubeletInfo) {
+  constructor(client: KubeClient, nodes: Watched<Node>, kubelet: () => KubeletInfo) {
     this.#client = client;
     this.#nodes = nodes;
     this.#kubelet = kubelet;
@@ -39,7 +44,7 @@ export class NodeWriter {
   async sync(virtual: VirtualNode, mayCreate: boolean, publishes: boolean): Promise<Node | undefined> {
     let node = this.#nodes.get(virtual.nodeName) ?? (mayCreate ? await this.#create(virtual) : undefined);
     if (!node || ownerOf(node) !== virtual.key) return undefined;
-    if (node.metadata.deletionTimestamp && virtual.presence.state === 'online') {
+    if (node.metadata.deletionTimestamp && mayBeRemade(virtual, node)) {
       // The watch will report it gone, and then it is made anew.
       await releaseNode(this.#client, node);
       return node;
@@ -61,11 +66,11 @@ export class NodeWriter {
     const created = await this.#client.create<Node>(pathOf('nodes'), {
       metadata: { name: virtual.nodeName, labels, annotations, finalizers: [NODE_FINALIZER] },
       spec: {
-        providerID: providerId(virtual.key),
+        providerID: providerId(virtual.key, virtual.realNodes),
         unschedulable: earlier?.spec.unschedulable,
         taints: taints.filter(({ key }) => !isUnderDomain(key, CONDITION_TAINT_DOMAINS)),
       },
-      status: { ...inherited, ...statusChanges(virtual, inherited, this.#kubelet) },
+      status: { ...inherited, ...statusChanges(virtual, inherited, this.#kubelet()) },
     });
     this.#deleted.delete(virtual);
     return this.#nodes.remember(created);
@@ -76,7 +81,7 @@ export class NodeWriter {
     const { addresses, ...status } = statusChanges(
       virtual,
       node.status ?? {},
-      publishes ? this.#kubelet : undefined,
+      publishes ? this.#kubelet() : undefined,
     );
     const removed = (node.status?.conditions ?? [])
       .filter((each) => isOfRemovedCheck(virtual.device, each))

@@ -4,6 +4,7 @@ import { conditionOf, type Condition } from '../kube/conditions.ts';
 import { nodeNameOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
+import type { RealNodes } from '../kube/real-nodes.ts';
 import { FLOODING } from '../link/channel.ts';
 import { DeviceError } from '../link/errors.ts';
 import { LINK_LIMITS } from '../link/limits.ts';
@@ -40,6 +41,7 @@ export interface VirtualNodeContext {
   /** How long devices have to come back to a gateway that has just started. */
   restartGraceMs: number;
   meter: Meter;
+  realNodes: RealNodes;
   scheduler?: SchedulerLike;
 }
 
@@ -88,6 +90,10 @@ export class VirtualNode {
       offlineAfterMs: () => parseDuration(this.device.spec.connectivity.offlineAfter),
       wentOffline: (incident) => this.#wentOffline(incident),
     });
+  }
+
+  get realNodes(): RealNodes {
+    return this.#context.realNodes;
   }
 
   get presence(): Presence {

@@ -15,6 +15,7 @@ import { hasOtherSpec } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import type { PoolMembers } from '../kube/pool-members.ts';
+import { RealNodes } from '../kube/real-nodes.ts';
 import type { Replicas } from '../kube/replicas.ts';
 import type { Watched } from '../kube/watched.ts';
 import { FLOODING } from '../link/channel.ts';
@@ -79,6 +80,9 @@ export class VirtualNodes {
     this.#context = {
       restartGraceMs: options.restartGraceMs,
       meter: this.meter,
+      realNodes: new RealNodes(options.nodes, () => {
+        for (const virtual of this.#byKey.values()) this.#context.changed(virtual);
+      }),
       nodeOf: (virtual) => this.nodeOf(virtual),
       changed: (virtual) => this.#changes.next({ virtual, what: 'status' }),
       presenceChanged: (virtual) => {

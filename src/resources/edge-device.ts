@@ -139,7 +139,9 @@ const spec = z
       .max(63)
       .regex(DNS_NAME_PATTERN)
       .optional()
-      .describe("The name of its Node; by default the device's own. It cannot be changed."),
+      .describe(
+        "The name of its Node; by default the device's own. Dots become dashes, as cluster DNS may publish it. It cannot be changed.",
+      ),
     disabled: z.boolean().default(false).describe('Disconnects the device and keeps it out.'),
     awaitingApproval: z
       .boolean()
@@ -191,6 +193,10 @@ const status = z.object({
   ...memberStatus,
   reserved: z.record(z.string(), z.string()).optional().describe("What the device's owner keeps from pods."),
   nodeName: z.string().optional().describe('Its Node, once it has one.'),
+  assignedNodeName: z
+    .string()
+    .optional()
+    .describe("Its Node's name, where the one that it asks for could shadow a name in DNS."),
   topicNamespace: z.string().optional().describe('The topic namespace that it holds.'),
   conditions: z.array(condition).optional(),
   connection: z

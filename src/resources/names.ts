@@ -57,6 +57,11 @@ export function isDeviceName(name: string): boolean {
   return name.length <= 63 && DNS_NAME_PATTERN.test(name);
 }
 
+/** k3s answers for each Node's name in cluster DNS, ahead of Services and of the outside world. */
+export function unshadowingName(name: string): string {
+  return name === 'localhost' ? 'localhost-device' : name.replaceAll('.', '-');
+}
+
 export function isLabelValue(value: string): boolean {
   return value.length <= 63 && LABEL_VALUE_PATTERN.test(value);
 }

@@ -53,7 +53,6 @@ test('a connected device is a Ready Node that says what it is and has', async (c
     'kubernetes.io/hostname': 'pi-node',
     'kubernetes.io/os': 'linux',
     'kubernetes.io/arch': 'arm',
-    'topology.kubernetes.io/zone': 'motelet',
     'node.kubernetes.io/exclude-disruption': 'true',
     'node.kubernetes.io/exclude-from-external-load-balancers': 'true',
   };

@@ -64,7 +64,7 @@ spec:
               type: object
               properties:
                 nodeName:
-                  description: The name of its Node; by default the device's own. It cannot be changed.
+                  description: The name of its Node; by default the device's own. Dots become dashes, as cluster DNS may publish it. It cannot be changed.
                   type: string
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -650,6 +650,9 @@ spec:
                     type: string
                 nodeName:
                   description: Its Node, once it has one.
+                  type: string
+                assignedNodeName:
+                  description: Its Node's name, where the one that it asks for could shadow a name in DNS.
                   type: string
                 topicNamespace:
                   description: The topic namespace that it holds.

@@ -45,9 +45,6 @@ import { binding, checkCluster, checkStateDirectory } from './preflight.ts';
 import type { GatewaySettings } from './settings.ts';
 import { Stages } from './stages.ts';
 
-/** Tools compare this with the API server's version, so it leads with the kubelet that we follow. */
-const KUBELET_VERSION = `v1.34.0-motelet.${VERSION}`;
-
 /** Beyond a stage's usual time. */
 const JOB_LOGS_MS = 5000;
 
@@ -164,7 +161,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
 
   const port = await binding('--kubelet', settings.kubelet, kubeletServer.listen());
   logs.load((uid) => index.get(uid) !== undefined);
-  const kubelet = { address, port, version: KUBELET_VERSION };
+  const kubelet = { address, port };
   if (settings.kubeletFiles)
     keepers.push(settings.kubeletFiles.following((pair) => kubeletServer.useCertificate(pair), log));
   const controllers = [
@@ -173,6 +170,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
       cluster,
       virtualNodes,
       kubelet,
+      release: VERSION,
       leaseIntervalMs: settings.leaseInterval,
       hasGatewayLogs: ({ nodeName }) => index.on(nodeName).some(hasBasicStart),
       log,

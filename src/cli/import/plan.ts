@@ -1,6 +1,6 @@
 import { matchingHash } from '../../identity/passwords.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ownerOf } from '../../kube/device-nodes.ts';
+import { nodeNameOf, ownerOf } from '../../kube/device-nodes.ts';
 import {
   BAD_REQUEST,
   CONFLICT,
@@ -58,7 +58,7 @@ async function checkNodeNames(client: KubeClient, devices: DeviceEntry[], findin
   );
   const owners = new Map(nodes?.items.map((node) => [node.metadata.name, ownerOf(node)]));
   for (const device of devices) {
-    const name = device.spec.nodeName ?? device.metadata.name;
+    const name = nodeNameOf(device);
     if (owners.has(name) && owners.get(name) !== keyOf(device))
       findings.warn(
         device.line,

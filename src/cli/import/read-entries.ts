@@ -1,4 +1,5 @@
 import { readTextFile } from '../../../devices/agent/text-file.ts';
+import { nodeNameOf } from '../../kube/device-nodes.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { isReservedTopic } from '../../protocol/vocabulary.ts';
 import { readAranyaManifests } from './aranya-manifests.ts';
@@ -25,7 +26,7 @@ function claimsOf(entry: Entry): string[] {
   const own = `the ${entry.kind} ${keyOf(entry)}`;
   if (entry.kind === 'Peripheral') return [own];
   const topics = entry.spec.connectivity?.mqtt?.topicNamespace;
-  const node = entry.spec.nodeName ?? entry.metadata.name;
+  const node = nodeNameOf(entry);
   return [own, `the Node name "${node}"`, ...(topics ? [`the topic namespace "${topics}"`] : [])];
 }
 

@@ -1,6 +1,7 @@
 import { provider } from '#autoscaler';
 import { deviceOfProviderId, providerId } from '../../kube/device-nodes.ts';
 import { keyOf } from '../../kube/objects.ts';
+import type { RealNodes } from '../../kube/real-nodes.ts';
 import type { DevicePool } from '../../resources/device-pool.ts';
 import { NAMESPACE_KEY, POOL_LABEL } from '../../resources/names.ts';
 import type { Fleet } from '../fleet.ts';
@@ -70,10 +71,10 @@ export function unreplacedIn(view: PoolView): Member[] {
 }
 
 /** Never a device on standby, which the autoscaler would delete as one that failed to register. */
-export function instancesOf(view: PoolView): provider.Instance.$Properties[] {
+export function instancesOf(view: PoolView, realNodes: RealNodes): provider.Instance.$Properties[] {
   const [kept, failed] = [new Set(keptIn(view)), new Set(unreplacedIn(view))];
   return view.members.flatMap((member) => {
-    const id = providerId(keyOf(member.device));
+    const id = member.node?.spec.providerID ?? providerId(keyOf(member.device), realNodes);
     if (kept.has(member)) return { id, status: { instanceState: member.node ? RUNNING : CREATING } };
     if (!failed.has(member)) return member.node ? { id, status: { instanceState: DELETING } } : [];
     const errorInfo = {

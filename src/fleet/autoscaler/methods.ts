@@ -1,5 +1,6 @@
 import { provider } from '#autoscaler';
 import { keyOf } from '../../kube/objects.ts';
+import { RealNodes } from '../../kube/real-nodes.ts';
 import { decodeBody, encodeBody } from '../../protocol/envelope.ts';
 import type { DevicePool } from '../../resources/device-pool.ts';
 import { GPU_LABEL } from '../../resources/names.ts';
@@ -49,6 +50,7 @@ function templateReply(view: PoolView): provider.Template.$Properties {
 export function providerMethods(sources: Sources): Record<string, Method> {
   const { Empty, GroupRequest, ResizeRequest, Price } = provider;
   const group = (id: string): PoolView => groupNamed(sources, id);
+  const realNodes = new RealNodes(sources.nodes);
   // Each round lists the groups, and then asks for that of every node. A pool's status changes with its sizes.
   const described = new WeakMap<DevicePool, provider.Group.$Properties>();
   function describe(pool: DevicePool): provider.Group.$Properties {
@@ -91,7 +93,7 @@ export function providerMethods(sources: Sources): Record<string, Method> {
       resize(sources, id, release(nodes)),
     ),
     NodeGroupNodes: method(GroupRequest, provider.InstanceList, ({ id }) => ({
-      instances: instancesOf(group(id)),
+      instances: instancesOf(group(id), realNodes),
     })),
     NodeGroupTemplateNodeInfo: method(GroupRequest, provider.Template, ({ id }) => templateReply(group(id))),
     NodeGroupGetOptions: method(provider.OptionsRequest, provider.OptionsReply, ({ id, defaults }) => ({

@@ -6,7 +6,7 @@ import { keyOf, latestMomentOf, timestamp } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import type { Platform } from '../../resources/advertisement.ts';
 import { MOST_PODS, type EdgeDevice } from '../../resources/edge-device.ts';
-import { API_VERSION, WITHDRAWN_TAINT } from '../../resources/names.ts';
+import { API_VERSION, unshadowingName, WITHDRAWN_TAINT } from '../../resources/names.ts';
 import { ONE, parseQuantity } from '../../resources/quantity.ts';
 import { Drainer } from '../drainer.ts';
 import type { Fleet } from '../fleet.ts';
@@ -94,7 +94,7 @@ export class BorrowedDevices {
 
   #nameFor({ metadata: { namespace, name, uid } }: EdgeDevice, { architecture }: Platform): string {
     const plain = `${name.slice(0, 38).replace(/[-.]+$/, '')}-${architecture}`;
-    const [key, node] = [`${namespace}/${plain}`, this.#fleet.nodes.get(plain)];
+    const [key, node] = [`${namespace}/${plain}`, this.#fleet.nodes.get(unshadowingName(plain))];
     const isTaken = this.#fleet.devices.get(key) ?? (node && ownerOf(node) !== key);
     return isTaken ? `${plain}-${createHash('sha256').update(uid).digest('hex').slice(0, 6)}` : plain;
   }

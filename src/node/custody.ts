@@ -2,6 +2,7 @@ import type { Cause } from '../broker/connection.ts';
 import type { Node } from '../kube/objects.ts';
 import type { Replicas } from '../kube/replicas.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
+import { ADDRESS_TYPES } from './address-type.ts';
 
 export const MOVED: Cause = {
   reason: 'Replaced',
@@ -19,7 +20,9 @@ export function claimOn(device: EdgeDevice | undefined): string | undefined {
 
 /** The replica to which the API server sends this Node's logs and exec. */
 export function kubeletOf({ status = {} }: Node): string {
-  const address = status.addresses?.find(({ type }) => type === 'InternalIP')?.address ?? '';
+  const [address = ''] = ADDRESS_TYPES.flatMap(
+    (wanted) => status.addresses?.find(({ type }) => type === wanted)?.address ?? [],
+  );
   return replicaId({ address, port: status.daemonEndpoints?.kubeletEndpoint?.Port ?? 0 });
 }
 

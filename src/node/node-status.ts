@@ -3,6 +3,7 @@ import { isSame } from '../kube/difference.ts';
 import { timestamp, type NodeStatus } from '../kube/objects.ts';
 import { GPU_RESOURCE, PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { parseQuantity, without } from '../resources/quantity.ts';
+import type { AddressType } from './address-type.ts';
 import { checkConditions } from './check-conditions.ts';
 import { engineCondition, readyCondition, troubleConditions } from './node-conditions.ts';
 import { kubernetesArch } from './node-metadata.ts';
@@ -11,6 +12,8 @@ import type { AttachedPeripheral, VirtualNode } from './virtual-node.ts';
 /** What every Node of this gateway says about its kubelet. */
 export interface KubeletInfo {
   address: string;
+  /** By default InternalIP. */
+  addressType?: AddressType;
   port: number;
   /** Undefined while it is not known; the Node then keeps the one that it has. */
   version: string | undefined;
@@ -121,10 +124,14 @@ function nodeInfo(
   };
 }
 
-/** Ours is the first InternalIP, and the rest are others'. We add no Hostname: the API server would prefer it, and fail to resolve it. */
-function addressesWith({ address }: KubeletInfo, { addresses = [] }: NodeStatus): NodeStatus['addresses'] {
-  const ours = { type: 'InternalIP', address };
-  const earlier = addresses.find(({ type }) => type === ours.type);
+/** Ours is the first InternalIP, or else the first of our type, and the rest are others'. We add no Hostname: the API server would prefer it, and fail to resolve it. */
+function addressesWith(
+  { address, addressType = 'InternalIP' }: KubeletInfo,
+  { addresses = [] }: NodeStatus,
+): NodeStatus['addresses'] {
+  const ours = { type: addressType, address };
+  const earlier =
+    addresses.find(({ type }) => type === 'InternalIP') ?? addresses.find(({ type }) => type === addressType);
   if (!earlier) return [ours, ...addresses];
   return addresses.flatMap((each) => {
     if (each === earlier) return ours;

@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import { Command, Option } from 'commander';
+import { ADDRESS_TYPES } from '../../node/address-type.ts';
 import { parseRange } from '../../protocol/ip-range.ts';
 import { DNS_NAME_PATTERN } from '../../resources/names.ts';
 import {
@@ -98,8 +99,14 @@ export function gatewayCommand(): Command {
     )
     .option(
       '--advertise-address <ip>',
-      "the Nodes' InternalIP (default: that of --kubelet, or this machine's)",
+      "the Nodes' address (default: that of --kubelet, or this machine's)",
       ipAddress,
+    )
+    .addOption(
+      new Option(
+        '--address-type <type>',
+        'what Nodes call that address (default: InternalIP, but ExternalIP beside kindnet)',
+      ).choices(ADDRESS_TYPES),
     )
     .option('--kubelet-cert <file>', "the kubelet API's certificate (default: self-signed)")
     .option('--kubelet-key <file>', 'its private key')

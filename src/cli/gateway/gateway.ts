@@ -9,6 +9,7 @@ import { PoolMembers } from '../../kube/pool-members.ts';
 import { Replicas } from '../../kube/replicas.ts';
 import { Peers } from '../../kubelet/peers.ts';
 import { KubeletServer } from '../../kubelet/server.ts';
+import { addressTypeFor } from '../../node/address-type.ts';
 import { createWatches, type Cluster } from '../../node/cluster.ts';
 import { replicaId } from '../../node/custody.ts';
 import { healthChecks } from '../../node/health-checks.ts';
@@ -161,7 +162,11 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
 
   const port = await binding('--kubelet', settings.kubelet, kubeletServer.listen());
   logs.load((uid) => index.get(uid) !== undefined);
-  const kubelet = { address, port };
+  const kubelet = {
+    address,
+    port,
+    addressType: settings.addressType ?? addressTypeFor(cluster.pods.values()),
+  };
   if (settings.kubeletFiles)
     keepers.push(settings.kubeletFiles.following((pair) => kubeletServer.useCertificate(pair), log));
   const controllers = [

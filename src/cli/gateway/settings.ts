@@ -7,6 +7,7 @@ import type { ListenAddress } from '../../broker/listeners.ts';
 import type { CordonBudget } from '../../fleet/cordons.ts';
 import type { CertificateSource } from '../../kubelet/server.ts';
 import { isLoopback } from '../../protocol/ip-range.ts';
+import type { AddressType } from '../../node/address-type.ts';
 import { GATEWAY_NAMESPACE } from '../../resources/names.ts';
 import type { LogLevel } from '../../telemetry/logger.ts';
 import { defaultStateDirectory, mqttUrl, type ClusterFlags, type HostPort } from '../flags.ts';
@@ -23,6 +24,7 @@ export interface GatewayFlags extends ClusterFlags {
   allowPlaintext?: boolean;
   kubelet: HostPort;
   advertiseAddress?: string;
+  addressType?: AddressType;
   kubeletCert?: string;
   kubeletKey?: string;
   kubeletCsr?: 'request' | 'approve';

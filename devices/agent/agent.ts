@@ -23,6 +23,7 @@ import { RunDirectories } from './pods/run-directories.ts';
 import { Shutdowns } from './pods/shutdowns.ts';
 import { servePortForward } from './port-forward.ts';
 import { ProcessRuntime } from './process-runtime/process-runtime.ts';
+import type { AccountRules } from './process-runtime/user.ts';
 import { ServicePorts } from './services/service-ports.ts';
 import { ServiceTunnels } from './services/service-tunnels.ts';
 import { Standby, type StandbyCommands } from './standby.ts';
@@ -40,7 +41,7 @@ const CAPABILITIES: Capability[] = [
   'health',
   'upgrade',
   ...(process.platform === 'linux'
-    ? (['pods', 'containers', 'restart-rules', 'host-addresses'] as const)
+    ? (['pods', 'containers', 'restart-rules', 'host-addresses', 'confinement'] as const)
     : []),
 ];
 const STATUS_CHECK_MS = 10_000;
@@ -54,6 +55,7 @@ export interface AgentOptions {
   /** The socket of Podman or Docker; by default it is looked for. */
   engine: string | undefined;
   allow: AllowWord[];
+  accounts: AccountRules['accounts'];
   extInfo: ExtInfoRule[];
   reserved: wire.Reserved.$Properties | undefined;
   peripheralRules: PeripheralRules;
@@ -81,7 +83,7 @@ export async function runAgent(
   upgrading: Upgrading,
   signal: AbortSignal,
 ): Promise<void> {
-  const { stateDirectory, workDirectory, allow, extInfo, version } = options;
+  const { stateDirectory, workDirectory, allow, accounts, extInfo, version } = options;
   const releaseDirectory = claimStateDirectory(stateDirectory, log);
   const report = (message: Message): boolean => endpoint.report(message);
   const pipes = new Pipes();
@@ -102,7 +104,13 @@ export async function runAgent(
   };
   const sockets = options.engine ? [options.engine] : usualSockets();
   const containers = new ContainerRuntime({ ...shared, sockets, stateDirectory, log, changed: reportNews });
-  const processes = new ProcessRuntime({ ...shared, workDirectory, allow, pipes });
+  const processes = new ProcessRuntime({
+    ...shared,
+    stateDirectory,
+    workDirectory,
+    rules: { allow, accounts },
+    pipes,
+  });
   const pods = new Pods({
     store,
     runtimes: { processes, containers },
@@ -133,6 +141,7 @@ export async function runAgent(
     reserved: options.reserved,
     duties: () => ({ checks: checks.status, standby: standby.status, podsDigest: pods.digest() }),
   });
+  const execContext = { allow, pipes, usage, pods, upgrading, identities: processes.identities };
   const device: Device = {
     calls: {
       ...pods.calls,
@@ -150,8 +159,8 @@ export async function runAgent(
       [CmdKind.IMAGE_LIST]: () => containers.engine.images,
     },
     streams: {
-      [CmdKind.EXEC]: (body, stream) => serveExec(body, stream, { allow, pipes, usage, pods, upgrading }),
-      [CmdKind.ATTACH]: (body, stream) => serveAttach(body, stream, { allow, pipes, usage, pods, upgrading }),
+      [CmdKind.EXEC]: (body, stream) => serveExec(body, stream, execContext),
+      [CmdKind.ATTACH]: (body, stream) => serveAttach(body, stream, execContext),
       [CmdKind.PORT_FORWARD]: (body, stream) =>
         servePortForward(body, stream, { allow, dialPod: (...where) => pods.dialLoopback(...where) }),
       [CmdKind.SERVICE_CONNECT]: (body, stream) => tunnels.serve(body, stream),

@@ -7,7 +7,7 @@ import type { Stream } from '../client/device.ts';
 import { ringReader } from './pipe-reader.ts';
 import type { Pipes } from './pipes.ts';
 import { readProcessTable, signalTree } from './process-table.ts';
-import { findProgram, startTracked, type Launch } from './process.ts';
+import { findProgram, startTracked, type Launch, type Wrap } from './process.ts';
 import type { RunningCommand } from './running-commands.ts';
 import { onTerminal, readReports, resizerFor, type TerminalSize } from './terminal.ts';
 
@@ -16,6 +16,7 @@ export interface Wanted {
   stdout: boolean;
   stderr: boolean;
   terminal?: TerminalSize;
+  wrap?: Wrap;
   onStart?: (pid: number, tracked: RunningCommand) => void;
   /** Called before the last output is awaited, which a child that was left behind would hold up. */
   onExit?: () => void;
@@ -39,22 +40,20 @@ function streamOn(ours: number, childFd: number): Readable {
 
 async function start(
   launch: Launch,
-  { stdin, stdout, stderr, terminal }: Wanted,
+  { stdin, stdout, stderr, terminal, wrap }: Wanted,
   pipes: Pipes,
 ): Promise<Running> {
-  const program = findProgram(launch);
-  const actual = terminal ? onTerminal(launch, terminal) : launch;
+  // A terminal or a wrapper would hide that the program is missing.
+  findProgram(launch);
+  const inner = terminal ? onTerminal(launch, terminal) : launch;
+  const actual = (await wrap?.(inner)) ?? inner;
   const needs = terminal ? [true, true, false, true] : [stdin, stdout, stderr];
   const ends = await Promise.all(
     needs.map(async (isNeeded, fd) => (isNeeded ? pipes.take(fd === 0 ? 'read' : 'write') : undefined)),
   );
   try {
     const stdio = ends.map((pipe, fd) => pipe?.theirs ?? (needs[fd] ? 'pipe' : 'ignore'));
-    const { child, exited, tracked } = await startTracked(
-      terminal ? findProgram(actual) : program,
-      actual,
-      stdio,
-    );
+    const { child, exited, tracked } = await startTracked(findProgram(actual), actual, stdio);
     const end = <T>(fd: number): T | undefined =>
       (ends[fd] ? streamOn(ends[fd].ours, fd) : (child.stdio[fd] ?? undefined)) as T | undefined;
     return {

@@ -9,7 +9,7 @@ export interface ConfigFile {
 }
 
 /** The flags that can be repeated. */
-const LISTS = /^(allow|discover|reserve|peripheral\w+)$/;
+const LISTS = /^(allow\w*|discover|reserve|peripheral\w+)$/;
 const RULE_KEYS = ['label', 'annotation', 'value', 'file', 'command', 'type', 'operator'];
 
 /** A key may also be spelt as its flag is. */

@@ -7,8 +7,9 @@ import { runCommand, type Wanted } from './command.ts';
 import { requireAllowed } from './permissions.ts';
 import type { Pipes } from './pipes.ts';
 import type { Pods } from './pods/pods.ts';
+import type { Identities } from './process-runtime/identities.ts';
+import { Launcher } from './process-runtime/launcher.ts';
 import { CONTAINER_MARK, containerProcesses, killAll } from './process-runtime/supervisor.ts';
-import { userFor } from './process-runtime/user.ts';
 import { readProcess, readProcessTable, treeOf, type ProcessEntry } from './process-table.ts';
 import type { RunningCommand } from './running-commands.ts';
 import type { Upgrading } from './upgrade/upgrades.ts';
@@ -19,6 +20,7 @@ export interface ExecContext {
   pipes: Pipes;
   usage: UsageReporter;
   pods: Pods;
+  identities: Identities;
   upgrading: Upgrading;
 }
 
@@ -47,22 +49,28 @@ export async function serveExec(body: Uint8Array, stream: Stream, context: ExecC
 }
 
 /** A pod that the gateway runs command by command, as it does with aranya's image on every device. */
-function runForGateway(
+async function runForGateway(
   request: wire.ExecOrAttachCmd,
   stream: Stream,
-  { allow, pipes, usage }: ExecContext,
+  context: ExecContext,
 ): Promise<number> {
-  const { podUid, container, job } = request;
+  const { podUid, container, job, hostPaths } = request;
   const { command, envs } = commandWithHostAddresses(request);
   const mark = `${podUid}/${container}`;
-  const launch = {
-    command,
-    env: { PATH: DEFAULT_PATH, ...envs, [CONTAINER_MARK]: mark },
-    cwd: '/',
-    ...userFor({}, allow),
-  };
-  if (!job) return runCommand(launch, wantedBy(request), stream, pipes);
-  stream.outliveLink();
+  const launch = { command, env: { PATH: DEFAULT_PATH, ...envs, [CONTAINER_MARK]: mark }, cwd: '/' };
+  if (job) stream.outliveLink();
+  const launcher = new Launcher({ ...launch, ...(await context.identities.ofExec(podUid, hostPaths)) });
+  try {
+    const wanted = { ...wantedBy(request), wrap: launcher.wrap, ...(job && asJob(request, context)) };
+    return await runCommand(launch, wanted, stream, context.pipes);
+  } finally {
+    launcher.close();
+  }
+}
+
+/** Its usage is reported, and all its processes end with the first. */
+function asJob({ podUid, container }: wire.ExecOrAttachCmd, { usage }: ExecContext): Partial<Wanted> {
+  const mark = `${podUid}/${container}`;
   let onExit = (): void => {};
   const onStart = (pid: number, tracked: RunningCommand): void => {
     tracked.includeDaemons();
@@ -76,7 +84,7 @@ function runForGateway(
       killAll(() => processes(readProcessTable()));
     };
   };
-  return runCommand(launch, { ...wantedBy(request), onStart, onExit: () => onExit() }, stream, pipes);
+  return { onStart, onExit: () => onExit() };
 }
 
 export function serveAttach(body: Uint8Array, stream: Stream, { pods }: ExecContext): Promise<void> {

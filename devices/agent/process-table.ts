@@ -67,3 +67,9 @@ export function signalTree(leader: number, signal: NodeJS.Signals): void {
 export function residentKib(pid: number): number {
   return Number(/^VmRSS:\s+(\d+)/m.exec(readSystemFile(`/proc/${pid}/status`))?.[1] ?? 0);
 }
+
+/** Undefined once it has gone. */
+export function realUidOf(pid: number): number | undefined {
+  const uid = /^Uid:\s+(\d+)/m.exec(readSystemFile(`/proc/${pid}/status`))?.[1];
+  return uid === undefined ? undefined : Number(uid);
+}

@@ -20,6 +20,9 @@ export interface Launch {
   gid?: number;
 }
 
+/** Gives what to start in place of a command, so that it runs confined. */
+export type Wrap = (launch: Launch) => Promise<Launch>;
+
 export function startError(message: string): CommandError {
   return new CommandError(message, { code: START_ERROR_CODE });
 }

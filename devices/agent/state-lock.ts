@@ -15,6 +15,7 @@ const OURS = [
   'jobs.jsonl',
   'pods',
   'mounts',
+  'users.json',
   'images.json',
   'identity.json',
   'peripherals.json',

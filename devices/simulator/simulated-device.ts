@@ -49,7 +49,7 @@ export function simulatedDevice(options: SimulatedDeviceOptions): Device & { clo
     ...ENDPOINT_CAPABILITIES,
     'kill',
     'credit',
-    ...(isBasic ? [] : ['pods', 'health', 'restart-rules', 'host-addresses']),
+    ...(isBasic ? [] : ['pods', 'health', 'restart-rules', 'host-addresses', 'confinement']),
   ];
   const agent = { name: 'motelet-simulator', version, capabilities, allow: ALLOW };
   const instances = isBasic ? [] : [randomBytes(6).toString('base64url')];

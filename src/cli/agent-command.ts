@@ -20,6 +20,11 @@ function socketPath(text: string): string {
     : invalid('the path of a Unix socket, such as /run/podman/podman.sock');
 }
 
+function accountName(text: string): string {
+  if (/^(root|0+)$/.test(text)) invalid('another than root, which takes --allow privileged');
+  return /^[^\s:-][^\s:]*$/.test(text) ? text : invalid('a name or a number, such as dialout or 1000');
+}
+
 function driverProgram(text: string): [string, string[]] {
   const [, name, command] = /^([\w.-]+)=\s*(\S.*)$/.exec(text) ?? [];
   return name && command
@@ -87,9 +92,19 @@ export function agentCommand(): Command {
     .addOption(
       new WordsOption(
         '--allow <words>',
-        `what the cluster may do here, from: ${ALLOW_WORDS.join(', ')}. Each of exec, upgrade, privileged and host-path amounts to root, if the agent or its engine runs as root`,
+        `what the cluster may do here, from: ${ALLOW_WORDS.join(', ')}. Each of exec, upgrade, privileged and host-path amounts to root, if the agent or its engine runs as root. With host, a root agent gives each pod a user of its own; any other agent's pods run as its user, and so can read its key and each other's Secrets`,
         ALLOW_WORDS,
       ),
+    )
+    .option(
+      '--allow-user <name>',
+      'an account, or a uid, that process pods may run as, with all that it can do, sudo included (repeatable; default: none)',
+      listOf(accountName),
+    )
+    .option(
+      '--allow-group <name>',
+      'a group, or a gid, that they may be in, such as dialout (repeatable; default: none)',
+      listOf(accountName),
     )
     .option(
       '--state-dir <directory>',

@@ -20,6 +20,8 @@ import { VERSION } from './version.ts';
 interface AgentFlags extends CredentialFlags {
   config?: string;
   allow?: AllowWord[];
+  allowUser?: string[];
+  allowGroup?: string[];
   stateDir?: string;
   workDir?: string;
   engine?: string;
@@ -104,6 +106,7 @@ async function runOwn(
     stateDirectory,
     workDirectory,
     allow: flags.allow,
+    accounts: { passwd: flags.allowUser ?? [], group: flags.allowGroup ?? [] },
     extInfo,
     standby: { park: flags.parkCommand, wake: flags.wakeCommand },
     reserved: flags.reserve && Object.fromEntries(flags.reserve),

@@ -13,6 +13,7 @@ export type Capability =
   | 'upgrade'
   | 'restart-rules'
   | 'host-addresses'
+  | 'confinement'
   | 'ping'
   | 'slices';
 

@@ -26,6 +26,8 @@ export const ADVERTISEMENT_LABEL = `${GROUP}/advertisement`;
 export const WITHDRAWN_TAINT = `${GROUP}/withdrawn`;
 /** In the lender's cluster, on a borrower's pod and its Secrets: the pod's name there. */
 export const GUEST_LABEL = `${GROUP}/guest`;
+/** On a process pod, such as a lender's guest, that may name no user or group of its device. */
+export const NO_ACCOUNTS_ANNOTATION = `${GROUP}/no-accounts`;
 export const ALLOW_PREFIX = `allow.${GROUP}/`;
 /** The only one that the autoscaler takes for a GPU. */
 export const GPU_RESOURCE = 'nvidia.com/gpu';

@@ -48,13 +48,25 @@ function probeOf(probe: wire.Probe.$Properties | undefined): Container['liveness
   };
 }
 
-function securityOf({ uid, gid, runAsNonRoot, privileged, oci }: Spec): Container['securityContext'] {
+function securityOf({
+  uid,
+  gid,
+  runAsNonRoot,
+  privileged,
+  oci,
+  confinement,
+}: Spec): Container['securityContext'] {
   const unconfined = { type: 'Unconfined' };
   return {
     runAsUser: uid ?? undefined,
     runAsGroup: gid ?? undefined,
     runAsNonRoot: runAsNonRoot || undefined,
     privileged: privileged || undefined,
+    ...(confinement && {
+      readOnlyRootFilesystem: confinement.readOnlyRoot || undefined,
+      allowPrivilegeEscalation: confinement.noNewPrivileges ? false : undefined,
+      capabilities: { add: confinement.keepCapabilities, drop: confinement.dropCapabilities },
+    }),
     ...(oci && {
       readOnlyRootFilesystem: oci.readOnlyRoot,
       allowPrivilegeEscalation: oci.noNewPrivileges ? false : undefined,

@@ -3,7 +3,14 @@ import type { Container, PodSpec, Volume } from '../kube/objects.ts';
 import { toNumber, wire } from '../protocol/envelope.ts';
 import { shortHash } from '../protocol/pod-hashes.ts';
 import { neededWords } from '../protocol/pod-needs.ts';
-import { ADVERTISEMENT_LABEL, ALLOW_PREFIX, GROUP, GUEST_LABEL, NAMESPACE_KEY } from '../resources/names.ts';
+import {
+  ADVERTISEMENT_LABEL,
+  ALLOW_PREFIX,
+  GROUP,
+  GUEST_LABEL,
+  NAMESPACE_KEY,
+  NO_ACCOUNTS_ANNOTATION,
+} from '../resources/names.ts';
 import { containerOf } from './guest-container.ts';
 import { GuestSecrets, type SecretBody } from './guest-secrets.ts';
 import type { Terms } from './lending.ts';
@@ -76,6 +83,17 @@ function sandboxOf(sandbox: wire.Sandbox.$Properties): Partial<PodSpec> {
   };
 }
 
+function groupsOf({ fsGroup, groups, strictGroups }: wire.PodSpec): Partial<PodSpec> {
+  if (groups.length === 0 && !strictGroups) return {};
+  return {
+    securityContext: {
+      fsGroup: fsGroup ?? undefined,
+      supplementalGroups: groups,
+      supplementalGroupsPolicy: strictGroups ? 'Strict' : undefined,
+    },
+  };
+}
+
 function portOf({
   containerPort = 0,
   hostPort,
@@ -134,10 +152,13 @@ export function guestPodOf(
       name,
       namespace: terms.guestNamespace,
       labels: { [GUEST_LABEL]: name },
-      annotations: { [`${GROUP}/borrowers-pod`]: `${spec.namespace}/${spec.name}`.slice(0, 320) },
+      annotations: {
+        [`${GROUP}/borrowers-pod`]: `${spec.namespace}/${spec.name}`.slice(0, 320),
+        ...((spec.noAccounts || !terms.allow.includes('privileged')) && { [NO_ACCOUNTS_ANNOTATION]: 'true' }),
+      },
     },
     spec: {
-      ...(spec.sandbox && sandboxOf(spec.sandbox)),
+      ...(spec.sandbox ? sandboxOf(spec.sandbox) : groupsOf(spec)),
       ...placementOf(spec, architecture, terms),
       automountServiceAccountToken: false,
       enableServiceLinks: false,

@@ -17,6 +17,7 @@ const CAPABILITIES: Capability[] = [
   'pods',
   'containers',
   'restart-rules',
+  'confinement',
   'host-addresses',
 ];
 const { HEALTHY } = wire.NodeConditions.Health;

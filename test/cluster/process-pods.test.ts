@@ -50,6 +50,7 @@ test('a pod has a clean environment, with any name that Kubernetes allows', asyn
     'MOTELET_CONTAINER',
     'MOTELET_TERMINATION_LOG',
     'PATH',
+    'TMPDIR',
     'my.dotted-name',
   ]);
   assert.equal([variables['my.dotted-name'], variables.IFS], ["it's\n$HOME", ':']);
@@ -67,16 +68,16 @@ test("a pod's containers share a private working directory, which goes with the 
 });
 
 if (IS_ROOT) {
-  test("under a root agent a pod runs as nobody, or as the user it names, and cannot read the agent's state", async () => {
+  test("under a root agent a pod runs as a user of its own, or as the user it names, and cannot read the agent's state", async () => {
     const probe = `id -u; id -G; ls ${stateDirectory} 2>/dev/null || echo denied`;
-    assert.is(await outputOf('nobody', hostContainer(probe)), '65534\n65534\ndenied\n');
-    assert.is(
+    assert.match(await outputOf('own', hostContainer(probe)), /^(\d{10})\n\1\ndenied\n$/);
+    assert.match(
       await outputOf('named', hostContainer(probe), { securityContext: { runAsUser: 1234, runAsGroup: 99 } }),
-      '1234\n99\ndenied\n',
+      /^1234\n99 \d{10}\ndenied\n$/,
     );
-    assert.is(
+    assert.match(
       await outputOf('aranya', { name: 'main', image: HOSTEXEC_IMAGE, command: ['id'], args: ['-u'] }),
-      '65534\n',
+      /^\d{10}\n$/,
     );
   });
 

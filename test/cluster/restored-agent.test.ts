@@ -83,6 +83,7 @@ async function device(context: Context, name: string) {
         workDirectory: directory,
         engine: undefined,
         allow: [...ALLOW],
+        accounts: { passwd: [], group: [] },
         extInfo: [],
         reserved: undefined,
         peripheralRules: { drivers: undefined, paths: [], hosts: [], programs: {}, discover: [] },

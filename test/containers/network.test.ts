@@ -168,16 +168,16 @@ test('DNS settings, host aliases and the full host name are in place', async () 
 });
 
 test("a process has its host aliases too, as its own user and without touching the device's file", async () => {
-  const script = 'id -u; getent hosts broker | cut -d" " -f1; echo $A';
+  const script = 'whoami | cut -c-4; getent hosts broker | cut -d" " -f1; echo $A';
   const containers = [hostContainer(`${script}; ${IDLE}`, { env: [{ name: 'A', value: "it's" }] })];
   await fleet.runPod('aliased', 'ranged', '', {
     containers,
     hostAliases: [{ ip: '192.0.2.7', hostnames: ['broker'] }],
   });
-  await fleet.shows('aliased', script, "65534\n192.0.2.7\nit's\n");
+  await fleet.shows('aliased', script, "pod-\n192.0.2.7\nit's\n");
   await until(
     'its log',
-    async () => (await fleet.kubectl(['logs', 'aliased'])).stdout === "65534\n192.0.2.7\nit's\n",
+    async () => (await fleet.kubectl(['logs', 'aliased'])).stdout === "pod-\n192.0.2.7\nit's\n",
   );
   assert.not.match(await box.shell('cat /etc/hosts'), 'broker');
 });

@@ -45,7 +45,10 @@ export function service(name: string, args: string[], directory: string, through
     },
     /** Later flags override earlier ones. */
     start(moreArgs: string[] = []) {
+      // Pods inherit it. Each has a user of its own, and a second run must be able to add to the file of the first.
+      const umask = process.umask(args[0] === 'agent' ? 0 : 0o022);
       child = startMotelet(name, [...args, ...moreArgs], directory, through);
+      process.umask(umask);
       isRunning = true;
       void child.exited.then(() => (isRunning = false));
     },

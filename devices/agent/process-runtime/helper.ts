@@ -1,9 +1,8 @@
 import type { ChildProcess, StdioOptions } from 'node:child_process';
 import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
 import { readProcess, signalProcess } from '../process-table.ts';
-import { findProgram, startProcess } from '../process.ts';
+import { findProgram, startProcess, type Launch, type Wrap } from '../process.ts';
 import { bootId } from '../system-info.ts';
-import { withOwnHosts, type PodLaunch } from './own-hosts.ts';
 
 /** Names a process beyond doubt, also to a later agent. */
 export interface ProcessId {
@@ -22,15 +21,11 @@ export interface Helper {
 export async function startHelper(
   args: string[],
   stdio: StdioOptions,
-  as: Partial<PodLaunch> = {},
+  { env, wrap }: { env?: Launch['env']; wrap?: Wrap } = {},
 ): Promise<Helper> {
-  const launch = withOwnHosts({
-    cwd: '/',
-    ...as,
-    command: ['sh', ...args],
-    env: { PATH: DEFAULT_PATH, ...as.env },
-  });
-  const { child, exited } = await startProcess(as.hostsFile ? findProgram(launch) : '/bin/sh', launch, stdio);
+  const shell = { command: ['sh', ...args], env: { PATH: DEFAULT_PATH, ...env }, cwd: '/' };
+  const launch = (await wrap?.(shell)) ?? shell;
+  const { child, exited } = await startProcess(wrap ? findProgram(launch) : '/bin/sh', launch, stdio);
   child.unref();
   const pid = child.pid as number;
   return { id: { pid, startTime: readProcess(pid)?.startTime ?? 0, bootId: bootId() }, child, exited };

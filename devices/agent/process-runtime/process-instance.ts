@@ -7,14 +7,14 @@ import type { Pipes } from '../pipes.ts';
 import type { Ending, Instance } from '../pods/runtime.ts';
 import { readTerminationMessage } from '../pods/termination-message.ts';
 import { readProcessTable, signalProcess, type ProcessEntry } from '../process-table.ts';
-import { checkCommand, findProgram, type Launch } from '../process.ts';
+import { checkCommand, findProgram } from '../process.ts';
 import { bootId } from '../system-info.ts';
 import { resizerFor } from '../terminal.ts';
 import { ConsoleOutput } from './console-output.ts';
 import { isRunning, killHelper, type ProcessId } from './helper.ts';
+import type { Launcher, Setting } from './launcher.ts';
 import { LoggedOutput } from './logged-output.ts';
 import type { Output, Plumbing } from './output.ts';
-import { withOwnHosts, type PodLaunch } from './own-hosts.ts';
 import { CONTAINER_MARK, containerProcesses, killAll, readNotes } from './supervisor.ts';
 
 /** A supervisor that is killed leaves no note, and only its parent is told. */
@@ -26,17 +26,11 @@ const SETTLE_MS = 5;
 export interface ProcessHandle {
   supervisor: ProcessId;
   helpers: Plumbing['helpers'];
-  launch: Omit<PodLaunch, 'command'>;
+  launch: Setting;
   messageFile: string;
   startedAt: number;
   tty: boolean;
   stdinOnce: boolean;
-}
-
-/** The wrapper would hide that the program is missing. */
-function checked(launch: PodLaunch): Launch {
-  findProgram(launch);
-  return withOwnHosts(launch);
 }
 
 /** A container that is a process tree under a supervising shell. It is followed through its files and /proc. */
@@ -45,6 +39,7 @@ export class ProcessInstance implements Instance {
   readonly #handle: ProcessHandle;
   readonly #notesFile: string;
   readonly #pipes: Pipes;
+  readonly #launcher: Launcher;
   readonly #output: Output;
   readonly #poller: NodeJS.Timeout;
   #watcher: FSWatcher | undefined;
@@ -53,11 +48,12 @@ export class ProcessInstance implements Instance {
   /** If the supervisor was gone before we looked, its number may be a stranger's by now. */
   readonly #leader: number | undefined;
 
-  constructor(directory: string, handle: ProcessHandle, pipes: Pipes) {
+  constructor(directory: string, handle: ProcessHandle, pipes: Pipes, launcher: Launcher) {
     const { helpers, supervisor, stdinOnce } = handle;
     this.#handle = handle;
     this.#notesFile = join(directory, 'notes');
     this.#pipes = pipes;
+    this.#launcher = launcher;
     this.#leader = isRunning(supervisor) ? supervisor.pid : undefined;
     this.#output = helpers.outputHolder
       ? new ConsoleOutput(directory, helpers, stdinOnce)
@@ -120,11 +116,19 @@ export class ProcessInstance implements Instance {
   exec(command: string[], wanted: Wanted, stream: Stream): Promise<number> {
     const { launch } = this.#handle;
     const env = { ...(wanted.terminal && { TERM: 'xterm' }), ...launch.env };
-    return runCommand(checked({ ...launch, env, command }), wanted, stream, this.#pipes);
+    return runCommand(
+      { command, env, cwd: launch.cwd },
+      { ...wanted, wrap: this.#launcher.wrap },
+      stream,
+      this.#pipes,
+    );
   }
 
   async check(command: string[], signal: AbortSignal): Promise<{ exitCode: number; output: string }> {
-    return checkCommand(checked({ ...this.#handle.launch, command }), signal);
+    const launch = { ...this.#handle.launch, command };
+    // The wrapper would hide that the program is missing.
+    findProgram(launch);
+    return checkCommand(await this.#launcher.wrap(launch), signal);
   }
 
   async attach(wanted: Wanted, stream: Stream): Promise<void> {
@@ -144,6 +148,7 @@ export class ProcessInstance implements Instance {
 
   #stopWatching(): void {
     this.#end = undefined;
+    this.#launcher.close();
     this.#watcher?.close();
     clearInterval(this.#poller);
     clearTimeout(this.#settling);

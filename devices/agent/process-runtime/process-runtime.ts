@@ -1,13 +1,13 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { LogFile } from '../../../src/logs/log-file.ts';
 import type { LogSource } from '../../../src/logs/read-log.ts';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { DEFAULT_PATH, usageKey, type AllowWord } from '../../../src/protocol/vocabulary.ts';
+import { usageKey } from '../../../src/protocol/vocabulary.ts';
 import type { Pipes } from '../pipes.ts';
 import type { RunDirectories } from '../pods/run-directories.ts';
-import { deviceVariables, type Instance, type RunId, type Runtime, type Start } from '../pods/runtime.ts';
+import type { Instance, RunId, Runtime, Start } from '../pods/runtime.ts';
 import { dialLoopback } from '../port-forward.ts';
 import { readProcessTable } from '../process-table.ts';
 import { findProgram } from '../process.ts';
@@ -18,19 +18,22 @@ import { onTerminal } from '../terminal.ts';
 import { processUsage, type UsageReporter } from '../usage.ts';
 import { plumbToConsole } from './console-output.ts';
 import { killHelper, startHelper, type Helper } from './helper.ts';
+import { Identities } from './identities.ts';
+import { Launcher } from './launcher.ts';
 import { plumbToLogger } from './logged-output.ts';
 import type { Plumbing } from './output.ts';
-import { canHaveOwnHosts, type PodLaunch } from './own-hosts.ts';
+import { prepare, type Prepared } from './preparation.ts';
 import { ProcessInstance, type ProcessHandle } from './process-instance.ts';
-import { CONTAINER_MARK, containerProcesses, killAll, supervisorScript } from './supervisor.ts';
-import { userFor } from './user.ts';
+import { containerProcesses, killAll, supervisorScript } from './supervisor.ts';
+import type { AccountRules } from './user.ts';
 import { Workspace } from './workspace.ts';
 
 export interface ProcessRuntimeOptions {
   runs: RunDirectories;
   /** Where the pods' working directories are made. */
   workDirectory: string;
-  allow: readonly AllowWord[];
+  stateDirectory: string;
+  rules: AccountRules;
   pipes: Pipes;
   usage: UsageReporter;
   servicePorts: ServicePorts;
@@ -40,6 +43,7 @@ export interface ProcessRuntimeOptions {
 
 /** Runs containers as processes on the host. Each run has a directory with its log and its supervisor's notes. */
 export class ProcessRuntime implements Runtime {
+  readonly identities: Identities;
   readonly #options: ProcessRuntimeOptions;
   readonly #specs = new Map<string, wire.PodSpec>();
   /** By run directory. */
@@ -50,6 +54,11 @@ export class ProcessRuntime implements Runtime {
 
   constructor(options: ProcessRuntimeOptions) {
     this.#options = options;
+    this.identities = new Identities({
+      ...options,
+      isHeld: (podUid) => this.#specs.has(podUid),
+      pathsOfSharedUsers: () => this.#pathsOfSharedUsers(),
+    });
   }
 
   hold(spec: wire.PodSpec): void {
@@ -58,8 +67,19 @@ export class ProcessRuntime implements Runtime {
   }
 
   async start(start: Start): Promise<Instance> {
+    const prepared = await this.#prepare(start);
+    const launcher = new Launcher(prepared.setting);
+    try {
+      return await this.#launch(start, prepared, launcher);
+    } catch (error) {
+      launcher.close();
+      throw error;
+    }
+  }
+
+  async #launch(start: Start, { setting, messageFile }: Prepared, launcher: Launcher): Promise<Instance> {
     const { id, container: spec, record } = start;
-    const { launch, messageFile } = await this.#prepare(start);
+    const launch = { ...setting, command: spec.command };
     findProgram(launch);
     const tty = spec.tty;
     const script = supervisorScript(tty ? onTerminal(launch) : launch, tty);
@@ -70,8 +90,7 @@ export class ProcessRuntime implements Runtime {
         : await plumbToLogger(directory, this.#options.pipes);
     let supervisor: Helper | undefined;
     try {
-      supervisor = await startSupervisor(id, directory, launch, plumbing);
-      const { command: _, ...setting } = launch;
+      supervisor = await startSupervisor(id, directory, launcher, plumbing);
       const { helpers } = plumbing;
       const handle = {
         supervisor: supervisor.id,
@@ -83,7 +102,7 @@ export class ProcessRuntime implements Runtime {
         stdinOnce: spec.stdinOnce,
       };
       record(handle);
-      const instance = this.adopt(id, handle);
+      const instance = this.#attend(id, handle, launcher);
       supervisor.child.stdin?.on('error', () => {}).end(script);
       void supervisor.exited.then(() => instance.look());
       return instance;
@@ -94,9 +113,14 @@ export class ProcessRuntime implements Runtime {
   }
 
   adopt(id: RunId, stored: unknown): ProcessInstance {
-    const [directory, handle] = [this.#options.runs.of(id), stored as ProcessHandle];
+    const handle = stored as ProcessHandle;
+    return this.#attend(id, handle, new Launcher(handle.launch));
+  }
+
+  #attend(id: RunId, handle: ProcessHandle, launcher: Launcher): ProcessInstance {
+    const directory = this.#options.runs.of(id);
     const { pipes, usage } = this.#options;
-    const instance = new ProcessInstance(directory, handle, pipes);
+    const instance = new ProcessInstance(directory, handle, pipes, launcher);
     const untrack = usage.track(usageKey(id.podUid, id.container), (table) =>
       processUsage(instance.processes(table())),
     );
@@ -127,7 +151,8 @@ export class ProcessRuntime implements Runtime {
   }
 
   retire(podUid: string): void {
-    this.#specs.delete(podUid);
+    const hostPaths = this.#hostPathsOf(podUid);
+    if (this.#specs.delete(podUid)) this.identities.retire(podUid, hostPaths);
     this.#options.servicePorts.withdraw(podUid);
   }
 
@@ -139,6 +164,7 @@ export class ProcessRuntime implements Runtime {
   async remove(podUid: string): Promise<void> {
     this.retire(podUid);
     killAll(() => containerProcesses(readProcessTable(), `${podUid}/`, { startTime: 0 }));
+    this.identities.killProcessesOf(podUid);
     for (const [directory, { id, handle, instance, untrack }] of this.#running) {
       if (id.podUid !== podUid) continue;
       killAll(() => instance.processes());
@@ -155,51 +181,41 @@ export class ProcessRuntime implements Runtime {
     return join(this.#options.runs.ofPod(podUid), 'workspace');
   }
 
-  /** Offers the pod its Services, and resolves to its own hosts file if it has names and can have one. */
-  async #provideNames(pod: wire.PodSpec, workspace: Workspace, { note }: Start): Promise<string | undefined> {
-    if (pod.services.length + pod.hostAliases.length === 0) return undefined;
-    for (const problem of await this.#options.servicePorts.offer(pod.uid, pod.services, DEVICE_NETWORK))
-      note('Warning', 'ServiceUnavailable', problem);
-    rewrite(workspace.hostsFile, hostsFile(pod));
-    if (await canHaveOwnHosts()) return workspace.hostsFile;
-    const message =
-      'Names of Services and hostAliases do not resolve: that takes a root agent, unshare and setpriv';
-    note('Warning', 'NamesUnavailable', message);
-    return undefined;
+  #hostPathsOf(podUid: string): string[] {
+    return this.#specs.get(podUid)?.volumes.flatMap(({ hostPath }) => hostPath?.path ?? []) ?? [];
   }
 
-  async #prepare(start: Start): Promise<{ launch: PodLaunch; messageFile: string }> {
-    const [{ podUid }, spec] = [start.id, start.container];
-    const pod = this.#specs.get(podUid) as wire.PodSpec;
-    const deviceFiles = this.#options.deviceFilesOf(spec.peripherals);
-    const user = userFor(spec, this.#options.allow);
-    const link = this.#workspaceLink(podUid);
-    const workspace = Workspace.find(link) ?? Workspace.create(link, this.#options.workDirectory);
-    const home = workspace.workingDirectory(user);
-    const cwd = resolve(home, spec.workingDir);
-    const messageFile = spec.terminationMessagePath
-      ? resolve(cwd, spec.terminationMessagePath)
-      : workspace.messageFile(spec.name, user);
-    const volumes = await workspace.volumesOf(pod, spec, user).provide();
-    const names = await this.#provideNames(pod, workspace, start);
-    const env = {
-      PATH: DEFAULT_PATH,
-      HOME: home,
-      MOTELET_TERMINATION_LOG: messageFile,
-      ...(volumes && { MOTELET_VOLUMES: volumes }),
-      ...deviceVariables(deviceFiles),
-      ...(spec.tty && { TERM: 'xterm' }),
-      ...spec.env,
-      [CONTAINER_MARK]: `${podUid}/${spec.name}`,
-    };
-    return { launch: { command: spec.command, env, cwd, ...user, hostsFile: names }, messageFile };
+  #pathsOfSharedUsers(): string[] {
+    return [...this.#specs.keys()]
+      .filter((podUid) => Workspace.isFirstVersion(this.#workspaceLink(podUid)))
+      .flatMap((podUid) => this.#hostPathsOf(podUid));
+  }
+
+  async #prepare(start: Start): Promise<Prepared> {
+    const { rules, workDirectory, deviceFilesOf, servicePorts } = this.#options;
+    const pod = this.#specs.get(start.id.podUid) as wire.PodSpec;
+    const deviceFiles = deviceFilesOf(start.container.peripherals);
+    const link = this.#workspaceLink(pod.uid);
+    const workspace = Workspace.find(link) ?? Workspace.create(link, workDirectory);
+    const isFirstVersion = Workspace.isFirstVersion(link);
+    const prepared = await prepare(start, {
+      pod,
+      workspace,
+      isFirstVersion,
+      deviceFiles,
+      rules,
+      identities: this.identities,
+    });
+    for (const problem of await servicePorts.offer(pod.uid, pod.services, DEVICE_NETWORK))
+      start.note('Warning', 'ServiceUnavailable', problem);
+    return prepared;
   }
 }
 
 async function startSupervisor(
   { podUid, container }: RunId,
   directory: string,
-  launch: PodLaunch,
+  { wrap }: Launcher,
   plumbing: Plumbing,
 ): Promise<Helper> {
   const opened: number[] = [];
@@ -217,10 +233,7 @@ async function startSupervisor(
       opened[1] ?? plumbing.stdin,
       plumbing.stderr,
     ] as const;
-    return await startHelper(['-s', 'motelet-supervisor', `${podUid}/${container}`], [...stdio], {
-      ...launch,
-      env: {},
-    });
+    return await startHelper(['-s', 'motelet-supervisor', `${podUid}/${container}`], [...stdio], { wrap });
   } finally {
     for (const fd of opened) closeSync(fd);
     plumbing.close();

@@ -3,13 +3,35 @@ import { dirname, join, normalize } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { CannotStart } from '../pods/runtime.ts';
 import { runSystemProgram } from '../system-program.ts';
+import type { Ownership } from '../volumes/file-volume.ts';
 import { copySubPath } from '../volumes/sub-path-copy.ts';
 import { partsOf, realPathWithin } from '../volumes/sub-path.ts';
 import { provideVolumes, refreshVolumes, type VolumePlace } from '../volumes/volume.ts';
+import type { Access } from './read-only.ts';
 import type { User } from './user.ts';
 
-/** The volumes of one process. Nothing is mounted for it: a tree of links stands for a container's root. */
+export interface Provision {
+  /** Set where no mount makes its ConfigMaps and Secrets read-only, so that their modes must. */
+  files?: 'protected';
+  /** For its emptyDirs. */
+  fsGroup?: number;
+  /** Whether the agent may also give a PersistentVolume to that group. */
+  mayRegroup?: boolean;
+}
+
+/** The device's other users may be able to reach these files, as they cannot a container's. */
+function ownershipOfFiles({ uid, gid }: User, isSecret: boolean, files: Provision['files']): Ownership {
+  const mode = (asked: number): number => (isSecret ? (asked & 0o700) | 0o400 : asked);
+  if (!files) return { uid, gid, mode };
+  // They stay the agent's, and the group reads them in the owner's place.
+  const ofGroup = (asked: number): number => (uid === undefined ? 0 : (mode(asked) & 0o700) >> 3);
+  return { gid, mode: (asked) => (mode(asked) | ofGroup(asked)) & 0o555 };
+}
+
+/** The volumes of one process. A tree of links stands for a container's root. */
 export class ProcessVolumes {
+  readonly #workspace: string;
+  readonly #containerNames: string[];
   readonly #links: string;
   readonly #mounts: wire.Mount.$Properties[];
   readonly #volumes: wire.Volume.$Properties[];
@@ -19,43 +41,58 @@ export class ProcessVolumes {
     workspace: string,
     pod: wire.PodSpec,
     container: wire.ContainerSpec.$Properties,
-    { uid, gid }: User,
+    { uid, gid, files, fsGroup, mayRegroup }: User & Provision,
   ) {
     const { name, mounts = [] } = container;
     const isOneUser = pod.containers.every(
       (each) => each.uid === container.uid && each.privileged === container.privileged,
     );
+    const mode = isOneUser ? 0o700 : 0o777;
+    this.#workspace = workspace;
+    this.#containerNames = pod.containers.map((each) => each.name ?? '');
     this.#links = join(workspace, `${name}.volumes`);
     this.#mounts = mounts;
     this.#volumes = pod.volumes.filter((volume) => mounts.some((mount) => mount.volume === volume.name));
     this.#place = {
-      emptyDirs: { directory: join(workspace, 'shared'), uid, gid, mode: isOneUser ? 0o700 : 0o777 },
+      emptyDirs: {
+        directory: join(workspace, 'shared'),
+        uid,
+        gid: fsGroup ?? gid,
+        mode: fsGroup === undefined ? mode : mode | 0o2070,
+      },
       files: {
         directory: join(workspace, `${name}.files`),
-        // The device's other users can reach these files, as they cannot a container's.
-        ownership: (isSecret) => ({
-          uid,
-          gid,
-          mode: (asked) => (isSecret ? (asked & 0o700) | 0o400 : asked),
-        }),
+        ownership: (isSecret) => ownershipOfFiles({ uid, gid }, isSecret, files),
         secretsInMemory: false,
       },
       creator: { uid, gid },
+      fsGroup: mayRegroup ? fsGroup : undefined,
     };
   }
 
-  /** Resolves to the root of the tree, or to undefined if it has no mounts. */
-  async provide(): Promise<string | undefined> {
+  /** Resolves to the root of the tree, if it has mounts, and to what the process may do at the ends of the links. */
+  async provide(): Promise<Access & { root: string | undefined }> {
     const paths = await provideVolumes(this.#volumes, this.#place);
+    const access: Access = { readOnly: [], writable: [] };
     fs.rmSync(this.#links, { recursive: true, force: true });
-    for (const [index, { volume = '', path = '', subPath = '' }] of this.#mounts.entries()) {
+    for (const [index, { volume = '', path = '', subPath = '', readOnly }] of this.#mounts.entries()) {
       const link = join(this.#links, normalize(`/${path}`)).replace(/\/$/, '');
       const isFiles = this.#volumes.some(({ name, files }) => name === volume && files);
       const target = await this.#within(paths.get(volume) ?? '', subPath, isFiles ? index : undefined);
       this.#makeDirectory(dirname(link), path);
       fs.symlinkSync(target, link);
+      if (!isFiles) access[readOnly ? 'readOnly' : 'writable'].push(target);
     }
-    return this.#mounts.length > 0 ? this.#links : undefined;
+    return { ...access, root: this.#mounts.length > 0 ? this.#links : undefined };
+  }
+
+  /** Where the files of each container's ConfigMaps and Secrets are, or will be. */
+  fileDirectories(): string[] {
+    return this.#containerNames.map((name) => {
+      const directory = join(this.#workspace, `${name}.files`);
+      if (fs.mkdirSync(directory, { recursive: true })) fs.chmodSync(directory, 0o755);
+      return directory;
+    });
   }
 
   refresh(): void {

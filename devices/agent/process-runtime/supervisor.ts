@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
+import { DEFAULT_PATH, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
 import { signalProcess, treeOf, type ProcessEntry } from '../process-table.ts';
 import { startError, type Launch } from '../process.ts';
 import { readSystemFile } from '../system-info.ts';
@@ -12,8 +12,8 @@ const GROUP_SIGNALS = 'HUP INT QUIT TERM USR1 USR2 ALRM PIPE ABRT TSTP';
 /** Names that a shell passes on as they are. */
 const PLAIN_NAME = /^(?!(IFS|OPTIND|UID|EUID|PPID|LINENO|RANDOM|SECONDS|SHELLOPTS|BASH\w*|_)$)[A-Za-z_]\w*$/;
 
-/** The command with its environment, as a line with which a shell becomes it. */
-export function shellLine({ command, env }: Launch): string {
+/** The command with its environment and directory, as a line with which a shell becomes it. */
+export function shellLine({ command, env, cwd }: Launch): string {
   const variables = Object.entries({ PATH: DEFAULT_PATH, ...env }).map(([name, value]) => ({
     isPlain: PLAIN_NAME.test(name),
     word: shellQuote(`${name}=${value}`),
@@ -25,8 +25,9 @@ export function shellLine({ command, env }: Launch): string {
       .join(' '),
   );
   const run = `${odd && `/usr/bin/env ${odd} `}${command.map(shellQuote).join(' ')}`;
-  if (`${plain}${run}`.includes('\0')) throw startError('the command or its environment has a NUL byte');
-  return `unset OLDPWD; export ${plain}; exec ${run}`;
+  if (`${cwd}${plain}${run}`.includes('\0'))
+    throw startError('the command or its environment has a NUL byte');
+  return `cd -P ${shellQuote(cwd)} || exit ${START_ERROR_CODE}; unset OLDPWD; export ${plain}; exec ${run}`;
 }
 
 /**
@@ -40,7 +41,7 @@ export function supervisorScript(launch: Launch, isOnTerminal: boolean): string 
 trap '' ${GROUP_SIGNALS}
 trap 'echo signalled >&3' TERM
 echo started >&3 || exit
-(trap - ${GROUP_SIGNALS}; ${shellLine(launch)} <&4 2>&5 4<&- 5>&- ${isOnTerminal ? '' : '3>&-'})
+(trap - ${GROUP_SIGNALS}; exec <&4 2>&5 4<&- 5>&- ${isOnTerminal ? '' : '3>&-'}; ${shellLine(launch)})
 echo $? >&3
 kill -KILL 0
 }

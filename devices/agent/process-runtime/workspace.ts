@@ -1,25 +1,27 @@
 import fs from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { removeTree } from '../volumes/mounts.ts';
-import { ProcessVolumes } from './process-volumes.ts';
+import { ProcessVolumes, type Provision } from './process-volumes.ts';
 import type { User } from './user.ts';
 
-const PREFIX = 'motelet-pod-';
+export const WORKSPACE_PREFIX = 'motelet-pod-';
+/** An earlier agent made those without the version, for pods that have no user of their own. */
+const PREFIX = `${WORKSPACE_PREFIX}v2-`;
 
 /**
  * The files of a pod that its processes use. They lie outside the agent's state, which the pod's user
- * may not enter. Only `work/` and emptyDirs are that user's; the agent writes nowhere that the pod could redirect.
+ * may not enter. Only `work/`, `tmp/` and emptyDirs are that user's; the agent writes nowhere that the pod could redirect.
  */
 export class Workspace {
-  readonly #root: string;
+  readonly root: string;
 
   /** The one that `link` leads to, if that is still ours. */
   static find(link: string): Workspace | undefined {
     try {
       const root = fs.readlinkSync(link);
       const stat = fs.lstatSync(root);
-      return stat.isDirectory() && stat.uid === process.getuid?.() && root.includes(`/${PREFIX}`)
+      return stat.isDirectory() && stat.uid === process.getuid?.() && root.includes(`/${WORKSPACE_PREFIX}`)
         ? new Workspace(root)
         : undefined;
     } catch {
@@ -27,9 +29,17 @@ export class Workspace {
     }
   }
 
+  /** Whether the pod began under an agent that neither confined pods nor gave them users. It goes on as it began. */
+  static isFirstVersion(link: string): boolean {
+    return (
+      fs.lstatSync(link, { throwIfNoEntry: false }) !== undefined &&
+      !basename(fs.readlinkSync(link)).startsWith(PREFIX)
+    );
+  }
+
   static create(link: string, parent: string): Workspace {
     fs.mkdirSync(parent, { recursive: true, mode: 0o711 });
-    const root = fs.mkdtempSync(join(parent, PREFIX));
+    const root = fs.mkdtempSync(join(parent, Workspace.isFirstVersion(link) ? WORKSPACE_PREFIX : PREFIX));
     fs.rmSync(link, { force: true });
     fs.symlinkSync(root, link);
     fs.chmodSync(root, 0o711);
@@ -37,12 +47,22 @@ export class Workspace {
   }
 
   private constructor(root: string) {
-    this.#root = root;
+    this.root = root;
+  }
+
+  get group(): number {
+    return fs.statSync(this.root).gid;
+  }
+
+  /** With `isClosed`, no user but those in the group can enter it. */
+  giveToGroup(gid: number, { isClosed }: { isClosed: boolean }): void {
+    fs.chownSync(this.root, -1, gid);
+    fs.chmodSync(this.root, isClosed ? 0o710 : 0o711);
   }
 
   /** The pod's containers share it, if they run as one user. */
-  workingDirectory(user: User): string {
-    const directory = join(this.#root, user.uid === undefined ? 'work' : `work-${user.uid}`);
+  privateDirectory(name: 'work' | 'tmp', user: User): string {
+    const directory = join(this.root, user.uid === undefined ? name : `${name}-${user.uid}`);
     fs.mkdirSync(directory, { recursive: true, mode: 0o700 });
     giveTo(directory, user);
     return directory;
@@ -50,7 +70,7 @@ export class Workspace {
 
   /** An empty file for the container's termination message. */
   messageFile(container: string, user: User): string {
-    const file = join(this.#root, `${container}.message`);
+    const file = join(this.root, `${container}.message`);
     fs.rmSync(file, { force: true });
     fs.writeFileSync(file, '', { mode: 0o600 });
     giveTo(file, user);
@@ -58,15 +78,19 @@ export class Workspace {
   }
 
   get hostsFile(): string {
-    return join(this.#root, 'hosts');
+    return join(this.root, 'hosts');
   }
 
-  volumesOf(pod: wire.PodSpec, container: wire.ContainerSpec.$Properties, user: User): ProcessVolumes {
-    return new ProcessVolumes(this.#root, pod, container, user);
+  volumesOf(
+    pod: wire.PodSpec,
+    container: wire.ContainerSpec.$Properties,
+    user: User & Provision,
+  ): ProcessVolumes {
+    return new ProcessVolumes(this.root, pod, container, user);
   }
 
   remove(): Promise<void> {
-    return removeTree(this.#root);
+    return removeTree(this.root);
   }
 }
 

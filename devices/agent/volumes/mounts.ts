@@ -10,13 +10,20 @@ export async function mountMemory(directory: string, sizeBytes = 0): Promise<voi
   await runSystemProgram(['mount', '-t', 'tmpfs', '-o', options, 'motelet', directory]);
 }
 
-/** Innermost first. */
-function mountsUnder(directory: string): string[] {
+/** In the order in which they were mounted. */
+export function mountsSeenBy(pid: number | 'self'): { path: string; options: string[] }[] {
   const unescape = (path: string): string =>
     path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(parseInt(octal, 8)));
-  return readSystemFile('/proc/self/mountinfo')
+  return readSystemFile(`/proc/${pid}/mountinfo`)
     .split('\n')
-    .map((line) => unescape(line.split(' ')[4] ?? ''))
+    .map((line) => line.split(' '))
+    .map(([, , , , path = '', options = '']) => ({ path: unescape(path), options: options.split(',') }));
+}
+
+/** Innermost first. */
+function mountsUnder(directory: string): string[] {
+  return mountsSeenBy('self')
+    .map(({ path }) => path)
     .filter((path) => `${path}/`.startsWith(`${directory}/`))
     .reverse();
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { runSystemProgram } from '../system-program.ts';
 
 /** Linux's flag for a descriptor that only names a file. Node has no constant for it. */
-const O_PATH = 0o10000000;
+export const O_PATH = 0o10000000;
 
 const through = (fd: number): string => `/proc/${process.pid}/fd/${fd}`;
 

@@ -48,7 +48,7 @@ export function runCommand(): Command {
     .addOption(new Option('--all', 'every device of the namespace').conflicts('selector'))
     .option('--name <name>', 'the name of the FleetJob (default: generated)', deviceName)
     .option('--image <image>', 'run it in a container of this image, not as a process')
-    .option('--root', 'run it as root, where the device allows that (default: as nobody)')
+    .option('--root', 'run it as root, where the device allows that (default: as a user of its own)')
     .option('--canary <count>', 'so many must succeed before the others start', count(0, 20_000), 1)
     .option('--max-concurrent <count>', 'so many run at once', count(1, 1000), 50)
     .option('--max-failures <count>', 'halt when more than this have failed', count(0, 20_000), 0)

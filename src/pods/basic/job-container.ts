@@ -5,6 +5,7 @@ import { shouldRestart } from '../../protocol/restart-policy.ts';
 import { DEFAULT_PATH, INTERRUPTED, KILLED_CODE, SHELL_COMMAND } from '../../protocol/vocabulary.ts';
 import { HOSTEXEC_IMAGE } from '../../resources/names.ts';
 import { ConfigError, resolveCommand, type ResolvedCommand, type Sources } from '../environment.ts';
+import { mountsOf, volumeOf } from '../mounts.ts';
 import type { ContainerProgress, RunContext } from '../pod-run.ts';
 import { NOT_RUN } from './job-outcome.ts';
 import type { JobOutput } from './job-output.ts';
@@ -211,6 +212,9 @@ export class JobContainer {
       // arhat loses all output of a terminal that has no input.
       tty: tty && stdin,
       job: true,
+      hostPaths: mountsOf(this.#pod, this.spec).flatMap(
+        (mount) => volumeOf(this.#pod, mount)?.hostPath?.path ?? [],
+      ),
     };
     this.env = env;
     this.#track({ exec }, step);

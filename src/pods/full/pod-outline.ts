@@ -8,6 +8,7 @@ import { hasImages } from '../images.ts';
 import { mountedVolumes, mountsOf, volumeOf, type VolumeMount } from '../mounts.ts';
 import { hasOwnRestartTerms } from '../restart-terms.ts';
 import { securityOf } from '../security.ts';
+import { accountsOf, confinementOf } from './process-outline.ts';
 import { imageRunOf, sandboxOf } from './sandbox-outline.ts';
 import { volumeOutline } from './volumes.ts';
 
@@ -100,7 +101,9 @@ function settingsOf(pod: Pod, container: Container): wire.ContainerSpec.$Propert
     terminationMessageFromLogs: container.terminationMessagePolicy === 'FallbackToLogsOnError',
     terminationMessageIsOutput: isFleetPod(pod) || undefined,
     mounts: mountsOf(pod, container).map((mount) => mountOf(pod, mount)),
-    oci: hasImages(pod) ? imageRunOf(pod, container) : undefined,
+    ...(hasImages(pod)
+      ? { oci: imageRunOf(pod, container) }
+      : { confinement: confinementOf(pod, container) }),
   };
 }
 
@@ -121,7 +124,7 @@ export function podOutline(pod: Pod): wire.PodSpec.$Properties {
     graceSeconds: seconds(pod.spec.terminationGracePeriodSeconds),
     deadlineSeconds: seconds(pod.spec.activeDeadlineSeconds),
     containers: allContainers(pod).map((container) => settingsOf(pod, container)),
-    sandbox: hasImages(pod) ? sandboxOf(pod) : undefined,
+    ...(hasImages(pod) ? { sandbox: sandboxOf(pod) } : accountsOf(pod)),
     volumes: mountedVolumes(pod).map(volumeOutline),
     hostAliases: pod.spec.hostAliases?.map(({ ip, hostnames }) => ({ address: ip, names: hostnames })),
   };

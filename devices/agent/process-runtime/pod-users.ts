@@ -1,0 +1,167 @@
+import { randomInt } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { writeDurably } from '../durable-file.ts';
+import type { RunDirectories } from '../pods/run-directories.ts';
+import { readProcessTable, realUidOf, type ProcessEntry } from '../process-table.ts';
+import { readSystemFile } from '../system-info.ts';
+import { runSystemProgram } from '../system-program.ts';
+import { localAccount } from './accounts.ts';
+import { isIn, podIdRange, type IdRange } from './id-range.ts';
+import { entriesOf, temporaryDirectories } from './paths.ts';
+
+/** The agent is not told when a pod of plain EXECs is over, so this many of the latest keep their users. */
+const KEPT_RECORDS = 64;
+
+export interface HostVolume {
+  /** Without links. */
+  path: string;
+  readOnly: boolean;
+  /** The uid that its container names, if that is no account. */
+  namedUid?: number;
+}
+
+export interface PodUser {
+  podUid: string;
+  /** Its uid, and its gid. */
+  id: number;
+  /** The same for a pod and the one that replaces it. */
+  workload: string;
+  /** Those on which it may have files. */
+  volumes: HostVolume[];
+}
+
+/** `<state>/users.json`. */
+interface Stored {
+  version: 1;
+  /** Ids are issued in turn from this place in the range. It is random, so that a lost file repeats none. */
+  offset: number;
+  issued: number;
+  users: PodUser[];
+}
+
+export const processesOfUser = (uid: number): ProcessEntry[] =>
+  readProcessTable().filter(({ pid, state }) => state !== 'Z' && realUidOf(pid) === uid);
+
+export function runningUids(): Set<number | undefined> {
+  return new Set(readProcessTable().flatMap(({ pid, state }) => (state === 'Z' ? [] : realUidOf(pid))));
+}
+
+export interface PodUsersOptions {
+  stateDirectory: string;
+  workDirectory: string;
+  runs: Pick<RunDirectories, 'ofPod'>;
+  range?: IdRange;
+}
+
+/** Gives each pod of a root agent a user of its own, and remembers it for as long as the pod or its files are known. */
+export class PodUsers {
+  readonly range: IdRange;
+  readonly #options: PodUsersOptions;
+  readonly #file: string;
+  readonly #stored: Stored;
+  #saved: string;
+  #issuing: Promise<unknown> = Promise.resolve();
+
+  constructor(options: PodUsersOptions) {
+    this.#options = options;
+    this.range = options.range ?? podIdRange();
+    this.#file = join(options.stateDirectory, 'users.json');
+    this.#saved = readSystemFile(this.#file);
+    this.#stored = parse(this.#saved) ?? { version: 1, offset: randomInt(this.#size), issued: 0, users: [] };
+  }
+
+  get all(): readonly PodUser[] {
+    return this.#stored.users;
+  }
+
+  /** Every pod that mounts a host volume is in this group. */
+  get volumeGroup(): number {
+    return this.range.first;
+  }
+
+  find(podUid: string): PodUser | undefined {
+    return this.all.find((user) => user.podUid === podUid);
+  }
+
+  /** A pod's id that this record never issued: it has been lost, or the disk comes from another device. */
+  isForeign(id: number): boolean {
+    const { offset, issued } = this.#stored;
+    const turn = (id - this.range.first - 1 - offset + this.#size) % this.#size;
+    return isIn(this.range, id) && turn >= issued && !this.all.some((user) => user.id === id);
+  }
+
+  /** The same for every call. `earlierId` is taken if the pod's files show that it has had one. Call `save` before using it. */
+  userOf(podUid: string, workload: string, earlierId?: number): Promise<PodUser> {
+    const issue = async (): Promise<PodUser> => {
+      const known = this.find(podUid);
+      if (known) return known;
+      const running = runningUids();
+      this.#forgetUnused(running);
+      const hasHadOne = earlierId !== undefined && isIn(this.range, earlierId);
+      const user = { podUid, id: hasHadOne ? earlierId : await this.#freeId(running), workload, volumes: [] };
+      this.#stored.users.push(user);
+      return user;
+    };
+    const issued = this.#issuing.then(issue, issue);
+    this.#issuing = issued;
+    return issued;
+  }
+
+  /** Throws if the disk will not take it. */
+  save(): void {
+    const text = JSON.stringify(this.#stored);
+    if (text !== this.#saved) writeDurably(this.#file, text);
+    this.#saved = text;
+  }
+
+  get #size(): number {
+    return this.range.end - this.range.first - 1;
+  }
+
+  #forgetUnused(running: Set<number | undefined>): void {
+    const older = this.all.slice(0, -KEPT_RECORDS).filter(({ volumes }) => volumes.length === 0);
+    if (older.length === 0) return;
+    const left = temporaryDirectories().flatMap(entriesOf);
+    const inUse = new Set([...running, ...left.map(({ stat }) => stat.uid)]);
+    const unused = older.filter(
+      ({ id, podUid }) => !inUse.has(id) && !existsSync(this.#options.runs.ofPod(podUid)),
+    );
+    this.#stored.users = this.all.filter((user) => !unused.includes(user));
+  }
+
+  async #freeId(running: Set<number | undefined>): Promise<number> {
+    for (let tries = 0; tries < this.#size; tries++) {
+      const turn = this.#stored.issued++;
+      const id = this.range.first + 1 + ((this.#stored.offset + turn) % this.#size);
+      const isTaken =
+        running.has(id) ||
+        this.all.some((user) => user.id === id) ||
+        (localAccount('passwd', id) ?? localAccount('group', id));
+      if (!isTaken && (turn < this.#size || !(await this.#ownsFiles(id)))) return id;
+    }
+    throw new Error(
+      `no user is free for the pod: all from ${this.range.first} to ${this.range.end - 1} are in use`,
+    );
+  }
+
+  /** Only once the range has been gone through, since it searches the disk. */
+  #ownsFiles(id: number): Promise<boolean> {
+    const places = [this.#options.workDirectory, ...temporaryDirectories(), '/'];
+    const script =
+      'for place; do [ -z "$(find "$place" -xdev -user "$0" 2>/dev/null | head -n 1)" ] || exit; done';
+    return runSystemProgram(['/bin/sh', '-c', script, String(id), ...places]).then(
+      () => false,
+      () => true,
+    );
+  }
+}
+
+function parse(text: string): Stored | undefined {
+  try {
+    const stored = JSON.parse(text) as Stored;
+    return stored.version === 1 && Array.isArray(stored.users) ? stored : undefined;
+  } catch {
+    return undefined;
+  }
+}

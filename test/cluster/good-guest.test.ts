@@ -6,9 +6,11 @@ import { condition, hostContainer, path } from '../support/objects.ts';
 import {
   addDeployment,
   addRealNode,
+  hintedZones,
   PATIENT_CONTROLLERS,
   placedOn,
   spreadOver,
+  startPods,
   writeNodeStatus,
   ZONE,
 } from '../support/real-nodes.ts';
@@ -99,26 +101,11 @@ test('pods spread over zones and regions as without devices, and no endpoint is 
     return items.filter((pod: any) => pod.spec.nodeName).length === 3;
   });
 
-  for (const [at, { metadata }] of pods.entries()) {
-    const ip = `10.1.0.${at + 1}`;
-    const status = {
-      phase: 'Running',
-      podIP: ip,
-      podIPs: [{ ip }],
-      conditions: [{ type: 'Ready', status: 'True' }],
-    };
-    await fleet.admin.patch(path('pods', metadata.name, 'status'), 'strategic', { status });
-  }
+  await startPods(fleet, pods);
   await fleet.create('services', 'web', {
     spec: { selector: { app: 'web' }, ports: [{ port: 80 }], trafficDistribution: 'PreferClose' },
   });
-  await until('each endpoint to be hinted to its own zone', async () => {
-    const { items } = await fleet.admin.get<any>(
-      '/apis/discovery.k8s.io/v1/endpointslices?labelSelector=kubernetes.io/service-name=web',
-    );
-    const endpoints = items.flatMap((slice: any) => slice.endpoints ?? []);
-    return endpoints.filter(({ hints, zone }: any) => hints?.forZones[0].name === zone).length === 6;
-  });
+  await hintedZones(fleet, 'web', 'a,a,b,b,c,c');
   await failAndBeEvicted('a');
 });
 

@@ -67,3 +67,25 @@ export function placedOn(fleet: Fleet, app: string, nodeNames: string[]) {
     return items as any[];
   });
 }
+
+/** As their kubelets would report it. */
+export async function startPods(fleet: Fleet, pods: any[]) {
+  for (const [at, { metadata }] of pods.entries()) {
+    const ip = `10.1.0.${at + 1}`;
+    const conditions = [{ type: 'Ready', status: 'True' }];
+    const status = { phase: 'Running', podIP: ip, podIPs: [{ ip }], conditions };
+    await fleet.admin.patch(path('pods', metadata.name, 'status'), 'strategic', { status });
+  }
+}
+
+/** Waits until the Service's endpoints are hinted to just these zones. `prod` runs before each look. */
+export function hintedZones(fleet: Fleet, service: string, zones: string, prod?: () => Promise<unknown>) {
+  return until(`hints for "${zones}"`, async () => {
+    await prod?.();
+    const query = `labelSelector=kubernetes.io/service-name=${service}`;
+    const { items } = await fleet.admin.get<any>(`${pathOf('endpointslices')}?${query}`);
+    const endpoints = items.flatMap((slice: any) => slice.endpoints ?? []);
+    const hinted = endpoints.flatMap(({ hints }: any) => hints?.forZones[0].name ?? []);
+    return hinted.sort().join() === zones;
+  });
+}

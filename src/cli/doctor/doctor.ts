@@ -1,8 +1,10 @@
 import { FORBIDDEN, ignoring } from '../../kube/errors.ts';
 import { explain, print, withCluster } from '../connect.ts';
 import { checkAuthority, checkKubeletCertificates } from './certificates.ts';
+import { checkClusterAutoscaler } from './cluster-autoscaler.ts';
 import { checkCrds } from './crds.ts';
 import { checkDaemonSets } from './daemon-sets.ts';
+import { checkDnsAutoscaler } from './dns-autoscaler.ts';
 import { examinationOf, type Check, type DoctorFlags } from './examination.ts';
 import { unknown } from './finding.ts';
 import { checkGateway } from './gateway.ts';
@@ -10,8 +12,12 @@ import { checkGracePeriod } from './grace-period.ts';
 import { checkKubeletPorts } from './kubelet-port.ts';
 import { checkMetricsServer } from './metrics-server.ts';
 import { checkNodeCidrs } from './node-cidrs.ts';
+import { checkNodeNames } from './node-names.ts';
 import { describeResults, resultOf, type Result } from './report.ts';
 import { checkRights } from './rights.ts';
+import { checkSpread } from './spread.ts';
+import { checkStrayWorkloads } from './stray-workloads.ts';
+import { checkTopologyHints } from './topology-hints.ts';
 
 /** In the order in which to mend them. */
 const CHECKS: Record<string, Check> = {
@@ -22,6 +28,12 @@ const CHECKS: Record<string, Check> = {
   'kubelet-certificate': checkKubeletCertificates,
   authority: checkAuthority,
   daemonsets: checkDaemonSets,
+  workloads: checkStrayWorkloads,
+  'topology-spread': checkSpread,
+  'topology-hints': checkTopologyHints,
+  'cluster-autoscaler': checkClusterAutoscaler,
+  'dns-autoscaler': checkDnsAutoscaler,
+  'node-names': checkNodeNames,
   'node-cidrs': checkNodeCidrs,
   'grace-period': checkGracePeriod,
   'metrics-server': checkMetricsServer,

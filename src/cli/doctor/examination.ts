@@ -1,12 +1,13 @@
 import type { KubeClient } from '../../kube/client.ts';
-import { ownerOf } from '../../kube/device-nodes.ts';
+import { isDeviceNode, ownerOf } from '../../kube/device-nodes.ts';
 import { listAll } from '../../kube/list-watch.ts';
-import type { Node } from '../../kube/objects.ts';
+import type { Node, Pod } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { findReplicas, type Replica } from '../find-replicas.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { controllerManagerFlags, type ComponentFlags } from './component-flags.ts';
 import type { Finding } from './finding.ts';
+import { listWorkloads, type Workload } from './workloads.ts';
 
 export interface Account {
   namespace?: string;
@@ -28,6 +29,10 @@ export interface Examination {
   /** All of the cluster's. */
   nodes: () => Promise<Node[]>;
   deviceNodes: () => Promise<Node[]>;
+  /** Those that are no device's. */
+  realNodes: () => Promise<Node[]>;
+  workloads: () => Promise<Workload[]>;
+  pendingPods: () => Promise<Pod[]>;
   replicas: () => Promise<Replica[]>;
   /** Undefined where it is no pod that we may see, as in a managed cluster. */
   controllerManager: () => Promise<ComponentFlags | undefined>;
@@ -54,11 +59,15 @@ export function examinationOf(client: KubeClient, flags: DoctorFlags): Examinati
   const nodes = once(async () => (await listAll(client, { path: pathOf('nodes') }, slim)).items);
   const isExamined = (node: Node): boolean =>
     ownerOf(node)?.startsWith(flags.namespace ? `${flags.namespace}/` : '') ?? false;
+  const pending = { path: pathOf('pods'), query: { fieldSelector: 'status.phase=Pending' } };
   return {
     client,
     flags,
     nodes,
     deviceNodes: once(async () => (await nodes()).filter(isExamined)),
+    realNodes: once(async () => (await nodes()).filter((node) => !isDeviceNode(node))),
+    workloads: once(() => listWorkloads(client)),
+    pendingPods: once(async () => (await listAll<Pod>(client, pending)).items),
     replicas: once(() => findReplicas(client, flags.gatewayNamespace)),
     controllerManager: once(() => controllerManagerFlags(client)),
   };

@@ -1,7 +1,8 @@
+import { isSame } from '../kube/difference.ts';
 import { HOST_IMAGE } from '../resources/names.ts';
 import type { PodTemplate } from './once-pod.ts';
 
-/** As much as restricted Pod Security asks. A process runs as nobody all the same, unless the agent is not root. */
+/** As much as restricted Pod Security asks. */
 const CONFINED = {
   runAsNonRoot: true,
   allowPrivilegeEscalation: false,
@@ -27,4 +28,16 @@ export function commandTemplate({ command, image = HOST_IMAGE, asRoot }: Command
       containers: [{ name: 'main', image, command: literal, securityContext }],
     },
   };
+}
+
+/**
+ * A command's template is confined only so that any namespace admits it. This is the same without that, which every
+ * device can run, and in which sudo works. Undefined for any other template.
+ */
+export function unconfinedCommand({ metadata, spec }: PodTemplate): PodTemplate | undefined {
+  const own = commandTemplate({ command: [] }).spec;
+  const [container] = spec.containers;
+  const containers = spec.containers.map((each) => ({ ...each, command: [] }));
+  if (!container || !isSame({ ...spec, tolerations: undefined, containers }, own)) return undefined;
+  return { metadata, spec: { ...spec, containers: [{ ...container, securityContext: undefined }] } };
 }

@@ -7,6 +7,7 @@ import { pathOf, STRICT } from '../kube/paths.ts';
 import { PASSING_REFUSAL } from '../kube/pod-facts.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { API_VERSION, FLEET_JOB_LABEL, GROUP, INSTALL_LABEL } from '../resources/names.ts';
+import { unconfinedCommand } from './command-template.ts';
 import type { Fleet } from './fleet.ts';
 import type { Failure } from './outcome.ts';
 
@@ -106,14 +107,19 @@ function podFor(order: Order): Pick<Pod, 'spec'> & { metadata: { namespace: stri
   };
 }
 
+type Refusal = Failure & { isPassing: boolean };
+
 /**
  * Creates the pod as any other is created, through the namespace's admission. Resolves to the refusal,
  * if there is one. If it rejects, the pod may exist all the same; it is safe to repeat.
  */
-export async function createOnce(
-  fleet: Fleet,
-  order: Order,
-): Promise<(Failure & { isPassing: boolean }) | undefined> {
+export async function createOnce(fleet: Fleet, order: Order): Promise<Refusal | undefined> {
+  const template = unconfinedCommand(order.template);
+  const refusal = await create(fleet, { ...order, template: template ?? order.template });
+  return template && refusal && !refusal.isPassing ? create(fleet, order) : refusal;
+}
+
+async function create(fleet: Fleet, order: Order): Promise<Refusal | undefined> {
   const { client, pods, store } = fleet;
   const pod = podFor(order);
   const { namespace, name } = pod.metadata;

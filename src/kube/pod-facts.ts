@@ -54,22 +54,38 @@ export function isSidecar(container: Container): boolean {
   return container.restartPolicy === 'Always';
 }
 
-/** As the scheduler counts it: the larger of all that run together, and each init container with the sidecars before it. */
-export function requestOf({ spec }: Specified, resource: string): bigint {
-  if (resource === 'pods') return ONE;
-  // In a template, a limit still stands for the request that the API server will fill in.
-  const of = ({ resources }: Pick<Container, 'resources'>): bigint =>
-    parseQuantity(resources?.requests?.[resource] ?? resources?.limits?.[resource]);
-  let [sidecars, most] = [0n, 0n];
+/** In a template, a limit still stands for the request that the API server will fill in. */
+function statedRequest({ resources }: Pick<Container, 'resources'>, resource: string): string | undefined {
+  return resources?.requests?.[resource] ?? resources?.limits?.[resource];
+}
+
+/** The larger of all that run together, and each init container with the sidecars before it. */
+function containersRequest(spec: PodSpec, resource: string): bigint {
+  const of = (container: Container): bigint => parseQuantity(statedRequest(container, resource));
+  let sidecars = 0n;
+  let peak = 0n;
   for (const container of spec.initContainers ?? []) {
     if (isSidecar(container)) sidecars += of(container);
-    else if (sidecars + of(container) > most) most = sidecars + of(container);
+    else if (sidecars + of(container) > peak) peak = sidecars + of(container);
   }
   const together = spec.containers.reduce((sum, container) => sum + of(container), sidecars);
-  return (
-    (parseQuantity(spec.resources?.requests?.[resource]) || (together > most ? together : most)) +
-    parseQuantity(spec.overhead?.[resource])
-  );
+  return together > peak ? together : peak;
+}
+
+/** As the scheduler counts it. */
+export function requestOf({ spec }: Specified, resource: string): bigint {
+  if (resource === 'pods') return ONE;
+  // The pod's limit stands for its request only where no container has one. Huge pages are never overcommitted.
+  const isLeftToContainers =
+    !isHugePages(resource) &&
+    allContainers({ spec }).some((each) => statedRequest(each, resource) !== undefined);
+  const ofPod = isLeftToContainers ? spec.resources?.requests?.[resource] : statedRequest(spec, resource);
+  const request = ofPod === undefined ? containersRequest(spec, resource) : parseQuantity(ofPod);
+  return request + parseQuantity(spec.overhead?.[resource]);
+}
+
+export function isHugePages(resource: string): boolean {
+  return resource.startsWith('hugepages-');
 }
 
 /** The resources of which it asks for some. */
@@ -78,9 +94,4 @@ export function requestedNames(pod: Specified): string[] {
     Object.keys({ ...resources?.requests, ...resources?.limits }),
   );
   return [...new Set(['pods', ...named, ...Object.keys(pod.spec.overhead ?? {})])];
-}
-
-export function hostPortsOf(pod: Specified): string[] {
-  const ports = allContainers(pod).flatMap((container) => container.ports ?? []);
-  return ports.flatMap(({ hostPort, protocol }) => (hostPort ? [`${protocol}/${hostPort}`] : []));
 }

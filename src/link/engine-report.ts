@@ -3,12 +3,20 @@ import { hex } from '../protocol/pod-hashes.ts';
 import { printable } from '../protocol/text.ts';
 
 const MOST = { images: 50, names: 5, nameLength: 512 };
+/** In the order of their numbers. */
+const LACKS = [undefined, 'no controller', 'rootless'] as const;
+
+/** What an engine can limit. */
+export const LIMITED_RESOURCES = ['memory', 'cpu'] as const;
+export type LimitedResource = (typeof LIMITED_RESOURCES)[number];
 
 export interface EngineReport {
   version: string;
   /** Empty if it can be used. */
   problem: string;
   imagesHash: string;
+  /** Why it cannot enforce such a limit. */
+  lacks: Record<LimitedResource, (typeof LACKS)[number]>;
 }
 
 export interface ImageReport {
@@ -20,11 +28,14 @@ export function engineReport({
   version = '',
   problem = '',
   imagesHash,
+  memoryLimit = 0,
+  cpuLimit = 0,
 }: wire.EngineStatus.$Properties): EngineReport {
   return {
     version: printable(version, 64),
     problem: printable(problem, 512),
     imagesHash: imagesHash?.length ? hex(imagesHash.subarray(0, 8)) : '',
+    lacks: { memory: LACKS[memoryLimit], cpu: LACKS[cpuLimit] },
   };
 }
 

@@ -4,6 +4,7 @@ import { printable, printableLines } from '../protocol/text.ts';
 
 const MESSAGE_LENGTH = 4096;
 const MOST_CONTAINERS = 256;
+const MAX_IGNORED_FIELDS = 64;
 
 /** Times are by the device's clock. */
 export interface Termination {
@@ -39,6 +40,8 @@ export interface PodReport {
   /** Unchecked. */
   addresses: string[];
   doubt?: { isCopy: boolean; firstRuns: Map<string, number>; pod: string };
+  ignoredFields: string[];
+  unenforcedLimits: string;
 }
 
 export interface PodEvent {
@@ -117,6 +120,8 @@ function podReport(bytes: Uint8Array): PodReport {
     containers: containers.slice(0, MOST_CONTAINERS).map(containerReport),
     addresses: addresses.slice(0, 2).map((address) => printable(address, 64)),
     doubt: report.doubt && doubtOf(report.doubt),
+    ignoredFields: report.ignoredFields.slice(0, MAX_IGNORED_FIELDS).map((name) => printable(name, 128)),
+    unenforcedLimits: printable(report.unenforcedLimits, 1024),
   };
 }
 

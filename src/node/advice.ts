@@ -1,9 +1,10 @@
 import { conditionOf } from '../kube/conditions.ts';
+import { LIMITS_ENFORCED, splitLimitsMessage } from '../kube/field-conditions.ts';
 import type { Node } from '../kube/objects.ts';
 import { isOwnDevice } from '../resources/advertisement.ts';
 import { installStateOf } from '../resources/device-phase.ts';
 import { isRevoked, type Advice, type EdgeDevice, type EdgeDeviceStatus } from '../resources/edge-device.ts';
-import { CHECK_PREFIX, CORDON_ANNOTATION } from '../resources/names.ts';
+import { CHECK_PREFIX, CORDON_ANNOTATION, HOST_POD_CREATED } from '../resources/names.ts';
 import { othersNetworkCondition } from './node-conditions.ts';
 import { DUPLICATE_IDENTITY } from './takeovers.ts';
 
@@ -24,7 +25,7 @@ const CONDITIONS = [
   ['NodeRegistered', 'False', 'delete the other Node, or choose another name'],
   ['Accepted', 'False', "correct the EdgeDevice's spec"],
   [DUPLICATE_IDENTITY, 'True', 'find the copy, as in a cloned disk image, and enrol it by itself'],
-  ['HostPodCreated', 'False', 'remove the obstacle, or set spec.pod.hostPod to false'],
+  [HOST_POD_CREATED, 'False', 'remove the obstacle, or set spec.pod.hostPod to false'],
   ['ContainerEngineReady', 'False', 'start Podman or Docker on the device, or correct its --engine'],
 ] as const;
 
@@ -168,6 +169,11 @@ function ofPressure({ node }: Case): Advice[] {
   return present.map(([reason, problem, action]) => ({ reason, problem, action }));
 }
 
+function ofLimits({ status }: Case): Advice[] {
+  const found = conditionOf(status.conditions, LIMITS_ENFORCED);
+  return found?.status === 'False' ? [{ reason: found.reason, ...splitLimitsMessage(found.message) }] : [];
+}
+
 /** What is wrong with a device that has this status, and what to do; the most pressing first. */
 export function adviceFor(
   { metadata, spec }: EdgeDevice,
@@ -193,6 +199,8 @@ export function adviceFor(
     case 'WakeFailed':
       return [...ofPool(all), ...ofConditions(all), ...ofInstall(all)];
     default:
-      return [ofPool, ofInstall, ofChecks, ofConditions, ofPressure, ofCordon].flatMap((find) => find(all));
+      return [ofPool, ofInstall, ofChecks, ofConditions, ofPressure, ofCordon, ofLimits].flatMap((find) =>
+        find(all),
+      );
   }
 }

@@ -27,7 +27,7 @@ export type Watches = {
   /** Those that are bound to a node. */
   pods: Watched<Pod>;
   namespaces: Watched<KubeObject>;
-  runtimeClasses: Watched<KubeObject>;
+  runtimeClasses: Watched<KubeObject & { handler?: string }>;
 };
 
 /** The cluster as a controller sees it: watches to read from, and a client to write with. */

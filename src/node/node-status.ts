@@ -1,7 +1,7 @@
 import { conditionOf, withTransitionTime, type Condition } from '../kube/conditions.ts';
 import { isSame } from '../kube/difference.ts';
 import { timestamp, type NodeStatus } from '../kube/objects.ts';
-import { GPU_RESOURCE, PERIPHERAL_PREFIX } from '../resources/names.ts';
+import { GPU_RESOURCE, HOST_POD_CREATED, PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { parseQuantity, without } from '../resources/quantity.ts';
 import type { AddressType } from './address-type.ts';
 import { checkConditions } from './check-conditions.ts';
@@ -53,10 +53,19 @@ function changedConditions(virtual: VirtualNode, current: NodeStatus): NodeStatu
   return stamped.length > 0 ? stamped : undefined;
 }
 
-function capacityOf({ device, pool, status: { capacity } }: VirtualNode): Record<string, string> {
+/** The scheduler would give a slot that the host pod does not fill to a pod that admission then fails. */
+function hasHostPodSlot({ device, conditions }: VirtualNode): boolean {
+  const created =
+    conditions.get(HOST_POD_CREATED) ?? conditionOf(device.status?.conditions, HOST_POD_CREATED);
+  return device.spec.pod.hostPod && created?.status !== 'False';
+}
+
+function capacityOf(virtual: VirtualNode): Record<string, string> {
+  const { device, pool, status } = virtual;
+  const { capacity } = status;
   const bytes = (count: number): string => (count % 1024 === 0 ? `${count / 1024}Ki` : String(count));
   return {
-    pods: String(device.spec.pod.allocatable + Number(device.spec.pod.hostPod)),
+    pods: String(device.spec.pod.allocatable + Number(hasHostPodSlot(virtual))),
     ...(pool?.spec.gpu && { [GPU_RESOURCE]: String(pool.spec.gpu.count) }),
     ...(capacity && {
       cpu: String(capacity.cpuCount),

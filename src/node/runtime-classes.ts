@@ -4,7 +4,7 @@ import { Grouping } from '../kube/grouping.ts';
 import type { KubeObject, Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import { MANAGED_BY_LABEL, NAMESPACE_KEY, runtimeClassName } from '../resources/names.ts';
+import { MANAGED_BY_LABEL, NAMESPACE_KEY, RUNTIME_HANDLER, runtimeClassName } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Cluster } from './cluster.ts';
 import { othersNetworkCondition } from './node-conditions.ts';
@@ -48,7 +48,7 @@ export function runtimeClasses(
     } else if (!current) {
       const metadata = { name, labels: { [MANAGED_BY_LABEL]: 'motelet' } };
       watched.remember(
-        await client.create(pathOf('runtimeclasses'), { metadata, handler: 'motelet', scheduling }),
+        await client.create(pathOf('runtimeclasses'), { metadata, handler: RUNTIME_HANDLER, scheduling }),
       );
     } else if (!isSame(current.scheduling, scheduling)) {
       watched.remember(await client.replace(path, { ...current, scheduling }));

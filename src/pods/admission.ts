@@ -1,5 +1,6 @@
+import { hasPortConflict } from '../kube/host-ports.ts';
 import type { Node, Pod } from '../kube/objects.ts';
-import { hostPortsOf, requestedNames, requestOf } from '../kube/pod-facts.ts';
+import { isHugePages, requestedNames, requestOf } from '../kube/pod-facts.ts';
 import { selects, tolerates } from '../kube/selectors.ts';
 import { PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../resources/quantity.ts';
@@ -13,6 +14,13 @@ export interface NodeFacts {
   taints: NonNullable<Node['spec']['taints']>;
 }
 
+/** Its slot is the one that the Node keeps for the host pod. If it failed, its replacement would take that slot again. */
+export const WAITING_FOR_SLOT: Explanation = {
+  reason: 'WaitingForSlot',
+  message:
+    "the device runs as many pods as its spec.pod.allocatable allows; the Node's last slot is the host pod's",
+};
+
 const rejected = (reason: string, why: string): Explanation => ({
   reason,
   message: `Pod was rejected: ${why}`,
@@ -21,8 +29,9 @@ const rejected = (reason: string, why: string): Explanation => ({
 function shortage(pod: Pod, others: Pod[], { allocatable }: NodeFacts): Explanation | undefined {
   // A pod waits for a peripheral rather than fail.
   const named = requestedNames(pod).filter((name) => !name.startsWith(PERIPHERAL_PREFIX));
-  // A device that reports no capacity is not held to one, but for what only a plug-in could give.
-  for (const resource of named.filter((name) => name in allocatable || name.includes('/'))) {
+  // A device that reports no capacity is not held to one. An extended resource that the Node lacks may be the
+  // cluster's, which the scheduler was told to leave out.
+  for (const resource of named.filter((name) => name in allocatable || isHugePages(name))) {
     const requested = requestOf(pod, resource);
     const used = others.reduce((sum, other) => sum + requestOf(other, resource), 0n);
     const capacity = parseQuantity(allocatable[resource]);
@@ -48,7 +57,7 @@ export function admissionFailure(pod: Pod, others: Pod[], node: NodeFacts): Expl
       "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector",
     );
   }
-  if (hostPortsOf(pod).some((port) => others.some((other) => hostPortsOf(other).includes(port)))) {
+  if (hasPortConflict(pod, others)) {
     return rejected(
       'NodePorts',
       "Predicate NodePorts failed: node(s) didn't have free ports for the requested pod ports",

@@ -23,8 +23,3 @@ export function mountedVolumes(pod: Pod): Volume[] {
   );
   return (pod.spec.volumes ?? []).filter(({ name }) => names.has(name));
 }
-
-/** Such as "emptyDir". */
-export function typeOf(volume: Volume): string {
-  return Object.keys(volume).find((key) => key !== 'name') ?? 'emptyDir';
-}

@@ -11,19 +11,24 @@ import type { VirtualNodeChange, VirtualNodes } from '../node/virtual-nodes.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import { DEVICE_NAMESPACES_ANNOTATION } from '../resources/names.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import { WAITING_FOR_SLOT } from './admission.ts';
 import { AbandonedJobs } from './basic/abandoned-jobs.ts';
 import { BasicRun, hasBasicStart, sidsUnderway } from './basic/basic-run.ts';
 import type { JobProcess } from './basic/job-process.ts';
 import { mayLoseResults, releaseJobs } from './basic/job-release.ts';
 import type { LogKeeper } from './basic/log-keeper.ts';
 import { ClusterAddresses } from './cluster-addresses.ts';
+import { followDeviceLimits } from './fields/device-limits.ts';
+import { fieldObstacle } from './fields/field-obstacle.ts';
+import { fieldRemarks } from './fields/field-remarks.ts';
+import { targetOf } from './fields/target.ts';
 import { FullRun } from './full/full-run.ts';
 import { PodHolders } from './full/pod-holders.ts';
 import { isHostPodOf } from './host/host-pod.ts';
 import { claimCondition, PeripheralClaims } from './peripheral-claims.ts';
 import { shownAddresses } from './pod-addresses.ts';
 import type { PodIndex } from './pod-index.ts';
-import type { Explanation, PodRun, RunContext } from './pod-run.ts';
+import type { Explanation, PodProgress, PodRun, RunContext } from './pod-run.ts';
 import { writtenOff } from './pod-status.ts';
 import { PodWriter } from './pod-writer.ts';
 import { refusalOf } from './refusal.ts';
@@ -50,6 +55,7 @@ export interface PodControllerOptions {
 }
 
 const hasBegun = (pod: Pod): boolean => hasBasicStart(pod) || wasDelivered(pod);
+const waitsForSlot = ({ status }: Pod): boolean => status.reason === WAITING_FOR_SLOT.reason;
 
 /** Runs the pods that are bound to our Nodes, and keeps their status true. */
 export class PodController {
@@ -93,8 +99,14 @@ export class PodController {
       for (const virtual of claimants) this.#holders.tidy(virtual, metadata.uid);
       if (claimants.size > 0 || !current) wake(metadata.uid);
       const hasLetGo = previous && !isOver(previous) && (!current || isOver(current));
-      if (hasLetGo && this.#claims.of(previous).size > 0) this.#touchNode(spec.nodeName);
+      if (hasLetGo && (this.#claims.of(previous).size > 0 || index.on(spec.nodeName).some(waitsForSlot)))
+        this.#touchNode(spec.nodeName);
     });
+    cluster.runtimeClasses.onChange((current) => {
+      for (const { metadata, spec, status } of current ? cluster.pods.values() : [])
+        if (status.reason && spec.runtimeClassName === current?.metadata.name) wake(metadata.uid);
+    });
+    followDeviceLimits(options);
     cluster.nodes.onChange((current, previous) => {
       const isNews = !previous || !isSame(current?.spec.podCIDRs, previous.spec.podCIDRs);
       if (current && isNews) this.#touchNode(current.metadata.name);
@@ -250,11 +262,27 @@ export class PodController {
         {
           ...progress,
           addresses: this.#addressesOf(pod, virtual, progress.addresses),
-          conditions: [...(progress.conditions ?? []), ...claimCondition(this.#claims.of(pod))],
+          conditions: this.#conditionsOf(pod, virtual, progress),
         },
         virtual,
       );
     if (this.runOf(pod) === run) run.act(virtual);
+  }
+
+  #conditionsOf(pod: Pod, virtual: VirtualNode, progress: PodProgress): PodProgress['conditions'] {
+    const kind = this.runOf(pod) instanceof BasicRun ? 'basic' : 'full';
+    // Without the device's word, what the cluster shows stands.
+    const remarks =
+      virtual.link && (kind === 'basic' || progress.ignored)
+        ? fieldRemarks(pod, targetOf(pod, kind, virtual, this.#options.cluster), progress)
+        : [];
+    return [...(progress.conditions ?? []), ...claimCondition(this.#claims.of(pod)), ...remarks];
+  }
+
+  #fieldObstacle(pod: Pod, virtual: VirtualNode): Explanation | undefined {
+    const { agent = virtual.device.status?.agent } = virtual.status;
+    const target = targetOf(pod, runKindOf(pod, agent ?? undefined), virtual, this.#options.cluster);
+    return fieldObstacle(pod, target, virtual);
   }
 
   #addressesOf(pod: Pod, virtual: VirtualNode, reported?: string[]): string[] {
@@ -284,6 +312,8 @@ export class PodController {
     return refusalOf(pod, virtual, {
       node: virtualNodes.nodeOf(virtual),
       forbidden,
+      ofFields: this.#fieldObstacle(pod, virtual),
+      hostPod: index.on(virtual.nodeName).find((other) => isHostPodOf(virtual, other)),
       running: () =>
         index
           .on(virtual.nodeName)
@@ -320,6 +350,7 @@ export class PodController {
         peripherals: this.#claims.of(latest),
         read: this.#references.readerFor(uid, namespace),
       }),
+      fieldObstacle: (latest) => this.#fieldObstacle(latest, virtual),
       mayStart: () => !this.#isDraining,
       wake: (delayMs) => (delayMs === undefined ? this.#queue.add(uid) : this.#queue.addAfter(uid, delayMs)),
       note: (type, event) => this.#writer.note(pod, type, event),

@@ -13,6 +13,9 @@ export interface Explanation {
   message: string;
 }
 
+/** Who runs the pod: the gateway, one EXEC for each container; or the device, alone. */
+export type RunKind = 'basic' | 'full';
+
 /** Marks a pod whose outcome is unknown, for a Job's podFailurePolicy. */
 export const INTERRUPTED_CONDITION = `${GROUP}/${INTERRUPTED}`;
 
@@ -36,8 +39,10 @@ export interface PodProgress {
   conditions?: Condition[];
   /** Of a pod with a network of its own. A run gives the device's word, which its controller checks. */
   addresses?: string[];
-  /** Fields of its spec that have no effect on this device. */
+  /** Fields of its spec that have no effect, beyond those that the table of fields finds. */
   ignored?: string[];
+  /** What a lender says of the limits that it does not enforce. */
+  unenforced?: string;
 }
 
 /** What a run may ask of its controller. */
@@ -45,6 +50,8 @@ export interface RunContext {
   client: KubeClient;
   /** `plan` is called again when something that was read through these changes. */
   sources(pod: Pod): Sources;
+  /** Why the pod's fields would keep it from the device as that now is. */
+  fieldObstacle(pod: Pod): Explanation | undefined;
   /** False once the gateway is stopping. */
   mayStart(): boolean;
   /** Has `plan` called again, after the delay if there is one. Each `plan` must renew a delay. */

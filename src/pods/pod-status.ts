@@ -8,7 +8,7 @@ import {
 } from '../kube/objects.ts';
 import { DELIVERED_CONDITION, hasUnconfirmedStart, isSidecar, storedStatuses } from '../kube/pod-facts.ts';
 import { INTERRUPTED, KILLED_CODE } from '../protocol/vocabulary.ts';
-import { GROUP, HOSTEXEC_IMAGE } from '../resources/names.ts';
+import { HOSTEXEC_IMAGE } from '../resources/names.ts';
 import { addressStatus } from './pod-addresses.ts';
 import { INTERRUPTED_CONDITION, type Explanation, type PodProgress } from './pod-run.ts';
 
@@ -90,14 +90,10 @@ function readiness(pod: Pod, status: PodStatus, { reachable }: Placement): Condi
   ];
 }
 
-function remarks({ failure, delivered, ignored = [] }: PodProgress): Condition[] {
+function remarks({ failure, delivered }: PodProgress): Condition[] {
   const conditions: Condition[] = delivered ? [{ type: DELIVERED_CONDITION, status: 'True' }] : [];
   if (failure?.reason === INTERRUPTED)
     conditions.push({ type: INTERRUPTED_CONDITION, status: 'True', ...failure });
-  if (ignored.length > 0) {
-    const message = `these have no effect on this device: ${ignored.join(', ')}`;
-    conditions.push({ type: `${GROUP}/FieldsIgnored`, status: 'True', reason: 'NotSupported', message });
-  }
   return conditions;
 }
 

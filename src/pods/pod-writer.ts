@@ -2,6 +2,7 @@ import { conditionOf, mergeConditions } from '../kube/conditions.ts';
 import { isSame } from '../kube/difference.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { subjectOf } from '../kube/events.ts';
+import { unenforcedLimitsOf } from '../kube/field-conditions.ts';
 import type { Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { allContainers } from '../kube/pod-facts.ts';
@@ -29,10 +30,7 @@ export class PodWriter {
     const status = podStatus(pod, progress, { reachable });
     if (isSame(status, pod.status)) return;
     await this.#replace({ ...pod, status });
-    for (const { type, container, ...event } of containerEvents(pod, { ...pod, status }))
-      if (type === 'Warning' || !isFleetPod(pod)) this.note(pod, type, event, container);
-    const { reason, message = '' } = status;
-    if (reason && reason !== pod.status.reason) this.note(pod, 'Warning', { reason, message });
+    this.#noteChanges(pod, { ...pod, status });
   }
 
   /** Changes nothing else of its status. Resolves to whether that took a write. */
@@ -71,6 +69,16 @@ export class PodWriter {
       { apiVersion: 'v1', kind: 'Pod', name, namespace, uid, fieldPath },
       { type, ...event },
     );
+  }
+
+  #noteChanges(before: Pod, after: Pod): void {
+    for (const { type, container, ...event } of containerEvents(before, after))
+      if (type === 'Warning' || !isFleetPod(after)) this.note(after, type, event, container);
+    const { reason, message = '' } = after.status;
+    if (reason && reason !== before.status.reason) this.note(after, 'Warning', { reason, message });
+    const limits = unenforcedLimitsOf(after);
+    if (limits && limits !== unenforcedLimitsOf(before) && !isFleetPod(after))
+      this.note(after, 'Warning', { reason: 'LimitNotEnforced', message: limits });
   }
 
   async #replace(pod: Pod): Promise<void> {

@@ -1,28 +1,11 @@
-import { posix } from 'node:path';
 import type { Container, Pod } from '../kube/objects.ts';
-import { allContainers, isSidecar } from '../kube/pod-facts.ts';
+import { allContainers } from '../kube/pod-facts.ts';
 import { unmetNeed } from '../protocol/pod-needs.ts';
 import { HOST_IMAGE, HOSTEXEC_IMAGE } from '../resources/names.ts';
 import { podOutline } from './full/pod-outline.ts';
-import { hasImages, isHostImage } from './images.ts';
-import { isDefaultTokenVolume, mountedVolumes, mountsOf, typeOf, volumeOf } from './mounts.ts';
-import type { Explanation } from './pod-run.ts';
+import { isHostImage } from './images.ts';
+import type { Explanation, RunKind } from './pod-run.ts';
 import { hasOwnRestartTerms } from './restart-terms.ts';
-import { securityOf } from './security.ts';
-
-const VOLUME_TYPES = [
-  'emptyDir',
-  'configMap',
-  'secret',
-  'downwardAPI',
-  'projected',
-  'hostPath',
-  'persistentVolumeClaim',
-];
-const PROJECTIONS = ['configMap', 'secret', 'downwardAPI', 'serviceAccountToken'];
-
-/** Who runs the pod: the gateway, one EXEC for each container; or the device, alone. */
-export type RunKind = 'basic' | 'full';
 
 /** What a device announced, now or when it was last connected. */
 export interface Abilities {
@@ -34,56 +17,6 @@ export function runKindOf(pod: Pod, agent: Abilities | undefined): RunKind {
   return agent?.capabilities?.includes('pods') && pod.spec.containers[0]?.image !== HOSTEXEC_IMAGE
     ? 'full'
     : 'basic';
-}
-
-export const namesOfSet = (fields: Record<string, unknown>): string[] =>
-  Object.keys(fields).filter((name) => fields[name]);
-
-/** A process sees the host's files where they are. `kubectl debug` mounts all of them, and can do without. */
-function basicCanMount(pod: Pod, container: Container): boolean {
-  return mountsOf(pod, container).every((mount) => {
-    const path = volumeOf(pod, mount)?.hostPath?.path;
-    const isInPlace = !(mount.subPath ?? mount.subPathExpr) && (path === mount.mountPath || path === '/');
-    return isInPlace || isDefaultTokenVolume(mount.name);
-  });
-}
-
-function hasNestedMounts(pod: Pod, container: Container): boolean {
-  const paths = mountsOf(pod, container).map(({ mountPath }) => posix.join('/', mountPath, '/'));
-  return paths.some((path, index) => paths.some((outer, at) => at !== index && path.startsWith(outer)));
-}
-
-/** Who runs the container, and the fields without which it would do something other than what was asked. */
-function blockingFields(pod: Pod, container: Container, kind: RunKind): [string, Record<string, unknown>] {
-  const { runAsUser, runAsGroup, seccompProfile, appArmorProfile } = securityOf(pod, container);
-  if (hasImages(pod)) {
-    const profiles = {
-      'a Localhost seccompProfile': seccompProfile?.type === 'Localhost',
-      'a Localhost appArmorProfile': appArmorProfile?.type === 'Localhost',
-    };
-    return ['a device', profiles];
-  }
-  if (kind === 'full')
-    return ['a process', { 'volumeMounts inside one another': hasNestedMounts(pod, container) }];
-  const fields = {
-    volumeMounts: !basicCanMount(pod, container),
-    workingDir: container.workingDir,
-    runAsUser: runAsUser !== undefined,
-    runAsGroup: runAsGroup !== undefined,
-    'restartPolicy (a sidecar)': isSidecar(container) && !pod.spec.containers.includes(container),
-  };
-  return ['a basic device', fields];
-}
-
-function fieldObstacle(pod: Pod, container: Container, kind: RunKind): Explanation | undefined {
-  const [who, fields] = blockingFields(pod, container, kind);
-  const blocking = namesOfSet({ ...fields, volumeDevices: container.volumeDevices?.length }).join(', ');
-  return blocking
-    ? {
-        reason: 'UnsupportedField',
-        message: `${who} cannot honour ${blocking} of container "${container.name}"`,
-      }
-    : undefined;
 }
 
 function restartObstacle(
@@ -128,36 +61,24 @@ function imageObstacle(
     : undefined;
 }
 
-function volumeObstacle(pod: Pod): Explanation | undefined {
-  for (const volume of mountedVolumes(pod)) {
-    const projections = (volume.projected?.sources ?? []).flatMap((source) => Object.keys(source));
-    const type = VOLUME_TYPES.includes(typeOf(volume))
-      ? projections.find((each) => !PROJECTIONS.includes(each))
-      : typeOf(volume);
-    if (type)
-      return {
-        reason: 'UnsupportedVolume',
-        message: `a device cannot mount volume "${volume.name}", of type ${type}`,
-      };
-  }
-  return undefined;
-}
-
 function permissionObstacle(pod: Pod, kind: RunKind, { allow = [] }: Abilities): Explanation | undefined {
   // The gateway's own commands never run as root by the pod's wish.
   const message = unmetNeed(kind === 'full' ? podOutline(pod) : {}, allow);
   return message ? { reason: 'NotAllowed', message } : undefined;
 }
 
-/** Why the device cannot or will not run the pod, if so. */
-export function obstacleTo(pod: Pod, agent: Abilities | undefined): Explanation | undefined {
+/** Why the device cannot or will not run the pod, if so. `ofFields` is from fieldObstacle. */
+export function obstacleTo(
+  pod: Pod,
+  agent: Abilities | undefined,
+  ofFields?: Explanation,
+): Explanation | undefined {
   const kind = runKindOf(pod, agent);
   const ofContainers = (find: (container: Container) => Explanation | undefined): Explanation | undefined =>
     allContainers(pod).map(find).find(Boolean);
   return (
     ofContainers((container) => imageObstacle(pod, container, agent)) ??
-    volumeObstacle(pod) ??
-    ofContainers((container) => fieldObstacle(pod, container, kind)) ??
+    ofFields ??
     ofContainers((container) => restartObstacle(pod, container, agent)) ??
     (agent && permissionObstacle(pod, kind, agent))
   );

@@ -123,6 +123,13 @@ const pod = z.object({
     .boolean()
     .default(true)
     .describe('Whether it has a pod of its own name, for kubectl exec on the host.'),
+  ignoreFields: z
+    .array(z.string().min(1).max(128))
+    .max(64)
+    .optional()
+    .describe(
+      'Fields of pods that it may go without, as a refusal names them. Such a pod runs, and says so.',
+    ),
   allowedNamespaces: z
     .array(dnsLabel)
     .max(256)

@@ -46,6 +46,12 @@ export const CLUSTER_DOMAIN = 'cluster.local';
 export const HOST_IMAGE = 'motelet.internal/host';
 export const HOSTEXEC_IMAGE = 'virtualimage.arhat.dev/hostexec';
 
+/** The handler of the RuntimeClasses whose pods a device runs. */
+export const RUNTIME_HANDLER = 'motelet';
+
+/** The condition of an EdgeDevice that is False while its host pod is refused. */
+export const HOST_POD_CREATED = 'HostPodCreated';
+
 export function runtimeClassName(namespace: string): string {
   return `motelet-${namespace}`;
 }

@@ -160,6 +160,7 @@ export function guestPodOf(
     spec: {
       ...(spec.sandbox ? sandboxOf(spec.sandbox) : groupsOf(spec)),
       ...placementOf(spec, architecture, terms),
+      resources: Object.keys(spec.requests).length > 0 ? { requests: spec.requests } : undefined,
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       restartPolicy: RESTART_POLICIES[spec.restartPolicy],

@@ -1,3 +1,4 @@
+import { storedIgnoredFields, unenforcedLimitsOf } from '../kube/field-conditions.ts';
 import type { ContainerState, ContainerStatus, Pod } from '../kube/objects.ts';
 import { isOver, storedStatuses } from '../kube/pod-facts.ts';
 import { decodeBody, encodeBody, wire } from '../protocol/envelope.ts';
@@ -96,6 +97,10 @@ export class Guest {
       specHash: Buffer.from(specHash, 'hex'),
       ...state,
       containers: outcome ?? this.#containers(this.waiting),
+      ...(this.pod && {
+        ignoredFields: storedIgnoredFields(this.pod),
+        unenforcedLimits: unenforcedLimitsOf(this.pod),
+      }),
     };
   }
 

@@ -226,11 +226,11 @@ test('a field that cannot be honoured is named: it holds the pod, or is listed',
   );
   const container = hostContainer('true', {
     resources: { limits: { memory: '1Gi' } },
-    securityContext: { readOnlyRootFilesystem: true, runAsNonRoot: IS_ROOT },
+    securityContext: { runAsNonRoot: IS_ROOT },
   });
   await outputOf('limited', container, { dnsConfig: { nameservers: ['192.0.2.1'] } });
   const { message } = condition(await fleet.get('pods', 'limited'), 'motelet.dev/FieldsIgnored');
-  assert.match(message, /: dnsConfig, resources.limits.memory, securityContext.readOnlyRootFilesystem$/);
+  assert.match(message, /: dnsConfig, resources.limits.memory$/);
 });
 
 test('a DaemonSet and a CronJob work', async (context) => {

@@ -2,10 +2,11 @@ import '../support/own-network.ts';
 import { once } from 'node:events';
 import * as assert from 'uvu/assert';
 import { freePort } from '../../src/dev/ports.ts';
+import { ignoredMessage } from '../../src/kube/field-conditions.ts';
 import { BUSYBOX, PRIVATE_REGISTRY, REGISTRY_LOGIN, startBox, type Box } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet, type ContainerFleet } from '../support/container-fleet.ts';
 import { asOperator } from '../support/fleet-jobs.ts';
-import { hostContainer, isReady } from '../support/objects.ts';
+import { condition, hostContainer, isReady, path } from '../support/objects.ts';
 import { lenderOn } from '../support/sharing.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -115,6 +116,36 @@ test("a guest's pull secret travels with it", async () => {
     containers: [busybox('true', { image: `${PRIVATE_REGISTRY}/secret:1` })],
   });
   await fleet.podPhase('far/private', 'Succeeded');
+});
+
+test("a guest's pod-level request counts at the lender, and what the lender does not enforce is named", async () => {
+  await borrow('sized', {
+    resources: { requests: { cpu: '150m' } },
+    containers: [
+      busybox(IDLE, {
+        resources: { requests: { 'ephemeral-storage': '0' }, limits: { 'ephemeral-storage': '1Mi' } },
+      }),
+    ],
+  });
+  const { message } = condition(
+    await fleet.when('pods', 'far/sized', isReady),
+    'motelet.dev/LimitsNotEnforced',
+  );
+  assert.is(message.match(/ephemeral-storage is not enforced/g).length, 1);
+  const { items } = await fleet.admin.get<any>('/api/v1/pods?fieldSelector=spec.nodeName=box');
+  const guest = items.find(({ metadata }: any) => metadata.name.startsWith('sized-'));
+  assert.equal(guest.spec.resources.requests, { cpu: '150m' });
+  // As its gateway would for a field that only the lender's device lacks.
+  const lack = { type: 'motelet.dev/FieldsIgnored', status: 'True', message: ignoredMessage(['hostTime']) };
+  await fleet.admin.patch(
+    path('pods', `${guest.metadata.namespace}/${guest.metadata.name}`, 'status'),
+    'strategic',
+    {
+      status: { conditions: [lack] },
+    },
+  );
+  await fleet.when('pods', 'far/sized', (pod) => condition(pod, lack.type).message.includes('hostTime'));
+  await fleet.remove('pods', 'far/sized');
 });
 
 test('what the device would allow and the lender does not is refused', async () => {

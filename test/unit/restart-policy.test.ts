@@ -84,7 +84,7 @@ test("another action than Restart is refused, as is a restart of aranya's image"
 test("a lender's pod has the borrower's policies and rules", () => {
   const terms = never(rule('NotIn', [0, 3]));
   const sent = encodeBody(wire.PodSpec, podOutline(podWith('Always', terms, never())));
-  const lent: any = { namespace: 'default', guestNamespace: 'guests', selector: {} };
+  const lent: any = { namespace: 'default', guestNamespace: 'guests', selector: {}, allow: [] };
   const { spec } = guestPodOf(decodeBody(wire.PodSpec, sent), 'amd64', lent).pod;
   const { restartPolicy, restartPolicyRules } = spec.containers[0]!;
   assert.equal({ restartPolicy, restartPolicyRules }, terms);

@@ -418,6 +418,14 @@ spec:
                       default: true
                       description: Whether it has a pod of its own name, for kubectl exec on the host.
                       type: boolean
+                    ignoreFields:
+                      description: Fields of pods that it may go without, as a refusal names them. Such a pod runs, and says so.
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: string
+                        minLength: 1
+                        maxLength: 128
                     allowedNamespaces:
                       default: []
                       description: Other namespaces whose pods it runs and whose Services it may list, if they name its namespace in motelet.dev/device-namespaces.

@@ -31,6 +31,8 @@ export interface Setting {
   deviceFiles: string[];
   /** How it gets the pod's network and other namespaces. */
   namespaces: Config;
+  /** The container's, less those that the device has no means for. */
+  limits: wire.ImageRun.$Properties;
   isPodman: boolean;
 }
 
@@ -148,7 +150,7 @@ export function containerConfig(setting: Setting): Config {
     Labels: { 'dev.motelet.name': `${pod.namespace}/${pod.name}/${container.name}` },
     HostConfig: {
       ...namespaces.HostConfig,
-      ...limitsOf(container.oci),
+      ...limitsOf(setting.limits),
       ...confinementOf(setting),
       Mounts: binds.map(mountOf),
       // It is read only for what came while no agent ran.

@@ -17,6 +17,7 @@ import type { UsageReporter } from '../usage.ts';
 import { containerConfig, type Config } from './container-config.ts';
 import { ContainerInstance, type ContainerHandle } from './container-instance.ts';
 import { ContainerOutput } from './container-output.ts';
+import type { EngineLimits } from './engine-limits.ts';
 import { imageIdOf, type ImagePuller, type PullHistory } from './image-puller.ts';
 import { memoryKills } from './out-of-memory.ts';
 import { PodFiles } from './pod-files.ts';
@@ -29,6 +30,7 @@ const RUNTIME_REFUSAL = /\bOCI\b|\brunc\b|\bcrun\b|unable to find user/;
 /** What the pods of one engine share. */
 export interface Workshop {
   containers: Containers;
+  limits: EngineLimits;
   networks: PodNetworks;
   puller: ImagePuller;
   runs: RunDirectories;
@@ -168,7 +170,7 @@ export class ContainerPod {
   }
 
   async #run(start: Start, image: Image, namespaces: Config): Promise<ContainerInstance> {
-    const { containers, runs } = this.#workshop;
+    const { containers, limits, runs } = this.#workshop;
     const { id, record } = start;
     const pod = this.#spec;
     const addresses = this.#addresses;
@@ -188,11 +190,16 @@ export class ContainerPod {
       binds,
       deviceFiles,
       namespaces,
+      limits: limits.enforceable(container.oci),
       isPodman,
     });
+    const warn = (warning: string): void => {
+      limits.heed(warning);
+      start.note('Warning', 'EngineWarning', warning);
+    };
     const handle: ContainerHandle = {
       // It takes the name of the run before it, whose end is on record by now.
-      id: await containers.create(pod.uid, container.name, config),
+      id: await containers.create(pod.uid, container.name, config, warn),
       tty: container.tty,
       stdin: container.stdin,
       stdinOnce: container.stdinOnce,

@@ -56,6 +56,7 @@ export class ContainerRuntime implements Runtime {
     this.engine = new EngineStatus(client);
     this.#workshop = {
       containers,
+      limits: this.engine.limits,
       networks: new PodNetworks(containers),
       puller: new ImagePuller(client, this.#pulled, () => void this.check({ withImages: true })),
       runs,

@@ -4,15 +4,22 @@ import type { Message } from '../../client/device.ts';
 import type { EngineClient } from '../engine/client.ts';
 import { listImages } from '../engine/images.ts';
 import { diskSpace } from '../system-info.ts';
+import { EngineLimits, type LimitSupport } from './engine-limits.ts';
 import { PAUSE_REPOSITORY } from './pause-image.ts';
 
 /** As a kubelet lists them. */
 const MOST = { images: 50, names: 5 };
 
+interface Info extends LimitSupport {
+  ServerVersion: string;
+  DockerRootDir: string;
+}
+
 /** What the agent says about its engine. */
 export class EngineStatus {
+  readonly limits = new EngineLimits();
   readonly #client: EngineClient;
-  #info: { ServerVersion: string; DockerRootDir: string } | undefined;
+  #info: Info | undefined;
   #problem = 'the container engine has not answered yet';
   #images = NO_BYTES;
 
@@ -29,6 +36,7 @@ export class EngineStatus {
       version: this.#info && `${this.#client.isPodman ? 'podman' : 'docker'}://${this.#info.ServerVersion}`,
       problem: this.#problem,
       imagesHash: this.#images.length > 0 ? Buffer.from(shortHash(this.#images), 'hex') : undefined,
+      ...this.limits.status,
     };
   }
 
@@ -46,7 +54,10 @@ export class EngineStatus {
   async check({ withImages }: { withImages: boolean }): Promise<void> {
     try {
       await this.#client.ping();
-      if (!this.isUp) this.#info = await this.#client.call({ path: '/info' });
+      if (!this.isUp) {
+        this.#info = await this.#client.call<Info>({ path: '/info' });
+        await this.limits.read(this.#client, this.#info);
+      }
       if (!this.isUp || withImages) await this.#listImages();
       this.#problem = '';
     } catch (error) {

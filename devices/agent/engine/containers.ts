@@ -41,12 +41,19 @@ export class Containers {
   }
 
   /** Resolves to its id. One of that name, from a start that broke off, is replaced. */
-  async create(podUid: string, role: string, config: { Labels?: object }): Promise<string> {
+  async create(
+    podUid: string,
+    role: string,
+    config: { Labels?: object },
+    warn?: (warning: string) => void,
+  ): Promise<string> {
     const name = this.nameOf(podUid, role);
     await this.remove(name);
     const body = { ...config, Labels: { ...config.Labels, [OWNER_LABEL]: this.owner, [POD_LABEL]: podUid } };
     const request = { method: 'POST', path: '/containers/create', query: { name }, body } as const;
-    return (await this.client.call<{ Id: string }>(request)).Id;
+    const { Id, Warnings } = await this.client.call<{ Id: string; Warnings?: string[] | null }>(request);
+    for (const warning of Warnings ?? []) warn?.(warning);
+    return Id;
   }
 
   start(id: string): Promise<void> {

@@ -1,4 +1,5 @@
-import { hostPortsOf, requestedNames, requestOf, type Specified } from '../../kube/pod-facts.ts';
+import { hasPortConflict } from '../../kube/host-ports.ts';
+import { isHugePages, requestedNames, requestOf, type Specified } from '../../kube/pod-facts.ts';
 import { parseQuantity } from '../../resources/quantity.ts';
 import { isRegistered, type FleetEntry } from './entry.ts';
 
@@ -45,14 +46,11 @@ export function freeOf(entry: FleetEntry): Amounts {
   );
 }
 
-/** The first thing that the device lacks for the pod. One that reports no capacity is not held to one. */
+/** The first thing that the device lacks for the pod. One that reports no CPU, memory or storage is not held to any. */
 export function shortageFor(pod: Specified, entry: FleetEntry): string | undefined {
   const free = freeOf(entry);
-  const [name] =
-    [...requestsOf(pod)].find(
-      ([name, amount]) => amount > (free.get(name) ?? (name.includes('/') ? 0n : amount)),
-    ) ?? [];
-  const ports = hostPortsOf(pod);
-  const isTaken = (): boolean => entry.pods.flatMap(hostPortsOf).some((port) => ports.includes(port));
-  return name ?? (ports.length > 0 && isTaken() ? 'ports' : undefined);
+  const isLacking = ([name, amount]: [string, bigint]): boolean =>
+    amount > (free.get(name) ?? (name.includes('/') || isHugePages(name) ? 0n : amount));
+  const [name] = [...requestsOf(pod)].find(isLacking) ?? [];
+  return name ?? (hasPortConflict(pod, entry.pods) ? 'ports' : undefined);
 }

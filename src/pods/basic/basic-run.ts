@@ -8,7 +8,6 @@ import { DEADLINE_EXCEEDED, INTERRUPTED } from '../../protocol/vocabulary.ts';
 import { HOSTEXEC_IMAGE } from '../../resources/names.ts';
 import { runRemote } from '../access/commands.ts';
 import { ConfigError, resolveCommand, type Sources } from '../environment.ts';
-import { ignoredFields } from '../ignored-fields.ts';
 import type { Explanation, PodProgress, PodRun } from '../pod-run.ts';
 import { attachToJob } from './job-attach.ts';
 import { JobContainer, type JobContext } from './job-container.ts';
@@ -59,7 +58,6 @@ export class BasicRun implements PodRun {
       containers: new Map(this.#containers.map(({ spec, progress }) => [spec.name, progress])),
       finished: isIdle && (isEnding() || this.#due(pod).length === 0),
       failure: this.#failure,
-      ignored: ignoredFields(pod, 'basic'),
     };
   }
 

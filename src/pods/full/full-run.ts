@@ -9,7 +9,6 @@ import { CmdKind, encodeBody, wire } from '../../protocol/envelope.ts';
 import { INTERRUPTED } from '../../protocol/vocabulary.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { runRemote } from '../access/commands.ts';
-import { ignoredFields } from '../ignored-fields.ts';
 import type { Explanation, PodProgress, PodRun, RunContext } from '../pod-run.ts';
 import { storedProgress, writtenOff } from '../pod-status.ts';
 import { hasOwnRestartTerms, isService } from '../restart-terms.ts';
@@ -172,13 +171,16 @@ export class FullRun implements PodRun {
       finished: report.finished,
       failure: report.failure,
       delivered: true,
-      ignored: [...ignoredFields(pod, 'full'), ...unknownFields(pod, link)],
+      ignored: [...report.ignoredFields, ...unknownFields(pod, link)],
+      unenforced: report.unenforcedLimits,
     };
   }
 
   async #deliver(pod: Pod, report: PodReport | undefined): Promise<Command | undefined> {
     const again = !report && wasDelivered(pod);
-    const put = await this.#delivery.commandFor(pod, report, again);
+    // The agent that has lost it may not be the one that was judged fit for it.
+    const obstacle = again ? this.#context.fieldObstacle(pod) : undefined;
+    const put = obstacle?.message ?? (await this.#delivery.commandFor(pod, report, again));
     if (typeof put === 'string') {
       this.#refusal = { message: put, retryAt: 0 };
       if (report) this.#context.sources(pod).warn({ reason: 'NotUpdated', message: put });

@@ -77,6 +77,7 @@ export async function resolvePod(
   return encodeBody(wire.PodSpec, {
     ...outline,
     sandbox: hasOwnNetwork(pod) ? { ...outline.sandbox, ranges: podRanges(device, node) } : outline.sandbox,
+    requests: device.spec.borrowed && pod.spec.resources?.requests,
     containers: resolvedContainers,
     volumes: resolvedVolumes,
     services,

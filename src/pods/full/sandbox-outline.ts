@@ -1,5 +1,5 @@
+import { hostPortsOf } from '../../kube/host-ports.ts';
 import type { Container, Pod } from '../../kube/objects.ts';
-import { allContainers } from '../../kube/pod-facts.ts';
 import { wire } from '../../protocol/envelope.ts';
 import { CLUSTER_DOMAIN } from '../../resources/names.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../../resources/quantity.ts';
@@ -49,7 +49,8 @@ function dnsOf({ spec: { dnsPolicy, dnsConfig = {} } }: Pod): wire.Sandbox.Dns.$
 }
 
 function namesOf(pod: Pod): Pick<wire.Sandbox.$Properties, 'hostname' | 'aliases'> {
-  const { subdomain, setHostnameAsFQDN } = pod.spec;
+  const { subdomain, setHostnameAsFQDN, hostnameOverride } = pod.spec;
+  if (hostnameOverride) return { hostname: hostnameOverride, aliases: [] };
   const short = hostnameOf(pod);
   const full = subdomain && `${short}.${subdomain}.${pod.metadata.namespace}.svc.${CLUSTER_DOMAIN}`;
   return { hostname: (setHostnameAsFQDN && full) || short, aliases: full ? [full, short] : [] };
@@ -57,16 +58,14 @@ function namesOf(pod: Pod): Pick<wire.Sandbox.$Properties, 'hostname' | 'aliases
 
 export function sandboxOf(pod: Pod): wire.Sandbox.$Properties {
   const { hostNetwork, hostPID, hostIPC, shareProcessNamespace, securityContext = {} } = pod.spec;
-  const ports = allContainers(pod)
-    .flatMap((container) => container.ports ?? [])
-    .filter(({ hostPort }) => hostPort && !hostNetwork);
+  const ports = hostNetwork ? [] : hostPortsOf(pod);
   return {
     ...namesOf(pod),
     hostNetwork,
     hostPid: hostPID,
     hostIpc: hostIPC,
     sharePid: shareProcessNamespace,
-    ports: ports.map(({ containerPort, hostPort, protocol = 'TCP', hostIP }) => ({
+    ports: ports.map(({ containerPort, hostPort, protocol, hostIP }) => ({
       containerPort,
       hostPort,
       protocol: protocol.toLowerCase(),

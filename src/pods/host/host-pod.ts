@@ -1,9 +1,12 @@
+import { conditionOf } from '../../kube/conditions.ts';
 import type { Node, Pod } from '../../kube/objects.ts';
 import { isMirror, MIRROR_ANNOTATION } from '../../kube/pod-facts.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { HOST_IMAGE, MANAGED_BY_LABEL } from '../../resources/names.ts';
 
 export const HOST_CONTAINER = 'host';
+/** No pod outranks it, so the scheduler never preempts the host pod for its slot. */
+export const HOST_PRIORITY_CLASS = 'system-node-critical';
 const NOTHING = { cpu: '0', memory: '0' };
 
 export function isHostPodOf(virtual: VirtualNode, pod: Pod): boolean {
@@ -12,7 +15,11 @@ export function isHostPodOf(virtual: VirtualNode, pod: Pod): boolean {
 }
 
 /** The pod that stands for the device itself. Nothing runs for it; it is what kubectl exec names. */
-export function hostPodFor({ device }: VirtualNode, { metadata: { name, uid } }: Node): object {
+export function hostPodFor(
+  { device }: VirtualNode,
+  { metadata: { name, uid } }: Node,
+  priorityClassName?: string,
+): object {
   return {
     metadata: {
       name: device.metadata.name,
@@ -22,6 +29,7 @@ export function hostPodFor({ device }: VirtualNode, { metadata: { name, uid } }:
     },
     spec: {
       nodeName: name,
+      priorityClassName,
       tolerations: [{ operator: 'Exists' }],
       terminationGracePeriodSeconds: 0,
       automountServiceAccountToken: false,
@@ -41,4 +49,14 @@ export function hostPodFor({ device }: VirtualNode, { metadata: { name, uid } }:
       ],
     },
   };
+}
+
+export function wasPreempted({ status }: Pod): boolean {
+  return conditionOf(status.conditions, 'DisruptionTarget')?.reason === 'PreemptionByScheduler';
+}
+
+/** Whether the scheduler may have made room for the pod by preempting a host pod that had no priority. */
+export function mayHaveDisplaced(pod: Pod, hostPod: Pod | undefined): boolean {
+  const bornAt = ({ metadata }: Pod): string => metadata.creationTimestamp ?? '';
+  return Boolean(pod.spec.priorityClassName) && (!hostPod || bornAt(hostPod) >= bornAt(pod));
 }

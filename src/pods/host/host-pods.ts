@@ -1,5 +1,13 @@
 import { conditionOf } from '../../kube/conditions.ts';
-import { BAD_REQUEST, CONFLICT, FORBIDDEN, hasStatus, INVALID, NOT_FOUND } from '../../kube/errors.ts';
+import {
+  BAD_REQUEST,
+  CONFLICT,
+  FORBIDDEN,
+  hasStatus,
+  ignoring,
+  INVALID,
+  NOT_FOUND,
+} from '../../kube/errors.ts';
 import { keyOf, timestamp, type Node, type Pod } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { isOver } from '../../kube/pod-facts.ts';
@@ -7,14 +15,17 @@ import { WorkQueue } from '../../kube/work-queue.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import { HOST_POD_CREATED } from '../../resources/names.ts';
 import { isParked } from '../../resources/pool-member.ts';
 import type { Logger } from '../../telemetry/logger.ts';
 import type { Explanation } from '../pod-run.ts';
 import { PodWriter } from '../pod-writer.ts';
-import { HOST_CONTAINER, hostPodFor, isHostPodOf } from './host-pod.ts';
+import { HOST_CONTAINER, HOST_PRIORITY_CLASS, hostPodFor, isHostPodOf, wasPreempted } from './host-pod.ts';
 
-const CONDITION = 'HostPodCreated';
 const RETRY_MS = 60_000;
+/** Longer than the scheduler's longest back-off. */
+const GIVE_WAY_MS = 15_000;
+const REFUSALS = [BAD_REQUEST, FORBIDDEN, NOT_FOUND, INVALID];
 
 export interface HostPodsOptions {
   cluster: Cluster;
@@ -24,11 +35,14 @@ export interface HostPodsOptions {
 
 /** The condition appears only once there has been a problem, which saves most devices a write. */
 function showProblem(virtual: VirtualNode, problem: Explanation | undefined): void {
-  if (problem) return virtual.setCondition({ type: CONDITION, status: 'False', ...problem });
-  if (!virtual.conditions.has(CONDITION) && !conditionOf(virtual.device.status?.conditions, CONDITION))
+  if (problem) return virtual.setCondition({ type: HOST_POD_CREATED, status: 'False', ...problem });
+  if (
+    !virtual.conditions.has(HOST_POD_CREATED) &&
+    !conditionOf(virtual.device.status?.conditions, HOST_POD_CREATED)
+  )
     return;
   virtual.setCondition({
-    type: CONDITION,
+    type: HOST_POD_CREATED,
     status: 'True',
     reason: 'AsSpecified',
     message: 'it is as spec.pod.hostPod says',
@@ -38,16 +52,22 @@ function showProblem(virtual: VirtualNode, problem: Explanation | undefined): vo
 /** Keeps each device's host pod, from its first connection on. A refusal holds nothing else up. */
 export function hostPods({ cluster, virtualNodes, log }: HostPodsOptions): WorkQueue {
   const writer = new PodWriter(cluster);
+  const preemptedAt = new WeakMap<VirtualNode, number>();
 
+  /** A quota or a policy may keep the priority class from a namespace, and the pod then goes without. */
   async function create(virtual: VirtualNode, node: Node): Promise<Explanation | undefined> {
-    const { namespace } = virtual.device.metadata;
+    const path = pathOf('pods', { namespace: virtual.device.metadata.namespace });
+    const attempt = async (priorityClassName?: string): Promise<Pod> =>
+      cluster.pods.remember(await cluster.client.create(path, hostPodFor(virtual, node, priorityClassName)));
     try {
-      cluster.pods.remember(
-        await cluster.client.create(pathOf('pods', { namespace }), hostPodFor(virtual, node)),
-      );
+      if (await ignoring(REFUSALS, attempt(HOST_PRIORITY_CLASS))) return undefined;
+      // If it came back before its preemptor is bound, it would be preempted again.
+      const waitMs = (preemptedAt.get(virtual) ?? -Infinity) + GIVE_WAY_MS - performance.now();
+      if (waitMs > 0) queue.addAfter(virtual.key, waitMs + 1);
+      else await attempt();
       return undefined;
     } catch (error) {
-      if (!hasStatus(error, BAD_REQUEST, FORBIDDEN, NOT_FOUND, CONFLICT, INVALID)) throw error;
+      if (!hasStatus(error, CONFLICT, ...REFUSALS)) throw error;
       queue.addAfter(virtual.key, RETRY_MS);
       return { reason: error.status === CONFLICT ? 'NameTaken' : 'Refused', message: error.message };
     }
@@ -92,7 +112,9 @@ export function hostPods({ cluster, virtualNodes, log }: HostPodsOptions): WorkQ
   });
   cluster.pods.onChange((current, previous) => {
     const key = keyOf((current ?? previous) as Pod);
-    if (virtualNodes.get(key)) queue.add(key);
+    const virtual = virtualNodes.get(key);
+    if (virtual && wasPreempted((current ?? previous) as Pod)) preemptedAt.set(virtual, performance.now());
+    if (virtual) queue.add(key);
   });
   return queue;
 }

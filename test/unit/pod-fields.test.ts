@@ -190,6 +190,16 @@ test('a pod that began unconfined keeps saying so under an agent that could conf
   assert.equal(fieldRemarks({ ...pod, status: { conditions } }, TARGETS.process, {}), conditions);
 });
 
+test('a device that keeps naming other fields cannot grow the list without end, or push ours out', () => {
+  const pod = podWith({ hostUsers: false });
+  for (let round = 0; round < 5; round++) {
+    const ignored = Array.from({ length: 64 }, (_, index) => `a${round}.${index}`);
+    pod.status.conditions = fieldRemarks(pod, TARGETS.guest, { ignored });
+  }
+  const names = pod.status.conditions[0].message.split(', ');
+  assert.equal([names.length, names.at(-1)], [128, 'hostUsers']);
+});
+
 test('limits are grouped by their cause, and each cause has its fix', () => {
   const pod = limited({ memory: '1Gi', cpu: '1' });
   const messageOn = (on: Target) => fieldRemarks(pod, on, {})[1]!.message!;

@@ -11,6 +11,9 @@ import type { PodProgress } from '../pod-run.ts';
 import { findingsOf, labelOf, type Finding } from './findings.ts';
 import type { Target } from './rule.ts';
 
+/** Names are kept, and some are a device's word. */
+const MAX_NAMES = 128;
+
 /** Names each limit with its cause, and then the fixes. Empty if all are enforced. */
 export function describeLimits(findings: Finding[]): string {
   const limits = findings.filter(({ effect }) => effect === 'unenforced');
@@ -40,7 +43,7 @@ export function fieldRemarks(
   // What began unconfined stays so under a better agent. A device gains a controller by a reboot, which ends it.
   const earlier = storedIgnoredFields(pod).filter((name) => !name.startsWith('resources.limits.'));
   const labels = findings.map((each) => (each.effect === 'ignored' ? labelOf(each) : each.name));
-  const names = [...new Set([...earlier, ...labels, ...ignored])].sort();
+  const names = [...new Set([...labels, ...earlier, ...ignored])].slice(0, MAX_NAMES).sort();
   const unsaid = findings.filter(({ cause = '' }) => !unenforced.includes(cause));
   const limits = [describeLimits(unsaid), unenforced].filter(Boolean).join('. ');
   return [

@@ -270,3 +270,35 @@ rules:
   - apiGroups: [motelet.dev]
     resources: [advertisements]
     verbs: [get, list, watch, update, patch, delete]
+---
+# Devices' Nodes share one pod range, which the gateway records in the RuntimeClass motelet.node-range. The controller
+# manager takes it for free whenever one of them is deleted. Refused here, it gives a real node the next one instead.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: motelet-node-range
+  labels: { app.kubernetes.io/component: node-range }
+spec:
+  failurePolicy: Ignore
+  paramKind: { apiVersion: node.k8s.io/v1, kind: RuntimeClass }
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [''], apiVersions: [v1], resources: [nodes], operations: [CREATE, UPDATE] }
+  matchConditions:
+    - name: gains-a-range
+      expression: has(object.spec.podCIDRs) && (oldObject == null || !has(oldObject.spec.podCIDRs))
+    - name: is-no-device
+      expression: "!has(object.spec.providerID) || !object.spec.providerID.startsWith('motelet://')"
+  validations:
+    - expression: "object.spec.podCIDRs.all(each, !(each in params.metadata.annotations['motelet.dev/pod-cidrs'].split(',')))"
+      message: this range is reserved for Motelet's devices
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: motelet-node-range
+  labels: { app.kubernetes.io/component: node-range }
+spec:
+  policyName: motelet-node-range
+  paramRef: { name: motelet.node-range, parameterNotFoundAction: Allow }
+  validationActions: [Deny]

@@ -15,6 +15,7 @@ interface Manifest {
   kind: string;
   metadata: { name: string; namespace?: string; labels?: Record<string, string> };
   rules?: Rule[];
+  spec?: object;
   roleRef?: { kind: string; name: string };
   subjects?: { kind: string; name: string }[];
 }

@@ -30,3 +30,14 @@ export async function isReserved(client: KubeClient, podCIDRs: string[]): Promis
     throw error;
   }
 }
+
+/** The programs in which a controller manager runs, as the API server names them in managedFields. */
+const ALLOCATOR = /controller-manager|^(k3s|kubelite|hyperkube)/;
+
+/** Whether the Node has its range from a controller manager. It must have been read with its managedFields. */
+export function wasAllocated({ metadata: { managedFields = [] } }: Node): boolean {
+  return managedFields.some(
+    ({ manager = '', fieldsV1 }) =>
+      ALLOCATOR.test(manager) && JSON.stringify(fieldsV1).includes('"f:podCIDR"'),
+  );
+}

@@ -18,6 +18,7 @@ import { Leases } from './leases.ts';
 import type { KubeletInfo } from './node-status.ts';
 import { NodeWriter } from './node-writer.ts';
 import { poolStateOf } from './pool-status.ts';
+import { RangeSharing } from './range-sharing.ts';
 import { isAwake } from './standby.ts';
 import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
@@ -45,6 +46,7 @@ export class NodeController {
   readonly #virtualNodes: VirtualNodes;
   readonly #writer: NodeWriter;
   readonly #leases: Leases;
+  readonly #ranges: RangeSharing;
   readonly #version: KubeletVersion;
   readonly #queue: WorkQueue;
   readonly #newcomers = new Budget(NEWCOMERS);
@@ -68,10 +70,9 @@ export class NodeController {
       for (const virtual of virtualNodes.values()) this.#touch(virtual);
     };
     this.#version = new KubeletVersion({ client: cluster.client, release, changed: touchAll, log });
-    this.#writer = new NodeWriter(cluster.client, cluster.nodes, () => ({
-      ...kubelet,
-      version: this.#version.current,
-    }));
+    this.#ranges = new RangeSharing(cluster, log);
+    const kubeletInfo = (): KubeletInfo => ({ ...kubelet, version: this.#version.current });
+    this.#writer = new NodeWriter(cluster.client, cluster.nodes, kubeletInfo, this.#ranges);
     this.#queue = new WorkQueue({
       name: 'nodes',
       concurrency: 16,
@@ -104,6 +105,7 @@ export class NodeController {
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([
       this.#leases.run(signal),
+      this.#ranges.run(signal),
       this.#version.refresh().then(() => Promise.all([this.#version.run(signal), this.#queue.run(signal)])),
     ]);
   }

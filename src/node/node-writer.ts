@@ -11,6 +11,7 @@ import { isOfRemovedCheck } from './check-conditions.ts';
 import { wantedMetadata } from './node-metadata.ts';
 import { statusChanges, type KubeletInfo } from './node-status.ts';
 import { nodeBeforeParking } from './pool-status.ts';
+import type { RangeFields, RangeSharing } from './range-sharing.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
 /** Taints that describe one Node object's condition, and do not carry over to the next. */
@@ -26,10 +27,12 @@ export class NodeWriter {
   readonly #client: KubeClient;
   readonly #nodes: Watched<Node>;
   readonly #kubelet: () => KubeletInfo;
+  readonly #ranges: RangeSharing;
   /** A deleted Node, kept until its successor has been given its labels, taints and cordon. */
   readonly #deleted = new WeakMap<VirtualNode, Node>();
 
-  constructor(client: KubeClient, nodes: Watched<Node>, kubelet: () => KubeletInfo) {
+  constructor(client: KubeClient, nodes: Watched<Node>, kubelet: () => KubeletInfo, ranges: RangeSharing) {
+    this.#ranges = ranges;
     this.#client = client;
     this.#nodes = nodes;
     this.#kubelet = kubelet;
@@ -42,7 +45,8 @@ export class NodeWriter {
 
   /** Resolves to the Node, or to undefined if its name is another's or it may not have one. With `publishes`, we become its kubelet. */
   async sync(virtual: VirtualNode, mayCreate: boolean, publishes: boolean): Promise<Node | undefined> {
-    let node = this.#nodes.get(virtual.nodeName) ?? (mayCreate ? await this.#create(virtual) : undefined);
+    let node = this.#nodes.get(virtual.nodeName);
+    if (!node && mayCreate) node = await this.#ranges.createWith((ranges) => this.#create(virtual, ranges));
     if (!node || ownerOf(node) !== virtual.key) return undefined;
     if (node.metadata.deletionTimestamp && mayBeRemade(virtual, node)) {
       // The watch will report it gone, and then it is made anew.
@@ -53,7 +57,7 @@ export class NodeWriter {
     return this.#writeSpec(virtual, node);
   }
 
-  async #create(virtual: VirtualNode): Promise<Node> {
+  async #create(virtual: VirtualNode, ranges: RangeFields): Promise<Node> {
     const earlier = nodeBeforeParking(virtual) ?? this.#deleted.get(virtual);
     const { labels, annotations, taints } = wantedMetadata(virtual, earlier, false);
     const { capacity, allocatable, nodeInfo, conditions } = earlier?.status ?? {};
@@ -66,6 +70,7 @@ export class NodeWriter {
     const created = await this.#client.create<Node>(pathOf('nodes'), {
       metadata: { name: virtual.nodeName, labels, annotations, finalizers: [NODE_FINALIZER] },
       spec: {
+        ...ranges,
         providerID: providerId(virtual.key, virtual.realNodes),
         unschedulable: earlier?.spec.unschedulable,
         taints: taints.filter(({ key }) => !isUnderDomain(key, CONDITION_TAINT_DOMAINS)),

@@ -8,6 +8,7 @@ import { parse, parseAllDocuments } from 'yaml';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { leaseTime } from '../../src/kube/objects.ts';
 import { LEASE_LABEL } from '../../src/kube/replicas.ts';
+import { isReserved, SHARED_RANGE_ANNOTATION, SHARED_RANGE_RECORD } from '../../src/kube/shared-range.ts';
 import { createJob, jobShows } from '../support/fleet-jobs.ts';
 import { startCluster } from '../support/fleet.ts';
 import { motelet, run, service } from '../support/motelet.ts';
@@ -194,6 +195,10 @@ test('the gateway runs as rendered, never on a device, and uninstalling leaves n
     '--set',
     'tolerations[0].operator=Exists,kubeletCsr=approve,monitoring.labels.a=b',
   );
+  const annotations = { [SHARED_RANGE_ANNOTATION]: '10.244.9.0/24' };
+  await cluster.create('runtimeclasses', SHARED_RANGE_RECORD, { metadata: { annotations }, handler: 'none' });
+  await until("the chart's policy to hold", () => isReserved(cluster.admin, ['10.244.9.0/24']));
+  await cluster.remove('runtimeclasses', SHARED_RANGE_RECORD);
   await joinDevice(context, 'pi', 'default');
   await cluster.kubectl(['apply', '-f', 'deploy/examples/hello-job.yaml']);
   assert.is((await cluster.kubectl(['wait', '--for=condition=Complete', 'job/hello'])).code, 0);

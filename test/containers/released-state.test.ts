@@ -7,6 +7,7 @@ import { install, untilReady, writeGatewayKubeconfig } from '../../src/cli/dev/l
 import { packageFile } from '../../src/cli/package-file.ts';
 import { startChild, type Child } from '../../src/dev/child.ts';
 import { freePort } from '../../src/dev/ports.ts';
+import { overlap } from '../../src/protocol/ip-range.ts';
 import { API_VERSION } from '../../src/resources/names.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { requireBoxes, startBox, type Box } from '../support/box.ts';
@@ -242,7 +243,9 @@ test('a new gateway takes over the released agents, and restarts none of their p
 test('its Nodes and pods lose what harmed the cluster', async () => {
   await cluster.when('nodes', 'shop', ({ metadata }) => !metadata.labels['topology.kubernetes.io/zone']);
   for (const pod of ['shop', 'service', 'on-host-network'])
-    await cluster.when('pods', pod, ({ status }) => status.podIP !== '127.0.0.1');
+    await cluster.when('pods', pod, ({ status }) => !status.podIP && !status.hostIP);
+  const { status } = await cluster.when('pods', 'container', (pod) => !pod.status.hostIP);
+  assert.ok(overlap((await cluster.get('nodes', 'shop')).spec.podCIDR, status.podIP ?? ''));
 });
 
 test('devices keep their standing, and the token its last use', async () => {

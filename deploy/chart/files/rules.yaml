@@ -417,3 +417,38 @@ userRoles:
           - update
           - patch
           - delete
+nodeRange:
+  policy:
+    failurePolicy: Ignore
+    paramKind:
+      apiVersion: node.k8s.io/v1
+      kind: RuntimeClass
+    matchConstraints:
+      resourceRules:
+        - apiGroups:
+            - ""
+          apiVersions:
+            - v1
+          resources:
+            - nodes
+          operations:
+            - CREATE
+            - UPDATE
+    matchConditions:
+      - name: gains-a-range
+        expression: has(object.spec.podCIDRs) && (oldObject == null ||
+          !has(oldObject.spec.podCIDRs))
+      - name: is-no-device
+        expression: "!has(object.spec.providerID) ||
+          !object.spec.providerID.startsWith('motelet://')"
+    validations:
+      - expression: object.spec.podCIDRs.all(each, !(each in
+          params.metadata.annotations['motelet.dev/pod-cidrs'].split(',')))
+        message: this range is reserved for Motelet's devices
+  binding:
+    policyName: motelet-node-range
+    paramRef:
+      name: motelet.node-range
+      parameterNotFoundAction: Allow
+    validationActions:
+      - Deny

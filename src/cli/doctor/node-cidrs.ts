@@ -1,20 +1,21 @@
 import { listAll } from '../../kube/list-watch.ts';
 import type { Node } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
+import { rangesOf } from '../../kube/shared-range.ts';
 import { formatRange, overlap, parseRange, type IpRange } from '../../protocol/ip-range.ts';
 import { inOrder, someOf } from '../columns.ts';
 import type { ComponentFlags } from './component-flags.ts';
 import type { Check, Examination } from './examination.ts';
 import { failure, ok, unknown, warning, type Finding, type Remedy } from './finding.ts';
+import { checkNodeRoutes } from './node-routes.ts';
+import { checkSharedRange } from './shared-range.ts';
 
 const NEARLY_FULL = 0.8;
 const FAMILIES = { 4: { bits: 32, usualMask: 24 }, 6: { bits: 128, usualMask: 64 } };
 
-const rangesOf = ({ spec }: Node): string[] => spec.podCIDRs ?? [];
-
 /** A Node whose range is outside the new one stops the controller manager from starting. */
 const widen = (example = ''): Remedy => ({
-  fix: `Every Node takes one, a device's too. Widen kube-controller-manager's --cluster-cidr, and the network plugin's, to a free range that contains the present one${example}.`,
+  fix: `Each real node takes one, and devices share one. Widen kube-controller-manager's --cluster-cidr, and the network plugin's, to a free range that contains the present one${example}.`,
 });
 
 function judgeRange(range: IpRange, flags: ComponentFlags, nodes: Node[]): Finding {
@@ -57,5 +58,7 @@ async function judgeBySigns({ client }: Examination, nodes: Node[]): Promise<Fin
 
 export const checkNodeCidrs: Check = async (examination) => {
   const [flags, nodes] = await Promise.all([examination.controllerManager(), examination.nodes()]);
-  return flags ? judgeCidrs(flags, nodes) : [await judgeBySigns(examination, nodes)];
+  const supply = flags ? judgeCidrs(flags, nodes) : [await judgeBySigns(examination, nodes)];
+  if (flags && flags.get('allocate-node-cidrs') !== 'true') return supply;
+  return [...(await checkSharedRange(examination)), ...supply, ...(await checkNodeRoutes(examination))];
 };

@@ -33,6 +33,9 @@ function userRoles(): object[] {
     }));
 }
 
+const specOf = (wanted: string): object | undefined =>
+  manifestsIn(RBAC_FILE).find(({ kind }) => kind === wanted)?.spec;
+
 /** The rules of the plain manifests, divided so that the chart can confine those that are about a namespace. */
 export function chartRules(): string {
   const part = (isClusterWide: boolean): Rule[] =>
@@ -51,6 +54,10 @@ export function chartRules(): string {
     own: rulesIn(RBAC_FILE, 'motelet-system'),
     csrApproval: rulesIn(packageFile('deploy/csr-approval.yaml')),
     userRoles: userRoles(),
+    nodeRange: {
+      policy: specOf('ValidatingAdmissionPolicy'),
+      binding: specOf('ValidatingAdmissionPolicyBinding'),
+    },
   };
   return `# "npm run reference" makes this from deploy/rbac.yaml, which says what each rule is for.\n${stringify(rules, { aliasDuplicateObjects: false })}`;
 }

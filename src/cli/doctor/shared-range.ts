@@ -1,0 +1,92 @@
+import { isDeviceNode } from '../../kube/device-nodes.ts';
+import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
+import { listAll } from '../../kube/list-watch.ts';
+import type { KubeObject, Node } from '../../kube/objects.ts';
+import { pathOf } from '../../kube/paths.ts';
+import { rangesOf, recordedRanges, SHARED_RANGE_RECORD } from '../../kube/shared-range.ts';
+import { inOrder, someOf } from '../columns.ts';
+import type { ClusterFlags } from '../flags.ts';
+import { RBAC_FILE } from '../rbac-file.ts';
+import { clusterLine } from '../shell-line.ts';
+import type { Check } from './examination.ts';
+import { failure, warning, type Finding } from './finding.ts';
+
+const POLICY_BINDINGS = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings';
+const NAMES_IN_A_LINE = 200;
+
+const namesOf = (nodes: Node[]): string[] => inOrder(nodes.map(({ metadata }) => metadata.name));
+
+function unreserved(flags: ClusterFlags, isShared: boolean): Finding {
+  const remedy = {
+    fix: 'Upgrade the Helm chart. Without Helm, apply the admission policy:',
+    commands: [
+      clusterLine(flags, 'kubectl', 'apply', '-f', RBAC_FILE, '-l', 'app.kubernetes.io/component=node-range'),
+    ],
+  };
+  return isShared
+    ? failure("no admission policy keeps the range that devices' Nodes share from real nodes", remedy)
+    : warning(
+        "each device's Node takes a range of its own, as no admission policy lets them share one",
+        remedy,
+      );
+}
+
+function alsoOnRealNodes(nodes: Node[]): Finding[] {
+  const ofDevices = new Set(nodes.filter(isDeviceNode).flatMap(rangesOf));
+  const real = nodes.filter(
+    (node) => !isDeviceNode(node) && rangesOf(node).some((each) => ofDevices.has(each)),
+  );
+  if (real.length === 0) return [];
+  return [
+    failure(
+      `${someOf(namesOf(real), 3)} has the range of a device's Node, so another node may be given it too`,
+      {
+        fix: 'With the admission policy in place, drain that node, delete its Node, and restart its kubelet.',
+      },
+    ),
+  ];
+}
+
+function reclaimable(flags: ClusterFlags, deviceNodes: Node[], shared: string[]): Finding[] {
+  const own = deviceNodes.filter((node) => ![shared.join(), ''].includes(rangesOf(node).join()));
+  // With none shared yet, one of these becomes it.
+  if (own.length <= (shared.length > 0 ? 0 : 1)) return [];
+  const names = namesOf(own);
+  const commands: string[] = [];
+  for (let at = 0; at < names.length; at += NAMES_IN_A_LINE)
+    commands.push(
+      clusterLine(
+        flags,
+        'kubectl',
+        'delete',
+        'node',
+        '--wait=false',
+        ...names.slice(at, at + NAMES_IN_A_LINE),
+      ),
+    );
+  return [
+    warning(`${own.length} of the devices' Nodes hold a range of their own: ${someOf(names, 3)}`, {
+      fix: 'To give those back, delete the Nodes. Each is made anew with the shared range once its device is connected, and its pods run on.',
+      commands,
+    }),
+  ];
+}
+
+/** Finds nothing while all devices' Nodes share one range, and no real node can get it. */
+export const checkSharedRange: Check = async ({ client, flags, nodes, deviceNodes }) => {
+  const all = await nodes();
+  if (!all.some((node) => rangesOf(node).length > 0)) return [];
+  const path = pathOf('runtimeclasses', { name: SHARED_RANGE_RECORD });
+  const recorded = recordedRanges(await ignoring([NOT_FOUND], client.get<KubeObject>(path)));
+  const sharers = all.filter((node) => recorded.length > 0 && rangesOf(node).join() === recorded.join());
+  const { items: bindings } = await listAll<{ spec: { paramRef?: { name?: string } } }>(client, {
+    path: POLICY_BINDINGS,
+  });
+  const isReserved = bindings.some(({ spec }) => spec.paramRef?.name === SHARED_RANGE_RECORD);
+  return [
+    ...alsoOnRealNodes(all),
+    ...(isReserved
+      ? reclaimable(flags, await deviceNodes(), sharers.length > 0 ? recorded : [])
+      : [unreserved(flags, sharers.length > 1)]),
+  ];
+};

@@ -62,7 +62,7 @@ rules:
   # Other clusters' offers, and the EdgeDevices that stand for those that are accepted.
   - apiGroups: [motelet.dev]
     resources: [advertisements]
-    verbs: [list, watch, create, update, delete]
+    verbs: [list, watch, create, update, patch, delete]
   - apiGroups: [motelet.dev]
     resources: [advertisements/status]
     verbs: [update]
@@ -172,6 +172,10 @@ rules:
     resources: [configmaps]
     resourceNames: [motelet-ca]
     verbs: [update]
+  # Revocations, approvals and tokens' uses, which outlive the objects that they are about.
+  - apiGroups: [internal.motelet.dev]
+    resources: [enrolmentrecords]
+    verbs: [get, list, watch, create, update, delete]
   # The whole logs that the last gateway leaves for the next.
   - apiGroups: [internal.motelet.dev]
     resources: [joblogs]

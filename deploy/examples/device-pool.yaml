@@ -1,6 +1,6 @@
 # Keeps the namespace's devices with the label use=spare parked until they are needed.
 # Those that run already stay awake until it is given a size.
-# It leaves replicas out, so that applying it again does not undo kubectl scale or the autoscaler.
+# It leaves replicas out, so that applying it again does not undo kubectl scale.
 apiVersion: motelet.dev/v1alpha1
 kind: DevicePool
 metadata:

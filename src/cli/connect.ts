@@ -1,7 +1,8 @@
 import { KubeClient } from '../kube/client.ts';
 import { Credentials } from '../kube/credentials.ts';
-import { ApiError, hasStatus, NOT_FOUND } from '../kube/errors.ts';
+import { ApiError, CONFLICT, hasStatus, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
+import { withOverrides, type Overridable } from '../kube/overrides.ts';
 import { pathOf } from '../kube/paths.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import type { ClusterFlags } from './flags.ts';
@@ -43,18 +44,32 @@ export async function withCluster<T>(
 
 const NOUNS = { edgedevices: 'device', fleetjobs: 'fleet job', advertisements: 'offer' };
 
-export async function getNamed<T>(
+export async function getNamed<T extends Overridable>(
   client: KubeClient,
   resource: keyof typeof NOUNS,
   metadata: { namespace: string; name: string },
 ): Promise<T> {
   try {
-    return await client.get(pathOf(resource, metadata));
+    return withOverrides(await client.get<T>(pathOf(resource, metadata)));
   } catch (cause) {
     if (!hasStatus(cause, NOT_FOUND) || !cause.message.includes('"')) throw cause;
     throw new Error(`there is no ${NOUNS[resource]} ${keyOf({ metadata })}; check the name and -n`, {
       cause,
     });
+  }
+}
+
+/** Sends the merge patch that `patchFor` makes of the object, anew if that changes meanwhile. Resolves to what it was made of. */
+export async function patchNamed<T extends Overridable>(
+  client: KubeClient,
+  resource: keyof typeof NOUNS,
+  metadata: { namespace: string; name: string },
+  patchFor: (current: T) => object,
+): Promise<T> {
+  for (;;) {
+    const current = await getNamed<T>(client, resource, metadata);
+    if (await ignoring([CONFLICT], client.patch(pathOf(resource, metadata), 'merge', patchFor(current))))
+      return current;
   }
 }
 

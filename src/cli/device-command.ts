@@ -3,6 +3,7 @@ import type { DeviceFlags, RotatePasswordFlags } from './device-access.ts';
 import type { DeviceAddFlags } from './device-add.ts';
 import {
   deviceName,
+  gatewayNamespaceOption,
   label,
   listOf,
   namespaceName,
@@ -61,9 +62,11 @@ function aboutOneDevice(name: string, description: string): Command {
 }
 
 export function deviceCommand(): Command {
-  const approve = aboutOneDevice('approve', 'Let in a device that has joined and is waiting').action(
-    async (name: string, flags: DeviceFlags) =>
-      (await import('./device-access.ts')).approveDevice(name, flags),
+  const approve = aboutOneDevice(
+    'approve',
+    'Let in a device that has joined, or whose EdgeDevice was deleted and made again',
+  ).action(async (name: string, flags: DeviceFlags) =>
+    (await import('./device-access.ts')).approveDevice(name, flags),
   );
   const revoke = aboutOneDevice('revoke', "End a device's connection, and all its passwords and keys").action(
     async (name: string, flags: DeviceFlags) =>
@@ -79,6 +82,7 @@ export function deviceCommand(): Command {
     async (name: string, flags: DeviceFlags) =>
       (await import('./device-access.ts')).retryInstall(name, flags),
   );
+  for (const command of [approve, revoke, rotate]) command.addOption(gatewayNamespaceOption());
   const device = new Command('device').description('Manage devices');
   for (const command of [addCommand(), importCommand(), approve, revoke, rotate, retry])
     device.addCommand(command);

@@ -8,6 +8,7 @@ import { isNodeOf } from '../kube/device-nodes.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { listAll } from '../kube/list-watch.ts';
 import { keyOf, type KubeObject, type Lease, type Node, type Pod, type PodStatus } from '../kube/objects.ts';
+import { specPatch, withOverrides } from '../kube/overrides.ts';
 import { pathOf, type Resource } from '../kube/paths.ts';
 import { isMirror, isOver } from '../kube/pod-facts.ts';
 import { LEASE_LABEL } from '../kube/replicas.ts';
@@ -67,10 +68,10 @@ async function awaitGateways(client: KubeClient, namespace: string): Promise<voi
 async function suspendJobs(client: KubeClient, namespaces: string[] | undefined): Promise<string[]> {
   const suspended: string[] = [];
   for (const job of await listIn<FleetJob>(client, 'fleetjobs', namespaces)) {
-    if (isFinal(job.status?.phase) || job.spec.suspend) continue;
+    if (isFinal(job.status?.phase) || withOverrides(job).spec.suspend) continue;
     await ignoring(
       [NOT_FOUND],
-      client.patch(pathOf('fleetjobs', job.metadata), 'merge', { spec: { suspend: true } }),
+      client.patch(pathOf('fleetjobs', job.metadata), 'merge', specPatch(job, { suspend: true })),
     );
     suspended.push(keyOf(job));
   }

@@ -6,6 +6,7 @@ import type { Watched } from '../kube/watched.ts';
 import type { Advertisement } from '../resources/advertisement.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { DeviceRecord } from '../resources/enrolment-record.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { FleetStore } from './store/fleet-store.ts';
@@ -22,6 +23,8 @@ export interface Fleet {
   advertisements: Watched<Advertisement>;
   nodes: Watched<Node>;
   pods: Watched<Pod>;
+  /** What is on record of each device, also from an earlier EdgeDevice of its name. */
+  records: { of(device: EdgeDevice): DeviceRecord };
   log: Logger;
   /** Aborts when this replica ceases to be the leader. */
   term: AbortSignal;

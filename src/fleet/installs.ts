@@ -6,7 +6,8 @@ import { keyOf, latestMomentOf, timestamp, type Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { printable } from '../protocol/text.ts';
-import { installStateOf } from '../resources/device-phase.ts';
+import { INTERRUPTED } from '../protocol/vocabulary.ts';
+import { installAttemptOf, installStateOf } from '../resources/device-phase.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { commandTemplate } from './command-template.ts';
@@ -41,6 +42,18 @@ const late = (deadline: string, why: Failure | undefined): Progress =>
     reason: 'DeadlineExceeded',
     message: `it did not finish within ${deadline}${why ? `: ${why.message}` : ''}`,
   });
+
+/** The outcome of a run under an earlier EdgeDevice of the same hardware. */
+function inherited({ state, reason, message }: Progress): Progress {
+  if (state !== 'Running') return { state, reason, message };
+  return failed({
+    reason: INTERRUPTED,
+    message: 'its EdgeDevice was deleted while it ran, so its outcome is unknown',
+  });
+}
+
+const installOf = (device: EdgeDevice): Install | undefined =>
+  device.spec.install && { ...device.spec.install, attempt: installAttemptOf(device) };
 
 const msLeft = (since: string, deadline: string): number =>
   latestMomentOf(since) + parseDuration(deadline) - Date.now();
@@ -79,7 +92,7 @@ export class Installs {
   async #reconcile(key: string): Promise<void> {
     const device = this.#fleet.devices.get(key);
     const isAway = isAbsent(this.#fleet.store.get(key));
-    const install = device && installStateOf(device) === 'due' ? device.spec.install : undefined;
+    const install = device && installStateOf(device) === 'due' ? installOf(device) : undefined;
     const occasion = device &&
       install && {
         kind: 'EdgeDevice' as const,
@@ -114,6 +127,8 @@ export class Installs {
     if (stored?.attempt === install.attempt && stored.state === 'Running')
       return (await lookFor(this.#fleet, occasion)) ? undefined : failed(POD_LOST);
     if (phase !== 'Installing') return undefined;
+    const earlier = stored ? undefined : this.#fleet.records.of(device).inherited?.install;
+    if (earlier && earlier.attempt >= install.attempt) return inherited(earlier);
     const template = await this.#templateOf(device, install);
     const refusal = template
       ? await createOnce(this.#fleet, {

@@ -11,6 +11,7 @@ export interface DeviceCertificate {
   device: string;
   /** The fingerprint of its key, as the EdgeDevice lists it. */
   key: string;
+  issuedAt: number;
   expiresAt: number;
   /** Two thirds through its life; 0 if a retired authority signed it. */
   renewAt: number;
@@ -81,6 +82,12 @@ export class Authority {
     if (issuer < 0) return undefined;
     const [from, expiresAt] = [Date.parse(certificate.validFrom), Date.parse(certificate.validTo)];
     const renewAt = issuer === 0 ? from + ((expiresAt - from) * 2) / 3 : 0;
-    return { device: `${namespace}/${name}`, key: fingerprintOf(certificate.publicKey), expiresAt, renewAt };
+    return {
+      device: `${namespace}/${name}`,
+      key: fingerprintOf(certificate.publicKey),
+      issuedAt: from,
+      expiresAt,
+      renewAt,
+    };
   }
 }

@@ -1,21 +1,23 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { KubeClient } from '../kube/client.ts';
-import { ApiError, CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
+import { ApiError, CONFLICT, ignoring } from '../kube/errors.ts';
 import type { EventRecorder } from '../kube/events.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf } from '../kube/objects.ts';
+import { withOverrides } from '../kube/overrides.ts';
 import { pathOf } from '../kube/paths.ts';
 import type { Watched } from '../kube/watched.ts';
 import { Turns } from '../protocol/turns.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import type { JoinToken } from '../resources/join-token.ts';
-import { API_VERSION, GROUP } from '../resources/names.ts';
+import { JOIN_TOKEN_LABEL, type JoinToken } from '../resources/join-token.ts';
+import { API_VERSION } from '../resources/names.ts';
+import { keyCredential } from './credentials.ts';
 import { withSecondLooks } from './logins.ts';
+import { deviceRecordName, readDevice, type Records } from './records.ts';
 import { registerDevice } from './registration.ts';
+import { replacementPatch } from './replacement.ts';
 import { TokenRefused, TokenUses, unknownToken, USED_UP, usedUp } from './token-uses.ts';
 
-/** On an EdgeDevice: the token that it joined with, so that all of a leaked token's devices can be found. */
-const JOIN_TOKEN_LABEL = `${GROUP}/join-token`;
 const SUFFIX_LENGTHS = [5, 10, 20];
 
 export interface JoinsOptions {
@@ -23,9 +25,13 @@ export interface JoinsOptions {
   events: EventRecorder;
   devices: Watched<EdgeDevice>;
   tokens: Watched<JoinToken>;
+  records: Records;
   /** By a Node of any kind, or by a device that is about to have one. */
   isNodeNameTaken: (name: string) => boolean;
 }
+
+const keyRevoked = (): TokenRefused =>
+  new TokenRefused('KeyRevoked', 'that key was revoked; join with a new one');
 
 export function hashOfSecret(secret: Uint8Array): string {
   return `sha256:${createHash('sha256').update(secret).digest('hex')}`;
@@ -47,7 +53,7 @@ export class Joins {
 
   constructor(options: JoinsOptions) {
     this.#options = options;
-    this.#uses = new TokenUses(options.client);
+    this.#uses = new TokenUses(options.client, options.records);
     options.devices.onChange((current, previous) => {
       for (const key of previous?.spec.auth.publicKeys ?? []) this.#byKey.delete(key, previous as EdgeDevice);
       for (const key of current?.spec.auth.publicKeys ?? []) this.#byKey.add(key, current as EdgeDevice);
@@ -77,7 +83,10 @@ export class Joins {
     }
   }
 
-  #joinedWith({ metadata: { namespace, name } }: JoinToken, key: string): EdgeDevice | undefined {
+  #joinedWith({ metadata: { namespace, name }, spec }: JoinToken, key: string): EdgeDevice | undefined {
+    const { devices, records } = this.#options;
+    const replaced = spec.replaces ? devices.get(`${namespace}/${spec.replaces}`) : undefined;
+    if (replaced) return records.of(replaced).granted.includes(keyCredential(key)) ? replaced : undefined;
     return [...this.#byKey.get(key)].find(
       ({ metadata }) => metadata.namespace === namespace && metadata.labels?.[JOIN_TOKEN_LABEL] === name,
     );
@@ -85,7 +94,8 @@ export class Joins {
 
   async #join(token: JoinToken, key: string, name: string): Promise<EdgeDevice> {
     const joined = this.#joinedWith(token, key);
-    const { used = 0, joining = [] } = token.status ?? {};
+    const used = this.#options.records.usesOf(token);
+    const { joining = [] } = token.status ?? {};
     const isPending = joining.some((each) => each.key === key);
     if (joined && !isPending) return joined;
     // A spent token that has leaked must cost the API server nothing.
@@ -107,21 +117,17 @@ export class Joins {
     throw error;
   }
 
-  #get(namespace: string, name: string): Promise<EdgeDevice | undefined> {
-    return ignoring(
-      [NOT_FOUND],
-      this.#options.client.get<EdgeDevice>(pathOf('edgedevices', { namespace, name })),
-    );
-  }
-
   async #create(token: JoinToken, key: string, wanted: string): Promise<EdgeDevice> {
-    const { client, devices, isNodeNameTaken } = this.#options;
+    const { client, devices, records, isNodeNameTaken } = this.#options;
     const { namespace } = token.metadata;
-    const { labels, manualApproval: awaitingApproval } = token.spec;
+    const { labels, manualApproval } = token.spec;
     const taken = new Set<string>();
     const choose = (held: string | undefined, reserved: string[]): string => {
       const isFree = (name: string): boolean => {
         const holder = devices.get(keyOf({ metadata: { namespace, name } }));
+        const revoked = records.get(deviceRecordName({ metadata: { namespace, name } }))?.spec.device
+          ?.revoked;
+        if (revoked?.includes(keyCredential(key))) throw keyRevoked();
         return (
           !taken.has(name) && !reserved.includes(name) && (holder?.spec.auth.publicKeys.includes(key) ?? true)
         );
@@ -138,42 +144,38 @@ export class Joins {
         peer: token.spec.peer,
         auth: { publicKeys: [key] },
         node: { labels },
-        awaitingApproval,
+        awaitingApproval: manualApproval || undefined,
         nodeName: nodeName === name ? undefined : nodeName,
       };
       const registration = { namespace, name, spec, labels: { [JOIN_TOKEN_LABEL]: token.metadata.name } };
       const device =
         (await ignoring([CONFLICT], registerDevice(client, registration))) ??
-        (await this.#get(namespace, name));
+        (await readDevice(client, { namespace, name }));
       if (device?.spec.auth.publicKeys.includes(key)) return device;
       taken.add(name);
     }
   }
 
   async #replace(token: JoinToken, name: string, key: string): Promise<EdgeDevice> {
+    const { client, records } = this.#options;
     const { namespace } = token.metadata;
-    const old = await this.#get(namespace, name);
-    if (!old)
-      throw new TokenRefused(
-        'NoSuchDevice',
-        `the token is for replacing ${namespace}/${name}, which does not exist`,
+    for (;;) {
+      const old = await readDevice(client, { namespace, name });
+      if (!old)
+        throw new TokenRefused(
+          'NoSuchDevice',
+          `the token is for replacing ${namespace}/${name}, which does not exist`,
+        );
+      if (records.of(old).revoked.includes(keyCredential(key))) throw keyRevoked();
+      await this.#uses.claim(token, key, () => name);
+      const patch = replacementPatch(old, token, key);
+      const device = await ignoring(
+        [CONFLICT],
+        client.patch<EdgeDevice>(pathOf('edgedevices', old.metadata), 'merge', patch),
       );
-    await this.#uses.claim(token, key, () => name);
-    const { labels, manualApproval, device } = token.spec;
-    // New hardware has nothing installed.
-    const install = old.spec.install && {
-      ...(device?.install ?? old.spec.install),
-      attempt: old.spec.install.attempt + 1,
-    };
-    return this.#options.client.patch(pathOf('edgedevices', { namespace, name }), 'merge', {
-      metadata: { labels: { [JOIN_TOKEN_LABEL]: token.metadata.name } },
-      spec: {
-        ...device,
-        ...(install && { install: { command: null, image: null, podTemplate: null, ...install } }),
-        auth: { publicKeys: [key], passwordHashes: [] },
-        node: { labels },
-        awaitingApproval: manualApproval,
-      },
-    });
+      if (!device) continue;
+      await records.update(device);
+      return withOverrides(device);
+    }
   }
 }

@@ -7,9 +7,12 @@ import { Budget } from '../protocol/budget.ts';
 import { AWAITING_APPROVAL, NOT_ENROLLED } from '../protocol/vocabulary.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { DeviceRecord } from '../resources/enrolment-record.ts';
 import type { AuthorityKeeper } from './authority-keeper.ts';
 import type { DeviceCertificate } from './authority.ts';
+import { keyCredential, passwordCredential, passwordHashesIn, union } from './credentials.ts';
 import { PasswordChecks } from './password-checks.ts';
+import type { Records } from './records.ts';
 import { TopicClaims } from './topic-claims.ts';
 
 /**
@@ -23,12 +26,13 @@ const FAILED_LOGINS = { burst: 20, perSecond: 1 };
 const UNKNOWN: Cause = { reason: 'UnknownDevice', message: 'no EdgeDevice has this <namespace>/<name>' };
 const WRONG_PASSWORD: Cause = {
   reason: 'WrongPassword',
-  message: 'the password fits none of spec.auth.passwordHashes',
+  message: 'the password was revoked, or fits none of spec.auth.passwordHashes',
 };
 const REVOKED: Cause = {
   reason: NOT_ENROLLED,
-  message: 'its key is not in spec.auth.publicKeys; it was revoked or replaced',
+  message: 'its key was revoked or replaced, or is not in spec.auth.publicKeys',
 };
+const BARRED: Cause = { reason: 'Revoked', message: 'it was revoked or replaced, whatever the broker says' };
 const WAITING: Cause = { reason: AWAITING_APPROVAL, message: 'it is waiting for "motelet device approve"' };
 
 /** Asks again while `isSettled` is false and a watch may yet bring news. */
@@ -45,20 +49,25 @@ export async function withSecondLooks<T>(
   return outcome;
 }
 
-/** Decides who may be connected, from the watched EdgeDevices alone, so it works while the API is away. */
+/** Decides who may be connected, from the watched EdgeDevices and their records alone, so it works while the API is away. */
 export class Logins {
   readonly #devices: Watched<EdgeDevice>;
+  readonly #records: Records;
   readonly #authority: AuthorityKeeper;
   readonly #topics: TopicClaims;
   readonly #passwords = new PasswordChecks();
   readonly #failures = new Map<string, Budget>();
 
   constructor(
-    devices: Watched<EdgeDevice>,
-    authority: AuthorityKeeper,
+    {
+      devices,
+      records,
+      authority,
+    }: { devices: Watched<EdgeDevice>; records: Records; authority: AuthorityKeeper },
     onStandingChange: (device: string) => void,
   ) {
     this.#devices = devices;
+    this.#records = records;
     this.#authority = authority;
     this.#topics = new TopicClaims(devices, onStandingChange);
     devices.onChange((current, previous) => {
@@ -95,6 +104,13 @@ export class Logins {
       : { device, ...outcome };
   }
 
+  /** A Node that a peer has lent goes by the peer's. */
+  recordOf(device: EdgeDevice): DeviceRecord {
+    const { metadata, spec } = device;
+    const peer = spec.borrowed && this.#devices.get(`${metadata.namespace}/${spec.borrowed.advertisement}`);
+    return this.#records.of(peer ?? device);
+  }
+
   readCertificate(certificate: X509Certificate | undefined): DeviceCertificate | undefined {
     return certificate && this.#authority.current?.read(certificate);
   }
@@ -103,9 +119,13 @@ export class Logins {
   mayRenew({ device: key, expiresAt, ...certified }: DeviceCertificate): string | Cause {
     const device = this.#devices.get(key);
     if (!device) return { reason: NOT_ENROLLED, message: `the EdgeDevice ${key} has been deleted` };
-    const { publicKeys, expiredGrace } = device.spec.auth;
-    if (!publicKeys.includes(certified.key)) return REVOKED;
-    if (Date.now() <= expiresAt + parseDuration(expiredGrace)) return this.standing(device);
+    const { expiredGrace } = device.spec.auth;
+    const { accepted, granted, former, certifiedSince = '' } = this.recordOf(device);
+    const credential = keyCredential(certified.key);
+    const isKnown = accepted.includes(credential) || former.includes(credential);
+    const isTooOld = certified.issuedAt <= Date.parse(certifiedSince) && !granted.includes(credential);
+    if (!isKnown || isTooOld) return REVOKED;
+    if (Date.now() <= expiresAt + parseDuration(expiredGrace)) return this.#standingWith(device, credential);
     const message = `its certificate expired at ${timestamp(expiresAt)}; to let it renew, raise spec.auth.expiredGrace (${expiredGrace})`;
     return { reason: 'ExpiredTooLongAgo', message };
   }
@@ -121,15 +141,26 @@ export class Logins {
 
   /** Why one who logged in earlier may no longer stay, if so. */
   objection({ credential, certificate, topicNamespace }: Identity, device: EdgeDevice): Cause | undefined {
-    const { passwordHashes, publicKeys } = device.spec.auth;
+    const { accepted, isBarred } = this.recordOf(device);
     const standing = this.standing(device);
     if (typeof standing !== 'string') return standing;
-    if (certificate && !publicKeys.includes(credential)) return REVOKED;
-    if (!certificate && credential !== BROKERED && !passwordHashes.includes(credential))
-      return { reason: 'PasswordRemoved', message: 'its password was removed from spec.auth.passwordHashes' };
+    if (certificate && !accepted.includes(keyCredential(credential))) return REVOKED;
+    if (credential === BROKERED && isBarred) return BARRED;
+    if (!certificate && credential !== BROKERED && !accepted.includes(passwordCredential(credential)))
+      return {
+        reason: 'PasswordRemoved',
+        message: 'its password was revoked, or removed from spec.auth.passwordHashes',
+      };
     if (standing !== topicNamespace)
       return { reason: 'TopicsChanged', message: `its topic namespace is now "${standing}"` };
     return undefined;
+  }
+
+  /** For one who has shown a credential that is accepted, or was before. */
+  #standingWith(device: EdgeDevice, credential: string): string | Cause {
+    if (this.recordOf(device).accepted.includes(credential)) return this.standing(device);
+    this.#records.noteWaiting(device);
+    return WAITING;
   }
 
   #hasFailedTooOften(device: string): boolean {
@@ -172,14 +203,11 @@ export class Logins {
   async #byPassword({ username, password, isWaiting }: Attempt): Promise<Identity | Cause> {
     const device = this.#devices.get(username);
     if (!device) return UNKNOWN;
-    const credential = await this.#passwords.matching(
-      username,
-      password,
-      device.spec.auth.passwordHashes,
-      isWaiting,
-    );
+    const { accepted, former } = this.recordOf(device);
+    const hashes = passwordHashesIn(union(accepted, former));
+    const credential = await this.#passwords.matching(username, password, hashes, isWaiting);
     if (!credential) return WRONG_PASSWORD;
-    const standing = this.standing(device);
+    const standing = this.#standingWith(device, passwordCredential(credential));
     return typeof standing === 'string'
       ? { device: username, topicNamespace: standing, credential }
       : standing;

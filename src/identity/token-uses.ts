@@ -5,6 +5,7 @@ import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { Turns } from '../protocol/turns.ts';
 import type { JoinToken } from '../resources/join-token.ts';
+import type { Records } from './records.ts';
 
 /** Joins that broke off and never came back are forgotten beyond this. Their uses stay spent. */
 const MOST_JOINING = 64;
@@ -40,11 +41,13 @@ export const usedUp = ({ spec: { uses } }: JoinToken): TokenRefused =>
 /** Counts a token's uses in its status, by guarded writes, so that the count holds across replicas and races. */
 export class TokenUses {
   readonly #client: KubeClient;
+  readonly #records: Records;
   /** Our own writes to one token take turns rather than conflict. */
   readonly #turns = new Turns();
 
-  constructor(client: KubeClient) {
+  constructor(client: KubeClient, records: Records) {
     this.#client = client;
+    this.#records = records;
   }
 
   /**
@@ -79,6 +82,13 @@ export class TokenUses {
     });
   }
 
+  /** Has its status show the uses that it had before it was deleted and made again. */
+  recount(token: JoinToken): Promise<void> {
+    return this.#change(token, (latest, used, joining) =>
+      latest.status?.used === used ? undefined : { used, joining },
+    );
+  }
+
   #change(token: JoinToken, change: Change): Promise<void> {
     return this.#turns.take(() => this.#write(token, change), keyOf(token));
   }
@@ -87,7 +97,7 @@ export class TokenUses {
     for (;;) {
       const token = await ignoring([NOT_FOUND], this.#client.get<JoinToken>(pathOf('jointokens', metadata)));
       if (token?.spec.secretHash !== spec.secretHash) throw unknownToken();
-      const next = change(token, token.status?.used ?? 0, token.status?.joining ?? []);
+      const next = change(token, this.#records.usesOf(token), token.status?.joining ?? []);
       if (!next) return;
       const spent = {
         type: 'UsedUp',

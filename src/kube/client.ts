@@ -15,6 +15,7 @@ const IN_FLIGHT = 32;
 const REQUEST_SILENCE_MS = 30_000;
 const THROTTLED_ATTEMPTS = 8;
 const PATCH_TYPES = {
+  apply: 'application/apply-patch+yaml',
   merge: 'application/merge-patch+json',
   strategic: 'application/strategic-merge-patch+json',
 };

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { API_VERSION } from '../resources/names.ts';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
+import { appliersOf } from './applied-fields.ts';
 import type { KubeClient } from './client.ts';
 import { isSame } from './difference.ts';
 import { ApiError, FORBIDDEN, GONE, hasStatus, NOT_FOUND } from './errors.ts';
@@ -12,6 +14,7 @@ import {
   type Selection,
 } from './list-watch.ts';
 import { keyOf, type KubeObject } from './objects.ts';
+import { withOverrides } from './overrides.ts';
 import type { RestoreSubject } from './restores.ts';
 import { shareStrings } from './shared-strings.ts';
 import { backoffMs } from './work-queue.ts';
@@ -289,7 +292,9 @@ export class Feed<T extends KubeObject> {
   }
 
   #trim(object: T): T {
-    object.metadata.managedFields = undefined;
+    const isOurKind = this.#options.path.includes(API_VERSION);
+    object.metadata.managedFields = isOurKind ? appliersOf(object) : undefined;
+    if (isOurKind) withOverrides(object);
     return this.#options.trim?.(object) ?? object;
   }
 }

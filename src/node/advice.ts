@@ -40,12 +40,20 @@ const PRESSURES = [
   ['NetworkUnavailable', 'it reports that its network is down', "check the device's network"],
 ] as const;
 
-function ofAbsence({ spec, status: { phase, connection = {} }, named }: Case): Advice {
+const ofReturn = (named: string): Advice => ({
+  reason: 'AwaitingApproval',
+  problem: 'its EdgeDevice has lost the key or password that it had, as when it is deleted and made again',
+  action: `to let the same hardware back in: motelet device approve ${named}`,
+});
+
+function ofAbsence({ spec, status, named }: Case): Advice {
+  const { phase, connection = {}, auth } = status;
   const { lastRefusal, lastDisconnect } = connection;
-  if (isRevoked({ spec })) {
+  if (isRevoked({ spec, status })) {
     const action = `enrol hardware with "motelet token create --url URL --replace ${named}", or delete the EdgeDevice`;
     return { reason: 'Revoked', problem: 'its passwords and keys were revoked', action };
   }
+  if (auth?.approval) return ofReturn(named);
   if (!isOwnDevice({ spec }))
     return {
       reason: 'LenderAway',
@@ -185,6 +193,7 @@ export function adviceFor(
     case 'Disabled':
       return [];
     case 'AwaitingApproval': {
+      if (!spec.awaitingApproval) return [ofReturn(all.named)];
       const action = `if it is yours: motelet device approve ${all.named}`;
       return [{ reason: status.phase, problem: 'it has joined, and is not let in yet', action }];
     }

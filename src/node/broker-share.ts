@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { ExternalBroker } from '../broker/external/external-broker.ts';
 import type { Replicas } from '../kube/replicas.ts';
-import { isRevoked } from '../resources/edge-device.ts';
 import type { VirtualNode } from './virtual-node.ts';
 import type { VirtualNodes } from './virtual-nodes.ts';
 
@@ -22,7 +21,8 @@ export function followShare(broker: ExternalBroker, virtualNodes: VirtualNodes, 
 
   function assign(virtual: VirtualNode): void {
     const isOurs = virtualNodes.get(virtual.key) === virtual && replicaFor(virtual.key, ids) === replicas.id;
-    const standing = isOurs && !isRevoked(virtual.device) && virtualNodes.standing(virtual);
+    const standing =
+      isOurs && !virtualNodes.logins.recordOf(virtual.device).isBarred && virtualNodes.standing(virtual);
     broker.want(virtual.key, typeof standing === 'string' ? standing : undefined);
   }
 

@@ -1,3 +1,4 @@
+import type { Records } from '../identity/records.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { isNodeOf } from '../kube/device-nodes.ts';
 import type { EventRecorder } from '../kube/events.ts';
@@ -35,6 +36,7 @@ export interface Cluster extends Watches {
   client: KubeClient;
   events: EventRecorder;
   replicas: Replicas;
+  records: Records;
   poolMembers: PoolMembers;
   /** The only namespaces that it serves, if it does not serve all. */
   confinedTo: string[] | undefined;

@@ -28,7 +28,7 @@ function phase(virtual: VirtualNode, node: Node | undefined): Phase {
   const ready = readyCondition(virtual);
   return phaseOf({
     isDisabled: device.spec.disabled,
-    awaitsApproval: device.spec.awaitingApproval,
+    awaitsApproval: device.spec.awaitingApproval || virtual.auth?.approval === 'Waiting',
     link: linkState(virtual),
     pool: poolStateOf(virtual, node),
     hasPowerSwitch: device.spec.pool?.power !== undefined,
@@ -125,6 +125,7 @@ export function deviceStatus(
     topicNamespace: typeof standing === 'string' ? standing : keptTopics,
     conditions: conditions(virtual, node, standing),
     connection: connection(virtual),
+    auth: virtual.auth,
     agent: agent ?? undefined,
     reserved: reserved ?? undefined,
     install: device.spec.install && device.status?.install,

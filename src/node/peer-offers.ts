@@ -1,5 +1,6 @@
 import { conditionOf } from '../kube/conditions.ts';
 import { keyOf, timestamp } from '../kube/objects.ts';
+import { storedSpecOf } from '../kube/overrides.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Link } from '../link/link.ts';
@@ -83,7 +84,8 @@ export function peerOffers(
     if (current)
       return client.replace(pathOf('advertisements', current.metadata), {
         ...current,
-        spec: { ...current.spec, offer },
+        metadata: { ...current.metadata, managedFields: undefined },
+        spec: { ...storedSpecOf(current), offer },
       });
     const metadata = { name, ownerReferences: [{ apiVersion: API_VERSION, kind: 'EdgeDevice', name, uid }] };
     const body = { apiVersion: API_VERSION, kind: 'Advertisement', metadata, spec: { offer } };

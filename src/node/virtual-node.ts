@@ -12,6 +12,7 @@ import type { StatusMessage, Link } from '../link/link.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, Incident } from '../resources/edge-device.ts';
+import type { AuthStatus } from '../resources/enrolment-record.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import { MOVED } from './custody.ts';
 import { Notices } from './notices.ts';
@@ -55,6 +56,8 @@ export class VirtualNode {
   readonly conditions = new Map<string, Required<Condition>>();
   status = new StatusCache();
   device: EdgeDevice;
+  /** Its credentials, where its record adds to its spec. */
+  auth: AuthStatus | undefined;
   pool: DevicePool | undefined;
   /** The turn of its pool in which it has shown that it is awake. */
   answeredInTurn: number | undefined;

@@ -9,9 +9,11 @@ import {
   type Refusal,
 } from '../broker/connection.ts';
 import type { AuthorityKeeper } from '../identity/authority-keeper.ts';
+import { authStatusOf } from '../identity/device-record.ts';
 import { Logins } from '../identity/logins.ts';
+import { subjectOfRecord, type Records } from '../identity/records.ts';
 import { ownerOf } from '../kube/device-nodes.ts';
-import { hasOtherSpec } from '../kube/difference.ts';
+import { hasOtherSpec, isSame } from '../kube/difference.ts';
 import { Grouping } from '../kube/grouping.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import type { PoolMembers } from '../kube/pool-members.ts';
@@ -22,7 +24,7 @@ import { FLOODING } from '../link/channel.ts';
 import { JsonConnection } from '../link/json-connection.ts';
 import { Link } from '../link/link.ts';
 import { installStateOf } from '../resources/device-phase.ts';
-import { hasCredentials, isRevoked, type EdgeDevice } from '../resources/edge-device.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { claimOn, holds, ousts } from './custody.ts';
 import { EarlyMessages } from './early-messages.ts';
@@ -31,7 +33,7 @@ import { VirtualNode, type VirtualNodeContext } from './virtual-node.ts';
 
 const DELETED: Cause = { reason: 'Deleted', message: 'its EdgeDevice was deleted' };
 
-const REVOKED: Cause = { reason: 'Revoked', message: 'spec.auth has no password and no key left' };
+const REVOKED: Cause = { reason: 'Revoked', message: 'it has no password and no key left' };
 
 export interface VirtualNodeChange {
   virtual: VirtualNode;
@@ -41,6 +43,7 @@ export interface VirtualNodeChange {
 
 export interface VirtualNodesOptions {
   devices: Watched<EdgeDevice>;
+  records: Records;
   nodes: Watched<Node>;
   replicas: Replicas;
   poolMembers: PoolMembers;
@@ -91,10 +94,15 @@ export class VirtualNodes {
         this.#changes.next({ virtual, what: 'presence' });
       },
     };
-    this.logins = new Logins(options.devices, options.authority, (key) => this.#review(this.#byKey.get(key)));
+    this.logins = new Logins(options, (key) => this.#review(this.#byKey.get(key)));
     options.devices.onChange((current, previous) => {
       if (current) this.#put(current, previous);
       else if (previous) this.#remove(keyOf(previous));
+    });
+    options.records.watched.onChange((current, previous) => {
+      const name = (current ?? previous)?.metadata.name ?? '';
+      const virtual = this.#byKey.get(keyOf({ metadata: subjectOfRecord(name) }));
+      if (virtual && this.#learnAuth(virtual)) this.#review(virtual);
     });
     options.poolMembers.onPoolChange((key) => {
       const virtual = this.#byKey.get(key);
@@ -212,11 +220,19 @@ export class VirtualNodes {
       this.#byNamespace.add(device.metadata.namespace, virtual);
     }
     virtual.update(device);
+    const hasOtherAuth = this.#learnAuth(virtual);
     virtual.pool = this.#options.poolMembers.poolOf(virtual.key);
     if (previous && ousts(this.#options.replicas.id, device, previous)) virtual.oust();
     this.#settleCustody(virtual);
-    if (!previous || hasNewOrders(device, previous)) this.#review(virtual);
+    if (!previous || hasOtherAuth || hasNewOrders(device, previous)) this.#review(virtual);
     else this.#changes.next({ virtual, what: 'status' });
+  }
+
+  /** Returns whether it has changed. */
+  #learnAuth(virtual: VirtualNode): boolean {
+    const { auth: before, device } = virtual;
+    virtual.auth = device.spec.borrowed ? undefined : authStatusOf(this.logins.recordOf(device));
+    return !isSame(virtual.auth, before);
   }
 
   #settleCustody(virtual: VirtualNode): void {
@@ -243,12 +259,16 @@ export class VirtualNodes {
     const objection = identity && this.logins.objection(identity, virtual.device);
     if (objection) virtual.connection?.close(objection);
     this.#changes.next({ virtual, what: 'spec' });
+    const { metadata, spec } = virtual.device;
+    for (const lent of spec.peer && !spec.borrowed ? this.inNamespace(metadata.namespace) : [])
+      if (lent.device.spec.borrowed?.advertisement === metadata.name) this.#review(lent);
   }
 
   #expelIfBarred(virtual: VirtualNode): void {
-    const [standing, { device }] = [this.standing(virtual), virtual];
+    const standing = this.standing(virtual);
+    const { accepted, isBarred } = this.logins.recordOf(virtual.device);
     if (typeof standing !== 'string') virtual.expel(standing);
-    else if (this.#options.usesBroker ? isRevoked(device) : !hasCredentials(device)) virtual.expel(REVOKED);
+    else if (accepted.length === 0 && (isBarred || !this.#options.usesBroker)) virtual.expel(REVOKED);
   }
 
   #remove(key: string): void {

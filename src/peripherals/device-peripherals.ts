@@ -12,14 +12,13 @@ import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../protocol/envel
 import { restartDelayMs } from '../protocol/restart-delay.ts';
 import type { Peripheral } from '../resources/peripheral.ts';
 import { messageOf } from '../telemetry/logger.ts';
+import { isArhat } from './arhat-check.ts';
 import { ensureCommand } from './ensure-command.ts';
 import type { PeripheralSecrets } from './peripheral-secrets.ts';
 import { withReport, type Reported } from './reported.ts';
 
-/** PERIPHERAL_ENSURE crashes an arhat that has extensions on. One lost link may be chance; two in a row are not. */
-const CRASHES = { most: 2, pauseMs: 86_400_000 };
-const CRASHED =
-  'the device lost its link each time that it was sent this, as an arhat with extensions does; it is not sent again for a day, or until its spec changes';
+const ARHAT =
+  'the device takes no peripherals: it answers as an arhat does, which crashes when it is sent one; use the Motelet agent there';
 
 /** The key of the list command among the retries. No peripheral has this name. */
 const LIST = '';
@@ -55,7 +54,6 @@ const isRetryDue = ({ retries }: Progress, name: string): boolean =>
 export class DevicePeripherals {
   readonly reports = new Map<string, Reported>();
   readonly #context: DevicePeripheralsContext;
-  readonly #crashes = new Map<string, { revision: number; count: number; at: number }>();
   #progress: Progress | undefined;
   #subscription = Subscription.EMPTY;
   #timer: NodeJS.Timeout | undefined;
@@ -98,7 +96,7 @@ export class DevicePeripherals {
     if (!progress?.link.channel.isOpen) return undefined;
     const wanted = this.#context.wanted();
     const isWanted = (name: string): boolean => wanted.some(({ metadata }) => metadata.name === name);
-    for (const known of [this.reports, this.#crashes, progress.undelivered])
+    for (const known of [this.reports, progress.undelivered])
       for (const name of known.keys()) if (!isWanted(name)) known.delete(name);
     const isListDue = wanted.length > 0 && isRetryDue(progress, LIST);
     if (progress.isUnable && !isListDue && wanted.every(({ metadata }) => this.reports.has(metadata.name)))
@@ -124,13 +122,6 @@ export class DevicePeripherals {
 
   #isDue(progress: Progress, peripheral: Peripheral): boolean {
     const [{ name }, { revision }] = [peripheral.metadata, ensureCommand(peripheral)];
-    const crashes = this.#crashes.get(name);
-    if (
-      crashes?.revision === revision &&
-      crashes.count >= CRASHES.most &&
-      performance.now() < crashes.at + CRASHES.pauseMs
-    )
-      return false;
     return progress.held?.get(name) !== revision || isRetryDue(progress, name);
   }
 
@@ -149,14 +140,14 @@ export class DevicePeripherals {
         MsgKind.PERIPHERAL_STATUS_LIST,
         onReply,
       );
-      progress.isUnable = false;
+      progress.isUnable = progress.held?.size === 0 && (await isArhat(progress.link));
+      if (progress.isUnable) this.#failAll(progress, ARHAT);
     } catch (error) {
       if (!progress.link.channel.isOpen) return;
       progress.isUnable = true;
       const isFinal = error instanceof DeviceError && error.kind === ErrorKind.NOT_SUPPORTED;
       const what = isFinal ? 'takes no peripherals' : 'did not list its peripherals, and will be asked again';
-      for (const { metadata } of this.#context.wanted())
-        this.#fail(metadata.name, `the device ${what}: ${messageOf(error)}`);
+      this.#failAll(progress, `the device ${what}: ${messageOf(error)}`);
       if (!isFinal) this.#retryLater(progress, LIST, failures + 1);
     }
   }
@@ -197,7 +188,7 @@ export class DevicePeripherals {
         onReply,
       );
     } catch (error) {
-      if (!link.channel.isOpen) return this.#noteCrash(link, name, revision);
+      if (!link.channel.isOpen) return;
       const message =
         error instanceof DeviceError ? error.message : `the device did not take it: ${messageOf(error)}`;
       if (error instanceof NotRunError) progress.undelivered.set(name, message);
@@ -205,7 +196,6 @@ export class DevicePeripherals {
       this.#fail(name, message);
       if (error instanceof TooLargeError) return;
     }
-    this.#crashes.delete(name);
     if (!isInHand) this.#retryLater(progress, name, failures + 1);
   }
 
@@ -225,13 +215,10 @@ export class DevicePeripherals {
     arm();
   }
 
-  #noteCrash(link: Link, name: string, revision: number): void {
-    // A device that says what it is is no arhat, and on a poor link it must still get its desired values.
-    if (link.agent) return;
-    const earlier = this.#crashes.get(name);
-    const count = earlier?.revision === revision ? earlier.count + 1 : 1;
-    this.#crashes.set(name, { revision, count, at: performance.now() });
-    if (count >= CRASHES.most) this.#fail(name, CRASHED);
+  /** Nothing is sent without a list, so a later Peripheral has the device asked again. */
+  #failAll(progress: Progress, message: string): void {
+    progress.held = undefined;
+    for (const { metadata } of this.#context.wanted()) this.#fail(metadata.name, message);
   }
 
   #fail(name: string, message: string): void {

@@ -1,3 +1,4 @@
+import { isApplied } from '../kube/applied-fields.ts';
 import { CONFLICT, hasStatus, ignoring, INVALID } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
@@ -25,8 +26,9 @@ const invalid = (id: string, why: string): Refusal => ({
 
 type Refusal = { reason: string; message: string };
 
-const followsDevice = ({ metadata, spec }: Peripheral): boolean =>
-  metadata.annotations?.[TARGET_ANNOTATION] === spec.connector.target;
+const followsDevice = (peripheral: Peripheral): boolean =>
+  peripheral.metadata.annotations?.[TARGET_ANNOTATION] === peripheral.spec.connector.target &&
+  !isApplied(peripheral, ['spec', 'connector', 'target']);
 const isDiscovered = ({ metadata }: Peripheral): boolean => metadata.labels?.[DISCOVERED_LABEL] === 'true';
 
 /**

@@ -3,12 +3,17 @@ import * as z from 'zod';
 import { advertisementDefinition } from './advertisement.ts';
 import { devicePoolDefinition } from './device-pool.ts';
 import { edgeDeviceDefinition } from './edge-device.ts';
+import {
+  ENROLMENT_RECORD_DESCRIPTION,
+  ENROLMENT_RECORD_TYPE,
+  enrolmentRecordSpec,
+} from './enrolment-record.ts';
 import { fleetJobDefinition } from './fleet-job.ts';
-import { jobLogCrd } from './job-log.ts';
+import { JOB_LOG_DESCRIPTION, JOB_LOG_SCHEMA, JOB_LOG_TYPE } from './job-log.ts';
 import { joinTokenDefinition } from './join-token.ts';
 import { GROUP } from './names.ts';
 import { peripheralDefinition } from './peripheral.ts';
-import type { ResourceDefinition } from './schema.ts';
+import { INTERNAL_GROUP, type ResourceDefinition } from './schema.ts';
 
 export const DEFINITIONS = [
   edgeDeviceDefinition,
@@ -60,10 +65,34 @@ function customResourceDefinition(definition: ResourceDefinition): object {
   };
 }
 
+function internalDefinition(kind: string, description: string, spec: object): object {
+  const singular = kind.toLowerCase();
+  const openAPIV3Schema = { type: 'object', description, properties: { spec }, required: ['spec'] };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${singular}s.${INTERNAL_GROUP}` },
+    spec: {
+      group: INTERNAL_GROUP,
+      scope: 'Namespaced',
+      names: { kind, plural: `${singular}s`, singular },
+      versions: [{ name: 'v1alpha1', served: true, storage: true, schema: { openAPIV3Schema } }],
+    },
+  };
+}
+
 /** Every CRD, as one YAML stream. */
 export function crdManifest(): string {
   const options = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 } as const;
-  return [...DEFINITIONS.map(customResourceDefinition), jobLogCrd]
+  return [
+    ...DEFINITIONS.map(customResourceDefinition),
+    internalDefinition(JOB_LOG_TYPE.kind, JOB_LOG_DESCRIPTION, JOB_LOG_SCHEMA),
+    internalDefinition(
+      ENROLMENT_RECORD_TYPE.kind,
+      ENROLMENT_RECORD_DESCRIPTION,
+      openApiSchema(enrolmentRecordSpec),
+    ),
+  ]
     .map((each) => stringify(each, options))
     .join('---\n');
 }

@@ -64,7 +64,7 @@ const install = z
       .optional()
       .describe('Instead of a command: a PodTemplate in its namespace.'),
     deadline: atLeastASecond.default('30m').describe('For its pod to be admitted, and then for that to end.'),
-    attempt: z.int32().min(1).default(1).describe('Change this to run it again.'),
+    attempt: z.int32().min(1).default(1).describe('Raise this to run it again.'),
   })
   .meta(
     rule(

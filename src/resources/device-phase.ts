@@ -53,9 +53,15 @@ interface Installable {
   status?: { install?: { attempt: number; state: string } };
 }
 
+/** It never falls, so a manifest from before a retry does not run the job again. */
+export function installAttemptOf({ spec, status }: Installable): number {
+  return Math.max(spec.install?.attempt ?? 0, status?.install?.attempt ?? 0);
+}
+
 export function installStateOf({ spec, status }: Installable): InstallState {
   if (!spec.install) return 'done';
-  const state = status?.install?.attempt === spec.install.attempt ? status.install.state : undefined;
+  const state =
+    status?.install?.attempt === installAttemptOf({ spec, status }) ? status.install.state : undefined;
   if (state === 'Succeeded') return 'done';
   return state === 'Failed' ? 'failed' : 'due';
 }

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { borrowingSpec } from './advertisement.ts';
 import { duties } from './device-duties.ts';
 import { PHASES } from './device-phase.ts';
+import { authStatus } from './enrolment-record.ts';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from './names.ts';
 import { memberSpec, memberStatus } from './pool-member.ts';
 import {
@@ -24,12 +25,14 @@ const auth = z.object({
     .max(4)
     .default([])
     .describe(
-      "A certificate from the gateway's authority lets the device in only if its key is among these.",
+      "A certificate from the gateway's authority lets the device in if its key is among these, and was not revoked.",
     ),
   revoked: z
     .boolean()
     .optional()
-    .describe('While it has no password and no key, also keeps it out when an external broker lets it in.'),
+    .describe(
+      'With no password and no key here, revokes those that it had, and keeps it out when an external broker lets it in.',
+    ),
   expiredGrace: duration
     .default('8760h')
     .describe('For how long after its certificate has expired the device may still renew it by itself.'),
@@ -197,6 +200,7 @@ const status = z.object({
       message: z.string().optional(),
     })
     .optional(),
+  auth: authStatus.optional().describe('Its credentials, where revocations and approvals add to spec.auth.'),
   ...memberStatus,
   reserved: z.record(z.string(), z.string()).optional().describe("What the device's owner keeps from pods."),
   nodeName: z.string().optional().describe('Its Node, once it has one.'),
@@ -247,12 +251,21 @@ export type EdgeDeviceStatus = z.output<typeof status>;
 export type Advice = z.output<typeof advice>;
 export type Incident = z.output<typeof incident>;
 
-export function hasCredentials({ spec: { auth } }: Pick<EdgeDevice, 'spec'>): boolean {
-  return auth.passwordHashes.length + auth.publicKeys.length > 0;
+type Credited = Pick<EdgeDevice, 'spec' | 'status'>;
+
+export function hasCredentials({ spec: { auth }, status }: Credited): boolean {
+  return (status?.auth?.accepted.length ?? auth.passwordHashes.length + auth.publicKeys.length) > 0;
 }
 
-export function isRevoked(device: Pick<EdgeDevice, 'spec'>): boolean {
-  return device.spec.auth.revoked === true && !hasCredentials(device);
+/** Whether its spec alone says that it is revoked. */
+export function isMarkedRevoked({ spec }: Credited): boolean {
+  return spec.auth.revoked === true && !hasCredentials({ spec });
+}
+
+export function isRevoked(device: Credited): boolean {
+  const auth = device.status?.auth;
+  if (!auth) return isMarkedRevoked(device);
+  return !hasCredentials(device) && !auth.approval && (auth.barred ?? auth.revoked.length > 0);
 }
 
 export const edgeDeviceDefinition: ResourceDefinition = {

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { duties } from './device-duties.ts';
-import { DNS_NAME_PATTERN } from './names.ts';
+import { DNS_NAME_PATTERN, GROUP } from './names.ts';
 import {
   condition,
   labelValue,
@@ -9,6 +9,9 @@ import {
   type CustomResource,
   type ResourceDefinition,
 } from './schema.ts';
+
+/** On an EdgeDevice: the token that it joined with, so that all of a leaked token's devices can be found. */
+export const JOIN_TOKEN_LABEL = `${GROUP}/join-token`;
 
 const spec = z
   .object({

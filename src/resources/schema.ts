@@ -1,7 +1,10 @@
 import * as z from 'zod';
 import { DURATION_PATTERN } from './duration.ts';
-import { LABEL_VALUE_PATTERN } from './names.ts';
+import { GROUP, LABEL_VALUE_PATTERN } from './names.ts';
 import { QUANTITY_PATTERN } from './quantity.ts';
+
+/** Not `motelet.dev`, so that a role for all our resources gives nobody a pod's log, or a way to undo a revocation. */
+export const INTERNAL_GROUP = `internal.${GROUP}`;
 
 export interface CustomResource<Spec, Status> {
   apiVersion?: string;

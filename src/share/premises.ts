@@ -2,6 +2,7 @@ import { allEnded } from '../kube/all-ended.ts';
 import { isSame } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { keyOf, type KubeObject } from '../kube/objects.ts';
+import { specPatch } from '../kube/overrides.ts';
 import { pathOf } from '../kube/paths.ts';
 import type { AllowWord } from '../protocol/vocabulary.ts';
 import type { Platform } from '../resources/advertisement.ts';
@@ -103,10 +104,8 @@ export class Premises {
     const writes = wrong.map(async (device) => {
       const { metadata, spec } = device;
       const others = spec.pod.allowedNamespaces.filter((name) => name !== terms.guestNamespace);
-      const patch = {
-        metadata: { resourceVersion: metadata.resourceVersion },
-        spec: { pod: { allowedNamespaces: lists(device) ? others : [...others, terms.guestNamespace] } },
-      };
+      const allowedNamespaces = lists(device) ? others : [...others, terms.guestNamespace];
+      const patch = specPatch(device, { pod: { allowedNamespaces } });
       const written = await ignoring(
         [NOT_FOUND],
         client.patch<EdgeDevice>(pathOf('edgedevices', metadata), 'merge', patch),

@@ -6,6 +6,7 @@ import { freePort } from '../../src/dev/ports.ts';
 import { createAuthority, issueCertificate, type KeyPair } from '../../src/pki/certificates.ts';
 import { addSite, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { APPLIES, gitOf, manifest } from '../support/manifests.ts';
 import { motelet, run } from '../support/motelet.ts';
 import { poolsOf } from '../support/pools.ts';
 import { requirePrograms } from '../support/programs.ts';
@@ -69,6 +70,21 @@ async function grpcurl(
   const { code, stdout, stderr } = await run('grpcurl', ['-connect-timeout', '3', ...tls, ...where, ...call]);
   return code === 0 ? JSON.parse(stdout) : (/Code: (\w+)/.exec(stderr)?.[1] ?? stderr);
 }
+
+test('a size that it sets does not fight with a manifest that has replicas', async (context) => {
+  const git = gitOf(fleet);
+  const withSize = (replicas: number) =>
+    manifest('DevicePool', 'kept', { selector: { matchLabels: { site: 'kept' } }, replicas });
+  await simulate(context, fleet, await addSite(fleet, 'kept', 2));
+  await git.apply(APPLIES.server, withSize(1));
+  context.defer(() => fleet.remove('devicepools', 'kept'));
+  await pools.shows('kept', { active: 1, wakeable: 1 });
+  assert.equal(await grpcurl('NodeGroupIncreaseSize', { id: 'default/kept', delta: 1 }), {});
+  await git.assertInSync(APPLIES.server, withSize(1));
+  await pools.shows('kept', { active: 2 });
+  await git.apply(APPLIES.server, withSize(0));
+  await pools.shows('kept', { standby: 2 });
+});
 
 const typeOf = (name: string) => protobuf.loadSync(file('old.proto')).lookupType(`${PACKAGE}.${name}`);
 const nodeOf = (device: string) => ({ providerID: `motelet://default/${device}` });

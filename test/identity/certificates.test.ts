@@ -7,6 +7,7 @@ import { connect } from 'node:tls';
 import * as assert from 'uvu/assert';
 import { createAuthority, issueCertificate } from '../../src/pki/certificates.ts';
 import { Signer } from '../../src/pki/signer.ts';
+import { gitOf, manifest } from '../support/manifests.ts';
 import { example } from '../support/manual.ts';
 import { isReady } from '../support/objects.ts';
 import { operatorOf } from '../support/operator.ts';
@@ -254,9 +255,13 @@ test(
     await fleet.kubectl(['delete', 'edgedevices', '--all']);
     await fleet.join(context, 'survivor');
     await fleet.addDevice('a-rival', { nodeName: 'survivor' });
+    await fleet.addDevice('stolen');
+    const stolen = manifest('EdgeDevice', 'stolen', (await fleet.get('edgedevices', 'stolen')).spec);
+    await fleet.outputOf('device', 'revoke', 'stolen');
+    await fleet.remove('edgedevices', 'stolen');
     const { home, shell } = operatorOf(fleet);
     await shell(
-      `${example('enrolment', '> ca.yaml')} sed -Ei '/^ +(uid|resourceVersion): /d' ca.yaml devices.yaml`,
+      `${example('enrolment', '> ca.yaml')} sed -Ei '/^ +(uid|resourceVersion): /d' ca.yaml devices.yaml records.yaml`,
     );
     const stranded = await fleet.join(context, 'stranded');
     await Promise.all([stranded.stop(), fleet.gateway.stop()]);
@@ -274,6 +279,8 @@ test(
     );
     await empty.runPod('after', 'survivor', 'true');
     await empty.podPhase('after', 'Succeeded');
+    await gitOf(empty).apply([], stolen);
+    await empty.when('edgedevices', 'stolen', ({ status }) => status?.auth?.revoked.length === 1);
   },
   { timeoutMs: 180_000 },
 );

@@ -4,6 +4,7 @@ import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
 import type { Login } from '../support/fleet.ts';
 import { scraperFor } from '../support/idle-link.ts';
+import { gitOf, manifest } from '../support/manifests.ts';
 import { commandsOf, example } from '../support/manual.ts';
 import { run } from '../support/motelet.ts';
 import { condition, ending, isReady } from '../support/objects.ts';
@@ -226,6 +227,8 @@ test('a list that fails is asked for again, and so is a peripheral that fails la
   const { CONNECTED, ERRORED } = wire.PeripheralStatusMsg.State;
   device.onCommand = ({ kind, sid }) => {
     if (kind === Cmd.PERIPHERAL_ENSURE) report(sid, CONNECTED);
+    if (kind === Cmd.PERIPHERAL_DELETE)
+      device.send({ kind: Msg.PERIPHERAL_STATUS_LIST, sid, complete: true });
     if (kind !== Cmd.PERIPHERAL_LIST) return;
     if (count(kind) > 1) device.send({ kind: Msg.PERIPHERAL_STATUS_LIST, sid, complete: true });
     else device.fail(sid, { description: 'busy' });
@@ -244,7 +247,7 @@ test('a discovered peripheral follows its device file, until an operator changes
     device.send({
       kind: 'PERIPHERAL_STATUS_LIST',
       body: {
-        discovered: ['edited', 'left'].map((id) => ({
+        discovered: ['edited', 'applied', 'left'].map((id) => ({
           id,
           connector: { method: 'device', target },
           class: 'tty',
@@ -259,30 +262,31 @@ test('a discovered peripheral follows its device file, until an operator changes
   await hasTarget('hub.left', '/dev/ttyUSB0');
   await fleet.patch('peripherals', 'hub.edited', { spec: { connector: { target: '/dev/mine' } } });
   await fleet.when('peripherals', 'hub.edited', ({ status }) => status?.observedGeneration === 2);
+  const { spec } = await fleet.get('peripherals', 'hub.applied');
+  const inGit = manifest('Peripheral', 'hub.applied', { ...spec, class: 'serial' });
+  await gitOf(fleet).apply([], inGit);
+  await fleet.when('peripherals', 'hub.applied', ({ status }) => status?.observedGeneration === 2);
   plugIn('/dev/ttyUSB1');
   await hasTarget('hub.left', '/dev/ttyUSB1');
   assert.is((await fleet.get('peripherals', 'hub.edited')).spec.connector.target, '/dev/mine');
+  await gitOf(fleet).assertInSync([], inGit);
 });
 
-test('a device that crashes at each ensure, as arhat does, is not sent it a third time', async (context) => {
+test('an arhat with extensions on, which crashes at an ensure, is sent none', async (context) => {
   const device = new WireDevice(context, await fleet.addDevice('fragile'));
   device.onCommand = ({ kind, sid }) => {
     if (kind === Cmd.PERIPHERAL_LIST) device.send({ kind: Msg.PERIPHERAL_STATUS_LIST, sid, complete: true });
+    if (kind === Cmd.PERIPHERAL_DELETE) device.fail(sid, { description: 'no names' });
     if (kind === Cmd.EXEC) device.send({ kind: Msg.DATA, sid, complete: true });
-    if (kind !== Cmd.PERIPHERAL_ENSURE) return;
-    device.drop();
-    void device.connect();
   };
-  await device.connect();
-  await peripherals.add('poison', 'fragile', OWN);
-  assert.match((await peripherals.inState('poison', 'Errored')).status.message, 'arhat');
+  for (const name of ['poison', 'after-reconnect']) {
+    await device.connect();
+    await peripherals.add(name, 'fragile', OWN);
+    assert.match((await peripherals.inState(name, 'Errored')).status.message, 'arhat');
+  }
   await fleet.runPod('survivor', 'fragile', 'true');
   await fleet.podPhase('survivor', 'Succeeded');
-  const ensures = device.commands.filter(({ kind }) => kind === Cmd.PERIPHERAL_ENSURE);
-  assert.equal(
-    ensures.map(({ payload }) => wire.PeripheralEnsureCmd.decode(payload).name),
-    ['poison', 'poison'],
-  );
+  assert.not(device.commands.some(({ kind }) => kind === Cmd.PERIPHERAL_ENSURE));
 });
 
 test('a device that sleeps stays Ready, also through a new gateway; its job and desired value wait for the wake', async (context) => {

@@ -18,6 +18,7 @@ import {
   simulate,
 } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
+import { gitOf, manifest } from '../support/manifests.ts';
 import { startMosquitto, type Mosquitto } from '../support/mosquitto.ts';
 import { motelet } from '../support/motelet.ts';
 import { ending, isReady, path } from '../support/objects.ts';
@@ -260,6 +261,12 @@ test('a revoked device is out, though the broker lets it in', async (context) =>
   await asOperator(fleet, 'device', 'revoke', 'revoked');
   await incident(fleet, 'revoked', 'lastDisconnect', 'Revoked');
   assert.match((await fleet.kubectl(['exec', 'revoked', '--', 'true'])).stderr, 'not connected');
+  await gitOf(fleet).kubectl(['replace', '--force'], [manifest('EdgeDevice', 'revoked')]);
+  await fleet.when('edgedevices', 'revoked', ({ status }) => status?.advice[0].reason === 'Revoked');
+  const device = await new WireDevice(context, logins.revoked!).connect();
+  await device.client.publishAsync('motelet/default/revoked/status', state('ONLINE'), { qos: 1 });
+  await simulate(context, fleet, crowd().slice(1, 2));
+  assert.equal(device.commands, []);
 });
 
 test("the example's ACL lets a device neither read another's commands nor speak for it", async (context) => {

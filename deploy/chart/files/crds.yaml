@@ -120,7 +120,7 @@ spec:
                           message: must be at least 1s
                     attempt:
                       default: 1
-                      description: Change this to run it again.
+                      description: Raise this to run it again.
                       type: integer
                       minimum: 1
                       maximum: 2147483647
@@ -247,14 +247,14 @@ spec:
                   properties:
                     publicKeys:
                       default: []
-                      description: A certificate from the gateway's authority lets the device in only if its key is among these.
+                      description: A certificate from the gateway's authority lets the device in if its key is among these, and was not revoked.
                       maxItems: 4
                       type: array
                       items:
                         type: string
                         pattern: ^sha256:[0-9a-f]{64}$
                     revoked:
-                      description: While it has no password and no key, also keeps it out when an external broker lets it in.
+                      description: With no password and no key here, revokes those that it had, and keeps it out when an external broker lets it in.
                       type: boolean
                     expiredGrace:
                       default: 8760h
@@ -542,6 +542,29 @@ spec:
                   required:
                     - attempt
                     - state
+                auth:
+                  description: Its credentials, where revocations and approvals add to spec.auth.
+                  type: object
+                  properties:
+                    accepted:
+                      type: array
+                      items:
+                        type: string
+                      description: The keys and password hashes that let it in, the oldest first.
+                    revoked:
+                      type: array
+                      items:
+                        type: string
+                      description: Those of spec.auth that were revoked, and let nobody in.
+                    barred:
+                      description: It was revoked or replaced, so an external broker cannot let it in.
+                      type: boolean
+                    approval:
+                      description: Needed, if approval would bring back the credentials that it had; Waiting, once one has dialled.
+                      type: string
+                  required:
+                    - accepted
+                    - revoked
                 pool:
                   type: object
                   properties:
@@ -914,7 +937,7 @@ spec:
                               message: must be at least 1s
                         attempt:
                           default: 1
-                          description: Change this to run it again.
+                          description: Raise this to run it again.
                           type: integer
                           minimum: 1
                           maximum: 2147483647
@@ -2378,5 +2401,154 @@ spec:
                   type: integer
               required:
                 - data
+          required:
+            - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: enrolmentrecords.internal.motelet.dev
+spec:
+  group: internal.motelet.dev
+  scope: Namespaced
+  names:
+    kind: EnrolmentRecord
+    plural: enrolmentrecords
+    singular: enrolmentrecord
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: What the gateway remembers of an EdgeDevice or a JoinToken, so that neither an apply nor a deletion undoes it.
+          properties:
+            spec:
+              type: object
+              properties:
+                version:
+                  type: integer
+                  minimum: -9007199254740991
+                  maximum: 9007199254740991
+                deleted:
+                  description: Since when its EdgeDevice or JoinToken is gone.
+                  type: string
+                  format: date-time
+                device:
+                  type: object
+                  properties:
+                    deviceUid:
+                      type: string
+                      description: Of the EdgeDevice that last had this name.
+                    accepted:
+                      type: array
+                      items:
+                        type: string
+                      description: What lets it in, the oldest first.
+                    listed:
+                      type: array
+                      items:
+                        type: string
+                      description: What spec.auth last had.
+                    granted:
+                      type: array
+                      items:
+                        type: string
+                      description: Accepted by a command, though spec.auth may lack them.
+                    former:
+                      type: array
+                      items:
+                        type: string
+                      description: What let it in before, and does so again once it is approved.
+                    revoked:
+                      type: array
+                      items:
+                        type: string
+                      description: Never accepted again, the oldest first.
+                    isWaiting:
+                      description: A device has dialled with one of the former.
+                      type: boolean
+                    isMarked:
+                      description: spec.auth was empty and had `revoked`.
+                      type: boolean
+                    isBarred:
+                      description: An external broker's word does not let it in.
+                      type: boolean
+                    certifiedSince:
+                      description: Earlier certificates were revoked before there was a record.
+                      type: string
+                      format: date-time
+                    own:
+                      type: object
+                      properties:
+                        install:
+                          type: object
+                          properties:
+                            attempt:
+                              type: integer
+                              minimum: -9007199254740991
+                              maximum: 9007199254740991
+                            state:
+                              type: string
+                            reason:
+                              type: string
+                            message:
+                              type: string
+                          required:
+                            - attempt
+                            - state
+                        isParked:
+                          type: boolean
+                        fields:
+                          description: What enrolment gave the EdgeDevice, and no manifest has.
+                          type: object
+                          properties: {}
+                          x-kubernetes-preserve-unknown-fields: true
+                    inherited:
+                      description: From an earlier EdgeDevice of this name, for the same hardware.
+                      type: object
+                      properties:
+                        install:
+                          type: object
+                          properties:
+                            attempt:
+                              type: integer
+                              minimum: -9007199254740991
+                              maximum: 9007199254740991
+                            state:
+                              type: string
+                            reason:
+                              type: string
+                            message:
+                              type: string
+                          required:
+                            - attempt
+                            - state
+                        isParked:
+                          type: boolean
+                        fields:
+                          description: What enrolment gave the EdgeDevice, and no manifest has.
+                          type: object
+                          properties: {}
+                          x-kubernetes-preserve-unknown-fields: true
+                  required:
+                    - deviceUid
+                    - accepted
+                    - listed
+                    - granted
+                    - former
+                    - revoked
+                token:
+                  type: object
+                  properties:
+                    used:
+                      type: integer
+                      minimum: -9007199254740991
+                      maximum: 9007199254740991
+                  required:
+                    - used
+              required:
+                - version
           required:
             - spec

@@ -164,6 +164,7 @@ namespaced:
       - watch
       - create
       - update
+      - patch
       - delete
   - apiGroups:
       - motelet.dev
@@ -279,6 +280,17 @@ own:
       - motelet-ca
     verbs:
       - update
+  - apiGroups:
+      - internal.motelet.dev
+    resources:
+      - enrolmentrecords
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - delete
   - apiGroups:
       - internal.motelet.dev
     resources:

@@ -13,6 +13,7 @@ import { checkKubeletPorts } from './kubelet-port.ts';
 import { checkMetricsServer } from './metrics-server.ts';
 import { checkNodeCidrs } from './node-cidrs.ts';
 import { checkNodeNames } from './node-names.ts';
+import { checkNodeProxy } from './node-proxy.ts';
 import { describeResults, resultOf, type Result } from './report.ts';
 import { checkRights } from './rights.ts';
 import { checkSpread } from './spread.ts';
@@ -27,6 +28,7 @@ const CHECKS: Record<string, Check> = {
   'kubelet-port': checkKubeletPorts,
   'kubelet-certificate': checkKubeletCertificates,
   authority: checkAuthority,
+  'node-proxy': checkNodeProxy,
   daemonsets: checkDaemonSets,
   workloads: checkStrayWorkloads,
   'topology-spread': checkSpread,

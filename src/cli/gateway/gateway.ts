@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { collectDefaultMetrics } from 'prom-client';
 import { warnOfSilence } from '../../fleet/restore-warnings.ts';
 import { AuthorityKeeper } from '../../identity/authority-keeper.ts';
+import { Records } from '../../identity/records.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { Credentials } from '../../kube/credentials.ts';
 import { EventRecorder } from '../../kube/events.ts';
@@ -98,8 +99,9 @@ async function watchCluster(
   signal.throwIfAborted();
   const confinedTo = settings.namespaces && [...new Set(settings.namespaces)];
   const watches = createWatches(client, log, confinedTo);
+  const records = new Records(client, settings.namespace, log);
   const catchUp = async (): Promise<void> => {
-    await Promise.all(Object.values(watches).map((each) => each.catchUp()));
+    await Promise.all([...Object.values(watches), records.watched].map((each) => each.catchUp()));
   };
   const replicas = new Replicas({
     client: leaseClient,
@@ -109,10 +111,19 @@ async function watchCluster(
     log,
   });
   const events = new EventRecorder(client, log);
-  const all = [...Object.values(watches), replicas.leases];
+  const all = [...Object.values(watches), records.watched, replicas.leases];
   stages.start('watches', [...all, events]);
   await Promise.all(all.map(({ synced }) => synced));
-  return { client, events, replicas, catchUp, confinedTo, poolMembers: new PoolMembers(watches), ...watches };
+  return {
+    client,
+    events,
+    replicas,
+    records,
+    catchUp,
+    confinedTo,
+    poolMembers: new PoolMembers(watches),
+    ...watches,
+  };
 }
 
 async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): Promise<object> {

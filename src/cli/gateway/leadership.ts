@@ -7,6 +7,8 @@ import { Offers } from '../../fleet/offers/offers.ts';
 import { Pools } from '../../fleet/pools/pools.ts';
 import { restoreWarnings } from '../../fleet/restore-warnings.ts';
 import { FleetStore } from '../../fleet/store/fleet-store.ts';
+import { staleOverrides } from '../../fleet/stale-overrides.ts';
+import { RecordKeeper } from '../../identity/record-keeper.ts';
 import { abandonedNodes } from '../../node/abandoned-nodes.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import { runtimeClasses } from '../../node/runtime-classes.ts';
@@ -37,6 +39,8 @@ export function leadersParts(
     runtimeClasses(cluster, virtualNodes, log, term),
     restoreWarnings(fleet, (nodeName) => virtualNodes.behind(nodeName) !== undefined),
     new DaemonSetAdvice(fleet, cluster.confinedTo),
+    new RecordKeeper(fleet),
+    staleOverrides(fleet),
     new Installs(fleet),
     new Cordons(fleet, settings.cordonBudget),
     new FleetJobs(fleet),

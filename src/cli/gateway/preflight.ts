@@ -59,6 +59,7 @@ export async function checkCluster(
     ),
     ...CLUSTER_WIDE.map((resource) => pathOf(resource)),
     pathOf('leases', { namespace: own }),
+    pathOf('enrolmentrecords', { namespace: own }),
   ];
   for (let attempt = 0; !signal.aborted; attempt++) {
     try {

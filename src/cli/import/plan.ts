@@ -1,3 +1,5 @@
+import { passwordHashesIn } from '../../identity/credentials.ts';
+import { recordFor } from '../../identity/device-record.ts';
 import { matchingHash } from '../../identity/passwords.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { nodeNameOf, ownerOf } from '../../kube/device-nodes.ts';
@@ -74,7 +76,10 @@ async function checkCredentials(
   findings: Findings,
 ): Promise<void> {
   const advice = 'set one with motelet device rotate-password';
-  if (password && !(await matchingHash(Buffer.from(password), device.spec.auth.passwordHashes)))
+  if (
+    password &&
+    !(await matchingHash(Buffer.from(password), passwordHashesIn(recordFor(device, undefined).accepted)))
+  )
     findings.leaveOut(line, 'password', `a device that exists keeps its credentials; ${advice}`);
   else if (!hasCredentials(device))
     findings.warn(line, 'name', `the device exists, and has no password or key; ${advice}`);

@@ -1,5 +1,6 @@
 import { deadlineOf, PODS_WAITING, WAITING_FOR_DEVICES } from '../../fleet/jobs/verdict.ts';
 import type { KubeClient } from '../../kube/client.ts';
+import { isObserved } from '../../fleet/jobs/job-status.ts';
 import { conditionOf } from '../../kube/conditions.ts';
 import { listAll } from '../../kube/list-watch.ts';
 import { keyOf, type Pod } from '../../kube/objects.ts';
@@ -28,8 +29,9 @@ export function jobArguments({ metadata: { name, namespace } }: FleetJob): strin
 }
 
 /** Whether there is nothing to see for now. */
-function isStill({ metadata, status = {} }: FleetJob, waitsForAll: boolean): boolean {
-  if (status.observedGeneration !== metadata.generation) return false;
+function isStill(job: FleetJob, waitsForAll: boolean): boolean {
+  const { status = {} } = job;
+  if (!isObserved(job)) return false;
   if (status.phase !== 'Running') return status.phase !== 'Suspended' || !(waitsForAll || status.running);
   const { reason, message = '' } = conditionOf(status.conditions, 'Progressing') ?? {};
   const isOutOfQuota = reason === 'PodsRefused' && !status.running && message.includes('exceeded quota');

@@ -1,11 +1,12 @@
 import { posix } from 'node:path';
 import { commandTemplate } from '../../fleet/command-template.ts';
 import { deadlineOf } from '../../fleet/jobs/verdict.ts';
+import { specPatch } from '../../kube/overrides.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { MOST_JOB_DEVICES, type FleetJob, type FleetJobSpecInput } from '../../resources/fleet-job.ts';
 import { API_VERSION } from '../../resources/names.ts';
 import type { LabelSelector } from '../../resources/schema.ts';
-import { getNamed, print, withCluster } from '../connect.ts';
+import { getNamed, patchNamed, print, withCluster } from '../connect.ts';
 import { stopSignal } from '../stop-signal.ts';
 import { warnIfUnserved } from '../unserved.ts';
 import { follow, jobArguments, type FollowFlags } from './follow.ts';
@@ -86,14 +87,14 @@ function retried(job: FleetJob): Partial<FleetJobSpecInput> {
 
 export function changeJob(change: JobChange, name: string, flags: FollowFlags): Promise<void> {
   return withCluster(flags, async (client, namespace) => {
-    const job = await getNamed<FleetJob>(client, 'fleetjobs', { namespace, name });
-    const [path, { uid }] = [pathOf('fleetjobs', job.metadata), job.metadata];
-    if (change === 'cancel') await client.delete(path, { preconditions: { uid } });
-    else
-      await client.patch(path, 'merge', {
-        metadata: { uid },
-        spec: change === 'retry' ? retried(job) : { suspend: change === 'suspend' },
-      });
+    const where = { namespace, name };
+    const patchFor = (current: FleetJob): object =>
+      specPatch(current, change === 'retry' ? retried(current) : { suspend: change === 'suspend' });
+    const job = await (change === 'cancel'
+      ? getNamed<FleetJob>(client, 'fleetjobs', where)
+      : patchNamed(client, 'fleetjobs', where, patchFor));
+    if (change === 'cancel')
+      await client.delete(pathOf('fleetjobs', where), { preconditions: { uid: job.metadata.uid } });
     const toFollow = `To follow it: motelet job follow ${jobArguments(job)}`;
     const texts = {
       suspend: `Suspended ${name}. What runs goes on.`,

@@ -1,8 +1,8 @@
 import { problemOf } from '../../fleet/offers/offer-check.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { pathOf } from '../../kube/paths.ts';
+import { specPatch } from '../../kube/overrides.ts';
 import type { Advertisement } from '../../resources/advertisement.ts';
-import { getNamed, print, withCluster } from '../connect.ts';
+import { patchNamed, print, withCluster } from '../connect.ts';
 import type { ClusterFlags } from '../flags.ts';
 
 export interface DecisionFlags extends ClusterFlags {
@@ -11,10 +11,11 @@ export interface DecisionFlags extends ClusterFlags {
 
 export function decide(name: string, decision: 'Accept' | 'Refuse', flags: DecisionFlags): Promise<void> {
   return withCluster(flags, async (client, namespace) => {
-    const current = await getNamed<Advertisement>(client, 'advertisements', { namespace, name });
-    const problem = decision === 'Accept' && problemOf(current.spec.offer);
-    if (problem) throw new Error(`that offer cannot be accepted: ${problem}`);
-    await client.patch(pathOf('advertisements', current.metadata), 'merge', { spec: { decision } });
+    const current = await patchNamed<Advertisement>(client, 'advertisements', { namespace, name }, (each) => {
+      const problem = decision === 'Accept' && problemOf(each.spec.offer);
+      if (problem) throw new Error(`that offer cannot be accepted: ${problem}`);
+      return specPatch(each, { decision });
+    });
     const offer = keyOf(current);
     print(
       flags,

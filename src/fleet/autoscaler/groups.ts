@@ -11,7 +11,7 @@ import { Refused } from './refused.ts';
 const { RUNNING, CREATING, DELETING } = provider.Instance.State;
 const OUT_OF_RESOURCES = 1;
 
-export type Sources = Pick<Fleet, 'client' | 'pools' | 'poolMembers' | 'nodes'>;
+export type Sources = Pick<Fleet, 'client' | 'pools' | 'poolMembers' | 'records' | 'nodes'>;
 export type NodeReference = provider.NodeReference.$Properties;
 
 export function scaledPools({ pools }: Sources): DevicePool[] {

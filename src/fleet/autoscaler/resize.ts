@@ -1,6 +1,7 @@
 import { deviceOfProviderId } from '../../kube/device-nodes.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
+import { specPatch } from '../../kube/overrides.ts';
 import { pathOf } from '../../kube/paths.ts';
 import type { DevicePool } from '../../resources/device-pool.ts';
 import { isPinned } from '../../resources/pool-member.ts';
@@ -77,10 +78,7 @@ export async function resize(sources: Sources, id: string, decide: Resize): Prom
     const { replicas, release: names } = decide(view);
     const { metadata } = view.pool;
     const path = pathOf('devicepools', metadata);
-    const patch = {
-      metadata: { resourceVersion: metadata.resourceVersion },
-      spec: { replicas, release: names },
-    };
+    const patch = specPatch(view.pool, { replicas, release: names });
     const written = await ignoring([CONFLICT, NOT_FOUND], client.patch<DevicePool>(path, 'merge', patch));
     const latest = written ?? (await ignoring([NOT_FOUND], client.get<DevicePool>(path)));
     if (!latest) throw new Refused('NOT_FOUND', `${id} has been deleted`);

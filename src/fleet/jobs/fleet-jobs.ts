@@ -11,7 +11,7 @@ import { messageOf } from '../../telemetry/logger.ts';
 import type { Fleet } from '../fleet.ts';
 import { isHeld, occasionOf, ownerKeyOf, release, withdraw } from '../once-pod.ts';
 import { JobRunner } from './job-runner.ts';
-import { isFinal, withVerdict } from './job-status.ts';
+import { isFinal, isObserved, withVerdict } from './job-status.ts';
 import { BEGUN_ANNOTATION, markBegun, removeJob, storeStatus } from './job-writes.ts';
 import { Ledger } from './ledger.ts';
 import { templateOf } from './targets.ts';
@@ -22,9 +22,6 @@ const NO_RECORD = `it has begun before, and its record is missing, as after a re
 
 const ownerUidOf = ({ metadata }: Pod): string | undefined =>
   metadata.ownerReferences?.find(({ kind }) => kind === 'FleetJob')?.uid;
-
-const isCurrent = ({ metadata, status }: FleetJob): boolean =>
-  status?.observedGeneration === metadata.generation;
 
 /** The record that a job had before a restore of etcd took it back. */
 function lostRecord(job: FleetJob | undefined, previous: FleetJob | undefined): Ledger | undefined {
@@ -39,7 +36,7 @@ function lostRecord(job: FleetJob | undefined, previous: FleetJob | undefined): 
 
 /** Nothing but a change of its spec can move it. */
 function isAtRest(job: FleetJob): boolean {
-  return isFinal(job.status?.phase) && !job.status?.running && isCurrent(job);
+  return isFinal(job.status?.phase) && !job.status?.running && isObserved(job);
 }
 
 /** Runs every FleetJob, lets go of their pods, and removes those whose time is up. */
@@ -100,7 +97,7 @@ export class FleetJobs {
 
   async #reconcile(key: string): Promise<void> {
     const job = this.#fleet.fleetJobs.get(key);
-    if (job && isFinal(job.status?.phase) && isCurrent(job)) await this.#expire(key, job);
+    if (job && isFinal(job.status?.phase) && isObserved(job)) await this.#expire(key, job);
     if (job && !job.metadata.deletionTimestamp && !isAtRest(job)) return this.#advance(key, job);
     this.#runners.delete(key);
     for (const pod of this.#held.get(key)) this.#releases.add(pod);

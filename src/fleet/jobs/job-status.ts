@@ -11,6 +11,15 @@ export function isFinal(phase: string | undefined): boolean {
   return phase === 'Succeeded' || phase === 'Failed';
 }
 
+/** Whether the status is that of the present spec. An override changes the spec and not its generation. */
+export function isObserved({ metadata, spec, status = {} }: FleetJob): boolean {
+  return (
+    status.observedGeneration === metadata.generation &&
+    (status.observedRetry ?? spec.retry) >= spec.retry &&
+    (status.phase !== 'Suspended' || spec.suspend)
+  );
+}
+
 /** The stored status with this verdict. */
 export function withVerdict(
   { metadata, status = {} }: FleetJob,

@@ -15,7 +15,7 @@ export const RELEASED = 'Released';
 const SWITCHING_MS = 30_000;
 const LIMITED = ['cpu', 'memory'] as const;
 
-export type PoolSources = Pick<Fleet, 'poolMembers' | 'nodes'>;
+export type PoolSources = Pick<Fleet, 'poolMembers' | 'records' | 'nodes'>;
 
 export interface Member {
   device: EdgeDevice;
@@ -40,14 +40,25 @@ export interface PoolView {
 /** Until a size is asked for, a pool parks nothing that runs. */
 export const hasSize = ({ spec }: DevicePool): boolean => spec.replicas !== undefined;
 
-export function memberOf(device: EdgeDevice, { nodes, poolMembers }: PoolSources, now: number): Member {
+function wasPrunedAwake(device: EdgeDevice, records: Fleet['records']): boolean {
+  const { inherited } = records.of(device);
+  return inherited !== undefined && !inherited.isParked;
+}
+
+export function memberOf(
+  device: EdgeDevice,
+  { nodes, poolMembers, records }: PoolSources,
+  now: number,
+): Member {
   const named = nodes.get(nodeNameOf(device));
   const node = named && ownerOf(named) === keyOf(device) ? named : undefined;
   const { pool } = device.status ?? {};
   if (pool) return { ...pool, device, node, since: latestMomentOf(pool.since) };
   const joined = poolMembers.poolOf(keyOf(device));
+  const isUnsized = joined !== undefined && !hasSize(joined);
+  if (isUnsized && wasPrunedAwake(device, records)) return { device, node, state: 'Active', since: now };
   // Pods run on while their device is offline.
-  const mayBeRunning = joined && !hasSize(joined) && device.status?.connection?.since !== undefined;
+  const mayBeRunning = isUnsized && device.status?.connection?.since !== undefined;
   const withNode = isAbsent({ device }) && !isPinned(device) && !mayBeRunning ? 'Parking' : 'Active';
   return { device, node, state: node ? withNode : 'Standby', since: now };
 }

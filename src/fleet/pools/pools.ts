@@ -4,6 +4,7 @@ import { isSame } from '../../kube/difference.ts';
 import { hasOtherSpec } from '../../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
+import { specPatch } from '../../kube/overrides.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
 import type { DevicePool } from '../../resources/device-pool.ts';
@@ -85,7 +86,7 @@ export class Pools {
     await allEnded(writes);
     if (changed.length > WRITES_PER_PLAN) return this.#queues.pools.add(key);
     if (pool.spec.release) {
-      const patch = { metadata: { resourceVersion: metadata.resourceVersion }, spec: { release: null } };
+      const patch = specPatch(pool, { release: null });
       return this.#remember(client.patch(pathOf('devicepools', metadata), 'merge', patch));
     }
     const status = poolStatus(view);

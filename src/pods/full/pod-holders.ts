@@ -6,6 +6,7 @@ import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { PodIndex } from '../pod-index.ts';
 import type { Explanation } from '../pod-run.ts';
 import type { PodWriter } from '../pod-writer.ts';
+import { isService } from '../restart-terms.ts';
 import { carriedBy } from './carrier.ts';
 import { HeldPods } from './held-pods.ts';
 import { RAN_TWICE_CONDITION, repetitionOf } from './restored-state.ts';
@@ -86,10 +87,17 @@ export class PodHolders {
     if (repetition) await this.#options.writer.warnForGood(pod, RAN_TWICE_CONDITION, repetition);
   }
 
-  /** The device has been deleted, and its link is about to close. */
+  /**
+   * The device has been deleted, and its link is about to close. That may be a slip, so its services run on until
+   * it is back. Its jobs end, as they are written off and may be run elsewhere, and so do a lender's guests.
+   */
   dropAll(virtual: VirtualNode): void {
     const held = this.#byDevice.get(virtual);
-    for (const uid of held?.reports.keys() ?? []) held?.drop(uid);
+    for (const uid of held?.reports.keys() ?? []) {
+      const pod = this.#index.get(carriedBy(uid));
+      const runsOn = pod && isService(pod) && !isOver(pod) && !pod.metadata.deletionTimestamp;
+      if (!runsOn || virtual.device.spec.borrowed) held?.drop(uid);
+    }
   }
 
   #dropIfUnwanted(virtual: VirtualNode, report: PodReport): void {

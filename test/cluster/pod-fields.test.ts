@@ -1,10 +1,14 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { parse } from 'yaml';
 import { POD_SPEC } from '../../src/pods/fields/pod-fields.ts';
 import { honour, OF_THE_CLUSTER, type Field } from '../../src/pods/fields/rule.ts';
 import { startDevice } from '../support/devices.ts';
 import { asOperator } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
-import { condition, hostContainer } from '../support/objects.ts';
+import { example } from '../support/manual.ts';
+import { condition, hostContainer, isReady } from '../support/objects.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite('fields that confine a pod');
@@ -118,10 +122,34 @@ test("a basic device is sent a restricted pod or command only at its EdgeDevice'
   );
   assert.match((await run()).stdout, 'spec.pod.ignoreFields');
   assert.is(basic.commands.length, sent);
-  await fleet.patch('edgedevices', 'strict/basic', { spec: { pod: { ignoreFields } } });
+  await fleet.patch('edgedevices', 'strict/basic', parse(example('pod-fields', 'ignoreFields')));
   const pod = await fleet.podPhase('strict/plain', 'Succeeded');
   assert.ok(condition(pod, 'motelet.dev/FieldsIgnored').message.endsWith(ignoreFields.join(', ')));
   assert.is((await run()).code, 0);
+});
+
+test('a pod that runs is not stopped for a field, but is not sent again to a device that has lost it', async (context) => {
+  const agent = fleet.startAgent(
+    context,
+    await fleet.addDevice('forgetful', { pod: { ignoreFields: ['hostUsers'] } }),
+  );
+  await fleet.runPod('begun', 'forgetful', 'sleep 600', { hostUsers: false, restartPolicy: 'Always' });
+  const { uid } = (await fleet.when('pods', 'begun', isReady)).metadata;
+  await fleet.patch('edgedevices', 'forgetful', { spec: { pod: { ignoreFields: null } } });
+  await fleet.when(
+    'edgedevices',
+    'forgetful',
+    ({ metadata, status }) => status.observedGeneration === metadata.generation,
+  );
+  assert.is((await fleet.kubectl(['exec', 'begun', '--', 'true'])).code, 0);
+  await agent.kill();
+  writeFileSync(join(agent.stateDirectory, 'pods', uid, 'pod.json'), 'damaged');
+  agent.start();
+  const pod = await fleet.when('pods', 'begun', ({ status }) => status.message);
+  assert.match(pod.status.message, 'cannot honour hostUsers false');
+  assert.not(isReady(pod));
+  await fleet.patch('edgedevices', 'forgetful', { spec: { pod: { ignoreFields: ['hostUsers'] } } });
+  await fleet.when('pods', 'begun', (each) => isReady(each) && !each.status.message);
 });
 
 test("a process's limit is named on the pod, in an Event and on the device while it runs, with the fix", async () => {

@@ -14,7 +14,7 @@ import { requireBoxes, startBox, type Box } from '../support/box.ts';
 import { busybox, IDLE } from '../support/container-fleet.ts';
 import { startCluster } from '../support/fleet.ts';
 import { run } from '../support/motelet.ts';
-import { ending, hostContainer, isReady } from '../support/objects.ts';
+import { condition, ending, hostContainer, isReady } from '../support/objects.ts';
 import { GATEWAY_ADDRESS } from '../support/own-network.ts';
 import { peripheralsOf } from '../support/peripherals.ts';
 import { linesOf, sharedDirectory, touch, waitFor } from '../support/processes.ts';
@@ -246,6 +246,21 @@ test('its Nodes and pods lose what harmed the cluster', async () => {
     await cluster.when('pods', pod, ({ status }) => !status.podIP && !status.hostIP);
   const { status } = await cluster.when('pods', 'container', (pod) => !pod.status.hostIP);
   assert.ok(overlap((await cluster.get('nodes', 'shop')).spec.podCIDR, status.podIP ?? ''));
+});
+
+test('a released agent is sent no new pod that it would leave unconfined, and still runs commands', async () => {
+  await cluster.runPod('unsent', 'shop', '', {
+    containers: [hostContainer('true', { securityContext: CONFINED })],
+  });
+  const { status } = await cluster.when('pods', 'unsent', (pod) => pod.status.reason);
+  assert.match(status.message, /allowPrivilegeEscalation.*upgrade the device's agent/);
+  await cluster.remove('pods', 'unsent');
+  assert.match(
+    condition(await cluster.get('pods', 'container'), 'motelet.dev/FieldsIgnored').message,
+    'hostUsers',
+  );
+  for (const root of [released, OURS])
+    assert.match(await motelet(root, 'run', '--selector=site=north', '--', 'echo', 'ran'), '\n  ran\n');
 });
 
 test('devices keep their standing, and the token its last use', async () => {

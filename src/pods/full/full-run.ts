@@ -36,6 +36,18 @@ function isForgotten(pod: Pod, report: PodReport | undefined, isDelivered: boole
   return (hasRun && !report.permitted) || hasGoneBack(pod, report);
 }
 
+/** The device does not have the pod, so nothing of it runs, whatever its status last showed. */
+function unsent(pod: Pod, message: string): PodProgress {
+  const containers = [...storedProgress(pod).containers].map(
+    ([name, each]) =>
+      [
+        name,
+        each.state?.running ? { ...each, state: undefined, ready: false, started: false } : each,
+      ] as const,
+  );
+  return { containers: new Map(containers), finished: false, held: { reason: 'DeviceError', message } };
+}
+
 /** Such a pod is refused at first, but an agent may be rolled back under one that it has. */
 function unknownFields(pod: Pod, link: Link): string[] {
   const hasOwnTerms = allContainers(pod).some((container) => hasOwnRestartTerms(pod, container));
@@ -157,13 +169,7 @@ export class FullRun implements PodRun {
   }
 
   #progress(pod: Pod, link: Link, report: PodReport | undefined): PodProgress | undefined {
-    if (!report)
-      return (
-        this.#refusal && {
-          ...storedProgress(pod),
-          held: { reason: 'DeviceError', message: this.#refusal.message },
-        }
-      );
+    if (!report) return this.#refusal && unsent(pod, this.#refusal.message);
     const containers = reportedContainers(pod, report, clockFor(pod, link.clockSkewMs));
     return {
       containers,

@@ -25,6 +25,18 @@ export function forbiddenIn(spec: wire.PodSpec, allow: readonly AllowWord[]): st
   )
     return 'that image cannot run in a container';
   const words = [...neededWords(spec), ...(spec.sandbox?.ports?.length ? (['host-network'] as const) : [])];
+  return lacking(words, allow);
+}
+
+/** A process would take over the files of the lender's pods on a host volume. A guest that runs already keeps its own. */
+export function forbiddenToStart(spec: wire.PodSpec, allow: readonly AllowWord[]): string | undefined {
+  return (
+    forbiddenIn(spec, allow) ??
+    lacking(spec.volumes.some(({ hostPath }) => hostPath) ? ['host-path'] : [], allow)
+  );
+}
+
+function lacking(words: AllowWord[], allow: readonly AllowWord[]): string | undefined {
   const unmet = words.find((word) => !allow.includes(word));
   return (
     unmet && `the lender does not allow this pod: it must add "${unmet}" to the --allow of "motelet share"`

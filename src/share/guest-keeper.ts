@@ -8,7 +8,7 @@ import type { wire } from '../protocol/envelope.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import type { Platform } from '../resources/advertisement.ts';
 import { GUEST_LABEL } from '../resources/names.ts';
-import { forbiddenIn, misfitOf, type Refusal } from './guest-admission.ts';
+import { forbiddenToStart, misfitOf, type Refusal } from './guest-admission.ts';
 import { guestPodOf } from './guest-pod.ts';
 import type { Guest, GuestRecord } from './guest.ts';
 import type { Lending } from './lending.ts';
@@ -143,7 +143,7 @@ export class GuestKeeper {
     const [{ spec }, { specHash: applied }] = [guest, guest.record];
     const problem = configProblemOf(spec);
     if (problem) return void this.#wait(guest, { reason: 'CreateContainerConfigError', message: problem });
-    const forbidden = forbiddenIn(spec, lending.terms.allow);
+    const forbidden = forbiddenToStart(spec, lending.terms.allow);
     if (forbidden) return this.#finish(guest, { reason: 'NotAllowed', message: forbidden });
     const { pod, secrets } = guestPodOf(spec, architecture, lending.terms);
     const misfit = misfitOf(pod, platform(), lending);

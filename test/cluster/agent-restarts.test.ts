@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { packageFile } from '../../src/cli/package-file.ts';
 import { readProcessTable, treeOf } from '../../devices/agent/process-table.ts';
+import { readSystemFile } from '../../devices/agent/system-info.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { linkedAgent } from '../support/linked-agent.ts';
 import { motelet, run } from '../support/motelet.ts';
@@ -34,7 +35,7 @@ for (const how of ['kill', 'stop'] as const) {
     for (const name of names) await fleet.runPod(name, how, `echo $$$$ >> ${pids}; exec sleep 600`, SERVICE);
     await until('all three', () => linesOf(pids).length === 3);
     const programs = treeOf(agent.child.pid, readProcessTable()).map(({ pid }) =>
-      readFileSync(`/proc/${pid}/comm`, 'utf8'),
+      readSystemFile(`/proc/${pid}/comm`),
     );
     assert.is(programs.filter((name) => /node|MainThread/.test(name)).length, 1);
     await agent[how]();

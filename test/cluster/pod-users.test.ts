@@ -1,11 +1,14 @@
 // Each kind of device is this machine, seen through a mount namespace in which programs or accounts differ.
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { motelet } from '../support/motelet.ts';
 import { hostContainer, isReady } from '../support/objects.ts';
 import { isAlive, killProcessesOf } from '../support/processes.ts';
 import { requirePrograms } from '../support/programs.ts';
@@ -332,6 +335,35 @@ test("each pod of aranya's image has a user of its own, for all its steps, and k
   const second = await run();
   assert.equal([first[1], first[2], second[2]], [first[0], '1', '2']);
   assert.is.not(first[0], second[0]);
+});
+
+test('motelet run has a user of its own each time, and can use the readable files of the last', async () => {
+  const run = async (script: string) => {
+    const args = ['run', '--selector=kubernetes.io/hostname=usual', '--', 'sh', '-c', script];
+    return (await motelet(args, { env: { KUBECONFIG: fleet.plane.kubeconfig } })).stdout;
+  };
+  assert.match(await run('cd /var/tmp; date >open; umask 077; date >private; whoami'), /pod-\d+/);
+  assert.match(await run(tries('date >/var/tmp/open', 'cat /var/tmp/private')), 'yes no');
+});
+
+test('an agent in a container with 65,536 ids finds users among them', async (context) => {
+  const holder = spawn('unshare', ['-U', 'sh', '-c', 'echo; exec sleep 1000']);
+  context.defer(() => holder.kill());
+  await once(holder.stdout, 'data');
+  for (const map of ['uid_map', 'gid_map']) fs.writeFileSync(`/proc/${holder.pid}/${map}`, '0 0 65536');
+  await startDevice(context, 'narrow', `set -- nsenter -t ${holder.pid} -U unshare -m "$@"`, [
+    '--allow=host',
+  ]);
+  assert.match(await outputOf('narrow', 'whoami'), /^pod-6[01]\d{3}$/);
+  await assertApart('narrow', { runAsUser: 4321 });
+});
+
+test('an exec has a terminal that its user can open', async () => {
+  const { name } = await service('usual');
+  const script = `${fleet.binaries.kubectl} ${fleet.kubectlFlags.join(' ')} exec -it ${name} -- sh -c 'echo mine >$(tty)'`;
+  const terminal = spawn('script', ['-qec', script, '/dev/null']);
+  assert.match(await text(terminal.stdout), /mine\r?$/m);
+  terminal.stdin.end();
 });
 
 test('a pod can have a larger environment than one variable takes', async () => {

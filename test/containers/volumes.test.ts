@@ -284,6 +284,24 @@ test('a local PersistentVolume draws its pods to the device, is given to their g
   }
 });
 
+test("a process's fsGroup is given a local volume only where the owner allows host-path", async (context) => {
+  fleet.startAgent(context, await fleet.addDevice('wary'), ['--allow=host']);
+  const outputs = [];
+  for (const node of ['box', 'wary']) {
+    const name = `grouped-${node}`;
+    const volume = await claim(name, { local: { path: scratchDirectory() } }, node);
+    const container = hostContainer(`touch ${V}/file 2>/dev/null && stat -c %g ${V}/file`, mounted());
+    await fleet.runPod(name, node, '', {
+      ...withVolume(volume, container),
+      securityContext: { fsGroup: 4444 },
+    });
+    await fleet.when('pods', name, ({ status }) => /Succeeded|Failed/.test(status.phase));
+    outputs.push((await fleet.kubectl(['logs', name])).stdout);
+  }
+  assert.equal(outputs, ['4444\n', '']);
+  await fleet.event('grouped-wary', 'FsGroupNotApplied');
+});
+
 test('the example of a local volume runs', async () => {
   const path = scratchDirectory();
   const input = readFileSync('deploy/examples/local-volume.yaml', 'utf8')

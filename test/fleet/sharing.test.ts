@@ -153,6 +153,24 @@ test("a Job runs across with its Secret and ConfigMap, and cannot have the lende
   await until('the guests to go', async () => (await all(lender, 'pods', guests)).length === 0);
 });
 
+test("a guest's confinement comes across, and it gets neither an account nor a host volume", async () => {
+  const securityContext = { allowPrivilegeEscalation: false };
+  const containers = [hostContainer('grep NoNewPrivs /proc/self/status', { securityContext })];
+  await borrower.runPod('confined', NODE, '', { containers });
+  await borrower.podPhase('confined', 'Succeeded');
+  assert.is((await borrower.kubectl(['logs', 'confined'])).stdout, 'NoNewPrivs:\t1\n');
+  await borrower.runPod('account', NODE, 'id', { securityContext: { supplementalGroups: [1] } });
+  const refusal = process.getuid?.() === 0 ? 'the lender does not allow processes' : 'the agent is not root';
+  await borrower.when('pods', 'account', ({ status }) => JSON.stringify(status).includes(refusal));
+  await borrower.runPod('volume', NODE, '', {
+    volumes: [{ name: 'data', hostPath: { path: sharedDirectory() } }],
+    containers: [hostContainer('true', { volumeMounts: [{ name: 'data', mountPath: '/data' }] })],
+  });
+  await borrower.when('pods', 'volume', ({ status }) => status.message?.includes('add "host-path"'));
+  await borrower.kubectl(['delete', 'pod', 'confined', 'account', 'volume']);
+  await until('the guests to go', async () => (await all(lender, 'pods', guests)).length === 0);
+});
+
 test('a Deployment runs across, with logs, exec and port-forward', async (context) => {
   await borrower.admin.create('/apis/apps/v1/namespaces/default/deployments', {
     metadata: { name: 'web' },

@@ -207,8 +207,11 @@ test('a wrong password or peripheral rule installs nothing; a gateway out of rea
   writeFileSync(file, password);
   assert.match((await install(fleet.url, '--peripheral-host=a b')).stderr, 'a name, an address or a CIDR');
   assert.match((await install(fleet.url, '--peripheral-path=/dev/../etc')).stderr, 'without ".."');
+  assert.match((await install(fleet.url, '--allow-user=root')).stderr, '--allow privileged');
   assert.not(readdirSync(root).includes('etc'));
-  assert.match((await install(fleet.url)).stdout, 'It logs in as default/typed.');
+  const groups = ['--allow-group=dialout', '--allow-group=44'];
+  assert.match((await install(fleet.url, ...groups)).stdout, 'It logs in as default/typed.');
+  assert.ok(linesOf(join(root, 'etc/motelet/agent.yaml')).includes('allowGroup: dialout,44'));
   assert.is(await fleet.get('nodes', 'typed').then(isReady), false);
   assert.match((await install(`mqtt://127.0.0.1:${await freePort()}`)).stdout, 'could not be tried');
 });

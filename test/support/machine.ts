@@ -1,7 +1,7 @@
 // A machine for an agent to run on, which can be rebooted: a mount namespace with a boot id of its own.
 import { randomUUID } from 'node:crypto';
 import { spawnSync } from 'node:child_process';
-import { readlinkSync, writeFileSync } from 'node:fs';
+import { readlinkSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { readProcessTable, signalProcess } from '../../devices/agent/process-table.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
@@ -13,20 +13,23 @@ import { until } from './until.ts';
 
 export type Machine = Awaited<ReturnType<typeof startMachine>>;
 
-function mountsOf(pid: number) {
+/** Which file the process sees as the boot id. A process pod's mounts are a copy of its machine's, and have the same. */
+function machineOf(pid: number) {
   try {
-    return readlinkSync(`/proc/${pid}/ns/mnt`);
+    const { dev, ino } = statSync(`/proc/${pid}/root/proc/sys/kernel/random/boot_id`);
+    return `${dev}:${ino}`;
   } catch {
     return undefined;
   }
 }
 
-/** The processes in the holder's mount namespace, and their children, which may be containers. */
+/** The processes on the holder's machine, and their children, which may be containers. */
 export function processesBeside(holder: number) {
-  const own = mountsOf(holder);
-  if (!own || own === mountsOf(process.pid)) throw new Error('It has no mounts of its own to tell it by.');
+  const own = machineOf(holder);
+  if (!own || own.startsWith(`${statSync('/proc').dev}:`))
+    throw new Error('It has no boot id of its own to tell it by.');
   const table = readProcessTable().filter(({ pid, state }) => pid !== holder && state !== 'Z');
-  const inside = new Set(table.filter(({ pid }) => mountsOf(pid) === own).map(({ pid }) => pid));
+  const inside = new Set(table.filter(({ pid }) => machineOf(pid) === own).map(({ pid }) => pid));
   return table.filter(({ pid, parent }) => inside.has(pid) || inside.has(parent)).map(({ pid }) => pid);
 }
 

@@ -16,8 +16,8 @@ const effects = z.object({
     })
     .optional(),
   isParked: z.boolean().optional(),
-  fields: (z.object({}) as z.ZodType<object>)
-    .meta({ 'x-kubernetes-preserve-unknown-fields': true })
+  fields: (z.unknown() as z.ZodType<object>)
+    .meta({ type: 'object', 'x-kubernetes-preserve-unknown-fields': true })
     .optional()
     .describe('What enrolment gave the EdgeDevice, and no manifest has.'),
 });

@@ -2503,7 +2503,6 @@ spec:
                         fields:
                           description: What enrolment gave the EdgeDevice, and no manifest has.
                           type: object
-                          properties: {}
                           x-kubernetes-preserve-unknown-fields: true
                     inherited:
                       description: From an earlier EdgeDevice of this name, for the same hardware.
@@ -2530,7 +2529,6 @@ spec:
                         fields:
                           description: What enrolment gave the EdgeDevice, and no manifest has.
                           type: object
-                          properties: {}
                           x-kubernetes-preserve-unknown-fields: true
                   required:
                     - deviceUid

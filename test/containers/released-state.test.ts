@@ -322,4 +322,16 @@ test('after a power cut the stored pods start again as they were, and nothing th
   );
 });
 
+test('a new pod has a user of its own, and goes on with the data that the released one wrote', async () => {
+  const inService = (script: string) => ['exec', 'service', '--', 'sh', '-c', script];
+  await prints('', ...inService(`umask 077; echo old >${notes}/data`));
+  const volumeMounts = [{ name: 'notes', mountPath: notes }];
+  await cluster.runPod('successor', 'shop', '', {
+    volumes: [{ name: 'notes', hostPath: { path: notes } }],
+    containers: [hostContainer(`echo new >>${notes}/data; whoami | cut -c-4`, { volumeMounts })],
+  });
+  await prints('pod-\n', 'logs', 'successor');
+  await prints('old\nnew\nold\n', ...inService(`echo old >>${notes}/data; cat ${notes}/data`));
+});
+
 test.run();

@@ -92,7 +92,7 @@ test('a self-signed kubelet certificate that the API server does not trust is th
   );
   assert.match(stdout, /^WARNING +metrics-server +it is not installed/m);
   assert.match(stdout, /^not checked +node-cidrs/m);
-  assert.match(stdout, /\n\n13 ok, 1 with a warning, 1 failed, 1 not checked\n$/, stdout);
+  assert.match(stdout, /\n\n14 ok, 1 with a warning, 1 failed, 1 not checked\n$/, stdout);
 });
 
 test('the printed commands mend CRDs, rights, a 403 from the kubelet port and DaemonSets', async () => {

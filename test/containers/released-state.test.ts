@@ -13,6 +13,7 @@ import { BasicDevice } from '../support/basic-device.ts';
 import { requireBoxes, startBox, type Box } from '../support/box.ts';
 import { busybox, IDLE } from '../support/container-fleet.ts';
 import { startCluster } from '../support/fleet.ts';
+import { gitOf, manifest } from '../support/manifests.ts';
 import { run } from '../support/motelet.ts';
 import { condition, ending, hostContainer, isReady } from '../support/objects.ts';
 import { GATEWAY_ADDRESS } from '../support/own-network.ts';
@@ -42,6 +43,7 @@ let box: Box;
 let ports: Record<'mqtt' | 'mqtts' | 'kubelet' | 'http', number>;
 let gateway: Child;
 let token: string;
+let stolenKeys: string[];
 let basic: BasicDevice;
 const agents: Record<string, Child> = {};
 /** Each pod notes its starts here, in a file of its name. */
@@ -128,6 +130,7 @@ async function enrolDevices() {
   for (const name of ['spare', 'stolen']) startAgent(released, name);
   for (const name of ['shop', 'spare', 'stolen']) await phase(name, 'Running');
   await phase('waiting', 'AwaitingApproval');
+  stolenKeys = (await cluster.get('edgedevices', 'stolen')).spec.auth.publicKeys;
   await motelet(released, 'device', 'revoke', 'stolen');
   await cluster.kubectl(['apply', '-f', join(released, 'deploy/examples/device-pool.yaml')]);
   await phase('spare', 'Standby');
@@ -266,6 +269,8 @@ test('a released agent is sent no new pod that it would leave unconfined, and st
 test('devices keep their standing, and the token its last use', async () => {
   await prints('kept by the gateway\n', 'logs', 'basic-job');
   await agents.stolen!.stop();
+  await cluster.when('enrolmentrecords', 'motelet-system/device.default.stolen', Boolean);
+  await gitOf(cluster).apply([], manifest('EdgeDevice', 'stolen', { auth: { publicKeys: stolenKeys } }));
   startAgent(released, 'stolen');
   await until('the revoked device to be refused', () =>
     /refused|not authorized/i.test(agents.stolen!.logTail()),
@@ -278,6 +283,15 @@ test('devices keep their standing, and the token its last use', async () => {
   await phase('waiting', 'Running');
   startAgent(OURS, 'newcomer');
   await phase('newcomer', 'Standby');
+});
+
+test('a released agent whose EdgeDevice is pruned comes back with one approval', async () => {
+  await cluster.remove('edgedevices', 'waiting');
+  await cluster.gone('nodes', 'waiting');
+  await gitOf(cluster).apply([], manifest('EdgeDevice', 'waiting'));
+  await phase('waiting', 'AwaitingApproval');
+  await motelet(OURS, 'device', 'approve', 'waiting');
+  await phase('waiting', 'Running');
 });
 
 test('the pool keeps its size, also when its manifest is applied again', async () => {

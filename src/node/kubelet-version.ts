@@ -33,10 +33,10 @@ export class KubeletVersion {
   }
 
   /** Never rejects; what was known stays. */
-  async refresh(): Promise<void> {
+  async refresh(signal?: AbortSignal): Promise<void> {
     const { client, release, changed, log } = this.#options;
     try {
-      const server = await client.get<ServerVersion>('/version');
+      const server = await client.get<ServerVersion>('/version', undefined, signal);
       // Managed clusters say "34+".
       const major = Number.parseInt(server.emulationMajor || server.major);
       const minor = Number.parseInt(server.emulationMinor || server.minor);
@@ -46,7 +46,7 @@ export class KubeletVersion {
       this.current = version;
       changed();
     } catch (error) {
-      log.warn({ error: messageOf(error) }, "cannot read the API server's version");
+      if (!signal?.aborted) log.warn({ error: messageOf(error) }, "cannot read the API server's version");
     }
   }
 
@@ -55,7 +55,7 @@ export class KubeletVersion {
     while (!signal.aborted) {
       const waitMs = this.current ? refreshMs : Math.min(refreshMs, RETRY_MS);
       await sleep(waitMs, undefined, { signal }).catch(() => {});
-      if (!signal.aborted) await this.refresh();
+      if (!signal.aborted) await this.refresh(signal);
     }
   }
 }

@@ -106,7 +106,9 @@ export class NodeController {
     await Promise.all([
       this.#leases.run(signal),
       this.#ranges.run(signal),
-      this.#version.refresh().then(() => Promise.all([this.#version.run(signal), this.#queue.run(signal)])),
+      this.#version
+        .refresh(signal)
+        .then(() => Promise.all([this.#version.run(signal), this.#queue.run(signal)])),
     ]);
   }
 

@@ -54,12 +54,12 @@ async function runForGateway(
   stream: Stream,
   context: ExecContext,
 ): Promise<number> {
-  const { podUid, container, job, hostPaths } = request;
+  const { podUid, container, job } = request;
   const { command, envs } = commandWithHostAddresses(request);
   const mark = `${podUid}/${container}`;
   const launch = { command, env: { PATH: DEFAULT_PATH, ...envs, [CONTAINER_MARK]: mark }, cwd: '/' };
   if (job) stream.outliveLink();
-  const launcher = new Launcher({ ...launch, ...(await context.identities.ofExec(podUid, hostPaths)) });
+  const launcher = new Launcher({ ...launch, ...(await context.identities.ofExec(request)) });
   try {
     const wanted = { ...wantedBy(request), wrap: launcher.wrap, ...(job && asJob(request, context)) };
     return await runCommand(launch, wanted, stream, context.pipes);

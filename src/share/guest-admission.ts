@@ -28,7 +28,7 @@ export function forbiddenIn(spec: wire.PodSpec, allow: readonly AllowWord[]): st
   return lacking(words, allow);
 }
 
-/** A process would take over the files of the lender's pods on a host volume. A guest that runs already keeps its own. */
+/** A process could take over the files that the lender has given its own pods. A guest that runs already keeps its own. */
 export function forbiddenToStart(spec: wire.PodSpec, allow: readonly AllowWord[]): string | undefined {
   return (
     forbiddenIn(spec, allow) ??

@@ -1,12 +1,13 @@
-// Each kind of device is this machine, seen through a mount namespace in which programs or accounts differ.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
+import { podIdRange } from '../../devices/agent/process-runtime/id-range.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
+import { ACCOUNTS, ALICE, DEVICES, SERIAL } from '../support/device-setups.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { motelet } from '../support/motelet.ts';
 import { hostContainer, isReady } from '../support/objects.ts';
@@ -20,17 +21,7 @@ const test = suite("process pods' users and mounts");
 const IDLE = 'exec sleep 1000';
 const V = '$MOTELET_VOLUMES';
 const NOBODY = 65534;
-const [ALICE, SERIAL] = [4001, 4002];
-const ACCOUNTS = `echo alice:x:${ALICE}:${ALICE}::/:/bin/sh | cat /etc/passwd - >/var/tmp/passwd
-  echo serial:x:${SERIAL}: | cat /etc/group - >/var/tmp/group
-  for name in passwd group; do mount --bind /var/tmp/$name /etc/$name; done`;
-const replacing = (programs: string, other: string) =>
-  `for name in ${programs}; do mount --bind $(which ${other}) $(which $name); done`;
-const DEVICES = {
-  usual: '',
-  busybox: replacing('unshare nsenter setpriv su sh mount', 'busybox'),
-  bare: replacing('unshare', 'false'),
-};
+const UNCLAIMED = podIdRange().first;
 let fleet: Fleet;
 let agent: ReturnType<Fleet['startAgent']>;
 let count = 0;
@@ -277,13 +268,18 @@ test('no process outlives its pod, however it hides', async () => {
   await until('the daemon to be killed', () => !isAlive(pid));
 });
 
-test("a host volume's data passes from nobody to a pod, and on to the next, with its modes", async () => {
+test("a host volume's data passes to a pod once the owner gives it, and on to the next, with its modes", async () => {
   const path = directory(0o755);
   const write = `cd ${V}/data/db; echo >>count; echo >>private; stat -c %a . private; wc -l <count`;
   spawnSync('sh', [
     '-c',
     `cd ${path}; umask 077; mkdir db; echo >db/count; touch db/private root; chown -R nobody db`,
   ]);
+  const refused = await start('usual', tries(`cat ${path}/db/private`), { volumes: onHost(path) });
+  assert.is(await logOf(refused), 'no');
+  const events = ['get', 'events', `--field-selector=involvedObject.name=${refused},reason=FilesNotGiven`];
+  await until('the warning', async () => (await fleet.kubectl(events)).stdout.includes(`-h ${UNCLAIMED}`));
+  spawnSync('chown', ['-R', String(UNCLAIMED), join(path, 'db')]);
   for (const lines of [2, 3])
     assert.is(await outputOf('usual', write, { volumes: onHost(path) }), `700\n600\n${lines}`);
   const read = tries(`cat ${path}/db/private`, `cat ${path}/root`);
@@ -309,7 +305,7 @@ test('in a rolling update both pods can write, and the second ends up with priva
 });
 
 test('the data of a runAsUser that is no account stays usable', async () => {
-  const wish = { volumes: onHost(directory(0o700, 4321)), securityContext: { runAsUser: 4321 } };
+  const wish = { volumes: onHost(directory(0o700, UNCLAIMED)), securityContext: { runAsUser: 4321 } };
   for (const lines of ['1', '2'])
     assert.is(await outputOf('usual', `cd ${V}/data; echo >>count; wc -l <count`, wish), lines);
 });
@@ -323,7 +319,7 @@ test('what a pod leaves in a temporary directory goes to its successor, and to n
 });
 
 test("each pod of aranya's image has a user of its own, for all its steps, and keeps its host volume's data", async () => {
-  const path = directory(0o700, NOBODY);
+  const path = directory(0o700, UNCLAIMED);
   const run = async () => {
     const args = ['id -u', 'id -u', `echo >>${path}/count; wc -l <${path}/count`];
     const container = { image: HOSTEXEC_IMAGE, command: ['sh', '-c'], args };
@@ -335,6 +331,7 @@ test("each pod of aranya's image has a user of its own, for all its steps, and k
   const second = await run();
   assert.equal([first[1], first[2], second[2]], [first[0], '1', '2']);
   assert.is.not(first[0], second[0]);
+  assert.is(await outputOf('usual', `wc -l <${path}/count`, { volumes: onHost(path) }), '2');
 });
 
 test('motelet run has a user of its own each time, and can use the readable files of the last', async () => {

@@ -348,4 +348,31 @@ test('a new pod has a user of its own, and goes on with the data that the releas
   await prints('old\nnew\nold\n', ...inService(`echo old >>${notes}/data; cat ${notes}/data`));
 });
 
+test('after a rollback the released agent keeps a new pod running, and can start it again', async () => {
+  const inPod = [
+    'exec',
+    'recent',
+    '--',
+    'sh',
+    '-c',
+    'cat $MOTELET_VOLUMES/login/password; touch file; whoami | cut -c-4',
+  ];
+  startAgent(OURS, 'newcomer', '');
+  const volumeMounts = [{ name: 'login', mountPath: '/login' }];
+  await cluster.runPod('recent', 'newcomer', '', {
+    restartPolicy: 'Always',
+    volumes: [{ name: 'login', secret: { secretName: 'login' } }],
+    containers: [hostContainer(noting('recent', `chmod 666 ${notes}/recent; ${IDLE}`), { volumeMounts })],
+  });
+  await prints('fourthpod-\n', ...inPod);
+  await agents.newcomer!.stop();
+  startAgent(released, 'newcomer', '');
+  await prints('fourth', ...inPod.slice(0, -1), 'cat $MOTELET_VOLUMES/login/password');
+  assert.is(startsOf('recent'), 1);
+  await box.cutPower();
+  startAgent(released, 'newcomer', '');
+  await prints('fourthnobo\n', ...inPod);
+  assert.is(startsOf('recent'), 2);
+});
+
 test.run();

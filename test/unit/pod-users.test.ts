@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { reassignTree } from '../../devices/agent/process-runtime/file-owners.ts';
-import { workloadOf } from '../../devices/agent/process-runtime/inheritance.ts';
+import { workloadOf } from '../../devices/agent/process-runtime/leftovers.ts';
 import { PodUsers } from '../../devices/agent/process-runtime/pod-users.ts';
 import { wire } from '../../src/protocol/envelope.ts';
 import { scratchDirectory } from '../support/scratch.ts';

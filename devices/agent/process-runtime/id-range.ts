@@ -22,7 +22,7 @@ export function mappedIds(map: 'uid_map' | 'gid_map'): IdRange[] {
   });
 }
 
-/** Where pods' uids and gids come from. The first is no pod's: it is the group of those that share host volumes. */
+/** Where pods' uids and gids come from. The first is no pod's: it owns what is there for pods to take. */
 export function podIdRange(): IdRange {
   const isWide = (['uid_map', 'gid_map'] as const).every((map) =>
     mappedIds(map).some(({ first, end }) => first <= WIDE.first && end >= WIDE.end),

@@ -1,11 +1,14 @@
 import { existsSync } from 'node:fs';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { isRoot } from '../system-program.ts';
+import { shellQuote } from '../terminal.ts';
 import { provideHostPath } from '../volumes/host-path.ts';
 import { NOBODY } from './accounts.ts';
-import { EXEC_WORKLOAD, Inheritance, workloadOf, type InheritanceOptions } from './inheritance.ts';
+import { isIn } from './id-range.ts';
+import { Inheritance, type InheritanceOptions, type Withheld } from './inheritance.ts';
 import { canSetGroups, deviceHas } from './launch-tools.ts';
 import type { Setting } from './launcher.ts';
+import { receiveLeftovers, workloadOf } from './leftovers.ts';
 import { realPaths } from './paths.ts';
 import {
   PodUsers,
@@ -15,39 +18,31 @@ import {
   type PodUsersOptions,
 } from './pod-users.ts';
 import { killAll } from './supervisor.ts';
-import { agentsUser, podsUser, type AccountRules, type Asked, type User } from './user.ts';
+import { agentsUser, givenUids, podsUser, type Asked, type User } from './user.ts';
 import type { Workspace } from './workspace.ts';
 
 export type Identity = User & Pick<Setting, 'userName' | 'umask'>;
 
-type IdentitiesOptions = PodUsersOptions & Omit<InheritanceOptions, 'users'> & { rules: AccountRules };
+type IdentitiesOptions = PodUsersOptions & Omit<InheritanceOptions, 'users'>;
 
-/** Makes the missing ones as a user that outlasts pods, so that a directory on the way serves the next pod too. */
-async function hostVolumesOf(
+function hostMountsOf(
   pod: wire.PodSpec,
-  container: wire.ContainerSpec,
-  namedUid?: number,
-): Promise<HostVolume[]> {
-  const volumes: HostVolume[] = [];
-  for (const { volume, readOnly = false } of container.mounts) {
-    const hostPath = pod.volumes.find(({ name }) => name === volume)?.hostPath;
-    if (!hostPath?.path) continue;
-    // If this fails, the pod's own user tries next, and reports it.
-    if (!existsSync(hostPath.path))
-      await provideHostPath(hostPath, { uid: namedUid ?? NOBODY, gid: NOBODY }).catch(() => {});
-    volumes.push(...realPaths([hostPath.path]).map((path) => ({ path, readOnly, namedUid })));
-  }
-  return volumes;
+  { mounts = [] }: wire.ContainerSpec.$Properties,
+): (wire.Volume.HostPath.$Properties & { path: string; readOnly: boolean })[] {
+  return mounts.flatMap(({ volume, readOnly = false }) => {
+    const { path, type } = pod.volumes.find(({ name }) => name === volume)?.hostPath ?? {};
+    return path ? { path, type, readOnly } : [];
+  });
 }
 
 /** Says who each process runs as, and sees to it that this user can use the pod's files. */
 export class Identities {
-  readonly #rules: AccountRules;
+  readonly #options: IdentitiesOptions;
   readonly #users: PodUsers;
   readonly #inheritance: Inheritance;
 
   constructor(options: IdentitiesOptions) {
-    this.#rules = options.rules;
+    this.#options = options;
     this.#users = new PodUsers(options);
     this.#inheritance = new Inheritance({ ...options, users: this.#users });
   }
@@ -57,16 +52,19 @@ export class Identities {
     pod: wire.PodSpec,
     container: wire.ContainerSpec,
     workspace: Workspace,
+    warn: (message: string) => void,
   ): Promise<Identity> {
     const { uid, gid, privileged, runAsNonRoot } = container;
     const { groups, strictGroups, noAccounts } = pod;
     const asked: Asked = { uid, gid, privileged, runAsNonRoot, groups, strictGroups, noAccounts };
     if (!isRoot()) return agentsUser(asked);
     const own = await this.#users.userOf(pod.uid, workloadOf(pod), workspace.group);
-    const user = await podsUser(asked, own.id, this.#rules);
-    const volumes = user.uid === own.id ? await hostVolumesOf(pod, container, user.namedUid) : [];
-    if (user.uid === own.id) await this.#inheritance.receive(own, volumes);
+    const user = await podsUser(asked, own.id, this.#options.rules);
+    const volumes = user.uid === own.id ? await this.#hostVolumesOf(pod, container, user.namedUid) : [];
+    const data = await this.#record(own, volumes);
+    // Before any file changes: after a power cut the id would go to another pod, and its files with it.
     this.#users.save();
+    if (user.uid === own.id) for (const each of await this.#receive(own, data)) warn(this.#explain(each));
     const namesAccounts = pod.containers.some(
       (each) => (each.uid ?? each.gid) !== undefined || each.privileged,
     );
@@ -75,17 +73,28 @@ export class Identities {
   }
 
   /** For a pod that the gateway runs command by command. */
-  async ofExec(podUid: string, hostPaths: string[]): Promise<Identity> {
+  async ofExec({ podUid, namespace, hostPaths }: wire.ExecOrAttachCmd): Promise<Identity> {
     if (!isRoot()) return {};
-    const own = await this.#users.userOf(podUid, EXEC_WORKLOAD);
+    const own = await this.#users.userOf(podUid, `${namespace}/`);
     const volumes = realPaths(hostPaths).map((path) => ({ path, readOnly: false }));
-    await this.#inheritance.receive(own, volumes);
-    try {
-      this.#users.save();
-    } catch {
-      // Such a job stores nothing else, and may be the one that frees the disk.
-    }
+    const data = await this.#record(own, volumes);
+    // Such a job stores nothing else, and may be the one that frees the disk.
+    this.#saveIfPossible();
+    await this.#receive(own, data);
     return this.#identityOf(own, { uid: own.id, gid: own.id });
+  }
+
+  /** Call for a pod that has no user of its own, so that its namespace's later pods get its data. */
+  noteSharedUser(pod: wire.PodSpec): void {
+    if (!isRoot()) return;
+    for (const container of pod.containers) {
+      const written = hostMountsOf(pod, container).flatMap(({ path, readOnly }) => (readOnly ? [] : path));
+      const paths = realPaths(written).filter((path) => this.#inheritance.isData(path));
+      const uid = container.uid ?? NOBODY;
+      if (paths.length === 0) continue;
+      this.#users.addSharedUsersVolumes(paths.map((path) => ({ namespace: pod.namespace, path, uid })));
+      this.#saveIfPossible();
+    }
   }
 
   /** The pod will start nothing more. */
@@ -100,11 +109,58 @@ export class Identities {
     if (own) killAll(() => processesOfUser(own.id));
   }
 
-  async #identityOf({ id, volumes }: PodUser, user: User): Promise<Identity> {
+  /** Makes the missing ones as a user that outlasts pods, so that a directory on the way serves the next pod too. */
+  async #hostVolumesOf(
+    pod: wire.PodSpec,
+    container: wire.ContainerSpec,
+    namedUid?: number,
+  ): Promise<HostVolume[]> {
+    const { unclaimedId } = this.#users;
+    const mounts = hostMountsOf(pod, container);
+    for (const mount of mounts) {
+      // If all fail, the pod's own user tries next, and reports it.
+      for (const uid of [unclaimedId, ...givenUids(namedUid, this.#options.rules)])
+        if (!existsSync(mount.path)) await provideHostPath(mount, { uid, gid: unclaimedId }).catch(() => {});
+    }
+    return mounts.flatMap(({ path, readOnly }) =>
+      realPaths([path]).map((real) => ({ path: real, readOnly, namedUid })),
+    );
+  }
+
+  /** Resolves to the volumes on which files are passed on. */
+  async #record(own: PodUser, volumes: HostVolume[]): Promise<HostVolume[]> {
+    const data = volumes.filter(({ path }) => this.#inheritance.isData(path));
+    this.#users.addVolumes(own, data);
+    if (data.length > 0) await this.#users.groupOf(own);
+    return data;
+  }
+
+  async #receive(own: PodUser, data: HostVolume[]): Promise<Withheld[]> {
+    await receiveLeftovers(own, this.#users, this.#options.isHeld);
+    return this.#inheritance.receive(own, data);
+  }
+
+  #saveIfPossible(): void {
+    try {
+      this.#users.save();
+    } catch {
+      // The disk is full. The next save has it.
+    }
+  }
+
+  #explain({ path, uid }: Withheld): string {
+    const flag = uid === NOBODY ? 'nobody' : uid;
+    const allow = isIn(this.#users.range, uid) ? '' : `, or give the agent --allow-user ${flag}`;
+    const chown = `find ${shellQuote(path)} -xdev -user ${uid} -exec chown -h ${this.#users.unclaimedId} {} +`;
+    return `${path} has files of the user ${uid}, which the pod has not been given. To give them, the device's owner can run "${chown}"${allow}`;
+  }
+
+  async #identityOf(own: PodUser, user: User): Promise<Identity> {
+    const { id, volumes } = own;
     // The pod's own group opens its workspace, and the other one the files that it shares on host volumes.
     const ours = [
       ...(user.gid === id || user.uid === 0 ? [] : [id]),
-      ...(volumes.length > 0 ? [this.#users.volumeGroup] : []),
+      ...(volumes.length > 0 ? [await this.#users.groupOf(own)] : []),
     ];
     const groups = [...(user.groups ?? []), ...(ours.length > 0 && (await canSetGroups()) ? ours : [])];
     const umask = volumes.some(({ readOnly }) => !readOnly) ? '002' : undefined;

@@ -1,4 +1,4 @@
-import { lstatSync, readdirSync, realpathSync, type Stats } from 'node:fs';
+import { realpathSync } from 'node:fs';
 import { join } from 'node:path';
 
 /** Where anyone may leave a file. */
@@ -22,16 +22,3 @@ export function realPaths(paths: string[]): string[] {
 }
 
 export const temporaryDirectories = (): string[] => [...new Set(realPaths(TEMPORARY_DIRECTORIES))];
-
-/** None for what is no directory. */
-export function entriesOf(directory: string): { path: string; stat: Stats }[] {
-  try {
-    return readdirSync(directory).flatMap((name) => {
-      const path = join(directory, name);
-      const stat = lstatSync(path, { throwIfNoEntry: false });
-      return stat ? { path, stat } : [];
-    });
-  } catch {
-    return [];
-  }
-}

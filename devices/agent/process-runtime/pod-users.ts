@@ -7,8 +7,9 @@ import { readProcessTable, realUidOf, type ProcessEntry } from '../process-table
 import { readSystemFile } from '../system-info.ts';
 import { runSystemProgram } from '../system-program.ts';
 import { localAccount } from './accounts.ts';
+import { entriesOf } from './file-owners.ts';
 import { isIn, podIdRange, type IdRange } from './id-range.ts';
-import { entriesOf, temporaryDirectories } from './paths.ts';
+import { temporaryDirectories } from './paths.ts';
 
 /** The agent is not told when a pod of plain EXECs is over, so this many of the latest keep their users. */
 const KEPT_RECORDS = 64;
@@ -25,10 +26,17 @@ export interface PodUser {
   podUid: string;
   /** Its uid, and its gid. */
   id: number;
-  /** The same for a pod and the one that replaces it. */
+  /** `<namespace>/<stem>`: the same for a pod and the one that replaces it. */
   workload: string;
   /** Those on which it may have files. */
   volumes: HostVolume[];
+}
+
+/** Where a pod that had no user of its own has written, and as whom. */
+export interface SharedUsersVolume {
+  namespace: string;
+  path: string;
+  uid: number;
 }
 
 /** `<state>/users.json`. */
@@ -38,6 +46,16 @@ interface Stored {
   offset: number;
   issued: number;
   users: PodUser[];
+  /** Through which a namespace's pods share host volumes. */
+  groups: { namespace: string; id: number }[];
+  sharedUsersVolumes: SharedUsersVolume[];
+}
+
+export const namespaceOf = ({ workload }: PodUser): string => workload.slice(0, workload.indexOf('/'));
+
+function addNew<T>(list: T[], items: T[]): void {
+  for (const item of items)
+    if (!list.some((known) => JSON.stringify(known) === JSON.stringify(item))) list.push(item);
 }
 
 export const processesOfUser = (uid: number): ProcessEntry[] =>
@@ -68,15 +86,20 @@ export class PodUsers {
     this.range = options.range ?? podIdRange();
     this.#file = join(options.stateDirectory, 'users.json');
     this.#saved = readSystemFile(this.#file);
-    this.#stored = parse(this.#saved) ?? { version: 1, offset: randomInt(this.#size), issued: 0, users: [] };
+    const empty = { offset: randomInt(this.#size), issued: 0, users: [], groups: [], sharedUsersVolumes: [] };
+    this.#stored = { version: 1, ...empty, ...parse(this.#saved) };
   }
 
   get all(): readonly PodUser[] {
     return this.#stored.users;
   }
 
-  /** Every pod that mounts a host volume is in this group. */
-  get volumeGroup(): number {
+  get sharedUsersVolumes(): readonly SharedUsersVolume[] {
+    return this.#stored.sharedUsersVolumes;
+  }
+
+  /** No process has it. Its files go to the first pod that mounts them. */
+  get unclaimedId(): number {
     return this.range.first;
   }
 
@@ -93,19 +116,35 @@ export class PodUsers {
 
   /** The same for every call. `earlierId` is taken if the pod's files show that it has had one. Call `save` before using it. */
   userOf(podUid: string, workload: string, earlierId?: number): Promise<PodUser> {
-    const issue = async (): Promise<PodUser> => {
+    return this.#inTurn(async () => {
       const known = this.find(podUid);
       if (known) return known;
       const running = runningUids();
-      this.#forgetUnused(running);
+      await this.#forgetUnused(running);
       const hasHadOne = earlierId !== undefined && isIn(this.range, earlierId);
       const user = { podUid, id: hasHadOne ? earlierId : await this.#freeId(running), workload, volumes: [] };
       this.#stored.users.push(user);
       return user;
-    };
-    const issued = this.#issuing.then(issue, issue);
-    this.#issuing = issued;
-    return issued;
+    });
+  }
+
+  /** The group of the pod's namespace. Call `save` before using it. */
+  groupOf(user: PodUser): Promise<number> {
+    const namespace = namespaceOf(user);
+    return this.#inTurn(async () => {
+      const known = this.#stored.groups.find((group) => group.namespace === namespace);
+      const group = known ?? { namespace, id: await this.#freeId(runningUids()) };
+      if (!known) this.#stored.groups.push(group);
+      return group.id;
+    });
+  }
+
+  addVolumes(user: PodUser, volumes: HostVolume[]): void {
+    addNew(user.volumes, volumes);
+  }
+
+  addSharedUsersVolumes(volumes: SharedUsersVolume[]): void {
+    addNew(this.#stored.sharedUsersVolumes, volumes);
   }
 
   /** Throws if the disk will not take it. */
@@ -119,11 +158,18 @@ export class PodUsers {
     return this.range.end - this.range.first - 1;
   }
 
-  #forgetUnused(running: Set<number | undefined>): void {
+  #inTurn<T>(issue: () => Promise<T>): Promise<T> {
+    const issued = this.#issuing.then(issue, issue);
+    this.#issuing = issued;
+    return issued;
+  }
+
+  async #forgetUnused(running: Set<number | undefined>): Promise<void> {
     const older = this.all.slice(0, -KEPT_RECORDS).filter(({ volumes }) => volumes.length === 0);
     if (older.length === 0) return;
-    const left = temporaryDirectories().flatMap(entriesOf);
-    const inUse = new Set([...running, ...left.map(({ stat }) => stat.uid)]);
+    const inUse = new Set(running);
+    for (const directory of temporaryDirectories())
+      for await (const { stat } of entriesOf(directory)) inUse.add(stat.uid);
     const unused = older.filter(
       ({ id, podUid }) => !inUse.has(id) && !existsSync(this.#options.runs.ofPod(podUid)),
     );
@@ -136,7 +182,7 @@ export class PodUsers {
       const id = this.range.first + 1 + ((this.#stored.offset + turn) % this.#size);
       const isTaken =
         running.has(id) ||
-        this.all.some((user) => user.id === id) ||
+        [...this.all, ...this.#stored.groups].some((holder) => holder.id === id) ||
         (localAccount('passwd', id) ?? localAccount('group', id));
       if (!isTaken && (turn < this.#size || !(await this.#ownsFiles(id)))) return id;
     }

@@ -12,7 +12,7 @@ import { realPaths } from './paths.ts';
 import type { ProcessVolumes, Provision } from './process-volumes.ts';
 import type { Access } from './read-only.ts';
 import { CONTAINER_MARK } from './supervisor.ts';
-import { agentsUser, sharedUser, type AccountRules } from './user.ts';
+import { agentsUser, allowsAnyFile, sharedUser, type AccountRules } from './user.ts';
 import type { Workspace } from './workspace.ts';
 
 export interface Prepared {
@@ -32,10 +32,12 @@ interface Context {
 
 const hasFiles = ({ volumes }: wire.PodSpec): boolean => volumes.some(({ files }) => files);
 
-async function userOf(container: wire.ContainerSpec, context: Context): Promise<Identity & Provision> {
+async function userOf({ container, note }: Start, context: Context): Promise<Identity & Provision> {
   const { pod, workspace, isFirstVersion, rules, identities } = context;
   if (isFirstVersion) return isRoot() ? sharedUser(container, rules) : agentsUser(container);
-  const identity = await identities.ofContainer(pod, container, workspace);
+  const identity = await identities.ofContainer(pod, container, workspace, (message) =>
+    note('Warning', 'FilesNotGiven', message),
+  );
   // Root could undo the mount, and in a namespace what it mounts itself would not reach the device.
   const wantsMount = identity.uid !== 0 || container.mounts.some(({ readOnly }) => readOnly);
   return {
@@ -43,7 +45,7 @@ async function userOf(container: wire.ContainerSpec, context: Context): Promise<
     files: !hasFiles(pod) || (wantsMount && (await deviceHas('namespaces'))) ? undefined : 'protected',
     fsGroup: pod.fsGroup ?? undefined,
     // A PersistentVolume can have any path, such as /etc.
-    mayRegroup: !isRoot() || rules.allow.includes('host-path') || rules.allow.includes('privileged'),
+    mayRegroup: !isRoot() || allowsAnyFile(rules),
   };
 }
 
@@ -90,7 +92,7 @@ function filesToProtect({ pod }: Context, { files }: Provision, volumes: Process
 export async function prepare(start: Start, context: Context): Promise<Prepared> {
   const { container } = start;
   const { pod, workspace, isFirstVersion, deviceFiles } = context;
-  const user = await userOf(container, context);
+  const user = await userOf(start, context);
   const home = workspace.privateDirectory('work', user);
   const cwd = resolve(home, container.workingDir);
   const messageFile = container.terminationMessagePath

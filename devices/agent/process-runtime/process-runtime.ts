@@ -63,6 +63,7 @@ export class ProcessRuntime implements Runtime {
 
   hold(spec: wire.PodSpec): void {
     this.#specs.set(spec.uid, spec);
+    if (Workspace.isFirstVersion(this.#workspaceLink(spec.uid))) this.identities.noteSharedUser(spec);
     void this.#options.servicePorts.offer(spec.uid, spec.services, DEVICE_NETWORK);
   }
 

@@ -58,6 +58,17 @@ export function sharedUser(asked: Asked, { allow }: AccountRules): User {
   return { uid, gid };
 }
 
+/** Whether the owner has given pods a word that reaches every file. */
+export const allowsAnyFile = ({ allow }: AccountRules): boolean =>
+  allow.includes('host-path') || allow.includes('privileged');
+
+/** Those of `nobody` and the uid that a container names whose files its pod may have, by the owner's word. */
+export function givenUids(namedUid: number | undefined, rules: AccountRules): number[] {
+  if (allowsAnyFile(rules)) return [NOBODY, namedUid ?? []].flat();
+  const names = [String(NOBODY), localAccount('passwd', NOBODY)?.name];
+  return rules.accounts.passwd.some((name) => names.includes(name)) ? [NOBODY] : [];
+}
+
 /** The account of this id, or undefined if the id means nothing on the device. Throws unless the pod may name it. */
 async function permitted(
   database: Database,

@@ -8,6 +8,8 @@ import type { User } from './user.ts';
 export const WORKSPACE_PREFIX = 'motelet-pod-';
 /** An earlier agent made those without the version, for pods that have no user of their own. */
 const PREFIX = `${WORKSPACE_PREFIX}v2-`;
+/** Only this part is closed to other users. After a rollback the earlier agent can then start the pod beside it, as `nobody`. */
+const OWN = 'own';
 
 /**
  * The files of a pod that its processes use. They lie outside the agent's state, which the pod's user
@@ -15,15 +17,17 @@ const PREFIX = `${WORKSPACE_PREFIX}v2-`;
  */
 export class Workspace {
   readonly root: string;
+  readonly #outer: string;
 
   /** The one that `link` leads to, if that is still ours. */
   static find(link: string): Workspace | undefined {
     try {
-      const root = fs.readlinkSync(link);
-      const stat = fs.lstatSync(root);
-      return stat.isDirectory() && stat.uid === process.getuid?.() && root.includes(`/${WORKSPACE_PREFIX}`)
-        ? new Workspace(root)
-        : undefined;
+      const outer = fs.readlinkSync(link);
+      const workspace = new Workspace(outer);
+      const isOurs = [outer, workspace.root]
+        .map((path) => fs.lstatSync(path))
+        .every((stat) => stat.isDirectory() && stat.uid === process.getuid?.());
+      return isOurs && outer.includes(`/${WORKSPACE_PREFIX}`) ? workspace : undefined;
     } catch {
       return undefined;
     }
@@ -39,15 +43,18 @@ export class Workspace {
 
   static create(link: string, parent: string): Workspace {
     fs.mkdirSync(parent, { recursive: true, mode: 0o711 });
-    const root = fs.mkdtempSync(join(parent, Workspace.isFirstVersion(link) ? WORKSPACE_PREFIX : PREFIX));
+    const outer = fs.mkdtempSync(join(parent, Workspace.isFirstVersion(link) ? WORKSPACE_PREFIX : PREFIX));
     fs.rmSync(link, { force: true });
-    fs.symlinkSync(root, link);
-    fs.chmodSync(root, 0o711);
-    return new Workspace(root);
+    fs.symlinkSync(outer, link);
+    const workspace = new Workspace(outer);
+    fs.mkdirSync(workspace.root, { recursive: true });
+    for (const path of [outer, workspace.root]) fs.chmodSync(path, 0o711);
+    return workspace;
   }
 
-  private constructor(root: string) {
-    this.root = root;
+  private constructor(outer: string) {
+    this.#outer = outer;
+    this.root = basename(outer).startsWith(PREFIX) ? join(outer, OWN) : outer;
   }
 
   get group(): number {
@@ -90,7 +97,7 @@ export class Workspace {
   }
 
   remove(): Promise<void> {
-    return removeTree(this.root);
+    return removeTree(this.#outer);
   }
 }
 

@@ -212,6 +212,7 @@ export class JobContainer {
       // arhat loses all output of a terminal that has no input.
       tty: tty && stdin,
       job: true,
+      ...(image === HOSTEXEC_IMAGE && { namespace: this.#pod.metadata.namespace }),
       hostPaths: mountsOf(this.#pod, this.spec).flatMap(
         (mount) => volumeOf(this.#pod, mount)?.hostPath?.path ?? [],
       ),

@@ -1,8 +1,9 @@
-import { readdirSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
 import { readSystemFile } from './system-info.ts';
 
 /** USER_HZ is 100 on every Linux that Node.js runs on. */
 const TICK_MS = 10;
+const STATUS_HEAD_BYTES = 4096;
 
 export interface ProcessEntry {
   pid: number;
@@ -31,9 +32,13 @@ export function readProcess(pid: number): ProcessEntry | undefined {
 }
 
 /** Empty where there is no /proc. */
-export function readProcessTable(): ProcessEntry[] {
+function allPids(): number[] {
   if (process.platform !== 'linux') return [];
-  return readdirSync('/proc').flatMap((name) => (/^\d+$/.test(name) && readProcess(Number(name))) || []);
+  return readdirSync('/proc').flatMap((name) => (/^\d+$/.test(name) ? Number(name) : []));
+}
+
+export function readProcessTable(): ProcessEntry[] {
+  return allPids().flatMap((pid) => readProcess(pid) ?? []);
 }
 
 /** The processes of the leader's session, and all that descend from them, with their sessions. */
@@ -68,8 +73,21 @@ export function residentKib(pid: number): number {
   return Number(/^VmRSS:\s+(\d+)/m.exec(readSystemFile(`/proc/${pid}/status`))?.[1] ?? 0);
 }
 
-/** Undefined once it has gone. */
-export function realUidOf(pid: number): number | undefined {
-  const uid = /^Uid:\s+(\d+)/m.exec(readSystemFile(`/proc/${pid}/status`))?.[1];
-  return uid === undefined ? undefined : Number(uid);
+/** Each living process with its real uid. Every pod's start and end wait for this, so it reads as little as it can. */
+export function readProcessOwners(): { pid: number; uid: number }[] {
+  const head = Buffer.alloc(STATUS_HEAD_BYTES);
+  return allPids().flatMap((pid) => {
+    let fd: number | undefined;
+    try {
+      fd = openSync(`/proc/${pid}/status`, 'r');
+      const status = head.toString('latin1', 0, readSync(fd, head));
+      // A process whose first thread has ended shows as a zombie while the others run on.
+      const isDead = status.includes('\nState:\tZ') && status.includes('\nThreads:\t1\n');
+      return isDead ? [] : { pid, uid: Number(/\nUid:\t(\d+)/.exec(status)?.[1]) };
+    } catch {
+      return [];
+    } finally {
+      if (fd !== undefined) closeSync(fd);
+    }
+  });
 }

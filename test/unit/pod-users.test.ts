@@ -1,14 +1,18 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { reassignTree } from '../../devices/agent/process-runtime/file-owners.ts';
 import { workloadOf } from '../../devices/agent/process-runtime/leftovers.ts';
-import { PodUsers } from '../../devices/agent/process-runtime/pod-users.ts';
+import { PodUsers, processesOfUser } from '../../devices/agent/process-runtime/pod-users.ts';
+import { readProcess } from '../../devices/agent/process-table.ts';
 import { wire } from '../../src/protocol/envelope.ts';
+import { sharedDirectory } from '../support/processes.ts';
+import { requirePrograms } from '../support/programs.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
+import { until } from '../support/until.ts';
 
 const test = suite("the record of pods' users");
 const FIRST = 2_100_000_000;
@@ -84,6 +88,20 @@ if (process.getuid?.() === 0) {
     defer(() => child.kill());
     await once(child, 'spawn');
     assert.match(await open(state, 2).userOf('a', 'app').catch(String), 'no user is free');
+  });
+
+  test("a process still counts as its user's when its first thread has ended", async ({ defer }) => {
+    requirePrograms('cc');
+    const program = join(sharedDirectory(), 'program');
+    const input = `#include <pthread.h>
+      #include <unistd.h>
+      static void *rest(void *none) { pause(); return none; }
+      int main(void) { pthread_t other; pthread_create(&other, 0, rest, 0); pthread_exit(0); }`;
+    execFileSync('cc', ['-pthread', '-xc', '-o', program, '-'], { input });
+    const child = spawn(program, { uid: FIRST + 3, cwd: '/' });
+    defer(() => child.kill('SIGKILL'));
+    await until('its first thread to end', () => readProcess(child.pid!)?.state === 'Z');
+    assert.equal(processesOfUser(FIRST + 3), [{ pid: child.pid, uid: FIRST + 3 }]);
   });
 
   test('changing owners follows no link, and leaves no program to run as the new owner', async () => {

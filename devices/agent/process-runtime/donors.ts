@@ -17,7 +17,7 @@ export interface Donor {
 interface Context {
   users: PodUsers;
   rules: AccountRules;
-  running: Set<number | undefined>;
+  running: Set<number>;
 }
 
 /** The other pods of its namespace that have mounted a part of the volume. */

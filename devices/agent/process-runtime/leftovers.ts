@@ -24,7 +24,7 @@ export async function receiveLeftovers(
   );
   if (earlier.length === 0) return;
   const isInherited = ({ mode }: Stats): boolean => !heir.workload.endsWith('/') || (mode & 0o004) !== 0;
-  let running: ReturnType<typeof runningUids> | undefined;
+  let running: Set<number> | undefined;
   for (const directory of temporaryDirectories()) {
     for await (const { path, stat: top } of entriesOf(directory)) {
       if (!earlier.some(({ id }) => id === top.uid) || !isInherited(top)) continue;

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeDurably } from '../durable-file.ts';
 import type { RunDirectories } from '../pods/run-directories.ts';
-import { readProcessTable, realUidOf, type ProcessEntry } from '../process-table.ts';
+import { readProcessOwners } from '../process-table.ts';
 import { readSystemFile } from '../system-info.ts';
 import { runSystemProgram } from '../system-program.ts';
 import { localAccount } from './accounts.ts';
@@ -58,12 +58,10 @@ function addNew<T>(list: T[], items: T[]): void {
     if (!list.some((known) => JSON.stringify(known) === JSON.stringify(item))) list.push(item);
 }
 
-export const processesOfUser = (uid: number): ProcessEntry[] =>
-  readProcessTable().filter(({ pid, state }) => state !== 'Z' && realUidOf(pid) === uid);
+export const processesOfUser = (id: number): { pid: number }[] =>
+  readProcessOwners().filter(({ uid }) => uid === id);
 
-export function runningUids(): Set<number | undefined> {
-  return new Set(readProcessTable().flatMap(({ pid, state }) => (state === 'Z' ? [] : realUidOf(pid))));
-}
+export const runningUids = (): Set<number> => new Set(readProcessOwners().map(({ uid }) => uid));
 
 export interface PodUsersOptions {
   stateDirectory: string;
@@ -164,7 +162,7 @@ export class PodUsers {
     return issued;
   }
 
-  async #forgetUnused(running: Set<number | undefined>): Promise<void> {
+  async #forgetUnused(running: Set<number>): Promise<void> {
     const older = this.all.slice(0, -KEPT_RECORDS).filter(({ volumes }) => volumes.length === 0);
     if (older.length === 0) return;
     const inUse = new Set(running);
@@ -176,7 +174,7 @@ export class PodUsers {
     this.#stored.users = this.all.filter((user) => !unused.includes(user));
   }
 
-  async #freeId(running: Set<number | undefined>): Promise<number> {
+  async #freeId(running: Set<number>): Promise<number> {
     for (let tries = 0; tries < this.#size; tries++) {
       const turn = this.#stored.issued++;
       const id = this.range.first + 1 + ((this.#stored.offset + turn) % this.#size);

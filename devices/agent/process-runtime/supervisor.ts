@@ -97,7 +97,7 @@ export function containerProcesses(
 }
 
 /** Kills until none is left, since one may fork meanwhile. */
-export function killAll(find: () => ProcessEntry[]): void {
+export function killAll(find: () => { pid: number }[]): void {
   const killed = new Set<number>();
   for (let round = 0; round < 10; round++) {
     const fresh = find().filter(({ pid }) => !killed.has(pid));

@@ -15,7 +15,7 @@ import { suite } from '../support/suite.ts';
 
 const test = suite("the files on process pods' host volumes");
 const NOBODY = 65534;
-const OTHER = 2_100_000_000;
+const OTHER = 4500;
 
 test.before(() => {
   requirePrograms('setpriv');
@@ -159,6 +159,7 @@ test('a change that is cut short is finished by the next agent', async () => {
   const path = privateData(NOBODY);
   privateData(NOBODY, join(path, 'deep'));
   privateData(NOBODY, join(path, 'deep/deeper'));
+  fs.rmSync(join(path, 'key'));
   const last = fs.statSync(join(path, 'deep/deeper/key')).ino;
   await reassignTree(path, ({ ino, mode }) => {
     if (ino === last) throw new Error('the power fails');

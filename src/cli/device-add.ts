@@ -1,5 +1,9 @@
 import { registerDevice } from '../identity/registration.ts';
-import { CONFLICT, ignoring } from '../kube/errors.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { ownerOf } from '../kube/device-nodes.ts';
+import { CONFLICT, FORBIDDEN, ignoring, NOT_FOUND } from '../kube/errors.ts';
+import type { Node } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
 import { defaultTopicNamespace, isReservedTopic } from '../protocol/vocabulary.ts';
 import { isDeviceName, unshadowingName } from '../resources/names.ts';
 import { print, withCluster } from './connect.ts';
@@ -29,6 +33,7 @@ export async function addDevice(name: string, flags: DeviceAddFlags): Promise<vo
       throw new Error('topics under motelet/ are reserved; choose another --topic-namespace');
     }
     await warnIfUnserved(client, [namespace]);
+    const remark = await remarkOnNodeName(client, username, flags.nodeName ?? name);
     const spec = {
       ...dutiesFrom(flags),
       nodeName: flags.nodeName,
@@ -41,14 +46,23 @@ export async function addDevice(name: string, flags: DeviceAddFlags): Promise<vo
     ) {
       throw new Error(`device ${username} exists already; choose another name, or delete it with kubectl`);
     }
-    const asked = flags.nodeName ?? name;
-    if (unshadowingName(asked) !== asked)
-      console.error(
-        `Its Node is named ${unshadowingName(asked)}, since ${asked} could shadow a name in cluster DNS.`,
-      );
+    if (remark) console.error(remark);
     const login = { username, password, topicNamespace };
     print(flags, login, describe(login));
   });
+}
+
+async function remarkOnNodeName(
+  client: KubeClient,
+  device: string,
+  asked: string,
+): Promise<string | undefined> {
+  const name = unshadowingName(asked);
+  const node = await ignoring([NOT_FOUND, FORBIDDEN], client.get<Node>(pathOf('nodes', { name })));
+  if (node && ownerOf(node) !== device)
+    return `Warning: the Node ${name} exists, and this device gets none while it does; delete the EdgeDevice, and add it again with --node-name.`;
+  if (name === asked) return undefined;
+  return `Its Node is named ${name}, since ${asked} could shadow a name in cluster DNS.`;
 }
 
 function describe({

@@ -10,7 +10,7 @@ import type { Watched } from '../kube/watched.ts';
 import { Turns } from '../protocol/turns.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { JOIN_TOKEN_LABEL, type JoinToken } from '../resources/join-token.ts';
-import { API_VERSION } from '../resources/names.ts';
+import { API_VERSION, unshadowingName } from '../resources/names.ts';
 import { keyCredential } from './credentials.ts';
 import { withSecondLooks } from './logins.ts';
 import { deviceRecordName, readDevice, type Records } from './records.ts';
@@ -138,7 +138,7 @@ export class Joins {
     };
     for (;;) {
       const name = await this.#uses.claim(token, key, choose);
-      const nodeName = candidates(name, key).find((each) => !isNodeNameTaken(each));
+      const nodeName = candidates(name, key).find((each) => !isNodeNameTaken(unshadowingName(each)));
       const spec = {
         ...token.spec.device,
         peer: token.spec.peer,

@@ -180,6 +180,18 @@ test('no device gets a Node whose name could shadow one in DNS', async (context)
   assert.not.match(items.map(({ metadata }: any) => metadata.name).join(' '), /\.|localhost( |$)/);
 });
 
+test("a device whose Node's name is taken is told so as it is added, and the Node stays its owner's", async () => {
+  const added = await motelet(['device', 'add', 'db-example.com', `--kubeconfig=${fleet.plane.kubeconfig}`]);
+  assert.match(added.stderr, /^Warning: the Node db-example-com exists.*--node-name/);
+  await fleet.when(
+    'edgedevices',
+    'db-example.com',
+    (device) => condition(device, 'NodeRegistered')?.reason === 'NodeNameTaken',
+  );
+  await fleet.remove('edgedevices', 'db-example.com');
+  assert.is((await fleet.get('nodes', 'db-example-com')).spec.providerID, 'motelet://default/db.example.com');
+});
+
 test('a device that has had a name with dots keeps it through a restart, as the others keep theirs', async () => {
   await fleet.gateway.stop();
   await fleet.addDevice('till.shop');

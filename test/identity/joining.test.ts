@@ -225,6 +225,21 @@ test('a name that is taken gets a suffix, and the device or Node that has it is 
   assert.not.match(first.logText(), 'not connected');
 });
 
+test('a name with dots gets a suffix for its Node when that name, with dashes, is taken', async () => {
+  const nodeNames = [];
+  for (const [namespace, name] of [
+    ['default', 'till.local'],
+    ['edge', 'till.local'],
+    ['default', 'till-local'],
+  ] as const) {
+    const { device } = (await ask(await fleet.createToken('-n', namespace), name)).identity;
+    assert.is(device, `${namespace}/${name}`);
+    const { status } = await fleet.when('edgedevices', device, (each) => each.status?.conditions);
+    nodeNames.push(status.nodeName);
+  }
+  assert.match(nodeNames.join(), /^till-local(,till-local-[\da-f]{5}){2}$/);
+});
+
 test('with manual approval a device waits, without a Node, until it is approved', async (context) => {
   const agent = fleet.agentNamed(context, 'hopeful');
   agent.start([`--join=${await fleet.createToken('--manual-approval')}`, '--name=hopeful']);

@@ -4,7 +4,7 @@ import { isHeld, release } from '../fleet/once-pod.ts';
 import { hasBegun } from '../fleet/outcome.ts';
 import { AUTHORITY_NAME } from '../identity/authority-secret.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { isNodeOf } from '../kube/device-nodes.ts';
+import { isDeviceNode, isNodeOf } from '../kube/device-nodes.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { listAll } from '../kube/list-watch.ts';
 import { keyOf, type KubeObject, type Lease, type Node, type Pod, type PodStatus } from '../kube/objects.ts';
@@ -12,6 +12,7 @@ import { specPatch, withOverrides } from '../kube/overrides.ts';
 import { pathOf, type Resource } from '../kube/paths.ts';
 import { isMirror, isOver } from '../kube/pod-facts.ts';
 import { LEASE_LABEL } from '../kube/replicas.ts';
+import { rangesOf, recordedRanges, SHARED_RANGE_RECORD } from '../kube/shared-range.ts';
 import { leasePath } from '../node/leases.ts';
 import { releaseNode } from '../node/node-writer.ts';
 import { ABANDONED_LABEL } from '../pods/basic/abandoned-jobs.ts';
@@ -118,6 +119,22 @@ async function removeNode(client: KubeClient, { metadata }: Node): Promise<void>
   await ignoring([NOT_FOUND], client.delete(leasePath(metadata.name)));
 }
 
+/** The record of the shared range stays while one of `otherNodes`, which are other gateways', has that range. */
+async function removeRuntimeClasses(
+  client: KubeClient,
+  namespaces: string[] | undefined,
+  otherNodes: Node[],
+): Promise<void> {
+  const isDue = (each: KubeObject): boolean =>
+    each.metadata.name === SHARED_RANGE_RECORD
+      ? !otherNodes.some((node) => rangesOf(node).join() === recordedRanges(each).join())
+      : (namespaces?.map(runtimeClassName).includes(each.metadata.name) ?? true);
+  const classes = await listIn<KubeObject>(client, 'runtimeclasses', undefined, {
+    labelSelector: `${MANAGED_BY_LABEL}=motelet`,
+  });
+  for (const each of classes.filter(isDue)) await remove(client, 'runtimeclasses', each);
+}
+
 export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<void> {
   return withCluster(flags, async (client) => {
     const own = flags.namespace ?? GATEWAY_NAMESPACE;
@@ -138,7 +155,8 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
       console.error(
         `Suspended FleetJob ${job}. If you resume it, it fails as Interrupted where it was running.`,
       );
-    const nodes = (await listIn<Node>(client, 'nodes')).filter((node) => isNodeOf(namespaces, node));
+    const deviceNodes = (await listIn<Node>(client, 'nodes')).filter(isDeviceNode);
+    const nodes = deviceNodes.filter((node) => isNodeOf(namespaces, node));
     const names = new Set(nodes.map(({ metadata }) => metadata.name));
     const pods = (await listIn<Pod>(client, 'pods', namespaces)).filter(
       (pod) => isHeld(pod) || names.has(pod.spec.nodeName),
@@ -153,12 +171,11 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
     await Promise.all(parcels.map((part) => remove(client, 'joblogs', part)));
     const abandoned = await listIn<Lease>(client, 'leases', [own], { labelSelector: ABANDONED_LABEL });
     await Promise.all(abandoned.map((lease) => remove(client, 'leases', lease)));
-    const classes = await listIn<KubeObject>(client, 'runtimeclasses', undefined, {
-      labelSelector: `${MANAGED_BY_LABEL}=motelet`,
-    });
-    for (const each of classes)
-      if (namespaces?.map(runtimeClassName).includes(each.metadata.name) ?? true)
-        await remove(client, 'runtimeclasses', each);
+    await removeRuntimeClasses(
+      client,
+      namespaces,
+      deviceNodes.filter((node) => !names.has(node.metadata.name)),
+    );
     print(
       flags,
       { nodes: nodes.length, pods: pods.length, suspendedJobs },

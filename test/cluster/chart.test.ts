@@ -111,6 +111,14 @@ async function uninstall(context: Context, gateway: Awaited<ReturnType<typeof in
     commandsOf(example('getting-started', 'helm uninstall')).at(-1)!,
   );
   const pod = await podOf('motelet-uninstall');
+  // Each Node that the hook deletes frees the shared range, and Helm has removed the release's policy by now.
+  const annotations = { [SHARED_RANGE_ANNOTATION]: '10.244.8.0/24' };
+  await cluster.create('runtimeclasses', SHARED_RANGE_RECORD, {
+    metadata: { annotations, labels: { 'app.kubernetes.io/managed-by': 'motelet' } },
+    handler: 'none',
+  });
+  assert.is((await listed('validatingadmissionpolicybindings')).length, 1);
+  await until("the hook's policy to hold", () => isReserved(cluster.admin, ['10.244.8.0/24']));
   // Helm has taken the gateway's rights, so its Lease would run out before a slow hook looks at it.
   const [lease] = await listed('leases', '-n', OWN, '-l', `${LEASE_LABEL}=replica`);
   const renewFor = (leaseDurationSeconds: number) =>
@@ -130,6 +138,7 @@ async function uninstall(context: Context, gateway: Awaited<ReturnType<typeof in
     status: { phase: 'Succeeded' },
   });
   assert.match(await uninstalling, 'uninstalled');
+  assert.equal(await listed('validatingadmissionpolicies,validatingadmissionpolicybindings'), []);
 }
 
 async function joinDevice({ defer }: Context, name: string, namespace: string) {

@@ -64,3 +64,19 @@ metadata: {{ toJson $metadata }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .role | default .name }} }
 subjects: [{{ toJson .account }}]
 {{- end }}
+
+{{/* The policy, named after "name", that keeps the range which devices' Nodes share from real nodes. */}}
+{{- define "motelet.nodeRange" }}
+{{- $metadata := dict "name" (printf "%s-node-range" .name) "annotations" (.annotations | default dict) }}
+{{- $specs := (.root.Files.Get "files/rules.yaml" | fromYaml).nodeRange }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{ toJson $metadata }}
+spec: {{- toYaml $specs.policy | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{ toJson $metadata }}
+spec: {{- toYaml (set $specs.binding "policyName" $metadata.name) | nindent 2 }}
+{{- end }}

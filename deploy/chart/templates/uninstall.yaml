@@ -17,6 +17,8 @@ metadata:
 {{- range .Values.namespaces }}
 {{- include "motelet.grant" (merge (dict "namespace" . "rules" $rules.namespaced) $grant) }}
 {{- end }}
+{{- /* The release's own is gone by now, and each Node that the job deletes frees the range while others still have it. */}}
+{{- include "motelet.nodeRange" (dict "root" . "name" $name "annotations" $hook) }}
 ---
 apiVersion: batch/v1
 kind: Job

@@ -1,5 +1,6 @@
 import type { Node, Pod, PodStatus } from '../kube/objects.ts';
 import { isOver } from '../kube/pod-facts.ts';
+import { rangesOf } from '../kube/shared-range.ts';
 import { addressAt, formatRange, isOrdinary, overlap, parseRange } from '../protocol/ip-range.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { hasOwnNetwork } from './images.ts';
@@ -30,6 +31,8 @@ export interface AddressFacts {
   /** The ranges that devices' Nodes share. */
   sharedRanges: string[];
   isTheClusters: (address: string) => boolean;
+  /** Whether the gateway sees only some namespaces, so that `isTheClusters` misses the pods of the others. */
+  isConfined?: boolean;
 }
 
 /**
@@ -37,16 +40,18 @@ export interface AddressFacts {
  * address is none of them, as it is the site's and may be anything's here.
  */
 export function shownAddresses(pod: Pod, reported: string[] | undefined, facts: AddressFacts): string[] {
-  const { device, node, sharedRanges, isTheClusters } = facts;
+  const { device, node, sharedRanges, isTheClusters, isConfined } = facts;
   if (!hasOwnNetwork(pod)) return [];
   const stored = storedAddresses(pod);
   // It is no endpoint any more, and its status is history.
   if (isOver(pod)) return stored;
   const isGateways = (address: string): boolean =>
     node?.status?.addresses?.some((each) => each.address === address) ?? false;
+  // A network plugin such as Calico gives real pods addresses from any Node's range.
+  const othersRanges = isConfined ? [...sharedRanges, ...rangesOf(node)] : sharedRanges;
   // A pod that had its address before the range came to be shared is the only one that shows it.
   const isOthersToo = (address: string): boolean =>
-    !stored.includes(address) && sharedRanges.some((range) => overlap(range, address));
+    !stored.includes(address) && othersRanges.some((range) => overlap(range, address));
   return believedAddresses(reported?.length ? reported : stored, podRanges(device, node)).filter(
     (address) => !isGateways(address) && !isOthersToo(address) && !isTheClusters(address),
   );

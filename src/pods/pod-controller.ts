@@ -292,6 +292,7 @@ export class PodController {
       node: virtualNodes.nodeOf(virtual),
       sharedRanges: recordedRanges(cluster.runtimeClasses.get(SHARED_RANGE_RECORD)),
       isTheClusters: (address) => this.#clusterAddresses.has(address),
+      isConfined: cluster.confinedTo !== undefined,
     });
   }
 

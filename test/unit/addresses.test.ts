@@ -60,6 +60,13 @@ test('an address in the range that devices share is shown only by a pod that had
   assert.equal(shownAddresses(bridged(), ['10.244.3.9'], own), []);
 });
 
+test("a gateway that cannot see every real pod shows no new address from the cluster's pod range", () => {
+  const facts = { device, node, sharedRanges: [], isTheClusters: () => false, isConfined: true };
+  assert.equal(shownAddresses(bridged(), ['10.244.3.2'], facts), []);
+  const ranged: any = { spec: { pod: { ipv4CIDR: '10.50.1.0/24' } } };
+  assert.equal(shownAddresses(bridged(), ['10.50.1.2'], { ...facts, device: ranged }), ['10.50.1.2']);
+});
+
 test('a pod stops showing an address whose range its Node has given back', () => {
   const facts = { device, node, sharedRanges: [], isTheClusters: () => false };
   assert.equal(shownAddresses(bridged({ podIPs: [{ ip: '10.244.8.2' }] }), undefined, facts), []);

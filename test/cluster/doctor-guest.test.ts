@@ -131,18 +131,23 @@ test('a DNS autoscaler is told to leave devices out, and keeps the selector that
 test('an autoscaler that offline devices halt is found, also one that the cloud runs', async (context) => {
   await finds('cluster-autoscaler', /^ok: none was found/);
   await fleet.create('configmaps', 'kube-system/cluster-autoscaler-status');
-  await finds('cluster-autoscaler', /^ok: it goes on/);
+  await finds('cluster-autoscaler', /^ok: it goes on .*, up to 3 devices$/);
   for (const number of [1, 2, 3, 4]) await fleet.addDevice(`dark-${number}`);
   await finds(
     'cluster-autoscaler',
     /^warning: the cloud's .* more than 3 unready Nodes, and [45] of 5 devices/,
   );
   const image = 'registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.2';
-  await addDeployment(context, fleet, 'scaler', running(image, { args: ['--cloud-provider=aws'] }));
+  const args = ['--cloud-provider=aws', '--max-nodes-total=6'];
+  await addDeployment(context, fleet, 'scaler', running(image, { args }));
   await doctor.applyFixes(
-    await finds('cluster-autoscaler', /^failure: Deployment default\/scaler stops scaling/),
+    await finds(
+      'cluster-autoscaler',
+      /^failure: Deployment default\/scaler stops scaling/,
+      /^warning: Deployment default\/scaler adds no node once 6 are Ready, and counts the 5 devices/,
+    ),
   );
-  await finds('cluster-autoscaler', /^ok: it goes on/);
+  await finds('cluster-autoscaler', /^ok: it goes on even if every device is offline$/);
 
   await addRealNode(context, fleet, 'vm', {
     labels: { [ZONE]: 'a' },

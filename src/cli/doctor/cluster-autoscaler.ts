@@ -4,9 +4,9 @@ import type { Node } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { isOnGce } from '../../kube/real-nodes.ts';
 import type { ClusterFlags } from '../flags.ts';
-import { clusterLine } from '../shell-line.ts';
 import { findAddOns, flagRemedy } from './add-on-flags.ts';
 import type { ComponentFlags } from './component-flags.ts';
+import { deleteNodesLines } from './delete-nodes.ts';
 import type { Check, Examination } from './examination.ts';
 import { failure, ok, warning, type Finding, type Remedy } from './finding.ts';
 import { someNames } from './placement.ts';
@@ -14,14 +14,14 @@ import { isReady } from './replica-nodes.ts';
 import { titleOf } from './workloads.ts';
 
 const PERCENTAGE = 'max-total-unready-percentage';
-const NEVER_HALT = `--${PERCENTAGE}=100`;
+const MAX_NODES = 'max-nodes-total';
 const STATUS = { namespace: 'kube-system', name: 'cluster-autoscaler-status' };
 
 interface Autoscaler {
   title: string;
   /** Undefined where the cloud runs it. */
   flags?: ComponentFlags;
-  remedy: Remedy;
+  remedy: (flag: string) => Remedy;
 }
 
 async function findAutoscalers({ client, flags, workloads }: Examination): Promise<Autoscaler[]> {
@@ -29,40 +29,67 @@ async function findAutoscalers({ client, flags, workloads }: Examination): Promi
   const seen = addOns.map((addOn) => ({
     title: titleOf(addOn.workload),
     flags: addOn.flags,
-    remedy: flagRemedy(flags, addOn, NEVER_HALT),
+    remedy: (flag: string) => flagRemedy(flags, addOn, flag),
   }));
   // One that runs out of sight still writes its status here.
   if (seen.some((each) => (each.flags.get('namespace') ?? STATUS.namespace) === STATUS.namespace))
     return seen;
   if (!(await ignoring([NOT_FOUND, FORBIDDEN], client.get(pathOf('configmaps', STATUS))))) return seen;
-  const fix = `Set ${NEVER_HALT} in the cloud's settings for it. Where that cannot be done, keep devices in a cluster of their own.`;
+  const remedy = (flag: string): Remedy => ({
+    fix: `Set ${flag} in the cloud's settings for it. Where that cannot be done, keep devices in a cluster of their own.`,
+  });
   return [
     ...seen,
-    { title: "the cloud's autoscaler (if it has the default limits, which cannot be seen)", remedy: { fix } },
+    { title: "the cloud's autoscaler (if it has the default limits, which cannot be seen)", remedy },
   ];
 }
 
-function judgeUnready({ title, flags, remedy }: Autoscaler, nodes: Node[]): Finding | [] {
-  const percentage = Number(flags?.get(PERCENTAGE) ?? 45);
-  const limit = Math.floor(
-    Math.max(Number(flags?.get('ok-total-unready-count') ?? 3), (percentage * nodes.length) / 100),
-  );
+/** It halts when more Nodes are unready than both of these allow. */
+function unreadyLimits({ flags }: Autoscaler): { count: number; percentage: number } {
+  return {
+    count: Number(flags?.get('ok-total-unready-count') ?? 3),
+    percentage: Number(flags?.get(PERCENTAGE) ?? 45),
+  };
+}
+
+/** The largest fleet that can be offline as a whole beside so many real nodes. */
+function bearableDevices(autoscaler: Autoscaler, realCount: number): number {
+  const { count, percentage } = unreadyLimits(autoscaler);
+  return percentage >= 100
+    ? Infinity
+    : Math.max(count, Math.floor((percentage * realCount) / (100 - percentage)));
+}
+
+function judgeUnready(autoscaler: Autoscaler, nodes: Node[]): Finding | [] {
+  const { title, flags, remedy } = autoscaler;
+  const { count, percentage } = unreadyLimits(autoscaler);
+  const limit = Math.floor(Math.max(count, (percentage * nodes.length) / 100));
   const devices = nodes.filter(isDeviceNode);
   if (devices.length <= limit) return [];
   const offline = devices.filter((node) => !isReady(node)).length;
   const message = `${title} stops scaling at more than ${limit} unready Nodes, and ${offline} of ${devices.length} devices are not Ready`;
-  return (flags && offline > limit ? failure : warning)(message, remedy);
+  return (flags && offline > limit ? failure : warning)(message, remedy(`--${PERCENTAGE}=100`));
+}
+
+function judgeMaxNodes({ title, flags, remedy }: Autoscaler, nodes: Node[]): Finding | [] {
+  const max = Number(flags?.get(MAX_NODES) ?? 0);
+  const devices = nodes.filter(isDeviceNode).length;
+  // With real nodes alone at the limit, it does what it was set for.
+  if (nodes.length < max || nodes.length - devices >= max) return [];
+  return (nodes.filter(isReady).length >= max ? failure : warning)(
+    `${title} adds no node once ${max} are Ready, and counts the ${devices} devices among them`,
+    remedy(`--${MAX_NODES}=${max + devices}`),
+  );
 }
 
 function judgeProviderIds(flags: ClusterFlags, nodes: Node[], isAutoscaled: boolean): Finding | [] {
   const unreadable = nodes.filter((node) => isDeviceNode(node) && !isReadableByGce(node));
   if (!nodes.some(isOnGce) || unreadable.length === 0) return [];
-  const names = unreadable.map(({ metadata }) => metadata.name);
   return (isAutoscaled ? failure : warning)(
     `GCE's autoscaler stops at the providerID of ${someNames(unreadable)}`,
     {
       fix: 'Delete those Nodes. The gateway makes them again at once with one that it can read, and their pods run on:',
-      commands: [clusterLine(flags, 'kubectl', 'delete', 'node', '--wait=false', ...names)],
+      commands: deleteNodesLines(flags, unreadable),
     },
   );
 }
@@ -70,11 +97,19 @@ function judgeProviderIds(flags: ClusterFlags, nodes: Node[], isAutoscaled: bool
 /** An autoscaler looks at every Node of the cluster, also at those that it does not manage. */
 export const checkClusterAutoscaler: Check = async (examination) => {
   const [nodes, autoscalers] = await Promise.all([examination.nodes(), findAutoscalers(examination)]);
-  const isOnCloud = autoscalers.some(({ flags }) => flags?.get('cloud-provider') !== 'externalgrpc');
+  const onCloud = autoscalers.filter(({ flags }) => flags?.get('cloud-provider') !== 'externalgrpc');
   const findings = [
-    judgeProviderIds(examination.flags, nodes, isOnCloud),
+    judgeProviderIds(examination.flags, nodes, onCloud.length > 0),
     ...autoscalers.map((each) => judgeUnready(each, nodes)),
+    ...onCloud.map((each) => judgeMaxNodes(each, nodes)),
   ].flat();
   if (findings.length > 0) return findings;
-  return [ok(autoscalers.length > 0 ? 'it goes on even if every device is offline' : 'none was found')];
+  if (autoscalers.length === 0) return [ok('none was found')];
+  const realCount = (await examination.realNodes()).length;
+  const bearable = Math.min(...autoscalers.map((each) => bearableDevices(each, realCount)));
+  return [
+    ok(
+      `it goes on even if every device is offline${bearable < Infinity ? `, up to ${bearable} devices` : ''}`,
+    ),
+  ];
 };

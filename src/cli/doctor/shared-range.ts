@@ -1,20 +1,35 @@
+import type { KubeClient } from '../../kube/client.ts';
 import { isDeviceNode } from '../../kube/device-nodes.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { listAll } from '../../kube/list-watch.ts';
 import type { KubeObject, Node } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { rangesOf, recordedRanges, SHARED_RANGE_RECORD } from '../../kube/shared-range.ts';
-import { inOrder, someOf } from '../columns.ts';
 import type { ClusterFlags } from '../flags.ts';
 import { RBAC_FILE } from '../rbac-file.ts';
 import { clusterLine } from '../shell-line.ts';
+import { deleteNodesLines } from './delete-nodes.ts';
 import type { Check } from './examination.ts';
 import { failure, warning, type Finding } from './finding.ts';
+import { someNames } from './placement.ts';
 
-const POLICY_BINDINGS = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings';
-const NAMES_IN_A_LINE = 200;
+const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
 
-const namesOf = (nodes: Node[]): string[] => inOrder(nodes.map(({ metadata }) => metadata.name));
+interface PolicyBinding {
+  spec: { policyName: string; paramRef?: { name?: string } };
+}
+
+/** The gateway asks with a dry run, which the doctor may lack the right for. */
+async function hasPolicy(client: KubeClient): Promise<boolean> {
+  const [policies, bindings] = await Promise.all([
+    listAll<KubeObject>(client, { path: `${ADMISSION}/validatingadmissionpolicies` }),
+    listAll<PolicyBinding>(client, { path: `${ADMISSION}/validatingadmissionpolicybindings` }),
+  ]);
+  const names = policies.items.map(({ metadata }) => metadata.name);
+  return bindings.items.some(
+    ({ spec }) => spec.paramRef?.name === SHARED_RANGE_RECORD && names.includes(spec.policyName),
+  );
+}
 
 function unreserved(flags: ClusterFlags, isShared: boolean): Finding {
   const remedy = {
@@ -38,12 +53,9 @@ function alsoOnRealNodes(nodes: Node[]): Finding[] {
   );
   if (real.length === 0) return [];
   return [
-    failure(
-      `${someOf(namesOf(real), 3)} has the range of a device's Node, so another node may be given it too`,
-      {
-        fix: 'With the admission policy in place, drain that node, delete its Node, and restart its kubelet.',
-      },
-    ),
+    failure(`${someNames(real)} has the range of a device's Node, so another node may be given it too`, {
+      fix: 'With the admission policy in place, drain that node, delete its Node, and restart its kubelet.',
+    }),
   ];
 }
 
@@ -51,23 +63,10 @@ function reclaimable(flags: ClusterFlags, deviceNodes: Node[], shared: string[])
   const own = deviceNodes.filter((node) => ![shared.join(), ''].includes(rangesOf(node).join()));
   // With none shared yet, one of these becomes it.
   if (own.length <= (shared.length > 0 ? 0 : 1)) return [];
-  const names = namesOf(own);
-  const commands: string[] = [];
-  for (let at = 0; at < names.length; at += NAMES_IN_A_LINE)
-    commands.push(
-      clusterLine(
-        flags,
-        'kubectl',
-        'delete',
-        'node',
-        '--wait=false',
-        ...names.slice(at, at + NAMES_IN_A_LINE),
-      ),
-    );
   return [
-    warning(`${own.length} of the devices' Nodes hold a range of their own: ${someOf(names, 3)}`, {
+    warning(`${own.length} of the devices' Nodes hold a range of their own: ${someNames(own)}`, {
       fix: 'To give those back, delete the Nodes. Each is made anew with the shared range once its device is connected, and its pods run on.',
-      commands,
+      commands: deleteNodesLines(flags, own),
     }),
   ];
 }
@@ -79,13 +78,9 @@ export const checkSharedRange: Check = async ({ client, flags, nodes, deviceNode
   const path = pathOf('runtimeclasses', { name: SHARED_RANGE_RECORD });
   const recorded = recordedRanges(await ignoring([NOT_FOUND], client.get<KubeObject>(path)));
   const sharers = all.filter((node) => recorded.length > 0 && rangesOf(node).join() === recorded.join());
-  const { items: bindings } = await listAll<{ spec: { paramRef?: { name?: string } } }>(client, {
-    path: POLICY_BINDINGS,
-  });
-  const isReserved = bindings.some(({ spec }) => spec.paramRef?.name === SHARED_RANGE_RECORD);
   return [
     ...alsoOnRealNodes(all),
-    ...(isReserved
+    ...((await hasPolicy(client))
       ? reclaimable(flags, await deviceNodes(), sharers.length > 0 ? recorded : [])
       : [unreserved(flags, sharers.length > 1)]),
   ];

@@ -62,7 +62,7 @@ export function apiServerFlags(layout: Layout, credentials: Credentials): string
 
     `--kubelet-client-certificate=${kubeletClient.certFile}`,
     `--kubelet-client-key=${kubeletClient.keyFile}`,
-    '--kubelet-preferred-address-types=InternalIP',
+    '--kubelet-preferred-address-types=InternalIP,ExternalIP',
 
     `--proxy-client-cert-file=${frontProxyClient.certFile}`,
     `--proxy-client-key-file=${frontProxyClient.keyFile}`,

@@ -1,7 +1,14 @@
-import type { Pod } from '../kube/objects.ts';
+import type { NodeStatus, Pod } from '../kube/objects.ts';
 
 export const ADDRESS_TYPES = ['InternalIP', 'ExternalIP'] as const;
 export type AddressType = (typeof ADDRESS_TYPES)[number];
+
+type Address = NonNullable<NodeStatus['addresses']>[number];
+
+/** Of a device's Node: the first InternalIP, or else the first ExternalIP. The rest are other controllers'. */
+export function gatewayAddressOf({ addresses = [] }: NodeStatus): Address | undefined {
+  return ADDRESS_TYPES.flatMap((wanted) => addresses.filter(({ type }) => type === wanted))[0];
+}
 
 export const KINDNET = { namespace: 'kube-system', name: 'kindnet' };
 

@@ -2,7 +2,7 @@ import type { Cause } from '../broker/connection.ts';
 import type { Node } from '../kube/objects.ts';
 import type { Replicas } from '../kube/replicas.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { ADDRESS_TYPES } from './address-type.ts';
+import { gatewayAddressOf } from './address-type.ts';
 
 export const MOVED: Cause = {
   reason: 'Replaced',
@@ -20,9 +20,7 @@ export function claimOn(device: EdgeDevice | undefined): string | undefined {
 
 /** The replica to which the API server sends this Node's logs and exec. */
 export function kubeletOf({ status = {} }: Node): string {
-  const [address = ''] = ADDRESS_TYPES.flatMap(
-    (wanted) => status.addresses?.find(({ type }) => type === wanted)?.address ?? [],
-  );
+  const address = gatewayAddressOf(status)?.address ?? '';
   return replicaId({ address, port: status.daemonEndpoints?.kubeletEndpoint?.Port ?? 0 });
 }
 

@@ -16,6 +16,12 @@ const TROUBLES = [
 ] as const;
 
 const NOT_REPORTED = 'NotReported';
+const OFFLINE = 'DeviceOffline';
+const NEVER_CONNECTED = 'NeverConnected';
+/** Sooner than the control plane's grace period of 40 or 50 s. */
+const UNKNOWN_AFTER_MS = 30_000;
+/** A gateway that cannot write a Node's status must not keep it Ready for good. */
+const MAX_LEASE_EXTENSION_MS = 300_000;
 
 const READY: Record<Health, Omit<Condition, 'type'>> = {
   healthy: { status: 'True', reason: 'DeviceReady', message: 'the device is connected and ready' },
@@ -52,12 +58,39 @@ export function readyCondition(virtual: VirtualNode): Condition | undefined {
     case 'online':
       return { type, ...rollUp(virtual) };
     case 'offline':
-      return { type, status: 'False', reason: 'DeviceOffline', message: presence.cause.message };
+      return { type, status: 'False', reason: OFFLINE, message: presence.cause.message };
     case 'unseen':
-      return { type, status: 'False', reason: 'NeverConnected', message: 'the device has not connected yet' };
+      return { type, status: 'False', reason: NEVER_CONNECTED, message: 'the device has not connected yet' };
     case 'away':
       return undefined;
   }
+}
+
+/**
+ * How long an absent device's Node may still say False; undefined for any other Node. After that we make it Unknown.
+ * The control plane would, but at 20 Nodes a second at best, and it notices no real node's failure until it is through.
+ */
+export function msUntilUnknown({ conditions }: NodeStatus = {}): number | undefined {
+  const { status, reason = '', lastHeartbeatTime } = conditionOf(conditions, 'Ready') ?? {};
+  if (status !== 'False' || ![OFFLINE, NEVER_CONNECTED].includes(reason) || !lastHeartbeatTime)
+    return undefined;
+  return Date.parse(lastHeartbeatTime) + UNKNOWN_AFTER_MS - Date.now();
+}
+
+/** An offline device's Lease is renewed until we have made its Node Unknown, which takes a while when a whole fleet leaves. */
+export function needsLease({ isPresent, presence }: VirtualNode, { conditions }: NodeStatus = {}): boolean {
+  if (presence.state !== 'offline') return isPresent;
+  const isRecent = Date.now() - Date.parse(presence.since) < MAX_LEASE_EXTENSION_MS;
+  return isRecent && conditionOf(conditions, 'Ready')?.status !== 'Unknown';
+}
+
+/** The conditions to write for a device that is absent, whose `ready` says why. */
+export function absenceConditions(ready: Condition, current: NodeStatus): Condition[] {
+  const stored = conditionOf(current.conditions, 'Ready');
+  if (stored?.status === 'Unknown' && stored.reason !== NOT_REPORTED) return [];
+  if ((msUntilUnknown(current) ?? Infinity) > 0) return [ready];
+  const pressures = TROUBLES.filter((each) => each !== NETWORK).map(([type]) => type);
+  return [...pressures, ready.type].map((type) => ({ ...ready, type, status: 'Unknown' }));
 }
 
 /** NetworkUnavailable, if a cloud's route controller or a network plug-in has written it. It is then theirs. */

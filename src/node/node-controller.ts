@@ -15,6 +15,7 @@ import { claimOn, kubeletOf } from './custody.ts';
 import { deviceStatus } from './device-status.ts';
 import { KubeletVersion } from './kubelet-version.ts';
 import { Leases } from './leases.ts';
+import { msUntilUnknown, needsLease } from './node-conditions.ts';
 import type { KubeletInfo } from './node-status.ts';
 import { NodeWriter } from './node-writer.ts';
 import { poolStateOf } from './pool-status.ts';
@@ -85,8 +86,9 @@ export class NodeController {
       intervalMs: leaseIntervalMs,
       liveNode(name) {
         const virtual = virtualNodes.behind(name);
-        return virtual?.isPresent && (virtual.isHeld || virtual.isUnclaimed)
-          ? cluster.nodes.get(name)
+        const node = cluster.nodes.get(name);
+        return (virtual?.isHeld || virtual?.isUnclaimed) && needsLease(virtual, node?.status)
+          ? node
           : undefined;
       },
     });
@@ -139,6 +141,8 @@ export class NodeController {
     if (before && isOurs && !(await this.#mayPublish(virtual, before))) return;
     const node = await this.#syncNode(virtual, this.#standsIn(virtual, isOurs) || isOurs);
     if (node) this.#recordEvents(virtual, node);
+    const leftMs = msUntilUnknown(node?.status) ?? 0;
+    if (leftMs > 0) this.#queue.addAfter(key, leftMs + 1);
     if (virtual.isHeld || virtual.isUnclaimed) await this.#writeDeviceStatus(virtual, node);
   }
 

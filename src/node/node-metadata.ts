@@ -5,7 +5,6 @@ import {
   deviceTaints,
   isUsableTaint,
   isValueFree,
-  OUTAGE_TAINTS,
   poolLabels,
   taintId,
   usableEntries,
@@ -21,8 +20,8 @@ import type { MetadataField } from './ext-info.ts';
 import { managedOn, setByOthers, type Managed } from './ownership.ts';
 import type { VirtualNode } from './virtual-node.ts';
 
-/** The control plane takes these off a Ready Node too, but only a few Nodes a second. */
-const NOT_READY_TAINTS = OUTAGE_TAINTS.map((key) => taintId({ key, effect: 'NoSchedule' }));
+/** A kubelet sets a beta twin of each. The control plane would add ours, in the queue in which it taints real nodes. */
+const TWINNED_LABELS = ['kubernetes.io/os', ARCH_LABEL];
 
 export interface NodeMetadata {
   labels: Record<string, string>;
@@ -68,6 +67,7 @@ function ownLabels(
   };
   for (const [key, value] of Object.entries(node?.metadata.labels ?? {}))
     if (isValueFree(key) && key in labels) labels[key] = value;
+  for (const key of TWINNED_LABELS) if (labels[key]) labels[`beta.${key}`] = labels[key];
   return { ...labels, ...evictionZoneLabel({ ...othersLabels, ...labels }, virtual.realNodes) };
 }
 
@@ -91,7 +91,7 @@ function ownTaints(device: EdgeDevice): Taint[] {
 }
 
 /** What the Node should carry: ours, the device's, and untouched all that others put on `node`. */
-export function wantedMetadata(virtual: VirtualNode, node: Node | undefined, isReady: boolean): NodeMetadata {
+export function wantedMetadata(virtual: VirtualNode, node: Node | undefined): NodeMetadata {
   const before = managedOn(node);
   const othersLabels = withoutCopies(setByOthers(node, 'labels'), before.labels);
   const own = { labels: ownLabels(virtual, node, othersLabels), annotations: ownAnnotations(virtual) };
@@ -120,10 +120,7 @@ export function wantedMetadata(virtual: VirtualNode, node: Node | undefined, isR
   return {
     labels: labels.all,
     annotations: { ...annotations.all, [MANAGED_ANNOTATION]: JSON.stringify(managed) },
-    taints: mergeTaints(node?.spec.taints ?? [], taints, [
-      ...before.taints,
-      ...(isReady ? NOT_READY_TAINTS : []),
-    ]),
+    taints: mergeTaints(node?.spec.taints ?? [], taints, before.taints),
   };
 }
 

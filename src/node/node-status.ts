@@ -3,9 +3,9 @@ import { isSame } from '../kube/difference.ts';
 import { timestamp, type NodeStatus } from '../kube/objects.ts';
 import { GPU_RESOURCE, HOST_POD_CREATED, PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { parseQuantity, without } from '../resources/quantity.ts';
-import type { AddressType } from './address-type.ts';
+import { gatewayAddressOf, type AddressType } from './address-type.ts';
 import { checkConditions } from './check-conditions.ts';
-import { engineCondition, readyCondition, troubleConditions } from './node-conditions.ts';
+import { absenceConditions, engineCondition, readyCondition, troubleConditions } from './node-conditions.ts';
 import { kubernetesArch } from './node-metadata.ts';
 import type { AttachedPeripheral, VirtualNode } from './virtual-node.ts';
 
@@ -22,22 +22,14 @@ export interface KubeletInfo {
 function wantedConditions(virtual: VirtualNode, current: NodeStatus): Condition[] {
   const ready = readyCondition(virtual);
   if (!ready) return [];
+  if (virtual.presence.state !== 'online') return absenceConditions(ready, current);
   const engine = engineCondition(virtual, current.conditions);
-  if (virtual.presence.state === 'online')
-    return [
-      ...troubleConditions(virtual, current),
-      ...(engine ? [engine] : []),
-      ...checkConditions(virtual),
-      ready,
-    ];
-  // Once the Lease runs out the control plane turns False into Unknown. That is not worth a fight.
-  return conditionOf(current.conditions, 'Ready')?.status === 'Unknown' && !conditionIsOurs(current)
-    ? []
-    : [ready];
-}
-
-function conditionIsOurs({ conditions }: NodeStatus): boolean {
-  return conditionOf(conditions, 'Ready')?.reason === 'NotReported';
+  return [
+    ...troubleConditions(virtual, current),
+    ...(engine ? [engine] : []),
+    ...checkConditions(virtual),
+    ready,
+  ];
 }
 
 function changedConditions(virtual: VirtualNode, current: NodeStatus): NodeStatus['conditions'] {
@@ -133,14 +125,14 @@ function nodeInfo(
   };
 }
 
-/** Ours is the first InternalIP, or else the first of our type, and the rest are others'. We add no Hostname: the API server would prefer it, and fail to resolve it. */
+/** We add no Hostname: the API server would prefer it, and fail to resolve it. */
 function addressesWith(
   { address, addressType = 'InternalIP' }: KubeletInfo,
-  { addresses = [] }: NodeStatus,
+  current: NodeStatus,
 ): NodeStatus['addresses'] {
   const ours = { type: addressType, address };
-  const earlier =
-    addresses.find(({ type }) => type === 'InternalIP') ?? addresses.find(({ type }) => type === addressType);
+  const { addresses = [] } = current;
+  const earlier = gatewayAddressOf(current);
   if (!earlier) return [ours, ...addresses];
   return addresses.flatMap((each) => {
     if (each === earlier) return ours;

@@ -1,5 +1,4 @@
 import type { KubeClient } from '../kube/client.ts';
-import { conditionOf } from '../kube/conditions.ts';
 import { isReadableByGce, NODE_FINALIZER, ownerOf, providerId } from '../kube/device-nodes.ts';
 import { isSame, mapPatch } from '../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../kube/errors.ts';
@@ -10,6 +9,7 @@ import { isUnderDomain } from '../resources/names.ts';
 import { isOfRemovedCheck } from './check-conditions.ts';
 import { wantedMetadata } from './node-metadata.ts';
 import { statusChanges, type KubeletInfo } from './node-status.ts';
+import { withOutageTaint } from './outage-taints.ts';
 import { nodeBeforeParking } from './pool-status.ts';
 import type { RangeFields, RangeSharing } from './range-sharing.ts';
 import type { VirtualNode } from './virtual-node.ts';
@@ -59,7 +59,7 @@ export class NodeWriter {
 
   async #create(virtual: VirtualNode, ranges: RangeFields): Promise<Node> {
     const earlier = nodeBeforeParking(virtual) ?? this.#deleted.get(virtual);
-    const { labels, annotations, taints } = wantedMetadata(virtual, earlier, false);
+    const { labels, annotations, taints } = wantedMetadata(virtual, earlier);
     const { capacity, allocatable, nodeInfo, conditions } = earlier?.status ?? {};
     const inherited = {
       capacity,
@@ -92,7 +92,7 @@ export class NodeWriter {
       .filter((each) => isOfRemovedCheck(virtual.device, each))
       .map(({ type }) => ({ type, $patch: 'delete' }));
     if (!addresses && Object.keys(status).length + removed.length === 0) return node;
-    const wanted = wantedMetadata(virtual, node, false);
+    const wanted = wantedMetadata(virtual, node);
     const labels = mapPatch(node.metadata.labels, wanted.labels);
     const annotations = mapPatch(node.metadata.annotations, wanted.annotations);
     // The record of our taints must change together with them.
@@ -111,21 +111,18 @@ export class NodeWriter {
 
   async #writeSpec(virtual: VirtualNode, node: Node): Promise<Node> {
     const { metadata } = node;
-    const wanted = wantedMetadata(
-      virtual,
-      node,
-      conditionOf(node.status?.conditions, 'Ready')?.status === 'True',
-    );
+    const wanted = wantedMetadata(virtual, node);
+    const taints = withOutageTaint(wanted.taints, node);
     const lacksFinalizer = !metadata.deletionTimestamp && !metadata.finalizers?.includes(NODE_FINALIZER);
     const changes = {
       labels: mapPatch(metadata.labels, wanted.labels),
       annotations: mapPatch(metadata.annotations, wanted.annotations),
       finalizers: lacksFinalizer ? [...(metadata.finalizers ?? []), NODE_FINALIZER] : undefined,
     };
-    if (isSame(changes, {}) && isSame(wanted.taints, node.spec.taints)) return node;
+    if (isSame(changes, {}) && isSame(taints, node.spec.taints)) return node;
     const patch = {
       metadata: { resourceVersion: metadata.resourceVersion, ...changes },
-      spec: { taints: wanted.taints },
+      spec: { taints },
     };
     return this.#nodes.remember(await this.#client.patch<Node>(pathOf('nodes', metadata), 'merge', patch));
   }

@@ -59,7 +59,7 @@ export class RangeSharing {
       name: 'node-range',
       concurrency: 1,
       log,
-      reconcile: () => this.#reconcile(),
+      reconcile: () => this.#share().then(() => this.#giveBack()),
     });
     this.#index = new RangeIndex(cluster.nodes, () => this.#queue.add(KEY));
     cluster.runtimeClasses.onChange((current, previous) => {
@@ -99,7 +99,7 @@ export class RangeSharing {
   }
 
   /** Keeps the record true, and gives the range to Nodes that have none, as they would take the next that is free. */
-  async #reconcile(): Promise<void> {
+  async #share(): Promise<void> {
     const index = this.#index;
     if (!index.anyDeviceHasRange) return;
     const names = index.devicesWithout;
@@ -110,6 +110,19 @@ export class RangeSharing {
       if (!ranges) return this.#verdict && this.#queue.addAfter(KEY, VERDICT_MS.unusable);
       await Promise.all(names.splice(0, PATCHES_AT_ONCE).map((name) => this.#give(name, ranges)));
     } while (names.length > 0);
+  }
+
+  /** The policy would keep a range that no device has any more from real nodes for good. */
+  async #giveBack(): Promise<void> {
+    const { client, nodes } = this.#cluster;
+    const record = this.#record;
+    const isUnused = (): boolean => !this.#index.isOnDevice(recordedRanges(record));
+    if (record?.metadata.labels?.[MANAGED_BY_LABEL] !== 'motelet' || !isUnused()) return;
+    await this.#pause(REPLACE_AFTER_MS);
+    await nodes.catchUp();
+    const preconditions = { resourceVersion: record.metadata.resourceVersion };
+    const path = pathOf('runtimeclasses', record.metadata);
+    if (isUnused()) await ignoring([CONFLICT, NOT_FOUND], client.delete(path, { preconditions }));
   }
 
   async #give(name: string, ranges: string[]): Promise<void> {

@@ -5,7 +5,7 @@ import type { VirtualNode } from '../node/virtual-node.ts';
 import type { NodeFacts } from './admission.ts';
 
 export function nodeFacts(virtual: VirtualNode, node: Node | undefined): NodeFacts {
-  const { labels, taints } = wantedMetadata(virtual, node, true);
+  const { labels, taints } = wantedMetadata(virtual, node);
   return {
     name: virtual.nodeName,
     labels,

@@ -5,12 +5,13 @@ import { NODE_FINALIZER } from '../../src/kube/device-nodes.ts';
 import { isReserved, recordedRanges, SHARED_RANGE_RECORD } from '../../src/kube/shared-range.ts';
 import { doctorOf, found } from '../support/doctor.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
-import { isReady, path } from '../support/objects.ts';
+import { condition, isReady, path } from '../support/objects.ts';
+import { writeNodeStatus } from '../support/real-nodes.ts';
 import { startReplica } from '../support/replicas.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { WireDevice } from '../support/wire-device.ts';
-import { online } from '../support/wire-fleet.ts';
+import { taintsOf } from '../support/wire-fleet.ts';
 
 const test = suite('node ranges');
 /** Eight ranges of each family. */
@@ -112,6 +113,34 @@ test('the controller manager starts again over the shared range', async () => {
   await fleet.remove('nodes', 'after-restart');
 });
 
+test("a device's coming and going leaves the controller manager no condition, taint or label to write", async (context) => {
+  await fleet.plane.stopControllers();
+  const isTainted = (...keys: string[]) =>
+    fleet.when('nodes', 'brief', (node) => {
+      const outages = taintsOf(node).flatMap(
+        (id) => /(not-ready|unreachable):NoSchedule/.exec(id)?.[1] ?? [],
+      );
+      return outages.join() === keys.join();
+    });
+  const agent = fleet.startAgent(context, await fleet.addDevice('brief'));
+  await fleet.nodeReady('brief');
+  const { labels } = (await isTainted()).metadata;
+  assert.is(labels['beta.kubernetes.io/os'], 'linux');
+  assert.is(labels['beta.kubernetes.io/arch'], labels['kubernetes.io/arch']);
+  await agent.stop();
+  await isTainted('not-ready');
+  const lastHeartbeatTime = new Date(Date.now() - 28_000).toISOString();
+  await writeNodeStatus(fleet, 'brief', { conditions: [{ type: 'Ready', lastHeartbeatTime }] });
+  const node = await isTainted('unreachable');
+  for (const type of ['Ready', 'DiskPressure'])
+    assert.equal([condition(node, type).status, condition(node, type).reason], ['Unknown', 'DeviceOffline']);
+  agent.start();
+  assert.is(condition(await isTainted(), 'Ready').status, 'True');
+  await agent.stop();
+  await removeDevices(['brief']);
+  await fleet.plane.startControllers({ controllerManager });
+});
+
 test('a deleted record is written again', async () => {
   const range = await shared();
   const { metadata } = await fleet.get('runtimeclasses', SHARED_RANGE_RECORD);
@@ -176,12 +205,31 @@ test('a recorded range that no Node has any more is not written again, as the cl
   assert.is(await shared(), '10.77.1.0/24');
 });
 
+test('the range goes back to the cluster with the last device', async () => {
+  const range = await shared();
+  await removeDevices(['new-1', 'new-2', 'new-3']);
+  await fleet.gone('runtimeclasses', SHARED_RANGE_RECORD);
+  await until('the policy to let go', async () => !(await isReserved(fleet.admin, [range])));
+  assert.is(await addRealNode('heir'), range);
+  await fleet.remove('nodes', 'heir');
+  for (const name of ['new-1', 'new-2', 'new-3']) await fleet.addDevice(name);
+  assert.is(await rangeOf('new-3'), range);
+});
+
+test('doctor finds a binding whose policy is gone', async () => {
+  await fleet.admin.delete(BINDING.replace('policybindings', 'policies'));
+  await doctor.applyFixes(await findings(/^failure: no admission policy keeps the range/));
+  await until('the policy to hold', async () => isReserved(fleet.admin, [await shared()]));
+});
+
 test("beside kindnet a device's Node has no InternalIP to be routed through, and doctor finds one that has", async (context) => {
   const template = {
     metadata: { labels: { app: 'kindnet' } },
     spec: { containers: [{ name: 'main', image: 'example.com/kindnetd' }], nodeName: 'server' },
   };
-  await online(context, fleet, 'routed');
+  fleet.startAgent(context, await fleet.addDevice('routed'));
+  await fleet.runPod('talker', 'routed', 'echo hello');
+  await fleet.podPhase('talker', 'Succeeded');
   await fleet.create('daemonsets', 'kube-system/kindnet', {
     spec: { selector: { matchLabels: { app: 'kindnet' } }, template },
   });
@@ -198,6 +246,22 @@ test("beside kindnet a device's Node has no InternalIP to be routed through, and
     assert.equal(status.addresses, [{ type: 'ExternalIP', address: '127.0.0.1' }]);
   }
   await findings();
+  await fleet.when('edgedevices', 'routed', ({ status }) => status.connection.connected);
+  await until(
+    'exec',
+    async () => (await fleet.kubectl(['exec', 'routed', '--', 'echo', 'in'])).stdout === 'in\n',
+  );
+  assert.is((await fleet.kubectl(['logs', 'talker'])).stdout, 'hello\n');
+
+  await fleet.remove('daemonsets', 'kube-system/kindnet');
+  await fleet.gateway.stop();
+  await fleet.startGateway(['--address-type=InternalIP']);
+  const { status } = await fleet.when(
+    'nodes',
+    'new-1',
+    (node) => node.status.addresses[0].type !== 'ExternalIP',
+  );
+  assert.equal(status.addresses, [{ type: 'InternalIP', address: '127.0.0.1' }]);
 });
 
 test("doctor finds a cloud's route controller at work on a device's Node", async () => {

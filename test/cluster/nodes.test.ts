@@ -2,6 +2,7 @@ import * as assert from 'uvu/assert';
 import { wire } from '../../src/protocol/envelope.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { condition, isReady } from '../support/objects.ts';
+import { writeNodeStatus } from '../support/real-nodes.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { Cmd, HEALTHY, Msg, WireDevice } from '../support/wire-device.ts';
@@ -141,7 +142,7 @@ test('a device is asked once, unless forceSyncInterval is set', async (context) 
   assert.equal([questions(quiet), questions(polled).slice(0, 3)], [[ALL], [ALL, DYN, DYN]]);
 });
 
-test('the Lease is renewed while the device is there, comes back if deleted, and stops when it has left', async (context) => {
+test('the Lease is renewed while the device is there, comes back if deleted, and stops once its Node is Unknown', async (context) => {
   await online(context, fleet, 'clock');
   const device = await online(context, fleet, 'leased', { connectivity: { offlineAfter: '0s' } });
   await renewals('leased', 1);
@@ -150,6 +151,10 @@ test('the Lease is renewed while the device is there, comes back if deleted, and
   assert.is(lease.metadata.ownerReferences[0].uid, (await fleet.get('nodes', 'leased')).metadata.uid);
   device.drop();
   await fleet.when('nodes', 'leased', (node) => !isReady(node));
+  await renewals('leased', 2);
+  const lastHeartbeatTime = new Date(Date.now() - 30_000).toISOString();
+  await writeNodeStatus(fleet, 'leased', { conditions: [{ type: 'Ready', lastHeartbeatTime }] });
+  await fleet.when('nodes', 'leased', (node) => condition(node, 'Ready').status === 'Unknown');
   await renewals('clock', 1);
   const last = await renewal('leased');
   await renewals('clock', 3);

@@ -9,20 +9,25 @@ export interface Operation {
   data?: Uint8Array;
   /** Takes it back, unless it has left. */
   signal: AbortSignal;
+  /** Applied to the device's own words in an error. */
+  redact: (message: string) => string;
 }
 
 /** Rejects with a NotRunError, an UnknownOutcomeError, or the DeviceError that says how it failed. */
 export async function operate(
   link: Link,
-  { peripheral, operation, data, signal }: Operation,
+  { peripheral, operation, data, signal, redact }: Operation,
 ): Promise<Uint8Array[]> {
   try {
     return await link.operate(peripheral, operation, data, signal);
   } catch (error) {
     if (!(error instanceof DeviceError)) throw error;
-    const { kind, message } = error;
+    const { kind } = error;
+    const isNotRun = error.message.startsWith(NOT_RUN);
+    const message = redact(error.message.slice(isNotRun ? NOT_RUN.length : 0));
     if (kind === ErrorKind.TIMEOUT) throw new UnknownOutcomeError(message);
-    if (message.startsWith(NOT_RUN)) throw new NotRunError(message.slice(NOT_RUN.length));
-    throw kind === ErrorKind.NOT_FOUND || kind === ErrorKind.NOT_SUPPORTED ? new NotRunError(message) : error;
+    if (isNotRun || kind === ErrorKind.NOT_FOUND || kind === ErrorKind.NOT_SUPPORTED)
+      throw new NotRunError(message);
+    throw Object.assign(error, { message, stack: undefined });
   }
 }

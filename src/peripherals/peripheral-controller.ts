@@ -5,6 +5,8 @@ import { Grouping } from '../kube/grouping.ts';
 import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
+import type { Link } from '../link/link.ts';
+import { operate, type Operation } from '../link/peripheral-operation.ts';
 import type { Discovered } from '../link/peripheral-reports.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
@@ -18,6 +20,7 @@ import { recordDiscoveries } from './discoveries.ts';
 import { reportIntervalMs } from './ensure-command.ts';
 import { PeripheralSecrets, type WatchSecrets } from './peripheral-secrets.ts';
 import { isUrgent, peripheralStatus, stateOf } from './peripheral-status.ts';
+import { redactedMessage, redactedResult } from './redaction.ts';
 import type { Reported } from './reported.ts';
 
 /** On the EdgeDevice. It is also how the next gateway knows that the device may hold some that are gone. */
@@ -25,6 +28,8 @@ const CONDITION = 'HasPeripherals';
 /** Writes that may skip the report interval, so that a flapping state cannot become a stream of them. */
 const URGENT_WRITES = { burst: 8, perSecond: 0.01 };
 const DISCOVERY_MS = 500;
+
+export type Operator = Pick<PeripheralController, 'operate'>;
 
 /** Peripherals down to their devices, and their state and values up. */
 export class PeripheralController {
@@ -67,6 +72,17 @@ export class PeripheralController {
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([this.#statusQueue.run(signal), this.#discoveryQueue.run(signal)]);
     this.#secrets.close();
+  }
+
+  /** Runs one of its operations. Neither the results nor the error quote its Secrets. */
+  async operate(
+    link: Link,
+    peripheral: Peripheral,
+    order: Omit<Operation, 'peripheral' | 'redact'>,
+  ): Promise<Uint8Array[]> {
+    const redact = (message: string): string => redactedMessage(message, this.#secrets.hiddenOf(peripheral));
+    const results = await operate(link, { ...order, peripheral: peripheral.metadata.name, redact });
+    return results.map((each) => redactedResult(each, this.#secrets.hiddenOf(peripheral)));
   }
 
   /** Whether commands for the device are still under way. */

@@ -69,6 +69,13 @@ export class PeripheralSecrets {
     return redacted(isKnown ? report : withoutText(report), entry.hidden);
   }
 
+  /** The values that its device may quote. Undefined if they could not be read. */
+  hiddenOf(peripheral: Peripheral): string[] | undefined {
+    const entry = this.#entries.get(keyOf(peripheral));
+    if (entry?.revision !== undefined) return entry.hidden;
+    return secretNamesOf(peripheral).length > 0 ? undefined : [];
+  }
+
   forget(key: string): void {
     this.#entries.delete(key);
     this.#source.release(key);

@@ -5,7 +5,6 @@ import { keyOf, latestMomentOf } from '../kube/objects.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { NotRunError } from '../link/errors.ts';
 import type { Link } from '../link/link.ts';
-import { operate } from '../link/peripheral-operation.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import type { VirtualNodes } from '../node/virtual-nodes.ts';
@@ -15,6 +14,7 @@ import type { EdgeDevice, EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { deviceKeyOf, type Peripheral } from '../resources/peripheral.ts';
 import { isParked } from '../resources/pool-member.ts';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
+import type { Operator } from './peripheral-controller.ts';
 
 const RETRY_MS = { first: 500, longestInWake: 5000, longest: 600_000 };
 
@@ -56,7 +56,12 @@ function obstacleTo(
 }
 
 /** Switches pools' devices on and off. The replica that holds the peripheral's device does it. */
-export function powerSwitches(cluster: Cluster, virtualNodes: VirtualNodes, log: Logger): WorkQueue {
+export function powerSwitches(
+  cluster: Cluster,
+  virtualNodes: VirtualNodes,
+  operator: Operator,
+  log: Logger,
+): WorkQueue {
   /** The keys of the devices that each Peripheral switches, and of the switches on each device. */
   const [switched, switches] = [new Grouping<string>(), new Grouping<string>()];
   const notBefore = new Map<string, { at: number; delayMs: number; turn: number | undefined }>();
@@ -80,24 +85,30 @@ export function powerSwitches(cluster: Cluster, virtualNodes: VirtualNodes, log:
     queue.add(keyOf(device));
   }
 
-  async function carryOut(device: EdgeDevice, order: Order, link: Link, peripheral: string): Promise<void> {
+  async function carryOut(
+    device: EdgeDevice,
+    order: Order,
+    link: Link,
+    peripheral: Peripheral,
+  ): Promise<void> {
     const key = keyOf(device);
     const unsure = { state: 'Unknown' as const, message: device.status?.power?.message };
     // Written even if unchanged: it also proves that the order is still the latest.
     if (!(await storeDeviceStatus(cluster, device, { ...device.status, power: unsure }))) return;
     const takeBack = new AbortController();
     underWay.set(key, { order, takeBack });
-    const outcome = await operate(link, {
-      peripheral,
-      operation: order.operation,
-      signal: takeBack.signal,
-    }).then(
-      (): Power => ({ state: order.state }),
-      (error): Power => ({
-        state: error instanceof NotRunError ? (device.status?.power?.state ?? 'Unknown') : 'Unknown',
-        message: abridged(`${peripheral}: ${messageOf(error)}`, 512),
-      }),
-    );
+    const outcome = await operator
+      .operate(link, peripheral, {
+        operation: order.operation,
+        signal: takeBack.signal,
+      })
+      .then(
+        (): Power => ({ state: order.state }),
+        (error): Power => ({
+          state: error instanceof NotRunError ? (device.status?.power?.state ?? 'Unknown') : 'Unknown',
+          message: abridged(`${peripheral.metadata.name}: ${messageOf(error)}`, 512),
+        }),
+      );
     underWay.delete(key);
     if (outcome.message) retryLater(device);
     await show(cluster.devices.get(key), outcome);
@@ -114,7 +125,7 @@ export function powerSwitches(cluster: Cluster, virtualNodes: VirtualNodes, log:
       : `${peripheral?.spec.deviceName}, which has its switch, is not connected`;
     const message = obstacleTo(order, device, peripheral) ?? away;
     if (message) await show(device, { state: device.status?.power?.state ?? 'Unknown', message });
-    else if (peripheral && host?.link) await carryOut(device, order, host.link, peripheral.metadata.name);
+    else if (peripheral && host?.link) await carryOut(device, order, host.link, peripheral);
   }
 
   /** With nothing left to do, an earlier obstacle is none. */

@@ -29,14 +29,17 @@ function redact(text: string, pieces: string[]): string {
     .join('');
 }
 
+const inReadings = (pieces: string[]): string[] =>
+  pieces.filter(({ length }) => length >= MIN_LENGTH_IN_READINGS);
+const isPlain = (value: string): boolean => /^(-?[\d.]+|true|false)?$/.test(value);
+
 /** A driver may quote a param in an error, and a peripheral may echo one. */
 export function redacted(report: PeripheralReport, secrets: string[]): PeripheralReport {
   const pieces = secrets.flatMap(piecesOf);
-  const inReadings = pieces.filter(({ length }) => length >= MIN_LENGTH_IN_READINGS);
   return {
     ...report,
     message: redact(report.message, pieces),
-    values: report.values.map((each) => ({ ...each, value: redact(each.value, inReadings) })),
+    values: report.values.map((each) => ({ ...each, value: redact(each.value, inReadings(pieces)) })),
   };
 }
 
@@ -45,6 +48,19 @@ export function withoutText(report: PeripheralReport): PeripheralReport {
   return {
     ...report,
     message: '',
-    values: report.values.filter(({ value }) => /^(-?[\d.]+|true|false)?$/.test(value)),
+    values: report.values.filter(({ value }) => isPlain(value)),
   };
+}
+
+/** An operation's error. `secrets` is undefined if they are not known here. */
+export function redactedMessage(message: string, secrets: string[] | undefined): string {
+  return secrets ? redact(message, secrets.flatMap(piecesOf)) : MARK;
+}
+
+/** An operation's result, likewise. It need not be text, so it is searched byte by byte. */
+export function redactedResult(result: Uint8Array, secrets: string[] | undefined): Uint8Array {
+  const bytesOf = (data: string | Uint8Array): string => Buffer.from(data).toString('latin1');
+  const text = bytesOf(result);
+  if (!secrets) return isPlain(text.trimEnd()) ? result : Buffer.from(MARK);
+  return Buffer.from(redact(text, inReadings(secrets.flatMap(piecesOf)).map(bytesOf)), 'latin1');
 }

@@ -81,6 +81,35 @@ test('the device gets the value and each change of it, and nothing shows it', as
   assert.not.match(stdout + fleet.gateway.logText() + agent.logText(), 'hush');
 });
 
+test("an operation's result, its error and a power switch's status hide the value too", async () => {
+  const stringData = { password: 'bad-hush', token: 'töken-hush' };
+  await fleet.create('secrets', 'relay', { metadata: { labels: LABELS }, stringData });
+  const operations = [
+    { name: 'echo', paramsFrom: from('token', 'relay') },
+    { name: 'fail', paramsFrom: from('password', 'relay') },
+  ];
+  await peripherals.add('relay', 'pi', { connector: { method: 'program', target: 'echo' }, operations });
+  await peripherals.inState('relay', 'Connected');
+  const run = (operation: string) =>
+    operatorOf(fleet).shell(`motelet peripheral run relay ${operation} 2>&1 || :`);
+  assert.is(await run('echo'), 'got [secret]\n');
+  assert.match(await run('fail'), 'refused "[secret]"');
+  await fleet.addDevice('dark', { pool: { power: { peripheral: 'relay', wake: 'fail' } } });
+  const off = ['--subresource=status', '--type=merge', '-p', '{"status":{"power":{"state":"Off"}}}'];
+  await fleet.kubectl(['patch', 'edgedevice', 'dark', ...off]);
+  const { status } = await fleet.when('edgedevices', 'dark', (each) => each.status.power?.message);
+  assert.match(status.power.message, 'refused "[secret]"');
+  await fleet.remove('edgedevices', 'dark');
+
+  // The device keeps values that the next gateway cannot know.
+  await fleet.gateway.stop();
+  await fleet.remove('secrets', 'relay');
+  await fleet.startGateway();
+  await says('relay', 'no Secret "relay"');
+  await until('the result', async () => (assert.is(await run('echo'), '[secret]\n'), true));
+  assert.match(await run('fail'), /\[secret]\n$/);
+});
+
 test("a reporter logs in to the site's broker as the manual has it", async ({ defer }) => {
   requirePrograms('mosquitto', 'mosquitto_passwd');
   const port = await freePort();

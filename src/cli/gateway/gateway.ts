@@ -158,13 +158,12 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     namespace: settings.namespace,
     log,
   });
-  const readingsOf = peripherals.readingsOf.bind(peripherals);
   const kubeletServer = new KubeletServer({
     ...settings.kubelet,
     certificate: settings.kubeletCertificate,
     advertiseAddress: address,
     api: cluster.client,
-    backend: kubeletBackend({ cluster, virtualNodes, index, keeper, peers, peerRelay, pods, readingsOf }),
+    backend: kubeletBackend({ cluster, virtualNodes, index, keeper, peers, peerRelay, pods, peripherals }),
     telemetry,
     onCertificate: (fingerprint) => replicas.announce({ fingerprint }),
   });
@@ -200,7 +199,7 @@ async function serve({ settings, telemetry, stages }: Setup, cluster: Cluster): 
     healthChecks(virtualNodes, log),
     standbyOrders(virtualNodes, log),
     peerOffers(cluster, virtualNodes, log),
-    powerSwitches(cluster, virtualNodes, log),
+    powerSwitches(cluster, virtualNodes, peripherals, log),
     displacement(replicas, peers, virtualNodes, log),
     whileLeading(cluster, (term) => leadersParts({ cluster, virtualNodes, pods, settings, log }, term)),
   ];

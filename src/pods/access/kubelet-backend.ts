@@ -3,9 +3,8 @@ import type { Peers } from '../../kubelet/peers.ts';
 import { killLeftBehind } from '../../link/remote-process.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { PeerRelay } from '../../node/peer-relay.ts';
-import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
-import type { Reading } from '../../protocol/readings.ts';
+import type { PeripheralController } from '../../peripherals/peripheral-controller.ts';
 import type { LogKeeper } from '../basic/log-keeper.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodController } from '../pod-controller.ts';
@@ -22,7 +21,7 @@ export interface BackendParts {
   peers: Peers;
   peerRelay: PeerRelay;
   pods: PodController;
-  readingsOf: (virtual: VirtualNode) => Reading[];
+  peripherals: PeripheralController;
 }
 
 /** What the kubelet server serves: our Nodes, and the pods on them. */
@@ -34,7 +33,7 @@ export function kubeletBackend({
   peers,
   peerRelay,
   pods,
-  readingsOf,
+  peripherals,
 }: BackendParts): KubeletBackend {
   virtualNodes.changes$.subscribe(({ virtual, what }) => {
     if (virtual.link ?? what === 'removed') killLeftBehind(virtual.key, virtual.link);
@@ -46,14 +45,14 @@ export function kubeletBackend({
       const virtual = pod && virtualNodes.behind(pod.spec.nodeName);
       if (!virtual) return undefined;
       return isHostPodOf(virtual, pod)
-        ? hostPodHandle(pod, virtual, cluster)
+        ? hostPodHandle(pod, virtual, cluster, peripherals)
         : podHandle(pod, virtual, { cluster, keeper, lifetimes, run: pods.runOf(pod) });
     },
     isPeer: (secret) => peers.isPeer(secret),
     answerPeer: async (verb, body) => peerRelay.answer(verb, body) ?? keeper.answer(verb, body),
     node(name) {
       const virtual = virtualNodes.behind(name);
-      return virtual && nodeHandle(virtual, index, () => readingsOf(virtual));
+      return virtual && nodeHandle(virtual, index, () => peripherals.readingsOf(virtual));
     },
   };
 }

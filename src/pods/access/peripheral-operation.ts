@@ -2,7 +2,7 @@ import { promisify } from 'node:util';
 import type { Watched } from '../../kube/watched.ts';
 import { RequestError, type PodHandle } from '../../kubelet/backend.ts';
 import { DeviceError } from '../../link/errors.ts';
-import { operate } from '../../link/peripheral-operation.ts';
+import type { Operator } from '../../peripherals/peripheral-controller.ts';
 import { dataProblem, DEVICE_ANSWERED } from '../../protocol/operations.ts';
 import { unlessAborted } from '../../protocol/turns.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
@@ -16,12 +16,14 @@ const NEWLINE = Buffer.from('\n');
 export function peripheralOperation(
   virtual: VirtualNode,
   peripherals: Watched<Peripheral>,
+  operator: Operator,
   [peripheralName = '', operationId = '', data = '']: string[],
 ): ReturnType<PodHandle['exec']> {
   const { namespace, name: deviceName } = virtual.device.metadata;
-  const { spec } = peripherals.get(`${namespace}/${peripheralName}`) ?? {};
-  if (spec?.deviceName !== deviceName)
+  const peripheral = peripherals.get(`${namespace}/${peripheralName}`);
+  if (peripheral?.spec.deviceName !== deviceName)
     throw new RequestError('invalid', `${deviceName} has no peripheral "${printable(peripheralName, 253)}"`);
+  const { spec } = peripheral;
   if (!spec.operations.some(({ name }) => name === operationId)) {
     const known = spec.operations.map(({ name }) => name).join(', ') || 'none';
     throw new RequestError(
@@ -33,15 +35,16 @@ export function peripheralOperation(
   if (problem) throw new RequestError('invalid', problem);
   const link = usableLink(virtual);
   return async ({ stdout }, signal) => {
-    const call = operate(link, {
-      peripheral: peripheralName,
-      operation: operationId,
-      data: Buffer.from(data),
-      signal,
-    }).catch((cause: unknown) => {
-      if (!(cause instanceof DeviceError)) throw cause;
-      throw new RequestError('unavailable', DEVICE_ANSWERED + cause.message, { cause });
-    });
+    const call = operator
+      .operate(link, peripheral, {
+        operation: operationId,
+        data: Buffer.from(data),
+        signal,
+      })
+      .catch((cause: unknown) => {
+        if (!(cause instanceof DeviceError)) throw cause;
+        throw new RequestError('unavailable', DEVICE_ANSWERED + cause.message, { cause });
+      });
     const results = await unlessAborted(explained(call), signal);
     const lines = Buffer.concat(
       results.flatMap((result) => (result.at(-1) === NEWLINE[0] ? result : [result, NEWLINE])),

@@ -6,6 +6,7 @@ import { RequestError, type LogQuery, type PodHandle, type Transfer } from '../.
 import { readLog } from '../../logs/read-log.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
+import type { Operator } from '../../peripherals/peripheral-controller.ts';
 import { unlessAborted } from '../../protocol/turns.ts';
 import { SHELL_COMMAND, UPGRADE_COMMAND } from '../../protocol/vocabulary.ts';
 import { OPERATION_COMMAND } from '../../resources/names.ts';
@@ -47,11 +48,16 @@ function portForward(virtual: VirtualNode, podUid?: string): ReturnType<PodHandl
 }
 
 /** The device itself: commands run on the host, attach gives a shell, and the log is the agent's. */
-export function hostPodHandle(pod: Pod, virtual: VirtualNode, cluster: Cluster): PodHandle {
+export function hostPodHandle(
+  pod: Pod,
+  virtual: VirtualNode,
+  cluster: Cluster,
+  operator: Operator,
+): PodHandle {
   const exec: PodHandle['exec'] = (container, command) => {
     if (container !== HOST_CONTAINER) throw new RequestError('invalid', `container "${container}" not found`);
     if (command[0] === OPERATION_COMMAND)
-      return peripheralOperation(virtual, cluster.peripherals, command.slice(1));
+      return peripheralOperation(virtual, cluster.peripherals, operator, command.slice(1));
     const link = usableLink(virtual);
     if (command[0] === UPGRADE_COMMAND && link.can('upgrade')) checkAllowed(link, 'upgrade', 'upgrades');
     else checkAllowed(link, 'exec', 'commands on the host');

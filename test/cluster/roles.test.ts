@@ -1,12 +1,17 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parseAllDocuments } from 'yaml';
 import { manifestsIn, RBAC_FILE } from '../../src/cli/rbac-file.ts';
+import { askDashboard } from '../support/dashboard.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { gitOf, manifest } from '../support/manifests.ts';
 import { example } from '../support/manual.ts';
 import { motelet, run } from '../support/motelet.ts';
 import { operatorOf } from '../support/operator.ts';
+import { peripheralsOf } from '../support/peripherals.ts';
 import { requirePrograms } from '../support/programs.ts';
+import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
@@ -84,16 +89,38 @@ test('each role is enough for its commands', async (context) => {
     assert.is(code, 0, stdout + stderr);
     return stdout;
   };
-  fleet.startAgent(context, await fleet.addDevice('pi'), ['--allow=host']);
+  const sensor = join(scratchDirectory(), 'sensor');
+  fleet.startAgent(context, await fleet.addDevice('pi'), [
+    '--allow=host,peripherals',
+    `--peripheral-path=${sensor}`,
+  ]);
   await fleet.nodeReady('pi');
-  assert.match(await succeeds(await bind('support', 'view', 'motelet-device-viewer'), 'status', 'pi'), 'pi');
-  assert.match(
-    await succeeds(await bind('runner', 'edit'), 'run', '--all', '--', 'echo', 'as-editor'),
-    'as-editor',
-  );
+  const support = await bind('support', 'view', 'motelet-device-viewer');
+  assert.match(await succeeds(support, 'status', 'pi'), 'pi');
+  const runner = await bind('runner', 'edit');
+  assert.match(await succeeds(runner, 'run', '--all', '--', 'echo', 'as-editor'), 'as-editor');
+  const peripherals = peripheralsOf(fleet);
+  const operations = [{ name: 'read' }];
+  writeFileSync(sensor, '21');
+  await peripherals.add('probe', 'pi', { connector: { method: 'file', target: sensor }, operations });
+  await peripherals.inState('probe', 'Connected');
+  assert.is(await succeeds(runner, 'peripheral', 'run', 'probe', 'read'), '21\n');
   const installer = await bind('installer', 'motelet-device-admin');
   await succeeds(installer, 'device', 'add', 'spare');
+  await fleet.remove('edgedevices', 'spare');
+  await gitOf(fleet).apply([], manifest('EdgeDevice', 'spare'));
+  await fleet.when('edgedevices', 'spare', ({ status }) => status?.auth?.approval);
+  await succeeds(installer, 'device', 'approve', 'spare');
+  await fleet.when('edgedevices', 'spare', ({ status }) => status.auth.accepted.length === 1);
   await succeeds(installer, 'device', 'revoke', 'spare');
+  const record = await fleet.get('enrolmentrecords', 'motelet-system/device.default.spare');
+  assert.is(record.spec.device.revoked.length, 1);
+  await succeeds(installer, 'token', 'create', '--url=mqtts://127.0.0.1', '--replace=spare');
+  const ui = `motelet ui --listen=127.0.0.1:0 --state-dir=ui --kubeconfig=${support}`;
+  const [address] = await operatorOf(fleet)
+    .start(context, ui)
+    .prints(/http:\S+secret=\w+/);
+  assert.is((await askDashboard(address, 'api/device?key=default/pi')).status, 200);
 });
 
 test("the manual's bindings hold in their namespace only", async () => {

@@ -189,6 +189,7 @@ export async function runAgent(
   }
   const statusCheck = setInterval(reportNews, STATUS_CHECK_MS);
   pipes.restock();
+  options.uplink.credentials.onRetired = () => pods.dropAll();
   await runUplink(endpoint, { ...options.uplink, log }, signal);
   clearInterval(statusCheck);
   endpoint.close();

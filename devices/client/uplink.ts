@@ -36,6 +36,8 @@ export interface Credentials {
   /** What became of the last attempt, if it got as far as the gateway. */
   accepted?(): void;
   refused?(): void;
+  /** Set by the device, and awaited whenever a gateway says that it is retired. */
+  onRetired?: () => Promise<void>;
   /** Serves IDENTITY_PUT. */
   put?: (body: Uint8Array) => Message;
 }

@@ -80,7 +80,7 @@ export async function approveDevice(name: string, flags: DeviceFlags): Promise<v
         `${name} was revoked; enrol it with "motelet token create --replace", or give it a new password`,
       );
     wasWaiting = spec.awaitingApproval || mayReturn;
-    return mayReturn ? credentialPatch(current, { approve: true }, approved) : specPatch(current, approved);
+    return wasWaiting ? credentialPatch(current, { approve: true }, approved) : specPatch(current, approved);
   });
   print(
     flags,

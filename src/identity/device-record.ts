@@ -7,6 +7,8 @@ import { listedBy, passwordHashesIn, pendingChangeOf, union, without } from './c
 export const MAX_REVOKED = 256;
 const MAX_UNLISTED = 16;
 
+const isMarked = ({ spec }: EdgeDevice): boolean => spec.auth.revoked === true;
+
 /** What its status shows: for one who cannot read the record, and after a restore from a backup. */
 function recordInStatus(device: EdgeDevice): DeviceRecord {
   const listed = listedBy(device);
@@ -18,7 +20,7 @@ function recordInStatus(device: EdgeDevice): DeviceRecord {
     granted: without(accepted, listed),
     former: [],
     revoked,
-    isMarked: isMarkedRevoked(device) && accepted.length > 0,
+    isMarked: isMarked(device) && accepted.length > 0,
     isBarred: barred,
   };
 }
@@ -48,18 +50,35 @@ function bounded(revoked: string[], listed: string[]): string[] {
   return without(revoked, without(revoked, listed).slice(0, Math.max(0, revoked.length - MAX_REVOKED)));
 }
 
+/** What `spec.auth.revoked` ends, if it has just been set or the lists under it emptied. */
+function endedByMark(device: EdgeDevice, record: DeviceRecord): string[] | undefined {
+  const isNew = !record.isMarked || (isMarkedRevoked(device) && record.listed.length > 0);
+  return isMarked(device) && isNew ? union(record.accepted, record.former) : undefined;
+}
+
+/** What was revoked before there was a record is unknown, so the first list to come back is taken for it. */
+function relisted(device: EdgeDevice, { certifiedSince, revoked, accepted }: DeviceRecord): string[] {
+  const isFirst = certifiedSince !== undefined && revoked.length + accepted.length === 0;
+  return isFirst && isMarked(device) ? listedBy(device) : [];
+}
+
 function withCredentials(device: EdgeDevice, record: DeviceRecord): DeviceRecord {
   const listed = listedBy(device);
   const change = pendingChangeOf(device);
-  const isMarked = isMarkedRevoked(device);
-  const endsAll = Boolean(change.revokeOthers) || (isMarked && !record.isMarked);
-  const others = endsAll ? union(without(record.accepted, listed), record.former) : [];
+  const marked = endedByMark(device, record);
+  const endsAll = Boolean(change.revokeOthers ?? marked);
+  const unlisted = change.revokeOthers ? union(without(record.accepted, listed), record.former) : [];
+  const others = union(unlisted, marked ?? [], relisted(device, record));
   const ended = union(change.revoke, without(others, change.grant), device.status?.auth?.revoked ?? []);
   const revoked = union(record.revoked, ended);
   // Taking a credential out of the spec ends its grant, unless a list from before a revocation has done that.
   const removed = listed.some((each) => revoked.includes(each)) ? [] : without(record.listed, listed);
   const approved = change.approve ? record.former : [];
-  const granted = without(union(without(record.granted, removed), approved, change.grant), revoked);
+  // A replace drops the hold along with all else that its manifest lacks, and that is no approval.
+  const isDropped = record.isHeld && !device.spec.awaitingApproval && !change.approve;
+  const unapproved = isDropped ? without(record.granted, listed) : [];
+  const kept = without(record.granted, union(removed, unapproved));
+  const granted = without(union(kept, approved, change.grant), revoked);
   const valid = union(without(listed, revoked), granted.slice(-MAX_UNLISTED));
   const accepted = union(without(record.accepted, without(record.accepted, valid)), valid);
   return {
@@ -69,7 +88,8 @@ function withCredentials(device: EdgeDevice, record: DeviceRecord): DeviceRecord
     granted: granted.slice(-MAX_UNLISTED),
     former: without(union(record.former, accepted.length > 0 ? [] : record.accepted), revoked),
     revoked: bounded(revoked, listed),
-    isMarked: isMarked || undefined,
+    isMarked: isMarked(device) || undefined,
+    isHeld: device.spec.awaitingApproval || undefined,
     isBarred: ((endsAll || record.isBarred) && passwordHashesIn(accepted).length === 0) || undefined,
   };
 }

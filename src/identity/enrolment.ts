@@ -17,6 +17,7 @@ type Outcome = {
   identity?: wire.DeviceIdentity.$Properties;
   refusal?: Cause;
   final?: boolean;
+  retired?: boolean;
   device?: string;
 };
 
@@ -64,12 +65,13 @@ export class Enrolment {
       const request = decodeBody(wire.EnrolRequest, password);
       return request.tokenId ? this.#join(request, address) : this.#renew(certificate);
     };
-    const { identity, refusal, final, device } = await serve().catch((error: unknown) =>
+    const { identity, refusal, final, retired, device } = await serve().catch((error: unknown) =>
       this.#explain(error),
     );
     const payload = encodeBody(wire.EnrolReply, {
       identity,
       final,
+      retired,
       refusal: refusal?.reason,
       message: refusal?.message,
     });
@@ -127,7 +129,8 @@ export class Enrolment {
     const certified = logins.readCertificate(certificate);
     if (!certificate || !certified) return { refusal: FOREIGN };
     const [{ device }, standing] = [certified, logins.mayRenew(certified)];
-    if (typeof standing !== 'string') return { device, refusal: standing };
+    if (typeof standing !== 'string')
+      return { device, refusal: standing, retired: logins.isRetired(certified) || undefined };
     return { device, identity: await this.identityFor(device, certificate.publicKey, standing) };
   }
 

@@ -12,7 +12,8 @@ import type { AuthorityKeeper } from './authority-keeper.ts';
 import type { DeviceCertificate } from './authority.ts';
 import { keyCredential, passwordCredential, passwordHashesIn, union } from './credentials.ts';
 import { PasswordChecks } from './password-checks.ts';
-import type { Records } from './records.ts';
+import { deviceRecordName, type Records } from './records.ts';
+import { isRetired } from './retirement.ts';
 import { TopicClaims } from './topic-claims.ts';
 
 /**
@@ -128,6 +129,12 @@ export class Logins {
     if (Date.now() <= expiresAt + parseDuration(expiredGrace)) return this.#standingWith(device, credential);
     const message = `its certificate expired at ${timestamp(expiresAt)}; to let it renew, raise spec.auth.expiredGrace (${expiredGrace})`;
     return { reason: 'ExpiredTooLongAgo', message };
+  }
+
+  isRetired({ device, key }: DeviceCertificate): boolean {
+    const [namespace = '', name = ''] = device.split('/');
+    const record = this.#records.get(deviceRecordName({ metadata: { namespace, name } }));
+    return !this.#devices.get(device) && isRetired(record, keyCredential(key));
   }
 
   /** The topic namespace of a device that may connect, or why it may not. */

@@ -6,7 +6,7 @@ import { keyOf, timestamp } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import type { Watched } from '../kube/watched.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import type { EdgeDevice } from '../resources/edge-device.ts';
+import { isRetiring, type EdgeDevice } from '../resources/edge-device.ts';
 import type { DeviceRecord, EnrolmentRecord } from '../resources/enrolment-record.ts';
 import type { JoinToken } from '../resources/join-token.ts';
 import { SIMULATED_LABEL } from '../resources/names.ts';
@@ -55,7 +55,12 @@ const isBack = ({ status }: EdgeDevice, { accepted }: DeviceRecord): boolean =>
 function ownEffects(device: EdgeDevice): DeviceRecord['own'] {
   const { attempt = 0, state = 'Waiting', reason, message } = device.status?.install ?? {};
   const install = state === 'Waiting' ? undefined : { attempt, state, reason, message };
-  return { install, isParked: isParked(device) || undefined, fields: enrolledFields(device) };
+  return {
+    install,
+    isParked: isParked(device) || undefined,
+    isRetiring: isRetiring(device) || undefined,
+    fields: enrolledFields(device),
+  };
 }
 
 /** What it has yet to take over from an earlier EdgeDevice. */

@@ -37,7 +37,7 @@ const REVOKED: Cause = { reason: 'Revoked', message: 'it has no password and no 
 
 export interface VirtualNodeChange {
   virtual: VirtualNode;
-  /** `custody` is a change of `isHeld`. `removed` is sent while its link is still open. */
+  /** `custody` is a change of `isHeld`. `removed` is sent while its link is still open, so maybe twice. */
   what: 'status' | 'presence' | 'spec' | 'custody' | 'removed';
 }
 
@@ -254,6 +254,9 @@ export class VirtualNodes {
 
   #review(virtual: VirtualNode | undefined): void {
     if (!virtual) return;
+    // A finalizer keeps the object, as in a foreground deletion, but not the link over which its pods are stopped.
+    if (virtual.link && virtual.device.metadata.deletionTimestamp)
+      this.#changes.next({ virtual, what: 'removed' });
     this.#expelIfBarred(virtual);
     const identity = virtual.connection?.identity;
     const objection = identity && this.logins.objection(identity, virtual.device);

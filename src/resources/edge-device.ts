@@ -3,7 +3,7 @@ import { borrowingSpec } from './advertisement.ts';
 import { duties } from './device-duties.ts';
 import { PHASES } from './device-phase.ts';
 import { authStatus } from './enrolment-record.ts';
-import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN } from './names.ts';
+import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, RETIRE_ANNOTATION } from './names.ts';
 import { memberSpec, memberStatus } from './pool-member.ts';
 import {
   condition,
@@ -31,7 +31,7 @@ const auth = z.object({
     .boolean()
     .optional()
     .describe(
-      'With no password and no key here, revokes those that it had, and keeps it out when an external broker lets it in.',
+      'Setting it revokes the passwords and keys that it has, and keeps it out when an external broker lets it in.',
     ),
   expiredGrace: duration
     .default('8760h')
@@ -260,6 +260,10 @@ export function hasCredentials({ spec: { auth }, status }: Credited): boolean {
 /** Whether its spec alone says that it is revoked. */
 export function isMarkedRevoked({ spec }: Credited): boolean {
   return spec.auth.revoked === true && !hasCredentials({ spec });
+}
+
+export function isRetiring({ metadata }: EdgeDevice): boolean {
+  return metadata.annotations?.[RETIRE_ANNOTATION] === 'true';
 }
 
 export function isRevoked(device: Credited): boolean {

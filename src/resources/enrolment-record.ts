@@ -16,6 +16,7 @@ const effects = z.object({
     })
     .optional(),
   isParked: z.boolean().optional(),
+  isRetiring: z.boolean().optional(),
   fields: (z.unknown() as z.ZodType<object>)
     .meta({ type: 'object', 'x-kubernetes-preserve-unknown-fields': true })
     .optional()
@@ -30,7 +31,8 @@ const device = z.object({
   former: credentials.describe('What let it in before, and does so again once it is approved.'),
   revoked: credentials.describe('Never accepted again, the oldest first.'),
   isWaiting: z.boolean().optional().describe('A device has dialled with one of the former.'),
-  isMarked: z.boolean().optional().describe('spec.auth was empty and had `revoked`.'),
+  isMarked: z.boolean().optional().describe('spec.auth had `revoked`.'),
+  isHeld: z.boolean().optional().describe('The spec had `awaitingApproval`.'),
   isBarred: z.boolean().optional().describe("An external broker's word does not let it in."),
   certifiedSince: timestamp
     .optional()

@@ -17,6 +17,8 @@ export const TURN = 'Turn';
 export const INSTALLING_TAINT = `${GROUP}/installing`;
 /** On a Node: "true" while its cordon is ours, and "overruled" once an operator has lifted that. */
 export const CORDON_ANNOTATION = `${GROUP}/cordoned`;
+/** On an EdgeDevice: its deletion is meant, and stops its services too. */
+export const RETIRE_ANNOTATION = `${GROUP}/retire`;
 /** On the Nodes of a DevicePool: its name, its type of GPU, and a NoSchedule taint while one is drained. */
 export const POOL_LABEL = `${GROUP}/pool`;
 export const GPU_LABEL = `${GROUP}/gpu`;

@@ -1,8 +1,10 @@
 import { createPublicKey, generateKeyPairSync } from 'node:crypto';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { enrol, trustingOnly } from '../../devices/agent/identity/enrol.ts';
 import { generatePassword } from '../../src/identity/passwords.ts';
+import { timestamp } from '../../src/kube/objects.ts';
 import { parseToken } from '../../src/protocol/join-token.ts';
 import { APPLIES, gitOf, manifest } from '../support/manifests.ts';
 import { example } from '../support/manual.ts';
@@ -73,6 +75,15 @@ async function pruneAndApply(wanted: any) {
   await git.kubectl(['delete'], [wanted]);
   await fleet.gone('nodes', wanted.metadata.name);
   await git.apply([], wanted);
+}
+
+async function pidOfNewPod(node: string, restartPolicy: string) {
+  const directory = sharedDirectory();
+  const name = `${node}-${restartPolicy.toLowerCase()}`;
+  const script = `echo $$$$ >> ${directory}/pid; ${waitFor(`${directory}/never`)}`;
+  await fleet.runPod(name, node, script, { restartPolicy });
+  await fleet.podPhase(name, 'Running');
+  return Number(await until('its pid', () => linesOf(`${directory}/pid`)[0]));
 }
 
 async function letsIn(context: Context, name: string, password: string) {
@@ -182,14 +193,8 @@ test("a pruned device needs one approval, keeps its services meanwhile and its t
   const wanted = manifest('EdgeDevice', 'till', { install, node: { labels: { shop: '17' } } });
   await git.apply([], wanted);
   await fleet.when('edgedevices', 'till', ({ status }) => status.install?.state === 'Succeeded');
-  async function start(name: string, restartPolicy: string) {
-    const script = `echo $$$$ >> ${directory}/${name}; ${waitFor(`${directory}/never`)}`;
-    await fleet.runPod(name, 'till', script, { restartPolicy });
-    await fleet.podPhase(name, 'Running');
-    return Number(await until('its pid', () => linesOf(`${directory}/${name}`)[0]));
-  }
-  const service = await start('service', 'Always');
-  const job = await start('job', 'Never');
+  const service = await pidOfNewPod('till', 'Always');
+  const job = await pidOfNewPod('till', 'Never');
   await pruneAndApply(wanted);
   await inPhase('till', 'AwaitingApproval');
   await until('the job to end', () => !isAlive(job));
@@ -262,6 +267,60 @@ test('an approval is not undone by a manifest that was exported while the device
   await assertAnswer(agent, '');
 });
 
+test('kubectl replace does not let in new hardware that waits for approval', async (context) => {
+  const wanted = manifest('EdgeDevice', 'held', { auth: { publicKeys: [`sha256:${'0'.repeat(64)}`] } });
+  await git.apply([], wanted);
+  const agent = fleet.agentNamed(context, 'held');
+  agent.start([`--join=${await fleet.createToken('--replace=held', '--manual-approval')}`]);
+  await agent.logs(/"joined"/);
+  await git.kubectl(['replace'], [wanted]);
+  await assertAnswer(agent, 'AwaitingApproval');
+  await fleet.outputOf('device', 'approve', 'held');
+  await inPhase('held', 'Running');
+  await git.kubectl(['replace'], [wanted]);
+  await assertAnswer(agent, '');
+});
+
+test('a manifest that says revoked and still lists the key keeps it out', async (context) => {
+  const agent = await enrolled(context, 'flagged');
+  const publicKeys = await keysOf('flagged');
+  await recordOf('default/flagged');
+  for (const revoked of [true, undefined]) {
+    await git.apply([], manifest('EdgeDevice', 'flagged', { auth: { publicKeys, revoked } }));
+    await assertAnswer(agent, 'NotEnrolled');
+  }
+});
+
+test('retiring stops all pods, also with a password and by a deletion in the foreground', async (context) => {
+  fleet.startAgent(context, await fleet.addDevice('pi-1'));
+  await fleet.nodeReady('pi-1');
+  const pids = [await pidOfNewPod('pi-1', 'Always'), await pidOfNewPod('pi-1', 'Never')];
+  const script = example('devices', 'motelet.dev/retire').replaceAll(' -n edge', '');
+  await operatorOf(fleet).shell(`${script.trimEnd()} --cascade=foreground`);
+  await until('its pods to end', () => !pids.some(isAlive));
+});
+
+for (const [name, why] of Object.entries({ retired: 'retired', revoked: 'revoked', forgotten: 'a week ago' }))
+  test(`a device that was away at its deletion (${why}) stops its services when it dials`, async (context) => {
+    const agent = await fleet.join(context, name);
+    const service = await pidOfNewPod(name, 'Always');
+    await agent.stop();
+    if (name === 'revoked') await fleet.outputOf('device', 'revoke', name);
+    if (name === 'retired') await fleet.kubectl(['annotate', 'edgedevice', name, 'motelet.dev/retire=true']);
+    await fleet.remove('edgedevices', name);
+    await recordOf(`default/${name}`, ({ deleted }) => deleted);
+    agent.start();
+    await agent.logs(/has been deleted/);
+    if (name === 'forgotten') {
+      assert.ok(isAlive(service));
+      assert.not.match(agent.logText(), 'removing its pods');
+      const spec = { deleted: timestamp(Date.now() - 7 * 86_400_000) };
+      await fleet.patch('enrolmentrecords', `motelet-system/device.default.${name}`, { spec });
+    }
+    await until('the service to end', () => !isAlive(service));
+    await until('its files to go', () => readdirSync(join(agent.stateDirectory, 'pods')).length === 0);
+  });
+
 test('a key that was revoked before there were records stays out', async (context) => {
   const agent = await enrolled(context, 'early');
   const wanted = manifest('EdgeDevice', 'early', { auth: { publicKeys: await keysOf('early') } });
@@ -273,6 +332,7 @@ test('a key that was revoked before there were records stays out', async (contex
   await recordOf('default/early', ({ device }) => device.revoked.length < before.spec.device.revoked.length);
   await git.apply([], wanted);
   await assertAnswer(agent, 'NotEnrolled');
+  assert.is((await fleet.get('edgedevices', 'early')).status.advice[0].reason, 'Revoked');
 });
 
 test('a revocation holds though the device is deleted and applied while no gateway runs', async (context) => {
@@ -282,9 +342,19 @@ test('a revocation holds though the device is deleted and applied while no gatew
   await other.when('enrolmentrecords', 'motelet-system/device.default.dark', Boolean);
   await other.gateway.stop();
   await other.outputOf('device', 'revoke', 'dark');
+  // This one has no record, so only its annotation carries the revocation through the applies.
+  const unseen = manifest('EdgeDevice', 'unseen', wanted.spec);
+  await other.addDevice('unseen');
+  await gitOf(other).apply([], unseen);
+  assert.match(
+    (await other.command('device', 'revoke', 'unseen')).stderr,
+    'No gateway has recorded this yet',
+  );
+  await gitOf(other).apply([...APPLIES.server, '--force-conflicts'], unseen);
   await gitOf(other).kubectl(['replace', '--force'], [wanted]);
   await other.startGateway();
-  await other.when('edgedevices', 'dark', ({ status }) => status?.advice[0].reason === 'Revoked');
+  for (const name of ['dark', 'unseen'])
+    await other.when('edgedevices', name, ({ status }) => status?.advice[0].reason === 'Revoked');
   assert.match(await new WireDevice(context, login).connect().catch(String), /not authori[sz]ed/i);
 });
 

@@ -59,6 +59,25 @@ test('approval is for the hardware that had the name, and only until other hardw
   );
 });
 
+function marked(listed: number[], change?: object) {
+  const each = device(listed, change);
+  each.spec.auth.revoked = true;
+  return each;
+}
+
+test('the mark revokes what is on record, though an apply has listed it again before a gateway looked', () => {
+  assert.equal(after(device([1]), marked([1]), device([1])).accepted, []);
+  assert.equal(after(device([1]), marked([]), marked([2])).accepted, [password(2)]);
+  assert.equal(after(device([1]), marked([]), marked([2]), marked([]), marked([2])).accepted, []);
+});
+
+test('after a revocation from before the records, the first list to come back is the old one', () => {
+  assert.equal(after(marked([]), marked([1]), device([1])).accepted, []);
+  assert.equal(after(marked([]), marked([1]), marked([2])).accepted, [password(2)]);
+  assert.equal(after(marked([]), marked([2], { grant: [password(2)] }), marked([2])).accepted, [password(2)]);
+  assert.equal(after(marked([1])).accepted, [password(1)], 'one that is in at the upgrade stays in');
+});
+
 test('a change that was copied to another EdgeDevice grants nothing, and a damaged one does nothing', () => {
   const copied = device([], { grant: [password(1)] });
   copied.metadata.uid = 'second';

@@ -254,7 +254,7 @@ spec:
                         type: string
                         pattern: ^sha256:[0-9a-f]{64}$
                     revoked:
-                      description: With no password and no key here, revokes those that it had, and keeps it out when an external broker lets it in.
+                      description: Setting it revokes the passwords and keys that it has, and keeps it out when an external broker lets it in.
                       type: boolean
                     expiredGrace:
                       default: 8760h
@@ -2470,7 +2470,10 @@ spec:
                       description: A device has dialled with one of the former.
                       type: boolean
                     isMarked:
-                      description: spec.auth was empty and had `revoked`.
+                      description: spec.auth had `revoked`.
+                      type: boolean
+                    isHeld:
+                      description: The spec had `awaitingApproval`.
                       type: boolean
                     isBarred:
                       description: An external broker's word does not let it in.
@@ -2500,6 +2503,8 @@ spec:
                             - state
                         isParked:
                           type: boolean
+                        isRetiring:
+                          type: boolean
                         fields:
                           description: What enrolment gave the EdgeDevice, and no manifest has.
                           type: object
@@ -2525,6 +2530,8 @@ spec:
                             - attempt
                             - state
                         isParked:
+                          type: boolean
+                        isRetiring:
                           type: boolean
                         fields:
                           description: What enrolment gave the EdgeDevice, and no manifest has.

@@ -28,6 +28,7 @@ export interface JoinOptions {
 
 /** The credentials of a device that has, or is about to get, a certificate. */
 export class JoinedIdentity implements Credentials {
+  onRetired: Credentials['onRetired'];
   readonly #options: JoinOptions;
   #token: JoinToken | undefined;
   #wasRefused = false;
@@ -114,6 +115,7 @@ export class JoinedIdentity implements Credentials {
     const reply = await enrol(this.#routeOf(enrolled), {}, signal).catch((error: Error) =>
       token && isDistrust(error.cause) ? undefined : Promise.reject(error),
     );
+    if (reply?.retired) await this.onRetired?.();
     if (!reply || (token && reply.refusal === NOT_ENROLLED)) return this.#join(token as JoinToken, signal);
     this.#check(reply);
     try {

@@ -119,6 +119,11 @@ export class Pods {
     if (remove) await this.#options.shutdowns?.close({ leavesJobs: false });
   }
 
+  async dropAll(): Promise<void> {
+    if (this.#held.size > 0) this.#options.log.warn('this device is retired; removing its pods');
+    await Promise.all([...this.#held.keys()].map((uid) => this.#drop(uid)));
+  }
+
   digest(): Uint8Array {
     return this.#book.digest();
   }

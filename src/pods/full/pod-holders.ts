@@ -3,6 +3,7 @@ import type { Pod } from '../../kube/objects.ts';
 import { allContainers, isOver } from '../../kube/pod-facts.ts';
 import type { PodReport } from '../../link/pod-reports.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
+import { isRetiring } from '../../resources/edge-device.ts';
 import type { PodIndex } from '../pod-index.ts';
 import type { Explanation } from '../pod-run.ts';
 import type { PodWriter } from '../pod-writer.ts';
@@ -88,15 +89,15 @@ export class PodHolders {
   }
 
   /**
-   * The device has been deleted, and its link is about to close. That may be a slip, so its services run on until
-   * it is back. Its jobs end, as they are written off and may be run elsewhere, and so do a lender's guests.
+   * The device has been deleted, and its link is about to close. Unless it is retiring that may be a slip, so its
+   * services run on. Its jobs end, as they are written off and may be run elsewhere, and so do a lender's guests.
    */
   dropAll(virtual: VirtualNode): void {
     const held = this.#byDevice.get(virtual);
     for (const uid of held?.reports.keys() ?? []) {
       const pod = this.#index.get(carriedBy(uid));
       const runsOn = pod && isService(pod) && !isOver(pod) && !pod.metadata.deletionTimestamp;
-      if (!runsOn || virtual.device.spec.borrowed) held?.drop(uid);
+      if (!runsOn || virtual.device.spec.borrowed || isRetiring(virtual.device)) held?.drop(uid);
     }
   }
 

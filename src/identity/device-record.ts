@@ -62,6 +62,18 @@ function relisted(device: EdgeDevice, { certifiedSince, revoked, accepted }: Dev
   return isFirst && isMarked(device) ? listedBy(device) : [];
 }
 
+function grantedOf(device: EdgeDevice, record: DeviceRecord, revoked: string[]): string[] {
+  const listed = listedBy(device);
+  const { grant, approve } = pendingChangeOf(device);
+  // Taking a credential out of the spec ends its grant, unless a list from before a revocation has done that.
+  const removed = listed.some((each) => revoked.includes(each)) ? [] : without(record.listed, listed);
+  // A replace drops the hold along with all else that its manifest lacks, and that is no approval.
+  const isDropped = record.isHeld && !device.spec.awaitingApproval && !approve;
+  const unapproved = isDropped ? without(record.granted, listed) : [];
+  const kept = without(record.granted, union(removed, unapproved));
+  return without(union(kept, approve ? record.former : [], grant), revoked);
+}
+
 function withCredentials(device: EdgeDevice, record: DeviceRecord): DeviceRecord {
   const listed = listedBy(device);
   const change = pendingChangeOf(device);
@@ -71,14 +83,7 @@ function withCredentials(device: EdgeDevice, record: DeviceRecord): DeviceRecord
   const others = union(unlisted, marked ?? [], relisted(device, record));
   const ended = union(change.revoke, without(others, change.grant), device.status?.auth?.revoked ?? []);
   const revoked = union(record.revoked, ended);
-  // Taking a credential out of the spec ends its grant, unless a list from before a revocation has done that.
-  const removed = listed.some((each) => revoked.includes(each)) ? [] : without(record.listed, listed);
-  const approved = change.approve ? record.former : [];
-  // A replace drops the hold along with all else that its manifest lacks, and that is no approval.
-  const isDropped = record.isHeld && !device.spec.awaitingApproval && !change.approve;
-  const unapproved = isDropped ? without(record.granted, listed) : [];
-  const kept = without(record.granted, union(removed, unapproved));
-  const granted = without(union(kept, approved, change.grant), revoked);
+  const granted = grantedOf(device, record, revoked);
   const valid = union(without(listed, revoked), granted.slice(-MAX_UNLISTED));
   const accepted = union(without(record.accepted, without(record.accepted, valid)), valid);
   return {

@@ -3,12 +3,15 @@ import type { Link } from './link.ts';
 import { ErrorKind } from '../protocol/envelope.ts';
 import { NOT_RUN } from '../protocol/operations.ts';
 
-export interface Operation {
-  peripheral: string;
+export interface OperationRequest {
   operation: string;
   data?: Uint8Array;
   /** Takes it back, unless it has left. */
   signal: AbortSignal;
+}
+
+interface Operation extends OperationRequest {
+  peripheral: string;
   /** Applied to the device's own words in an error. */
   redact: (message: string) => string;
 }

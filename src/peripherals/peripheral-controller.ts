@@ -6,7 +6,7 @@ import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Link } from '../link/link.ts';
-import { operate, type Operation } from '../link/peripheral-operation.ts';
+import { operate, type OperationRequest } from '../link/peripheral-operation.ts';
 import type { Discovered } from '../link/peripheral-reports.ts';
 import type { Cluster } from '../node/cluster.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
@@ -28,8 +28,6 @@ const CONDITION = 'HasPeripherals';
 /** Writes that may skip the report interval, so that a flapping state cannot become a stream of them. */
 const URGENT_WRITES = { burst: 8, perSecond: 0.01 };
 const DISCOVERY_MS = 500;
-
-export type Operator = Pick<PeripheralController, 'operate'>;
 
 /** Peripherals down to their devices, and their state and values up. */
 export class PeripheralController {
@@ -75,11 +73,7 @@ export class PeripheralController {
   }
 
   /** Runs one of its operations. Neither the results nor the error quote its Secrets. */
-  async operate(
-    link: Link,
-    peripheral: Peripheral,
-    order: Omit<Operation, 'peripheral' | 'redact'>,
-  ): Promise<Uint8Array[]> {
+  async operate(link: Link, peripheral: Peripheral, order: OperationRequest): Promise<Uint8Array[]> {
     const redact = (message: string): string => redactedMessage(message, this.#secrets.hiddenOf(peripheral));
     const results = await operate(link, { ...order, peripheral: peripheral.metadata.name, redact });
     return results.map((each) => redactedResult(each, this.#secrets.hiddenOf(peripheral)));

@@ -14,7 +14,7 @@ import type { EdgeDevice, EdgeDeviceStatus } from '../resources/edge-device.ts';
 import { deviceKeyOf, type Peripheral } from '../resources/peripheral.ts';
 import { isParked } from '../resources/pool-member.ts';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
-import type { Operator } from './peripheral-controller.ts';
+import type { PeripheralController } from './peripheral-controller.ts';
 
 const RETRY_MS = { first: 500, longestInWake: 5000, longest: 600_000 };
 
@@ -59,7 +59,7 @@ function obstacleTo(
 export function powerSwitches(
   cluster: Cluster,
   virtualNodes: VirtualNodes,
-  operator: Operator,
+  peripherals: PeripheralController,
   log: Logger,
 ): WorkQueue {
   /** The keys of the devices that each Peripheral switches, and of the switches on each device. */
@@ -97,7 +97,7 @@ export function powerSwitches(
     if (!(await storeDeviceStatus(cluster, device, { ...device.status, power: unsure }))) return;
     const takeBack = new AbortController();
     underWay.set(key, { order, takeBack });
-    const outcome = await operator
+    const outcome = await peripherals
       .operate(link, peripheral, {
         operation: order.operation,
         signal: takeBack.signal,

@@ -3,13 +3,15 @@ import type { Peers } from '../../kubelet/peers.ts';
 import { killLeftBehind } from '../../link/remote-process.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { PeerRelay } from '../../node/peer-relay.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
-import type { PeripheralController } from '../../peripherals/peripheral-controller.ts';
+import type { Reading } from '../../protocol/readings.ts';
 import type { LogKeeper } from '../basic/log-keeper.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodController } from '../pod-controller.ts';
 import type { PodIndex } from '../pod-index.ts';
 import { nodeHandle } from './node-handle.ts';
+import type { Operator } from './peripheral-operation.ts';
 import { hostPodHandle, podHandle } from './pod-handle.ts';
 import { PodLifetimes } from './pod-lifetimes.ts';
 
@@ -21,7 +23,7 @@ export interface BackendParts {
   peers: Peers;
   peerRelay: PeerRelay;
   pods: PodController;
-  peripherals: PeripheralController;
+  peripherals: Operator & { readingsOf(virtual: VirtualNode): Reading[] };
 }
 
 /** What the kubelet server serves: our Nodes, and the pods on them. */

@@ -2,7 +2,8 @@ import { promisify } from 'node:util';
 import type { Watched } from '../../kube/watched.ts';
 import { RequestError, type PodHandle } from '../../kubelet/backend.ts';
 import { DeviceError } from '../../link/errors.ts';
-import type { Operator } from '../../peripherals/peripheral-controller.ts';
+import type { Link } from '../../link/link.ts';
+import type { OperationRequest } from '../../link/peripheral-operation.ts';
 import { dataProblem, DEVICE_ANSWERED } from '../../protocol/operations.ts';
 import { unlessAborted } from '../../protocol/turns.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
@@ -11,6 +12,10 @@ import type { Peripheral } from '../../resources/peripheral.ts';
 import { explained, usableLink } from './refusals.ts';
 
 const NEWLINE = Buffer.from('\n');
+
+export interface Operator {
+  operate(link: Link, peripheral: Peripheral, request: OperationRequest): Promise<Uint8Array[]>;
+}
 
 /** An exec in the host pod of `<OPERATION_COMMAND> NAME OPERATION [DATA]`. It prints each result on a line. */
 export function peripheralOperation(

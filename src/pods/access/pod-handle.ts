@@ -6,7 +6,6 @@ import { RequestError, type LogQuery, type PodHandle, type Transfer } from '../.
 import { readLog } from '../../logs/read-log.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import type { Operator } from '../../peripherals/peripheral-controller.ts';
 import { unlessAborted } from '../../protocol/turns.ts';
 import { SHELL_COMMAND, UPGRADE_COMMAND } from '../../protocol/vocabulary.ts';
 import { OPERATION_COMMAND } from '../../resources/names.ts';
@@ -19,7 +18,7 @@ import { tenancyObstacle } from '../tenancy.ts';
 import { runRemote } from './commands.ts';
 import { deviceLogs } from './device-logs.ts';
 import { runToShow } from './log-run.ts';
-import { peripheralOperation } from './peripheral-operation.ts';
+import { peripheralOperation, type Operator } from './peripheral-operation.ts';
 import type { PodLifetimes } from './pod-lifetimes.ts';
 import { forwardConnection } from './port-forward.ts';
 import { checkAllowed, usableLink } from './refusals.ts';

@@ -25,8 +25,6 @@ import { PacketLimit } from './packet-limit.ts';
 import { Pings } from './pings.ts';
 import { Progress } from './progress.ts';
 
-export { nextStreamId, type Command };
-
 export const FLOODING: Cause = {
   reason: 'MessageRate',
   message: `it sent more than the limit of ${LINK_LIMITS.unaskedRate.perSecond} unasked messages a second`,

@@ -11,7 +11,8 @@ import { CmdKind, decodeBody, encodeBody, encodeEnvelope, MsgKind, wire } from '
 import { printable } from '../protocol/text.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
 import type { Faults } from '../telemetry/faults.ts';
-import { Channel, FLOODING, type Command } from './channel.ts';
+import { Channel, FLOODING } from './channel.ts';
+import type { Command } from './command.ts';
 import { skewAfter } from './clock-skew.ts';
 import { decodeImages, type ImageReport } from './engine-report.ts';
 import { JsonConnection } from './json-connection.ts';

@@ -1,6 +1,6 @@
 import { PassThrough } from 'node:stream';
 import type { CommandStreams, TerminalSize } from '../../kubelet/backend.ts';
-import { nextStreamId } from '../../link/channel.ts';
+import { nextStreamId } from '../../link/command.ts';
 import { NotRunError } from '../../link/errors.ts';
 import { exitCodeOf } from '../../link/exit-code.ts';
 import type { Link } from '../../link/link.ts';

@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import { RequestError, type LogQuery, type Transfer } from '../../kubelet/backend.ts';
-import { nextStreamId } from '../../link/channel.ts';
+import { nextStreamId } from '../../link/command.ts';
 import type { Link } from '../../link/link.ts';
 import { runStream } from '../../link/stream.ts';
 import { inWholeLines } from '../../logs/whole-lines.ts';

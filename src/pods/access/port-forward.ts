@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { nextStreamId, type Command } from '../../link/channel.ts';
+import { nextStreamId, type Command } from '../../link/command.ts';
 import type { Link } from '../../link/link.ts';
 import { SilenceTimer } from '../../link/silence-timer.ts';
 import type { StreamInput } from '../../link/stream-input.ts';

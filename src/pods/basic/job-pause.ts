@@ -1,5 +1,5 @@
 import type { Container, Pod } from '../../kube/objects.ts';
-import { nextStreamId } from '../../link/channel.ts';
+import { nextStreamId } from '../../link/command.ts';
 import type { Link } from '../../link/link.ts';
 import { execCommand, signalProcess } from '../../link/remote-process.ts';
 import { MsgKind } from '../../protocol/envelope.ts';

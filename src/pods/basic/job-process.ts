@@ -1,4 +1,4 @@
-import { nextStreamId } from '../../link/channel.ts';
+import { nextStreamId } from '../../link/command.ts';
 import type { Link } from '../../link/link.ts';
 import { execCommand, signalProcess } from '../../link/remote-process.ts';
 import { SilenceTimer } from '../../link/silence-timer.ts';

@@ -1,6 +1,6 @@
 import type { Pod } from '../../kube/objects.ts';
 import { allContainers, storedStatuses, wasDelivered } from '../../kube/pod-facts.ts';
-import type { Command } from '../../link/channel.ts';
+import type { Command } from '../../link/command.ts';
 import { LinkError } from '../../link/errors.ts';
 import type { Link } from '../../link/link.ts';
 import type { PodReport } from '../../link/pod-reports.ts';

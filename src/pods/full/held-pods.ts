@@ -1,6 +1,6 @@
 import { Subscription } from 'rxjs';
 import type { Pod } from '../../kube/objects.ts';
-import type { Command } from '../../link/channel.ts';
+import type { Command } from '../../link/command.ts';
 import type { Link } from '../../link/link.ts';
 import { decodePodReports, type PodEvent, type PodReport } from '../../link/pod-reports.ts';
 import { CmdKind, encodeBody, MsgKind, wire } from '../../protocol/envelope.ts';

@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { keyOf } from '../../kube/objects.ts';
-import { nextStreamId } from '../../link/channel.ts';
+import { nextStreamId } from '../../link/command.ts';
 import type { Link, ServiceDial } from '../../link/link.ts';
 import type { Cluster } from '../../node/cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';

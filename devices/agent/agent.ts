@@ -189,7 +189,10 @@ export async function runAgent(
   }
   const statusCheck = setInterval(reportNews, STATUS_CHECK_MS);
   pipes.restock();
-  options.uplink.credentials.onRetired = () => pods.dropAll();
+  options.uplink.credentials.onRetired = () => {
+    peripherals.deleteAll();
+    return pods.dropAll();
+  };
   await runUplink(endpoint, { ...options.uplink, log }, signal);
   clearInterval(statusCheck);
   endpoint.close();

@@ -84,6 +84,12 @@ export class DevicePeripherals {
     if (!this.#isBusy) void this.#work();
   }
 
+  /** Without waiting for answers: the link is about to close. */
+  deleteAll(): void {
+    const progress = this.#progress;
+    for (const name of progress?.held?.keys() ?? []) void this.#delete(progress as Progress, name);
+  }
+
   async #work(): Promise<void> {
     this.#isBusy = true;
     for (let step; (step = this.#nextStep());) await step;

@@ -13,6 +13,7 @@ import type { VirtualNode } from '../node/virtual-node.ts';
 import type { VirtualNodes } from '../node/virtual-nodes.ts';
 import { Budget } from '../protocol/budget.ts';
 import type { Reading } from '../protocol/readings.ts';
+import { isRetiring } from '../resources/edge-device.ts';
 import { deviceKeyOf, type Peripheral, type PeripheralStatus } from '../resources/peripheral.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { DevicePeripherals } from './device-peripherals.ts';
@@ -61,7 +62,10 @@ export class PeripheralController {
       reconcile: (key) => this.#discover(key),
     });
     cluster.peripherals.onChange((current, previous) => this.#onPeripheral(current, previous));
-    virtualNodes.changes$.subscribe(({ virtual, what }) => what !== 'status' && this.#touch(virtual.key));
+    virtualNodes.changes$.subscribe(({ virtual, what }) => {
+      if (what !== 'status') this.#touch(virtual.key);
+      if (what === 'removed' && isRetiring(virtual.device)) this.#devices.get(virtual)?.deleteAll();
+    });
     cluster.replicas.onChange(() => {
       for (const device of this.#byDevice.keys()) if (!virtualNodes.get(device)) this.#touch(device);
     });

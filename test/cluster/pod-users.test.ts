@@ -9,6 +9,7 @@ import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
 import { ACCOUNTS, ALICE, DEVICES, SERIAL } from '../support/device-setups.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { example, wordsOf } from '../support/manual.ts';
 import { motelet } from '../support/motelet.ts';
 import { hostContainer, isReady } from '../support/objects.ts';
 import { isAlive, killProcessesOf } from '../support/processes.ts';
@@ -225,6 +226,16 @@ test("an account or a group of the device takes the owner's word, which the pod 
   const path = directory(0o777);
   await outputOf('listing', `touch ${path}/file`, { securityContext: { runAsUser: 4321 } });
   assert.is(fs.statSync(join(path, 'file')).uid, 4321);
+});
+
+test("the manual's flags let a pod name that account and those groups", async (context) => {
+  const ours = { 'motelet agent --join @join-token': '', sensors: 'alice', 'dialout,gpio': 'daemon,serial' };
+  await startDevice(context, 'by-the-book', '', wordsOf(example('process-pods', '--allow-user', ours)));
+  const securityContext = { runAsUser: ALICE, supplementalGroups: [1, SERIAL] };
+  assert.is(
+    await outputOf('by-the-book', 'whoami; id -G', { securityContext }),
+    `alice\n${ALICE} 1 ${SERIAL}`,
+  );
 });
 
 test("privileged covers every account, but not another pod's user, nor a guest of a lender", async (context) => {

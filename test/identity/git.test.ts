@@ -1,5 +1,5 @@
 import { createPublicKey, generateKeyPairSync } from 'node:crypto';
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { enrol, trustingOnly } from '../../devices/agent/identity/enrol.ts';
@@ -11,6 +11,7 @@ import { example } from '../support/manual.ts';
 import { motelet } from '../support/motelet.ts';
 import { operatorOf } from '../support/operator.ts';
 import { isAlive, linesOf, sharedDirectory, waitFor } from '../support/processes.ts';
+import { peripheralsOf } from '../support/peripherals.ts';
 import { startSecureFleet, type JoinedAgent, type SecureFleet } from '../support/secure-fleet.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -84,6 +85,15 @@ async function pidOfNewPod(node: string, restartPolicy: string) {
   await fleet.runPod(name, node, script, { restartPolicy });
   await fleet.podPhase(name, 'Running');
   return Number(await until('its pid', () => linesOf(`${directory}/pid`)[0]));
+}
+
+/** Resolves to a function that waits until the agent has stored none. */
+async function givePeripheral(device: string, { stateDirectory }: { stateDirectory: string }) {
+  await peripheralsOf(fleet).add(device, device, { connector: { method: 'simulated' } });
+  await peripheralsOf(fleet).inState(device, 'Connected');
+  const stored = () => JSON.parse(readFileSync(join(stateDirectory, 'peripherals.json'), 'utf8')).peripherals;
+  assert.is(stored().length, 1);
+  return () => until('its peripheral to go', () => stored().length === 0);
 }
 
 async function letsIn(context: Context, name: string, password: string) {
@@ -291,18 +301,21 @@ test('a manifest that says revoked and still lists the key keeps it out', async 
   }
 });
 
-test('retiring stops all pods, also with a password and by a deletion in the foreground', async (context) => {
-  fleet.startAgent(context, await fleet.addDevice('pi-1'));
-  await fleet.nodeReady('pi-1');
+test('retiring stops all pods and peripherals, also with a password and by a deletion in the foreground', async (context) => {
+  const agent = fleet.startAgent(context, await fleet.addDevice('pi-1'), ['--allow=host,peripherals']);
+  const peripheralGoes = await givePeripheral('pi-1', agent);
   const pids = [await pidOfNewPod('pi-1', 'Always'), await pidOfNewPod('pi-1', 'Never')];
   const script = example('devices', 'motelet.dev/retire').replaceAll(' -n edge', '');
   await operatorOf(fleet).shell(`${script.trimEnd()} --cascade=foreground`);
   await until('its pods to end', () => !pids.some(isAlive));
+  await peripheralGoes();
 });
 
 for (const [name, why] of Object.entries({ retired: 'retired', revoked: 'revoked', forgotten: 'a week ago' }))
   test(`a device that was away at its deletion (${why}) stops its services when it dials`, async (context) => {
-    const agent = await fleet.join(context, name);
+    const agent = fleet.agentNamed(context, name, { allow: ['--allow=host,peripherals'] });
+    agent.start([`--join=${await fleet.createToken()}`, `--name=${name}`]);
+    const peripheralGoes = await givePeripheral(name, agent);
     const service = await pidOfNewPod(name, 'Always');
     await agent.stop();
     if (name === 'revoked') await fleet.outputOf('device', 'revoke', name);
@@ -319,6 +332,7 @@ for (const [name, why] of Object.entries({ retired: 'retired', revoked: 'revoked
     }
     await until('the service to end', () => !isAlive(service));
     await until('its files to go', () => readdirSync(join(agent.stateDirectory, 'pods')).length === 0);
+    await peripheralGoes();
   });
 
 test('a key that was revoked before there were records stays out', async (context) => {

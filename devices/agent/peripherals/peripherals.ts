@@ -91,6 +91,10 @@ export class Peripherals {
     this.#scanner = setInterval(() => this.#scan(), DISCOVERY_MS).unref();
   }
 
+  deleteAll(): void {
+    if (this.#workers.size > 0) this.#delete([...this.#workers.keys()]);
+  }
+
   close(): void {
     clearInterval(this.#scanner);
     for (const worker of this.#workers.values()) worker.close();

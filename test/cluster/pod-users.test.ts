@@ -9,6 +9,7 @@ import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
 import { ACCOUNTS, ALICE, DEVICES, SERIAL } from '../support/device-setups.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
+import { directory, onHost, tries } from '../support/host-volumes.ts';
 import { example, wordsOf } from '../support/manual.ts';
 import { motelet } from '../support/motelet.ts';
 import { hostContainer, isReady } from '../support/objects.ts';
@@ -91,19 +92,7 @@ async function refusalOf(device: string, wish: Wish) {
   return waiting(pod);
 }
 
-/** Prints for each command whether it worked. */
-const tries = (...commands: string[]) =>
-  commands.map((command) => `(${command}) >/dev/null 2>&1 && printf 'yes ' || printf 'no '`).join('\n');
-
-function directory(mode: number, owner = 0) {
-  const path = scratchDirectory();
-  fs.chmodSync(path, mode);
-  fs.chownSync(path, owner, owner);
-  return path;
-}
-
 const SECRET = { login: { secret: { secretName: 'login' } } };
-const onHost = (path: string, mount?: object) => ({ data: { hostPath: { path }, mount } });
 
 async function assertApart(device: string, securityContext?: object) {
   const first = await service(device, { volumes: SECRET, securityContext }, `echo $$$$ >pid; ${IDLE}`);

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import * as assert from 'uvu/assert';
-import { packageFile } from '../src/cli/package-file.ts';
+import { packageFile } from '../src/package/package-file.ts';
 import { findBinaries } from '../src/dev/binaries.ts';
 import { startChild } from '../src/dev/child.ts';
 import { example } from './support/manual.ts';

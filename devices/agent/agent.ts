@@ -7,29 +7,30 @@ import { runUplink, type UplinkOptions } from '../client/uplink.ts';
 import { ContainerRuntime } from './container-runtime/container-runtime.ts';
 import { usualSockets } from './engine/client.ts';
 import { serveAttach, serveExec } from './exec.ts';
-import type { ExtInfoRule } from './ext-info.ts';
-import { HealthChecks } from './health-checks.ts';
-import { agentLog as log, recentLog } from './log.ts';
+import type { ExtInfoRule } from './status/ext-info.ts';
+import { HealthChecks } from './status/health-checks.ts';
+import { agentLog as log, recentLog } from '../client/log.ts';
 import { sendLog } from './logs.ts';
-import { Metrics } from './metrics.ts';
-import { NodeStatus } from './node-status.ts';
+import { Metrics } from './status/metrics.ts';
+import { NodeStatus } from './status/node-status.ts';
 import type { PeripheralRules } from './peripherals/access.ts';
 import { Peripherals } from './peripherals/peripherals.ts';
-import { Pipes } from './pipes.ts';
+import { Pipes } from '../system/pipes.ts';
 import { JobHistory } from './pods/job-history.ts';
-import { PodStore } from './pods/pod-store.ts';
+import { PodStore } from '../state/pod-store.ts';
 import { Pods } from './pods/pods.ts';
 import { RunDirectories } from './pods/run-directories.ts';
 import { Shutdowns } from './pods/shutdowns.ts';
-import { servePortForward } from './port-forward.ts';
+import { servePortForward } from './access/port-forward.ts';
 import { ProcessRuntime } from './process-runtime/process-runtime.ts';
 import type { AccountRules } from './process-runtime/user.ts';
 import { ServicePorts } from './services/service-ports.ts';
 import { ServiceTunnels } from './services/service-tunnels.ts';
 import { Standby, type StandbyCommands } from './standby.ts';
-import { claimStateDirectory } from './state-lock.ts';
+import { claimStateDirectory } from '../state/state-lock.ts';
 import type { Upgrading } from './upgrade/upgrades.ts';
-import { UsageReporter } from './usage.ts';
+import { UsageReporter } from './status/usage.ts';
+import type { PodRecord } from './pods/pod-record.ts';
 
 /** Pods are followed through /proc, so elsewhere than on Linux the agent is a basic device. */
 const CAPABILITIES: Capability[] = [
@@ -90,7 +91,7 @@ export async function runAgent(
   const peripherals = new Peripherals({ rules: options.peripheralRules, allow, stateDirectory, log, report });
   const metrics = new Metrics(() => peripherals.readings());
   const usage = new UsageReporter(stateDirectory, report);
-  const store = new PodStore(stateDirectory);
+  const store = new PodStore<PodRecord>(stateDirectory);
   const tunnels = new ServiceTunnels(report, log);
   const shared = {
     runs: new RunDirectories(store),

@@ -2,18 +2,24 @@ import os from 'node:os';
 import { decodeBody, wire } from '../../src/protocol/envelope.ts';
 import { DEFAULT_PATH, UPGRADE_COMMAND, usageKey, type AllowWord } from '../../src/protocol/vocabulary.ts';
 import { exitWith, type Stream } from '../client/device.ts';
-import { commandWithHostAddresses } from './address-marks.ts';
-import { runCommand, type Wanted } from './command.ts';
-import { requireAllowed } from './permissions.ts';
-import type { Pipes } from './pipes.ts';
+import { commandWithHostAddresses } from './pods/address-marks.ts';
+import { runCommand, type Wanted } from '../system/command.ts';
+import { requireAllowed } from './access/permissions.ts';
+import type { Pipes } from '../system/pipes.ts';
 import type { Pods } from './pods/pods.ts';
 import type { Identities } from './process-runtime/identities.ts';
 import { Launcher } from './process-runtime/launcher.ts';
-import { CONTAINER_MARK, containerProcesses, killAll } from './process-runtime/supervisor.ts';
-import { readProcess, readProcessTable, treeOf, type ProcessEntry } from './process-table.ts';
-import type { RunningCommand } from './running-commands.ts';
+import { CONTAINER_MARK, containerProcesses } from './process-runtime/supervisor.ts';
+import {
+  readProcess,
+  readProcessTable,
+  treeOf,
+  type ProcessEntry,
+  killAll,
+} from '../system/process-table.ts';
+import type { RunningCommand } from '../system/running-commands.ts';
 import type { Upgrading } from './upgrade/upgrades.ts';
-import { processUsage, type UsageReporter } from './usage.ts';
+import { processUsage, type UsageReporter } from './status/usage.ts';
 
 export interface ExecContext {
   allow: readonly AllowWord[];

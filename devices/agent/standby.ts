@@ -4,9 +4,9 @@ import { setImmediate } from 'node:timers/promises';
 import { decodeBody, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { DEFAULT_PATH } from '../../src/protocol/vocabulary.ts';
 import type { DeviceLog, Message } from '../client/device.ts';
-import { writeDurably } from './durable-file.ts';
-import { checkCommand } from './process.ts';
-import { bootId } from './system-info.ts';
+import { writeDurably } from '../state/durable-file.ts';
+import { checkCommand } from '../system/process.ts';
+import { bootId } from '../system/system-info.ts';
 
 const TIMEOUT_MINUTES = 5;
 

@@ -9,7 +9,7 @@ import {
   type Envelope,
 } from '../../src/protocol/envelope.ts';
 import type { Outbox } from '../../src/protocol/outbox.ts';
-import { LARGEST_CHUNK } from '../../src/protocol/packet-pool.ts';
+import { MAX_CHUNK } from '../../src/protocol/packet-pool.ts';
 import { printable } from '../../src/protocol/text.ts';
 import type { Capability } from '../../src/protocol/vocabulary.ts';
 import { CommandError, encodeError, type Device, type DeviceLog, type Message } from './device.ts';
@@ -134,7 +134,7 @@ export class Endpoint {
       // Through a broker, another gateway can take over on the same connection.
       this.#endSession();
       sender.isBrokered = request.maxChunkBytes > 0;
-      sender.outbox.maxChunk = Math.min(request.maxChunkBytes || LARGEST_CHUNK, LARGEST_CHUNK);
+      sender.outbox.maxChunk = Math.min(request.maxChunkBytes || MAX_CHUNK, MAX_CHUNK);
     }
     const notice = this.#device.notices?.[kind];
     if (notice) return notice(payload);

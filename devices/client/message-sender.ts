@@ -1,5 +1,5 @@
 import { MAX_SLICE_BYTES, WHOLE_BYTES } from '../../src/protocol/blocks.ts';
-import { Budget } from '../../src/protocol/budget.ts';
+import { TokenBucket } from '../../src/protocol/token-bucket.ts';
 import { encodeEnvelope, MsgKind, NO_BYTES } from '../../src/protocol/envelope.ts';
 import type { Outbox } from '../../src/protocol/outbox.ts';
 import type { Message } from './device.ts';
@@ -25,7 +25,7 @@ export class MessageSender {
   readonly outbox: Outbox;
   isBrokered = false;
   readonly #uptimeMs: () => number;
-  readonly #unpaced = new Budget(UNPACED_BYTES);
+  readonly #unpaced = new TokenBucket(UNPACED_BYTES);
   #reports: Promise<void> = Promise.resolve();
   #backlogBytes = 0;
   #pacedAt = -Infinity;

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import type { AllowWord } from '../../src/protocol/vocabulary.ts';
-import { HealthChecks } from '../agent/health-checks.ts';
+import { HealthChecks } from '../agent/status/health-checks.ts';
 import { sendLog } from '../agent/logs.ts';
 import { Pods, type PodsOptions } from '../agent/pods/pods.ts';
 import { exitWith, type Device, type DeviceLog, type Message } from '../client/device.ts';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MsgKind } from '../../src/protocol/envelope.ts';
-import { LONGEST_TIMER_MS } from '../../src/protocol/vocabulary.ts';
+import { MAX_TIMER_MS } from '../../src/protocol/vocabulary.ts';
 import type { Stream } from '../client/device.ts';
 
 export const SIGNAL_CODES = { SIGTERM: 143, SIGKILL: 137 };
@@ -49,5 +49,5 @@ export async function actOutCheck(
 
 function pause(seconds: string | undefined, signal: AbortSignal): Promise<void> {
   const delay = seconds === 'infinity' ? Infinity : Number(seconds) * 1000 || 0;
-  return sleep(Math.min(delay, LONGEST_TIMER_MS), undefined, { signal }).catch(() => {});
+  return sleep(Math.min(delay, MAX_TIMER_MS), undefined, { signal }).catch(() => {});
 }

@@ -1,10 +1,11 @@
 import type { Socket } from 'node:net';
 import type { Client } from 'aedes';
 import type { Faults } from '../telemetry/faults.ts';
-import type { Cause, Connection, ConnectionListener, Identity, Traffic } from './connection.ts';
-import type { Intake } from './intake.ts';
+import type { Connection, ConnectionListener, Identity, Traffic } from './connection.ts';
+import type { ReadThrottle } from './read-throttle.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import { tcpSocketOf } from './listeners.ts';
+import type { Cause } from '../formats/cause.ts';
 
 const NOT_READING: Cause = { reason: 'NotReading', message: 'the device stopped reading its commands' };
 const NOT_SUBSCRIBED = `only ${BROKER_LIMITS.earlyMessages} messages are kept until it subscribes to its commands`;
@@ -20,7 +21,7 @@ export type AedesClient = Client & {
 interface Transport extends Pick<Connection, 'wasted'> {
   socket: Socket;
   address: string;
-  intake: Intake;
+  intake: ReadThrottle;
 }
 
 /** A logged-in client of the embedded broker. It is published to directly, past aedes's shared queue. */
@@ -40,7 +41,7 @@ export class AedesConnection implements Connection {
   readonly #undelivered: Uint8Array[] = [];
   #listener: ConnectionListener | undefined;
   readonly #socket: Socket;
-  readonly #intake: Intake;
+  readonly #intake: ReadThrottle;
   #traffic: Traffic = { received: 0, sent: 0 };
   #unsentBytes = 0;
   #closed = false;

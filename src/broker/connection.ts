@@ -1,10 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-
-/** Why a connection ended or a login was refused. `reason` is one word; `message` is for an operator. */
-export interface Cause {
-  reason: string;
-  message: string;
-}
+import type { Cause } from '../formats/cause.ts';
 
 /** Who logged in. `credential` names the secret that was used, so that it can be checked again later. */
 export interface Identity {
@@ -28,13 +23,13 @@ export interface Attempt {
 }
 
 /** `device` is whom it concerns, if that is not the username. */
-export type Refusal = Cause & { device?: string };
+export type LoginFailure = Cause & { device?: string };
 
 /** For a client that only asks something: it is sent the payload when it subscribes, and is then disconnected. */
 export interface OneReply {
   topicNamespace: string;
   payload: Uint8Array;
-  refusal?: Refusal;
+  refusal?: LoginFailure;
 }
 
 /** Bytes from and to the device, with TLS and without TCP/IP. */
@@ -78,9 +73,9 @@ export interface Connection {
 }
 
 /** The broker's view of the rest of the gateway. */
-export interface Gatekeeper {
+export interface AuthHooks {
   /** Decides on a login. Must not reject. */
-  login(attempt: Attempt): Promise<Identity | OneReply | Refusal>;
+  login(attempt: Attempt): Promise<Identity | OneReply | LoginFailure>;
   /** Hears of every refusal; `device` is unchecked, and may name none. */
   refused(device: string, cause: Cause): void;
   connected(connection: Connection): void;

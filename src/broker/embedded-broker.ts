@@ -1,13 +1,14 @@
 import { Aedes, type Client } from 'aedes';
 import mqttPacket from 'mqtt-packet';
 import type { AedesClient } from './aedes-connection.ts';
-import { Allowances } from './allowances.ts';
-import { SHUTTING_DOWN, type Cause } from './connection.ts';
+import { RateLimiters } from './rate-limiters.ts';
+import { SHUTTING_DOWN } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import { listen, type ListenAddress, type Doorway, type Listener } from './listeners.ts';
-import { Lobby } from './lobby.ts';
+import { PendingConnections } from './pending-connections.ts';
 import { ServerIdentity } from './server-identity.ts';
 import { Session, type SessionContext } from './session.ts';
+import type { Cause } from '../formats/cause.ts';
 
 const UNSUBSCRIBED: Cause = { reason: 'Unsubscribed', message: 'the device unsubscribed from its commands' };
 
@@ -23,11 +24,11 @@ export class EmbeddedBroker {
   readonly #aedes: Aedes;
 
   constructor(options: Omit<SessionContext, 'allowances'> & Pick<Doorway, 'balancers'>) {
-    const context = { ...options, allowances: new Allowances() };
+    const context = { ...options, allowances: new RateLimiters() };
     this.#doorway = {
       ...context,
       identity: this.identity,
-      lobby: new Lobby(context.faults),
+      lobby: new PendingConnections(context.faults),
       accept: (stream, socket, visitor) => {
         const client = this.#aedes.handle(stream) as AedesClient;
         // aedes adds a listener for each write that waits, and Node's warning would land in our JSON log.

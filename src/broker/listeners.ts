@@ -8,7 +8,7 @@ import { WebSocketServer, type WebSocket } from 'ws';
 import { overlap } from '../protocol/ip-range.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { BROKER_LIMITS } from './limits.ts';
-import type { Lobby, Visitor } from './lobby.ts';
+import type { PendingConnections, Visitor } from './pending-connections.ts';
 import { readProxyHeader } from './proxy-header.ts';
 import type { ServerIdentity } from './server-identity.ts';
 
@@ -32,7 +32,7 @@ type Accept = (stream: Duplex, socket: net.Socket) => void;
 /** What all listeners share. */
 export interface Doorway {
   identity: ServerIdentity;
-  lobby: Lobby;
+  lobby: PendingConnections;
   faults: Faults;
   /** Addresses and ranges whose connections must begin with a PROXY header. */
   balancers: string[];

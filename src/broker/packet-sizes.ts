@@ -1,7 +1,7 @@
 import { BROKER_LIMITS } from './limits.ts';
 
 const CONTINUES = 0x80;
-const MOST_LENGTH_BYTES = 4;
+const MAX_LENGTH_BYTES = 4;
 const SMALL_BYTES = 4096;
 
 /** Follows MQTT's fixed headers through a byte stream, because aedes would buffer 256 MiB unasked. */
@@ -40,7 +40,7 @@ export class PacketSizes {
     if (this.#lengthBytes++ < 0) return true;
     this.#length += (byte & ~CONTINUES) * 128 ** (this.#lengthBytes - 1);
     if (this.#length > this.#limit) return false;
-    if (byte & CONTINUES) return this.#lengthBytes < MOST_LENGTH_BYTES;
+    if (byte & CONTINUES) return this.#lengthBytes < MAX_LENGTH_BYTES;
     if (this.#length < SMALL_BYTES) this.small++;
     this.#bodyLeft = this.#length;
     this.#length = 0;

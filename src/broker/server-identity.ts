@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { Server, TlsOptions } from 'node:tls';
-import { OWN_AUTHORITY_PROTOCOL } from '../protocol/join-token.ts';
+import { OWN_CA_PROTOCOL } from '../protocol/join-token.ts';
 import { peekProtocols } from '../protocol/client-hello.ts';
 
 export interface TlsIdentity {
@@ -47,7 +47,7 @@ export class ServerIdentity {
     return (socket) => {
       if (!this.#supplied) return void usual.emit('connection', socket);
       peekProtocols(socket, (offered) =>
-        (offered.includes(OWN_AUTHORITY_PROTOCOL) ? own : usual).emit('connection', socket),
+        (offered.includes(OWN_CA_PROTOCOL) ? own : usual).emit('connection', socket),
       );
     };
   }

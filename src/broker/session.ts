@@ -4,12 +4,13 @@ import { TLSSocket } from 'node:tls';
 import type { AuthenticateError, ConnectPacket, PublishPacket, Subscription } from 'aedes';
 import type { Faults } from '../telemetry/faults.ts';
 import { AedesConnection, type AedesClient } from './aedes-connection.ts';
-import type { Allowance, Allowances } from './allowances.ts';
-import { GOODBYE, type Cause, type Gatekeeper, type OneReply, type Refusal } from './connection.ts';
-import { Intake } from './intake.ts';
+import type { RateLimiter, RateLimiters } from './rate-limiters.ts';
+import { GOODBYE, type AuthHooks, type OneReply, type LoginFailure } from './connection.ts';
+import { ReadThrottle } from './read-throttle.ts';
 import { BROKER_LIMITS } from './limits.ts';
-import type { Visitor } from './lobby.ts';
+import type { Visitor } from './pending-connections.ts';
 import { PacketSizes } from './packet-sizes.ts';
+import type { Cause } from '../formats/cause.ts';
 
 const UNAVAILABLE = 3;
 const NOT_AUTHORIZED = 5;
@@ -47,9 +48,9 @@ function isLostLink({ code, message }: NodeJS.ErrnoException): boolean {
 }
 
 export interface SessionContext {
-  gatekeeper: Gatekeeper;
+  authHooks: AuthHooks;
   faults: Faults;
-  allowances: Allowances;
+  allowances: RateLimiters;
 }
 
 /** One socket's way from accept through login to its end: aedes's hooks, for one client. */
@@ -61,7 +62,7 @@ export class Session {
   readonly #context: SessionContext;
   readonly #sizes = new PacketSizes();
   /** Only a device has one; all others are held to the bytes before a login. */
-  #allowance: Allowance | undefined;
+  #allowance: RateLimiter | undefined;
   #reply: OneReply | undefined;
   #username: string | undefined;
   /** The error that aedes raises after a refusal is no second fault. */
@@ -121,7 +122,7 @@ export class Session {
     const certificate = isSecure ? socket.getPeerX509Certificate() : undefined;
     const isWaiting = (): boolean => !this.#client.closed;
     const attempt = { username: this.#username ?? '', password, certificate, isSecure, address, isWaiting };
-    const outcome = await this.#context.gatekeeper.login(attempt);
+    const outcome = await this.#context.authHooks.login(attempt);
     if ('reason' in outcome) {
       this.#refuse(outcome);
       return Object.assign(new Error(outcome.message), { returnCode: NOT_AUTHORIZED });
@@ -144,7 +145,7 @@ export class Session {
     this.connection = new AedesConnection(
       this.#client,
       identity,
-      { socket, address, wasted, intake: new Intake(this.#client.conn, this.#sizes) },
+      { socket, address, wasted, intake: new ReadThrottle(this.#client.conn, this.#sizes) },
       this.#context.faults,
     );
     return null;
@@ -168,7 +169,7 @@ export class Session {
     }
     this.#visitor.leave();
     this.#allowance?.settle(this.#visitor);
-    this.#context.gatekeeper.connected(connection);
+    this.#context.authHooks.connected(connection);
   }
 
   /**
@@ -212,7 +213,7 @@ export class Session {
     const resume = connection.pause();
     const turn = Promise.resolve(this.#relaying).then(async () => {
       const onlyPublishes = connection.subscribedQos === undefined;
-      if (onlyPublishes && (await this.#context.gatekeeper.relay(connection, payload))) this.#visitor.leave();
+      if (onlyPublishes && (await this.#context.authHooks.relay(connection, payload))) this.#visitor.leave();
       else connection.deliver(payload);
     });
     this.#relaying = turn;
@@ -261,17 +262,17 @@ export class Session {
     };
   }
 
-  #refuse(cause: Refusal): void {
+  #refuse(cause: LoginFailure): void {
     this.#refused = true;
     this.#report(cause);
   }
 
-  #report({ reason, message, ...refusal }: Refusal): void {
+  #report({ reason, message, ...refusal }: LoginFailure): void {
     const device = refusal.device || this.#username;
     // What is not a device's name may be a password in the wrong field.
     const sender = device && /^[a-z0-9-]+\/[a-z0-9.-]+$/.test(device) ? device : this.#visitor.address;
     this.#context.faults.report(reason, sender, message);
-    if (device) this.#context.gatekeeper.refused(device, { reason, message });
+    if (device) this.#context.authHooks.refused(device, { reason, message });
   }
 
   #cutOff(cause: Cause): void {

@@ -1,5 +1,5 @@
 import { Argument, Command, type Option } from 'commander';
-import { WordsOption } from './flags.ts';
+import { WordsOption } from '../command-line/flags.ts';
 
 /** Each asks the program, so that it need not be made anew for another release. With no answer, files are offered. */
 const SCRIPTS: Record<string, string> = {

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { Script } from 'node:vm';
 import { crc32 } from 'node:zlib';
-import { packageFile } from './package-file.ts';
+import { packageFile } from '../package/package-file.ts';
 
 type Program = typeof import('./program-main.ts');
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { pathToFileURL } from 'node:url';
-import { PROGRAM_RANGE, requireNode } from './node-version.ts';
-import { packageFile } from './package-file.ts';
+import { PROGRAM_RANGE, requireNode } from '../package/node-version.ts';
+import { packageFile } from '../package/package-file.ts';
 
 const isAgent = process.argv[2] === 'agent';
 if (!isAgent) requireNode(PROGRAM_RANGE);

@@ -1,23 +1,23 @@
 import { Command } from 'commander';
-import { agentCommand } from './agent-command.ts';
-import { caCommand } from './ca-command.ts';
+import { agentCommand } from '../../devices/agent/cli/command.ts';
+import { caCommand } from './ca.ts';
 import { addCompletion } from './completion.ts';
-import { devCommand } from './dev/command.ts';
-import { deviceCommand } from './device-command.ts';
-import { doctorCommand } from './doctor/command.ts';
-import { adopt } from './environment.ts';
-import { gatewayCommand } from './gateway/command.ts';
-import { jobCommand, runCommand } from './jobs/command.ts';
-import { peripheralCommand } from './peripheral-command.ts';
-import { shareCommand } from './share/command.ts';
-import { offerCommand } from './share/offer-command.ts';
-import { simulateCommand } from './simulate-command.ts';
-import { statusCommand } from './status/command.ts';
-import { tokenCommand } from './token-command.ts';
-import { uninstallCommand } from './uninstall-command.ts';
-import { upgradeCommand } from './upgrade/command.ts';
-import { uiCommand } from './ui-command.ts';
-import { VERSION } from './version.ts';
+import { devCommand } from './dev.ts';
+import { deviceCommand } from './device.ts';
+import { doctorCommand } from './doctor.ts';
+import { adopt } from '../command-line/environment.ts';
+import { gatewayCommand } from './gateway.ts';
+import { jobCommand, runCommand } from './job.ts';
+import { peripheralCommand } from './peripheral.ts';
+import { shareCommand } from './share.ts';
+import { offerCommand } from './offer.ts';
+import { simulateCommand } from './simulate.ts';
+import { statusCommand } from './status.ts';
+import { tokenCommand } from './token.ts';
+import { uninstallCommand } from './uninstall.ts';
+import { upgradeCommand } from './upgrade.ts';
+import { uiCommand } from './ui.ts';
+import { VERSION } from '../package/version.ts';
 
 function crdsCommand(): Command {
   return new Command('crds')

@@ -1,59 +1,30 @@
-import { once } from 'node:events';
-import { ClusterView } from '../dashboard/cluster-view.ts';
-import { loginKeyIn } from '../dashboard/login-key.ts';
-import { readableBy } from '../dashboard/readable.ts';
-import { DashboardServer } from '../dashboard/server.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { createLogger, messageOf } from '../telemetry/logger.ts';
-import { withCluster } from './connect.ts';
-import { defaultStateDirectory, type ClusterFlags, type HostPort } from './flags.ts';
-import { stopSignal } from './stop-signal.ts';
+import { Command, Option } from 'commander';
+import { isLoopback } from '../protocol/ip-range.ts';
+import { hostPort, invalid, withClusterFlags, type HostPort } from '../command-line/flags.ts';
+import type { UiFlags } from '../dashboard/ui.ts';
 
-export interface UiFlags extends ClusterFlags {
-  allNamespaces?: boolean;
-  listen: HostPort;
-  stateDir?: string;
+const USUAL_ADDRESS = '127.0.0.1:8780';
+
+function loopbackAddress(text: string): HostPort {
+  const address = hostPort(text);
+  return isLoopback(address.host)
+    ? address
+    : invalid(`a loopback address such as ${USUAL_ADDRESS}, since it has no TLS; from afar, use ssh -L`);
 }
 
-function keyFor({ stateDir = defaultStateDirectory('ui') }: UiFlags): Buffer {
-  try {
-    return loginKeyIn(stateDir);
-  } catch (cause) {
-    throw new Error(`cannot keep the dashboard's secret in --state-dir: ${messageOf(cause)}`, { cause });
-  }
-}
-
-async function serve(
-  view: ClusterView,
-  { listen }: UiFlags,
-  key: Buffer,
-  stopped: Promise<unknown>,
-): Promise<void> {
-  const server = new DashboardServer(view, key);
-  const url = await server.listen(listen).catch((cause: unknown) => {
-    throw new Error(`cannot serve the dashboard (${messageOf(cause)}); choose a port with --listen`, {
-      cause,
-    });
-  });
-  console.log(`The dashboard is at ${url}\nPress Ctrl-C to stop.`);
-  await stopped;
-  server.close();
-}
-
-async function watchAndServe(client: KubeClient, namespace: string, flags: UiFlags): Promise<void> {
-  const readable = await readableBy(client, namespace, flags.allNamespaces ?? false);
-  const key = keyFor(flags);
-  for (const note of readable.scope.leftOut) console.error(note);
-  console.error(`Reading the fleet from ${client.server}`);
-  const signal = stopSignal();
-  const stopped = once(signal, 'abort');
-  const view = new ClusterView(client, createLogger('warn'), readable);
-  const watching = view.run(signal);
-  await Promise.race([view.synced, stopped]);
-  if (!signal.aborted) await serve(view, flags, key, stopped);
-  await watching;
-}
-
-export function runUi(flags: UiFlags): Promise<void> {
-  return withCluster(flags, (client, namespace) => watchAndServe(client, namespace, flags));
+export function uiCommand(): Command {
+  return withClusterFlags(new Command('ui'), "the devices' namespace")
+    .description('Serve a live, read-only dashboard on this machine, until Ctrl-C')
+    .option('-A, --all-namespaces', 'the devices of every namespace')
+    .addOption(
+      new Option('--listen <host:port>', 'a loopback address; port 0 takes any that is free')
+        .argParser(loopbackAddress)
+        .default(hostPort(USUAL_ADDRESS), USUAL_ADDRESS),
+    )
+    .option(
+      '--state-dir <path>',
+      'keeps its secret (default: ~/.local/state/motelet/ui; for root, /var/lib/motelet/ui)',
+    )
+    .addHelpText('after', '\nExample:\n  motelet ui -n edge')
+    .action(async (flags: UiFlags) => (await import('../dashboard/ui.ts')).runUi(flags));
 }

@@ -1,11 +1,11 @@
-import { resultsOf, type Results } from '../cli/jobs/results.ts';
+import { resultsOf, type Results } from '../views/job-results.ts';
 import { FleetStore } from '../fleet/store/fleet-store.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { FORBIDDEN, ignoring } from '../kube/errors.ts';
 import { listAll, type Selection } from '../kube/list-watch.ts';
 import type { KubeObject, Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
-import { Watched } from '../kube/watched.ts';
+import { Informer } from '../kube/informer.ts';
 import type { Advertisement } from '../resources/advertisement.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
@@ -17,8 +17,8 @@ import type { Lists, Scope } from './messages.ts';
 import type { Readable } from './readable.ts';
 import { jobRow, offerRow, poolRow } from './rows.ts';
 
-type Source<T extends KubeObject> = Pick<Watched<T>, 'onChange' | 'values' | 'get'>;
-type Watch = Pick<Watched<KubeObject>, 'run' | 'synced' | 'catchUp'>;
+type Source<T extends KubeObject> = Pick<Informer<T>, 'onChange' | 'values' | 'get'>;
+type Watch = Pick<Informer<KubeObject>, 'run' | 'synced' | 'catchUp'>;
 
 /** In the place of a kind that the user may not see. */
 const NOTHING = { onChange() {}, values: () => [].values(), get: () => undefined };
@@ -44,7 +44,7 @@ export class ClusterView implements FleetView {
   constructor(client: KubeClient, log: Logger, { scope, selections }: Readable) {
     const watch = <T extends KubeObject>(selection: Selection | undefined): Source<T> => {
       if (!selection) return NOTHING;
-      const watched = new Watched<T>(client, log, selection);
+      const watched = new Informer<T>(client, log, selection);
       this.#watches.push(watched);
       return watched;
     };

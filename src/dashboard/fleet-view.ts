@@ -1,4 +1,4 @@
-import type { Results } from '../cli/jobs/results.ts';
+import type { Results } from '../views/job-results.ts';
 import { labelsOf, type FleetEntry } from '../fleet/store/entry.ts';
 import type { FleetStore } from '../fleet/store/fleet-store.ts';
 import { Snapshot } from '../fleet/store/snapshot.ts';

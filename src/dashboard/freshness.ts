@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { explain } from '../cli/connect.ts';
+import { explain } from '../admin/connect.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { latestVersion, type Selection } from '../kube/list-watch.ts';
 

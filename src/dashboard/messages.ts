@@ -1,5 +1,5 @@
 // All that the server tells the page. Each is built field by field, so that no spec can slip through.
-import type { DeviceFacts } from '../cli/status/device-screen.ts';
+import type { DeviceFacts } from '../views/device-screen.ts';
 
 export interface Scope {
   server: string;

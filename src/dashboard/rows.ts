@@ -1,4 +1,4 @@
-import { deviceFacts } from '../cli/status/device-screen.ts';
+import { deviceFacts } from '../views/device-screen.ts';
 import { labelsOf, type DeviceEntry } from '../fleet/store/entry.ts';
 import { adviceShown, phaseShown } from '../fleet/summary.ts';
 import { conditionOf } from '../kube/conditions.ts';

@@ -197,12 +197,12 @@ async function allowKubeletAccess(admin: AdminClient): Promise<void> {
 }
 
 async function waitUntilUsable({ parts, admin }: Setup, signal?: AbortSignal): Promise<void> {
-  async function clientAuthorityPublished(): Promise<void> {
+  async function clientCaPublished(): Promise<void> {
     const path = '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
     const { data } = JSON.parse(await admin.request(path)) as { data?: Record<string, string> };
     if (!data?.['client-ca-file']) throw new Error(`${path} has no client-ca-file`);
   }
-  await parts.waitFor('the client CA to be published', clientAuthorityPublished, signal);
+  await parts.waitFor('the client CA to be published', clientCaPublished, signal);
   // Pods are refused until this exists. It also shows that the controllers are at work.
   const account = '/api/v1/namespaces/default/serviceaccounts/default';
   await parts.waitFor('the default service account', () => admin.request(account), signal);

@@ -1,7 +1,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { createAuthority, issueCertificate, type KeyPair, type Subject } from '../pki/certificates.ts';
+import { createCa, issueCertificate, type KeyPair, type Subject } from '../pki/certificates.ts';
 
 export interface StoredPair extends KeyPair {
   certFile: string;
@@ -15,7 +15,7 @@ type Holder =
   | 'controllerManager'
   | 'scheduler'
   | 'kubeletClient'
-  | 'frontProxyAuthority'
+  | 'frontProxyCa'
   | 'frontProxyClient';
 
 export interface Credentials extends Record<Holder, StoredPair> {
@@ -47,8 +47,8 @@ export async function writeCredentials(directory: string): Promise<Credentials> 
   const client = (issuer: KeyPair, subject: Subject): Promise<StoredPair> =>
     store(subject.commonName.replace('system:', ''), issueCertificate(issuer, subject, 'client'));
 
-  const authority = await store('ca', createAuthority('motelet-dev-ca'));
-  const frontProxyAuthority = await store('front-proxy-ca', createAuthority('motelet-dev-front-proxy-ca'));
+  const authority = await store('ca', createCa('motelet-dev-ca'));
+  const frontProxyCa = await store('front-proxy-ca', createCa('motelet-dev-front-proxy-ca'));
   const tokenKeys = generateKeyPairSync('ec', {
     namedCurve: 'P-256',
     publicKeyEncoding: { type: 'spki', format: 'pem' },
@@ -67,8 +67,8 @@ export async function writeCredentials(directory: string): Promise<Credentials> 
     }),
     scheduler: await client(authority, { commonName: 'system:kube-scheduler' }),
     kubeletClient: await client(authority, { commonName: KUBELET_CLIENT_USER }),
-    frontProxyAuthority,
-    frontProxyClient: await client(frontProxyAuthority, { commonName: FRONT_PROXY_USER }),
+    frontProxyCa,
+    frontProxyClient: await client(frontProxyCa, { commonName: FRONT_PROXY_USER }),
     tokenSigning: {
       publicKeyFile: await write('tokens.pub', tokenKeys.publicKey),
       privateKeyFile: await write('tokens.key', tokenKeys.privateKey),

@@ -66,7 +66,7 @@ export function apiServerFlags(layout: Layout, credentials: Credentials): string
 
     `--proxy-client-cert-file=${frontProxyClient.certFile}`,
     `--proxy-client-key-file=${frontProxyClient.keyFile}`,
-    `--requestheader-client-ca-file=${credentials.frontProxyAuthority.certFile}`,
+    `--requestheader-client-ca-file=${credentials.frontProxyCa.certFile}`,
     `--requestheader-allowed-names=${FRONT_PROXY_USER}`,
     '--requestheader-username-headers=X-Remote-User',
     '--requestheader-group-headers=X-Remote-Group',

@@ -2,7 +2,7 @@ import type { KubeClient } from '../kube/client.ts';
 import type { EventRecorder } from '../kube/events.ts';
 import type { Node, Pod } from '../kube/objects.ts';
 import type { PoolMembers } from '../kube/pool-members.ts';
-import type { Watched } from '../kube/watched.ts';
+import type { Informer } from '../kube/informer.ts';
 import type { Advertisement } from '../resources/advertisement.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
@@ -16,13 +16,13 @@ export interface Fleet {
   client: KubeClient;
   events: EventRecorder;
   store: FleetStore;
-  devices: Watched<EdgeDevice>;
-  fleetJobs: Watched<FleetJob>;
-  pools: Watched<DevicePool>;
+  devices: Informer<EdgeDevice>;
+  fleetJobs: Informer<FleetJob>;
+  pools: Informer<DevicePool>;
   poolMembers: PoolMembers;
-  advertisements: Watched<Advertisement>;
-  nodes: Watched<Node>;
-  pods: Watched<Pod>;
+  advertisements: Informer<Advertisement>;
+  nodes: Informer<Node>;
+  pods: Informer<Pod>;
   /** What is on record of each device, also from an earlier EdgeDevice of its name. */
   records: { of(device: EdgeDevice): DeviceRecord };
   log: Logger;

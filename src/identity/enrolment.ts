@@ -1,5 +1,5 @@
 import { createPublicKey, type KeyObject, type X509Certificate } from 'node:crypto';
-import type { Attempt, Cause, OneReply } from '../broker/connection.ts';
+import type { Attempt, OneReply } from '../broker/connection.ts';
 import { ApiError } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
 import { decodeBody, encodeBody, ProtocolError, wire } from '../protocol/envelope.ts';
@@ -7,11 +7,12 @@ import { ENROL_TOPICS } from '../protocol/join-token.ts';
 import { defaultTopicNamespace, NOT_ENROLLED } from '../protocol/vocabulary.ts';
 import { isDeviceName } from '../resources/names.ts';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
-import type { AuthorityKeeper } from './authority-keeper.ts';
-import { fingerprintOf } from './authority.ts';
+import type { CaKeeper } from './ca-keeper.ts';
+import { fingerprintOf } from './ca.ts';
 import type { Joins } from './joins.ts';
 import type { Logins } from './logins.ts';
 import { TokenRefused } from './token-uses.ts';
+import type { Cause } from '../formats/cause.ts';
 
 type Outcome = {
   identity?: wire.DeviceIdentity.$Properties;
@@ -31,7 +32,7 @@ const UNAVAILABLE: Cause = {
 };
 
 export interface EnrolmentOptions {
-  authority: AuthorityKeeper;
+  authority: CaKeeper;
   logins: Logins;
   joins: Joins;
   lifetimeMs: number;

@@ -2,12 +2,12 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import type { KubeClient } from '../kube/client.ts';
 import { ApiError, CONFLICT, ignoring } from '../kube/errors.ts';
 import type { EventRecorder } from '../kube/events.ts';
-import { Grouping } from '../kube/grouping.ts';
+import { Indexer } from '../kube/indexer.ts';
 import { keyOf } from '../kube/objects.ts';
 import { withOverrides } from '../kube/overrides.ts';
 import { pathOf } from '../kube/paths.ts';
-import type { Watched } from '../kube/watched.ts';
-import { Turns } from '../protocol/turns.ts';
+import type { Informer } from '../kube/informer.ts';
+import { KeyedMutex } from '../protocol/keyed-mutex.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { JOIN_TOKEN_LABEL, type JoinToken } from '../resources/join-token.ts';
 import { API_VERSION, unshadowingName } from '../resources/names.ts';
@@ -23,8 +23,8 @@ const SUFFIX_LENGTHS = [5, 10, 20];
 export interface JoinsOptions {
   client: KubeClient;
   events: EventRecorder;
-  devices: Watched<EdgeDevice>;
-  tokens: Watched<JoinToken>;
+  devices: Informer<EdgeDevice>;
+  tokens: Informer<JoinToken>;
   records: Records;
   /** By a Node of any kind, or by a device that is about to have one. */
   isNodeNameTaken: (name: string) => boolean;
@@ -44,12 +44,12 @@ function candidates(name: string, key: string): string[] {
   return [name, ...SUFFIX_LENGTHS.map(suffixed)];
 }
 
-/** Turns a token and a key into an EdgeDevice that lets the key in. Each step may be repeated. */
+/** KeyedMutex a token and a key into an EdgeDevice that lets the key in. Each step may be repeated. */
 export class Joins {
   readonly #options: JoinsOptions;
   readonly #uses: TokenUses;
-  readonly #byKey = new Grouping<EdgeDevice>();
-  readonly #turns = new Turns();
+  readonly #byKey = new Indexer<EdgeDevice>();
+  readonly #turns = new KeyedMutex();
 
   constructor(options: JoinsOptions) {
     this.#options = options;

@@ -1,20 +1,21 @@
 import type { X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BROKERED, type Attempt, type Cause, type Identity } from '../broker/connection.ts';
+import { BROKERED, type Attempt, type Identity } from '../broker/connection.ts';
 import { keyOf, timestamp } from '../kube/objects.ts';
-import type { Watched } from '../kube/watched.ts';
-import { Budget } from '../protocol/budget.ts';
+import type { Informer } from '../kube/informer.ts';
+import { TokenBucket } from '../protocol/token-bucket.ts';
 import { AWAITING_APPROVAL, NOT_ENROLLED } from '../protocol/vocabulary.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { DeviceRecord } from '../resources/enrolment-record.ts';
-import type { AuthorityKeeper } from './authority-keeper.ts';
-import type { DeviceCertificate } from './authority.ts';
+import type { CaKeeper } from './ca-keeper.ts';
+import type { DeviceCertificate } from './ca.ts';
 import { keyCredential, passwordCredential, passwordHashesIn, union } from './credentials.ts';
 import { PasswordChecks } from './password-checks.ts';
 import { deviceRecordName, type Records } from './records.ts';
 import { isRetired } from './retirement.ts';
 import { TopicClaims } from './topic-claims.ts';
+import type { Cause } from '../formats/cause.ts';
 
 /**
  * A refusal waits this long, which slows a device that retries in a tight loop. Meanwhile the
@@ -52,19 +53,15 @@ export async function withSecondLooks<T>(
 
 /** Decides who may be connected, from the watched EdgeDevices and their records alone, so it works while the API is away. */
 export class Logins {
-  readonly #devices: Watched<EdgeDevice>;
+  readonly #devices: Informer<EdgeDevice>;
   readonly #records: Records;
-  readonly #authority: AuthorityKeeper;
+  readonly #authority: CaKeeper;
   readonly #topics: TopicClaims;
   readonly #passwords = new PasswordChecks();
-  readonly #failures = new Map<string, Budget>();
+  readonly #failures = new Map<string, TokenBucket>();
 
   constructor(
-    {
-      devices,
-      records,
-      authority,
-    }: { devices: Watched<EdgeDevice>; records: Records; authority: AuthorityKeeper },
+    { devices, records, authority }: { devices: Informer<EdgeDevice>; records: Records; authority: CaKeeper },
     onStandingChange: (device: string) => void,
   ) {
     this.#devices = devices;
@@ -172,7 +169,7 @@ export class Logins {
 
   #hasFailedTooOften(device: string): boolean {
     if (!this.#devices.get(device)) return false;
-    const failures = this.#failures.get(device) ?? new Budget(FAILED_LOGINS);
+    const failures = this.#failures.get(device) ?? new TokenBucket(FAILED_LOGINS);
     this.#failures.set(device, failures);
     return !failures.allows();
   }

@@ -1,5 +1,5 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
-import { Turns } from '../protocol/turns.ts';
+import { KeyedMutex } from '../protocol/keyed-mutex.ts';
 import { matchingHash } from './passwords.ts';
 
 const isSlow = (hash: string): boolean => hash.startsWith('scrypt:');
@@ -11,8 +11,8 @@ const isSlow = (hash: string): boolean => hash.startsWith('scrypt:');
 export class PasswordChecks {
   /** By device, then by slow hash: the fast hash of the password that fitted. */
   readonly #known = new Map<string, Map<string, Buffer>>();
-  readonly #ofEachDevice = new Turns();
-  readonly #amongDevices = new Turns();
+  readonly #ofEachDevice = new KeyedMutex();
+  readonly #amongDevices = new KeyedMutex();
 
   /** The hash that the password fits, if any. `isWanted` turns false when the client has left. */
   async matching(

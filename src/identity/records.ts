@@ -3,7 +3,7 @@ import { isSame } from '../kube/difference.ts';
 import { CONFLICT, hasStatus, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { withOverrides } from '../kube/overrides.ts';
 import { pathOf } from '../kube/paths.ts';
-import { Watched } from '../kube/watched.ts';
+import { Informer } from '../kube/informer.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import {
   ENROLMENT_RECORD_TYPE,
@@ -84,21 +84,21 @@ export async function updateRecord(
 
 /** The EnrolmentRecords, which are in the gateway's namespace so that they outlive a device's. */
 export class Records {
-  readonly watched: Watched<EnrolmentRecord>;
+  readonly informer: Informer<EnrolmentRecord>;
   readonly #client: KubeClient;
   readonly #namespace: string;
   readonly #log: Logger;
   readonly #noting = new Set<string>();
 
   constructor(client: KubeClient, namespace: string, log: Logger) {
-    this.watched = new Watched(client, log, { path: pathOf('enrolmentrecords', { namespace }) });
+    this.informer = new Informer(client, log, { path: pathOf('enrolmentrecords', { namespace }) });
     this.#client = client;
     this.#namespace = namespace;
     this.#log = log;
   }
 
   get(name: string): EnrolmentRecord | undefined {
-    return this.watched.get(`${this.#namespace}/${name}`);
+    return this.informer.get(`${this.#namespace}/${name}`);
   }
 
   /** With all that has yet to be stored. */
@@ -114,12 +114,12 @@ export class Records {
   /** Rejects with a conflict unless the record is still as `stored`. */
   async store(name: string, stored: EnrolmentRecord | undefined, content: Content): Promise<EnrolmentRecord> {
     const written = await write(this.#client, { namespace: this.#namespace, name }, stored, content);
-    return written === stored ? written : this.watched.remember(written);
+    return written === stored ? written : this.informer.remember(written);
   }
 
   async update(device: EdgeDevice, more?: Partial<DeviceRecord>): Promise<void> {
     const written = await updateRecord(this.#client, this.#namespace, device, more);
-    if (written) this.watched.remember(written);
+    if (written) this.informer.remember(written);
   }
 
   /** It has dialled with a former credential. If the write fails, its next attempt brings another. */

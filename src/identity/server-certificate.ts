@@ -1,10 +1,10 @@
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { KeyPair } from '../pki/signer.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import type { AuthorityKeeper } from './authority-keeper.ts';
+import type { CaKeeper } from './ca-keeper.ts';
 
 export interface ServerCertificateOptions {
-  authority: AuthorityKeeper;
+  authority: CaKeeper;
   hosts: string[];
   lifetimeMs: number;
   log: Logger;

@@ -3,12 +3,12 @@ import { mergeConditions, truth } from '../kube/conditions.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
-import { Turns } from '../protocol/turns.ts';
+import { KeyedMutex } from '../protocol/keyed-mutex.ts';
 import type { JoinToken } from '../resources/join-token.ts';
 import type { Records } from './records.ts';
 
 /** Joins that broke off and never came back are forgotten beyond this. Their uses stay spent. */
-const MOST_JOINING = 64;
+const MAX_JOINING = 64;
 
 type Joining = NonNullable<NonNullable<JoinToken['status']>['joining']>;
 type Change = (
@@ -43,7 +43,7 @@ export class TokenUses {
   readonly #client: KubeClient;
   readonly #records: Records;
   /** Our own writes to one token take turns rather than conflict. */
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
 
   constructor(client: KubeClient, records: Records) {
     this.#client = client;
@@ -69,7 +69,7 @@ export class TokenUses {
         others.map((each) => each.device),
       );
       if (device === held) return undefined;
-      return { used: held ? used : used + 1, joining: [...others, { key, device }].slice(-MOST_JOINING) };
+      return { used: held ? used : used + 1, joining: [...others, { key, device }].slice(-MAX_JOINING) };
     });
     return device;
   }

@@ -1,6 +1,6 @@
-import { Grouping } from '../kube/grouping.ts';
+import { Indexer } from '../kube/indexer.ts';
 import { keyOf } from '../kube/objects.ts';
-import type { Watched } from '../kube/watched.ts';
+import type { Informer } from '../kube/informer.ts';
 import { defaultTopicNamespace, isReservedTopic } from '../protocol/vocabulary.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 
@@ -16,10 +16,10 @@ function rank(device: EdgeDevice): string {
 
 /** Gives each topic namespace to at most one device. */
 export class TopicClaims {
-  readonly #claimants = new Grouping<EdgeDevice>();
+  readonly #claimants = new Indexer<EdgeDevice>();
 
   /** `onRivalChange` is told of each device whose claim may have been won or lost through another's change. */
-  constructor(devices: Watched<EdgeDevice>, onRivalChange: (device: string) => void) {
+  constructor(devices: Informer<EdgeDevice>, onRivalChange: (device: string) => void) {
     devices.onChange((current, previous) => {
       if (previous) this.#claimants.delete(wantedBy(previous), previous);
       if (current) this.#claimants.add(wantedBy(current), current);

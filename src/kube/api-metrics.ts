@@ -1,12 +1,12 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import { IN_ORDER, type Slots } from './slots.ts';
+import { IN_ORDER, type Semaphore } from './semaphore.ts';
 
 /** What tells a slow API server from a backlog of our own. */
 export class ApiMetrics {
   readonly #requests: Counter<'method' | 'code'>;
   readonly #seconds: Histogram<'method'>;
 
-  constructor(slots: Slots, registry: Registry | undefined) {
+  constructor(slots: Semaphore, registry: Registry | undefined) {
     const registers = registry ? [registry] : [];
     this.#requests = new Counter({
       name: 'motelet_api_requests_total',

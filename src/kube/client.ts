@@ -9,7 +9,7 @@ import { ApiMetrics } from './api-metrics.ts';
 import type { Credentials } from './credentials.ts';
 import { refusal } from './errors.ts';
 import { RestoreDetector } from './restores.ts';
-import { Slots, type Priority } from './slots.ts';
+import { Semaphore, type Priority } from './semaphore.ts';
 
 const IN_FLIGHT = 32;
 const REQUEST_SILENCE_MS = 30_000;
@@ -55,7 +55,7 @@ export class KubeClient {
   restores = new RestoreDetector();
   readonly #credentials: Credentials;
   readonly #hostname: string;
-  readonly #slots = new Slots(IN_FLIGHT);
+  readonly #slots = new Semaphore(IN_FLIGHT);
   readonly #closing = new AbortController();
   readonly #metrics: ApiMetrics;
 

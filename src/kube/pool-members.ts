@@ -1,23 +1,23 @@
 import { isOwnDevice } from '../resources/advertisement.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { Grouping } from './grouping.ts';
+import { Indexer } from './indexer.ts';
 import { byAge, keyOf } from './objects.ts';
 import { matchesSelector } from './selectors.ts';
-import type { Watched } from './watched.ts';
+import type { Informer } from './informer.ts';
 
 /** Which pool each device is in: the one that has placed it while that still matches, or else the oldest that does. */
 export class PoolMembers {
-  readonly #devices: Watched<EdgeDevice>;
-  readonly #pools: Watched<DevicePool>;
-  readonly #byNamespace = new Grouping<DevicePool>();
+  readonly #devices: Informer<EdgeDevice>;
+  readonly #pools: Informer<DevicePool>;
+  readonly #byNamespace = new Indexer<DevicePool>();
   /** For each device that matches any: the keys of those pools, its own first. */
   readonly #matches = new Map<string, string[]>();
-  readonly #matching = new Grouping<string>();
+  readonly #matching = new Indexer<string>();
   readonly #listeners = new Set<(device: string) => void>();
 
   /** Make it before anything else listens to the watches, so that it is current when they hear of a change. */
-  constructor({ devices, pools }: { devices: Watched<EdgeDevice>; pools: Watched<DevicePool> }) {
+  constructor({ devices, pools }: { devices: Informer<EdgeDevice>; pools: Informer<DevicePool> }) {
     this.#devices = devices;
     this.#pools = pools;
     pools.onChange((pool, previous) => this.#onPool(pool, previous));

@@ -1,8 +1,8 @@
 import { isDeviceNode } from './device-nodes.ts';
-import { Grouping } from './grouping.ts';
+import { Indexer } from './indexer.ts';
 import { LEGACY_REGION_LABEL, LEGACY_ZONE_LABEL, REGION_LABEL, ZONE_LABEL } from './node-marks.ts';
 import type { Node } from './objects.ts';
-import type { Watched } from './watched.ts';
+import type { Informer } from './informer.ts';
 
 /** Until its cloud has taken this off, a new Node has no zone yet. */
 const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitialized';
@@ -35,10 +35,10 @@ function traitsOf(node: Node | undefined): string[] {
 
 /** What devices' Nodes must know of the cluster's own, to keep out of their way. */
 export class RealNodes {
-  readonly #byTrait = new Grouping<string>();
+  readonly #byTrait = new Indexer<string>();
 
   /** Calls `changed` when an answer may have changed, which most changes of a real Node do not cause. */
-  constructor(nodes: Pick<Watched<Node>, 'onChange'>, changed: () => void = () => {}) {
+  constructor(nodes: Pick<Informer<Node>, 'onChange'>, changed: () => void = () => {}) {
     nodes.onChange((current, previous) => {
       const gained = traitsOf(current);
       const lost = traitsOf(previous).filter((trait) => !gained.includes(trait));

@@ -1,5 +1,5 @@
 /** Names and ids fill it; it is then emptied, and the strings that recur come back at once. */
-const MOST_STRINGS = 4096;
+const MAX_STRINGS = 4096;
 /** V8 shares shorter ones itself. */
 const LENGTH = { least: 11, most: 2048 };
 
@@ -9,7 +9,7 @@ function shared(text: string): string {
   if (text.length < LENGTH.least || text.length > LENGTH.most) return text;
   const earlier = known.get(text);
   if (earlier !== undefined) return earlier;
-  if (known.size >= MOST_STRINGS) known.clear();
+  if (known.size >= MAX_STRINGS) known.clear();
   known.set(text, text);
   return text;
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
+import { MAX_TIMER_MS } from '../protocol/vocabulary.ts';
 import type { Limits } from './limits.ts';
 
 /** Calls the listener once, at once if need be. Returns the way to stop listening. */
@@ -11,8 +11,8 @@ export function onAbort(signal: AbortSignal, listener: () => void): () => void {
 
 /** Resolves early on abort. Unlike one timer, it can last for months. */
 export async function pause(ms: number, signal: AbortSignal): Promise<void> {
-  for (let left = ms; left > 0 && !signal.aborted; left -= LONGEST_TIMER_MS) {
-    await sleep(Math.min(left, LONGEST_TIMER_MS), undefined, { signal }).catch(() => {});
+  for (let left = ms; left > 0 && !signal.aborted; left -= MAX_TIMER_MS) {
+    await sleep(Math.min(left, MAX_TIMER_MS), undefined, { signal }).catch(() => {});
   }
 }
 

@@ -1,5 +1,5 @@
 import { addDecimals, formatDecimal, negate, parseDecimal } from '../formats/decimal.ts';
-import type { ExtInfoEntry } from '../link/status-report.ts';
+import type { ExtInfoEntry } from '../dialects/motelet/status-report.ts';
 import { wire } from '../protocol/envelope.ts';
 import { printable } from '../protocol/text.ts';
 import { isLabelValue, isQualifiedName } from '../resources/names.ts';

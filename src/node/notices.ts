@@ -1,12 +1,12 @@
 import type { SchedulerLike } from 'rxjs';
-import type { Cause } from '../broker/connection.ts';
 import type { EventText } from '../kube/events.ts';
 import { timestamp } from '../kube/objects.ts';
-import { Budget } from '../protocol/budget.ts';
+import { TokenBucket } from '../protocol/token-bucket.ts';
 import { printable } from '../protocol/text.ts';
-import type { Incident } from '../resources/edge-device.ts';
+import type { TimedCause } from '../resources/edge-device.ts';
+import type { Cause } from '../formats/cause.ts';
 
-const MOST_PENDING = 8;
+const MAX_PENDING = 8;
 /** Anyone can try a device's name, so refusals must not turn into a stream of writes. */
 const REFUSAL_INTERVAL_MS = { sameReason: 600_000, otherReason: 2000 };
 
@@ -22,8 +22,8 @@ const TOO_MANY_EVENTS: Cause = {
 export class Notices {
   /** To be recorded once there is a Node to record them on. */
   readonly pendingEvents: EventText[] = [];
-  lastRefusal: Incident | undefined;
-  readonly #events = new Budget(EVENT_RATE);
+  lastRefusal: TimedCause | undefined;
+  readonly #events = new TokenBucket(EVENT_RATE);
   readonly #scheduler: SchedulerLike;
   readonly #onRefusal: () => void;
 
@@ -40,7 +40,7 @@ export class Notices {
   }
 
   note(type: EventText['type'], reason: string, message: string): void {
-    if (this.spendEvent() && this.pendingEvents.push({ type, reason, message }) > MOST_PENDING)
+    if (this.spendEvent() && this.pendingEvents.push({ type, reason, message }) > MAX_PENDING)
       this.pendingEvents.shift();
   }
 
@@ -53,7 +53,7 @@ export class Notices {
   }
 
   /** Takes the one that the cluster shows if it is newer, as any replica may turn the device away. */
-  learnRefusal(refusal: Incident | undefined): void {
+  learnRefusal(refusal: TimedCause | undefined): void {
     if (refusal && refusal.time > (this.lastRefusal?.time ?? '')) this.lastRefusal = refusal;
   }
 }

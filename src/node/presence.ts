@@ -1,9 +1,9 @@
 import { Subscription, timer, type SchedulerLike } from 'rxjs';
-import type { Cause } from '../broker/connection.ts';
 import { timestamp } from '../kube/objects.ts';
 import { printable } from '../protocol/text.ts';
-import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
-import type { EdgeDeviceStatus, Incident } from '../resources/edge-device.ts';
+import { MAX_TIMER_MS } from '../protocol/vocabulary.ts';
+import type { EdgeDeviceStatus, TimedCause } from '../resources/edge-device.ts';
+import type { Cause } from '../formats/cause.ts';
 
 export const MISSED_WAKE = 'MissedWake';
 const NOT_BACK: Cause = {
@@ -20,13 +20,13 @@ export type Presence =
   /** Connected, and it has answered the request for its status. */
   | { state: 'online'; since: string }
   /** It was online and may be back in a moment, or sleeps until `wakeBy`. Its Node stays as it is. */
-  | { state: 'away'; since: string; left: Incident; wakeBy?: string }
+  | { state: 'away'; since: string; left: TimedCause; wakeBy?: string }
   | { state: 'offline'; since: string; cause: Cause };
 
 export interface PresenceOptions {
   scheduler: SchedulerLike;
   offlineAfterMs(): number;
-  wentOffline(incident: Incident): void;
+  wentOffline(incident: TimedCause): void;
 }
 
 /** Takes a device from one Presence to the next, and waits for it when it is away. */
@@ -69,7 +69,7 @@ export class PresenceTracker {
     if (this.current.state !== 'online') return;
     const { since } = this.current;
     if (sleepMs > 0)
-      this.#awaitWake(since, this.#nowMs + Math.min(sleepMs * SLEEP_DRIFT, LONGEST_TIMER_MS), graceMs);
+      this.#awaitWake(since, this.#nowMs + Math.min(sleepMs * SLEEP_DRIFT, MAX_TIMER_MS), graceMs);
     else this.#awaitReturn(since, cause, graceMs);
   }
 
@@ -105,7 +105,7 @@ export class PresenceTracker {
     const left = { ...cause, time: timestamp(this.#nowMs) };
     this.current = { state: 'away', since, left, wakeBy };
     if (extraMs === Infinity) return;
-    const delay = Math.min(extraMs + this.#options.offlineAfterMs(), LONGEST_TIMER_MS);
+    const delay = Math.min(extraMs + this.#options.offlineAfterMs(), MAX_TIMER_MS);
     this.#offlineTimer = timer(delay, this.#options.scheduler).subscribe(() => this.giveUp(left));
   }
 }

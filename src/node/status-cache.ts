@@ -1,9 +1,9 @@
 import type { Node } from '../kube/objects.ts';
-import type { ImageReport } from '../link/engine-report.ts';
-import type { StatusReport } from '../link/status-report.ts';
+import type { ImageReport } from '../dialects/motelet/engine-report.ts';
+import type { StatusReport } from '../dialects/motelet/status-report.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { applyExtInfo, type ExtInfo } from './ext-info.ts';
-import { managedOn, setByOthers } from './ownership.ts';
+import { managedOn, setByOthers } from './managed-keys.ts';
 
 const REPLACED_PARTS = [
   'system',

@@ -1,11 +1,11 @@
 import { exhaustMap, interval, Subscription, type SchedulerLike } from 'rxjs';
-import type { Link } from '../link/link.ts';
-import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
+import type { Link } from '../dialects/motelet/link.ts';
+import { MAX_TIMER_MS } from '../protocol/vocabulary.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { StatusCache } from './status-cache.ts';
 
-const LEAST_FORCE_SYNC_MS = 1000;
+const MIN_FORCE_SYNC_MS = 1000;
 
 /** The links on which a list of images is crossing. */
 const listing = new WeakSet<Link>();
@@ -16,11 +16,11 @@ export function forceSync(
   { spec }: EdgeDevice,
   scheduler: SchedulerLike,
 ): Subscription {
-  const period = Math.min(parseDuration(spec.node.timers.forceSyncInterval), LONGEST_TIMER_MS);
+  const period = Math.min(parseDuration(spec.node.timers.forceSyncInterval), MAX_TIMER_MS);
   if (!link || !(period > 0)) return Subscription.EMPTY;
   // An unanswered request changes nothing: the keepalive decides whether the link is dead.
   const ask = (): Promise<unknown> => link.requestStatus('DYN').catch(() => {});
-  return interval(Math.max(period, LEAST_FORCE_SYNC_MS), scheduler).pipe(exhaustMap(ask)).subscribe();
+  return interval(Math.max(period, MIN_FORCE_SYNC_MS), scheduler).pipe(exhaustMap(ask)).subscribe();
 }
 
 /** Resolves to whether the cache took a new list. Only one that has changed crosses the link. */

@@ -1,7 +1,7 @@
 import { Subscription, timer, type SchedulerLike } from 'rxjs';
-import type { Cause } from '../broker/connection.ts';
 import type { Condition } from '../kube/conditions.ts';
-import type { Link } from '../link/link.ts';
+import type { Link } from '../dialects/motelet/link.ts';
+import type { Cause } from '../formats/cause.ts';
 
 export const DUPLICATE_IDENTITY = 'DuplicateIdentity';
 /** A device that is restarted may overlap with itself once. Two that share an identity keep ousting each other. */

@@ -1,5 +1,5 @@
 import type { Traffic } from '../broker/connection.ts';
-import type { Link } from '../link/link.ts';
+import type { Link } from '../dialects/motelet/link.ts';
 
 /** Less than this is not worth a write of its own. */
 const NOTABLE_BYTES = 64 * 1024;

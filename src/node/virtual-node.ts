@@ -1,26 +1,27 @@
 import { asyncScheduler, auditTime, Subscription, tap, throttleTime, type SchedulerLike } from 'rxjs';
-import { BROKER_LOST, CUT_OFF, REPLACED, SHUTTING_DOWN, type Cause } from '../broker/connection.ts';
+import { BROKER_LOST, CUT_OFF, REPLACED, SHUTTING_DOWN } from '../broker/connection.ts';
 import { conditionOf, type Condition } from '../kube/conditions.ts';
 import { nodeNameOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import type { RealNodes } from '../kube/real-nodes.ts';
-import { FLOODING } from '../link/channel.ts';
-import { DeviceError } from '../link/errors.ts';
-import { LINK_LIMITS } from '../link/limits.ts';
-import type { StatusMessage, Link } from '../link/link.ts';
+import { FLOODING } from '../dialects/motelet/channel.ts';
+import { DeviceError } from '../dialects/motelet/errors.ts';
+import { LINK_LIMITS } from '../dialects/motelet/limits.ts';
+import type { StatusMessage, Link } from '../dialects/motelet/link.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import { parseDuration } from '../resources/duration.ts';
-import type { EdgeDevice, Incident } from '../resources/edge-device.ts';
+import type { EdgeDevice, TimedCause } from '../resources/edge-device.ts';
 import type { AuthStatus } from '../resources/enrolment-record.ts';
 import { messageOf } from '../telemetry/logger.ts';
-import { MOVED } from './custody.ts';
+import { MOVED } from '../sharding/ownership.ts';
 import { Notices } from './notices.ts';
 import { MISSED_WAKE, PresenceTracker, type Presence } from './presence.ts';
 import { StatusCache } from './status-cache.ts';
 import { fetchImages, forceSync } from './status-requests.ts';
 import { DUPLICATE_IDENTITY, Takeovers } from './takeovers.ts';
 import { TrafficCount, type Meter } from './traffic.ts';
+import type { Cause } from '../formats/cause.ts';
 
 /** A device that keeps reporting costs at most one write in this time. */
 const STATUS_WINDOW_MS = 1000;
@@ -69,7 +70,7 @@ export class VirtualNode {
   wasElsewhere = false;
   /** Those that have a class. */
   peripherals: readonly AttachedPeripheral[] = [];
-  lastDisconnect: Incident | undefined;
+  lastDisconnect: TimedCause | undefined;
   /** Where it last connected from. */
   address: string | undefined;
   readonly #context: VirtualNodeContext;
@@ -293,7 +294,7 @@ export class VirtualNode {
     this.#context.presenceChanged(this);
   }
 
-  #wentOffline(incident: Incident): void {
+  #wentOffline(incident: TimedCause): void {
     this.lastDisconnect = incident;
     const reason = incident.reason === MISSED_WAKE ? MISSED_WAKE : 'DeviceDisconnected';
     this.notices.note('Warning', reason, `Disconnected: ${incident.message}`);

@@ -3,33 +3,33 @@ import {
   BROKERED,
   CUT_OFF,
   type Attempt,
-  type Cause,
   type Connection,
   type Identity,
-  type Refusal,
+  type LoginFailure,
 } from '../broker/connection.ts';
-import type { AuthorityKeeper } from '../identity/authority-keeper.ts';
+import type { CaKeeper } from '../identity/ca-keeper.ts';
 import { authStatusOf } from '../identity/device-record.ts';
 import { Logins } from '../identity/logins.ts';
 import { subjectOfRecord, type Records } from '../identity/records.ts';
 import { ownerOf } from '../kube/device-nodes.ts';
 import { hasOtherSpec, isSame } from '../kube/difference.ts';
-import { Grouping } from '../kube/grouping.ts';
+import { Indexer } from '../kube/indexer.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import type { PoolMembers } from '../kube/pool-members.ts';
 import { RealNodes } from '../kube/real-nodes.ts';
-import type { Replicas } from '../kube/replicas.ts';
-import type { Watched } from '../kube/watched.ts';
-import { FLOODING } from '../link/channel.ts';
-import { JsonConnection } from '../link/json-connection.ts';
-import { Link } from '../link/link.ts';
+import type { Replicas } from '../sharding/replicas.ts';
+import type { Informer } from '../kube/informer.ts';
+import { FLOODING } from '../dialects/motelet/channel.ts';
+import { JsonConnection } from '../dialects/motelet/json-connection.ts';
+import { Link } from '../dialects/motelet/link.ts';
 import { installStateOf } from '../resources/device-phase.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
-import { claimOn, holds, ousts } from './custody.ts';
+import { claimOn, holds, ousts } from '../sharding/ownership.ts';
 import { EarlyMessages } from './early-messages.ts';
 import { Meter } from './traffic.ts';
 import { VirtualNode, type VirtualNodeContext } from './virtual-node.ts';
+import type { Cause } from '../formats/cause.ts';
 
 const DELETED: Cause = { reason: 'Deleted', message: 'its EdgeDevice was deleted' };
 
@@ -42,14 +42,14 @@ export interface VirtualNodeChange {
 }
 
 export interface VirtualNodesOptions {
-  devices: Watched<EdgeDevice>;
+  devices: Informer<EdgeDevice>;
   records: Records;
-  nodes: Watched<Node>;
+  nodes: Informer<Node>;
   replicas: Replicas;
   poolMembers: PoolMembers;
   /** An external broker may let in a device that has no password and no key here. */
   usesBroker: boolean;
-  authority: AuthorityKeeper;
+  authority: CaKeeper;
   telemetry: Telemetry;
   restartGraceMs: number;
 }
@@ -69,8 +69,8 @@ export class VirtualNodes {
   readonly meter = new Meter();
   readonly #changes = new Subject<VirtualNodeChange>();
   readonly #byKey = new Map<string, VirtualNode>();
-  readonly #byNodeName = new Grouping<VirtualNode>();
-  readonly #byNamespace = new Grouping<VirtualNode>();
+  readonly #byNodeName = new Indexer<VirtualNode>();
+  readonly #byNamespace = new Indexer<VirtualNode>();
   /** The latest of each device that has spoken JSON. */
   readonly #json = new WeakMap<VirtualNode, JsonConnection>();
   readonly #earlyMessages = new EarlyMessages();
@@ -99,7 +99,7 @@ export class VirtualNodes {
       if (current) this.#put(current, previous);
       else if (previous) this.#remove(keyOf(previous));
     });
-    options.records.watched.onChange((current, previous) => {
+    options.records.informer.onChange((current, previous) => {
       const name = (current ?? previous)?.metadata.name ?? '';
       const virtual = this.#byKey.get(keyOf({ metadata: subjectOfRecord(name) }));
       if (virtual && this.#learnAuth(virtual)) this.#review(virtual);
@@ -159,7 +159,7 @@ export class VirtualNodes {
     );
   }
 
-  async login(attempt: Attempt): Promise<Identity | Refusal> {
+  async login(attempt: Attempt): Promise<Identity | LoginFailure> {
     const outcome = await this.logins.login(attempt);
     const hasFlooded = !('reason' in outcome) && this.#byKey.get(outcome.device)?.hasJustFlooded;
     return hasFlooded ? { ...FLOODING, device: outcome.device } : outcome;

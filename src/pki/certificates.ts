@@ -1,6 +1,6 @@
 import type { KeyObject } from 'node:crypto';
 import { isIP } from 'node:net';
-import { authorityExtensions, Signer, toPem, type KeyPair, type Validity } from './signer.ts';
+import { caExtensions, Signer, toPem, type KeyPair, type Validity } from './signer.ts';
 import * as x509 from './x509.ts';
 
 export type { KeyPair };
@@ -26,8 +26,8 @@ export function sinceEpoch(lifetimeMs: number): Validity {
   return { notBefore: new Date(0), notAfter: new Date(Date.now() + lifetimeMs) };
 }
 
-export function createAuthority(commonName: string, validity = tenYears()): Promise<KeyPair> {
-  return signWithOwnKey({ commonName }, authorityExtensions(), validity);
+export function createCa(commonName: string, validity = tenYears()): Promise<KeyPair> {
+  return signWithOwnKey({ commonName }, caExtensions(), validity);
 }
 
 /** With a new key. */

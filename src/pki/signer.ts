@@ -7,7 +7,7 @@ const CURVES: Record<string, { namedCurve: string; hash: string }> = {
   secp521r1: { namedCurve: 'P-521', hash: 'SHA-512' },
 };
 
-export const LEAST_RSA_BITS = 2048;
+export const MIN_RSA_BITS = 2048;
 
 /** A certificate and its private key, both PEM. */
 export interface KeyPair {
@@ -29,11 +29,9 @@ export interface Draft extends Validity {
 function algorithmOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject): { name: string; hash: string } {
   const curve = CURVES[asymmetricKeyDetails?.namedCurve ?? ''];
   if (curve) return { name: 'ECDSA', ...curve };
-  if (asymmetricKeyType === 'rsa' && (asymmetricKeyDetails?.modulusLength ?? 0) >= LEAST_RSA_BITS)
+  if (asymmetricKeyType === 'rsa' && (asymmetricKeyDetails?.modulusLength ?? 0) >= MIN_RSA_BITS)
     return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
-  throw new Error(
-    `its key must be RSA of at least ${LEAST_RSA_BITS} bits, or ECDSA on P-256, P-384 or P-521`,
-  );
+  throw new Error(`its key must be RSA of at least ${MIN_RSA_BITS} bits, or ECDSA on P-256, P-384 or P-521`);
 }
 
 function readKey(pair: KeyPair): { key: KeyObject; certificate: X509Certificate } {
@@ -101,12 +99,12 @@ export class Signer {
   /** A certificate for the other authority's name and key. That of an authority for itself is a root. */
   vouchFor(other: Signer, validity: Validity): Promise<string> {
     const { subjectName: subject, publicKey } = other.#certificate;
-    const extensions = [...authorityExtensions(), new x509.SubjectKeyIdentifierExtension(other.#keyId)];
+    const extensions = [...caExtensions(), new x509.SubjectKeyIdentifierExtension(other.#keyId)];
     return this.sign({ ...validity, subject, publicKey, extensions });
   }
 }
 
-export function authorityExtensions(): x509.Extension[] {
+export function caExtensions(): x509.Extension[] {
   const { digitalSignature, keyCertSign, cRLSign } = x509.KeyUsageFlags;
   return [
     new x509.BasicConstraintsExtension(true, undefined, true),

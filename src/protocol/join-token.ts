@@ -11,7 +11,7 @@ export const ENROL_TOPICS = 'motelet/enrol';
 /** Only the gateway gets a server certificate for this name, so a joined device can dial it at any address. */
 export const GATEWAY_NAME = 'gateway.motelet.internal';
 /** A client that offers this in ALPN is shown the certificate from the gateway's authority, not a supplied one. */
-export const OWN_AUTHORITY_PROTOCOL = 'motelet-ca';
+export const OWN_CA_PROTOCOL = 'motelet-ca';
 
 export interface JoinToken {
   url: string;

@@ -1,4 +1,4 @@
-import { LARGEST_CHUNK, PacketPool, sizeOf, type Chunk } from './packet-pool.ts';
+import { MAX_CHUNK, PacketPool, sizeOf, type Chunk } from './packet-pool.ts';
 
 /** Sends one MQTT payload. With `onAcknowledged` it goes at QoS 1, otherwise at QoS 0. */
 export type Publish = (payload: Uint8Array, onAcknowledged?: () => void) => void;
@@ -29,7 +29,7 @@ interface Waiting {
  */
 export class Outbox {
   /** The most payload that the other side, and a broker on the way, can take in one chunk. */
-  maxChunk = LARGEST_CHUNK;
+  maxChunk = MAX_CHUNK;
   readonly #publish: Publish;
   readonly #now: () => number;
   readonly #waiting: Waiting[] = [];

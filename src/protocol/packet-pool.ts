@@ -2,11 +2,11 @@ import protobuf from 'protobufjs/minimal.js';
 import { sweepBuffers } from './buffer-sweeper.ts';
 import { encodeEnvelope, type Envelope } from './envelope.ts';
 
-export const LARGEST_CHUNK = 256 * 1024;
-const SLAB_BYTES = 2 * LARGEST_CHUNK + 1024;
+export const MAX_CHUNK = 256 * 1024;
+const SLAB_BYTES = 2 * MAX_CHUNK + 1024;
 /** Below this a buffer of its own costs little. */
 const POOLED_FROM = 8 * 1024;
-const MOST_SPARE = 8;
+const MAX_SPARE = 8;
 /** Field 11, length-delimited. */
 const PAYLOAD_TAG = (11 << 3) | 2;
 
@@ -49,7 +49,7 @@ export class PacketPool {
     const release = (): void => {
       if (--slab.packets > 0) return;
       if (this.#slab === slab) this.#slab = undefined;
-      if (spare.length < MOST_SPARE) spare.push(slab.buffer);
+      if (spare.length < MAX_SPARE) spare.push(slab.buffer);
     };
     return { bytes: slab.buffer.subarray(start, slab.filled), release };
   }

@@ -4,7 +4,7 @@ import { hex, shortHash } from './pod-hashes.ts';
 /** A stretch that two specs share is found if it is twice this long. */
 const BLOCK = 128;
 /** It travels as one packet, and the device holds it in memory. */
-export const LARGEST_SPEC = 2 * 1024 * 1024;
+export const MAX_SPEC = 2 * 1024 * 1024;
 
 const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
@@ -49,7 +49,7 @@ export function wholeSpec(
     ...put.pieces.flatMap(({ bytes, start, length }) => [bytes, base.subarray(start, start + length)]),
     put.spec,
   ];
-  if (parts.reduce((sum, { length }) => sum + length, 0) > LARGEST_SPEC)
-    throw new ProtocolError(`the pod is over ${LARGEST_SPEC} bytes`);
+  if (parts.reduce((sum, { length }) => sum + length, 0) > MAX_SPEC)
+    throw new ProtocolError(`the pod is over ${MAX_SPEC} bytes`);
   return Buffer.concat(parts);
 }

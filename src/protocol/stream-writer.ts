@@ -1,7 +1,7 @@
 import { Writable, type Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Envelope } from './envelope.ts';
-import { LARGEST_CHUNK, sizeOf, type Chunk } from './packet-pool.ts';
+import { MAX_CHUNK, sizeOf, type Chunk } from './packet-pool.ts';
 
 /** Where a stream writes: an Outbox, or something in front of one. */
 export interface DataLane {
@@ -50,7 +50,7 @@ export class StreamWriter {
   /** Writes all of `source`, gathering what comes while it waits into larger chunks. Rejects if that breaks off. */
   async copy(kind: number, source: Readable): Promise<void> {
     const sink = new Writable({
-      highWaterMark: LARGEST_CHUNK,
+      highWaterMark: MAX_CHUNK,
       writev: (pieces, done) =>
         void this.write(
           kind,
@@ -93,7 +93,7 @@ function gatherBulk(source: Readable, sink: Writable): void {
     sink.uncork();
   };
   source.on('data', ({ length }: Buffer) => {
-    if (sink.writableLength + length >= LARGEST_CHUNK) return process.nextTick(flush);
+    if (sink.writableLength + length >= MAX_CHUNK) return process.nextTick(flush);
     if (length < BULK.bytes || sink.writableCorked) return;
     sink.cork();
     timer = setTimeout(flush, BULK.waitMs);

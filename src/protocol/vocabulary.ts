@@ -81,14 +81,14 @@ export const HOST_IP_MARKS = { first: '\0hostip\0', all: '\0hostips\0' };
 export const DEFAULT_MESSAGE_PATH = '/dev/termination-log';
 
 /** A longer delay makes a timer fire at once. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Refusals that a device with a certificate acts on. */
 export const AWAITING_APPROVAL = 'AwaitingApproval';
 export const NOT_ENROLLED = 'NotEnrolled';
 
 /** For one device. */
-export const MOST_DISCOVERED = 32;
+export const MAX_DISCOVERED = 32;
 
 /** For one Offer; `resources` and `images` are for each of its platforms. */
 export const OFFER_LIMITS = { platforms: 8, resources: 32, images: 50, imageName: 255, validSeconds: 1800 };
@@ -96,4 +96,4 @@ export const ARCHITECTURE_PATTERN = /^[a-z0-9]{1,16}$/;
 
 /** In a host pod, a device with the capability "upgrade" takes this command for a new agent. */
 export const UPGRADE_COMMAND = 'motelet.internal/upgrade';
-export const LARGEST_BUNDLE = 16 * 1024 * 1024;
+export const MAX_BUNDLE = 16 * 1024 * 1024;

@@ -13,8 +13,8 @@ import {
   type ResourceDefinition,
 } from './schema.ts';
 
-const MOST_DEVICES = 100_000;
-const size = z.int32().min(0).max(MOST_DEVICES);
+const MAX_DEVICES = 100_000;
+const size = z.int32().min(0).max(MAX_DEVICES);
 const share = z.number().min(0).max(1).optional();
 
 const template = z.object({
@@ -49,7 +49,7 @@ const spec = z
       ),
     release: z
       .array(z.string().max(63))
-      .max(MOST_DEVICES)
+      .max(MAX_DEVICES)
       .optional()
       .describe('Devices to park. The gateway takes each off this list once that has begun.'),
     limits: z

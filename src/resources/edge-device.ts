@@ -16,8 +16,8 @@ import {
   type ResourceDefinition,
 } from './schema.ts';
 
-export const MOST_PASSWORDS = 4;
-export const MOST_PODS = 1000;
+export const MAX_PASSWORDS = 4;
+export const MAX_PODS = 1000;
 
 const auth = z.object({
   publicKeys: z
@@ -38,7 +38,7 @@ const auth = z.object({
     .describe('For how long after its certificate has expired the device may still renew it by itself.'),
   passwordHashes: z
     .array(z.string().regex(/^(sha256:[0-9a-fA-F]{64}|scrypt:[0-9a-f]{32}:[0-9a-f]{64})$/))
-    .max(MOST_PASSWORDS)
+    .max(MAX_PASSWORDS)
     .default([])
     .describe(
       'Any of these lets the device in: "sha256:<hex>" for a generated secret, scrypt for a chosen one.',
@@ -116,7 +116,7 @@ const pod = z.object({
   allocatable: z
     .int32()
     .min(0)
-    .max(MOST_PODS)
+    .max(MAX_PODS)
     .default(16)
     .describe('How many pods it takes at once, besides its host pod.'),
   offlineTolerance: duration
@@ -179,7 +179,7 @@ const spec = z
     ),
   );
 
-const incident = z.object({ time: timestamp, reason: z.string(), message: z.string() });
+const timedCause = z.object({ time: timestamp, reason: z.string(), message: z.string() });
 
 const advice = z.object({ reason: z.string(), problem: z.string(), action: z.string() });
 
@@ -218,12 +218,12 @@ const status = z.object({
       gateway: z.string().optional().describe('The replica that looks after it, by its kubelet address.'),
       instance: z.string().optional().describe('Changes each time that its agent starts.'),
       address: z.string().optional().describe('Where it last connected from.'),
-      lastDisconnect: incident.optional().describe('Why it last left.'),
+      lastDisconnect: timedCause.optional().describe('Why it last left.'),
       bytes: z
         .object({ received: z.int(), sent: z.int(), time: timestamp })
         .optional()
         .describe('From and to the device over all its links, TLS included and TCP/IP not, as of `time`.'),
-      lastRefusal: incident
+      lastRefusal: timedCause
         .optional()
         .describe('Why a login in its name, or something that it sent, was last refused.'),
     })
@@ -249,7 +249,7 @@ export type EdgeDevice = CustomResource<z.output<typeof spec>, z.output<typeof s
 export type EdgeDeviceSpecInput = z.input<typeof spec>;
 export type EdgeDeviceStatus = z.output<typeof status>;
 export type Advice = z.output<typeof advice>;
-export type Incident = z.output<typeof incident>;
+export type TimedCause = z.output<typeof timedCause>;
 
 type Credited = Pick<EdgeDevice, 'spec' | 'status'>;
 

@@ -9,7 +9,7 @@ import {
 } from './schema.ts';
 
 /** With names of any kind, the record of so many devices stays under etcd's 1.5 MiB. */
-export const MOST_JOB_DEVICES = 20_000;
+export const MAX_JOB_DEVICES = 20_000;
 
 const unchangeable = (what: string): Record<string, unknown> =>
   rule('self == oldSelf', `${what} cannot be changed; create another FleetJob`);

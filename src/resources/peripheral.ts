@@ -9,7 +9,7 @@ import {
   type ResourceDefinition,
 } from './schema.ts';
 
-export const MOST_PROPERTIES = 32;
+export const MAX_PROPERTIES = 32;
 export const MAX_PARAM_LENGTH = 1024;
 /** With the value "true", it lets the Peripherals of a Secret's namespace take params from it. */
 export const SECRET_LABEL = 'motelet.dev/peripherals';
@@ -115,7 +115,7 @@ const spec = z.object({
     paramsFrom,
   }),
   operations: z.array(z.object({ name, params, paramsFrom })).max(32).meta(BY_NAME).default([]),
-  properties: z.array(property).max(MOST_PROPERTIES).meta(BY_NAME).default([]),
+  properties: z.array(property).max(MAX_PROPERTIES).meta(BY_NAME).default([]),
   metrics: z.array(metric).max(32).meta(BY_NAME).default([]),
   sampleInterval: interval(INTERVALS.sampleInterval, '1s', 'How often the device reads it'),
   reportInterval: interval(

@@ -10,11 +10,7 @@ import { HOST_IMAGE, HOSTEXEC_IMAGE } from '../resources/names.ts';
 import type { GuestPod } from './guest-pod.ts';
 import type { Lending } from './lending.ts';
 import { lentEntries, takesGuests } from './offer.ts';
-
-export interface Refusal {
-  reason: string;
-  message: string;
-}
+import type { Cause } from '../formats/cause.ts';
 
 /** What the pod needs that the lender has not allowed, if anything. */
 export function forbiddenIn(spec: wire.PodSpec, allow: readonly AllowWord[]): string | undefined {
@@ -44,11 +40,7 @@ function lacking(words: AllowWord[], allow: readonly AllowWord[]): string | unde
 }
 
 /** Why the pod cannot be placed now. One Node stands for many devices, so the borrower's scheduler cannot know. */
-export function misfitOf(
-  pod: GuestPod,
-  platform: Platform | undefined,
-  lending: Lending,
-): Refusal | undefined {
+export function misfitOf(pod: GuestPod, platform: Platform | undefined, lending: Lending): Cause | undefined {
   const unoffered = requestedNames(pod).find(
     (name) => requestOf(pod, name) > 0n && !Object.hasOwn(platform?.resources ?? {}, name),
   );

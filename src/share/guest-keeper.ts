@@ -3,15 +3,16 @@ import { BAD_REQUEST, CONFLICT, FORBIDDEN, hasStatus, ignoring, INVALID, NOT_FOU
 import type { Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { isOver, PASSING_REFUSAL } from '../kube/pod-facts.ts';
-import { Budget } from '../protocol/budget.ts';
+import { TokenBucket } from '../protocol/token-bucket.ts';
 import type { wire } from '../protocol/envelope.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 import type { Platform } from '../resources/advertisement.ts';
 import { GUEST_LABEL } from '../resources/names.ts';
-import { forbiddenToStart, misfitOf, type Refusal } from './guest-admission.ts';
+import { forbiddenToStart, misfitOf } from './guest-admission.ts';
 import { guestPodOf } from './guest-pod.ts';
 import type { Guest, GuestRecord } from './guest.ts';
 import type { Lending } from './lending.ts';
+import type { Cause } from '../formats/cause.ts';
 
 const RETRY_MS = 500;
 /** A guest that has just ended frees its room and its quota a moment later. */
@@ -19,12 +20,12 @@ const PATIENCE_MS = 2000;
 const SCHEDULING_MS = 10_000;
 /** A ReplicaSet replaces a failed pod at once, and would fill the borrower's cluster with them. */
 const SERVICE_REFUSALS = { burst: 3, perSecond: 1 / 60 };
-const VANISHED: Refusal = {
+const VANISHED: Cause = {
   reason: INTERRUPTED,
   message: "its pod has gone from the lender's cluster, so its outcome is unknown; it was not started again",
 };
 
-const EVICTED: Refusal = { reason: INTERRUPTED, message: 'the lender evicted it, or its device was lost' };
+const EVICTED: Cause = { reason: INTERRUPTED, message: 'the lender evicted it, or its device was lost' };
 
 export interface KeeperContext {
   lending: Lending;
@@ -43,7 +44,7 @@ function configProblemOf({ containers, volumes }: wire.PodSpec): string | undefi
 /** Closes the gap between a guest's record and the lender's cluster. */
 export class GuestKeeper {
   readonly #context: KeeperContext;
-  readonly #serviceRefusals = new Budget(SERVICE_REFUSALS);
+  readonly #serviceRefusals = new TokenBucket(SERVICE_REFUSALS);
 
   constructor(context: KeeperContext) {
     this.#context = context;
@@ -87,7 +88,7 @@ export class GuestKeeper {
     return guest.record.permitted ? this.#create(guest) : undefined;
   }
 
-  async #finish(guest: Guest, why?: Refusal): Promise<void> {
+  async #finish(guest: Guest, why?: Cause): Promise<void> {
     this.#context.save(guest, guest.ended(why));
     await this.#removeSecrets(guest);
   }
@@ -175,13 +176,13 @@ export class GuestKeeper {
     return RETRY_MS;
   }
 
-  #wait(guest: Guest, why: Refusal): number {
+  #wait(guest: Guest, why: Cause): number {
     const since = guest.waiting?.reason === why.reason ? guest.waiting.since : performance.now();
     guest.waiting = { ...why, since };
     return performance.now() - since;
   }
 
-  async #refuse(guest: Guest, why: Refusal): Promise<number | void> {
+  async #refuse(guest: Guest, why: Cause): Promise<number | void> {
     if (this.#wait(guest, why) < PATIENCE_MS) return RETRY_MS;
     return guest.isService && !this.#serviceRefusals.allows() ? SCHEDULING_MS : this.#finish(guest, why);
   }

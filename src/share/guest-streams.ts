@@ -1,15 +1,15 @@
 import { Writable } from 'node:stream';
 import { createWebSocketStream, type WebSocket } from 'ws';
-import { carry } from '../../devices/agent/port-forward.ts';
 import { CommandError, exitWith, type Device, type Stream } from '../../devices/client/device.ts';
 import { CHANNELS, exitCodeIn, podSocket } from '../kube/exec.ts';
 import { keyOf, timestamp } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { CmdKind, decodeBody, ErrorKind, MsgKind, toNumber, wire } from '../protocol/envelope.ts';
-import { LONGEST_TIMER_MS } from '../protocol/vocabulary.ts';
+import { MAX_TIMER_MS } from '../protocol/vocabulary.ts';
 import type { Guests } from './guests.ts';
 import type { Lending } from './lending.ts';
 import { podTunnel } from './pod-tunnel.ts';
+import { carry } from '../../devices/client/carry.ts';
 
 /** Only this one can say that the input has ended. */
 const V5 = 'v5.channel.k8s.io';
@@ -109,7 +109,7 @@ export function guestStreams(
         tailLines,
         limitBytes,
       });
-      const options = { silenceMs: LONGEST_TIMER_MS, signal: stream.signal, accept: '*/*' };
+      const options = { silenceMs: MAX_TIMER_MS, signal: stream.signal, accept: '*/*' };
       await stream.copy(MsgKind.DATA, await client.stream(pathTo(podUid, 'log') + query, options));
     },
     async [CmdKind.PORT_FORWARD](body, stream) {

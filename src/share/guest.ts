@@ -3,8 +3,8 @@ import type { ContainerState, ContainerStatus, Pod } from '../kube/objects.ts';
 import { isOver, storedStatuses } from '../kube/pod-facts.ts';
 import { decodeBody, encodeBody, wire } from '../protocol/envelope.ts';
 import { INTERRUPTED, KILLED_CODE } from '../protocol/vocabulary.ts';
-import type { Refusal } from './guest-admission.ts';
 import { guestName } from './guest-pod.ts';
+import type { Cause } from '../formats/cause.ts';
 
 /** The borrower says as much by itself. */
 const ORDINARY_WAITS = ['ContainerCreating', 'PodInitializing'];
@@ -23,7 +23,7 @@ export interface GuestRecord {
   /** The hash of the spec that its pod and Secrets follow. */
   applied?: string;
   stopGraceSeconds?: number;
-  failure?: Refusal;
+  failure?: Cause;
   /** Set once it has finished. */
   outcome?: ContainerReport[];
   /** The borrower wants it gone. */
@@ -71,7 +71,7 @@ export class Guest {
   /** Its pod in the lender's cluster, as last seen. */
   pod: Pod | undefined;
   /** Why it has no pod yet, and since when. */
-  waiting: (Refusal & { since: number }) | undefined;
+  waiting: (Cause & { since: number }) | undefined;
   /** This process has seen that it has no pod, and may create one. */
   isFresh: boolean;
 
@@ -105,7 +105,7 @@ export class Guest {
   }
 
   /** Its record once it has ended. `why` counts unless its pod has an outcome of its own. */
-  ended(why?: Refusal): GuestRecord {
+  ended(why?: Cause): GuestRecord {
     const { pod, record } = this;
     const { reason, message = '' } = pod?.status ?? {};
     const own = reason && pod?.status.phase === 'Failed' ? { reason, message } : undefined;
@@ -126,7 +126,7 @@ export class Guest {
   }
 
   /** `why` is shown for containers that have no state of their own, since kubectl get prints that. */
-  #containers(why: Refusal | undefined): ContainerReport[] {
+  #containers(why: Cause | undefined): ContainerReport[] {
     const reports = this.pod ? storedStatuses(this.pod).flatMap(containerReport) : [];
     if (reports.length > 0 || !why || (this.pod && why === this.waiting)) return reports;
     return this.spec.containers.map(({ name }) => ({

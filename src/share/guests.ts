@@ -1,5 +1,5 @@
-import { LaterFormat, PodStore } from '../../devices/agent/pods/pod-store.ts';
-import { ReportBook } from '../../devices/agent/pods/report-book.ts';
+import { LaterFormat, PodStore } from '../../devices/state/pod-store.ts';
+import { StatusManager } from '../../devices/client/status-manager.ts';
 import { CommandError, type Device, type Message } from '../../devices/client/device.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { CmdKind, decodeBody, ErrorKind, wire } from '../protocol/envelope.ts';
@@ -12,7 +12,7 @@ import { GuestKeeper, type KeeperContext } from './guest-keeper.ts';
 import { Guest, type GuestRecord } from './guest.ts';
 
 /** What a borrower can make the lender's disk hold, for each architecture. */
-const MOST = { guests: 10_000, bytes: 256 * 1024 * 1024 };
+const MAX = { guests: 10_000, bytes: 256 * 1024 * 1024 };
 
 /** What stays as it is in a pod that exists. Later checks read the record, so that must not say otherwise. */
 function shapeOf(spec: wire.PodSpec): string {
@@ -52,7 +52,7 @@ export class Guests {
       return this.book.reply();
     },
   };
-  readonly book: ReportBook;
+  readonly book: StatusManager;
   readonly #options: GuestsOptions;
   readonly #store: PodStore<GuestRecord>;
   readonly #keeper: GuestKeeper;
@@ -65,7 +65,7 @@ export class Guests {
   constructor(options: GuestsOptions) {
     this.#options = options;
     this.#store = new PodStore(options.directory);
-    this.book = new ReportBook(this.#held, options.report);
+    this.book = new StatusManager(this.#held, options.report);
     this.#keeper = new GuestKeeper({ ...options, save: (guest, record) => this.#save(guest, record) });
     this.#queue = new WorkQueue({
       name: 'guests',
@@ -152,13 +152,13 @@ export class Guests {
       decoded,
       { spec: Buffer.from(bytes).toString('base64'), specHash: shortHash(bytes) },
     ];
-    if (all.reduce((sum, { spec }) => sum + spec.length, latest.spec.length) > MOST.bytes)
+    if (all.reduce((sum, { spec }) => sum + spec.length, latest.spec.length) > MAX.bytes)
       throw new CommandError("the lender holds as much of this borrower's as it will; delete some pods");
     if (this.#held.has(uid)) return this.#update(this.named(uid), decoded, latest);
     if (this.#leaving.has(uid))
       throw new CommandError('the lender is still removing an earlier run of this pod');
-    if (all.length >= MOST.guests)
-      throw new CommandError(`the lender holds ${MOST.guests} pods; delete finished ones`);
+    if (all.length >= MAX.guests)
+      throw new CommandError(`the lender holds ${MAX.guests} pods; delete finished ones`);
     const record = { version: 1 as const, ...latest };
     this.#store.save(uid, record);
     return this.book.reply(this.#hold(uid, record));

@@ -3,7 +3,7 @@ import type { FleetStore } from '../fleet/store/fleet-store.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Credentials } from '../kube/credentials.ts';
 import type { Pod } from '../kube/objects.ts';
-import type { Watched } from '../kube/watched.ts';
+import type { Informer } from '../kube/informer.ts';
 import type { AllowWord } from '../protocol/vocabulary.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { LabelSelector } from '../resources/schema.ts';
@@ -29,9 +29,9 @@ export interface Lending {
   credentials: Credentials;
   client: KubeClient;
   store: FleetStore;
-  devices: Watched<EdgeDevice>;
+  devices: Informer<EdgeDevice>;
   /** Those in the guests' namespace, scheduled or not. */
-  guestPods: Watched<Pod>;
+  guestPods: Informer<Pod>;
   log: Logger;
   deviceLog: DeviceLog;
 }

@@ -1,4 +1,4 @@
-import { isOfferable } from '../fleet/offers/offer-check.ts';
+import { isOfferable } from '../resources/offer-check.ts';
 import { freeOf, requestedOf, sumOf, type Amounts } from '../fleet/store/capacity.ts';
 import { isOffered, labelsOf, type DeviceEntry, type FleetEntry } from '../fleet/store/entry.ts';
 import { ARCH_LABEL, OUTAGE_TAINTS } from '../kube/node-marks.ts';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { writeDurably } from '../../devices/agent/durable-file.ts';
+import { writeDurably } from '../../devices/state/durable-file.ts';
 import { GUESTS_DIRECTORY } from './lent-node.ts';
 
 const FILE = 'share.json';

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { JoinedIdentity, type JoinOptions } from '../../devices/agent/identity/joined-identity.ts';
+import { JoinedIdentity, type JoinOptions } from '../../devices/identity/joined-identity.ts';
 import type { Device } from '../../devices/client/device.ts';
 import { Endpoint } from '../../devices/client/endpoint.ts';
 import { runUplink, type UplinkOptions } from '../../devices/client/uplink.ts';
-import { describeOffer } from '../fleet/offers/offer-check.ts';
+import { describeOffer } from '../resources/offer-check.ts';
 import { isSame } from '../kube/difference.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { CmdKind, decodeBody, encodeBody, wire } from '../protocol/envelope.ts';

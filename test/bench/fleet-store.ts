@@ -1,4 +1,4 @@
-import { isTarget } from '../../src/fleet/jobs/targets.ts';
+import { isTarget } from '../../src/controllers/fleet-jobs/targets.ts';
 import type { FleetEntry } from '../../src/fleet/store/entry.ts';
 import { Snapshot } from '../../src/fleet/store/snapshot.ts';
 import { device, fedStore, node, pod } from '../support/fed-store.ts';

@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LINK_LIMITS } from '../../src/link/limits.ts';
+import { LINK_LIMITS } from '../../src/dialects/motelet/limits.ts';
 import { startFleet } from '../support/fleet.ts';
 import { inspect } from '../support/inspector.ts';
 import { observe } from '../support/observer.ts';

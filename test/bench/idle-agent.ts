@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { readProcessTable, treeOf } from '../../devices/agent/process-table.ts';
+import { readProcessTable, treeOf } from '../../devices/system/process-table.ts';
 import { startFleet } from '../support/fleet.ts';
 import { measureIdleLink } from '../support/idle-link.ts';
 import type { Context } from '../support/suite.ts';

@@ -1,8 +1,8 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort } from '../../src/dev/ports.ts';
-import { readAuthority } from '../../src/identity/authority-secret.ts';
-import { Authority, fingerprintOf } from '../../src/identity/authority.ts';
+import { readCa } from '../../src/identity/ca-secret.ts';
+import { Authority, fingerprintOf } from '../../src/identity/ca.ts';
 import { registerDevice } from '../../src/identity/registration.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { inspect } from '../support/inspector.ts';
@@ -61,9 +61,7 @@ export async function idleFleet(context: Context) {
 export async function mutualTls(context: Context) {
   const [count, url] = [2000, `mqtts://127.0.0.1:${await freePort()}`];
   const fleet = await startFleet(context, { gateway: [`--listen=${url}`] });
-  const authority = await Authority.load(
-    readAuthority(await fleet.get('secrets', 'motelet-system/motelet-ca')),
-  );
+  const authority = await Authority.load(readCa(await fleet.get('secrets', 'motelet-system/motelet-ca')));
   const empty = await emptyCosts(fleet, await inspect(fleet));
   const devices: Order['devices'] = [];
   await inParallel(count, async (at) => {

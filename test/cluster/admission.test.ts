@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { shortageFor } from '../../src/fleet/store/capacity.ts';
-import { admissionFailure } from '../../src/pods/admission.ts';
+import { admissionFailure } from '../../src/controllers/pods/admission.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { linkedAgent } from '../support/linked-agent.ts';
 import { condition, hostContainer, isReady } from '../support/objects.ts';

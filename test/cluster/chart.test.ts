@@ -7,7 +7,7 @@ import * as assert from 'uvu/assert';
 import { parse, parseAllDocuments } from 'yaml';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { leaseTime } from '../../src/kube/objects.ts';
-import { LEASE_LABEL } from '../../src/kube/replicas.ts';
+import { LEASE_LABEL } from '../../src/sharding/replicas.ts';
 import { isReserved, SHARED_RANGE_ANNOTATION, SHARED_RANGE_RECORD } from '../../src/kube/shared-range.ts';
 import { createJob, jobShows } from '../support/fleet-jobs.ts';
 import { startCluster } from '../support/fleet.ts';

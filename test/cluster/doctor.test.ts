@@ -6,11 +6,11 @@ import type { RequestListener } from 'node:http';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import type { DoctorFlags } from '../../src/cli/doctor/examination.ts';
+import type { DoctorFlags } from '../../src/doctor/examination.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { KUBELET_CLIENT_USER } from '../../src/dev/credentials.ts';
 import { pathOf } from '../../src/kube/paths.ts';
-import { createAuthority, issueCertificate, sinceEpoch, type KeyPair } from '../../src/pki/certificates.ts';
+import { createCa, issueCertificate, sinceEpoch, type KeyPair } from '../../src/pki/certificates.ts';
 import { doctorOf, found } from '../support/doctor.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { condition, isReady } from '../support/objects.ts';
@@ -67,7 +67,7 @@ function addDaemonSet(app: string, spec: object) {
 test.before(async (context) => {
   if (!hasOwnNetwork)
     throw new MissingProgramError('it takes root, unshare and ip to have a network of its own');
-  const authority = await createAuthority('kubelets');
+  const authority = await createCa('kubelets');
   const subject = { commonName: 'gateway', hosts: [GATEWAY_ADDRESS, CLUSTER_ADDRESS] };
   trusted = await issueCertificate(authority, subject, 'server', sinceEpoch(3 * DAY_MS));
   fleet = await startFleet(context, {
@@ -272,7 +272,7 @@ test('a gateway that has died is not live, and an authority near its end is a wa
   await fleet.gateway.kill();
   const spec = { leaseDurationSeconds: 1, renewTime: '2020-01-01T00:00:00.000000Z' };
   await fleet.patch('leases', 'motelet-system/motelet-gateway-10-200-0-9-10250', { spec });
-  const { cert } = await createAuthority('old', sinceEpoch(DAY_MS));
+  const { cert } = await createCa('old', sinceEpoch(DAY_MS));
   await fleet.patch('configmaps', 'motelet-system/motelet-ca', { data: { 'ca.crt': cert } });
   const results = await doctor.examine();
   found(results, 'gateway', /^failure: no gateway is live .* 10.200.0.9:10250 fell silent/);

@@ -2,7 +2,7 @@ import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
 import { hindranceOf } from '../../src/fleet/outcome.ts';
 import { DELIVERED_CONDITION } from '../../src/kube/pod-facts.ts';
-import { awaitsLink } from '../../src/pods/waiting-for-device.ts';
+import { awaitsLink } from '../../src/controllers/pods/waiting-for-device.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { condition, ending, hostContainer, isReady } from '../support/objects.ts';

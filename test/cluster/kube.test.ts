@@ -6,7 +6,7 @@ import { Credentials } from '../../src/kube/credentials.ts';
 import { watchFrom } from '../../src/kube/list-watch.ts';
 import type { DataObject } from '../../src/kube/objects.ts';
 import { pathOf } from '../../src/kube/paths.ts';
-import { Watched } from '../../src/kube/watched.ts';
+import { Informer } from '../../src/kube/informer.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { isReady } from '../support/objects.ts';
 import { recordingLog } from '../support/recording-log.ts';
@@ -51,17 +51,17 @@ async function setUp(context: Context, namespace: string) {
   };
   const watch = async (silenceMs?: number) => {
     const { log, lines } = recordingLog();
-    const watched = new Watched<DataObject>(client, log, { path, silenceMs });
+    const informer = new Informer<DataObject>(client, log, { path, silenceMs });
     const changes: string[] = [];
-    watched.onChange((current, previous) => {
+    informer.onChange((current, previous) => {
       changes.push(`${current ? (previous ? '~' : '+') : '-'}${(current ?? previous)!.metadata.name}`);
     });
     const stopping = new AbortController();
-    const running = watched.run(stopping.signal);
+    const running = informer.run(stopping.signal);
     context.defer(() => (stopping.abort(), running));
-    await watched.synced;
+    await informer.synced;
     return {
-      watched,
+      informer,
       changes,
       lines,
       sees: (change: string) => until(change, () => changes.includes(change)),
@@ -107,8 +107,8 @@ test('a list of several pages is complete', async (context) => {
   const { add, watch, answers } = await setUp(context, 'paged');
   await Promise.all(times(510, (index) => add(`item-${index}`)));
   const before = await answers(200);
-  const { watched, changes } = await watch();
-  assert.equal([[...watched.values()].length, changes.length], [510, 510]);
+  const { informer, changes } = await watch();
+  assert.equal([[...informer.values()].length, changes.length], [510, 510]);
   assert.ok((await answers(200)) >= before + 2);
 });
 
@@ -152,14 +152,14 @@ test('when one connection has fallen silent, the idle ones are not trusted eithe
 
 test('the answer to a write is not undone by the older events that follow it', async (context) => {
   const { proxy, watch, add, change } = await setUp(context, 'remembered');
-  const { watched, changes, sees } = await watch();
+  const { informer, changes, sees } = await watch();
   proxy.cut();
   await add('a');
-  watched.remember(await change('a'));
+  informer.remember(await change('a'));
   await add('last');
   proxy.restore();
   await sees('+last');
-  assert.equal([changes, Object.keys(watched.get('remembered/a')!.data!)], [['+a', '+last'], ['changed']]);
+  assert.equal([changes, Object.keys(informer.get('remembered/a')!.data!)], [['+a', '+last'], ['changed']]);
 });
 
 test('requests that the API server throttles with 429 are retried until they pass', async (context) => {

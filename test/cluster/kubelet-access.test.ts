@@ -8,7 +8,7 @@ import {
   type LogQuery,
   type PodHandle,
 } from '../../src/kubelet/backend.ts';
-import { createAuthority, issueCertificate } from '../../src/pki/certificates.ts';
+import { createCa, issueCertificate } from '../../src/pki/certificates.ts';
 import { startKubeletCluster, type Kubelet, type KubeletCluster } from '../support/kubelet-cluster.ts';
 import { localBackend } from '../support/local-backend.ts';
 import { suite } from '../support/suite.ts';
@@ -110,7 +110,7 @@ test('a log that fails midway keeps its lines and does not end cleanly', async (
 
 test('callers without valid credentials get 401, on upgrades too', async ({ defer }) => {
   const subject = { commonName: 'root', organizations: ['system:masters'] };
-  const foreign = await issueCertificate(await createAuthority('other'), subject, 'client');
+  const foreign = await issueCertificate(await createCa('other'), subject, 'client');
   const forServers = await issueCertificate(cluster.plane.authority, subject, 'server');
   // Its second connection resumes the first one's TLS session.
   const agent = new Agent();
@@ -228,7 +228,7 @@ for (const approve of [false, true]) {
 
 test('a client CA that is added later is picked up', async (context) => {
   const server = await cluster.startKubelet(context, 'reloading', { limits: { clientCaReloadMs: 50 } });
-  const authority = await createAuthority('added');
+  const authority = await createCa('added');
   const caller = await issueCertificate(
     authority,
     { commonName: 'new', organizations: ['system:masters'] },

@@ -141,10 +141,10 @@ test('a device with every field, roles, an install job and checks comes up as wr
 });
 
 test('simulated devices are lent, and shown by the dashboard and the doctor, as written', async (context) => {
-  const [showAuthority, simulate] = commandsOf(
+  const [showCa, simulate] = commandsOf(
     example('getting-started', 'motelet simulate', { ...ourGateway, '--devices 500': '--devices 2' }),
   );
-  await Promise.all([shell(showAuthority), needEdge(), fleet.createNamespace('burst')]);
+  await Promise.all([shell(showCa), needEdge(), fleet.createNamespace('burst')]);
   operator.start(context, `${simulate} -n edge --label use=spare`);
   await Promise.all(['sim-1', 'sim-2'].map(fleet.nodeReady));
   const [invite, share] = commandsOf(example('sharing', '--peer', ourGateway));

@@ -4,14 +4,15 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { PodStore } from '../../devices/agent/pods/pod-store.ts';
-import { isRunning } from '../../devices/agent/process-runtime/helper.ts';
+import { PodStore } from '../../devices/state/pod-store.ts';
+import { isRunning } from '../../devices/system/helper.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { linkedAgent } from '../support/linked-agent.ts';
 import { ending, hostContainer, isReady } from '../support/objects.ts';
 import { isAlive, linesOf, sharedDirectory, touch, waitFor } from '../support/processes.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
+import type { PodRecord } from '../../devices/agent/pods/pod-record.ts';
 
 const test = suite("corners of a pod's life cycle");
 const IDLE = 'while :; do sleep 1 & wait; done';
@@ -50,7 +51,9 @@ test('a deleted Secret holds up new pods, and takes no probe or hook from one th
   await fleet.podPhase('holder', 'Running');
   await fleet.remove('secrets', 'fleeting');
   await until('the device to hear', () =>
-    Buffer.from(new PodStore(agent.stateDirectory).load(metadata.uid).spec, 'base64').includes('not found'),
+    Buffer.from(new PodStore<PodRecord>(agent.stateDirectory).load(metadata.uid).spec, 'base64').includes(
+      'not found',
+    ),
   );
   await start('latecomer', 'true', { envFrom });
   await fleet.when(
@@ -98,7 +101,8 @@ test('a stop that an agent restart interrupts runs no hook and sends no SIGTERM 
   await fleet.remove('pods', 'lingering');
   await until(
     'SIGTERM',
-    () => new PodStore(agent.stateDirectory).load(metadata.uid).containers.main!.run!.hasHadSigterm,
+    () =>
+      new PodStore<PodRecord>(agent.stateDirectory).load(metadata.uid).containers.main!.run!.hasHadSigterm,
   );
   await restartAgent();
   await fleet.gone('pods', 'lingering');
@@ -182,7 +186,7 @@ test('a probe that cannot be tried is reported, and stops nothing', async () => 
 test("a damaged record leaves none of an interactive pod's helpers behind", async () => {
   const { metadata } = await start('console', 'cat', { stdin: true });
   await fleet.when('pods', 'console', isReady);
-  const store = new PodStore(agent.stateDirectory);
+  const store = new PodStore<PodRecord>(agent.stateDirectory);
   const { helpers } = store.load(metadata.uid).containers.main!.run!.handle as any;
   await restartAgent(() => writeFileSync(join(store.directoryOf(metadata.uid), 'pod.json'), '{'));
   assert.is((await fleet.podPhase('console', 'Failed')).status.reason, 'Interrupted');

@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { PodStore } from '../../devices/agent/pods/pod-store.ts';
+import { PodStore } from '../../devices/state/pod-store.ts';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { linkedAgent } from '../support/linked-agent.ts';
@@ -12,6 +12,7 @@ import { condition, ending, hostContainer, isReady, path } from '../support/obje
 import { isAlive, killProcessesOf, linesOf, sharedDirectory } from '../support/processes.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
+import type { PodRecord } from '../../devices/agent/pods/pod-record.ts';
 
 const test = suite('process pods');
 const IS_ROOT = process.getuid?.() === 0;
@@ -193,7 +194,7 @@ test('a device is sent only the values that its pod uses, and a token only on re
     containers: [hostContainer('exec sleep 600', { env })],
   });
   await fleet.when('pods', 'frugal', isReady);
-  const sent = String(Buffer.from(new PodStore(stateDirectory).load(metadata.uid).spec, 'base64'));
+  const sent = String(Buffer.from(new PodStore<PodRecord>(stateDirectory).load(metadata.uid).spec, 'base64'));
   assert.equal(
     [/wanted-value/, /other-value/, /token/].map((pattern) => pattern.test(sent)),
     [true, false, false],
@@ -287,7 +288,7 @@ test("after a reboot a service's init containers run again, before it does", asy
   await until('its start', () => linesOf(order).length === 2);
   await agent.kill();
   killProcessesOf(agent.stateDirectory);
-  const store = new PodStore(agent.stateDirectory);
+  const store = new PodStore<PodRecord>(agent.stateDirectory);
   const bootId = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
   store.save(
     metadata.uid,

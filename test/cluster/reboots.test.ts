@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
-import { signalProcess } from '../../devices/agent/process-table.ts';
+import { signalProcess } from '../../devices/system/process-table.ts';
 import { isOver } from '../../src/kube/pod-facts.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { startMachine, type Machine } from '../support/machine.ts';

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { pathOf } from '../../src/kube/paths.ts';
-import { ABANDONED_LABEL } from '../../src/pods/basic/abandoned-jobs.ts';
+import { ABANDONED_LABEL } from '../../src/controllers/pods/basic/abandoned-jobs.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { example } from '../support/manual.ts';

@@ -6,7 +6,7 @@ import { Credentials } from '../../src/kube/credentials.ts';
 import { latestVersion } from '../../src/kube/list-watch.ts';
 import { pathOf, type Resource } from '../../src/kube/paths.ts';
 import { RestoreDetector } from '../../src/kube/restores.ts';
-import { Watched } from '../../src/kube/watched.ts';
+import { Informer } from '../../src/kube/informer.ts';
 import { addRevisions, backUpEtcd, OWN_CONTROL_PLANE } from '../support/etcd-backup.ts';
 import { addSite, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
@@ -47,15 +47,15 @@ async function watch(context: Context, resource: Resource, namespace: string, si
     get(path, ...rest)
   );
   const { log, lines } = recordingLog();
-  const watched = new Watched<any>(client, log, { path: pathOf(resource, { namespace }), silenceMs });
+  const informer = new Informer<any>(client, log, { path: pathOf(resource, { namespace }), silenceMs });
   const stopping = new AbortController();
-  const running = watched.run(stopping.signal);
+  const running = informer.run(stopping.signal);
   context.defer(() => (stopping.abort(), running.then(() => client.close())));
-  await watched.synced;
-  const names = () => [...watched.values()].map(({ metadata }) => String(metadata.name)).sort();
+  await informer.synced;
+  const names = () => [...informer.values()].map(({ metadata }) => String(metadata.name)).sort();
   const holds = (...wanted: string[]) =>
     until(`it to hold ${wanted.join()}`, () => names().join() === wanted.join());
-  return { proxy, client, watched, lines, requests, names, holds };
+  return { proxy, client, informer, lines, requests, names, holds };
 }
 
 test('a watch of a quiet kind neither warns nor lists again, and is still noticed when it dies', async (context) => {
@@ -122,7 +122,7 @@ test('a fleet job keeps the results that a restore lost, and a pod that may run 
 
 test('a watch follows a restore after which the revision has passed its own again', async (context) => {
   await fleet.createNamespace('passed');
-  const { proxy, holds, watched, names, lines } = await watch(context, 'secrets', 'passed');
+  const { proxy, holds, informer, names, lines } = await watch(context, 'secrets', 'passed');
   await fleet.create('secrets', 'passed/deleted-later');
   const backup = await backUpEtcd(fleet);
   await addRevisions(fleet, 400);
@@ -136,7 +136,7 @@ test('a watch follows a restore after which the revision has passed its own agai
   assert.ok(BigInt(metadata.resourceVersion) < reached);
   await addRevisions(fleet, Number(reached - (await revision())) + 8);
   proxy.restore();
-  await watched.catchUp();
+  await informer.catchUp();
   assert.equal(names(), ['deleted-later', 'early']);
   assert.match(JSON.stringify(lines), 'gone back in time');
 });

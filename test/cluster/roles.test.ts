@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parseAllDocuments } from 'yaml';
-import { manifestsIn, RBAC_FILE } from '../../src/cli/rbac-file.ts';
+import { manifestsIn, RBAC_FILE } from '../../src/package/rbac-file.ts';
 import { askDashboard } from '../support/dashboard.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { gitOf, manifest } from '../support/manifests.ts';

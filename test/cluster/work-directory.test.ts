@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { defaultWorkDirectory } from '../../devices/agent/work-directory.ts';
+import { defaultWorkDirectory } from '../../devices/agent/process-runtime/work-directory.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { startFleet } from '../support/fleet.ts';
 import { isReady } from '../support/objects.ts';

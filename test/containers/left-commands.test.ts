@@ -1,9 +1,9 @@
 import '../support/own-network.ts';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { readProcessTable } from '../../devices/agent/process-table.ts';
-import { commandsFileOf } from '../../devices/agent/running-commands.ts';
-import { readSystemFile } from '../../devices/agent/system-info.ts';
+import { readProcessTable } from '../../devices/system/process-table.ts';
+import { commandsFileOf } from '../../devices/system/running-commands.ts';
+import { readSystemFile } from '../../devices/system/system-info.ts';
 import { startBox } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet } from '../support/container-fleet.ts';
 import { hostContainer, isReady } from '../support/objects.ts';

@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { motelet as wire } from '#wire';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import { startBox } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet, type ContainerFleet } from '../support/container-fleet.ts';
 import { asOperator } from '../support/fleet-jobs.ts';

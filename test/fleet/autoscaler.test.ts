@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import protobuf from 'protobufjs';
 import * as assert from 'uvu/assert';
 import { freePort } from '../../src/dev/ports.ts';
-import { createAuthority, issueCertificate, type KeyPair } from '../../src/pki/certificates.ts';
+import { createCa, issueCertificate, type KeyPair } from '../../src/pki/certificates.ts';
 import { addSite, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { APPLIES, gitOf, manifest } from '../support/manifests.ts';
@@ -39,7 +39,7 @@ const certify = async (by: KeyPair, name: string, usage: 'server' | 'client', ho
 
 test.before(async (context) => {
   requirePrograms('grpcurl');
-  save('ca', (authority = await createAuthority('autoscaler')));
+  save('ca', (authority = await createCa('autoscaler')));
   await Promise.all([certify(authority, 'server', 'server'), certify(authority, 'client', 'client')]);
   const lines = readFileSync('test/fixtures/autoscaler.proto', 'utf8').split('\n');
   writeFileSync(file('old.proto'), lines.filter((line) => !line.endsWith('// new')).join('\n'));
@@ -276,7 +276,7 @@ test('our own .proto serves a client too', async () => {
 });
 
 test("only a certificate of the client authority gets in, and the gateway's own can be replaced", async () => {
-  await certify(await createAuthority('autoscaler'), 'stranger', 'client');
+  await certify(await createCa('autoscaler'), 'stranger', 'client');
   const attempts = [['-plaintext'], ['-cacert', file('ca.crt')], asClient('stranger')];
   for (const outcome of await Promise.all(attempts.map((tls) => grpcurl('Refresh', {}, { tls }))))
     assert.match(outcome, /Failed to dial|Unavailable/);

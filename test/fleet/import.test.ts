@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import { matchingHash } from '../../src/identity/passwords.ts';
 import { startDevice } from '../support/devices.ts';
 import { asOperator } from '../support/fleet-jobs.ts';

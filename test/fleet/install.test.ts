@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync }
 import { dirname, join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
-import { readUnit, SERVICE, serviceUnit } from '../../src/cli/service-unit.ts';
+import { readUnit, SERVICE, serviceUnit } from '../../devices/agent/cli/service-unit.ts';
 import { PAGES } from '../support/manual.ts';
 import { BIN, motelet, run } from '../support/motelet.ts';
 import { requirePrograms } from '../support/programs.ts';

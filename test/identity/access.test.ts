@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { newAuthority } from '../../src/identity/authority-secret.ts';
-import { Authority } from '../../src/identity/authority.ts';
+import { newCa } from '../../src/identity/ca-secret.ts';
+import { Authority } from '../../src/identity/ca.ts';
 import { run } from '../support/motelet.ts';
 import { condition, isReady } from '../support/objects.ts';
 import { requirePrograms } from '../support/programs.ts';
@@ -70,7 +70,7 @@ test("mosquitto's client logs in with a certificate alone, or with a password, a
 
 test('a certificate from another authority is worth nothing, though it has the right name and key', async (context) => {
   const agent = await enrolled(context, 'imitated');
-  const other = await Authority.load({ ...(await newAuthority()), links: [], retired: [] });
+  const other = await Authority.load({ ...(await newCa()), links: [], retired: [] });
   const flags = withCertificate(agent);
   writeFileSync(
     flags[1]!,

@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import * as assert from 'uvu/assert';
-import { createAuthority, issueCertificate } from '../../src/pki/certificates.ts';
+import { createCa, issueCertificate } from '../../src/pki/certificates.ts';
 import { Signer } from '../../src/pki/signer.ts';
 import { gitOf, manifest } from '../support/manifests.ts';
 import { example } from '../support/manual.ts';
@@ -143,7 +143,7 @@ test('a device whose clock is far ahead names the clock, and connects once it is
   await fleet.nodeReady('early');
 });
 
-function opensslAuthority(...keyOptions: string[]) {
+function opensslCa(...keyOptions: string[]) {
   const [cert, key] = ['ca.crt', 'ca.key'].map((name) => join(scratchDirectory(), name)) as [string, string];
   const request = [
     'req',
@@ -171,7 +171,7 @@ test('the authority rotates, to a supplied one too, under an open stream, an abs
   await absent.stop();
   await works('present');
   const stillAnswers = openStream(context, 'present');
-  const supplied = opensslAuthority('-newkey', 'rsa:2048');
+  const supplied = opensslCa('-newkey', 'rsa:2048');
   for (const flags of [[], [`--ca-cert=${supplied.cert}`, `--ca-key=${supplied.key}`]]) {
     const { certificate } = JSON.parse(await fleet.outputOf('ca', 'rotate', '-o', 'json', ...flags));
     await until('its new certificate', () =>
@@ -187,7 +187,7 @@ test('the authority rotates, to a supplied one too, under an open stream, an abs
     assert.ok(new X509Certificate(pem).publicKey.equals(publicKey));
   const again = await fleet.command('ca', 'rotate', `--ca-cert=${supplied.cert}`, `--ca-key=${supplied.key}`);
   assert.match(again.stderr, 'needs a new one');
-  const weak = opensslAuthority('-newkey', 'rsa:1024');
+  const weak = opensslCa('-newkey', 'rsa:1024');
   assert.match(
     (await fleet.command('ca', 'rotate', `--ca-cert=${weak.cert}`, `--ca-key=${weak.key}`)).stderr,
     '--ca-key is too short; an RSA key needs at least 2048 bits',
@@ -207,7 +207,7 @@ test('a Secret that is spoilt or deleted costs the running gateway nothing, and 
 });
 
 test('supplied certificates are served and replaced without a restart, while joined devices get the own one', async (context) => {
-  const [directory, authority] = [scratchDirectory(), await createAuthority('public')];
+  const [directory, authority] = [scratchDirectory(), await createCa('public')];
   async function supply(commonName: string) {
     const pair = await issueCertificate(authority, { commonName, hosts: ['127.0.0.1'] }, 'server');
     for (const [name, text] of Object.entries({ ...pair, ca: authority.cert }))

@@ -2,7 +2,7 @@ import { createPublicKey, generateKeyPairSync } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { enrol, trustingOnly } from '../../devices/agent/identity/enrol.ts';
+import { enrol, trustingOnly } from '../../devices/identity/enrol.ts';
 import { generatePassword } from '../../src/identity/passwords.ts';
 import { timestamp } from '../../src/kube/objects.ts';
 import { parseToken } from '../../src/protocol/join-token.ts';

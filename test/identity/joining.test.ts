@@ -2,8 +2,8 @@ import { generateKeyPairSync } from 'node:crypto';
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { enrol, trustingOnly } from '../../devices/agent/identity/enrol.ts';
-import { createAuthority } from '../../src/pki/certificates.ts';
+import { enrol, trustingOnly } from '../../devices/identity/enrol.ts';
+import { createCa } from '../../src/pki/certificates.ts';
 import { formatToken, parseToken } from '../../src/protocol/join-token.ts';
 import { condition, isReady } from '../support/objects.ts';
 import { startSecureFleet, type SecureFleet } from '../support/secure-fleet.ts';
@@ -139,9 +139,7 @@ test('a token that has expired, is used up, deleted or forged is refused with th
 test("a device shows its token to no gateway but that of the token's authority", async (context) => {
   const real = await fleet.createToken();
   const agent = fleet.agentNamed(context, 'wary');
-  agent.start([
-    `--join=${formatToken({ ...parseToken(real), authority: (await createAuthority('other')).cert })}`,
-  ]);
+  agent.start([`--join=${formatToken({ ...parseToken(real), authority: (await createCa('other')).cert })}`]);
   await agent.logs(/not from the authority that this device trusts/);
   assert.not(await fleet.tokenStatus(real));
 });

@@ -4,7 +4,7 @@ import * as assert from 'uvu/assert';
 import { WebSocket } from 'ws';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import { hashChosenPassword } from '../../src/identity/passwords.ts';
-import { LINK_LIMITS } from '../../src/link/limits.ts';
+import { LINK_LIMITS } from '../../src/dialects/motelet/limits.ts';
 import { encodeEnvelope } from '../../src/protocol/envelope.ts';
 import { ENROL_USER } from '../../src/protocol/join-token.ts';
 import type { Login } from '../support/fleet.ts';

@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { accessFor, type PeripheralRules } from '../../devices/agent/peripherals/access.ts';
-import { BadRequest, type Params } from '../../devices/agent/peripherals/driver.ts';
+import { BadRequest, type Params } from '../../devices/agent/peripherals/driver-kit/driver.ts';
 import { openPeripheral } from '../../devices/agent/peripherals/drivers.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import type { Context } from '../support/suite.ts';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
-import type { Params } from '../../devices/agent/peripherals/driver.ts';
+import type { Params } from '../../devices/agent/peripherals/driver-kit/driver.ts';
 import { requireModbusServer, runModbusServer, startModbusServer } from '../support/modbus.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { type Context, suite } from '../support/suite.ts';

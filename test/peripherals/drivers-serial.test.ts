@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { createInterface } from 'node:readline';
-import { RecentLines } from '../../devices/agent/peripherals/recent-lines.ts';
+import { RecentLines } from '../../devices/agent/peripherals/driver-kit/recent-lines.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { type Context, suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';

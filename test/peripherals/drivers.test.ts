@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
-import { FOR_NODE } from '../../src/cli/bundle-options.ts';
+import { FOR_NODE } from '../../src/build/bundle-options.ts';
 import { requireModbusServer, startModbusServer } from '../support/modbus.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';

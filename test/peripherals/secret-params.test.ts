@@ -5,7 +5,7 @@ import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { startChild } from '../../src/dev/child.ts';
 import { freePort } from '../../src/dev/ports.ts';
-import { redacted } from '../../src/peripherals/redaction.ts';
+import { redacted } from '../../src/controllers/peripherals/redaction.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { example } from '../support/manual.ts';
 import { operatorOf } from '../support/operator.ts';

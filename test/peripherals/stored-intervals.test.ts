@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { ensureCommand } from '../../src/peripherals/ensure-command.ts';
-import { peripheralStatus } from '../../src/peripherals/peripheral-status.ts';
+import { ensureCommand } from '../../src/controllers/peripherals/ensure-command.ts';
+import { peripheralStatus } from '../../src/controllers/peripherals/peripheral-status.ts';
 import { wire } from '../../src/protocol/envelope.ts';
 import { peripheralDefinition } from '../../src/resources/peripheral.ts';
 import { suite } from '../support/suite.ts';

@@ -1,6 +1,6 @@
 // A peripheral under the agent's own worker, with no gateway.
 import { accessFor, type PeripheralRules } from '../../devices/agent/peripherals/access.ts';
-import type { Connector } from '../../devices/agent/peripherals/driver.ts';
+import type { Connector } from '../../devices/agent/peripherals/driver-kit/driver.ts';
 import { openPeripheral } from '../../devices/agent/peripherals/drivers.ts';
 import { PeripheralWorker } from '../../devices/agent/peripherals/peripheral-worker.ts';
 import { ReportQueue } from '../../devices/agent/peripherals/report-queue.ts';

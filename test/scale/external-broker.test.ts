@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import mqtt from 'mqtt';
 import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import { startChild } from '../../src/dev/child.ts';
 import { DELIVERED_CONDITION } from '../../src/kube/pod-facts.ts';
 import { CmdKind, encodeBody, encodeEnvelope } from '../../src/protocol/envelope.ts';

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import { startChild } from '../../src/dev/child.ts';
 import { pathOf } from '../../src/kube/paths.ts';
 import { encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';

@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { Slots } from '../../src/kube/slots.ts';
+import { Semaphore } from '../../src/kube/semaphore.ts';
 import { BasicDevice } from '../support/basic-device.ts';
 import { addSite, createJob, jobShows, simulate } from '../support/fleet-jobs.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
@@ -86,7 +86,7 @@ test('behind haproxy, 100 log calls and exec reach the right replica, and there 
   );
   for (const { name } of logins) await fleet.runPod(`on-${name}`, name, `echo from ${name}`);
   for (const { name } of logins) await fleet.podPhase(`on-${name}`, 'Succeeded');
-  const slots = new Slots(12);
+  const slots = new Semaphore(12);
   const call = async ({ name }: Login) => {
     const log = await fleet.admin.stream(`/api/v1/namespaces/default/pods/on-${name}/log`, {
       silenceMs: 20_000,

@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { Allowances } from '../../src/broker/allowances.ts';
+import { RateLimiters } from '../../src/broker/rate-limiters.ts';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import { churnAround } from '../support/churn.ts';
 import { addSite, simulate } from '../support/fleet-jobs.ts';
@@ -23,7 +23,7 @@ test.before(async (context) => {
 });
 
 test('arrivals beyond the rate wait, then are told to come back; a device that reconnects takes no turn', () => {
-  const [allowances, { burst, perSecond }] = [new Allowances(), BROKER_LIMITS.arrivalRate];
+  const [allowances, { burst, perSecond }] = [new RateLimiters(), BROKER_LIMITS.arrivalRate];
   allowances.hold('a/known');
   const turns = Array.from({ length: 20 * (burst + perSecond) }, (_, at) => allowances.turnOf(`a/${at}`));
   assert.ok(turns.slice(0, burst).every((waitMs) => waitMs === 0));

@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, readlinkSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { EngineClient } from '../../devices/agent/engine/client.ts';
-import { signalProcess } from '../../devices/agent/process-table.ts';
+import { signalProcess } from '../../devices/system/process-table.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { startChild, type Child } from '../../src/dev/child.ts';
 import { processesBeside } from './machine.ts';

@@ -2,8 +2,8 @@ import { readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { build, stop, transform, type Plugin } from 'esbuild';
-import { FOR_NODE, withoutUnusedApi } from '../../src/cli/bundle-options.ts';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { FOR_NODE, withoutUnusedApi } from '../../src/build/bundle-options.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import { scratchDirectory } from './scratch.ts';
 
 const OWN_NETWORK = 'test/support/own-network.ts';

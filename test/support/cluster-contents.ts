@@ -1,7 +1,7 @@
 // Takes stock of a cluster whose controllers are stopped, and brings it back to that stock.
 import type { KubeClient } from '../../src/kube/client.ts';
 import { ignoring, NOT_FOUND } from '../../src/kube/errors.ts';
-import { Slots } from '../../src/kube/slots.ts';
+import { Semaphore } from '../../src/kube/semaphore.ts';
 
 const DISCOVERY = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
 const METADATA = 'application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadataList';
@@ -11,13 +11,13 @@ const NAMESPACE = /^\/api\/v1\/namespaces\/[^/]+$/;
 /** The controller manager fills these in whenever it starts. */
 const AGGREGATED = /\/clusterroles\/(admin|edit|view)$/;
 /** With more, a new control plane is cheaper. */
-const MOST_LEFTOVERS = 1000;
+const MAX_LEFTOVERS = 1000;
 const ROUNDS = 3;
 /** Each further one would cost a TLS handshake. */
 const AT_ONCE = 3;
 
 function forEach<T>(items: T[], work: (item: T) => Promise<unknown>) {
-  const slots = new Slots(AT_ONCE);
+  const slots = new Semaphore(AT_ONCE);
   return Promise.all(items.map((item) => slots.use('lease', () => work(item))));
 }
 
@@ -91,7 +91,7 @@ export async function restore(admin: KubeClient, stock: Stock) {
         throw new Error(`${path} has changed`);
     const added = [...contents].filter(([path]) => !stock.contents.has(path));
     if (added.length === 0) return;
-    if (added.length > MOST_LEFTOVERS || added.some(([path]) => EXTENSIONS.test(path))) break;
+    if (added.length > MAX_LEFTOVERS || added.some(([path]) => EXTENSIONS.test(path))) break;
     // Nothing can be changed in a namespace that is gone.
     for (const isLast of [false, true]) {
       const entries = added.filter(([path]) => NAMESPACE.test(path) === isLast);

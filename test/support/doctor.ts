@@ -1,9 +1,9 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { examine } from '../../src/cli/doctor/doctor.ts';
-import type { DoctorFlags } from '../../src/cli/doctor/examination.ts';
-import type { Result } from '../../src/cli/doctor/report.ts';
+import { examine } from '../../src/doctor/doctor.ts';
+import type { DoctorFlags } from '../../src/doctor/examination.ts';
+import type { Result } from '../../src/doctor/report.ts';
 import { GATEWAY_NAMESPACE } from '../../src/resources/names.ts';
 import type { Fleet } from './fleet.ts';
 import { BIN, motelet, run } from './motelet.ts';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
-import { packageFile } from '../../src/cli/package-file.ts';
-import { Slots } from '../../src/kube/slots.ts';
+import { packageFile } from '../../src/package/package-file.ts';
+import { Semaphore } from '../../src/kube/semaphore.ts';
 import {
   LINK_FAULTS,
   MACHINE_FAULTS,
@@ -125,7 +125,7 @@ async function checkOutcomes(fleet: Fleet, devices: TroubledDevice[], jobs: numb
     if (!wasAtRisk(pod, devices, ['restore']))
       assert.is(await logOf(fleet, pod), `begin ${job}\nend ${job}\n`, story);
   };
-  const slots = new Slots(8);
+  const slots = new Semaphore(8);
   await Promise.all(items.map((pod: any) => slots.use('lease', () => check(pod))));
   for (const [name, file] of devices.flatMap(({ targets }) => [...targets]))
     assert.equal([name, linesOf(file).length], [name, 1]);

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { install, untilReady, writeGatewayKubeconfig } from '../../src/cli/dev/local-gateway.ts';
+import { install, untilReady, writeGatewayKubeconfig } from '../../src/dev/demo/local-gateway.ts';
 import { findBinaries } from '../../src/dev/binaries.ts';
 import { startControlPlane, type ControlPlaneOptions } from '../../src/dev/control-plane.ts';
 import { getFromLoopback } from '../../src/dev/http-get.ts';

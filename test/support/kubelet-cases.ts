@@ -5,8 +5,8 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { pathOf } from '../../src/kube/paths.ts';
-import { Slots } from '../../src/kube/slots.ts';
-import { Watched } from '../../src/kube/watched.ts';
+import { Semaphore } from '../../src/kube/semaphore.ts';
+import { Informer } from '../../src/kube/informer.ts';
 import { createLogger } from '../../src/telemetry/logger.ts';
 import type { Fleet } from './fleet.ts';
 import type { Context, suite } from './suite.ts';
@@ -103,7 +103,7 @@ export function replayAll(
   test.before(async (context) => {
     const fleet = await setUp(context);
     const lastSeen = new Map<string, object>();
-    const pods = new Watched<any>(fleet.admin, createLogger('silent'), { path: pathOf('pods') });
+    const pods = new Informer<any>(fleet.admin, createLogger('silent'), { path: pathOf('pods') });
     pods.onChange((current, previous) =>
       lastSeen.set((current ?? previous).metadata.name, current ?? { ...previous, isGone: true }),
     );
@@ -111,7 +111,7 @@ export function replayAll(
     const watching = pods.run(stopping.signal);
     context.defer(() => (stopping.abort(), watching));
 
-    const slots = new Slots(atOnce);
+    const slots = new Semaphore(atOnce);
     for (const each of cases.filter(({ name }) => name.includes(process.env.ONLY ?? ''))) {
       const outcome = slots.use('lease', () => replay(fleet, (name) => lastSeen.get(name), each));
       outcome.catch(() => {});

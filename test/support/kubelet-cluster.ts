@@ -9,7 +9,7 @@ import { findBinaries } from '../../src/dev/binaries.ts';
 import { startControlPlane } from '../../src/dev/control-plane.ts';
 import { KubeClient } from '../../src/kube/client.ts';
 import { Credentials } from '../../src/kube/credentials.ts';
-import { KubeletServer, type KubeletServerOptions } from '../../src/kubelet/server.ts';
+import { KubeletServer, type KubeletServerOptions } from '../../src/kubelet/server/server.ts';
 import { issueCertificate } from '../../src/pki/certificates.ts';
 import { createTelemetry } from '../../src/telemetry/telemetry.ts';
 import { borrowPlane } from './borrowed-plane.ts';

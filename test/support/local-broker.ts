@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import type { Cause, Gatekeeper } from '../../src/broker/connection.ts';
+import type { AuthHooks } from '../../src/broker/connection.ts';
 import { EmbeddedBroker } from '../../src/broker/embedded-broker.ts';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import type { Faults } from '../../src/telemetry/faults.ts';
 import { connectPacket, mqttString, packet } from './mqtt-bytes.ts';
 import type { Context } from './suite.ts';
+import type { Cause } from '../../src/formats/cause.ts';
 
 export const PASSWORD = 'right';
 export const subscribePacket = (device: string) =>
@@ -40,7 +41,7 @@ export function recordingFaults() {
 export async function startLocalBroker({ defer }: Context) {
   const { reported, faults } = recordingFaults();
   const connections = { opened: 0, closed: [] as Cause[] };
-  const gatekeeper: Gatekeeper = {
+  const authHooks: AuthHooks = {
     login: async ({ username, password }) =>
       String(password) === PASSWORD
         ? { device: username, topicNamespace: username, credential: '' }
@@ -55,7 +56,7 @@ export async function startLocalBroker({ defer }: Context) {
       });
     },
   };
-  const broker = new EmbeddedBroker({ gatekeeper, faults, balancers: [] });
+  const broker = new EmbeddedBroker({ authHooks, faults, balancers: [] });
   defer(() => broker.close());
   const port = Number(new URL(await broker.listen({ scheme: 'mqtt', host: '127.0.0.1', port: 0 })).port);
 

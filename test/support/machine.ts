@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { spawnSync } from 'node:child_process';
 import { readlinkSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { readProcessTable, signalProcess } from '../../devices/agent/process-table.ts';
+import { readProcessTable, signalProcess } from '../../devices/system/process-table.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { startChild } from '../../src/dev/child.ts';
 import { requirePrograms } from './programs.ts';

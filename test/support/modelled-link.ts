@@ -2,18 +2,14 @@
 import { install } from '@sinonjs/fake-timers';
 import type { Device } from '../../devices/client/device.ts';
 import { Endpoint, ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
-import {
-  BROKERED,
-  type Cause,
-  type Connection,
-  type ConnectionListener,
-} from '../../src/broker/connection.ts';
-import { Link } from '../../src/link/link.ts';
+import { BROKERED, type Connection, type ConnectionListener } from '../../src/broker/connection.ts';
+import { Link } from '../../src/dialects/motelet/link.ts';
 import { CmdKind, decodeEnvelope, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
 import { recordingFaults } from './local-broker.ts';
 import type { LinkShape } from './slow-link.ts';
 import type { Context } from './suite.ts';
+import type { Cause } from '../../src/formats/cause.ts';
 
 export const FIELD_LINK: LinkShape = { bitsPerSecond: 50_000, roundTripMs: 1500 };
 const SEGMENT_BYTES = 1400;

@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import { freePort } from '../../src/dev/ports.ts';
-import { createAuthority, issueCertificate } from '../../src/pki/certificates.ts';
+import { createCa, issueCertificate } from '../../src/pki/certificates.ts';
 import { startDaemon } from './daemon.ts';
 import type { Login } from './fleet.ts';
 import { commandsOf, example, wordsOf } from './manual.ts';
@@ -23,7 +23,7 @@ export async function startMosquitto(context: Context) {
   );
   const deployed = (name: string) => readFileSync(packageFile(`deploy/mosquitto/${name}`), 'utf8');
   const ports = { devices: await freePort(), gateways: await freePort(), plain: await freePort() };
-  const authority = await createAuthority('authority');
+  const authority = await createCa('authority');
   const { cert, key } = await issueCertificate(
     authority,
     { commonName: 'broker', hosts: ['127.0.0.1'] },

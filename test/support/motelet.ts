@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
-import { packageFile } from '../../src/cli/package-file.ts';
-import { startMotelet } from '../../src/cli/dev/local-gateway.ts';
+import { packageFile } from '../../src/package/package-file.ts';
+import { startMotelet } from '../../src/dev/demo/local-gateway.ts';
 
 export const BIN = packageFile('dist/src/cli/main.js');
 

@@ -1,18 +1,18 @@
 import { EventEmitter, on } from 'node:events';
 import { pathOf, type Resource } from '../../src/kube/paths.ts';
-import { Watched } from '../../src/kube/watched.ts';
+import { Informer } from '../../src/kube/informer.ts';
 import { createLogger } from '../../src/telemetry/logger.ts';
 import type { Fleet } from './fleet.ts';
 import type { Context } from './suite.ts';
 
-/** Watches one kind, so that a change is seen when it happens and polling loads nothing. */
+/** Informers one kind, so that a change is seen when it happens and polling loads nothing. */
 export async function observe(
   { defer }: Context,
   fleet: Fleet,
   resource: Resource,
   onObject?: (object: any) => unknown,
 ) {
-  const watched = new Watched<any>(fleet.admin, createLogger('silent'), { path: pathOf(resource) });
+  const watched = new Informer<any>(fleet.admin, createLogger('silent'), { path: pathOf(resource) });
   const stopping = new AbortController();
   const running = watched.run(stopping.signal);
   defer(() => (stopping.abort(), running));
@@ -22,7 +22,7 @@ export async function observe(
     changes.emit('change');
   });
   await watched.synced;
-  return async function until(holds: (objects: Watched<any>) => unknown, timeoutMs = 120_000) {
+  return async function until(holds: (objects: Informer<any>) => unknown, timeoutMs = 120_000) {
     if (holds(watched)) return;
     for await (const _ of on(changes, 'change', { signal: AbortSignal.timeout(timeoutMs) }))
       if (holds(watched)) return;

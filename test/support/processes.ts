@@ -1,10 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { PodStore } from '../../devices/agent/pods/pod-store.ts';
-import { killHelper } from '../../devices/agent/process-runtime/helper.ts';
-import { containerProcesses, killAll } from '../../devices/agent/process-runtime/supervisor.ts';
-import { readProcessTable } from '../../devices/agent/process-table.ts';
+import { PodStore } from '../../devices/state/pod-store.ts';
+import { killHelper } from '../../devices/system/helper.ts';
+import { containerProcesses } from '../../devices/agent/process-runtime/supervisor.ts';
+import { readProcessTable, killAll } from '../../devices/system/process-table.ts';
 import { scratchDirectory } from './scratch.ts';
+import type { PodRecord } from '../../devices/agent/pods/pod-record.ts';
 
 /** A directory in which a job can write, whatever user it runs as. */
 export function sharedDirectory() {
@@ -33,7 +34,7 @@ export function isAlive(pid: number) {
 
 /** Ends an agent's pods as a power cut would: their supervisors first, so that no exit code is noted. */
 export function killProcessesOf(stateDirectory: string) {
-  const store = new PodStore(stateDirectory);
+  const store = new PodStore<PodRecord>(stateDirectory);
   for (const uid of store.uids()) {
     try {
       const handles = Object.values(store.load(uid).containers).flatMap(({ run }): any[] =>

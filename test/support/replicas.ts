@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { untilReady } from '../../src/cli/dev/local-gateway.ts';
+import { untilReady } from '../../src/dev/demo/local-gateway.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { startDaemon } from './daemon.ts';
 import { metricAt, type Fleet } from './fleet.ts';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import type { Fleet } from './fleet.ts';
 import { service } from './motelet.ts';
 import type { Context } from './suite.ts';

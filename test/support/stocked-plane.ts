@@ -1,4 +1,4 @@
-import { install } from '../../src/cli/dev/local-gateway.ts';
+import { install } from '../../src/dev/demo/local-gateway.ts';
 import { findBinaries } from '../../src/dev/binaries.ts';
 import { startControlPlane } from '../../src/dev/control-plane.ts';
 import { KubeClient } from '../../src/kube/client.ts';

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import type { Readable } from 'node:stream';
-import { signalTree } from '../../devices/agent/process-table.ts';
-import { onTerminal, readReports, resizerFor } from '../../devices/agent/terminal.ts';
+import { signalTree } from '../../devices/system/process-table.ts';
+import { onTerminal, readReports, resizerFor } from '../../devices/system/terminal.ts';
 import type { Context } from './suite.ts';
 import { until } from './until.ts';
 

@@ -1,8 +1,8 @@
 import * as assert from 'uvu/assert';
-import { hostAddressesToUse } from '../../devices/agent/address-marks.ts';
-import { hostAddresses } from '../../devices/agent/host-addresses.ts';
-import { addressValue } from '../../src/pods/address-fields.ts';
-import { shownAddresses } from '../../src/pods/pod-addresses.ts';
+import { hostAddressesToUse } from '../../devices/agent/pods/address-marks.ts';
+import { hostAddresses } from '../../devices/system/host-addresses.ts';
+import { addressValue } from '../../src/controllers/pods/spec/address-fields.ts';
+import { shownAddresses } from '../../src/controllers/pods/spec/pod-addresses.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite('addresses');

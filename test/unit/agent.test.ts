@@ -1,14 +1,15 @@
 import * as assert from 'uvu/assert';
 import { serveExec } from '../../devices/agent/exec.ts';
-import { millisecondsSince } from '../../devices/agent/pods/moment.ts';
-import { PodStore } from '../../devices/agent/pods/pod-store.ts';
+import { millisecondsSince } from '../../devices/agent/pods/timestamp.ts';
+import { PodStore } from '../../devices/state/pod-store.ts';
 import { Pods } from '../../devices/agent/pods/pods.ts';
-import { servePortForward } from '../../devices/agent/port-forward.ts';
-import { conditionsFor, measure } from '../../devices/agent/pressure.ts';
-import { clockFor } from '../../src/pods/full/reported-progress.ts';
+import { servePortForward } from '../../devices/agent/access/port-forward.ts';
+import { conditionsFor, measure } from '../../devices/system/pressure.ts';
+import { clockFor } from '../../src/controllers/pods/full/reported-progress.ts';
 import { CmdKind, encodeBody, wire } from '../../src/protocol/envelope.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
+import type { PodRecord } from '../../devices/agent/pods/pod-record.ts';
 
 const test = suite('the agent');
 const MIB = 2 ** 20;
@@ -20,7 +21,7 @@ const refusalOf = (work: unknown) =>
   );
 
 function podsWith(allow: 'host'[]) {
-  const store = new PodStore(scratchDirectory());
+  const store = new PodStore<PodRecord>(scratchDirectory());
   const pods = new Pods({ store, allow, runtime: {} as any, log: { info() {}, warn() {} }, report() {} });
   const put = (spec: wire.PodSpec.$Properties) =>
     pods.calls[CmdKind.POD_PUT]!(encodeBody(wire.PodPutCmd, { spec: encodeBody(wire.PodSpec, spec) }));
@@ -58,7 +59,7 @@ test('names from the gateway cannot lead out of the state directory', async () =
 });
 
 test('a record from a later agent is not taken for one of ours', () => {
-  const store = new PodStore(scratchDirectory());
+  const store = new PodStore<PodRecord>(scratchDirectory());
   store.save('a', { version: 2 } as any);
   assert.throws(() => store.load('a'), /version 2, from a later agent/);
 });

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import { startChild } from '../../src/dev/child.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { scratchDirectory } from '../support/scratch.ts';

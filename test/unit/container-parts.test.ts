@@ -12,8 +12,8 @@ import { resolverFile } from '../../devices/agent/container-runtime/resolver-fil
 import { framesOf } from '../../devices/agent/engine/frames.ts';
 import { writeFiles } from '../../devices/agent/volumes/file-volume.ts';
 import { LogFile } from '../../src/logs/log-file.ts';
-import { loginsIn } from '../../src/pods/full/pull-secrets.ts';
-import { believedAddresses } from '../../src/pods/pod-addresses.ts';
+import { loginsIn } from '../../src/controllers/pods/full/pull-secrets.ts';
+import { believedAddresses } from '../../src/controllers/pods/spec/pod-addresses.ts';
 import { decodeBody, encodeBody, wire } from '../../src/protocol/envelope.ts';
 import { parseImageName } from '../../src/protocol/image-name.ts';
 import { formatRange, isOrdinary, parseRange } from '../../src/protocol/ip-range.ts';

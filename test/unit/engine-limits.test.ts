@@ -5,7 +5,7 @@ import * as assert from 'uvu/assert';
 import { EngineStatus } from '../../devices/agent/container-runtime/engine-status.ts';
 import { EngineClient } from '../../devices/agent/engine/client.ts';
 import { Containers } from '../../devices/agent/engine/containers.ts';
-import { engineReport } from '../../src/link/engine-report.ts';
+import { engineReport } from '../../src/dialects/motelet/engine-report.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite, type Context } from '../support/suite.ts';
 

@@ -1,10 +1,10 @@
 import * as assert from 'uvu/assert';
 import type { Device } from '../../devices/client/device.ts';
-import { nextStreamId } from '../../src/link/command.ts';
-import { DeviceClock } from '../../src/link/device-clock.ts';
-import type { Link } from '../../src/link/link.ts';
-import { signalProcess } from '../../src/link/remote-process.ts';
-import { runStream } from '../../src/link/stream.ts';
+import { nextStreamId } from '../../src/dialects/motelet/command.ts';
+import { DeviceClock } from '../../src/dialects/motelet/device-clock.ts';
+import type { Link } from '../../src/dialects/motelet/link.ts';
+import { signalProcess } from '../../src/dialects/motelet/remote-process.ts';
+import { runStream } from '../../src/dialects/motelet/stream.ts';
 import { CmdKind, MsgKind } from '../../src/protocol/envelope.ts';
 import { connectModel, modelledDevice, virtualTime, type ModelOptions } from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';

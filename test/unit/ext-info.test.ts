@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import type { ExtInfoEntry } from '../../src/link/status-report.ts';
+import type { ExtInfoEntry } from '../../src/dialects/motelet/status-report.ts';
 import { applyExtInfo, ExtInfoError, NO_EXT_INFO, type ExtInfo } from '../../src/node/ext-info.ts';
 import { wire } from '../../src/protocol/envelope.ts';
 import { suite } from '../support/suite.ts';

@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
 import * as assert from 'uvu/assert';
-import { describeResults, exitCodeOf, resultsOf } from '../../src/cli/jobs/results.ts';
-import { selectorFrom } from '../../src/cli/label-selector.ts';
-import { Ledger } from '../../src/fleet/jobs/ledger.ts';
+import { describeResults, exitCodeOf, resultsOf } from '../../src/views/job-results.ts';
+import { selectorFrom } from '../../src/command-line/label-selector.ts';
+import { Ledger } from '../../src/controllers/fleet-jobs/ledger.ts';
 import { podNameFor } from '../../src/fleet/once-pod.ts';
 import { matchesSelector } from '../../src/kube/selectors.ts';
 import { phaseOf, type LifeFacts } from '../../src/resources/device-phase.ts';
-import { MOST_JOB_DEVICES } from '../../src/resources/fleet-job.ts';
+import { MAX_JOB_DEVICES } from '../../src/resources/fleet-job.ts';
 import { DNS_LABEL_PATTERN } from '../../src/resources/names.ts';
 import { suite } from '../support/suite.ts';
 
@@ -17,7 +17,7 @@ const owner: any = { metadata: { name: 'job', namespace: 'a', uid: '1' } };
 
 test("the record of the largest job fits etcd's limit, with names and failures that do not compress", () => {
   const ledger = new Ledger();
-  for (let at = 0; at < MOST_JOB_DEVICES; at++) {
+  for (let at = 0; at < MAX_JOB_DEVICES; at++) {
     const failure = { reason: noise(-at), message: [1, 2, 3, 4, 5, 6].map((n) => noise([at, n])).join() };
     ledger.set(
       noise(at).slice(0, 63),

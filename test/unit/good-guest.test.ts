@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
 import { nodeNameOf } from '../../src/kube/device-nodes.ts';
 import { RealNodes } from '../../src/kube/real-nodes.ts';
-import { KubeletVersion } from '../../src/node/kubelet-version.ts';
+import { KubeletVersion } from '../../src/controllers/nodes/kubelet-version.ts';
 import { createLogger } from '../../src/telemetry/logger.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';

@@ -1,13 +1,13 @@
 import { NEVER } from 'rxjs';
 import * as assert from 'uvu/assert';
-import { HeldPods } from '../../src/pods/full/held-pods.ts';
+import { PodStatusCache } from '../../src/controllers/pods/full/pod-status-cache.ts';
 import { digestOf } from '../../src/protocol/pod-hashes.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite('the pods that a device holds');
 
 test('pods in doubt share a list, but only one that was asked for after the doubt and on this link', () => {
-  const held = new HeldPods({ changed() {}, synced() {}, event() {} });
+  const held = new PodStatusCache({ changed() {}, synced() {}, event() {} });
   const unanswered: ((body: Uint8Array) => void)[] = [];
   const call = (_command: unknown, _kind: unknown, onReply: (typeof unanswered)[number]) =>
     new Promise(() => unanswered.push(onReply));

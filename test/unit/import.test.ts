@@ -2,12 +2,12 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
-import { readConfigFile } from '../../devices/agent/config-file.ts';
-import { dutiesFrom } from '../../src/cli/duties.ts';
-import { inBatches } from '../../src/cli/import/batches.ts';
-import { changedFields, merged } from '../../src/cli/import/merge.ts';
-import { readEntries } from '../../src/cli/import/read-entries.ts';
-import { textReport } from '../../src/cli/import/report.ts';
+import { readConfigFile } from '../../devices/agent/cli/config-file.ts';
+import { dutiesFrom } from '../../src/admin/role-spec.ts';
+import { inBatches } from '../../src/importer/batches.ts';
+import { changedFields, merged } from '../../src/importer/merge.ts';
+import { readEntries } from '../../src/importer/read-entries.ts';
+import { textReport } from '../../src/importer/report.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 

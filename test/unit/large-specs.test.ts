@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import { Uploads } from '../../devices/client/uploads.ts';
-import { joined, SharedBytes } from '../../src/link/shared-bytes.ts';
-import { Carrier } from '../../src/pods/full/carrier.ts';
-import { HeldPods } from '../../src/pods/full/held-pods.ts';
-import { SpecDelivery } from '../../src/pods/full/spec-delivery.ts';
+import { joined, SharedBytes } from '../../src/dialects/motelet/shared-bytes.ts';
+import { Carrier } from '../../src/controllers/pods/full/carrier.ts';
+import { PodStatusCache } from '../../src/controllers/pods/full/pod-status-cache.ts';
+import { SpecDelivery } from '../../src/controllers/pods/full/spec-delivery.ts';
 import { blockHash } from '../../src/protocol/blocks.ts';
 import { CmdKind, decodeBody, encodeBody, ErrorKind, wire } from '../../src/protocol/envelope.ts';
 import { shortHash } from '../../src/protocol/pod-hashes.ts';
-import { changeFrom, LARGEST_SPEC, wholeSpec } from '../../src/protocol/spec-change.ts';
+import { changeFrom, MAX_SPEC, wholeSpec } from '../../src/protocol/spec-change.ts';
 import { connectModel, modelledDevice, virtualTime } from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite } from '../support/suite.ts';
@@ -73,7 +73,7 @@ test('a carrier brings any change to a spec, in small packets, and only what is 
 });
 
 test('a carrier brings the largest spec', () => {
-  const spec = seededBytes(LARGEST_SPEC);
+  const spec = seededBytes(MAX_SPEC);
   assert.ok(carry({ spec }, undefined, 250_000).spec.equals(spec));
 });
 
@@ -112,7 +112,7 @@ test('a large pod that its device refuses is offered ever more seldom, and at on
   await time.until(greeted);
   const device = { metadata: { name: 'b', namespace: 'a' }, spec: { services: [], pod: {} } };
   let wakeMs = 0;
-  const delivery = new SpecDelivery('uid', new HeldPods({ changed() {}, synced() {}, event() {} }), {
+  const delivery = new SpecDelivery('uid', new PodStatusCache({ changed() {}, synced() {}, event() {} }), {
     sources: (pod: unknown) => ({ pod, device }),
     wake: (delayMs: number) => (wakeMs = delayMs),
     note() {},

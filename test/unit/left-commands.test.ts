@@ -3,14 +3,14 @@ import { once } from 'node:events';
 import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { killLeftCommands } from '../../devices/agent/left-commands.ts';
-import { readProcess, signalProcess } from '../../devices/agent/process-table.ts';
+import { killLeftCommands } from '../../devices/system/left-commands.ts';
+import { readProcess, signalProcess } from '../../devices/system/process-table.ts';
 import {
   COMMAND_MARK,
   recordCommandsIn,
   recordedCommands,
   trackCommand,
-} from '../../devices/agent/running-commands.ts';
+} from '../../devices/system/running-commands.ts';
 import { isAlive } from '../support/processes.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite, type Context } from '../support/suite.ts';

@@ -1,16 +1,16 @@
 import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { packageFile } from '../../src/cli/package-file.ts';
-import { VERSION } from '../../src/cli/version.ts';
+import { packageFile } from '../../src/package/package-file.ts';
+import { VERSION } from '../../src/package/version.ts';
 import { run } from '../support/motelet.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite('the built program');
 
-const LOADER = ['main', 'load-program', 'package-file', 'node-version'].map(
-  (name) => `dist/src/cli/${name}.js`,
+const LOADER = ['cli/main', 'cli/load-program', 'package/package-file', 'package/node-version'].map(
+  (name) => `dist/src/${name}.js`,
 );
 
 test('it uses the saved bytecode, and runs without it if that is for other flags or source, damaged or missing', async () => {

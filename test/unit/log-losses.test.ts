@@ -7,7 +7,7 @@ import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import { ConsoleOutput, plumbToConsole } from '../../devices/agent/process-runtime/console-output.ts';
-import { killHelper } from '../../devices/agent/process-runtime/helper.ts';
+import { killHelper } from '../../devices/system/helper.ts';
 import { LOGGER } from '../../devices/agent/process-runtime/logger-script.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { LogFile } from '../../src/logs/log-file.ts';

@@ -14,7 +14,7 @@ import * as assert from 'uvu/assert';
 import { LogFile } from '../../src/logs/log-file.ts';
 import { lossMark } from '../../src/logs/loss-mark.ts';
 import { logEnding, readLog, type LogSelection } from '../../src/logs/read-log.ts';
-import { JobLogs } from '../../src/pods/basic/job-logs.ts';
+import { JobLogs } from '../../src/controllers/pods/basic/job-logs.ts';
 import { recordingLog } from '../support/recording-log.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';

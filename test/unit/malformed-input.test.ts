@@ -6,18 +6,18 @@ import * as assert from 'uvu/assert';
 import type { Connection, ConnectionListener } from '../../src/broker/connection.ts';
 import { PacketSizes } from '../../src/broker/packet-sizes.ts';
 import { BadProxyHeader, parseProxyHeader } from '../../src/broker/proxy-header.ts';
-import { newAuthority } from '../../src/identity/authority-secret.ts';
-import { Authority } from '../../src/identity/authority.ts';
+import { newCa } from '../../src/identity/ca-secret.ts';
+import { Authority } from '../../src/identity/ca.ts';
 import { Enrolment } from '../../src/identity/enrolment.ts';
 import { hashOfSecret, Joins } from '../../src/identity/joins.ts';
-import { FLOODING } from '../../src/link/channel.ts';
-import { decodeMetrics } from '../../src/link/device-metrics.ts';
-import { decodeImages } from '../../src/link/engine-report.ts';
-import { DeviceError } from '../../src/link/errors.ts';
-import { Link } from '../../src/link/link.ts';
-import { decodePeripheralList } from '../../src/link/peripheral-reports.ts';
-import { decodePodReports } from '../../src/link/pod-reports.ts';
-import { createAuthority } from '../../src/pki/certificates.ts';
+import { FLOODING } from '../../src/dialects/motelet/channel.ts';
+import { decodeMetrics } from '../../src/dialects/motelet/device-metrics.ts';
+import { decodeImages } from '../../src/dialects/motelet/engine-report.ts';
+import { DeviceError } from '../../src/dialects/motelet/errors.ts';
+import { Link } from '../../src/dialects/motelet/link.ts';
+import { decodePeripheralList } from '../../src/dialects/motelet/peripheral-reports.ts';
+import { decodePodReports } from '../../src/dialects/motelet/pod-reports.ts';
+import { createCa } from '../../src/pki/certificates.ts';
 import {
   CmdKind,
   decodeEnvelope,
@@ -313,7 +313,7 @@ const SECRET = Buffer.alloc(24, 7);
 
 test('a damaged join token is refused without being quoted; with a fitting checksum it may only be a sound one', async () => {
   const { mutate } = mutations(7);
-  const { cert: authority } = await createAuthority('test');
+  const { cert: authority } = await createCa('test');
   const text = formatToken({
     url: 'mqtts://gateway.example:8883',
     authority,
@@ -347,7 +347,7 @@ test('a damaged EnrolRequest is refused by name, and only the right secret with 
   const tokens = new Map([['default/t', token]]);
   const joins = new Joins({ tokens, devices: { onChange() {} } } as any);
   joins.join = async (_token, _key, name) => ({ metadata: { namespace: 'default', name } }) as any;
-  const current = await Authority.load({ ...(await newAuthority()), links: [], retired: [] });
+  const current = await Authority.load({ ...(await newCa()), links: [], retired: [] });
   const logins = { standing: () => 'topics', readCertificate() {} };
   const enrolment = new Enrolment({
     authority: { current },

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { leavesOf } from '../../src/cli/generate/cli-reference.ts';
+import { leavesOf } from '../../src/build/reference/cli-reference.ts';
 import { createProgram } from '../../src/cli/program.ts';
 import { examplesIn, findExample, PAGES, RUNNABLE, wordsOf } from '../support/manual.ts';
 import { suite } from '../support/suite.ts';

@@ -7,7 +7,7 @@ import * as assert from 'uvu/assert';
 import { dial } from '../../devices/client/dial.ts';
 import { BrokerClient } from '../../src/broker/external/broker-client.ts';
 import { ExternalBroker } from '../../src/broker/external/external-broker.ts';
-import { Link } from '../../src/link/link.ts';
+import { Link } from '../../src/dialects/motelet/link.ts';
 import { encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { PASSWORD, recordingFaults, startLocalBroker, subscribePacket } from '../support/local-broker.ts';
 import { suite, type Context } from '../support/suite.ts';

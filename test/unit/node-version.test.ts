@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
-import { isSupported, PROGRAM_RANGE } from '../../src/cli/node-version.ts';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { isSupported, PROGRAM_RANGE } from '../../src/package/node-version.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import { BIN, run } from '../support/motelet.ts';
 import { suite } from '../support/suite.ts';
 

@@ -4,7 +4,7 @@ import * as assert from 'uvu/assert';
 import { CREDIT_WINDOW, CreditLedger } from '../../src/protocol/credit.ts';
 import { decodeEnvelope, encodeEnvelope } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
-import { LARGEST_CHUNK, PacketPool } from '../../src/protocol/packet-pool.ts';
+import { MAX_CHUNK, PacketPool } from '../../src/protocol/packet-pool.ts';
 import { StreamWriter } from '../../src/protocol/stream-writer.ts';
 import { suite } from '../support/suite.ts';
 
@@ -23,7 +23,7 @@ async function copyOver(bitsPerSecond: number, roundTripMs: number) {
     },
     () => now,
   );
-  const block = Buffer.alloc(LARGEST_CHUNK);
+  const block = Buffer.alloc(MAX_CHUNK);
   const copying = (async () => {
     while (!outbox.closed) await outbox.data({ header: {}, pieces: [block.subarray(0, outbox.chunkSize)] });
   })();

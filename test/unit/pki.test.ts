@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { connect, type ConnectionOptions, createServer, type TlsOptions } from 'node:tls';
 import * as assert from 'uvu/assert';
 import {
-  createAuthority,
+  createCa,
   createSigningRequest,
   issueCertificate,
   selfSignedCertificate,
@@ -34,7 +34,7 @@ async function handshake(serverOptions: TlsOptions, clientOptions: ConnectionOpt
 }
 
 test('issued certificates make a mutual TLS connection, each only in its own role', async () => {
-  const authority = await createAuthority('test');
+  const authority = await createCa('test');
   const ca = authority.cert;
   const server = await issueCertificate(authority, loopback, 'server');
   const client = await issueCertificate(authority, loopback, 'client');
@@ -44,8 +44,8 @@ test('issued certificates make a mutual TLS connection, each only in its own rol
 });
 
 test('another authority of the same name does not vouch for a certificate', async () => {
-  const server = await issueCertificate(await createAuthority('test'), loopback, 'server');
-  const { cert: ca } = await createAuthority('test');
+  const server = await issueCertificate(await createCa('test'), loopback, 'server');
+  const { cert: ca } = await createCa('test');
   assert.is(await handshake(server, { ca }), 'UNABLE_TO_VERIFY_LEAF_SIGNATURE');
 });
 

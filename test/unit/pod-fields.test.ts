@@ -1,9 +1,9 @@
 import * as assert from 'uvu/assert';
 import { commandTemplate, unconfinedCommand } from '../../src/fleet/command-template.ts';
-import { fieldObstacle } from '../../src/pods/fields/field-obstacle.ts';
-import { fieldRemarks } from '../../src/pods/fields/field-remarks.ts';
-import { findingsOf } from '../../src/pods/fields/findings.ts';
-import type { Target } from '../../src/pods/fields/rule.ts';
+import { fieldObstacle } from '../../src/controllers/pods/fields/field-obstacle.ts';
+import { fieldRemarks } from '../../src/controllers/pods/fields/field-remarks.ts';
+import { findingsOf } from '../../src/controllers/pods/fields/findings.ts';
+import type { Target } from '../../src/controllers/pods/fields/rule.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite("the table of a pod's fields");

@@ -6,7 +6,7 @@ import * as assert from 'uvu/assert';
 import { reassignTree } from '../../devices/agent/process-runtime/file-owners.ts';
 import { workloadOf } from '../../devices/agent/process-runtime/leftovers.ts';
 import { PodUsers, processesOfUser } from '../../devices/agent/process-runtime/pod-users.ts';
-import { readProcess } from '../../devices/agent/process-table.ts';
+import { readProcess } from '../../devices/system/process-table.ts';
 import { wire } from '../../src/protocol/envelope.ts';
 import { sharedDirectory } from '../support/processes.ts';
 import { requirePrograms } from '../support/programs.ts';

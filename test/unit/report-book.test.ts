@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
-import { ReportBook } from '../../devices/agent/pods/report-book.ts';
-import { decodePodReports } from '../../src/link/pod-reports.ts';
+import { StatusManager } from '../../devices/client/status-manager.ts';
+import { decodePodReports } from '../../src/dialects/motelet/pod-reports.ts';
 import { wire } from '../../src/protocol/envelope.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
@@ -8,8 +8,8 @@ import { until } from '../support/until.ts';
 const test = suite("the agent's reports");
 
 const QUESTIONS = {
-  digest: (book: ReportBook) => book.digest(),
-  list: (book: ReportBook) => book.list(new wire.PodListCmd()),
+  digest: (book: StatusManager) => book.digest(),
+  list: (book: StatusManager) => book.list(new wire.PodListCmd()),
 };
 
 for (const [name, ask] of Object.entries(QUESTIONS)) {
@@ -19,7 +19,7 @@ for (const [name, ask] of Object.entries(QUESTIONS)) {
       ['still', 'ended'].map((uid) => [uid, { report: () => ({ uid, finished: finished.has(uid) }) }]),
     );
     const sent: string[] = [];
-    const book = new ReportBook(pods, ({ payload }) => {
+    const book = new StatusManager(pods, ({ payload }) => {
       sent.push(...decodePodReports(payload!).reports.map(({ uid }) => uid));
     });
     for (const pod of pods.values()) book.reply(pod);

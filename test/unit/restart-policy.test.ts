@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
-import { podOutline } from '../../src/pods/full/pod-outline.ts';
-import { isService } from '../../src/pods/restart-terms.ts';
-import { obstacleTo } from '../../src/pods/support.ts';
+import { podOutline } from '../../src/controllers/pods/full/pod-outline.ts';
+import { isService } from '../../src/controllers/pods/spec/restart-terms.ts';
+import { obstacleTo } from '../../src/controllers/pods/support.ts';
 import { decodeBody, encodeBody, wire } from '../../src/protocol/envelope.ts';
 import { shouldRestart } from '../../src/protocol/restart-policy.ts';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
-import { packageFile } from '../../src/cli/package-file.ts';
+import { packageFile } from '../../src/package/package-file.ts';
 import { findBinaries } from '../../src/dev/binaries.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';

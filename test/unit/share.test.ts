@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { verdictsFor } from '../../src/fleet/offers/verdict.ts';
+import { verdictsFor } from '../../src/controllers/offers/verdict.ts';
 import { wire } from '../../src/protocol/envelope.ts';
 import { forbiddenIn } from '../../src/share/guest-admission.ts';
 import { guestPodOf } from '../../src/share/guest-pod.ts';

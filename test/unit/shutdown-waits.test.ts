@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { now } from '../../devices/agent/pods/moment.ts';
+import { now } from '../../devices/agent/pods/timestamp.ts';
 import { Shutdowns } from '../../devices/agent/pods/shutdowns.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';

@@ -1,10 +1,10 @@
 import { Readable, Writable } from 'node:stream';
 import * as assert from 'uvu/assert';
 import type { Device } from '../../devices/client/device.ts';
-import { nextStreamId } from '../../src/link/command.ts';
-import { TooLargeError } from '../../src/link/errors.ts';
-import type { Link } from '../../src/link/link.ts';
-import { runStream } from '../../src/link/stream.ts';
+import { nextStreamId } from '../../src/dialects/motelet/command.ts';
+import { TooLargeError } from '../../src/dialects/motelet/errors.ts';
+import type { Link } from '../../src/dialects/motelet/link.ts';
+import { runStream } from '../../src/dialects/motelet/stream.ts';
 import { StatusCache } from '../../src/node/status-cache.ts';
 import { fetchImages } from '../../src/node/status-requests.ts';
 import { CmdKind, encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';

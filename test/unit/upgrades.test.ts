@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { withPass, withStart, type Stored } from '../../devices/agent/upgrade/succession.ts';
-import { sendBundle } from '../../src/cli/upgrade/send-bundle.ts';
+import { sendBundle } from '../../src/admin/upgrade/send-bundle.ts';
 import { ApiError } from '../../src/kube/errors.ts';
 import { suite } from '../support/suite.ts';
 

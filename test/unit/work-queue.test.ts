@@ -1,7 +1,7 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { ApiError } from '../../src/kube/errors.ts';
-import { Slots, type Priority } from '../../src/kube/slots.ts';
+import { Semaphore, type Priority } from '../../src/kube/semaphore.ts';
 import { backoffMs, WorkQueue } from '../../src/kube/work-queue.ts';
 import { recordingLog } from '../support/recording-log.ts';
 import { suite, type Context } from '../support/suite.ts';
@@ -122,7 +122,7 @@ test('the backoff doubles up to its limit, however many failures there were', ()
 
 function slotsOf(limit: number) {
   const work = heldWork();
-  const slots = new Slots(limit);
+  const slots = new Semaphore(limit);
   async function ask(priority: Priority, count: number) {
     for (let index = 0; index < count; index++) {
       slots.use(priority, () => work.begin(`${priority}-${index}`)).catch(() => {});

@@ -2,12 +2,12 @@ import os from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { KILLED_CODE } from '../../../src/protocol/vocabulary.ts';
 import type { Stream } from '../../client/device.ts';
-import type { Wanted } from '../command.ts';
+import type { Wanted } from '../../system/command.ts';
 import type { Containers, ContainerState } from '../engine/containers.ts';
 import { engineResizer, execForCheck, execOnStream } from '../engine/exec.ts';
 import type { Ending, Instance } from '../pods/runtime.ts';
 import { readTerminationMessage } from '../pods/termination-message.ts';
-import { bootId } from '../system-info.ts';
+import { bootId } from '../../system/system-info.ts';
 import type { Console, ContainerOutput } from './container-output.ts';
 import { wasKilledForMemory } from './out-of-memory.ts';
 

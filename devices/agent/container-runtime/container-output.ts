@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LogFile } from '../../../src/logs/log-file.ts';
 import { MsgKind } from '../../../src/protocol/envelope.ts';
 import type { Stream } from '../../client/device.ts';
-import type { Wanted } from '../command.ts';
+import type { Wanted } from '../../system/command.ts';
 import type { EngineClient } from '../engine/client.ts';
 import { UNTYPED_KEYS } from '../engine/detach-keys.ts';
 import { framesOf, type Frame } from '../engine/frames.ts';
@@ -15,7 +15,7 @@ import { lengthBefore, resumePosition, sharedLength } from './missed-output.ts';
 
 /** For output that the engine has logged to reach us as well. */
 const SETTLE_MS = 50;
-const MOST_HELD_BYTES = 4 * 1024 * 1024;
+const MAX_HELD_BYTES = 4 * 1024 * 1024;
 
 export interface Console {
   id: string;
@@ -69,7 +69,7 @@ export class ContainerOutput {
     for await (const frame of this.#socket ? framesOf(this.#socket, this.#console.tty) : []) {
       if (held) held.push(frame);
       else await this.#pass(frame);
-      if (held && (heldBytes += frame.bytes.length) > MOST_HELD_BYTES) await joined;
+      if (held && (heldBytes += frame.bytes.length) > MAX_HELD_BYTES) await joined;
     }
     await joined;
   }

@@ -1,19 +1,19 @@
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { Turns } from '../../../src/protocol/turns.ts';
+import { KeyedMutex } from '../../../src/protocol/keyed-mutex.ts';
 import { usageKey } from '../../../src/protocol/vocabulary.ts';
-import { withPodAddresses } from '../address-marks.ts';
+import { withPodAddresses } from '../pods/address-marks.ts';
 import { EngineDown, EngineError } from '../engine/client.ts';
 import type { Containers } from '../engine/containers.ts';
 import type { Image } from '../engine/images.ts';
 import type { RunDirectories } from '../pods/run-directories.ts';
 import { CannotStart, type RunId, type Start } from '../pods/runtime.ts';
-import { startError } from '../process.ts';
+import { startError } from '../../system/process.ts';
 import { DEVICE_NETWORK, NetworkNamespace, type Network } from '../services/network-namespace.ts';
 import type { ServicePorts } from '../services/service-ports.ts';
-import { bootId } from '../system-info.ts';
-import type { UsageReporter } from '../usage.ts';
+import { bootId } from '../../system/system-info.ts';
+import type { UsageReporter } from '../status/usage.ts';
 import { containerConfig, type Config } from './container-config.ts';
 import { ContainerInstance, type ContainerHandle } from './container-instance.ts';
 import { ContainerOutput } from './container-output.ts';
@@ -57,7 +57,7 @@ export class ContainerPod {
   readonly #pulls = new Map<string, PullHistory>();
   #spec: wire.PodSpec;
   #loneNetwork: NetworkNamespace | undefined;
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
 
   constructor(spec: wire.PodSpec, workshop: Workshop) {
     this.#spec = spec;

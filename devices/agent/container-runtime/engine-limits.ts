@@ -1,6 +1,6 @@
 import { wire } from '../../../src/protocol/envelope.ts';
 import type { EngineClient } from '../engine/client.ts';
-import { readSystemFile } from '../system-info.ts';
+import { readSystemFile } from '../../system/system-info.ts';
 
 const { Lack } = wire.EngineStatus;
 const RESOURCES = ['memory', 'cpu'] as const;

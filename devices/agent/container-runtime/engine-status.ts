@@ -3,12 +3,12 @@ import { shortHash } from '../../../src/protocol/pod-hashes.ts';
 import type { Message } from '../../client/device.ts';
 import type { EngineClient } from '../engine/client.ts';
 import { listImages } from '../engine/images.ts';
-import { diskSpace } from '../system-info.ts';
+import { diskSpace } from '../../system/system-info.ts';
 import { EngineLimits, type LimitSupport } from './engine-limits.ts';
 import { PAUSE_REPOSITORY } from './pause-image.ts';
 
 /** As a kubelet lists them. */
-const MOST = { images: 50, names: 5 };
+const MAX = { images: 50, names: 5 };
 
 interface Info extends LimitSupport {
   ServerVersion: string;
@@ -74,10 +74,10 @@ export class EngineStatus {
         names: [RepoTags, RepoDigests]
           .flatMap((names) => names?.toSorted() ?? [])
           .filter(isShown)
-          .slice(0, MOST.names),
+          .slice(0, MAX.names),
         sizeBytes: Size,
       }))
       .filter(({ names }) => names.length > 0);
-    this.#images = encodeBody(wire.ImagesMsg, { images: images.slice(0, MOST.images) });
+    this.#images = encodeBody(wire.ImagesMsg, { images: images.slice(0, MAX.images) });
   }
 }

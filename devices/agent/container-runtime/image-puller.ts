@@ -1,11 +1,12 @@
 import { wire } from '../../../src/protocol/envelope.ts';
 import { parseImageName, type ImageName } from '../../../src/protocol/image-name.ts';
 import { restartDelayMs } from '../../../src/protocol/restart-delay.ts';
-import { Turns, unlessAborted } from '../../../src/protocol/turns.ts';
+import { KeyedMutex } from '../../../src/protocol/keyed-mutex.ts';
 import { EngineDown, type EngineClient } from '../engine/client.ts';
 import { findImage, listImages, pullImage, type Image, type Pull } from '../engine/images.ts';
 import { CannotStart, type Start } from '../pods/runtime.ts';
 import type { PulledImages } from './pulled-images.ts';
+import { unlessAborted } from '../../../src/protocol/unless-aborted.ts';
 
 const { PullPolicy } = wire.ImageRun;
 /** ErrImagePull shows for this long, and ImagePullBackOff for the rest of the wait. */
@@ -29,7 +30,7 @@ export class ImagePuller {
   readonly #client: EngineClient;
   readonly #pulled: PulledImages;
   /** By full name. Pods that want one image take turns, so that it crosses the link once. */
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
   readonly #onPulled: () => void;
 
   constructor(client: EngineClient, pulled: PulledImages, onPulled: () => void) {

@@ -1,5 +1,5 @@
 import { closeSync, constants, openSync, readSync } from 'node:fs';
-import { readSystemFile } from '../system-info.ts';
+import { readSystemFile } from '../../system/system-info.ts';
 
 /** How many processes the kernel has killed for memory since it booted. */
 export function memoryKills(): number {

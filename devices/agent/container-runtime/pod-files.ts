@@ -4,7 +4,7 @@ import type { wire } from '../../../src/protocol/envelope.ts';
 import { DEFAULT_MESSAGE_PATH } from '../../../src/protocol/vocabulary.ts';
 import { CannotStart } from '../pods/runtime.ts';
 import { hostsFile, rewrite } from '../services/hosts-file.ts';
-import { isRoot } from '../system-program.ts';
+import { isRoot } from '../../system/system-program.ts';
 import { removeTree } from '../volumes/mounts.ts';
 import { copySubPath } from '../volumes/sub-path-copy.ts';
 import { pinSubPath } from '../volumes/sub-path.ts';

@@ -1,7 +1,7 @@
 import os from 'node:os';
 import { addressAt, formatRange, overlap, parseRange, type IpRange } from '../../../src/protocol/ip-range.ts';
 import { shortHash } from '../../../src/protocol/pod-hashes.ts';
-import { Turns } from '../../../src/protocol/turns.ts';
+import { KeyedMutex } from '../../../src/protocol/keyed-mutex.ts';
 import { OWNER_LABEL, type Containers } from '../engine/containers.ts';
 
 /** For a device that the cluster gave no range: one /24 of this that nothing here uses. */
@@ -37,7 +37,7 @@ function unusedRange(networks: ListedNetwork[]): string {
 export class PodNetworks {
   readonly #containers: Containers;
   readonly #addresses = new Map<string, string[]>();
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
   /** An address that has just been given up is the last to be used again. */
   #next = 0n;
 

@@ -1,9 +1,9 @@
 import { mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { writeDurably } from '../durable-file.ts';
+import { writeDurably } from '../../state/durable-file.ts';
 import type { EngineClient } from '../engine/client.ts';
 import { findImage, removeImage, type ListedImage } from '../engine/images.ts';
-import { readSystemFile } from '../system-info.ts';
+import { readSystemFile } from '../../system/system-info.ts';
 
 /** A kubelet's thresholds: the share of the disk that starts a clean-up, and the one that ends it. */
 const FULL = { high: 0.85, low: 0.8 };

@@ -1,9 +1,9 @@
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { overlap } from '../../../src/protocol/ip-range.ts';
-import { readSystemFile } from '../system-info.ts';
+import { readSystemFile } from '../../system/system-info.ts';
 
 /** The C library reads no more. */
-const MOST_SERVERS = 3;
+const MAX_SERVERS = 3;
 
 const valuesOf = (text: string, keyword: string): string[][] =>
   [...text.matchAll(new RegExp(`^[ \\t]*(?:${keyword})[ \\t]+([^#;\\r\\n]*)`, 'gm'))].map(([, values = '']) =>
@@ -26,7 +26,7 @@ export function resolverFile(sandbox: wire.Sandbox.$Properties, devices: string)
   const usable = valuesOf(base, 'nameserver')
     .flat()
     .filter((server) => hostNetwork || !isLoopback(server));
-  const servers = [...new Set([...usable, ...(dns.servers ?? [])])].slice(0, MOST_SERVERS);
+  const servers = [...new Set([...usable, ...(dns.servers ?? [])])].slice(0, MAX_SERVERS);
   const searches = [...new Set([...(valuesOf(base, 'search|domain').at(-1) ?? []), ...(dns.searches ?? [])])];
   const options = [...valuesOf(base, 'options').flat(), ...(dns.options ?? [])];
   const lastOfEach = [...new Map(options.map((option) => [option.split(':')[0], option])).values()];

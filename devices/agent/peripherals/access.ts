@@ -1,7 +1,7 @@
 import { allowedAddress, parseHostRule } from './allowed-hosts.ts';
 import { allowedPath, parsePathRule } from './allowed-paths.ts';
 import type { DiscoveryRule } from './discovery.ts';
-import type { Access } from './driver.ts';
+import type { Access } from './driver-kit/driver.ts';
 
 /** What the device's owner has said with the agent's flags. */
 export interface PeripheralRules {

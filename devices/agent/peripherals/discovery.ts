@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { type Attached, devicesMatching, serialPorts, usbDevices } from './attached-devices.ts';
-import type { Connector } from './driver.ts';
+import type { Connector } from './driver-kit/driver.ts';
 
 export interface DiscoveryRule {
   class: string;

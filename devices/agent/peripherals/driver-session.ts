@@ -1,11 +1,11 @@
-import { Turns } from '../../../src/protocol/turns.ts';
-import { BadRequest, NoAnswer, type Connection } from './driver.ts';
+import { KeyedMutex } from '../../../src/protocol/keyed-mutex.ts';
+import { BadRequest, NoAnswer, type Connection } from './driver-kit/driver.ts';
 
 /** One open connection, held to the promises of the driver interface: calls take turns, and none takes too long. */
 export class DriverSession {
   #connection: Connection | undefined;
   #failure: Error | undefined;
-  readonly #turns = new Turns();
+  readonly #turns = new KeyedMutex();
   readonly #timeoutMs: number;
 
   constructor(open: () => Promise<Connection>, timeoutMs: number) {

@@ -1,11 +1,11 @@
-import type { Connection, Connector, Driver, DriverContext } from './driver.ts';
+import type { Connection, Connector, Driver, DriverContext } from './driver-kit/driver.ts';
 import { openDevice } from './drivers/device.ts';
 import { openFile } from './drivers/file.ts';
 import { openModbus } from './drivers/modbus.ts';
 import { openProgram } from './drivers/program.ts';
 import { openSerial } from './drivers/serial.ts';
 import { openSimulated } from './drivers/simulated.ts';
-import { quoted } from './params.ts';
+import { quoted } from './driver-kit/params.ts';
 
 const DRIVERS = new Map<string, Driver>([
   ['modbus', openModbus],

@@ -3,7 +3,7 @@ import { NOT_RUN } from '../../../src/protocol/operations.ts';
 import { MAX_MESSAGE_LENGTH } from '../../../src/protocol/readings.ts';
 import { abridged } from '../../../src/protocol/text.ts';
 import { CommandError } from '../../client/device.ts';
-import { BadRequest, Refused, type BeforeSend, type Connection, type Params } from './driver.ts';
+import { BadRequest, Refused, type BeforeSend, type Connection, type Params } from './driver-kit/driver.ts';
 import type { PeripheralWorker } from './peripheral-worker.ts';
 
 export interface Operation {

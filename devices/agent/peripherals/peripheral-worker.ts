@@ -11,8 +11,8 @@ import {
 import { abridged } from '../../../src/protocol/text.ts';
 import { ChangeReports } from './change-reports.ts';
 import { DriverSession } from './driver-session.ts';
-import { BadRequest, NoAnswer, type Connection, type Params } from './driver.ts';
-import { quoted } from './params.ts';
+import { BadRequest, NoAnswer, type Connection, type Params } from './driver-kit/driver.ts';
+import { quoted } from './driver-kit/params.ts';
 import type { ReportQueue } from './report-queue.ts';
 
 const { State } = wire.PeripheralStatusMsg;

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../../../src/protocol/envelope.ts';
 import { readingsText } from '../../../src/protocol/readings.ts';
-import { MOST_DISCOVERED, type AllowWord } from '../../../src/protocol/vocabulary.ts';
+import { MAX_DISCOVERED, type AllowWord } from '../../../src/protocol/vocabulary.ts';
 import {
   CommandError,
   type CallContext,
@@ -9,11 +9,11 @@ import {
   type DeviceLog,
   type Message,
 } from '../../client/device.ts';
-import { requireAllowed } from '../permissions.ts';
+import { requireAllowed } from '../access/permissions.ts';
 import { CannotStart } from '../pods/runtime.ts';
 import { accessFor, type PeripheralRules } from './access.ts';
 import { discover } from './discovery.ts';
-import { BadRequest, type Params } from './driver.ts';
+import { BadRequest, type Params } from './driver-kit/driver.ts';
 import { openPeripheral } from './drivers.ts';
 import { runOperation } from './operation.ts';
 import { loadPeripherals, savePeripherals } from './peripheral-store.ts';
@@ -21,7 +21,7 @@ import { PeripheralWorker, type WorkerContext } from './peripheral-worker.ts';
 import { ReportQueue } from './report-queue.ts';
 import { openReporter } from './reporter.ts';
 
-const MOST_PERIPHERALS = 256;
+const MAX_PERIPHERALS = 256;
 const DISCOVERY_MS = 2000;
 
 export interface PeripheralsOptions {
@@ -136,8 +136,8 @@ export class Peripherals {
   #ensure(spec: wire.PeripheralEnsureCmd): Message {
     requireAllowed(this.#options.allow, 'peripherals', 'peripherals');
     const known = this.#workers.get(spec.name);
-    if (!known && this.#workers.size >= MOST_PERIPHERALS)
-      throw new CommandError(`the device has its limit of ${MOST_PERIPHERALS} peripherals`);
+    if (!known && this.#workers.size >= MAX_PERIPHERALS)
+      throw new CommandError(`the device has its limit of ${MAX_PERIPHERALS} peripherals`);
     const worker = known ?? new PeripheralWorker(spec, this.#context);
     known?.update(spec);
     this.#workers.set(spec.name, worker);
@@ -189,7 +189,7 @@ export class Peripherals {
 
   #scan(): void {
     // The one too many makes the gateway name the limit.
-    const found = discover(this.#options.rules.discover).slice(0, MOST_DISCOVERED + 1);
+    const found = discover(this.#options.rules.discover).slice(0, MAX_DISCOVERED + 1);
     if (isDeepStrictEqual(found, this.#discovered)) return;
     this.#discovered = found;
     this.#options.report(this.#asList([]));

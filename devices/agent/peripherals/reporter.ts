@@ -1,11 +1,17 @@
 import mqtt, { type MqttClient } from 'mqtt';
 import { hostOf } from '../../../src/formats/url-host.ts';
-import { BadRequest, NoAnswer, type Connection, type Connector, type DriverContext } from './driver.ts';
+import {
+  BadRequest,
+  NoAnswer,
+  type Connection,
+  type Connector,
+  type DriverContext,
+} from './driver-kit/driver.ts';
 
 const PORTS: Record<string, number> = { 'mqtt:': 1883, 'mqtts:': 8883 };
 const PARAMS = ['username', 'password', 'topic'];
 /** Beyond this much that the broker has not taken, readings are dropped. */
-const MOST_UNSENT_BYTES = 1024 * 1024;
+const MAX_UNSENT_BYTES = 1024 * 1024;
 
 /** A metrics reporter: a connection whose `write` publishes a value to the topic in its params. */
 export async function openReporter(
@@ -44,8 +50,8 @@ export async function openReporter(
       await check();
       if (!topic || /[#+\0]/.test(topic))
         throw new BadRequest('a metric that is reported needs a param "topic", without wildcards');
-      if (client.stream.writableLength >= MOST_UNSENT_BYTES)
-        throw new NoAnswer(`the broker is behind by the limit of ${MOST_UNSENT_BYTES} bytes`);
+      if (client.stream.writableLength >= MAX_UNSENT_BYTES)
+        throw new NoAnswer(`the broker is behind by the limit of ${MAX_UNSENT_BYTES} bytes`);
       beforeSend?.();
       client.publish(topic, value);
     },

@@ -4,13 +4,13 @@ import https from 'node:https';
 import { connect, isIPv6 } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { LONGEST_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
+import { MAX_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
 import { CommandError } from '../../client/device.ts';
-import { hostAddresses } from '../host-addresses.ts';
+import { hostAddresses } from '../../system/host-addresses.ts';
 import type { Instance } from './runtime.ts';
 
 const LOOPBACK = '127.0.0.1';
-const MOST_REDIRECTS = 10;
+const MAX_REDIRECTS = 10;
 
 /** Where an action is performed: in a container, or on the device itself. */
 export type Target = Pick<Instance, 'address' | 'check' | 'isSimulated'>;
@@ -29,7 +29,7 @@ export interface Attempt {
 
 /** Seconds as a delay that a timer can take. */
 export function timerMs(seconds = 0): number {
-  return Math.min(seconds * 1000, LONGEST_TIMER_MS);
+  return Math.min(seconds * 1000, MAX_TIMER_MS);
 }
 
 /** `pairs` has names and values in turn, and a name may come again. */
@@ -50,7 +50,7 @@ async function statusOf(
   const headers = headersOf(pairs);
   const origin = `http${tls ? 's' : ''}://${isIPv6(host) ? `[${host}]` : host}:${port}`;
   let url = new URL(`${origin}/${path.replace(/^\//, '')}`);
-  for (let redirects = 0; redirects < MOST_REDIRECTS; redirects++) {
+  for (let redirects = 0; redirects < MAX_REDIRECTS; redirects++) {
     // As a kubelet, it checks no certificate, and follows a redirect only on the same host.
     const request = (url.protocol === 'https:' ? https : http).get(url, {
       headers,
@@ -72,7 +72,7 @@ async function statusOf(
     if (next?.hostname !== url.hostname) return statusCode;
     url = next;
   }
-  throw new Error(`stopped after ${MOST_REDIRECTS} redirects`);
+  throw new Error(`stopped after ${MAX_REDIRECTS} redirects`);
 }
 
 const isSuccess = (status: number): boolean => status >= 200 && status < 400;

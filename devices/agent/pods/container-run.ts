@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { perform, timerMs, type Problem } from './actions.ts';
-import { millisecondsSince } from './moment.ts';
+import { millisecondsSince } from './timestamp.ts';
 import type { RunRecord } from './pod-record.ts';
 import { verdicts } from './probes.ts';
 import type { Instance } from './runtime.ts';
 
 /** As on a kubelet, a container always has this long between SIGTERM and SIGKILL. */
-export const LEAST_GRACE_MS = 2000;
+export const MIN_GRACE_MS = 2000;
 
 export interface RunContext {
   spec: wire.ContainerSpec;
@@ -140,7 +140,7 @@ export class ContainerRun {
     this.terminate();
     await Promise.all([
       waiting,
-      sleep(LEAST_GRACE_MS, undefined, { signal: this.#ended.signal }).catch(() => {}),
+      sleep(MIN_GRACE_MS, undefined, { signal: this.#ended.signal }).catch(() => {}),
     ]);
     if (!this.#ended.signal.aborted) this.instance.signal('SIGKILL');
   }

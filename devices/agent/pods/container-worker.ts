@@ -5,10 +5,10 @@ import { backOffMessage, restartDelayMs, STABLE_AFTER_MS } from '../../../src/pr
 import { restartPolicyOf, shouldRestart } from '../../../src/protocol/restart-policy.ts';
 import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
 import { CommandError } from '../../client/device.ts';
-import { withHostAddresses } from '../address-marks.ts';
-import { bootId } from '../system-info.ts';
-import { ContainerRun, LEAST_GRACE_MS } from './container-run.ts';
-import { now } from './moment.ts';
+import { withHostAddresses } from './address-marks.ts';
+import { bootId } from '../../system/system-info.ts';
+import { ContainerRun, MIN_GRACE_MS } from './container-run.ts';
+import { now } from './timestamp.ts';
 import type { ContainerRecord, RunRecord, Termination } from './pod-record.ts';
 import { CannotStart, type Ending, type Instance, type RunId, type Runtime, type Start } from './runtime.ts';
 import type { Shutdowns } from './shutdowns.ts';
@@ -143,7 +143,7 @@ export class ContainerWorker {
     await this.#starting?.settled;
     if (terminate && this.run) {
       this.run.terminate();
-      await Promise.race([this.run.instance.ended, sleep(LEAST_GRACE_MS, undefined, { ref: false })]);
+      await Promise.race([this.run.instance.ended, sleep(MIN_GRACE_MS, undefined, { ref: false })]);
     }
     this.run?.close();
     this.run?.instance.release();

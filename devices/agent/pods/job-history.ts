@@ -1,7 +1,7 @@
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { writeDurably } from '../durable-file.ts';
-import { readSystemFile } from '../system-info.ts';
+import { writeDurably } from '../../state/durable-file.ts';
+import { readSystemFile } from '../../system/system-info.ts';
 import type { PodRecord } from './pod-record.ts';
 
 /** About 2,000 jobs. The older half goes when it is full. */

@@ -1,6 +1,6 @@
 import { INTERRUPTED, KILLED_CODE } from '../../../src/protocol/vocabulary.ts';
 import type { PastOutcome } from './job-history.ts';
-import { now } from './moment.ts';
+import { now } from './timestamp.ts';
 import type { ContainerRecord, PodRecord } from './pod-record.ts';
 
 export const RAN_BEFORE =

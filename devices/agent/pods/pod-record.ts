@@ -9,7 +9,7 @@ export interface Termination {
 /** How far one run has come, so that the next agent neither forgets nor repeats a step. */
 export interface RunRecord {
   handle: unknown;
-  began: Moment;
+  began: Timestamp;
   hasRunPostStart?: boolean;
   hasStarted?: boolean;
   isReady?: boolean;
@@ -35,7 +35,7 @@ export interface ContainerRecord {
 }
 
 /** A moment, in terms that survive the clock being set. */
-export interface Moment {
+export interface Timestamp {
   bootId: string;
   uptimeMs: number;
   clockMs: number;
@@ -51,11 +51,11 @@ export interface PodRecord {
   jobKey?: string;
   /** It was found to be a copy, and no gateway has been asked since. */
   isCopy?: boolean;
-  permittedAt?: Moment;
+  permittedAt?: Timestamp;
   /** The boot in which its init containers completed. */
   initializedIn?: string;
   stopGraceSeconds?: number;
-  endingSince?: Moment;
+  endingSince?: Timestamp;
   failure?: { reason: string; message: string };
   finished?: boolean;
   addresses?: string[];

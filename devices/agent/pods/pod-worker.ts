@@ -1,9 +1,9 @@
 import { decodeBody, encodeBody, wire } from '../../../src/protocol/envelope.ts';
-import { DEADLINE_EXCEEDED, INTERRUPTED, LONGEST_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
-import { bootId } from '../system-info.ts';
+import { DEADLINE_EXCEEDED, INTERRUPTED, MAX_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
+import { bootId } from '../../system/system-info.ts';
 import { timerMs } from './actions.ts';
 import { ContainerWorker, QUICK_START_MS, type PodContext } from './container-worker.ts';
-import { millisecondsSince, now } from './moment.ts';
+import { millisecondsSince, now } from './timestamp.ts';
 import type { PodRecord } from './pod-record.ts';
 import type { Runtime } from './runtime.ts';
 
@@ -162,7 +162,7 @@ export class PodWorker implements PodContext {
     const at = performance.now() + delayMs;
     if (this.#isReleased || (this.#timer && this.#timer.at <= at)) return;
     clearTimeout(this.#timer?.handle);
-    this.#timer = { at, handle: setTimeout(() => this.#step(), Math.min(delayMs, LONGEST_TIMER_MS)) };
+    this.#timer = { at, handle: setTimeout(() => this.#step(), Math.min(delayMs, MAX_TIMER_MS)) };
   }
 
   note(container: string, type: 'Normal' | 'Warning', reason: string, message: string): void {

@@ -6,14 +6,14 @@ import { unmetNeed } from '../../../src/protocol/pod-needs.ts';
 import { wholeSpec } from '../../../src/protocol/spec-change.ts';
 import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
 import { CommandError, type Device, type DeviceLog, type Message } from '../../client/device.ts';
-import { requireAllowed } from '../permissions.ts';
+import { requireAllowed } from '../access/permissions.ts';
 import { isService } from './container-worker.ts';
 import type { JobHistory, PastOutcome } from './job-history.ts';
 import { pastOutcomeOf, RAN_BEFORE, withPastOutcome } from './past-outcome.ts';
 import type { PodRecord, RunRecord } from './pod-record.ts';
-import type { PodStore } from './pod-store.ts';
+import type { PodStore } from '../../state/pod-store.ts';
 import { PodWorker, type Host } from './pod-worker.ts';
-import { ReportBook } from './report-book.ts';
+import { StatusManager } from '../../client/status-manager.ts';
 import type { Instance, RunId, Runtime } from './runtime.ts';
 import type { Shutdowns } from './shutdowns.ts';
 
@@ -24,7 +24,7 @@ const EVENT_INTERVAL_MS = 1_800_000;
 const HOLD = { ms: 60_000, timesIfLinked: 5 };
 
 export interface PodsOptions {
-  store: Pick<PodStore, 'uids' | 'load' | 'isCopy' | 'save' | 'forget' | 'remove'>;
+  store: Pick<PodStore<PodRecord>, 'uids' | 'load' | 'isCopy' | 'save' | 'forget' | 'remove'>;
   runtimes: { processes: Runtime; containers: Runtime };
   /** These two are absent where there is no machine and no disk. */
   shutdowns?: Shutdowns;
@@ -58,7 +58,7 @@ export class Pods {
   };
   readonly #options: PodsOptions;
   readonly #held = new Map<string, PodWorker>();
-  readonly #book: ReportBook;
+  readonly #book: StatusManager;
   /** The time of each Event. */
   readonly #notedAt = new WeakMap<PodWorker, Map<string, number>>();
   readonly #host: Host;
@@ -69,7 +69,7 @@ export class Pods {
 
   constructor(options: PodsOptions) {
     this.#options = options;
-    this.#book = new ReportBook(this.#held, options.report);
+    this.#book = new StatusManager(this.#held, options.report);
     this.#host = {
       shutdowns: options.shutdowns,
       runtimeFor: ({ sandbox }) => options.runtimes[sandbox ? 'containers' : 'processes'],

@@ -1,16 +1,17 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import type { PodStore } from './pod-store.ts';
+import type { PodStore } from '../../state/pod-store.ts';
 import type { RunId } from './runtime.ts';
+import type { PodRecord } from './pod-record.ts';
 
 /** A container's log is two segments of about this size. */
 export const SEGMENT_BYTES = 1024 * 1024;
 
 /** Each run of a container has a directory in its pod's, for its log and what its runtime notes. */
 export class RunDirectories {
-  readonly #store: PodStore;
+  readonly #store: PodStore<PodRecord>;
 
-  constructor(store: PodStore) {
+  constructor(store: PodStore<PodRecord>) {
     this.#store = store;
   }
 

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { LogSource } from '../../../src/logs/read-log.ts';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import type { Stream } from '../../client/device.ts';
-import type { Wanted } from '../command.ts';
+import type { Wanted } from '../../system/command.ts';
 
 /** One run of one container. */
 export interface RunId {

@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { startHelper, type Helper } from '../process-runtime/helper.ts';
+import { startHelper, type Helper } from '../../system/helper.ts';
 
 /**
  * Nobody has a reason to signal this shell alone, so a SIGTERM means that every process is getting one, and it

@@ -2,9 +2,9 @@ import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { writeDurably } from '../durable-file.ts';
-import { bootId, readSystemFile } from '../system-info.ts';
-import type { Moment } from './pod-record.ts';
+import { writeDurably } from '../../state/durable-file.ts';
+import { bootId, readSystemFile } from '../../system/system-info.ts';
+import type { Timestamp } from './pod-record.ts';
 import type { Exit, Instance } from './runtime.ts';
 import {
   fellInShutdown,
@@ -105,7 +105,7 @@ export class Shutdowns {
   }
 
   /** If the machine is going down, the agent may be stopped before this settles; the next one asks again. */
-  async haveCaused(exit: Exit, began: Moment, instance: Instance): Promise<boolean> {
+  async haveCaused(exit: Exit, began: Timestamp, instance: Instance): Promise<boolean> {
     const suspect = { ...exit, beganAt: began.clockMs };
     if (began.bootId !== bootId()) return fellInShutdown(this.#signsOf(began.bootId), suspect);
     // Such a process may itself have asked for the reboot.

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
-import { readSystemFile } from '../system-info.ts';
+import { readSystemFile } from '../../system/system-info.ts';
 
 export const NOBODY = 65534;
 const DYNAMIC_USERS = { first: 61184, last: 65519 };

@@ -1,4 +1,4 @@
-import { readSystemFile } from '../system-info.ts';
+import { readSystemFile } from '../../system/system-info.ts';
 
 /** The ids from `first` up to, but without, `end`. */
 export interface IdRange {

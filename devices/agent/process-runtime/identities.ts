@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { isRoot } from '../system-program.ts';
-import { shellQuote } from '../terminal.ts';
+import { isRoot } from '../../system/system-program.ts';
 import { provideHostPath } from '../volumes/host-path.ts';
 import { NOBODY } from './accounts.ts';
 import { isIn } from './id-range.ts';
@@ -17,9 +16,10 @@ import {
   type PodUser,
   type PodUsersOptions,
 } from './pod-users.ts';
-import { killAll } from './supervisor.ts';
 import { agentsUser, givenUids, podsUser, type Asked, type User } from './user.ts';
 import type { Workspace } from './workspace.ts';
+import { shellQuote } from '../../../src/formats/shell-quote.ts';
+import { killAll } from '../../system/process-table.ts';
 
 export type Identity = User & Pick<Setting, 'userName' | 'umask'>;
 

@@ -1,6 +1,6 @@
 import { statSync, type Stats } from 'node:fs';
 import { dirname } from 'node:path';
-import { runSystemProgram } from '../system-program.ts';
+import { runSystemProgram } from '../../system/system-program.ts';
 import { NOBODY } from './accounts.ts';
 import { donorsOf, peersOf } from './donors.ts';
 import { reassignTree, type Ownership } from './file-owners.ts';

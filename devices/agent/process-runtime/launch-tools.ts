@@ -1,4 +1,4 @@
-import { runSystemProgram } from '../system-program.ts';
+import { runSystemProgram } from '../../system/system-program.ts';
 import { UNSHARE } from './namespaces.ts';
 
 const TRIALS = {

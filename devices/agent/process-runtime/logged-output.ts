@@ -5,9 +5,9 @@ import { LogFile } from '../../../src/logs/log-file.ts';
 import { readLog } from '../../../src/logs/read-log.ts';
 import { MsgKind } from '../../../src/protocol/envelope.ts';
 import type { Stream } from '../../client/device.ts';
-import type { Wanted } from '../command.ts';
-import type { Pipes } from '../pipes.ts';
-import { isRunning, killHelper, startHelper, type ProcessId } from './helper.ts';
+import type { Wanted } from '../../system/command.ts';
+import type { Pipes } from '../../system/pipes.ts';
+import { isRunning, killHelper, startHelper, type ProcessId } from '../../system/helper.ts';
 import { LOGGER } from './logger-script.ts';
 import type { Output, Plumbing } from './output.ts';
 

@@ -4,8 +4,8 @@ import { closeSync, openSync, writeFileSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
-import { findProgram, startProcess } from '../process.ts';
-import { isRoot } from '../system-program.ts';
+import { findProgram, startProcess } from '../../system/process.ts';
+import { isRoot } from '../../system/system-program.ts';
 import { mappedIds, type IdRange } from './id-range.ts';
 import { makeReadOnly, type Access } from './read-only.ts';
 

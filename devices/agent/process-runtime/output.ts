@@ -1,8 +1,8 @@
 import type { Stream as NodeStream } from 'node:stream';
 import type { LogFile } from '../../../src/logs/log-file.ts';
 import type { Stream } from '../../client/device.ts';
-import type { Wanted } from '../command.ts';
-import type { ProcessId } from './helper.ts';
+import type { Wanted } from '../../system/command.ts';
+import type { ProcessId } from '../../system/helper.ts';
 
 /** The standard streams to start a container with, and the helpers that keep them open without the agent. */
 export interface Plumbing {

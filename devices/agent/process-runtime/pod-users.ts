@@ -1,11 +1,11 @@
 import { randomInt } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { writeDurably } from '../durable-file.ts';
+import { writeDurably } from '../../state/durable-file.ts';
 import type { RunDirectories } from '../pods/run-directories.ts';
-import { readProcessOwners } from '../process-table.ts';
-import { readSystemFile } from '../system-info.ts';
-import { runSystemProgram } from '../system-program.ts';
+import { readProcessOwners } from '../../system/process-table.ts';
+import { readSystemFile } from '../../system/system-info.ts';
+import { runSystemProgram } from '../../system/system-program.ts';
 import { localAccount } from './accounts.ts';
 import { entriesOf } from './file-owners.ts';
 import { isIn, podIdRange, type IdRange } from './id-range.ts';

@@ -4,7 +4,7 @@ import type { wire } from '../../../src/protocol/envelope.ts';
 import { DEFAULT_PATH, notAllowed } from '../../../src/protocol/vocabulary.ts';
 import { CannotStart, deviceVariables, type Start } from '../pods/runtime.ts';
 import { hostsFile, rewrite } from '../services/hosts-file.ts';
-import { isRoot } from '../system-program.ts';
+import { isRoot } from '../../system/system-program.ts';
 import type { Identities, Identity } from './identities.ts';
 import { deviceHas } from './launch-tools.ts';
 import type { Setting } from './launcher.ts';

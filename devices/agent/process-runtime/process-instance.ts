@@ -2,20 +2,20 @@ import { statSync, watch, type FSWatcher } from 'node:fs';
 import { join } from 'node:path';
 import type { LogFile } from '../../../src/logs/log-file.ts';
 import type { Stream } from '../../client/device.ts';
-import { runCommand, type Wanted } from '../command.ts';
-import type { Pipes } from '../pipes.ts';
+import { runCommand, type Wanted } from '../../system/command.ts';
+import type { Pipes } from '../../system/pipes.ts';
 import type { Ending, Instance } from '../pods/runtime.ts';
 import { readTerminationMessage } from '../pods/termination-message.ts';
-import { readProcessTable, signalProcess, type ProcessEntry } from '../process-table.ts';
-import { checkCommand, findProgram } from '../process.ts';
-import { bootId } from '../system-info.ts';
-import { resizerFor } from '../terminal.ts';
+import { readProcessTable, signalProcess, type ProcessEntry, killAll } from '../../system/process-table.ts';
+import { checkCommand, findProgram } from '../../system/process.ts';
+import { bootId } from '../../system/system-info.ts';
+import { resizerFor } from '../../system/terminal.ts';
 import { ConsoleOutput } from './console-output.ts';
-import { isRunning, killHelper, type ProcessId } from './helper.ts';
+import { isRunning, killHelper, type ProcessId } from '../../system/helper.ts';
 import type { Launcher, Setting } from './launcher.ts';
 import { LoggedOutput } from './logged-output.ts';
 import type { Output, Plumbing } from './output.ts';
-import { CONTAINER_MARK, containerProcesses, killAll, readNotes } from './supervisor.ts';
+import { CONTAINER_MARK, containerProcesses, readNotes } from './supervisor.ts';
 
 /** A supervisor that is killed leaves no note, and only its parent is told. */
 const POLL_MS = 2000;

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { dirname, join, normalize } from 'node:path';
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { CannotStart } from '../pods/runtime.ts';
-import { runSystemProgram } from '../system-program.ts';
+import { runSystemProgram } from '../../system/system-program.ts';
 import type { Ownership } from '../volumes/file-volume.ts';
 import { copySubPath } from '../volumes/sub-path-copy.ts';
 import { partsOf, realPathWithin } from '../volumes/sub-path.ts';

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { DEFAULT_PATH, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
-import { signalProcess, treeOf, type ProcessEntry } from '../process-table.ts';
-import { startError, type Launch } from '../process.ts';
-import { readSystemFile } from '../system-info.ts';
-import { shellQuote } from '../terminal.ts';
+import { treeOf, type ProcessEntry } from '../../system/process-table.ts';
+import { startError, type Launch } from '../../system/process.ts';
+import { readSystemFile } from '../../system/system-info.ts';
+import { shellQuote } from '../../../src/formats/shell-quote.ts';
 
 /** Every process of a container inherits this, as `<pod uid>/<container>`, so that even a daemon can be found. */
 export const CONTAINER_MARK = 'MOTELET_CONTAINER';
@@ -94,17 +94,4 @@ export function containerProcesses(
   return [...found.values()].filter(
     ({ pid, state }) => pid !== supervisor.pid && pid !== process.pid && state !== 'Z',
   );
-}
-
-/** Kills until none is left, since one may fork meanwhile. */
-export function killAll(find: () => { pid: number }[]): void {
-  const killed = new Set<number>();
-  for (let round = 0; round < 10; round++) {
-    const fresh = find().filter(({ pid }) => !killed.has(pid));
-    if (fresh.length === 0) return;
-    for (const { pid } of fresh) {
-      killed.add(pid);
-      signalProcess(pid, 'SIGKILL');
-    }
-  }
 }

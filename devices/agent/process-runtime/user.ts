@@ -1,7 +1,7 @@
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { notAllowed, type AllowWord } from '../../../src/protocol/vocabulary.ts';
 import { CannotStart } from '../pods/runtime.ts';
-import { readSystemFile } from '../system-info.ts';
+import { readSystemFile } from '../../system/system-info.ts';
 import { findAccount, localAccount, NOBODY, type Account, type Database } from './accounts.ts';
 import { isIn, podIdRange } from './id-range.ts';
 

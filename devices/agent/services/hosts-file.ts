@@ -1,6 +1,6 @@
 import { chmodSync, writeFileSync } from 'node:fs';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { bootId, readSystemFile } from '../system-info.ts';
+import { bootId, readSystemFile } from '../../system/system-info.ts';
 
 const LOCALHOST = '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback';
 

@@ -2,7 +2,7 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer, type Server, type Socket } from 'node:net';
 import { DEFAULT_PATH } from '../../../src/protocol/vocabulary.ts';
-import { dialLoopback } from '../port-forward.ts';
+import { dialLoopback } from '../access/port-forward.ts';
 
 /** The helper is a whole Node.js, so it stays only while it is being used. */
 const IDLE_MS = 5000;

@@ -1,4 +1,4 @@
-import { runSystemProgram } from '../system-program.ts';
+import { runSystemProgram } from '../../system/system-program.ts';
 
 /** Above the ports that Linux hands out by itself. The count is prime, so that a Service's ports seldom meet. */
 const SPARE_PORTS = { first: 61_000, count: 4523 };

@@ -3,10 +3,10 @@ import { decodeBody, encodeBody, MsgKind, wire } from '../../../src/protocol/env
 import { resetConnection } from '../../../src/protocol/reset-connection.ts';
 import { printable } from '../../../src/protocol/text.ts';
 import { CommandError, type DeviceLog, type Message, type Stream } from '../../client/device.ts';
-import { carry } from '../port-forward.ts';
+import { carry } from '../../client/carry.ts';
 
 const ANSWER_MS = 30_000;
-const MOST_WAITING = 128;
+const MAX_WAITING = 128;
 
 /** Carries pods' connections to Services. Only the gateway opens streams, so each connection first asks for one. */
 export class ServiceTunnels {
@@ -32,7 +32,7 @@ export class ServiceTunnels {
       kind: MsgKind.SERVICE_DIAL,
       payload: encodeBody(wire.ServiceDialMsg, { ticket, key, port }),
     };
-    if (this.#waiting.size > MOST_WAITING || !this.#report(message)) this.#reset(ticket);
+    if (this.#waiting.size > MAX_WAITING || !this.#report(message)) this.#reset(ticket);
   }
 
   /** Serves SERVICE_CONNECT. */

@@ -2,8 +2,8 @@ import { createHash, randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, join } from 'node:path';
-import { writeDurably } from '../durable-file.ts';
-import { bootId } from '../system-info.ts';
+import { writeDurably } from '../../state/durable-file.ts';
+import { bootId } from '../../system/system-info.ts';
 import { upgradesIn, withPass, withStart, type Rollback, type Stored } from './succession.ts';
 
 const RECORD = 'bundles.json';

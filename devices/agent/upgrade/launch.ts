@@ -1,7 +1,7 @@
 import { pathToFileURL } from 'node:url';
-import { agentLog as log } from '../log.ts';
-import { isRunning } from '../process-runtime/helper.ts';
-import { lockHolder } from '../state-lock.ts';
+import { agentLog as log } from '../../client/log.ts';
+import { isRunning } from '../../system/helper.ts';
+import { lockHolder } from '../../state/state-lock.ts';
 import type { Bundles } from './bundles.ts';
 import { beginProbation, describeError, probationOf } from './probation.ts';
 import { isOnTrial } from './trial.ts';

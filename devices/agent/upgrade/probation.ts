@@ -1,4 +1,4 @@
-import { lockHolder } from '../state-lock.ts';
+import { lockHolder } from '../../state/state-lock.ts';
 import type { Bundles, Start } from './bundles.ts';
 import { startWatchdog } from './watchdog.ts';
 
@@ -27,7 +27,7 @@ export function probationOf(checksum: string): Probation | undefined {
 
 export const describeError = (error: unknown): string => String(error).split('\n')[0]?.slice(0, 200) ?? '';
 
-/** Watches one start of an agent in this process, and records how it goes. */
+/** Informers one start of an agent in this process, and records how it goes. */
 export function beginProbation(
   bundles: Bundles,
   start: Start,

@@ -1,9 +1,9 @@
 import { addAbortSignal, PassThrough } from 'node:stream';
 import { gunzipSync } from 'node:zlib';
 import { MsgKind } from '../../../src/protocol/envelope.ts';
-import { LARGEST_BUNDLE } from '../../../src/protocol/vocabulary.ts';
+import { MAX_BUNDLE } from '../../../src/protocol/vocabulary.ts';
 import { CommandError, type Stream } from '../../client/device.ts';
-import { diskSpace } from '../system-info.ts';
+import { diskSpace } from '../../system/system-info.ts';
 import { checksumOf, type Bundles } from './bundles.ts';
 
 /** `<UPGRADE_COMMAND> received SHA256 SIZE` prints how many of those bytes the agent has already. */
@@ -37,7 +37,7 @@ export class BundleReceiver {
   /** Serves `<UPGRADE_COMMAND> SHA256 SIZE SECONDS ATTEMPT [OFFSET]`. The bundle is SIZE bytes in gzip; the input has those from OFFSET on. */
   async receive(words: string[], stream: Stream): Promise<UpgradeOrder> {
     const [checksum = '', size, seconds, attempt = '', offset = '0'] = words;
-    if (!/^[0-9a-f]{64}$/.test(checksum) || !isWithin(size, LARGEST_BUNDLE) || !isWithin(seconds, 86_400))
+    if (!/^[0-9a-f]{64}$/.test(checksum) || !isWithin(size, MAX_BUNDLE) || !isWithin(seconds, 86_400))
       throw new CommandError('not an upgrade; use "motelet upgrade"');
     const { total, available } = diskSpace(this.#bundles.stateDirectory);
     if (total > 0 && available < Number(size)) throw new CommandError('no space left on device');
@@ -77,7 +77,7 @@ export class BundleReceiver {
 
 function unpacked(packed: Buffer): Buffer | undefined {
   try {
-    return gunzipSync(packed, { maxOutputLength: LARGEST_BUNDLE });
+    return gunzipSync(packed, { maxOutputLength: MAX_BUNDLE });
   } catch {
     return undefined;
   }

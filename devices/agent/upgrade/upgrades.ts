@@ -1,6 +1,6 @@
 import type { wire } from '../../../src/protocol/envelope.ts';
 import { CommandError, type Stream } from '../../client/device.ts';
-import { agentLog as log } from '../log.ts';
+import { agentLog as log } from '../../client/log.ts';
 import type { Bundles } from './bundles.ts';
 import { launch } from './launch.ts';
 import { probationOf } from './probation.ts';

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { dirname, join, normalize } from 'node:path';
 import { encodeBody, wire } from '../../../src/protocol/envelope.ts';
-import { bootId } from '../system-info.ts';
+import { bootId } from '../../system/system-info.ts';
 
 const CURRENT = '..data';
 

@@ -1,6 +1,6 @@
 import { statSync, type Stats } from 'node:fs';
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { runSystemProgram } from '../system-program.ts';
+import { runSystemProgram } from '../../system/system-program.ts';
 
 const KINDS: Record<string, [fits: (stat: Stats) => boolean, name: string]> = {
   Directory: [(stat) => stat.isDirectory(), 'a directory'],

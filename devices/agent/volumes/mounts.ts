@@ -1,7 +1,7 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { readSystemFile } from '../system-info.ts';
-import { runSystemProgram } from '../system-program.ts';
+import { readSystemFile } from '../../system/system-info.ts';
+import { runSystemProgram } from '../../system/system-program.ts';
 
 /** Puts a tmpfs on the directory, unless it has one. */
 export async function mountMemory(directory: string, sizeBytes = 0): Promise<void> {

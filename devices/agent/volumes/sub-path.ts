@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { runSystemProgram } from '../system-program.ts';
+import { runSystemProgram } from '../../system/system-program.ts';
 
 /** Linux's flag for a descriptor that only names a file. Node has no constant for it. */
 export const O_PATH = 0o10000000;

@@ -1,6 +1,7 @@
-import type { Cause, Connection, ConnectionListener, Identity, Traffic } from '../connection.ts';
+import type { Connection, ConnectionListener, Identity, Traffic } from '../connection.ts';
 import { BROKER_LIMITS } from '../limits.ts';
 import type { BrokerClient } from './broker-client.ts';
+import type { Cause } from '../../formats/cause.ts';
 
 const SILENT: Cause = { reason: 'NoAnswer', message: 'it has stopped answering' };
 const TOO_FAST: Cause = {

@@ -1,18 +1,11 @@
-import { Budget } from '../../protocol/budget.ts';
+import { TokenBucket } from '../../protocol/token-bucket.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
-import {
-  BROKER_LOST,
-  BROKERED,
-  CUT_OFF,
-  GOODBYE,
-  REPLACED,
-  type Cause,
-  type Connection,
-} from '../connection.ts';
+import { BROKER_LOST, BROKERED, CUT_OFF, GOODBYE, REPLACED, type Connection } from '../connection.ts';
 import { BROKER_LIMITS } from '../limits.ts';
 import { BrokerClient, type BrokerSettings } from './broker-client.ts';
 import { BrokeredConnection } from './brokered-connection.ts';
 import { PROBES, stateIn } from './signs.ts';
+import type { Cause } from '../../formats/cause.ts';
 
 const ENDINGS = ['msg', 'status', 'json/msg', 'json/status'];
 const TOPIC = /^(.+?)(\/json)?\/(msg|status)$/;
@@ -37,7 +30,7 @@ const PAUSE_MS = new Map([
 const FLOODS = ['MessageRate', TOO_WASTEFUL.reason, 'NotPaced'];
 
 /** The rest of the gateway, as the external broker sees it. */
-export interface Switchboard {
+export interface ConnectionHandler {
   /** It may refuse, by closing the connection. */
   connected(connection: Connection): void;
   reachesBroker(isReached: boolean): void;
@@ -51,7 +44,7 @@ interface Line {
   isSubscribed: boolean;
   connection?: BrokeredConnection;
   /** It outlasts the connections, which a device can replace at will. */
-  strayBytes: Budget;
+  strayBytes: TokenBucket;
   probes: number;
   timer?: NodeJS.Timeout;
 }
@@ -62,25 +55,25 @@ interface Line {
  */
 export class ExternalBroker {
   readonly client: BrokerClient;
-  readonly #switchboard: Switchboard;
+  readonly #handler: ConnectionHandler;
   readonly #telemetry: Telemetry;
   /** By topic namespace. */
   readonly #lines = new Map<string, Line>();
   readonly #byDevice = new Map<string, Line>();
-  #arrivals = new Budget(BROKER_LIMITS.arrivalRate);
+  #arrivals = new TokenBucket(BROKER_LIMITS.arrivalRate);
 
-  constructor(settings: BrokerSettings, switchboard: Switchboard, telemetry: Telemetry) {
-    this.#switchboard = switchboard;
+  constructor(settings: BrokerSettings, handler: ConnectionHandler, telemetry: Telemetry) {
+    this.#handler = handler;
     this.#telemetry = telemetry;
     const listener = {
       connected: () => {
-        this.#arrivals = new Budget(BROKER_LIMITS.arrivalRate);
+        this.#arrivals = new TokenBucket(BROKER_LIMITS.arrivalRate);
         for (const line of this.#lines.values()) this.#openSoon(line);
-        switchboard.reachesBroker(true);
+        handler.reachesBroker(true);
       },
       lost: () => {
         for (const line of this.#lines.values()) this.#cut(line);
-        switchboard.reachesBroker(false);
+        handler.reachesBroker(false);
       },
       message: (topic: string, payload: Buffer) => this.#receive(topic, payload),
     };
@@ -95,7 +88,7 @@ export class ExternalBroker {
     if (!topicNamespace || known?.isWanted) return;
     const rival = this.#lines.get(topicNamespace);
     if (rival) this.#remove(rival);
-    const strayBytes = new Budget(BROKER_LIMITS.strayRate);
+    const strayBytes = new TokenBucket(BROKER_LIMITS.strayRate);
     const line = { device, topicNamespace, isWanted: true, isSubscribed: false, strayBytes, probes: 0 };
     this.#lines.set(topicNamespace, line);
     this.#byDevice.set(device, line);
@@ -212,7 +205,7 @@ export class ExternalBroker {
     clearTimeout(line.timer);
     line.timer = undefined;
     line.connection = connection;
-    this.#switchboard.connected(connection);
+    this.#handler.connected(connection);
     return connection;
   }
 }

@@ -1,4 +1,4 @@
-import { bytes } from '../../cli/status/usage-table.ts';
+import { bytes } from '../../views/usage-table.ts';
 import type { DeviceDetail } from '../messages.ts';
 import { element, type Content } from './dom.ts';
 import { usageMeters } from './overview.ts';

@@ -1,4 +1,4 @@
-import { inOrder } from '../../cli/columns.ts';
+import { inOrder } from '../../views/columns.ts';
 import type { DeviceRow, Lists, Scope, Update } from '../messages.ts';
 
 /** The page's copy of what the feed has told. */

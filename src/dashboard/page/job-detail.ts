@@ -1,12 +1,12 @@
-import { groupsOf, type Group } from '../../cli/jobs/result-groups.ts';
-import type { Results } from '../../cli/jobs/results.ts';
+import { groupsOf, type Group } from '../../views/result-groups.ts';
+import type { Results } from '../../views/job-results.ts';
 import { element, type Content } from './dom.ts';
 import { jobBadge } from './listings.ts';
 import { counted, type Tone } from './parts.ts';
 import { link } from './place.ts';
 
 /** Where every device prints something else, there are as many groups as devices. */
-const MOST = { groups: 50, names: 24 };
+const MAX = { groups: 50, names: 24 };
 
 const TONES: Record<Group['state'], Tone> = {
   running: 'busy',
@@ -17,7 +17,7 @@ const TONES: Record<Group['state'], Tone> = {
 };
 
 function groupSection(namespace: string, { state, what, devices, remark, output }: Group): HTMLElement {
-  const names = devices.slice(0, MOST.names).map((name) => link({ open: `${namespace}/${name}` }, name));
+  const names = devices.slice(0, MAX.names).map((name) => link({ open: `${namespace}/${name}` }, name));
   const rest = devices.length - names.length;
   return element(
     `section.group.${TONES[state]}`,
@@ -33,11 +33,11 @@ function groupSection(namespace: string, { state, what, devices, remark, output 
 export function jobDetail(results: Results): Content[] {
   const [namespace = '', name] = results.job.split('/');
   const groups = groupsOf(results, ['running', 'waiting', 'skipped', 'failed', 'succeeded']);
-  const rest = groups.length - MOST.groups;
+  const rest = groups.length - MAX.groups;
   return [
     element('h2', results.job),
     element('p', jobBadge(results.phase), ' · ', element('span.muted', results.message)),
-    ...groups.slice(0, MOST.groups).map((group) => groupSection(namespace, group)),
+    ...groups.slice(0, MAX.groups).map((group) => groupSection(namespace, group)),
     rest > 0 &&
       element(
         'p.muted',

@@ -1,4 +1,4 @@
-import { bytes } from '../../cli/status/usage-table.ts';
+import { bytes } from '../../views/usage-table.ts';
 import type { Usage } from '../../fleet/summary.ts';
 import { PHASES } from '../../resources/device-phase.ts';
 import type { DeviceRow } from '../messages.ts';

@@ -6,7 +6,7 @@ import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { deviceKeyOf, type Peripheral } from '../../resources/peripheral.ts';
 import type { FleetEntry, PlacedPod } from './entry.ts';
 import { Generations, type Changes } from './generations.ts';
-import { Shelves } from './shelves.ts';
+import { IndexedStore } from './indexed-store.ts';
 
 /** As long as a request to the API server may take, and a little more. */
 const ASSUMED_FOR_MS = 45_000;
@@ -40,10 +40,10 @@ export class FleetStore {
   readonly #entries: Generations<FleetEntry>;
   readonly #nodes = new Map<string, Node>();
   /** By the name of the Node that they want. */
-  readonly #devices = new Shelves<EdgeDevice>();
-  readonly #peripherals = new Shelves<Peripheral>();
+  readonly #devices = new IndexedStore<EdgeDevice>();
+  readonly #peripherals = new IndexedStore<Peripheral>();
   /** By their node's name; assumed ones too. */
-  readonly #pods = new Shelves<PlacedPod>();
+  readonly #pods = new IndexedStore<PlacedPod>();
   readonly #expiries = new Map<string, Subscription>();
   readonly #listeners: Take<FleetEntry>[] = [];
   readonly #scheduler: SchedulerLike;
@@ -66,7 +66,7 @@ export class FleetStore {
     sources.peripherals.onChange((peripheral, previous) => {
       const key = keyOf((peripheral ?? previous) as Peripheral);
       for (const device of this.#peripherals.put(key, peripheral && [deviceKeyOf(peripheral), peripheral])) {
-        const nodeName = this.#devices.shelfOf(device);
+        const nodeName = this.#devices.indexOf(device);
         if (nodeName) this.#merge(nodeName);
       }
     }, options.until);
@@ -94,7 +94,7 @@ export class FleetStore {
   /** Counts a pod that is about to be created, until the watch brings it, it is forgotten, or it expires. */
   assume(pod: PlacedPod): void {
     const key = keyOf(pod);
-    if (this.#pods.shelfOf(key) !== undefined) throw new Error(`pod ${key} is counted already`);
+    if (this.#pods.indexOf(key) !== undefined) throw new Error(`pod ${key} is counted already`);
     this.#place(key, pod);
     this.#expiries.set(
       key,

@@ -1,4 +1,4 @@
-const MOST_TOMBSTONES = 10_000;
+const MAX_TOMBSTONES = 10_000;
 
 export interface Change<T> {
   readonly key: string;
@@ -33,7 +33,7 @@ export class Generations<T> {
   #newest: Slot<T> | undefined;
   #forgottenThrough = 0;
 
-  constructor(mostTombstones = MOST_TOMBSTONES) {
+  constructor(mostTombstones = MAX_TOMBSTONES) {
     this.#mostTombstones = mostTombstones;
   }
 

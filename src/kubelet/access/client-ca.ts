@@ -2,8 +2,8 @@ import { X509Certificate } from 'node:crypto';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
 import type { ClusterApi } from '../backend.ts';
 import type { Limits } from '../limits.ts';
-import { unlessAborted } from '../../protocol/turns.ts';
 import { pause, retryDelay } from '../waiting.ts';
+import { unlessAborted } from '../../protocol/unless-aborted.ts';
 
 const CONFIG_MAP = '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
 /** OpenSSL's trust settings, in DER: SEQUENCE { SEQUENCE { id-kp-clientAuth } }. */

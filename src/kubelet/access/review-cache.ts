@@ -1,7 +1,7 @@
 import { messageOf } from '../../telemetry/logger.ts';
 import { RequestError } from '../backend.ts';
 import type { Limits } from '../limits.ts';
-import { unlessAborted } from '../../protocol/turns.ts';
+import { unlessAborted } from '../../protocol/unless-aborted.ts';
 
 export interface Verdict<T> {
   value: T;

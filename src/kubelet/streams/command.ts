@@ -1,9 +1,9 @@
 import type { CommandStreams, Transfer } from '../backend.ts';
 import type { Call } from '../call.ts';
 import { explain } from '../refusal.ts';
-import { unlessAborted } from '../../protocol/turns.ts';
 import { followResizes } from './resize.ts';
 import type { CommandChannels, CommandConnection } from './transport.ts';
+import { unlessAborted } from '../../protocol/unless-aborted.ts';
 
 /** Runs an exec or attach. It always ends in a Status, because kubectl takes silence for success. */
 export async function runCommand(

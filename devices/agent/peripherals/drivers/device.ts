@@ -1,7 +1,7 @@
 // A device file that is for a pod to open, such as a camera's. Opening it here could disturb it.
-import { deviceAt } from '../device-file.ts';
-import { BadRequest, type Connection, type Connector, type DriverContext } from '../driver.ts';
-import { refuseUnknown } from '../params.ts';
+import { deviceAt } from '../driver-kit/device-file.ts';
+import { BadRequest, type Connection, type Connector, type DriverContext } from '../driver-kit/driver.ts';
+import { refuseUnknown } from '../driver-kit/params.ts';
 
 export async function openDevice(
   { target, params }: Connector,

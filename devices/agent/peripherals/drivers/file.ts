@@ -10,11 +10,11 @@ import {
   type Connector,
   type DriverContext,
   type Params,
-} from '../driver.ts';
-import { startLineProcess } from '../line-process.ts';
-import { quoted, refuseUnknown } from '../params.ts';
-import { patienceFor } from '../patience.ts';
-import { SCALING_PARAMS, textScalingFrom } from '../scaling.ts';
+} from '../driver-kit/driver.ts';
+import { startLineProcess } from '../driver-kit/line-process.ts';
+import { quoted, refuseUnknown } from '../driver-kit/params.ts';
+import { driverTimeoutFor } from '../driver-kit/timeout.ts';
+import { SCALING_PARAMS, textScalingFrom } from '../driver-kit/scaling.ts';
 
 const PARAMS = ['file', 'type', ...SCALING_PARAMS];
 /** A page, which is the most that sysfs gives. */
@@ -69,7 +69,7 @@ export async function openFile(
     const { path, real } = locate(params);
     const answer = await shell.ask({
       line: [op, real, value].join('\n'),
-      ms: patienceFor(timeoutMs),
+      ms: driverTimeoutFor(timeoutMs),
       peer: path,
       beforeSend,
       isComplete: (output) => output.includes(mark) && output.endsWith('\n'),

@@ -8,13 +8,13 @@ import {
   type Connector,
   type DriverContext,
   type Params,
-} from '../driver.ts';
+} from '../driver-kit/driver.ts';
 import type { Client, Link } from '../modbus/link.ts';
 import { type Codec, codecFrom, REGISTER_PARAMS } from '../modbus/registers.ts';
 import { openRtuLink } from '../modbus/rtu-link.ts';
 import { openTcpLink } from '../modbus/tcp-link.ts';
-import { booleanOf, choice, integer, quoted, refuseUnknown } from '../params.ts';
-import { PORT_PARAMS } from '../serial-port.ts';
+import { booleanOf, choice, integer, quoted, refuseUnknown } from '../driver-kit/params.ts';
+import { PORT_PARAMS } from '../driver-kit/serial-port.ts';
 
 interface Point {
   table: 'holding' | 'input' | 'coil' | 'discrete';

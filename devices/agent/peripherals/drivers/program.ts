@@ -6,10 +6,10 @@ import {
   type Connection,
   type Connector,
   type DriverContext,
-} from '../driver.ts';
-import { startLineProcess } from '../line-process.ts';
-import { quoted } from '../params.ts';
-import { patienceFor } from '../patience.ts';
+} from '../driver-kit/driver.ts';
+import { startLineProcess } from '../driver-kit/line-process.ts';
+import { quoted } from '../driver-kit/params.ts';
+import { driverTimeoutFor } from '../driver-kit/timeout.ts';
 
 interface Answer {
   value?: unknown;
@@ -31,7 +31,7 @@ export async function openProgram(
   ): Promise<Answer> {
     const line = await child.ask({
       line: JSON.stringify(request),
-      ms: patienceFor(context.timeoutMs),
+      ms: driverTimeoutFor(context.timeoutMs),
       peer,
       beforeSend,
       isComplete: (output) => output.includes('\n'),

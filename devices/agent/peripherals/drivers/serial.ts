@@ -9,14 +9,14 @@ import {
   type Connector,
   type DriverContext,
   type Params,
-} from '../driver.ts';
-import { type Picker, pickerFrom } from '../line-pattern.ts';
-import { OwedAnswers } from '../owed-answers.ts';
-import { choice, integer, quoted, refuseUnknown } from '../params.ts';
-import { patienceFor, TimedOut, within } from '../patience.ts';
-import { type Line, MAX_LINE_LENGTH, RecentLines } from '../recent-lines.ts';
-import { SCALING_PARAMS, textScalingFrom } from '../scaling.ts';
-import { openPort, PORT_PARAMS, portSettingsFrom } from '../serial-port.ts';
+} from '../driver-kit/driver.ts';
+import { type Picker, pickerFrom } from '../driver-kit/line-pattern.ts';
+import { OwedAnswers } from '../driver-kit/owed-answers.ts';
+import { choice, integer, quoted, refuseUnknown } from '../driver-kit/params.ts';
+import { driverTimeoutFor, TimedOut, within } from '../driver-kit/timeout.ts';
+import { type Line, MAX_LINE_LENGTH, RecentLines } from '../driver-kit/recent-lines.ts';
+import { SCALING_PARAMS, textScalingFrom } from '../driver-kit/scaling.ts';
+import { openPort, PORT_PARAMS, portSettingsFrom } from '../driver-kit/serial-port.ts';
 
 const PARAMS = ['request', 'pattern', 'maxAgeMs', 'write', 'ack', 'type', ...SCALING_PARAMS];
 const LINE_ENDS = { lf: '\n', crlf: '\r\n', cr: '\r', none: '' };
@@ -40,7 +40,7 @@ export async function openSerial(
   const lineEnd = LINE_ENDS[choice(params, 'lineEnd', ['lf', 'crlf', 'cr', 'none'])];
   const startMs = integer(params, 'startMs', [0, 60_000], START_MS);
   const port = await openPort(target, portSettingsFrom(params), access);
-  const limits = { ended: port.ended, ms: patienceFor(timeoutMs), peer: target };
+  const limits = { ended: port.ended, ms: driverTimeoutFor(timeoutMs), peer: target };
   const lines = new RecentLines();
   const owed = new OwedAnswers<Question>();
   let silentUntil = performance.now() + startMs;

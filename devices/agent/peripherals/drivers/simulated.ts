@@ -1,6 +1,6 @@
 // A peripheral with no hardware, for demonstrations.
-import { BadRequest, type Connection, type Connector, type Params } from '../driver.ts';
-import { decimal, refuseUnknown } from '../params.ts';
+import { BadRequest, type Connection, type Connector, type Params } from '../driver-kit/driver.ts';
+import { decimal, refuseUnknown } from '../driver-kit/params.ts';
 
 const PARAMS = ['name', 'min', 'max'];
 /** The most that one read moves a value, as a share of its range. */

@@ -1,5 +1,5 @@
 import type { ModbusRTU } from 'modbus-serial/ModbusRTU.js';
-import type { BeforeSend } from '../driver.ts';
+import type { BeforeSend } from '../driver-kit/driver.ts';
 
 export type Client = ModbusRTU;
 

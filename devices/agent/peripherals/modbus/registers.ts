@@ -1,7 +1,7 @@
-// Turns the bytes of registers into a value, and back.
-import { BadRequest, type Params } from '../driver.ts';
-import { booleanOf, choice, quoted } from '../params.ts';
-import { type Scaling, SCALING_PARAMS, scalingFrom } from '../scaling.ts';
+// KeyedMutex the bytes of registers into a value, and back.
+import { BadRequest, type Params } from '../driver-kit/driver.ts';
+import { booleanOf, choice, quoted } from '../driver-kit/params.ts';
+import { type Scaling, SCALING_PARAMS, scalingFrom } from '../driver-kit/scaling.ts';
 
 export interface Codec {
   /** How many registers a value takes. */

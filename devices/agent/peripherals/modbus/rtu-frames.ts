@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
-import type { OwedAnswers } from '../owed-answers.ts';
-import type { Port } from '../serial-port.ts';
+import type { OwedAnswers } from '../driver-kit/owed-answers.ts';
+import type { Port } from '../driver-kit/serial-port.ts';
 
 const EXCEPTION = 0x80;
 

@@ -1,12 +1,12 @@
 // Peripherals on one RS-485 port share it, and take turns.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { deviceAt } from '../device-file.ts';
-import { NoAnswer, type Access, type Connector, type DriverContext } from '../driver.ts';
-import { OwedAnswers } from '../owed-answers.ts';
-import { integer } from '../params.ts';
-import { TimedOut, within } from '../patience.ts';
-import { openPort, type Port, type PortSettings, portSettingsFrom } from '../serial-port.ts';
+import { deviceAt } from '../driver-kit/device-file.ts';
+import { NoAnswer, type Access, type Connector, type DriverContext } from '../driver-kit/driver.ts';
+import { OwedAnswers } from '../driver-kit/owed-answers.ts';
+import { integer } from '../driver-kit/params.ts';
+import { TimedOut, within } from '../driver-kit/timeout.ts';
+import { openPort, type Port, type PortSettings, portSettingsFrom } from '../driver-kit/serial-port.ts';
 import { type Client, type Link, newClient } from './link.ts';
 import { type OwedByUnit, RtuFrames } from './rtu-frames.ts';
 

@@ -1,7 +1,7 @@
 import { connect } from 'node:net';
-import type { DriverContext } from '../driver.ts';
-import { quoted } from '../params.ts';
-import { patienceFor, TimedOut, within } from '../patience.ts';
+import type { DriverContext } from '../driver-kit/driver.ts';
+import { quoted } from '../driver-kit/params.ts';
+import { driverTimeoutFor, TimedOut, within } from '../driver-kit/timeout.ts';
 import { type Link, newClient } from './link.ts';
 
 const KEEP_ALIVE_MS = 10_000;
@@ -31,7 +31,7 @@ export async function openTcpLink(target: string, unit: number, context: DriverC
   socket.on('error', (error) => end(`the connection to ${target} failed: ${error.message}`));
   socket.on('close', () => end(`${target} closed the connection`));
 
-  const limits = { ended: ending.signal, ms: patienceFor(context.timeoutMs), peer: target };
+  const limits = { ended: ending.signal, ms: driverTimeoutFor(context.timeoutMs), peer: target };
   const request: Link['request'] = (send, beforeSend) =>
     within(limits, () => {
       beforeSend?.();

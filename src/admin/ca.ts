@@ -1,0 +1,62 @@
+import { CA_NAME, caSecret, MAX_RETIRED, newCa, readCa, rotated } from '../identity/ca-secret.ts';
+import { haveSameKey } from '../identity/ca.ts';
+import { ignoring, NOT_FOUND } from '../kube/errors.ts';
+import type { DataObject } from '../kube/objects.ts';
+import { pathOf } from '../kube/paths.ts';
+import { Signer, type KeyPair } from '../pki/signer.ts';
+import { GATEWAY_NAMESPACE } from '../resources/names.ts';
+import { messageOf } from '../telemetry/logger.ts';
+import { print, withCluster } from './connect.ts';
+import type { ClusterFlags } from '../command-line/flags.ts';
+import { KeyPairFiles } from '../pki/key-pair-files.ts';
+import { publishedCa } from './published-ca.ts';
+
+export interface CaFlags extends ClusterFlags {
+  caCert?: string;
+  caKey?: string;
+  force?: boolean;
+  output?: 'json';
+}
+
+export async function showCa(flags: CaFlags): Promise<void> {
+  const certificate = await withCluster(flags, (client) =>
+    publishedCa(client, flags.namespace ?? GATEWAY_NAMESPACE, '-n'),
+  );
+  print(flags, { certificate }, certificate.trimEnd());
+}
+
+async function nextCa({ caCert, caKey }: CaFlags): Promise<KeyPair> {
+  const pair = KeyPairFiles.open('--ca', caCert, caKey)?.pair ?? (await newCa());
+  await Signer.load(pair).catch((cause: unknown) => {
+    throw new Error(`${caCert} cannot be the authority: ${messageOf(cause)}`, { cause });
+  });
+  return pair;
+}
+
+export async function rotateCa(flags: CaFlags): Promise<void> {
+  const [next, namespace] = [await nextCa(flags), flags.namespace ?? GATEWAY_NAMESPACE];
+  const path = pathOf('secrets', { namespace, name: CA_NAME });
+  await withCluster(flags, async (client) => {
+    const secret = await ignoring([NOT_FOUND], client.get<DataObject>(path));
+    if (!secret)
+      throw new Error(
+        `there is no Secret ${namespace}/${CA_NAME}; start the gateway first, or pass its namespace with -n`,
+      );
+    const old = readCa(secret);
+    if (haveSameKey(old.cert, next.cert))
+      throw new Error('the authority has that key already; a rotation needs a new one');
+    if (old.links.length >= MAX_RETIRED && !flags.force)
+      throw new Error(
+        `this would lock out every client that still trusts only the authority of ${MAX_RETIRED} rotations ago; if there is none, pass --force`,
+      );
+    const { metadata, data } = caSecret(await rotated(old, next));
+    // kubectl apply keeps a copy of the old key there.
+    const annotations = { ...metadata.annotations, 'kubectl.kubernetes.io/last-applied-configuration': null };
+    await client.patch(path, 'merge', {
+      metadata: { annotations, resourceVersion: secret.metadata.resourceVersion },
+      data,
+    });
+  });
+  const text = `Rotated. Connected devices get new certificates now, and others when they return.\nBack up the Secret ${namespace}/${CA_NAME} again: they will not trust the old one.`;
+  print(flags, { certificate: next.cert }, text);
+}

@@ -1,0 +1,31 @@
+import { readTextFile } from '../formats/text-file.ts';
+import { printable } from '../protocol/text.ts';
+import { duties, type Duties } from '../resources/device-duties.ts';
+import type { DutyFlags } from '../command-line/flags.ts';
+import { Findings } from '../input/findings.ts';
+import { fieldName, readFields } from '../input/typed-fields.ts';
+import { yamlDocuments } from '../input/yaml-documents.ts';
+
+function readDuties(path: string): Duties {
+  const findings = new Findings();
+  const [document, another] = yamlDocuments(readTextFile(path, '--spec'), findings);
+  if (another) findings.refuse(another.lineOf([]), 'expected only one document, and found another');
+  // The API server checks the rules that span fields, and names the field.
+  const read =
+    document &&
+    readFields(duties, document, findings, ({ path: field, known }) =>
+      findings.refuse(
+        document.lineOf(field),
+        `unknown field "${fieldName(field)}" (it must be among ${known.join(', ')})`,
+      ),
+    );
+  const [problem] = findings.problems;
+  if (problem) throw new Error(`${path}: ${printable(problem.cause, 500)} at line ${problem.line}`);
+  if (!read) throw new Error(`${path} is empty; --spec takes roles, install and health`);
+  return read;
+}
+
+export function dutiesFrom({ spec, role }: DutyFlags): Duties {
+  const read = spec ? readDuties(spec) : {};
+  return role ? { ...read, roles: [...new Set([read.roles ?? [], role].flat())] } : read;
+}

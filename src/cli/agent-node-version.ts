@@ -1,4 +1,0 @@
-// A module of its own, so that the check comes before the code of the agent's other imports.
-import { AGENT_RANGE, requireNode } from './node-version.ts';
-
-requireNode(AGENT_RANGE);

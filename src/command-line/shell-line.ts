@@ -1,0 +1,25 @@
+import type { ClusterFlags } from './flags.ts';
+import { shellQuote } from '../formats/shell-quote.ts';
+
+const quoted = (word: string): string => (/^[\w./:=@+,-]+$/.test(word) ? word : shellQuote(word));
+
+export function shellLine(...words: string[]): string {
+  return words.map(quoted).join(' ');
+}
+
+/** With the user's own flags, so that a pasted fix goes to the cluster that was examined. */
+export function clusterLine({ kubeconfig, context }: ClusterFlags, ...words: string[]): string {
+  return shellLine(
+    ...words,
+    ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
+    ...(context ? [`--context=${context}`] : []),
+  );
+}
+
+/** In ASCII, so that making it safe for a terminal cannot change what it means. */
+export function asciiJson(value: object): string {
+  return JSON.stringify(value).replace(
+    /[^ -~]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}

@@ -1,0 +1,65 @@
+import { X509Certificate } from 'node:crypto';
+import type { CaKeeper } from '../../identity/ca-keeper.ts';
+import type { Enrolment } from '../../identity/enrolment.ts';
+import type { WorkQueue } from '../../kube/work-queue.ts';
+import type { Link } from '../../dialects/motelet/link.ts';
+import { CmdKind, encodeBody, MsgKind, wire } from '../../protocol/envelope.ts';
+import { messageOf, type Logger } from '../../telemetry/logger.ts';
+import { askingQueue } from '../asking-queue.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+
+const RETRY_MS = { least: 500, most: 3_600_000 };
+const EXPIRED = {
+  reason: 'CertificateExpired',
+  message: 'its certificate has expired, and it did not take a new one',
+};
+
+export interface RenewalOptions {
+  virtualNodes: VirtualNodes;
+  authority: CaKeeper;
+  enrolment: Enrolment;
+  log: Logger;
+}
+
+/** Sends connected devices their next certificate. The gateway decides when, because a device's clock may be wrong. */
+export function certificateRenewals({ virtualNodes, authority, enrolment, log }: RenewalOptions): WorkQueue {
+  /** What the device has stored since it logged in. */
+  const renewed = new WeakMap<Link, X509Certificate>();
+
+  async function send(link: Link, certificate: X509Certificate): Promise<void> {
+    const { device, topicNamespace } = link.identity;
+    const identity = await enrolment.identityFor(device, certificate.publicKey, topicNamespace);
+    const command = { kind: CmdKind.IDENTITY_PUT, payload: encodeBody(wire.DeviceIdentity, identity) };
+    await link.channel.call(command, MsgKind.DONE, () => {});
+    renewed.set(link, new X509Certificate(identity.certificate ?? ''));
+  }
+
+  function renew({ key }: VirtualNode, link: Link): Promise<number> | undefined {
+    const certificate = renewed.get(link) ?? link.identity.certificate;
+    if (!certificate) return undefined;
+    const { renewAt = 0, expiresAt = 0 } = authority.current?.read(certificate) ?? {};
+    const [now, dueAt] = [Date.now(), link.can('renew') ? renewAt : expiresAt + 1];
+    if (now > expiresAt) link.close(EXPIRED);
+    else if (now < dueAt) queue.addAfter(key, dueAt - now);
+    if (now > expiresAt || now < dueAt) return undefined;
+    return send(link, certificate).then(
+      () => 0,
+      (error: unknown) => {
+        if (link.channel.isOpen)
+          log.warn({ device: key, error: messageOf(error) }, 'a device did not take its new certificate');
+        return Math.min(Math.max((expiresAt - Date.now()) / 4, RETRY_MS.least), RETRY_MS.most);
+      },
+    );
+  }
+
+  const queue: WorkQueue = askingQueue({ name: 'certificates', virtualNodes, log, ask: renew });
+  virtualNodes.changes$.subscribe(
+    ({ virtual, what }) =>
+      what === 'presence' && virtual.link?.identity.certificate && queue.add(virtual.key),
+  );
+  authority.onChange(() => {
+    for (const { key, link } of virtualNodes.values()) if (link?.identity.certificate) queue.add(key);
+  });
+  return queue;
+}

@@ -1,0 +1,145 @@
+import { conditionOf } from '../../kube/conditions.ts';
+import { latestMomentOf } from '../../kube/objects.ts';
+import { MAX_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
+import { TURN } from '../../resources/names.ts';
+import { hindranceOf, hasBegun } from '../../fleet/outcome.ts';
+import { isAbsent, isAsleep } from '../../fleet/store/entry.ts';
+import { obstacleOf } from './obstacles.ts';
+import type { Rollout, Underway } from './rollout.ts';
+import { ASLEEP, OFFLINE } from './targets.ts';
+
+/** The job can do nothing until a device returns or changes. */
+export const WAITING_FOR_DEVICES = 'WaitingForDevices';
+
+/** No pod of the job can start, and no other device would do better. */
+export const PODS_WAITING = 'PodsWaiting';
+
+export interface Verdict {
+  phase: 'Running' | 'Suspended' | 'Halted' | 'Succeeded' | 'Failed';
+  reason: string;
+  message: string;
+  /** How many more devices may start now. */
+  slots?: number;
+}
+
+export const devices = (count: number): string => `${count} ${count === 1 ? 'device' : 'devices'}`;
+
+export function deadlineOf({ metadata, spec }: FleetJob): number {
+  return latestMomentOf(metadata.creationTimestamp) + (spec.activeDeadlineSeconds ?? Infinity) * 1000;
+}
+
+/** A pod still shows these for a moment after its device is back. */
+const LINK_WAITS = new Set([OFFLINE, ASLEEP]);
+
+const LATE: Verdict = {
+  phase: 'Failed',
+  reason: 'DeadlineExceeded',
+  message: 'its deadline passed before every device had run it',
+};
+
+function tally({ job, ledger }: Rollout): Verdict {
+  const { succeeded, failed } = ledger.counts;
+  if (failed > 0)
+    return { phase: 'Failed', reason: 'DevicesFailed', message: `it failed on ${devices(failed)}` };
+  return succeeded > 0
+    ? { phase: 'Succeeded', reason: 'Completed', message: `it succeeded on ${devices(succeeded)}` }
+    : {
+        phase: 'Failed',
+        reason: 'NoDevices',
+        message: `no device of namespace ${job.metadata.namespace} matches`,
+      };
+}
+
+function ending(rollout: Rollout, now: number): Verdict | undefined {
+  const { job, ledger, isOverfull } = rollout;
+  const { waiting, running, failed } = ledger.counts;
+  if (isOverfull)
+    return {
+      phase: 'Failed',
+      reason: 'TooManyDevices',
+      message: `over ${MAX_JOB_DEVICES} devices match; divide them among several jobs`,
+    };
+  if (now < deadlineOf(job))
+    return waiting + running > 0 || job.spec.includeNewDevices ? undefined : tally(rollout);
+  // The devices that it stopped at its deadline have failed for that reason.
+  const wasCutShort = failed > 0 && conditionOf(job.status?.conditions, 'Failed')?.reason === LATE.reason;
+  return waiting + running > 0 || wasCutShort ? LATE : tally(rollout);
+}
+
+function pause({ job: { spec }, ledger: { counts } }: Rollout): Verdict | undefined {
+  const { canary, maxFailures } = spec.rollout;
+  if (counts.failed > 0 && counts.succeeded < canary)
+    return {
+      phase: 'Halted',
+      reason: 'CanaryFailed',
+      message: 'a canary failed; retry it, or set rollout.canary to 0 and raise rollout.maxFailures',
+    };
+  if (counts.failed > maxFailures) {
+    const message = `it failed on ${devices(counts.failed)}; retry those, or raise rollout.maxFailures from ${maxFailures}`;
+    return { phase: 'Halted', reason: 'TooManyFailures', message };
+  }
+  return spec.suspend
+    ? { phase: 'Suspended', reason: 'Suspended', message: 'spec.suspend is set' }
+    : undefined;
+}
+
+/** Its device may be unable even to record the stop, so that is not waited for. */
+function isGivenUp({ pod }: Underway): boolean {
+  return pod?.metadata.deletionTimestamp !== undefined && obstacleOf(pod) !== undefined;
+}
+
+/** What keeps each pod that is getting nowhere, unless it is about to make way for another device. */
+function hindrances(rollout: Rollout, awake: Underway[]): string[] {
+  return awake.flatMap(({ device, pod }) => {
+    const obstacle = obstacleOf(pod);
+    const makesWay = obstacle && rollout.deferrals.accepts(obstacle) && rollout.waiting(TURN).size > 0;
+    const hindrance = pod && !makesWay && hindranceOf(pod);
+    return hindrance && !LINK_WAITS.has(hindrance.reason) ? `${device}: ${hindrance.message}` : [];
+  });
+}
+
+function progress(rollout: Rollout): Verdict {
+  const { job, ledger, starting, underway } = rollout;
+  const { canary, maxConcurrent } = job.spec.rollout;
+  const canariesLeft = canary - ledger.counts.succeeded;
+  const present = underway.filter((each) => !isAbsent(each.entry) && !isGivenUp(each));
+  // The job may be what took a canary offline, so no other takes its place.
+  const vanished = underway.filter(
+    ({ entry, pod }) => canariesLeft > 0 && isAbsent(entry) && pod && hasBegun(pod),
+  );
+  const creating = [...starting].filter((device) => ledger.runs.get(device)?.state === 'waiting').length;
+  const active = present.length + creating;
+  const slots = Math.min(
+    maxConcurrent - active,
+    canariesLeft > 0 ? canariesLeft - active - vanished.length : Infinity,
+  );
+  const running = (reason: string, message: string): Verdict => ({
+    phase: 'Running',
+    reason,
+    message,
+    slots,
+  });
+  const dormant = present.filter(({ entry }) => isAsleep(entry)).length;
+  const stuck = hindrances(
+    rollout,
+    present.filter(({ entry }) => !isAsleep(entry)),
+  );
+  const mayStart =
+    rollout.waiting(TURN).size > 0 ? slots + dormant > 0 : slots > 0 && rollout.waiting(ASLEEP).size > 0;
+  if (stuck[0] && stuck.length === active - dormant && !mayStart) return running(PODS_WAITING, stuck[0]);
+  if (active > dormant || mayStart)
+    return canariesLeft > 0
+      ? running('Canary', 'the canary goes first')
+      : running('Rolling', 'it is running');
+  return running(
+    WAITING_FOR_DEVICES,
+    vanished[0]
+      ? `the canary ${vanished[0].device} went offline while it ran; set rollout.canary to 0 to go on without it`
+      : `it goes on when a device ${dormant > 0 ? 'wakes' : 'becomes available'}`,
+  );
+}
+
+/** Where the job stands as a whole, and why. */
+export function judge(rollout: Rollout, now: number): Verdict {
+  return ending(rollout, now) ?? pause(rollout) ?? progress(rollout);
+}

@@ -1,0 +1,264 @@
+import { Subscription } from 'rxjs';
+import { DeviceError, NotRunError, TooLargeError } from '../../dialects/motelet/errors.ts';
+import type { Link } from '../../dialects/motelet/link.ts';
+import {
+  decodePeripheralList,
+  decodePeripheralStatus,
+  type Discovered,
+  type PeripheralNews,
+  type PeripheralReport,
+} from '../../dialects/motelet/peripheral-reports.ts';
+import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../../protocol/envelope.ts';
+import { restartDelayMs } from '../../protocol/restart-delay.ts';
+import type { Peripheral } from '../../resources/peripheral.ts';
+import { messageOf } from '../../telemetry/logger.ts';
+import { isArhat } from './arhat-check.ts';
+import { ensureCommand } from './ensure-command.ts';
+import type { PeripheralSecrets } from './peripheral-secrets.ts';
+import { withReport, type Reported } from './reported.ts';
+
+const ARHAT =
+  'the device takes no peripherals: it answers as an arhat does, which crashes when it is sent one; use the Motelet agent there';
+
+/** The key of the list command among the retries. No peripheral has this name. */
+const LIST = '';
+
+export interface DevicePeripheralsContext {
+  /** The Peripherals that the device should have. */
+  wanted(): Peripheral[];
+  secrets: PeripheralSecrets;
+  reported(name: string): void;
+  discovered(found: Discovered[]): void;
+  /** It has sent all that was due. */
+  idle(): void;
+}
+
+/** What one link has been told. */
+interface Progress {
+  link: Link;
+  /** The revisions on the device, by name; 0 for one that it holds without saying which. Undefined until it has listed them. */
+  held?: Map<string, number>;
+  /** For those that failed on a device that may not try again by itself. */
+  retries: Map<string, { failures: number; at: number }>;
+  /** Those whose revision it has echoed, and which it therefore tries again by itself. */
+  ownRetries: Set<string>;
+  /** Why the latest spec has not reached the device. What it says of an earlier one must not hide that. */
+  undelivered: Map<string, string>;
+  isUnable?: boolean;
+}
+
+const isRetryDue = ({ retries }: Progress, name: string): boolean =>
+  performance.now() >= (retries.get(name)?.at ?? Infinity);
+
+/** Keeps one device's peripherals in step with the cluster, one command at a time. */
+export class DevicePeripherals {
+  readonly reports = new Map<string, Reported>();
+  readonly #context: DevicePeripheralsContext;
+  #progress: Progress | undefined;
+  #subscription = Subscription.EMPTY;
+  #timer: NodeJS.Timeout | undefined;
+  #isBusy = false;
+
+  constructor(context: DevicePeripheralsContext) {
+    this.#context = context;
+  }
+
+  get isBusy(): boolean {
+    return this.#isBusy;
+  }
+
+  /** Whether the device is known to hold none. */
+  get isEmpty(): boolean {
+    return !this.#isBusy && (this.#progress?.held?.size === 0 || this.#progress?.isUnable === true);
+  }
+
+  /** Call with the device's link whenever that or its Peripherals may have changed. */
+  follow(link: Link | undefined): void {
+    if (link !== this.#progress?.link) {
+      this.#subscription.unsubscribe();
+      clearTimeout(this.#timer);
+      this.#progress = link && { link, retries: new Map(), ownRetries: new Set(), undelivered: new Map() };
+      this.#subscription =
+        link?.peripheralNews$.subscribe((news) => this.#takeUnasked(news)) ?? Subscription.EMPTY;
+    }
+    if (!this.#isBusy) void this.#work();
+  }
+
+  /** Without waiting for answers: the link is about to close. */
+  deleteAll(): void {
+    const progress = this.#progress;
+    for (const name of progress?.held?.keys() ?? []) void this.#delete(progress as Progress, name);
+  }
+
+  async #work(): Promise<void> {
+    this.#isBusy = true;
+    for (let step; (step = this.#nextStep());) await step;
+    this.#isBusy = false;
+    this.#context.idle();
+  }
+
+  #nextStep(): Promise<void> | undefined {
+    const progress = this.#progress;
+    if (!progress?.link.channel.isOpen) return undefined;
+    const wanted = this.#context.wanted();
+    const isWanted = (name: string): boolean => wanted.some(({ metadata }) => metadata.name === name);
+    for (const known of [this.reports, progress.undelivered])
+      for (const name of known.keys()) if (!isWanted(name)) known.delete(name);
+    const isListDue = wanted.length > 0 && isRetryDue(progress, LIST);
+    if (progress.isUnable && !isListDue && wanted.every(({ metadata }) => this.reports.has(metadata.name)))
+      return undefined;
+    // Before the list, whose messages may quote a Secret.
+    const reading = this.#readSecrets(wanted);
+    if (reading) return reading;
+    if (!progress.held) return this.#list(progress);
+    const surplus = [...progress.held.keys()].find((name) => !isWanted(name));
+    if (surplus !== undefined) return this.#delete(progress, surplus);
+    // Reporters first, since others' metrics name them.
+    const due = wanted
+      .flatMap((each) => this.#context.secrets.resolved(each) ?? [])
+      .filter((each) => this.#isDue(progress, each));
+    const next = due.find(({ spec }) => spec.type === 'MetricsReporter') ?? due[0];
+    return next && this.#ensure(progress, next);
+  }
+
+  #readSecrets(wanted: Peripheral[]): Promise<void> | undefined {
+    const reads = wanted.flatMap((each) => this.#context.secrets.refresh(each) ?? []);
+    return reads.length > 0 ? Promise.all(reads).then(() => {}) : undefined;
+  }
+
+  #isDue(progress: Progress, peripheral: Peripheral): boolean {
+    const [{ name }, { revision }] = [peripheral.metadata, ensureCommand(peripheral)];
+    return progress.held?.get(name) !== revision || isRetryDue(progress, name);
+  }
+
+  async #list(progress: Progress): Promise<void> {
+    const failures = progress.retries.get(LIST)?.failures ?? 0;
+    progress.retries.delete(LIST);
+    const onReply = (body: Uint8Array): void => {
+      const news = decodePeripheralList(body);
+      progress.held = new Map(news.reports.map(({ name, revision }) => [name, revision]));
+      progress.ownRetries = new Set(news.reports.flatMap(({ name, revision }) => (revision ? name : [])));
+      this.#take(news);
+    };
+    try {
+      await progress.link.channel.call(
+        { kind: CmdKind.PERIPHERAL_LIST },
+        MsgKind.PERIPHERAL_STATUS_LIST,
+        onReply,
+      );
+      progress.isUnable = progress.held?.size === 0 && (await isArhat(progress.link));
+      if (progress.isUnable) this.#failAll(progress, ARHAT);
+    } catch (error) {
+      if (!progress.link.channel.isOpen) return;
+      progress.isUnable = true;
+      const isFinal = error instanceof DeviceError && error.kind === ErrorKind.NOT_SUPPORTED;
+      const what = isFinal ? 'takes no peripherals' : 'did not list its peripherals, and will be asked again';
+      this.#failAll(progress, `the device ${what}: ${messageOf(error)}`);
+      if (!isFinal) this.#retryLater(progress, LIST, failures + 1);
+    }
+  }
+
+  /** One at a time: a list of names may not fit a small device's packet. */
+  async #delete({ link, held }: Progress, name: string): Promise<void> {
+    // Whatever the answer: a device may have some built in.
+    held?.delete(name);
+    const payload = encodeBody(wire.PeripheralDeleteCmd, { peripheralNames: [name] });
+    await link.channel
+      .call({ kind: CmdKind.PERIPHERAL_DELETE, payload }, MsgKind.PERIPHERAL_STATUS_LIST, () => {})
+      .catch(() => {});
+  }
+
+  async #ensure(progress: Progress, peripheral: Peripheral): Promise<void> {
+    const [{ name }, { revision, payload }] = [peripheral.metadata, ensureCommand(peripheral)];
+    const { link, held, retries } = progress;
+    const failures = held?.get(name) === revision ? (retries.get(name)?.failures ?? 0) : 0;
+    let isInHand = false;
+    const onReply = (body: Uint8Array): void => {
+      const report = decodePeripheralStatus(body).reports[0] as PeripheralReport;
+      const { values, refused } = this.reports.get(name) ?? {};
+      for (const known of [values, refused])
+        for (const key of known?.keys() ?? [])
+          if (!peripheral.spec.properties.some((each) => each.name === key)) known?.delete(key);
+      progress.undelivered.delete(name);
+      this.#take({ reports: [{ ...report, name }], discovered: [] });
+      isInHand = report.revision !== 0 || report.state !== 'Errored';
+      if (report.revision !== 0) progress.ownRetries.add(name);
+    };
+    held?.set(name, revision);
+    retries.delete(name);
+    progress.ownRetries.delete(name);
+    try {
+      await link.channel.call(
+        { kind: CmdKind.PERIPHERAL_ENSURE, payload },
+        MsgKind.PERIPHERAL_STATUS,
+        onReply,
+      );
+    } catch (error) {
+      if (!link.channel.isOpen) return;
+      const message =
+        error instanceof DeviceError ? error.message : `the device did not take it: ${messageOf(error)}`;
+      if (error instanceof NotRunError) progress.undelivered.set(name, message);
+      else progress.undelivered.delete(name);
+      this.#fail(name, message);
+      if (error instanceof TooLargeError) return;
+    }
+    if (!isInHand) this.#retryLater(progress, name, failures + 1);
+  }
+
+  #retryLater({ retries }: Progress, name: string, failures: number): void {
+    retries.set(name, { failures, at: performance.now() + restartDelayMs(failures, 0) });
+    const arm = (): void => {
+      const dueAt = Math.min(
+        ...[...retries.values()].map(({ at }) => at).filter((at) => at > performance.now()),
+      );
+      clearTimeout(this.#timer);
+      if (dueAt < Infinity)
+        this.#timer = setTimeout(
+          () => (arm(), this.follow(this.#progress?.link)),
+          dueAt - performance.now() + 5,
+        ).unref();
+    };
+    arm();
+  }
+
+  /** Nothing is sent without a list, so a later Peripheral has the device asked again. */
+  #failAll(progress: Progress, message: string): void {
+    progress.held = undefined;
+    for (const { metadata } of this.#context.wanted()) this.#fail(metadata.name, message);
+  }
+
+  #fail(name: string, message: string): void {
+    this.#take({ reports: [{ name, state: 'Errored', message, values: [], revision: 0 }], discovered: [] });
+  }
+
+  #takeUnasked(news: PeripheralNews): void {
+    const progress = this.#progress;
+    this.#take(news);
+    for (const { name, state } of news.reports) {
+      if (
+        !progress ||
+        !this.reports.has(name) ||
+        progress.ownRetries.has(name) ||
+        progress.undelivered.has(name)
+      )
+        continue;
+      if (state === 'Connected') progress.retries.delete(name);
+      else if (state === 'Errored' && !progress.retries.has(name)) this.#retryLater(progress, name, 1);
+    }
+  }
+
+  #take({ reports, discovered }: PeripheralNews): void {
+    const wanted = this.#context.wanted();
+    for (const report of reports) {
+      const { name } = report;
+      const peripheral = wanted.find(({ metadata }) => metadata.name === name);
+      if (!peripheral) continue;
+      const message = this.#progress?.undelivered.get(name);
+      const shown: PeripheralReport = message ? { ...report, state: 'Errored', message } : report;
+      const safe = this.#context.secrets.redact(peripheral, shown);
+      this.reports.set(name, withReport(this.reports.get(name), safe, peripheral.spec.properties));
+      this.#context.reported(name);
+    }
+    if (discovered.length > 0) this.#context.discovered(discovered);
+  }
+}

@@ -1,0 +1,208 @@
+import { conditionOf, truth } from '../../kube/conditions.ts';
+import { hasOtherSpec, isSame } from '../../kube/difference.ts';
+import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
+import { Indexer } from '../../kube/indexer.ts';
+import { keyOf } from '../../kube/objects.ts';
+import { pathOf } from '../../kube/paths.ts';
+import { WorkQueue } from '../../kube/work-queue.ts';
+import type { Link } from '../../dialects/motelet/link.ts';
+import { operate, type OperationRequest } from '../../dialects/motelet/peripheral-operation.ts';
+import type { Discovered } from '../../dialects/motelet/peripheral-reports.ts';
+import type { Cluster } from '../cluster.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import { TokenBucket } from '../../protocol/token-bucket.ts';
+import type { Reading } from '../../protocol/readings.ts';
+import { isRetiring } from '../../resources/edge-device.ts';
+import { deviceKeyOf, type Peripheral, type PeripheralStatus } from '../../resources/peripheral.ts';
+import type { Logger } from '../../telemetry/logger.ts';
+import { DevicePeripherals } from './device-peripherals.ts';
+import { recordDiscoveries } from './discoveries.ts';
+import { reportIntervalMs } from './ensure-command.ts';
+import { PeripheralSecrets, type WatchSecrets } from './peripheral-secrets.ts';
+import { isUrgent, peripheralStatus, stateOf } from './peripheral-status.ts';
+import { redactedMessage, redactedResult } from './redaction.ts';
+import type { Reported } from './reported.ts';
+
+/** On the EdgeDevice. It is also how the next gateway knows that the device may hold some that are gone. */
+const CONDITION = 'HasPeripherals';
+/** Writes that may skip the report interval, so that a flapping state cannot become a stream of them. */
+const URGENT_WRITES = { burst: 8, perSecond: 0.01 };
+const DISCOVERY_MS = 500;
+
+/** Peripherals down to their devices, and their state and values up. */
+export class PeripheralController {
+  readonly #cluster: Cluster;
+  readonly #virtualNodes: VirtualNodes;
+  readonly #secrets: PeripheralSecrets;
+  readonly #statusQueue: WorkQueue;
+  readonly #discoveryQueue: WorkQueue;
+  readonly #byDevice = new Indexer<Peripheral>();
+  readonly #devices = new WeakMap<VirtualNode, DevicePeripherals>();
+  readonly #discovered = new WeakMap<VirtualNode, Discovered[]>();
+  readonly #writes = new Map<string, { at: number; urgent: TokenBucket }>();
+
+  constructor(cluster: Cluster, virtualNodes: VirtualNodes, log: Logger, watchSecrets: WatchSecrets) {
+    this.#cluster = cluster;
+    this.#virtualNodes = virtualNodes;
+    this.#secrets = new PeripheralSecrets(watchSecrets, (key) => {
+      const peripheral = cluster.peripherals.get(key);
+      if (peripheral) this.#touch(deviceKeyOf(peripheral));
+    });
+    this.#statusQueue = new WorkQueue({
+      name: 'peripherals',
+      concurrency: 8,
+      log,
+      reconcile: (key) => this.#writeStatus(key),
+    });
+    this.#discoveryQueue = new WorkQueue({
+      name: 'discoveries',
+      concurrency: 2,
+      log,
+      reconcile: (key) => this.#discover(key),
+    });
+    cluster.peripherals.onChange((current, previous) => this.#onPeripheral(current, previous));
+    virtualNodes.changes$.subscribe(({ virtual, what }) => {
+      if (what !== 'status') this.#touch(virtual.key);
+      if (what === 'removed' && isRetiring(virtual.device)) this.#devices.get(virtual)?.deleteAll();
+    });
+    cluster.replicas.onChange(() => {
+      for (const device of this.#byDevice.keys()) if (!virtualNodes.get(device)) this.#touch(device);
+    });
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([this.#statusQueue.run(signal), this.#discoveryQueue.run(signal)]);
+    this.#secrets.close();
+  }
+
+  /** Runs one of its operations. Neither the results nor the error quote its Secrets. */
+  async operate(link: Link, peripheral: Peripheral, order: OperationRequest): Promise<Uint8Array[]> {
+    const redact = (message: string): string => redactedMessage(message, this.#secrets.hiddenOf(peripheral));
+    const results = await operate(link, { ...order, peripheral: peripheral.metadata.name, redact });
+    return results.map((each) => redactedResult(each, this.#secrets.hiddenOf(peripheral)));
+  }
+
+  /** Whether commands for the device are still under way. */
+  isBusy(virtual: VirtualNode): boolean {
+    return this.#devices.get(virtual)?.isBusy ?? false;
+  }
+
+  /** The latest values that the device has sent, whether or not they have been written yet. */
+  readingsOf(virtual: VirtualNode): Reading[] {
+    return [...(this.#devices.get(virtual)?.reports ?? [])]
+      .filter(([, { state }]) => state === 'Connected')
+      .flatMap(([peripheral, { values }]) =>
+        [...values].map(([name, value]) => ({ peripheral, name, value })),
+      );
+  }
+
+  #onPeripheral(current: Peripheral | undefined, previous: Peripheral | undefined): void {
+    if (previous) this.#byDevice.delete(deviceKeyOf(previous), previous);
+    if (current) this.#byDevice.add(deviceKeyOf(current), current);
+    const key = keyOf((current ?? previous) as Peripheral);
+    this.#statusQueue.add(key);
+    if (!current) this.#secrets.forget(key);
+    if (!hasOtherSpec(current, previous)) return;
+    for (const device of new Set([previous, current].flatMap((each) => (each ? deviceKeyOf(each) : [])))) {
+      this.#touch(device);
+      if (!current) this.#discoveryQueue.addAfter(device, DISCOVERY_MS);
+    }
+  }
+
+  #touch(device: string): void {
+    const [virtual, wanted] = [this.#virtualNodes.get(device), this.#byDevice.get(device)];
+    for (const peripheral of wanted) this.#statusQueue.add(keyOf(peripheral));
+    if (!virtual) return;
+    const hadSome = conditionOf(virtual.device.status?.conditions, CONDITION)?.status === 'True';
+    const mayHoldSome = wanted.size > 0 || hadSome || virtual.link?.can('discovery');
+    if (!mayHoldSome && !this.#devices.has(virtual)) return;
+    const peripherals = this.#of(virtual);
+    // What it said before it went offline is not known to hold when it returns.
+    if (!virtual.isPresent || !(virtual.isHeld || virtual.link)) peripherals.reports.clear();
+    peripherals.follow(virtual.link);
+    this.#show(virtual);
+  }
+
+  #of(virtual: VirtualNode): DevicePeripherals {
+    const { namespace } = virtual.device.metadata;
+    const peripherals =
+      this.#devices.get(virtual) ??
+      new DevicePeripherals({
+        wanted: () => [...this.#byDevice.get(virtual.key)],
+        secrets: this.#secrets,
+        reported: (name) => {
+          this.#statusQueue.add(`${namespace}/${name}`);
+          this.#show(virtual);
+        },
+        discovered: (found) => {
+          this.#discovered.set(virtual, found);
+          this.#discoveryQueue.addAfter(virtual.key, DISCOVERY_MS);
+        },
+        idle: () => this.#show(virtual),
+      });
+    this.#devices.set(virtual, peripherals);
+    return peripherals;
+  }
+
+  /** Tells the virtual node what it has, for its Node's resources and its pods. */
+  #show(virtual: VirtualNode): void {
+    const [peripherals, wanted] = [this.#of(virtual), [...this.#byDevice.get(virtual.key)]];
+    const attached = wanted.flatMap((peripheral) => {
+      const [{ name }, { class: kind }] = [peripheral.metadata, peripheral.spec];
+      const { state } = stateOf(peripheral, virtual, peripherals.reports.get(name));
+      return kind ? { name, class: kind, isConnected: state === 'Connected' } : [];
+    });
+    virtual.setPeripherals(attached.sort((a, b) => a.name.localeCompare(b.name)));
+    const hasSome = wanted.length > 0;
+    const isShown =
+      virtual.conditions.has(CONDITION) || conditionOf(virtual.device.status?.conditions, CONDITION);
+    const [reason, message] = hasSome ? ['Listed', 'see kubectl get peripherals'] : ['None', 'it has none'];
+    if (hasSome || (isShown && peripherals.isEmpty))
+      virtual.setCondition({ type: CONDITION, status: truth(hasSome), reason, message });
+  }
+
+  async #discover(device: string): Promise<void> {
+    const virtual = this.#virtualNodes.get(device);
+    const found = virtual?.link && this.#discovered.get(virtual);
+    if (!found) return;
+    const refusal = await recordDiscoveries(this.#cluster, virtual.device, found, [
+      ...this.#byDevice.get(device),
+    ]);
+    if (refusal) virtual.notices.refused(refusal);
+  }
+
+  async #writeStatus(key: string): Promise<void> {
+    const peripheral = this.#cluster.peripherals.get(key);
+    if (!peripheral) return void this.#writes.delete(key);
+    const virtual = this.#virtualNodes.get(deviceKeyOf(peripheral));
+    if (!(virtual?.isHeld ?? this.#cluster.replicas.isLeader)) return;
+    const reported = virtual && this.#devices.get(virtual)?.reports.get(peripheral.metadata.name);
+    const message = this.#secrets.problemOf(peripheral);
+    const shown: Reported | undefined = message
+      ? { values: new Map(), refused: new Map(), ...reported, state: 'Errored', message }
+      : reported;
+    await this.#writeWhenDue(peripheral, peripheralStatus(peripheral, virtual, shown));
+  }
+
+  async #writeWhenDue(peripheral: Peripheral, status: PeripheralStatus): Promise<void> {
+    const key = keyOf(peripheral);
+    if (isSame(status, peripheral.status)) return;
+    const { at = -Infinity, urgent = new TokenBucket(URGENT_WRITES) } = this.#writes.get(key) ?? {};
+    // An operator's edit earns its answer a fresh budget.
+    const isEdited = status.observedGeneration !== peripheral.status?.observedGeneration;
+    const waitMs = at + reportIntervalMs(peripheral) - performance.now();
+    if (waitMs > 0 && !isEdited && !(isUrgent(status, peripheral.status) && urgent.allows()))
+      return this.#statusQueue.addAfter(key, waitMs);
+    const path = pathOf('peripherals', peripheral.metadata, 'status');
+    const written = await ignoring(
+      [NOT_FOUND],
+      this.#cluster.client.replace<Peripheral>(path, { ...peripheral, status }),
+    );
+    this.#writes.set(key, {
+      at: performance.now(),
+      urgent: isEdited ? new TokenBucket(URGENT_WRITES) : urgent,
+    });
+    if (written) this.#cluster.peripherals.remember(written);
+  }
+}

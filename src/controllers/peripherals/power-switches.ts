@@ -1,0 +1,177 @@
+import { storeDeviceStatus } from '../../kube/device-status.ts';
+import { isSame } from '../../kube/difference.ts';
+import { Indexer } from '../../kube/indexer.ts';
+import { keyOf, latestMomentOf } from '../../kube/objects.ts';
+import { WorkQueue } from '../../kube/work-queue.ts';
+import { NotRunError } from '../../dialects/motelet/errors.ts';
+import type { Link } from '../../dialects/motelet/link.ts';
+import type { Cluster } from '../cluster.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import { abridged } from '../../protocol/text.ts';
+import { parseDuration } from '../../resources/duration.ts';
+import type { EdgeDevice, EdgeDeviceStatus } from '../../resources/edge-device.ts';
+import { deviceKeyOf, type Peripheral } from '../../resources/peripheral.ts';
+import { isParked } from '../../resources/pool-member.ts';
+import { messageOf, type Logger } from '../../telemetry/logger.ts';
+import type { PeripheralController } from './peripheral-controller.ts';
+
+const RETRY_MS = { first: 500, longestInWake: 5000, longest: 600_000 };
+
+type Power = NonNullable<EdgeDeviceStatus['power']>;
+
+interface Order {
+  state: 'On' | 'Off';
+  operation: string;
+  dueAt: number;
+}
+
+const switchKeyOf = ({ metadata, spec }: EdgeDevice): string | undefined =>
+  spec.pool?.power && `${metadata.namespace}/${spec.pool.power.peripheral}`;
+
+function orderFor(device: EdgeDevice): Order | undefined {
+  const { power } = device.spec.pool ?? {};
+  const { pool, power: last } = device.status ?? {};
+  if (!power) return undefined;
+  if (pool && isParked(device)) {
+    const dueAt = latestMomentOf(pool.since) + parseDuration(power.parkDelay);
+    return last?.state === 'Off' ? undefined : { state: 'Off', operation: power.park ?? '', dueAt };
+  }
+  // One that leaves its pool must not stay dark.
+  const isDue = last ? last.state !== 'On' : pool?.state === 'Waking';
+  return isDue ? { state: 'On', operation: power.wake, dueAt: 0 } : undefined;
+}
+
+function obstacleTo(
+  { operation }: Order,
+  device: EdgeDevice,
+  peripheral: Peripheral | undefined,
+): string | undefined {
+  const name = device.spec.pool?.power?.peripheral;
+  if (!peripheral) return `there is no Peripheral "${name}"`;
+  if (deviceKeyOf(peripheral) === keyOf(device))
+    return `${name} is on the device itself, and could not switch it on`;
+  const isKnown = peripheral.spec.operations.some((each) => each.name === operation);
+  return isKnown ? undefined : `${name} has no operation "${operation}"`;
+}
+
+/** Switches pools' devices on and off. The replica that holds the peripheral's device does it. */
+export function powerSwitches(
+  cluster: Cluster,
+  virtualNodes: VirtualNodes,
+  peripherals: PeripheralController,
+  log: Logger,
+): WorkQueue {
+  /** The keys of the devices that each Peripheral switches, and of the switches on each device. */
+  const [switched, switches] = [new Indexer<string>(), new Indexer<string>()];
+  const notBefore = new Map<string, { at: number; delayMs: number; turn: number | undefined }>();
+  const underWay = new Map<string, { order: Order; takeBack: AbortController }>();
+
+  async function show(device: EdgeDevice | undefined, power: Power): Promise<void> {
+    if (device && !isSame(power, device.status?.power))
+      await storeDeviceStatus(cluster, device, { ...device.status, power });
+  }
+
+  function retryOf(device: EdgeDevice): { at: number; delayMs: number } | undefined {
+    const retry = notBefore.get(keyOf(device));
+    return retry?.turn === device.status?.pool?.turn ? retry : undefined;
+  }
+
+  function retryLater(device: EdgeDevice): void {
+    const { state, turn } = device.status?.pool ?? {};
+    const longest = RETRY_MS[state === 'Waking' ? 'longestInWake' : 'longest'];
+    const delayMs = Math.min(2 * (retryOf(device)?.delayMs ?? 0) || RETRY_MS.first, longest);
+    notBefore.set(keyOf(device), { at: Date.now() + delayMs, delayMs, turn });
+    queue.add(keyOf(device));
+  }
+
+  async function carryOut(
+    device: EdgeDevice,
+    order: Order,
+    link: Link,
+    peripheral: Peripheral,
+  ): Promise<void> {
+    const key = keyOf(device);
+    const unsure = { state: 'Unknown' as const, message: device.status?.power?.message };
+    // Written even if unchanged: it also proves that the order is still the latest.
+    if (!(await storeDeviceStatus(cluster, device, { ...device.status, power: unsure }))) return;
+    const takeBack = new AbortController();
+    underWay.set(key, { order, takeBack });
+    const outcome = await peripherals
+      .operate(link, peripheral, {
+        operation: order.operation,
+        signal: takeBack.signal,
+      })
+      .then(
+        (): Power => ({ state: order.state }),
+        (error): Power => ({
+          state: error instanceof NotRunError ? (device.status?.power?.state ?? 'Unknown') : 'Unknown',
+          message: abridged(`${peripheral.metadata.name}: ${messageOf(error)}`, 512),
+        }),
+      );
+    underWay.delete(key);
+    if (outcome.message) retryLater(device);
+    await show(cluster.devices.get(key), outcome);
+  }
+
+  async function attempt(
+    device: EdgeDevice,
+    order: Order,
+    peripheral?: Peripheral,
+    host?: VirtualNode,
+  ): Promise<void> {
+    const away = host?.isPresent
+      ? undefined
+      : `${peripheral?.spec.deviceName}, which has its switch, is not connected`;
+    const message = obstacleTo(order, device, peripheral) ?? away;
+    if (message) await show(device, { state: device.status?.power?.state ?? 'Unknown', message });
+    else if (peripheral && host?.link) await carryOut(device, order, host.link, peripheral);
+  }
+
+  /** With nothing left to do, an earlier obstacle is none. */
+  async function settle(key: string): Promise<void> {
+    const device = cluster.devices.get(key);
+    const { state, message } = device?.status?.power ?? {};
+    notBefore.delete(key);
+    if (state && message && virtualNodes.get(key)?.isHeld) await show(device, { state });
+  }
+
+  async function reconcile(key: string): Promise<void> {
+    const device = cluster.devices.get(key);
+    const order = device && orderFor(device);
+    if (!order) return settle(key);
+    const peripheral = cluster.peripherals.get(switchKeyOf(device) ?? '');
+    const host = peripheral && virtualNodes.get(deviceKeyOf(peripheral));
+    if (!(host ?? virtualNodes.get(key))?.isHeld) return;
+    const waitMs = Math.max(order.dueAt, retryOf(device)?.at ?? 0) - Date.now();
+    if (waitMs > 0) return queue.addAfter(key, waitMs);
+    // With no operation for that, its park command switches it off.
+    if (order.operation === '') return show(device, { state: 'Off' });
+    await attempt(device, order, peripheral, host);
+  }
+
+  const queue: WorkQueue = new WorkQueue({ name: 'power-switches', concurrency: 32, log, reconcile });
+  const touch = (peripheral: string): void => switched.get(peripheral).forEach((key) => queue.add(key));
+  cluster.devices.onChange((device, previous) => {
+    const key = keyOf((device ?? previous) as EdgeDevice);
+    const [now, before] = [device, previous].map((each) => each && switchKeyOf(each));
+    // An order that waits for a stalled link must not switch off a device that has since been woken.
+    const waiting = underWay.get(key);
+    if (waiting && waiting.order.state !== (device && orderFor(device))?.state) waiting.takeBack.abort();
+    if (before) switched.delete(before, key);
+    if (now) switched.add(now, key);
+    if (now ?? before) queue.add(key);
+  });
+  cluster.peripherals.onChange((peripheral, previous) => {
+    const key = keyOf((peripheral ?? previous) as Peripheral);
+    if (previous) switches.delete(deviceKeyOf(previous), key);
+    if (peripheral) switches.add(deviceKeyOf(peripheral), key);
+    touch(key);
+  });
+  virtualNodes.changes$.subscribe(({ virtual, what }) => {
+    if (what === 'status') return;
+    switches.get(virtual.key).forEach(touch);
+    if (virtual.device.spec.pool?.power) queue.add(virtual.key);
+  });
+  return queue;
+}

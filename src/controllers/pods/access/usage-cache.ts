@@ -1,0 +1,65 @@
+import type { Link } from '../../../dialects/motelet/link.ts';
+import type { UsageReport } from '../../../dialects/motelet/usage-report.ts';
+import { parseDuration } from '../../../resources/duration.ts';
+import type { VirtualNode } from '../../../node/virtual-node.ts';
+
+const INTERVAL_MS = { least: 1000, most: 3_600_000 };
+/** Reports stop when no scrape has come for three intervals, or three of the scraper's own, within these bounds. */
+const IDLE_MS = { least: 5000, most: 180_000 };
+
+export interface UsageSample extends UsageReport {
+  /** By the gateway's clock. */
+  time: number;
+}
+
+/** One link's last two usage reports. The device sends them only while someone reads them. */
+export class UsageCache {
+  static readonly #byLink = new WeakMap<Link, UsageCache>();
+  latest: UsageSample | undefined;
+  previous: UsageSample | undefined;
+  readonly #link: Link;
+  #intervalMs = 0;
+  #scrapedAt: number | undefined;
+  #longestGapMs = 0;
+  #idle: NodeJS.Timeout | undefined;
+
+  /** For a scrape: never waits for the device, and keeps its reports coming. */
+  static read({ link, device }: VirtualNode): UsageCache | undefined {
+    if (!link?.can('usage')) return undefined;
+    const cache = UsageCache.#byLink.get(link) ?? new UsageCache(link);
+    UsageCache.#byLink.set(link, cache);
+    const wanted = parseDuration(device.spec.node.metrics.interval);
+    cache.#demand(
+      wanted > 0 ? Math.round(Math.min(Math.max(wanted, INTERVAL_MS.least), INTERVAL_MS.most)) : 0,
+    );
+    return cache;
+  }
+
+  private constructor(link: Link) {
+    this.#link = link;
+    link.usage$.subscribe({
+      next: (report) => {
+        if (this.#intervalMs === 0) return;
+        this.previous = this.latest;
+        this.latest = { ...report, time: Date.now() };
+      },
+      complete: () => clearTimeout(this.#idle),
+    });
+  }
+
+  #demand(intervalMs: number): void {
+    clearTimeout(this.#idle);
+    if (intervalMs !== this.#intervalMs) this.#link.watchUsage(intervalMs);
+    this.#intervalMs = intervalMs;
+    if (intervalMs === 0) this.latest = this.previous = undefined;
+    else this.#idle = setTimeout(() => this.#demand(0), this.#patienceMs()).unref();
+  }
+
+  #patienceMs(): number {
+    const now = performance.now();
+    if (this.#scrapedAt !== undefined)
+      this.#longestGapMs = Math.max(this.#longestGapMs, now - this.#scrapedAt);
+    this.#scrapedAt = now;
+    return Math.min(Math.max(3 * this.#longestGapMs, 3 * this.#intervalMs, IDLE_MS.least), IDLE_MS.most);
+  }
+}

@@ -1,0 +1,50 @@
+import type { Node, Pod } from '../../kube/objects.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import { admissionFailure, WAITING_FOR_SLOT } from './admission.ts';
+import { installObstacle } from './run/fleet-pods.ts';
+import { mayHaveDisplaced } from './host/host-pod.ts';
+import { nodeFacts } from './node-facts.ts';
+import type { PodProgress } from './run/pod-run.ts';
+import { obstacleTo } from './support.ts';
+import { WAITING_FOR_DEVICE, WAITING_FOR_WAKE } from './waiting-for-device.ts';
+import type { Cause } from '../../formats/cause.ts';
+
+export interface Circumstances {
+  node: Node | undefined;
+  /** Why its namespace may not use the device. */
+  forbidden: Cause | undefined;
+  /** Why its fields keep it from the device. */
+  ofFields: Cause | undefined;
+  hostPod: Pod | undefined;
+  /** The pods that have begun on the Node, and are not over. */
+  running(): Pod[];
+  /** Gives it the peripherals that it asks for, or says which it lacks. Called only if nothing else is in its way. */
+  claim(): Cause | undefined;
+}
+
+type Refusal = Omit<PodProgress, 'containers'>;
+
+function admit(pod: Pod, virtual: VirtualNode, circumstances: Circumstances): Refusal | undefined {
+  const failure = admissionFailure(pod, circumstances.running(), nodeFacts(virtual, circumstances.node));
+  const hasHostPodsSlot =
+    failure?.reason === 'OutOfpods' &&
+    virtual.device.spec.pod.hostPod &&
+    mayHaveDisplaced(pod, circumstances.hostPod);
+  if (failure && !hasHostPodsSlot) return { failure, finished: true };
+  const held = hasHostPodsSlot ? WAITING_FOR_SLOT : circumstances.claim();
+  return held && { held, finished: false };
+}
+
+/** What stands for the progress of a pod that must not begin: for now, or ever. */
+export function refusalOf(pod: Pod, virtual: VirtualNode, circumstances: Circumstances): Refusal | undefined {
+  const { agent = virtual.device.status?.agent } = virtual.status;
+  const held =
+    circumstances.forbidden ??
+    obstacleTo(pod, agent ?? undefined, circumstances.ofFields) ??
+    installObstacle(virtual.device, pod) ??
+    (virtual.isPresent ? undefined : WAITING_FOR_DEVICE);
+  const finished = pod.metadata.deletionTimestamp !== undefined;
+  if (held || finished) return { held, finished };
+  if (!virtual.link) return virtual.isAsleep ? { held: WAITING_FOR_WAKE, finished } : undefined;
+  return admit(pod, virtual, circumstances);
+}

@@ -1,0 +1,34 @@
+import type { Node, Pod } from '../kube/objects.ts';
+import type { ClusterFlags } from '../command-line/flags.ts';
+import type { Check } from './examination.ts';
+import { ok, type Finding } from './finding.ts';
+import { isForDevices } from './placement.ts';
+import { podsOf, type Workload } from './workloads.ts';
+
+export interface Placement {
+  flags: ClusterFlags;
+  devices: Node[];
+  realNodes: Node[];
+  /** The workload's own. */
+  pending: Pod[];
+}
+
+/** A check of each workload that is not meant for devices. `whenWell` is its message if `judge` finds nothing. */
+export function placementCheck(
+  judge: (workload: Workload, placement: Placement) => Finding | undefined,
+  whenWell: string,
+): Check {
+  return async (examination) => {
+    const { flags } = examination;
+    const [workloads, devices, realNodes, pods] = await Promise.all([
+      examination.workloads(),
+      examination.deviceNodes(),
+      examination.realNodes(),
+      examination.pendingPods(),
+    ]);
+    const findings = workloads
+      .filter(({ template }) => !isForDevices(template.spec))
+      .flatMap((each) => judge(each, { flags, devices, realNodes, pending: podsOf(each, pods) }) ?? []);
+    return findings.length > 0 ? findings : [ok(whenWell)];
+  };
+}

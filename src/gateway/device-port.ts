@@ -1,0 +1,106 @@
+import { hostname } from 'node:os';
+import type { AuthHooks } from '../broker/connection.ts';
+import { EmbeddedBroker } from '../broker/embedded-broker.ts';
+import { ExternalBroker, type ConnectionHandler } from '../broker/external/external-broker.ts';
+import type { CaKeeper } from '../identity/ca-keeper.ts';
+import { Enrolment } from '../identity/enrolment.ts';
+import { Joins } from '../identity/joins.ts';
+import { ServerCertificate } from '../identity/server-certificate.ts';
+import { followShare } from './broker-shard.ts';
+import { certificateRenewals } from '../controllers/certificates/certificate-renewals.ts';
+import type { Cluster } from '../controllers/cluster.ts';
+import type { PeerRelay } from './peer-relay.ts';
+import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import { ENROL_USER } from '../protocol/join-token.ts';
+import type { Telemetry } from '../telemetry/telemetry.ts';
+import { isSecure, type GatewaySettings } from './settings.ts';
+import type { Runnable } from './manager.ts';
+
+export interface DevicePortParts {
+  settings: GatewaySettings;
+  telemetry: Telemetry;
+  cluster: Cluster;
+  authority: CaKeeper;
+  virtualNodes: VirtualNodes;
+  peerRelay: PeerRelay;
+}
+
+/** For clients that check the name that they dial. A device that has joined checks none of these. */
+function serverNames({ tlsName = [], listen, advertiseAddress }: GatewaySettings): string[] {
+  const own = [
+    'localhost',
+    '127.0.0.1',
+    '::1',
+    hostname(),
+    advertiseAddress,
+    ...listen.map(({ host }) => host),
+  ];
+  return [...new Set([...tlsName, ...own])].filter(
+    (name) => /^[\w*.:-]+$/.test(name) && name !== '0.0.0.0' && name !== '::',
+  );
+}
+
+/** The broker with all that decides who gets in: its certificates, logins and enrolment. It listens nowhere yet. */
+export async function prepareBroker(
+  parts: DevicePortParts,
+): Promise<{ broker: EmbeddedBroker; keepers: Runnable[] }> {
+  const { settings, telemetry, cluster, authority, virtualNodes } = parts;
+  const [{ log, faults }, { tls: supplied, certLifetime: lifetimeMs }] = [telemetry, settings];
+  const joins = new Joins({
+    ...cluster,
+    isNodeNameTaken: (name) => cluster.nodes.get(name) !== undefined || virtualNodes.wanting(name).size > 0,
+  });
+  const enrolment = new Enrolment({ authority, logins: virtualNodes.logins, joins, lifetimeMs, log });
+  const authHooks: AuthHooks = {
+    login: (attempt) =>
+      attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.login(attempt),
+    refused: (device, cause) => virtualNodes.get(device)?.notices.refused(cause),
+    connected: (connection) => virtualNodes.connected(connection),
+    relay: (publisher, payload) => parts.peerRelay.relay(publisher, payload),
+  };
+  const broker = new EmbeddedBroker({ authHooks, faults, balancers: settings.proxyProtocolFrom ?? [] });
+  await authority.sync().catch((error: unknown) => {
+    // Devices with passwords can do without it, and it is tried again.
+    if (!supplied && settings.listen.some(isSecure)) throw error;
+  });
+  const use = broker.identity.useOwn.bind(broker.identity);
+  const certificate = new ServerCertificate({
+    authority,
+    hosts: serverNames(settings),
+    lifetimeMs,
+    log,
+    use,
+  });
+  await certificate.renew();
+  const keepers: Runnable[] = [
+    authority,
+    certificate,
+    certificateRenewals({ virtualNodes, authority, enrolment, log }),
+  ];
+  if (supplied) {
+    broker.identity.useSupplied(supplied.pair);
+    keepers.push(supplied.following((pair) => broker.identity.useSupplied(pair), log));
+  }
+  return { broker, keepers };
+}
+
+/** The client of the --broker, which has been tried once and is not yet running. */
+export async function prepareExternalBroker({
+  settings,
+  telemetry,
+  cluster,
+  virtualNodes,
+}: DevicePortParts): Promise<Runnable | undefined> {
+  if (!settings.externalBroker) return undefined;
+  const handler: ConnectionHandler = {
+    connected: (connection) => virtualNodes.connected(connection),
+    reachesBroker(reachesBroker) {
+      cluster.replicas.announce({ reachesBroker });
+      if (!reachesBroker) for (const virtual of virtualNodes.values()) virtual.excuse();
+    },
+  };
+  const broker = new ExternalBroker(settings.externalBroker, handler, telemetry);
+  await broker.client.check();
+  followShare(broker, virtualNodes, cluster.replicas);
+  return broker.client;
+}

@@ -221,10 +221,9 @@ test("the manual's flags let a pod name that account and those groups", async (c
   const ours = { 'motelet agent --join @join-token': '', sensors: 'alice', 'dialout,gpio': 'daemon,serial' };
   await startDevice(context, 'by-the-book', '', wordsOf(example('process-pods', '--allow-user', ours)));
   const securityContext = { runAsUser: ALICE, supplementalGroups: [1, SERIAL] };
-  assert.is(
-    await outputOf('by-the-book', 'whoami; id -G', { securityContext }),
-    `alice\n${ALICE} 1 ${SERIAL}`,
-  );
+  const output = await outputOf('by-the-book', 'whoami; id -G', { securityContext });
+  // The last is the pod's own group.
+  assert.match(output, new RegExp(`^alice\\n${ALICE} 1 ${SERIAL} \\d{10}$`));
 });
 
 test("privileged covers every account, but not another pod's user, nor a guest of a lender", async (context) => {

@@ -1,7 +1,7 @@
 // The gateway's kubelet server in a process of its own, running commands right there: the baseline without MQTT.
 import { KubeClient } from '../../dist/src/kube/client.js';
 import { Credentials } from '../../dist/src/kube/credentials.js';
-import { KubeletServer } from '../../dist/src/kubelet/server.js';
+import { KubeletServer } from '../../dist/src/kubelet/server/server.js';
 import { createLogger } from '../../dist/src/telemetry/logger.js';
 import { createTelemetry } from '../../dist/src/telemetry/telemetry.js';
 import { localBackend } from '../support/local-backend.ts';

@@ -9,7 +9,7 @@ import {
   type Envelope,
 } from '../../src/protocol/envelope.ts';
 import type { Outbox } from '../../src/protocol/outbox.ts';
-import { MAX_CHUNK } from '../../src/protocol/packet-pool.ts';
+import { MAX_CHUNK } from '../../src/protocol/chunk.ts';
 import { printable } from '../../src/protocol/text.ts';
 import type { Capability } from '../../src/protocol/vocabulary.ts';
 import { CommandError, encodeError, type Device, type DeviceLog, type Message } from './device.ts';

@@ -2,7 +2,7 @@ import type { Readable, Writable } from 'node:stream';
 import { CREDIT_WINDOW, CreditLedger } from '../../src/protocol/credit.ts';
 import { encodeEnvelope, MsgKind, type Envelope } from '../../src/protocol/envelope.ts';
 import type { Outbox } from '../../src/protocol/outbox.ts';
-import type { Chunk } from '../../src/protocol/packet-pool.ts';
+import type { Chunk } from '../../src/protocol/chunk.ts';
 import { Reorderer } from '../../src/protocol/reorderer.ts';
 import { StreamWriter } from '../../src/protocol/stream-writer.ts';
 import { encodeError, type Stream } from './device.ts';

@@ -8,7 +8,7 @@ import {
   wire,
   type Envelope,
 } from '../../src/protocol/envelope.ts';
-import { sizeOf } from '../../src/protocol/packet-pool.ts';
+import { sizeOf } from '../../src/protocol/chunk.ts';
 import { hex } from '../../src/protocol/pod-hashes.ts';
 import { Reorderer } from '../../src/protocol/reorderer.ts';
 import { takeBytes } from '../../src/protocol/stream-writer.ts';

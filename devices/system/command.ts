@@ -4,7 +4,6 @@ import type { Readable, Writable } from 'node:stream';
 import { MsgKind } from '../../src/protocol/envelope.ts';
 import { KILLED_CODE } from '../../src/protocol/vocabulary.ts';
 import type { Stream } from '../client/device.ts';
-import { ringReader } from './pipe-reader.ts';
 import type { Pipes } from './pipes.ts';
 import { readProcessTable, signalTree } from './process-table.ts';
 import { findProgram, startTracked, type Launch, type Wrap } from './process.ts';
@@ -33,9 +32,7 @@ interface Running {
 }
 
 function streamOn(ours: number, childFd: number): Readable {
-  return childFd === 1
-    ? ringReader(ours)
-    : new Socket({ fd: ours, writable: childFd === 0, readable: childFd > 0 });
+  return new Socket({ fd: ours, writable: childFd === 0, readable: childFd > 0 });
 }
 
 async function start(

@@ -6,5 +6,4 @@ import { packageFile } from '../package/package-file.ts';
 const isAgent = process.argv[2] === 'agent';
 if (!isAgent) requireNode(PROGRAM_RANGE);
 // Bundled, a command starts in a third of the time, and the agent takes 17 MiB less memory.
-if (isAgent) await import(pathToFileURL(packageFile('dist/motelet-agent.mjs')).href);
-else await (await import('./load-program.ts')).loadProgram().program.main();
+await import(pathToFileURL(packageFile(isAgent ? 'dist/motelet-agent.mjs' : 'dist/motelet.mjs')).href);

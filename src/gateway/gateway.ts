@@ -32,7 +32,6 @@ import { PodIndex } from '../kube/pod-index.ts';
 import { ServiceDialer } from '../controllers/pods/services/service-dialer.ts';
 import { sleepRequests } from '../controllers/pods/sleep-requests.ts';
 import { WatchedReferences } from '../controllers/pods/watched-references.ts';
-import { keepHeapSmall } from '../protocol/small-heap.ts';
 import { createLogger } from '../telemetry/logger.ts';
 import { createTelemetry, type Telemetry } from '../telemetry/telemetry.ts';
 import { VERSION } from '../package/version.ts';
@@ -58,7 +57,6 @@ interface Setup {
 
 /** Runs the gateway until `signal` aborts, then stops it in order. */
 export async function runGateway(settings: GatewaySettings, signal: AbortSignal): Promise<void> {
-  keepHeapSmall();
   const telemetry = createTelemetry(createLogger(settings.logLevel));
   const { log, metrics } = telemetry;
   const manager = new Manager(log);

@@ -16,7 +16,6 @@ import {
 import { keyOf, type KubeObject } from './objects.ts';
 import { withOverrides } from './overrides.ts';
 import type { RestoreSubject } from './restores.ts';
-import { shareStrings } from './shared-strings.ts';
 import { backoffMs } from './work-queue.ts';
 
 /** A quiet kind may get no bookmarks, so the server is asked to end each watch sooner than this. One that outlasts it in silence is dead. */
@@ -285,7 +284,6 @@ export class Reflector<T extends KubeObject> {
       this.#set(key, undefined);
       return this.#set(key, current);
     }
-    if (current) shareStrings(current);
     if (current) this.#objects.set(key, current);
     else this.#objects.delete(key);
     for (const listener of this.#listeners) listener(current, previous);

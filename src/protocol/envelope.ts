@@ -1,5 +1,4 @@
 import { motelet as wire } from '#wire';
-import { sweepBuffers } from './buffer-sweeper.ts';
 
 export { wire };
 export const CmdKind = wire.Cmd.Kind;
@@ -38,7 +37,6 @@ export function encodeEnvelope(envelope: Partial<Envelope>): Uint8Array {
 }
 
 export function decodeEnvelope(bytes: Uint8Array): Envelope {
-  sweepBuffers(bytes.length);
   const { kind, sid, seq, complete, payload, credit, expiresAtMs, uploadSid } = decodeBody(wire.Cmd, bytes);
   const envelope: Envelope = { kind, sid: toNumber(sid), seq: toNumber(seq), complete, payload, credit };
   if (toNumber(expiresAtMs) > 0) envelope.timeMs = toNumber(expiresAtMs);

@@ -1,4 +1,4 @@
-import { MAX_CHUNK, PacketPool, sizeOf, type Chunk } from './packet-pool.ts';
+import { encodeChunk, MAX_CHUNK, sizeOf, type Chunk } from './chunk.ts';
 
 /** Sends one MQTT payload. With `onAcknowledged` it goes at QoS 1, otherwise at QoS 0. */
 export type Publish = (payload: Uint8Array, onAcknowledged?: () => void) => void;
@@ -34,7 +34,6 @@ export class Outbox {
   readonly #now: () => number;
   readonly #waiting: Waiting[] = [];
   readonly #unacknowledged = new Set<() => void>();
-  readonly #pool = new PacketPool();
   #inFlight = 0;
   #window = WINDOW.first;
   #shortestTrip = Infinity;
@@ -105,13 +104,12 @@ export class Outbox {
       this.#shortestTrip = Infinity;
       this.#window = Math.min(this.#window, WINDOW.first);
     }
-    const { bytes, release } = this.#pool.pack(chunk);
+    const bytes = encodeChunk(chunk);
     const ahead = (this.#inFlight += bytes.length);
     if (until === 'sent') resolve();
     else this.#unacknowledged.add(resolve);
     this.#publish(bytes, () => {
       if (this.#closed) return;
-      release();
       this.#inFlight -= bytes.length;
       this.#lastAcknowledgedAt = this.#now();
       this.#resize(bytes.length, ahead, this.#lastAcknowledgedAt - sentAt);

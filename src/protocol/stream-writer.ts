@@ -1,7 +1,7 @@
 import { Writable, type Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Envelope } from './envelope.ts';
-import { MAX_CHUNK, sizeOf, type Chunk } from './packet-pool.ts';
+import { MAX_CHUNK, sizeOf, type Chunk } from './chunk.ts';
 
 /** Where a stream writes: an Outbox, or something in front of one. */
 export interface DataLane {

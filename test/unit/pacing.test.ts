@@ -4,7 +4,7 @@ import * as assert from 'uvu/assert';
 import { CREDIT_WINDOW, CreditLedger } from '../../src/protocol/credit.ts';
 import { decodeEnvelope, encodeEnvelope } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
-import { MAX_CHUNK, PacketPool } from '../../src/protocol/packet-pool.ts';
+import { encodeChunk, MAX_CHUNK } from '../../src/protocol/chunk.ts';
 import { StreamWriter } from '../../src/protocol/stream-writer.ts';
 import { suite } from '../support/suite.ts';
 
@@ -72,7 +72,7 @@ test('whatever the writes and grants, a stream never exceeds its credit and deli
       const writer = new StreamWriter(
         {
           chunkSize: () => size,
-          data: async (chunk) => void envelopes.push(decodeEnvelope(new PacketPool().pack(chunk).bytes)),
+          data: async (chunk) => void envelopes.push(decodeEnvelope(encodeChunk(chunk))),
         },
         1,
         0,

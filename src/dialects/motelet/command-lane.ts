@@ -1,5 +1,5 @@
 import type { Outbox } from '../../protocol/outbox.ts';
-import type { Chunk } from '../../protocol/packet-pool.ts';
+import type { Chunk } from '../../protocol/chunk.ts';
 
 interface Turn {
   remaining: number;

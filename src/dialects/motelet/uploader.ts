@@ -1,7 +1,7 @@
 import { EventEmitter, once } from 'node:events';
 import { MAX_SLICE_BYTES, MAX_UPLOAD_BYTES } from '../../protocol/blocks.ts';
 import { CmdKind, decodeBody, encodeBody, MsgKind, ProtocolError, wire } from '../../protocol/envelope.ts';
-import { sizeOf } from '../../protocol/packet-pool.ts';
+import { sizeOf } from '../../protocol/chunk.ts';
 import { takeBytes } from '../../protocol/stream-writer.ts';
 import type { Channel } from './channel.ts';
 import type { CommandLane } from './command-lane.ts';

@@ -3,7 +3,6 @@
 import { spawnSync } from 'node:child_process';
 import { appendFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { optimiseLater } from '../src/cli/optimise-later.ts';
 import { findBinaries } from '../src/dev/binaries.ts';
 import { type Child, describeExit, type Exit, startChild } from '../src/dev/child.ts';
 import { POOL_VARIABLE } from './support/borrowed-plane.ts';
@@ -156,7 +155,6 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
   });
 }
 
-optimiseLater();
 const files = selectFiles(process.argv.slice(2));
 if (process.env.CI === 'true' && process.env.ONLY) failRun('ONLY is for local work; unset it when CI=true.');
 else if (files.length > 0) await runAll(files).catch((error: Error) => failRun(error.message));

@@ -1,5 +1,4 @@
 // uvu, plus deadlines, cleanups and named skips. Hooks run outside uvu, which hides their errors.
-import { optimiseLater } from '../../src/cli/optimise-later.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import {
   announce,
@@ -46,8 +45,6 @@ const IN_CI = process.env.CI === 'true';
 const ONLY = process.env.ONLY ?? '';
 
 if (IN_CI && ONLY) throw new Error('ONLY is for local work; unset it when CI=true.');
-
-optimiseLater();
 
 // As uvu's own command does: with these set before it loads, uvu waits for `exec()`.
 const uvuQueue: unknown[][] = [];

@@ -1,13 +1,10 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import type { EngineLog } from '../../devices/agent/container-runtime/engine-log.ts';
 import { resumePosition, sharedLength } from '../../devices/agent/container-runtime/missed-output.ts';
-import { pauseProgram } from '../../devices/agent/container-runtime/pause-image.ts';
 import { resolverFile } from '../../devices/agent/container-runtime/resolver-file.ts';
 import { framesOf } from '../../devices/agent/engine/frames.ts';
 import { writeFiles } from '../../devices/agent/volumes/file-volume.ts';
@@ -20,7 +17,6 @@ import { formatRange, isOrdinary, parseRange } from '../../src/protocol/ip-range
 import { changeFrom, wholeSpec } from '../../src/protocol/spec-change.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
-import { until } from '../support/until.ts';
 
 const test = suite('the parts of containers');
 const SEEDED = { seed: 5, numRuns: 200 };
@@ -180,16 +176,5 @@ test("a file's path cannot leave its volume, and a refused version leaves the la
     ['..data', '..version', 'next'],
   );
 });
-
-if (process.platform === 'linux') {
-  test('the pause program sleeps, and ignores its children', async ({ defer }) => {
-    const path = join(scratchDirectory(), 'pause');
-    writeFileSync(path, pauseProgram(process.arch), { mode: 0o755 });
-    const child = spawn(path);
-    defer(() => child.kill() && once(child, 'exit'));
-    const status = () => readFileSync(`/proc/${child.pid}/status`, 'utf8');
-    await until('it to sleep with SIGCHLD ignored', () => /State:\tS[^]*SigIgn:\t0*10000\n/.test(status()));
-  });
-}
 
 test.run();

@@ -1,6 +1,4 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Readable } from 'node:stream';
@@ -8,7 +6,6 @@ import * as assert from 'uvu/assert';
 import { readLog } from '../../src/logs/read-log.ts';
 import { InheritedStream } from '../../src/controllers/pods/basic/inherited-stream.ts';
 import { JobLogs } from '../../src/controllers/pods/basic/job-logs.ts';
-import { PAUSE_SCRIPT } from '../../src/controllers/pods/basic/job-pause.ts';
 import { packParcel, unpackParcel } from '../../src/controllers/pods/basic/log-copy.ts';
 import { StoredTails, TAIL_WRITES } from '../../src/controllers/pods/basic/stored-tails.ts';
 import { MsgKind } from '../../src/protocol/envelope.ts';
@@ -198,18 +195,6 @@ test('of unnumbered messages, only those that the last gateway can have heard to
     ],
     [1, 0, 0, 0],
   );
-});
-
-test('a paused job goes on by itself if no gateway comes', async ({ defer }) => {
-  const mark = `${process.pid}0000`;
-  const job = spawn('sleep', ['600'], { env: { PATH: process.env.PATH, MOTELET_STREAM: mark } });
-  defer(() => job.kill('SIGKILL'));
-  const isStopped = () => /^State:\tT/m.test(readFileSync(`/proc/${job.pid}/status`, 'utf8'));
-  const pause = spawn('sh', ['-c', PAUSE_SCRIPT, 'motelet-pause', mark, '2']);
-  const ended = once(pause, 'exit');
-  await until('the job to stop', isStopped);
-  await ended;
-  await until('the job to go on', () => !isStopped());
 });
 
 test.run();

@@ -12,7 +12,7 @@ export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 export const FLEET_JOB_LABEL = `${GROUP}/fleet-job`;
 export const INSTALL_LABEL = `${GROUP}/install`;
 /** In a FleetJob's `waitingFor`: nothing keeps the device but the rollout. */
-export const TURN = 'Turn';
+export const QUEUED = 'Turn';
 /** The NoSchedule taint of a Node whose install job has not succeeded. */
 export const INSTALLING_TAINT = `${GROUP}/installing`;
 /** On a Node: "true" while its cordon is ours, and "overruled" once an operator has lifted that. */

@@ -1,4 +1,4 @@
-import { Ledger, type RunState } from '../controllers/fleet-jobs/ledger.ts';
+import { JobRecord, type RunState } from '../controllers/fleet-jobs/job-record.ts';
 import { devices as counted } from '../controllers/fleet-jobs/verdict.ts';
 import { podNameFor } from '../fleet/once-pod.ts';
 import { outputOf } from '../fleet/outcome.ts';
@@ -36,7 +36,7 @@ export interface Results {
 /** The record says how each device ended, and the pods what it printed. All text is made printable. */
 export function resultsOf(job: FleetJob, pods: Pod[]): Results {
   const { record, phase = 'Pending', conditions, waitingFor = {} } = job.status ?? {};
-  const runs = [...(record ? Ledger.from(record).runs : [])];
+  const runs = [...(record ? JobRecord.from(record).runs : [])];
   const byName = new Map(pods.map((pod) => [pod.metadata.name, pod]));
   const inState = (wanted: RunState): typeof runs => runs.filter(([, { state }]) => state === wanted);
   const names = (state: RunState): string[] =>

@@ -1,6 +1,6 @@
-import type { RunState } from '../controllers/fleet-jobs/ledger.ts';
+import type { RunState } from '../controllers/fleet-jobs/job-record.ts';
 import { printable } from '../protocol/text.ts';
-import { TURN } from '../resources/names.ts';
+import { QUEUED } from '../resources/names.ts';
 import type { Results } from './job-results.ts';
 
 /** Devices of which one thing is to be said. */
@@ -15,7 +15,7 @@ export interface Group {
 
 function waitingReasons(waitingFor: Record<string, number>): string {
   return Object.entries(waitingFor)
-    .map(([reason, count]) => `${count} ${reason === TURN ? 'in the queue' : printable(reason, 64)}`)
+    .map(([reason, count]) => `${count} ${reason === QUEUED ? 'in the queue' : printable(reason, 64)}`)
     .join(', ');
 }
 

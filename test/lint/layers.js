@@ -3,7 +3,7 @@ import { dirname, relative, resolve } from 'node:path';
 
 /** From the bottom up. A folder may import only itself and those on earlier lines. */
 const LAYERS = [
-  ['src/formats', 'src/package'],
+  ['src/formats', 'src/package', 'src/rollout'],
   ['src/logs', 'src/protocol', 'src/telemetry'],
   ['src/pki', 'src/resources'],
   ['src/command-line', 'src/input', 'src/kube'],

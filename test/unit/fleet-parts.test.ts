@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import * as assert from 'uvu/assert';
 import { describeResults, exitCodeOf, resultsOf } from '../../src/views/job-results.ts';
 import { selectorFrom } from '../../src/command-line/label-selector.ts';
-import { Ledger } from '../../src/controllers/fleet-jobs/ledger.ts';
+import { JobRecord } from '../../src/controllers/fleet-jobs/job-record.ts';
 import { podNameFor } from '../../src/fleet/once-pod.ts';
 import { matchesSelector } from '../../src/kube/selectors.ts';
 import { phaseOf, type LifeFacts } from '../../src/resources/device-phase.ts';
@@ -16,18 +16,18 @@ const noise = (seed: unknown) =>
 const owner: any = { metadata: { name: 'job', namespace: 'a', uid: '1' } };
 
 test("the record of the largest job fits etcd's limit, with names and failures that do not compress", () => {
-  const ledger = new Ledger();
+  const record = new JobRecord();
   for (let at = 0; at < MAX_JOB_DEVICES; at++) {
     const failure = { reason: noise(-at), message: [1, 2, 3, 4, 5, 6].map((n) => noise([at, n])).join() };
-    ledger.set(
+    record.set(
       noise(at).slice(0, 63),
       at % 2 ? { state: 'failed', attempt: at % 7, failure } : { state: 'succeeded', attempt: 0 },
     );
   }
-  const record = ledger.toRecord();
-  assert.ok(record.data.length < 1.3 * 2 ** 20, String(record.data.length));
-  assert.equal(Ledger.from(record).groups(), ledger.groups());
-  assert.equal(Ledger.from(record).counts, {
+  const stored = record.toStored();
+  assert.ok(stored.data.length < 1.3 * 2 ** 20, String(stored.data.length));
+  assert.equal(JobRecord.from(stored).groups(), record.groups());
+  assert.equal(JobRecord.from(stored).counts, {
     waiting: 0,
     running: 0,
     succeeded: 10_000,
@@ -40,14 +40,14 @@ test('a record of format 1 opens, and a later or damaged one is refused', () => 
   const data =
     'Vc2xCgIxEEXRX1lePYViN71fsaQYk6cEXCOZWRGW/LtoI9teONx5g4cFobhavbNAYBFcngE9yi+undANnebtAcW599YhWOhuty/lu8aUW+F0whAUvmqmQ2dckIb8H77mTJb95rAThjTSBw==';
   assert.equal(
-    [...Ledger.from({ version: 1, data }).runs],
+    [...JobRecord.from({ version: 1, data }).runs],
     [
       ['b', { state: 'failed', attempt: 1, failure: { reason: 'Error', message: 'exit code 3' } }],
       ['a', { state: 'succeeded', attempt: 0 }],
     ],
   );
-  assert.throws(() => Ledger.from({ version: 2, data }), /later release/);
-  assert.throws(() => Ledger.from({ version: 1, data: data.slice(0, 40) }));
+  assert.throws(() => JobRecord.from({ version: 2, data }), /later release/);
+  assert.throws(() => JobRecord.from({ version: 1, data: data.slice(0, 40) }));
 });
 
 test("a pod's name is a host name, and differs with the job, the device and the attempt", () => {
@@ -121,9 +121,9 @@ test('selectors mean what they mean to kubectl, and a malformed or empty one sel
 });
 
 test("a device's output can neither drive the terminal nor pass for a heading", () => {
-  const ledger = new Ledger();
-  for (const name of ['pi-10', 'pi-2', 'evil', 'gone']) ledger.set(name, { state: 'succeeded', attempt: 0 });
-  ledger.set('off', { state: 'waiting', attempt: 0 });
+  const record = new JobRecord();
+  for (const name of ['pi-10', 'pi-2', 'evil', 'gone']) record.set(name, { state: 'succeeded', attempt: 0 });
+  record.set('off', { state: 'waiting', attempt: 0 });
   const podOn = (device: string, message: string): any => ({
     metadata: podNameFor({ kind: 'FleetJob', owner, device, attempt: 0 }),
     status: { containerStatuses: [{ state: { terminated: { message } } }] },
@@ -136,7 +136,7 @@ test("a device's output can neither drive the terminal nor pass for a heading", 
   const conditions = [{ type: 'Progressing', message: 'later' }];
   const status = {
     phase: 'Running',
-    record: ledger.toRecord(),
+    record: record.toStored(),
     waitingFor: { DeviceOffline: 1 },
     conditions,
   };

@@ -12,7 +12,7 @@ import { sendBundle, type Bundle } from './send-bundle.ts';
 
 /** Beyond the trial: for the agent that stays to connect, with its back-off. */
 const RETURN_MS = 90_000;
-const LOOK_MS = 200;
+const POLL_MS = 200;
 
 export interface Outcome {
   device: string;
@@ -20,7 +20,7 @@ export interface Outcome {
   message?: string;
 }
 
-export interface Means {
+export interface UpgradeContext {
   credentials: Credentials;
   devices: Informer<EdgeDevice>;
   bundle: Bundle;
@@ -66,7 +66,7 @@ function verdictOn(
 /** Never rejects. */
 export async function upgradeOne(
   planned: EdgeDevice,
-  { credentials, devices, bundle, trialMs }: Means,
+  { credentials, devices, bundle, trialMs }: UpgradeContext,
 ): Promise<Outcome> {
   const { namespace, name } = planned.metadata;
   const untried = outcomeWithoutTrying(devices.get(keyOf(planned)) ?? planned, bundle);
@@ -82,7 +82,7 @@ export async function upgradeOne(
     isDecided: () => verdict() !== undefined,
   });
   if (setback) return verdict() ?? { device: name, ...setback };
-  for (const giveUpAt = Date.now() + trialMs + RETURN_MS; Date.now() < giveUpAt; await sleep(LOOK_MS)) {
+  for (const giveUpAt = Date.now() + trialMs + RETURN_MS; Date.now() < giveUpAt; await sleep(POLL_MS)) {
     const outcome = verdict();
     if (outcome) return outcome;
   }

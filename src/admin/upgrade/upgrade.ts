@@ -15,17 +15,16 @@ import { entriesFor } from '../../views/device-entries.ts';
 import type { ClusterFlags } from '../../command-line/flags.ts';
 import { progressDisplay } from '../../command-line/progress.ts';
 import { stopSignal } from '../../command-line/stop-signal.ts';
-import { outcomeWithoutTrying, upgradeOne, type Means, type Outcome } from './one-device.ts';
+import { outcomeWithoutTrying, upgradeOne, type UpgradeContext, type Outcome } from './one-device.ts';
 import { readBundle } from './read-bundle.ts';
+import { rollOut } from './roll-out.ts';
+import type { RolloutPolicy } from '../../rollout/rule.ts';
 
-export interface UpgradeFlags extends ClusterFlags {
+export interface UpgradeFlags extends ClusterFlags, RolloutPolicy {
   selector?: LabelSelector;
   all?: boolean;
   bundle?: string;
   sha256?: string;
-  canary: number;
-  maxConcurrent: number;
-  maxFailures: number;
   rollbackAfter: number;
   dryRun?: boolean;
   output?: 'json';
@@ -39,30 +38,19 @@ const HEADINGS: Record<Outcome['result'], string> = {
   NotStarted: 'Not started',
 };
 
-/** Resolves to the outcomes of those that were started. Any failure among the canaries halts it. */
-async function rollOut(due: EdgeDevice[], means: Means, flags: UpgradeFlags): Promise<Outcome[]> {
-  const [waiting, outcomes, display] = [[...due], [] as Outcome[], progressDisplay()];
-  const running = new Set<Promise<unknown>>();
-  const count = (wanted: Outcome['result']): number =>
-    outcomes.filter(({ result }) => result === wanted).length;
-  const stopped = stopSignal();
-  let isHalted = false;
-  for (;;) {
-    const canariesLeft = flags.canary - count('Upgraded');
-    isHalted ||= stopped.aborted || count('Failed') > (canariesLeft > 0 ? 0 : flags.maxFailures);
-    const slots = Math.min(flags.maxConcurrent, canariesLeft > 0 ? canariesLeft : Infinity) - running.size;
-    for (const device of waiting.splice(0, isHalted ? 0 : slots)) {
-      const work: Promise<unknown> = upgradeOne(device, means).then(
-        (outcome) => running.delete(work) && outcomes.push(outcome),
-      );
-      running.add(work);
-    }
-    display.show(
-      `${count('Upgraded')} upgraded, ${count('Failed')} failed, ${running.size} under way, ${waiting.length} waiting`,
-    );
-    if (running.size === 0) break;
-    await Promise.race(running);
-  }
+async function upgradeAll(
+  due: EdgeDevice[],
+  context: UpgradeContext,
+  policy: RolloutPolicy,
+): Promise<Outcome[]> {
+  const display = progressDisplay();
+  const outcomes = await rollOut(due, {
+    policy,
+    upgrade: (device) => upgradeOne(device, context),
+    onProgress: ({ succeeded, failed, inFlight, waiting }) =>
+      display.show(`${succeeded} upgraded, ${failed} failed, ${inFlight} under way, ${waiting} waiting`),
+    signal: stopSignal(),
+  });
   display.end();
   return outcomes;
 }
@@ -81,11 +69,9 @@ function describe(outcomes: Outcome[]): string {
 
 export async function upgrade(flags: UpgradeFlags): Promise<void> {
   if (!flags.selector && !flags.all) throw new Error('say which devices to upgrade: -l SELECTOR, or --all');
-  const [bundle, credentials, watching] = [
-    readBundle(flags.bundle, flags.sha256),
-    Credentials.load(flags),
-    new AbortController(),
-  ];
+  const bundle = readBundle(flags.bundle, flags.sha256);
+  const credentials = Credentials.load(flags);
+  const watching = new AbortController();
   const outcomes = await withCluster(flags, async (client, namespace) => {
     const selection = { path: pathOf('edgedevices', { namespace }) };
     const entries = await entriesFor(client, (await listAll<EdgeDevice>(client, selection)).items, namespace);
@@ -107,12 +93,10 @@ export async function upgrade(flags: UpgradeFlags): Promise<void> {
     const tried =
       flags.dryRun || due.length === 0
         ? []
-        : await rollOut(due, { credentials, devices, bundle, trialMs: flags.rollbackAfter }, flags);
+        : await upgradeAll(due, { credentials, devices, bundle, trialMs: flags.rollbackAfter }, flags);
     watching.abort();
-    const [started, message] = [
-      new Set(tried.map(({ device }) => device)),
-      flags.dryRun ? 'this is a dry run' : 'the upgrade has halted',
-    ];
+    const started = new Set(tried.map(({ device }) => device));
+    const message = flags.dryRun ? 'this is a dry run' : 'the upgrade has halted';
     const rest = due.map(({ metadata }) => metadata.name).filter((name) => !started.has(name));
     return [
       ...known,

@@ -13,7 +13,7 @@ import { isHeld, occasionOf, ownerKeyOf, release, withdraw } from '../../fleet/o
 import { JobRunner } from './job-runner.ts';
 import { isFinal, isObserved, withVerdict } from './job-status.ts';
 import { BEGUN_ANNOTATION, markBegun, removeJob, storeStatus } from './job-writes.ts';
-import { Ledger } from './ledger.ts';
+import { JobRecord } from './job-record.ts';
 import { templateOf } from './targets.ts';
 
 /** Changes that come within this time make one step. */
@@ -24,11 +24,11 @@ const ownerUidOf = ({ metadata }: Pod): string | undefined =>
   metadata.ownerReferences?.find(({ kind }) => kind === 'FleetJob')?.uid;
 
 /** The record that a job had before a restore of etcd took it back. */
-function lostRecord(job: FleetJob | undefined, previous: FleetJob | undefined): Ledger | undefined {
+function lostRecord(job: FleetJob | undefined, previous: FleetJob | undefined): JobRecord | undefined {
   if (!job || !previous?.status?.record) return undefined;
   if (BigInt(job.metadata.resourceVersion) >= BigInt(previous.metadata.resourceVersion)) return undefined;
   try {
-    return Ledger.from(previous.status.record);
+    return JobRecord.from(previous.status.record);
   } catch {
     return undefined;
   }
@@ -39,15 +39,15 @@ function isAtRest(job: FleetJob): boolean {
   return isFinal(job.status?.phase) && !job.status?.running && isObserved(job);
 }
 
-/** Runs every FleetJob, lets go of their pods, and removes those whose time is up. */
+/** Runs every FleetJob, releases their pods, and removes those whose time is up. */
 export class FleetJobs {
   readonly #fleet: Fleet;
   readonly #queue: WorkQueue;
   readonly #releases: WorkQueue;
   readonly #runners = new Map<string, JobRunner>();
-  readonly #lostRecords = new Map<string, Ledger>();
+  readonly #lostRecords = new Map<string, JobRecord>();
   /** The keys of the pods that have our finalizer, by job. */
-  readonly #held = new Indexer<string>();
+  readonly #podsByJob = new Indexer<string>();
 
   constructor(fleet: Fleet) {
     const { log, pods, fleetJobs, store } = fleet;
@@ -62,7 +62,7 @@ export class FleetJobs {
       name: 'fleet-job-pods',
       concurrency: 4,
       log,
-      reconcile: (key) => this.#letGo(key),
+      reconcile: (key) => this.#releasePod(key),
     });
     fleetJobs.onChange((job, previous) => {
       const key = keyOf((job ?? previous) as FleetJob);
@@ -89,9 +89,9 @@ export class FleetJobs {
   #note(pod: Pod, change: 'add' | 'delete'): void {
     const key = ownerKeyOf(pod, 'FleetJob');
     if (!key) return;
-    this.#held[change](key, keyOf(pod));
+    this.#podsByJob[change](key, keyOf(pod));
     this.#runners.get(key)?.rollout.touch(occasionOf(pod).device);
-    // A job that is at rest has let go of them all, and need not do so again for each.
+    // A job that is at rest has released them all, and need not do so again for each.
     if (change === 'add' || this.#runners.has(key)) this.#queue.addAfter(key, GATHER_MS);
   }
 
@@ -100,7 +100,7 @@ export class FleetJobs {
     if (job && isFinal(job.status?.phase) && isObserved(job)) await this.#expire(key, job);
     if (job && !job.metadata.deletionTimestamp && !isAtRest(job)) return this.#advance(key, job);
     this.#runners.delete(key);
-    for (const pod of this.#held.get(key)) this.#releases.add(pod);
+    for (const pod of this.#podsByJob.get(key)) this.#releases.add(pod);
   }
 
   async #advance(key: string, known: FleetJob): Promise<void> {
@@ -110,7 +110,7 @@ export class FleetJobs {
     if (!runner || !(await this.#step(key, runner, job))) return;
     // While it is busy, that write for each pod would only slow it down.
     const isBusy = conditionOf(job.status?.conditions, 'Progressing')?.status === 'True';
-    for (const pod of [...this.#held.get(key)].flatMap((each) => this.#fleet.pods.get(each) ?? [])) {
+    for (const pod of [...this.#podsByJob.get(key)].flatMap((each) => this.#fleet.pods.get(each) ?? [])) {
       const isSpare =
         ownerUidOf(pod) !== job.metadata.uid ||
         ((pod.metadata.deletionTimestamp ?? !isBusy) && runner.hasRecorded(pod));
@@ -162,7 +162,7 @@ export class FleetJobs {
   }
 
   /** A pod that outlives its job is stopped, which is how a job is cancelled. One that was orphaned runs on. */
-  async #letGo(key: string): Promise<void> {
+  async #releasePod(key: string): Promise<void> {
     const pod = this.#fleet.pods.get(key);
     if (!pod || !isHeld(pod)) return;
     const uid = ownerUidOf(pod);

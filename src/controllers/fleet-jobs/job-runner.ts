@@ -4,7 +4,7 @@ import type { Pod } from '../../kube/objects.ts';
 import { printable } from '../../protocol/text.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
-import { TURN } from '../../resources/names.ts';
+import { QUEUED } from '../../resources/names.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
 import { createOnce, lookFor, occasionOf, withdraw } from '../../fleet/once-pod.ts';
@@ -12,7 +12,7 @@ import { isHopeless, hasBegun, POD_LOST } from '../../fleet/outcome.ts';
 import { isAbsent, isAsleep, type FleetEntry } from '../../fleet/store/entry.ts';
 import { jobStatus } from './job-status.ts';
 import { storeStatus } from './job-writes.ts';
-import type { Run } from './ledger.ts';
+import type { Run } from './job-record.ts';
 import { hasDiskPressure, obstacleOf } from './obstacles.ts';
 import { Rollout } from './rollout.ts';
 import { ASLEEP, templateOf } from './targets.ts';
@@ -41,7 +41,7 @@ export class JobRunner {
     this.rollout = new Rollout(job, fleet);
     this.#fleet = fleet;
     this.#wake = wake;
-    this.#stored = { data: job.status?.record?.data, runs: new Map(this.rollout.ledger.runs) };
+    this.#stored = { data: job.status?.record?.data, runs: new Map(this.rollout.record.runs) };
   }
 
   /** False if someone else has written the record, which then overrules what we know. */
@@ -81,7 +81,7 @@ export class JobRunner {
     const waitMs = this.#setback.until - performance.now();
     if (waitMs > 0) this.#wake(waitMs);
     const slots = waitMs > 0 || this.rollout.starting.size > 0 ? 0 : Math.min(1, verdict.slots);
-    const isKept = this.rollout.ledger.counts.waiting > 0;
+    const isKept = this.rollout.record.counts.waiting > 0;
     return isKept ? { ...verdict, reason: 'PodsRefused', message: this.#setback.message, slots } : verdict;
   }
 
@@ -97,7 +97,7 @@ export class JobRunner {
   *#candidates(): Generator<string> {
     const { rollout } = this;
     const shortOfDisk: string[] = [];
-    for (const device of rollout.waiting(TURN)) {
+    for (const device of rollout.waiting(QUEUED)) {
       if (hasDiskPressure(rollout.entryOf(device))) shortOfDisk.push(device);
       else yield device;
     }
@@ -115,11 +115,11 @@ export class JobRunner {
     return waits.filter(({ waitMs }) => waitMs <= 0).map(({ device }) => device);
   }
 
-  /** A pod that cannot start keeps its slot until another device wants that. It then goes, or it could start out of turn. */
+  /** A pod that cannot start keeps its slot until another device wants that. It then goes, or it could start without one. */
   async #deferBlocked({ phase, slots = 0 }: Verdict): Promise<void> {
     const { rollout } = this;
     if (phase !== 'Running' || slots > 0) return;
-    let wanted = rollout.waiting(TURN).size || this.#dueAgain().length;
+    let wanted = rollout.waiting(QUEUED).size || this.#dueAgain().length;
     for (const { device, pod } of rollout.underway) {
       const obstacle = obstacleOf(pod);
       if (!pod || !obstacle || pod.metadata.deletionTimestamp || !rollout.deferrals.accepts(obstacle))
@@ -162,7 +162,7 @@ export class JobRunner {
 
   /** A pod that has yet to begin would otherwise do so whenever its device is back, whatever the rollout says. */
   async #withdrawUnwanted({ phase, slots = 0 }: Verdict): Promise<void> {
-    const isCrowded = slots <= 0 && this.rollout.waiting(TURN).size > 0;
+    const isCrowded = slots <= 0 && this.rollout.waiting(QUEUED).size > 0;
     const isUnwanted = (pod: Pod, entry: FleetEntry | undefined): boolean => {
       if (phase === 'Failed' || isHopeless(pod)) return true;
       if (hasBegun(pod)) return false;
@@ -175,7 +175,7 @@ export class JobRunner {
   }
 
   async #store(verdict: Verdict): Promise<boolean> {
-    const { job, ledger } = this.rollout;
+    const { job, record } = this.rollout;
     // Each of those wakes us, and may still bring a pod that the record must have.
     if (verdict.phase !== 'Running' && this.rollout.starting.size > 0) return false;
     const isNews =
@@ -186,7 +186,8 @@ export class JobRunner {
       this.#wake(waitMs);
       return false;
     }
-    const [status, runs] = [jobStatus(this.rollout, verdict), new Map(ledger.runs)];
+    const status = jobStatus(this.rollout, verdict);
+    const runs = new Map(record.runs);
     this.#storedAt = performance.now();
     await storeStatus(this.#fleet, job, status);
     this.#stored = { data: status.record?.data, runs };

@@ -45,20 +45,20 @@ export function withVerdict(
   };
 }
 
-export function jobStatus({ job, ledger, retry, waitingFor }: Rollout, verdict: Verdict): FleetJobStatus {
-  const { waiting, running, succeeded, failed } = ledger.counts;
-  const failures = (failed > 0 ? ledger.groups() : [])
+export function jobStatus({ job, record, retry, waitingFor }: Rollout, verdict: Verdict): FleetJobStatus {
+  const { waiting, running, succeeded, failed } = record.counts;
+  const failures = (failed > 0 ? record.groups() : [])
     .flatMap(({ failure, devices }) =>
       failure ? { ...failure, count: devices.length, devices: devices.slice(0, SHOWN.devices) } : [],
     )
     .sort((a, b) => b.count - a.count);
   return {
     ...withVerdict(job, verdict),
-    ...ledger.counts,
+    ...record.counts,
     targeted: waiting + running + succeeded + failed,
     observedRetry: retry,
     waitingFor: Object.keys(waitingFor).length > 0 ? waitingFor : undefined,
     failures: failed > 0 ? failures.slice(0, SHOWN.failures) : undefined,
-    record: ledger.toRecord(),
+    record: record.toStored(),
   };
 }

@@ -1,14 +1,14 @@
 import { Indexer } from '../../kube/indexer.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { MAX_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
-import { TURN } from '../../resources/names.ts';
+import { QUEUED } from '../../resources/names.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
 import { podOf, type Occasion } from '../../fleet/once-pod.ts';
 import { outcomeOf, type Outcome } from '../../fleet/outcome.ts';
 import { isAbsent, type FleetEntry } from '../../fleet/store/entry.ts';
 import { Snapshot } from '../../fleet/store/snapshot.ts';
 import { Deferrals } from './deferrals.ts';
-import { Ledger, type Run } from './ledger.ts';
+import { JobRecord, type Run } from './job-record.ts';
 import { lackOfRoom } from './obstacles.ts';
 import { awaitedBy, isTarget } from './targets.ts';
 
@@ -19,18 +19,18 @@ export interface Underway {
   entry: FleetEntry | undefined;
 }
 
-/** One job's ledger, kept in step with its pods and its devices at the cost of what has changed. It does no I/O. */
+/** One job's record, kept in step with its pods and its devices at the cost of what has changed. It does no I/O. */
 export class Rollout {
-  readonly ledger: Ledger;
-  /** Devices whose pod is being created. The ledger has them as waiting, since a crash may leave them so. */
+  readonly record: JobRecord;
+  /** Devices whose pod is being created. The record has them as waiting, since a crash may leave them so. */
   readonly starting = new Set<string>();
   readonly deferrals = new Deferrals();
   /** Devices that could not start it before, and that nothing else keeps from another try. */
   readonly deferred = new Set<string>();
   job: FleetJob;
-  /** The `spec.retry` that the ledger has taken in. */
+  /** The `spec.retry` that the record has taken in. */
   retry: number;
-  /** More devices match than the ledger can hold. */
+  /** More devices match than the record can hold. */
   isOverfull = false;
   readonly #fleet: Pick<Fleet, 'pods' | 'store'>;
   readonly #matching: Snapshot;
@@ -42,14 +42,14 @@ export class Rollout {
 
   /** Throws if the job's record cannot be read. */
   constructor(job: FleetJob, fleet: Pick<Fleet, 'pods' | 'store'>) {
-    const { record, observedRetry = job.spec.retry } = job.status ?? {};
+    const { record: stored, observedRetry = job.spec.retry } = job.status ?? {};
     this.job = job;
     this.retry = observedRetry;
-    this.ledger = record ? Ledger.from(record) : new Ledger();
-    this.#takesNewDevices = !record;
+    this.record = stored ? JobRecord.from(stored) : new JobRecord();
+    this.#takesNewDevices = !stored;
     this.#fleet = fleet;
     this.#matching = new Snapshot(fleet.store, (entry) => isTarget(job, entry));
-    for (const device of this.ledger.runs.keys()) this.#touched.add(device);
+    for (const device of this.record.runs.keys()) this.#touched.add(device);
   }
 
   get underway(): Underway[] {
@@ -72,7 +72,7 @@ export class Rollout {
   }
 
   occasionOf(device: string): Occasion {
-    return { kind: 'FleetJob', owner: this.job, device, attempt: this.ledger.runs.get(device)?.attempt ?? 0 };
+    return { kind: 'FleetJob', owner: this.job, device, attempt: this.record.runs.get(device)?.attempt ?? 0 };
   }
 
   /** Has the next `catchUp` look at the device. */
@@ -96,28 +96,28 @@ export class Rollout {
   settle(device: string, outcome: Outcome): void {
     const { attempt } = this.occasionOf(device);
     if (outcome === 'succeeded') this.deferrals.noteSuccess(device);
-    if (outcome === 'withdrawn') this.ledger.set(device, { state: 'waiting', attempt: attempt + 1 });
-    else if (outcome === 'succeeded') this.ledger.set(device, { state: outcome, attempt });
-    else this.ledger.set(device, { state: 'failed', attempt, failure: outcome });
+    if (outcome === 'withdrawn') this.record.set(device, { state: 'waiting', attempt: attempt + 1 });
+    else if (outcome === 'succeeded') this.record.set(device, { state: outcome, attempt });
+    else this.record.set(device, { state: 'failed', attempt, failure: outcome });
     this.#review(device);
   }
 
   /** Takes in the runs of a later record, which a restore of the cluster has lost. */
-  recall(later: Ledger): void {
+  recall(later: JobRecord): void {
     for (const [device, run] of later.runs) {
-      const { attempt = 0, state = 'waiting' } = this.ledger.runs.get(device) ?? {};
+      const { attempt = 0, state = 'waiting' } = this.record.runs.get(device) ?? {};
       const isFurther =
         run.attempt > attempt || (run.attempt === attempt && state !== 'succeeded' && state !== 'failed');
       if (!isFurther || run.state === 'waiting' || run.state === 'skipped') continue;
-      this.ledger.set(device, run);
+      this.record.set(device, run);
       this.#touched.add(device);
     }
   }
 
   #retryFailed(): void {
-    for (const [device, { state, attempt }] of this.ledger.runs) {
+    for (const [device, { state, attempt }] of this.record.runs) {
       if (state !== 'failed') continue;
-      this.ledger.set(device, { state: 'waiting', attempt: attempt + 1 });
+      this.record.set(device, { state: 'waiting', attempt: attempt + 1 });
       this.#touched.add(device);
     }
   }
@@ -127,13 +127,13 @@ export class Rollout {
     this.#awaited.delete(device);
     this.#running.delete(device);
     this.deferred.delete(device);
-    const run = this.ledger.runs.get(device) ?? this.#admit(device);
+    const run = this.record.runs.get(device) ?? this.#admit(device);
     if (!run || run.state === 'succeeded' || run.state === 'failed') return;
     const pod = podOf(this.#fleet, this.occasionOf(device));
     const outcome = pod && this.#outcomeOf(device, pod);
     if (outcome) return this.settle(device, outcome);
     if (!pod && run.state !== 'running') return this.#wait(device, run);
-    this.ledger.set(device, { ...run, state: 'running' });
+    this.record.set(device, { ...run, state: 'running' });
     this.#running.set(device, pod);
   }
 
@@ -147,7 +147,7 @@ export class Rollout {
   #admit(device: string): Run | undefined {
     if (!(this.#takesNewDevices || this.job.spec.includeNewDevices) || !this.#matches(device))
       return undefined;
-    this.isOverfull ||= this.ledger.runs.size >= MAX_JOB_DEVICES;
+    this.isOverfull ||= this.record.runs.size >= MAX_JOB_DEVICES;
     return this.isOverfull ? undefined : { state: 'waiting', attempt: 0 };
   }
 
@@ -158,13 +158,13 @@ export class Rollout {
   #wait(device: string, run: Run): void {
     if (run.state === 'skipped' && this.job.status?.completionTime) return;
     const entry = this.entryOf(device);
-    // A Node that is being made anew takes the labels that decide with it, for a moment.
+    // A Node that is being made anew briefly lacks the labels that decide.
     const isWanted =
       entry !== undefined && (this.#matches(device) || (!entry.node && run.state === 'waiting'));
-    this.ledger.set(device, { ...run, state: isWanted ? 'waiting' : 'skipped' });
+    this.record.set(device, { ...run, state: isWanted ? 'waiting' : 'skipped' });
     if (!isWanted || this.starting.has(device)) return;
     const awaited = awaitedBy(this.job, entry);
-    const reason = (awaited === TURN && this.deferrals.reasonOf(device)) || awaited;
+    const reason = (awaited === QUEUED && this.deferrals.reasonOf(device)) || awaited;
     if (reason !== awaited) this.deferred.add(device);
     this.#awaited.set(device, reason);
     this.#waiting.add(reason, device);

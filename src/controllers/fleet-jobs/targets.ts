@@ -2,7 +2,7 @@ import type { Taint } from '../../kube/objects.ts';
 import { matchesSelector, selects, tolerates } from '../../kube/selectors.ts';
 import { isOwnDevice } from '../../resources/advertisement.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
-import { CORDON_ANNOTATION, NAMESPACE_KEY, TURN } from '../../resources/names.ts';
+import { CORDON_ANNOTATION, NAMESPACE_KEY, QUEUED } from '../../resources/names.ts';
 import type { PodTemplate } from '../../fleet/once-pod.ts';
 import { shortageFor } from '../../fleet/store/capacity.ts';
 import { isRegistered, labelsOf, type FleetEntry } from '../../fleet/store/entry.ts';
@@ -22,9 +22,9 @@ const BY_PHASE: Record<string, string | undefined> = {
   WakeFailed: PARKED,
   Parking: PARKED,
   Sleeping: ASLEEP,
-  Running: TURN,
-  // A job is how an unhealthy device gets mended.
-  Unhealthy: TURN,
+  Running: QUEUED,
+  // A job is how an unhealthy device gets fixed.
+  Unhealthy: QUEUED,
 };
 
 const templates = new WeakMap<object, PodTemplate>();
@@ -46,16 +46,18 @@ export function isTarget(job: FleetJob, entry: FleetEntry): boolean {
     !isOwnDevice(device)
   )
     return false;
-  const [labels, { spec }] = [labelsOf(entry), templateOf(job)];
+  const labels = labelsOf(entry);
+  const { spec } = templateOf(job);
   return matchesSelector(job.spec.selector, labels) && selects(spec, { name, labels });
 }
 
 /** What a device that has yet to run the job is waiting for. */
 export function awaitedBy(job: FleetJob, entry: FleetEntry): string {
   const byPhase = BY_PHASE[entry.device?.status?.phase ?? ''] ?? OFFLINE;
-  if (byPhase !== TURN && byPhase !== ASLEEP) return byPhase;
+  if (byPhase !== QUEUED && byPhase !== ASLEEP) return byPhase;
   if (!isRegistered(entry)) return 'NoNode';
-  const [template, { metadata, spec }] = [templateOf(job), entry.node];
+  const template = templateOf(job);
+  const { metadata, spec } = entry.node;
   const isCordonedByHand = spec.unschedulable && metadata.annotations?.[CORDON_ANNOTATION] !== 'true';
   if (isCordonedByHand && !tolerates(template.spec, CORDON)) return 'Cordoned';
   if (spec.taints?.some((taint) => isOperators(taint) && !tolerates(template.spec, taint))) return 'Tainted';

@@ -1,12 +1,13 @@
 import { conditionOf } from '../../kube/conditions.ts';
 import { latestMomentOf } from '../../kube/objects.ts';
 import { MAX_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
-import { TURN } from '../../resources/names.ts';
+import { QUEUED } from '../../resources/names.ts';
 import { hindranceOf, hasBegun } from '../../fleet/outcome.ts';
 import { isAbsent, isAsleep } from '../../fleet/store/entry.ts';
 import { obstacleOf } from './obstacles.ts';
 import type { Rollout, Underway } from './rollout.ts';
 import { ASLEEP, OFFLINE } from './targets.ts';
+import { nextRolloutStep, type HaltReason, type RolloutStep } from '../../rollout/rule.ts';
 
 /** The job can do nothing until a device returns or changes. */
 export const WAITING_FOR_DEVICES = 'WaitingForDevices';
@@ -28,7 +29,7 @@ export function deadlineOf({ metadata, spec }: FleetJob): number {
   return latestMomentOf(metadata.creationTimestamp) + (spec.activeDeadlineSeconds ?? Infinity) * 1000;
 }
 
-/** A pod still shows these for a moment after its device is back. */
+/** A pod still shows these briefly after its device is back. */
 const LINK_WAITS = new Set([OFFLINE, ASLEEP]);
 
 const LATE: Verdict = {
@@ -37,8 +38,10 @@ const LATE: Verdict = {
   message: 'its deadline passed before every device had run it',
 };
 
-function tally({ job, ledger }: Rollout): Verdict {
-  const { succeeded, failed } = ledger.counts;
+const SUSPENDED: Verdict = { phase: 'Suspended', reason: 'Suspended', message: 'spec.suspend is set' };
+
+function tally({ job, record }: Rollout): Verdict {
+  const { succeeded, failed } = record.counts;
   if (failed > 0)
     return { phase: 'Failed', reason: 'DevicesFailed', message: `it failed on ${devices(failed)}` };
   return succeeded > 0
@@ -51,8 +54,8 @@ function tally({ job, ledger }: Rollout): Verdict {
 }
 
 function ending(rollout: Rollout, now: number): Verdict | undefined {
-  const { job, ledger, isOverfull } = rollout;
-  const { waiting, running, failed } = ledger.counts;
+  const { job, record, isOverfull } = rollout;
+  const { waiting, running, failed } = record.counts;
   if (isOverfull)
     return {
       phase: 'Failed',
@@ -66,23 +69,6 @@ function ending(rollout: Rollout, now: number): Verdict | undefined {
   return waiting + running > 0 || wasCutShort ? LATE : tally(rollout);
 }
 
-function pause({ job: { spec }, ledger: { counts } }: Rollout): Verdict | undefined {
-  const { canary, maxFailures } = spec.rollout;
-  if (counts.failed > 0 && counts.succeeded < canary)
-    return {
-      phase: 'Halted',
-      reason: 'CanaryFailed',
-      message: 'a canary failed; retry it, or set rollout.canary to 0 and raise rollout.maxFailures',
-    };
-  if (counts.failed > maxFailures) {
-    const message = `it failed on ${devices(counts.failed)}; retry those, or raise rollout.maxFailures from ${maxFailures}`;
-    return { phase: 'Halted', reason: 'TooManyFailures', message };
-  }
-  return spec.suspend
-    ? { phase: 'Suspended', reason: 'Suspended', message: 'spec.suspend is set' }
-    : undefined;
-}
-
 /** Its device may be unable even to record the stop, so that is not waited for. */
 function isGivenUp({ pod }: Underway): boolean {
   return pod?.metadata.deletionTimestamp !== undefined && obstacleOf(pod) !== undefined;
@@ -92,27 +78,41 @@ function isGivenUp({ pod }: Underway): boolean {
 function hindrances(rollout: Rollout, awake: Underway[]): string[] {
   return awake.flatMap(({ device, pod }) => {
     const obstacle = obstacleOf(pod);
-    const makesWay = obstacle && rollout.deferrals.accepts(obstacle) && rollout.waiting(TURN).size > 0;
+    const makesWay = obstacle && rollout.deferrals.accepts(obstacle) && rollout.waiting(QUEUED).size > 0;
     const hindrance = pod && !makesWay && hindranceOf(pod);
     return hindrance && !LINK_WAITS.has(hindrance.reason) ? `${device}: ${hindrance.message}` : [];
   });
 }
 
-function progress(rollout: Rollout): Verdict {
-  const { job, ledger, starting, underway } = rollout;
-  const { canary, maxConcurrent } = job.spec.rollout;
-  const canariesLeft = canary - ledger.counts.succeeded;
+function halted({ job, record }: Rollout, reason: HaltReason): Verdict {
+  const message =
+    reason === 'CanaryFailed'
+      ? 'a canary failed; retry it, or set rollout.canary to 0 and raise rollout.maxFailures'
+      : `it failed on ${devices(record.counts.failed)}; retry those, or raise rollout.maxFailures from ${job.spec.rollout.maxFailures}`;
+  return { phase: 'Halted', reason, message };
+}
+
+/** The devices that the rollout rule counts, beside those that are done. */
+interface InFlight {
+  /** Connected or asleep, with a pod. */
+  present: Underway[];
+  /** Those, and the devices whose pod is being created. */
+  count: number;
+  vanished: Underway[];
+}
+
+function inFlightOf({ record, starting, underway }: Rollout): InFlight {
   const present = underway.filter((each) => !isAbsent(each.entry) && !isGivenUp(each));
-  // The job may be what took a canary offline, so no other takes its place.
-  const vanished = underway.filter(
-    ({ entry, pod }) => canariesLeft > 0 && isAbsent(entry) && pod && hasBegun(pod),
-  );
-  const creating = [...starting].filter((device) => ledger.runs.get(device)?.state === 'waiting').length;
-  const active = present.length + creating;
-  const slots = Math.min(
-    maxConcurrent - active,
-    canariesLeft > 0 ? canariesLeft - active - vanished.length : Infinity,
-  );
+  const creating = [...starting].filter((device) => record.runs.get(device)?.state === 'waiting');
+  const vanished = underway.filter(({ entry, pod }) => isAbsent(entry) && pod && hasBegun(pod));
+  return { present, count: present.length + creating.length, vanished };
+}
+
+function progress(
+  rollout: Rollout,
+  { present, count: active, vanished }: InFlight,
+  { slots, isCanary }: RolloutStep,
+): Verdict {
   const running = (reason: string, message: string): Verdict => ({
     phase: 'Running',
     reason,
@@ -125,15 +125,13 @@ function progress(rollout: Rollout): Verdict {
     present.filter(({ entry }) => !isAsleep(entry)),
   );
   const mayStart =
-    rollout.waiting(TURN).size > 0 ? slots + dormant > 0 : slots > 0 && rollout.waiting(ASLEEP).size > 0;
+    rollout.waiting(QUEUED).size > 0 ? slots + dormant > 0 : slots > 0 && rollout.waiting(ASLEEP).size > 0;
   if (stuck[0] && stuck.length === active - dormant && !mayStart) return running(PODS_WAITING, stuck[0]);
   if (active > dormant || mayStart)
-    return canariesLeft > 0
-      ? running('Canary', 'the canary goes first')
-      : running('Rolling', 'it is running');
+    return isCanary ? running('Canary', 'the canary goes first') : running('Rolling', 'it is running');
   return running(
     WAITING_FOR_DEVICES,
-    vanished[0]
+    isCanary && vanished[0]
       ? `the canary ${vanished[0].device} went offline while it ran; set rollout.canary to 0 to go on without it`
       : `it goes on when a device ${dormant > 0 ? 'wakes' : 'becomes available'}`,
   );
@@ -141,5 +139,16 @@ function progress(rollout: Rollout): Verdict {
 
 /** Where the job stands as a whole, and why. */
 export function judge(rollout: Rollout, now: number): Verdict {
-  return ending(rollout, now) ?? pause(rollout) ?? progress(rollout);
+  const final = ending(rollout, now);
+  if (final) return final;
+  const { job, record } = rollout;
+  const inFlight = inFlightOf(rollout);
+  const step = nextRolloutStep(job.spec.rollout, {
+    succeeded: record.counts.succeeded,
+    failed: record.counts.failed,
+    inFlight: inFlight.count,
+    vanished: inFlight.vanished.length,
+  });
+  if (step.halt) return halted(rollout, step.halt);
+  return job.spec.suspend ? SUSPENDED : progress(rollout, inFlight, step);
 }

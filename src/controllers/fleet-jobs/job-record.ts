@@ -21,19 +21,19 @@ export type Group = Run & { devices: string[] };
 type StoredRecord = NonNullable<FleetJobStatus['record']>;
 
 /** A job's run on each of its devices, by the device's name. */
-export class Ledger {
+export class JobRecord {
   readonly counts: Record<RunState, number> = { waiting: 0, running: 0, succeeded: 0, failed: 0, skipped: 0 };
   readonly #runs = new Map<string, Run>();
   readonly #failures = new Map([[`${OTHER_FAILURE.reason} ${OTHER_FAILURE.message}`, OTHER_FAILURE]]);
 
   /** Throws if the record is damaged, or from a later release. */
-  static from({ version, data }: StoredRecord): Ledger {
+  static from({ version, data }: StoredRecord): JobRecord {
     if (version !== VERSION) throw new Error(`it has version ${version}, from a later release`);
     const text = inflateRawSync(Buffer.from(data, 'base64'), { maxOutputLength: 2 ** 24 }).toString();
-    const ledger = new Ledger();
+    const record = new JobRecord();
     for (const { devices, ...run } of JSON.parse(text) as Group[])
-      for (const device of devices) ledger.set(device, run);
-    return ledger;
+      for (const device of devices) record.set(device, run);
+    return record;
   }
 
   get runs(): ReadonlyMap<string, Run> {
@@ -47,7 +47,7 @@ export class Ledger {
     this.#runs.set(device, run.failure ? { ...run, failure: this.#bounded(run.failure) } : run);
   }
 
-  /** Devices that stand alike. The same ledger always gives the same groups. */
+  /** Devices that stand alike. The same record always gives the same groups. */
   groups(): Group[] {
     const groups = new Map<string, Group>();
     for (const [device, run] of this.#runs) {
@@ -62,7 +62,7 @@ export class Ledger {
     });
   }
 
-  toRecord(): StoredRecord {
+  toStored(): StoredRecord {
     return { version: VERSION, data: deflateRawSync(JSON.stringify(this.groups())).toString('base64') };
   }
 

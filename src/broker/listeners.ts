@@ -8,7 +8,7 @@ import { WebSocketServer, type WebSocket } from 'ws';
 import { overlap } from '../protocol/ip-range.ts';
 import type { Faults } from '../telemetry/faults.ts';
 import { BROKER_LIMITS } from './limits.ts';
-import type { PendingConnections, Visitor } from './pending-connections.ts';
+import type { PendingConnections, PendingConnection } from './pending-connections.ts';
 import { readProxyHeader } from './proxy-header.ts';
 import type { ServerIdentity } from './server-identity.ts';
 
@@ -30,52 +30,59 @@ export interface Listener {
 type Accept = (stream: Duplex, socket: net.Socket) => void;
 
 /** What all listeners share. */
-export interface Doorway {
+export interface ListenerContext {
   identity: ServerIdentity;
-  lobby: PendingConnections;
+  pendingConnections: PendingConnections;
   faults: Faults;
   /** Addresses and ranges whose connections must begin with a PROXY header. */
   balancers: string[];
   /** `stream` carries MQTT's bytes; `socket` is the TCP or TLS socket below it, or the same one. */
-  accept: (stream: Duplex, socket: net.Socket, visitor: Visitor) => void;
+  accept: (stream: Duplex, socket: net.Socket, pending: PendingConnection) => void;
 }
 
+/** Node.js has no public way from a TLS socket to the one that it wraps. */
 export function tcpSocketOf(socket: net.Socket): net.Socket {
   return (socket as { _parent?: net.Socket })._parent ?? socket;
 }
 
 /** Resolves to whether there is anyone left to serve. */
-async function learnAddress(socket: net.Socket, visitor: Visitor): Promise<boolean> {
+async function learnAddress(socket: net.Socket, pending: PendingConnection): Promise<boolean> {
   try {
     const header = await readProxyHeader(socket);
-    visitor.address = header?.address ?? visitor.address;
+    pending.address = header?.address ?? pending.address;
     return header !== undefined;
   } catch (error) {
-    visitor.turnAway({ reason: 'BadProxyHeader', message: (error as Error).message });
+    pending.reject({ reason: 'BadProxyHeader', message: (error as Error).message });
     return false;
   }
 }
 
 export async function listen(
   address: ListenAddress,
-  { identity, lobby, faults, balancers, accept }: Doorway,
+  { identity, pendingConnections, faults, balancers, accept }: ListenerContext,
 ): Promise<Listener> {
-  const visitors = new Map<net.Socket, Visitor>();
-  const visitorOf = (socket: net.Socket): Visitor | undefined => visitors.get(tcpSocketOf(socket));
-  const serve = serverFor(address.scheme, identity, turnAway(faults, visitorOf), (stream, socket) => {
-    const visitor = visitorOf(socket);
-    if (visitor) accept(stream, socket, visitor);
-    else stream.destroy();
-  });
+  const pendingBySocket = new Map<net.Socket, PendingConnection>();
+  const pendingOf = (socket: net.Socket): PendingConnection | undefined =>
+    pendingBySocket.get(tcpSocketOf(socket));
+  const serve = serverFor(
+    address.scheme,
+    identity,
+    handshakeErrorHandler(faults, pendingOf),
+    (stream, socket) => {
+      const pending = pendingOf(socket);
+      if (pending) accept(stream, socket, pending);
+      else stream.destroy();
+    },
+  );
   // The PROXY header comes before TLS, so sockets are accepted here and handed on.
   const server = net.createServer({ noDelay: true }, (socket) => {
     // Reset before we got to it, as a balancer's probe may be.
     if (!socket.remoteAddress) return void socket.destroy();
-    const visitor = lobby.enter(socket.on('error', () => {}));
-    visitors.set(socket, visitor);
-    socket.once('close', () => visitors.delete(socket));
-    if (!balancers.some((range) => overlap(range, visitor.address))) serve(socket);
-    else void learnAddress(socket, visitor).then((isThere) => isThere && !socket.destroyed && serve(socket));
+    const pending = pendingConnections.add(socket.on('error', () => {}));
+    pendingBySocket.set(socket, pending);
+    socket.once('close', () => pendingBySocket.delete(socket));
+    if (!balancers.some((range) => overlap(range, pending.address))) serve(socket);
+    else void learnAddress(socket, pending).then((isThere) => isThere && !socket.destroyed && serve(socket));
   });
   await once(server.listen({ host: address.host, port: address.port, backlog: 4096 }), 'listening');
   // A failed accept, as when descriptors run out, costs only that device a retry.
@@ -87,19 +94,19 @@ export async function listen(
     stop: () => server.close(),
     async close() {
       server.close();
-      for (const socket of visitors.keys()) socket.destroy();
+      for (const socket of pendingBySocket.keys()) socket.destroy();
       await closed;
     },
   };
 }
 
-/** A peer that only connects and leaves, as a load balancer's probe does, is no fault. */
-function turnAway(
+/** A client that only connects and leaves, as a load balancer's probe does, is no fault. */
+function handshakeErrorHandler(
   faults: Faults,
-  visitorOf: (socket: net.Socket) => Visitor | undefined,
+  pendingOf: (socket: net.Socket) => PendingConnection | undefined,
 ): (error: NodeJS.ErrnoException, socket: net.Socket) => void {
   return ({ code = '' }, socket) => {
-    const sender = visitorOf(socket)?.address ?? 'unknown';
+    const sender = pendingOf(socket)?.address ?? 'unknown';
     if (code.startsWith('ERR_SSL_'))
       faults.report('TlsHandshake', sender, `the TLS handshake failed: ${code}`);
     if (code.startsWith('HPE_'))
@@ -112,7 +119,7 @@ function turnAway(
 function serverFor(
   scheme: ListenAddress['scheme'],
   identity: ServerIdentity,
-  onError: ReturnType<typeof turnAway>,
+  onError: ReturnType<typeof handshakeErrorHandler>,
   accept: Accept,
 ): (socket: net.Socket) => void {
   switch (scheme) {

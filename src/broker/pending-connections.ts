@@ -12,14 +12,14 @@ const CROWDED: Cause = {
   message: `more than ${BROKER_LIMITS.unauthenticatedSockets} sockets have not logged in, and this was the oldest`,
 };
 
-/** Who is at the other end of a socket. */
-export interface Visitor {
+/** A socket that has yet to log in and subscribe. */
+export interface PendingConnection {
   /** The balancer's word for it, if there is one. */
   address: string;
-  /** Replaced by whoever knows more about it. */
-  turnAway: (cause: Cause) => void;
-  /** Leaves the lobby, as when it has logged in and subscribed. */
-  leave(): void;
+  /** Reports the cause and ends it. Replaced by whoever knows more about it. */
+  reject: (cause: Cause) => void;
+  /** It is no longer pending, as when it has logged in and subscribed. */
+  settle(): void;
 }
 
 /**
@@ -29,32 +29,32 @@ export interface Visitor {
 export class PendingConnections {
   readonly #faults: Faults;
   /** Oldest first. */
-  readonly #waiting = new Set<Visitor>();
+  readonly #waiting = new Set<PendingConnection>();
 
   constructor(faults: Faults) {
     this.#faults = faults;
   }
 
-  enter(socket: Socket): Visitor {
-    const visitor: Visitor = {
+  add(socket: Socket): PendingConnection {
+    const pending: PendingConnection = {
       address: (socket.remoteAddress ?? '').replace(/^::ffff:(?=.*\.)/, ''),
-      turnAway: ({ reason, message }) => {
-        this.#faults.report(reason, visitor.address, message);
+      reject: ({ reason, message }) => {
+        this.#faults.report(reason, pending.address, message);
         socket.destroy();
       },
-      leave: () => {
+      settle: () => {
         clearTimeout(deadline);
-        this.#waiting.delete(visitor);
+        this.#waiting.delete(pending);
       },
     };
-    const deadline = setTimeout(() => visitor.turnAway(TOO_SLOW), BROKER_LIMITS.loginMs);
-    socket.once('close', () => visitor.leave());
-    this.#waiting.add(visitor);
+    const deadline = setTimeout(() => pending.reject(TOO_SLOW), BROKER_LIMITS.loginMs);
+    socket.once('close', () => pending.settle());
+    this.#waiting.add(pending);
     const [oldest] = this.#waiting;
     if (oldest && this.#waiting.size > BROKER_LIMITS.unauthenticatedSockets) {
-      oldest.leave();
-      oldest.turnAway(CROWDED);
+      oldest.settle();
+      oldest.reject(CROWDED);
     }
-    return visitor;
+    return pending;
   }
 }

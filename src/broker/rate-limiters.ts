@@ -1,10 +1,10 @@
 import { TokenBucket } from '../protocol/token-bucket.ts';
 import { BROKER_LIMITS } from './limits.ts';
-import type { Visitor } from './pending-connections.ts';
+import type { PendingConnection } from './pending-connections.ts';
 import { Resends } from './resends.ts';
 import type { Cause } from '../formats/cause.ts';
 
-/** By then the budgets of a device that has left are whole again. */
+/** By then the token buckets of a device that has left are full again. */
 const REMEMBERED_MS = 30_000;
 const TOO_MANY: Cause = {
   reason: 'TooManyConnections',
@@ -17,53 +17,54 @@ export class RateLimiter {
   readonly strayBytes = new TokenBucket(BROKER_LIMITS.strayRate);
   readonly resends = new Resends();
   /** Oldest first. */
-  #unsubscribed: Visitor[] = [];
+  #unsubscribed: PendingConnection[] = [];
 
-  get overdrawnMs(): number {
+  /** Until both buckets have tokens again. */
+  get waitMs(): number {
     return Math.max(this.packets.spend(0), this.strayBytes.spend(0));
   }
 
   /** For a connection that has logged in. Each may hold large packets, and only subscribing replaces another. */
-  admit(visitor: Visitor): void {
-    this.#unsubscribed.push(visitor);
+  admit(pending: PendingConnection): void {
+    this.#unsubscribed.push(pending);
     if (this.#unsubscribed.length > BROKER_LIMITS.unsubscribedConnections)
-      this.#unsubscribed.shift()?.turnAway(TOO_MANY);
+      this.#unsubscribed.shift()?.reject(TOO_MANY);
   }
 
   /** It has subscribed, or closed. */
-  settle(visitor: Visitor): void {
-    this.#unsubscribed = this.#unsubscribed.filter((each) => each !== visitor);
+  settle(pending: PendingConnection): void {
+    this.#unsubscribed = this.#unsubscribed.filter((each) => each !== pending);
   }
 }
 
 export class RateLimiters {
   readonly #byDevice = new Map<
     string,
-    { allowance: RateLimiter; holders: number; expiry?: NodeJS.Timeout }
+    { rateLimiter: RateLimiter; connections: number; expiry?: NodeJS.Timeout }
   >();
 
   readonly #arrivals = new TokenBucket(BROKER_LIMITS.arrivalRate);
 
   /**
    * How long a device's login must wait in a storm; undefined if that is too long. Only a known device
-   * gets this far, and one that keeps reconnecting counts once, so neither can use up the others' turns.
+   * gets this far, and one that keeps reconnecting counts once, so neither can use up the others' tokens.
    */
-  turnOf(device: string): number | undefined {
+  loginDelayMs(device: string): number | undefined {
     if (this.#byDevice.has(device)) return 0;
     return this.#arrivals.spend(0) > BROKER_LIMITS.arrivalWaitMs ? undefined : this.#arrivals.spend();
   }
 
   /** Call `release` once, when the connection has closed. */
-  hold(device: string): { allowance: RateLimiter; release: () => void } {
-    const entry = this.#byDevice.get(device) ?? { allowance: new RateLimiter(), holders: 0 };
+  acquire(device: string): { rateLimiter: RateLimiter; release: () => void } {
+    const entry = this.#byDevice.get(device) ?? { rateLimiter: new RateLimiter(), connections: 0 };
     this.#byDevice.set(device, entry);
-    entry.holders++;
+    entry.connections++;
     clearTimeout(entry.expiry);
     entry.expiry = undefined;
     return {
-      allowance: entry.allowance,
+      rateLimiter: entry.rateLimiter,
       release: () => {
-        if (--entry.holders === 0) this.#forgetLater(device);
+        if (--entry.connections === 0) this.#forgetLater(device);
       },
     };
   }

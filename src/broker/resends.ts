@@ -1,13 +1,12 @@
-import type { PublishPacket } from 'aedes';
+import type { InboundPublish } from './aedes/contract.ts';
 
 /** How far back a packet is recognised. JSON output need not be numbered, so a job's burst of it must fit. */
 const REMEMBERED = { json: 1024, protobuf: 32 };
 const SAMPLED_BYTES = 256;
 
-function fingerprintOf({ messageId = 0, payload }: PublishPacket): number {
+function fingerprintOf({ messageId = 0, payload }: InboundPublish): number {
   let hash = Math.imul(messageId, 0x9e3779b1) ^ payload.length;
-  for (const byte of (payload as Buffer).subarray(0, SAMPLED_BYTES))
-    hash = Math.imul(hash ^ byte, 0x01000193);
+  for (const byte of payload.subarray(0, SAMPLED_BYTES)) hash = Math.imul(hash ^ byte, 0x01000193);
   return hash;
 }
 
@@ -19,7 +18,7 @@ export class Resends {
   readonly #fingerprints: number[] = [];
 
   /** Call for each packet above QoS 0. */
-  isRepeat(packet: PublishPacket, isJson: boolean): boolean {
+  isRepeat(packet: InboundPublish, isJson: boolean): boolean {
     const fingerprint = fingerprintOf(packet);
     // [MQTT-3.3.1-1]: a resend has DUP, though its first try may have been lost.
     if (packet.dup && this.#fingerprints.includes(fingerprint)) return true;

@@ -4,7 +4,7 @@ import { gzipSync } from 'node:zlib';
 import { merge } from 'rxjs';
 import * as assert from 'uvu/assert';
 import type { Connection, ConnectionListener } from '../../src/broker/connection.ts';
-import { PacketSizes } from '../../src/broker/packet-sizes.ts';
+import { PacketSizes } from '../../src/broker/aedes/packet-sizes.ts';
 import { BadProxyHeader, parseProxyHeader } from '../../src/broker/proxy-header.ts';
 import { newCa } from '../../src/identity/ca-secret.ts';
 import { Authority } from '../../src/identity/ca.ts';
@@ -41,6 +41,7 @@ import { mutations } from '../support/mutations.ts';
 import { recordingLog } from '../support/recording-log.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
+import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 
 const test = suite('malformed input');
 /** A mutation may still be valid, so only what was refused counts as malformed. */
@@ -82,7 +83,7 @@ test('in a damaged MQTT stream, cut anywhere, just the oversized packets are not
   const { below, pick, mutate } = mutations(1);
   for (let run = 0; run < 30_000; run++) {
     const bytes = Buffer.concat([run % 2 ? CONNECT : mutate(CONNECT), mutate(pick(PACKETS)), pick(PACKETS)]);
-    const [sizes, cut] = [new PacketSizes(), below(bytes.length)];
+    const [sizes, cut] = [new PacketSizes(BROKER_LIMITS), below(bytes.length)];
     const isRefused = Boolean(sizes.inspect(bytes.subarray(0, cut)) ?? sizes.inspect(bytes.subarray(cut)));
     assert.is(isRefused, announcesTooMuch(bytes), bytes.toString('hex'));
     tally(isRefused);

@@ -23,13 +23,16 @@ test.before(async (context) => {
 });
 
 test('arrivals beyond the rate wait, then are told to come back; a device that reconnects takes no turn', () => {
-  const [allowances, { burst, perSecond }] = [new RateLimiters(), BROKER_LIMITS.arrivalRate];
-  allowances.hold('a/known');
-  const turns = Array.from({ length: 20 * (burst + perSecond) }, (_, at) => allowances.turnOf(`a/${at}`));
-  assert.ok(turns.slice(0, burst).every((waitMs) => waitMs === 0));
-  assert.ok(turns.every((waitMs = 0) => waitMs < BROKER_LIMITS.arrivalWaitMs + 10));
-  assert.ok(turns.includes(undefined));
-  assert.is(allowances.turnOf('a/known'), 0);
+  const limiters = new RateLimiters();
+  const { burst, perSecond } = BROKER_LIMITS.arrivalRate;
+  limiters.acquire('a/known');
+  const delays = Array.from({ length: 20 * (burst + perSecond) }, (_, at) =>
+    limiters.loginDelayMs(`a/${at}`),
+  );
+  assert.ok(delays.slice(0, burst).every((waitMs) => waitMs === 0));
+  assert.ok(delays.every((waitMs = 0) => waitMs < BROKER_LIMITS.arrivalWaitMs + 10));
+  assert.ok(delays.includes(undefined));
+  assert.is(limiters.loginDelayMs('a/known'), 0);
 });
 
 test('churn, reconnects and pods for absent nodes leave no timer and no socket behind', async (context) => {

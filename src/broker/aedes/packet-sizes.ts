@@ -1,4 +1,4 @@
-import { BROKER_LIMITS } from './limits.ts';
+import type { PacketLimits } from './contract.ts';
 
 const CONTINUES = 0x80;
 const MAX_LENGTH_BYTES = 4;
@@ -8,12 +8,18 @@ const SMALL_BYTES = 4096;
 export class PacketSizes {
   /** How many packets it has seen begin that are too small for their bytes to be what they cost. */
   small = 0;
+  readonly #limits: PacketLimits;
   #seenAhead = 0;
-  #limit = BROKER_LIMITS.connectPacketBytes;
+  #limit: number;
   #bodyLeft = 0;
   /** -1 while the packet's first byte is awaited. */
   #lengthBytes = -1;
   #length = 0;
+
+  constructor(limits: PacketLimits) {
+    this.#limits = limits;
+    this.#limit = limits.connectPacketBytes;
+  }
 
   /** Says what is wrong, if the chunk announces a packet that is too large. */
   inspect(chunk: Uint8Array): string | undefined {
@@ -45,7 +51,7 @@ export class PacketSizes {
     this.#bodyLeft = this.#length;
     this.#length = 0;
     this.#lengthBytes = -1;
-    this.#limit = BROKER_LIMITS.packetBytes;
+    this.#limit = this.#limits.packetBytes;
     return true;
   }
 }

@@ -1,8 +1,7 @@
 import type { Socket } from 'node:net';
-import type { Client } from 'aedes';
 import type { Faults } from '../telemetry/faults.ts';
 import type { Connection, ConnectionListener, Identity, Traffic } from './connection.ts';
-import type { ReadThrottle } from './read-throttle.ts';
+import type { ConnectedClient } from './aedes/contract.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import { tcpSocketOf } from './listeners.ts';
 import type { Cause } from '../formats/cause.ts';
@@ -10,22 +9,13 @@ import type { Cause } from '../formats/cause.ts';
 const NOT_READING: Cause = { reason: 'NotReading', message: 'the device stopped reading its commands' };
 const NOT_SUBSCRIBED = `only ${BROKER_LIMITS.earlyMessages} messages are kept until it subscribes to its commands`;
 
-/** aedes has these, and leaves them out of its types. */
-export type AedesClient = Client & {
-  _disconnected: boolean;
-  _keepaliveTimer: NodeJS.Timeout | null;
-  /** The ids of QoS 2 packets that await their PUBREL. */
-  _inboundInflight: Set<number | undefined>;
-};
-
 interface Transport extends Pick<Connection, 'wasted'> {
   socket: Socket;
   address: string;
-  intake: ReadThrottle;
 }
 
-/** A logged-in client of the embedded broker. It is published to directly, past aedes's shared queue. */
-export class AedesConnection implements Connection {
+/** A logged-in client of the embedded broker. */
+export class EmbeddedConnection implements Connection {
   readonly identity: Identity;
   readonly remoteAddress: string;
   readonly wasted: Connection['wasted'];
@@ -33,7 +23,7 @@ export class AedesConnection implements Connection {
   subscribedQos: number | undefined;
   /** The topic that it subscribes to decides. */
   speaksJson = false;
-  readonly #client: AedesClient;
+  readonly #client: ConnectedClient;
   readonly #faults: Faults;
   /** [MQTT-4.6.0-2]: acknowledgements come in the order of the packets. */
   readonly #awaitingAck: (() => void)[] = [];
@@ -41,15 +31,14 @@ export class AedesConnection implements Connection {
   readonly #undelivered: Uint8Array[] = [];
   #listener: ConnectionListener | undefined;
   readonly #socket: Socket;
-  readonly #intake: ReadThrottle;
   #traffic: Traffic = { received: 0, sent: 0 };
   #unsentBytes = 0;
   #closed = false;
 
   constructor(
-    client: AedesClient,
+    client: ConnectedClient,
     identity: Identity,
-    { socket, address, intake, wasted }: Transport,
+    { socket, address, wasted }: Transport,
     faults: Faults,
   ) {
     this.#faults = faults;
@@ -57,7 +46,6 @@ export class AedesConnection implements Connection {
     this.identity = identity;
     this.remoteAddress = address;
     this.wasted = wasted;
-    this.#intake = intake;
     // A TLS socket counts only what it has decrypted.
     this.#socket = tcpSocketOf(socket);
   }
@@ -97,7 +85,7 @@ export class AedesConnection implements Connection {
   listen(listener: ConnectionListener): void {
     this.#listener = listener;
     // Not at once: the listener's owner may still be under construction.
-    queueMicrotask(() => this.#handOver());
+    queueMicrotask(() => this.#flush());
   }
 
   publish(bytes: Uint8Array, onAcknowledged?: () => void): void {
@@ -110,18 +98,15 @@ export class AedesConnection implements Connection {
     if (onAcknowledged && qos === 1) this.#awaitingAck.push(onAcknowledged);
     const payload = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     this.#unsentBytes += payload.length;
-    this.#client.publish(
-      { cmd: 'publish', topic: this.commandTopic, payload, qos, retain: false, dup: false },
-      () => {
-        this.#unsentBytes -= payload.length;
-        if (!this.#closed && qos === 0) onAcknowledged?.();
-        if (this.#closed && this.#unsentBytes === 0) this.#client.close();
-      },
-    );
+    this.#client.publish(this.commandTopic, payload, qos, () => {
+      this.#unsentBytes -= payload.length;
+      if (!this.#closed && qos === 0) onAcknowledged?.();
+      if (this.#closed && this.#unsentBytes === 0) this.#client.close();
+    });
   }
 
   pause(): () => void {
-    return this.#intake.pause();
+    return this.#client.pause();
   }
 
   close(cause: Cause): void {
@@ -139,7 +124,7 @@ export class AedesConnection implements Connection {
     else if (!this.#closed)
       this.#faults.report('NotSubscribed', this.identity.device || this.remoteAddress, NOT_SUBSCRIBED);
     if (!isKept || !this.#listener) this.wasted(payload.length);
-    this.#handOver();
+    this.#flush();
   }
 
   /** Returns whether one was awaited. */
@@ -149,7 +134,7 @@ export class AedesConnection implements Connection {
     return onAcknowledged !== undefined;
   }
 
-  #handOver(): void {
+  #flush(): void {
     for (let payload; this.#listener && !this.#closed && (payload = this.#undelivered.shift());)
       this.#listener.message(payload);
   }

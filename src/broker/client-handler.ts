@@ -1,0 +1,277 @@
+import type { Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { TLSSocket } from 'node:tls';
+import type { Faults } from '../telemetry/faults.ts';
+import type {
+  ConnectedClient,
+  ConnectRequest,
+  FailureKind,
+  InboundPublish,
+  LoginResult,
+  PacketHandler,
+  Subscription,
+} from './aedes/contract.ts';
+import { EmbeddedConnection } from './embedded-connection.ts';
+import type { RateLimiter, RateLimiters } from './rate-limiters.ts';
+import { GOODBYE, type AuthHooks, type OneReply, type LoginFailure } from './connection.ts';
+import { BROKER_LIMITS } from './limits.ts';
+import type { PendingConnection } from './pending-connections.ts';
+import type { Cause } from '../formats/cause.ts';
+
+const TCP_KEEPALIVE_MS = 120_000;
+const CLOSED: Cause = { reason: 'ConnectionLost', message: 'the connection closed without a DISCONNECT' };
+const FRAME_TOO_LARGE: Cause = {
+  reason: 'PacketTooLarge',
+  message: `a WebSocket message is larger than the limit of ${BROKER_LIMITS.webSocketMessageBytes} bytes`,
+};
+const TOO_EAGER: Cause = {
+  reason: 'PacketTooLarge',
+  message: `more than the limit of ${BROKER_LIMITS.unauthenticatedBytes} bytes came before the login`,
+};
+const TOO_FAST: Cause = {
+  reason: 'PacketRate',
+  message: `it is slowed to the limit of ${BROKER_LIMITS.packetRate.perSecond} small packets a second`,
+};
+const TOO_WASTEFUL: Cause = {
+  reason: 'StrayRate',
+  message: `what nobody listens to is slowed to the limit of ${BROKER_LIMITS.strayRate.perSecond} bytes a second`,
+};
+const UNSUBSCRIBED: Cause = { reason: 'Unsubscribed', message: 'the device unsubscribed from its commands' };
+const ANSWERED: Cause = { reason: 'Answered', message: 'it has had its answer' };
+
+export interface HandlerContext {
+  authHooks: AuthHooks;
+  faults: Faults;
+  rateLimiters: RateLimiters;
+}
+
+/** One socket's way from accept through login to its end: who it is, what it may do, and how fast. */
+export class ClientHandler implements PacketHandler {
+  connection: EmbeddedConnection | undefined;
+  readonly #client: ConnectedClient;
+  readonly #socket: Socket;
+  readonly #pending: PendingConnection;
+  readonly #context: HandlerContext;
+  /** Only a device has one; all others are limited to the bytes before a login. */
+  #rateLimiter: RateLimiter | undefined;
+  #releaseRateLimiter: (() => void) | undefined;
+  #reply: OneReply | undefined;
+  #username: string | undefined;
+  /** The failure that follows a refusal is no second fault. */
+  #refused = false;
+  /** The last of its messages that are on their way to another connection of the device. */
+  #relaying: Promise<void> | undefined;
+
+  constructor(client: ConnectedClient, socket: Socket, pending: PendingConnection, context: HandlerContext) {
+    this.#client = client;
+    this.#socket = socket;
+    this.#pending = pending;
+    this.#context = context;
+    pending.reject = (cause) => {
+      this.#disconnect(cause);
+      socket.destroy();
+    };
+    let early = 0;
+    // On the socket itself, because a WebSocket gathers a whole message before it passes any on.
+    const countEarly = ({ length }: Buffer): void => {
+      if (this.connection && !this.#reply) socket.off('data', countEarly);
+      else if ((early += length) > BROKER_LIMITS.unauthenticatedBytes) pending.reject(TOO_EAGER);
+    };
+    socket.on('data', countEarly);
+  }
+
+  connect({ username, keepaliveSeconds, protocolVersion }: ConnectRequest): void {
+    this.#username = username;
+    if (!keepaliveSeconds) this.#socket.setKeepAlive(true, TCP_KEEPALIVE_MS);
+    if (protocolVersion === 5) {
+      this.#refuse({
+        reason: 'UnsupportedProtocol',
+        message: 'MQTT 5 is not served; connect with MQTT 3.1.1',
+      });
+    }
+  }
+
+  async authenticate(password: Buffer): Promise<LoginResult> {
+    const socket = this.#socket;
+    const { address } = this.#pending;
+    const isSecure = socket instanceof TLSSocket;
+    const certificate = isSecure ? socket.getPeerX509Certificate() : undefined;
+    const isWaiting = (): boolean => !this.#client.isClosed;
+    const attempt = { username: this.#username ?? '', password, certificate, isSecure, address, isWaiting };
+    const outcome = await this.#context.authHooks.login(attempt);
+    if ('reason' in outcome) {
+      this.#refuse(outcome);
+      return 'notAuthorized';
+    }
+    if ('payload' in outcome) this.#reply = outcome;
+    if (this.#reply?.refusal) this.#report(this.#reply.refusal);
+    const identity =
+      'payload' in outcome ? { topicNamespace: outcome.topicNamespace, device: '', credential: '' } : outcome;
+    this.#username = identity.device || undefined;
+    if (identity.device && !(await this.#awaitRateLimiter(identity.device))) {
+      // Only counted: a note in each device's status would add to the storm.
+      this.#refused = true;
+      this.#context.faults.count('TooManyArrivals');
+      return 'serverUnavailable';
+    }
+    const wasted = (bytes: number): void =>
+      this.#throttle(this.#rateLimiter?.strayBytes.spend(bytes), TOO_WASTEFUL);
+    this.connection = new EmbeddedConnection(
+      this.#client,
+      identity,
+      { socket, address, wasted },
+      this.#context.faults,
+    );
+    return 'accepted';
+  }
+
+  maySubscribe(topic: string): boolean {
+    if (this.connection?.mayUse(topic, ['cmd'])) return true;
+    this.#report(this.#wrongTopic('subscribe', topic));
+    return false;
+  }
+
+  subscribed(subscriptions: Subscription[]): void {
+    const { connection } = this;
+    const granted = subscriptions.find(({ topic }) => connection?.mayUse(topic, ['cmd']));
+    if (!connection || !granted || connection.subscribedQos !== undefined || this.#client.isClosed) return;
+    connection.subscribedQos = granted.qos;
+    connection.speaksJson = granted.topic === connection.topic('cmd', true);
+    if (this.#reply) {
+      connection.publish(this.#reply.payload);
+      return connection.close(ANSWERED);
+    }
+    this.#pending.settle();
+    this.#rateLimiter?.settle(this.#pending);
+    this.#context.authHooks.connected(connection);
+  }
+
+  unsubscribed(topics: string[]): void {
+    if (this.connection && topics.includes(this.connection.commandTopic)) this.connection.close(UNSUBSCRIBED);
+  }
+
+  mayReceive(topic: string): boolean {
+    return topic === this.connection?.commandTopic;
+  }
+
+  publish(packet: InboundPublish): boolean | Promise<void> {
+    const { connection } = this;
+    const { payload } = packet;
+    if (!connection?.mayUse(packet.topic, ['msg', 'status'])) {
+      this.#disconnect(this.#wrongTopic('publish', packet.topic));
+      return false;
+    }
+    const isJson = packet.topic === connection.topic('msg', true);
+    if (this.#isResend(packet, isJson)) return true;
+    if (this.#relaying || (isJson && connection.subscribedQos === undefined))
+      return this.#relay(connection, payload);
+    connection.deliver(payload);
+    return true;
+  }
+
+  /** An acknowledgement that we were waiting for is part of a transfer, not of a flood. */
+  acknowledged(): void {
+    if (this.connection?.acknowledge()) this.#rateLimiter?.packets.spend(-1);
+  }
+
+  smallPacketsRead(count: number): void {
+    this.#throttle(this.#rateLimiter?.packets.spend(count), TOO_FAST);
+  }
+
+  unacceptable(reason: string, message: string): void {
+    this.#disconnect({ reason, message });
+  }
+
+  failed(kind: FailureKind, error: NodeJS.ErrnoException): void {
+    // The errors of ws are about what was sent.
+    const isLostLink = kind === 'transport' && !error.code?.startsWith('WS_ERR_');
+    if (kind === 'keepalive') {
+      this.connection?.close({ reason: 'KeepaliveTimeout', message: 'the device stopped sending pings' });
+    } else if (error.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH') {
+      this.#disconnect(FRAME_TOO_LARGE);
+    } else if (isLostLink || this.#refused) {
+      this.connection?.close(CLOSED);
+    } else {
+      this.#disconnect({
+        reason: 'MalformedPacket',
+        message: `not valid MQTT: ${error.message.slice(0, 100)}`,
+      });
+    }
+  }
+
+  closed(isGraceful: boolean): void {
+    this.connection?.close(isGraceful ? GOODBYE : CLOSED);
+    this.#rateLimiter?.settle(this.#pending);
+    this.#releaseRateLimiter?.();
+  }
+
+  /** One at a time, to keep their order. */
+  async #relay(connection: EmbeddedConnection, payload: Buffer): Promise<void> {
+    const resume = connection.pause();
+    const relayed = Promise.resolve(this.#relaying).then(async () => {
+      const onlyPublishes = connection.subscribedQos === undefined;
+      if (onlyPublishes && (await this.#context.authHooks.relay(connection, payload))) this.#pending.settle();
+      else connection.deliver(payload);
+    });
+    this.#relaying = relayed;
+    await relayed;
+    if (this.#relaying === relayed) this.#relaying = undefined;
+    resume();
+  }
+
+  #isResend(packet: InboundPublish, isJson: boolean): boolean {
+    if (packet.isUnreleased) return true;
+    return packet.qos > 0 && this.#rateLimiter?.resends.isRepeat(packet, isJson) === true;
+  }
+
+  /** A device that is being slowed must not get ahead by reconnecting. False if it must come back later. */
+  async #awaitRateLimiter(device: string): Promise<boolean> {
+    if (this.#client.isClosed) return true;
+    const delayMs = this.#context.rateLimiters.loginDelayMs(device);
+    if (delayMs === undefined) return false;
+    const { rateLimiter, release } = this.#context.rateLimiters.acquire(device);
+    this.#rateLimiter = rateLimiter;
+    this.#releaseRateLimiter = release;
+    rateLimiter.admit(this.#pending);
+    // Once: an older connection that goes on sending must not keep this one out.
+    const waitMs = Math.max(rateLimiter.waitMs, delayMs);
+    if (waitMs > 0) await sleep(waitMs, undefined, { ref: false });
+    return true;
+  }
+
+  #throttle(waitMs: number | undefined, cause: Cause): void {
+    if (!waitMs || !this.connection) return;
+    this.#report(cause);
+    setTimeout(this.connection.pause(), waitMs).unref();
+  }
+
+  #wrongTopic(verb: string, topic: string): Cause {
+    const own = this.connection
+      ? `its topics are ${this.connection.commandTopic}, /msg and /status`
+      : 'log in first';
+    return {
+      reason: 'WrongTopic',
+      message: `may not ${verb} to ${JSON.stringify(topic.slice(0, 100))}; ${own}`,
+    };
+  }
+
+  #refuse(cause: LoginFailure): void {
+    this.#refused = true;
+    this.#report(cause);
+  }
+
+  #report({ reason, message, ...refusal }: LoginFailure): void {
+    const device = refusal.device || this.#username;
+    // What is not a device's name may be a password in the wrong field.
+    const sender = device && /^[a-z0-9-]+\/[a-z0-9.-]+$/.test(device) ? device : this.#pending.address;
+    this.#context.faults.report(reason, sender, message);
+    if (device) this.#context.authHooks.refused(device, { reason, message });
+  }
+
+  #disconnect(cause: Cause): void {
+    if (this.#client.isClosed) return;
+    this.#refuse(cause);
+    this.connection?.close(cause);
+    this.#client.close();
+  }
+}

@@ -2,7 +2,7 @@ const DELAY_MS = { first: 250, max: 60_000 };
 const GROWTH = 1.6;
 /** A connection that lasted this long was a success. */
 const SETTLED_MS = 5000;
-/** One that the gateway served for this long shows that only the link is at fault, and that may mend at any time. */
+/** One that the gateway served for this long shows that only the link is at fault, and that may recover at any time. */
 const FLAPPING = { lastedMs: 500, maxFailures: 3 };
 
 export interface Attempt {

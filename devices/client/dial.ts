@@ -83,7 +83,7 @@ export function describeFailure({ code, message, name }: Error & { code?: unknow
   if (CLOCK_ERRORS.includes(String(code)))
     return `the gateway's ${message} by this device's clock, which says ${new Date().toISOString()}; if that is wrong, set it`;
   if (isDistrust({ code }))
-    return `the gateway's certificate is not from the authority that this device trusts (${message}); with a password, --ca-file takes what "motelet ca show" prints`;
+    return `the gateway's certificate is not from the CA that this device trusts (${message}); with a password, --ca-file takes what "motelet ca show" prints`;
   if (code === 'EPROTO' || code === 'ERR_SSL_WRONG_VERSION_NUMBER')
     return "that port does not speak TLS; check the gateway's address";
   if (UNREACHABLE.includes(String(code)))

@@ -14,28 +14,28 @@ const asReply = (reports: Uint8Array[], stale: Uint8Array[] = []): Message => ({
   payload: encodeBody(wire.PodReportsMsg, { reports, stale }),
 });
 
-/** Tells the gateway about the pods that a device holds, and nothing that it has been told already. */
+/** Tells the gateway about the pods that a device has, and nothing that it has been told already. */
 export class StatusManager {
-  readonly #held: ReadonlyMap<string, Reported>;
+  readonly #pods: ReadonlyMap<string, Reported>;
   readonly #send: (message: Message) => void;
   /** The hash of the report that was last sent. */
   readonly #sent = new WeakMap<Reported, string>();
   readonly #changed = new Set<string>();
 
-  /** `held` is by UID, and stays the caller's to change. */
-  constructor(held: ReadonlyMap<string, Reported>, send: (message: Message) => void) {
-    this.#held = held;
+  /** `pods` is by UID, and stays the caller's to change. */
+  constructor(pods: ReadonlyMap<string, Reported>, send: (message: Message) => void) {
+    this.#pods = pods;
     this.#send = send;
   }
 
   digest(): Uint8Array {
-    return Buffer.from(digestOf([...this.#held.values()].map((pod) => shortHash(this.#survey(pod)))), 'hex');
+    return Buffer.from(digestOf([...this.#pods.values()].map((pod) => shortHash(this.#survey(pod)))), 'hex');
   }
 
   /** Answers POD_LIST. */
   list({ known }: wire.PodListCmd): Message {
     const reports = new Map(
-      [...this.#held.values()].map((pod) => this.#survey(pod)).map((bytes) => [shortHash(bytes), bytes]),
+      [...this.#pods.values()].map((pod) => this.#survey(pod)).map((bytes) => [shortHash(bytes), bytes]),
     );
     const stale = known.filter((hash) => !reports.delete(hex(hash)));
     return asReply([...reports.values()], stale);
@@ -68,7 +68,7 @@ export class StatusManager {
 
   #reportChanges(): void {
     const reports = [...this.#changed].flatMap((uid) => {
-      const pod = this.#held.get(uid);
+      const pod = this.#pods.get(uid);
       if (!pod) return [];
       const before = this.#sent.get(pod);
       const report = this.#encode(pod);

@@ -8,7 +8,7 @@ import type { DeviceLog, Message } from './device.ts';
 import { describeLoginFailure, dial, isDistrust, isRefusal, type Route } from './dial.ts';
 import type { Endpoint } from './endpoint.ts';
 
-const GOODBYE_MS = 1000;
+const DISCONNECT_MS = 1000;
 
 export interface Login extends Route {
   /** `<namespace>/<name>`. */
@@ -52,7 +52,7 @@ export interface UplinkOptions {
   log: DeviceLog;
 }
 
-/** Keeps the device connected until `signal` aborts, and then says goodbye. Rejects only with GiveUp. */
+/** Keeps the device connected until `signal` aborts, and then disconnects gracefully. Rejects only with GiveUp. */
 export async function runUplink(
   endpoint: Endpoint,
   options: UplinkOptions,
@@ -142,15 +142,15 @@ async function connectOnce(endpoint: Endpoint, options: UplinkOptions, signal: A
       fail(`cannot subscribe to ${topicNamespace}/cmd; check --topic-namespace`);
     });
   });
-  const sayGoodbye = (): void => {
+  const disconnect = (): void => {
     if (connectedAt !== undefined) outbox.control(state('OFFLINE'));
     client.end(!client.connected);
-    setTimeout(() => client.stream.destroy(), GOODBYE_MS).unref();
+    setTimeout(() => client.stream.destroy(), DISCONNECT_MS).unref();
   };
-  signal.addEventListener('abort', sayGoodbye);
-  if (signal.aborted) sayGoodbye();
+  signal.addEventListener('abort', disconnect);
+  if (signal.aborted) disconnect();
   await new Promise<void>((resolve) => client.once('close', resolve));
-  signal.removeEventListener('abort', sayGoodbye);
+  signal.removeEventListener('abort', disconnect);
   const { wasRejected } = endpoint;
   endpoint.disconnected();
   client.end(true);

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { isIP, type Socket } from 'node:net';
 
-const TEXT = { start: Buffer.from('PROXY '), longest: 107 };
-const BINARY = { start: Buffer.from('0d0a0d0a000d0a515549540a', 'hex'), fixedBytes: 16, longest: 4096 };
+const TEXT = { start: Buffer.from('PROXY '), maxBytes: 107 };
+const BINARY = { start: Buffer.from('0d0a0d0a000d0a515549540a', 'hex'), fixedBytes: 16, maxBytes: 4096 };
 const COMMANDS = { local: 0x20, proxy: 0x21 };
 
 export class BadProxyHeader extends Error {}
@@ -19,8 +19,8 @@ function beginsLike(bytes: Buffer, start: Buffer): boolean {
 }
 
 function parseText(bytes: Buffer): ProxyHeader | undefined {
-  const end = bytes.subarray(0, TEXT.longest).indexOf('\r\n');
-  if (end < 0 && bytes.length < TEXT.longest) return undefined;
+  const end = bytes.subarray(0, TEXT.maxBytes).indexOf('\r\n');
+  if (end < 0 && bytes.length < TEXT.maxBytes) return undefined;
   const [, family, address = '', ...rest] = bytes.toString('latin1', 0, Math.max(end, 0)).split(' ');
   if (family === 'UNKNOWN') return { length: end + 2, address: undefined };
   if (family !== `TCP${isIP(address)}` || family === 'TCP0' || rest.length !== 3)
@@ -30,13 +30,14 @@ function parseText(bytes: Buffer): ProxyHeader | undefined {
 
 function parseBinary(bytes: Buffer): ProxyHeader | undefined {
   if (bytes.length < BINARY.fixedBytes) return undefined;
-  const [command, family] = [bytes[12], (bytes[13] ?? 0) >> 4];
+  const command = bytes[12];
+  const family = (bytes[13] ?? 0) >> 4;
   const length = BINARY.fixedBytes + bytes.readUInt16BE(14);
   const addressBytes = command === COMMANDS.proxy ? ([0, 4, 16][family] ?? 0) : 0;
   const isValid =
     (command === COMMANDS.local || command === COMMANDS.proxy) &&
     length >= BINARY.fixedBytes + 2 * addressBytes;
-  if (!isValid || length > BINARY.longest) throw new BadProxyHeader('its PROXY header is not valid');
+  if (!isValid || length > BINARY.maxBytes) throw new BadProxyHeader('its PROXY header is not valid');
   if (bytes.length < length) return undefined;
   const source = bytes.subarray(BINARY.fixedBytes, BINARY.fixedBytes + addressBytes);
   if (addressBytes < 16) return { length, address: source.join('.') || undefined };
@@ -60,11 +61,11 @@ export function parseProxyHeader(bytes: Buffer): ProxyHeader | undefined {
 export async function readProxyHeader(socket: Socket): Promise<ProxyHeader | undefined> {
   const closing = new AbortController();
   socket.once('close', () => closing.abort());
-  let held = Buffer.alloc(0);
+  let received = Buffer.alloc(0);
   for (let header; ;) {
     const chunk = socket.read() as Buffer | null;
-    if (chunk) header = parseProxyHeader((held = Buffer.concat([held, chunk])));
-    if (header && held.length > header.length) socket.unshift(held.subarray(header.length));
+    if (chunk) header = parseProxyHeader((received = Buffer.concat([received, chunk])));
+    if (header && received.length > header.length) socket.unshift(received.subarray(header.length));
     if (header) return header;
     if (!(await once(socket, 'readable', { signal: closing.signal }).catch(() => false))) return undefined;
   }

@@ -20,7 +20,7 @@ export class ServerIdentity {
     this.#apply();
   }
 
-  /** From the gateway's own authority. */
+  /** From the gateway's own CA. */
   useOwn(pair: TlsIdentity): void {
     this.#own = pair;
     this.#apply();

@@ -6,7 +6,7 @@ export class ApiMetrics {
   readonly #requests: Counter<'method' | 'code'>;
   readonly #seconds: Histogram<'method'>;
 
-  constructor(slots: Semaphore, registry: Registry | undefined) {
+  constructor(semaphore: Semaphore, registry: Registry | undefined) {
     const registers = registry ? [registry] : [];
     this.#requests = new Counter({
       name: 'motelet_api_requests_total',
@@ -26,7 +26,7 @@ export class ApiMetrics {
       help: 'Requests that wait for their turn to be sent.',
       labelNames: ['priority'],
       registers,
-      collect: () => IN_ORDER.forEach((priority) => waiting.set({ priority }, slots.waiting(priority))),
+      collect: () => IN_ORDER.forEach((priority) => waiting.set({ priority }, semaphore.waiting(priority))),
     });
   }
 

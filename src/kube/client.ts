@@ -55,7 +55,7 @@ export class KubeClient {
   restores = new RestoreDetector();
   readonly #credentials: Credentials;
   readonly #hostname: string;
-  readonly #slots = new Semaphore(IN_FLIGHT);
+  readonly #semaphore = new Semaphore(IN_FLIGHT);
   readonly #closing = new AbortController();
   readonly #metrics: ApiMetrics;
 
@@ -63,7 +63,7 @@ export class KubeClient {
     this.#credentials = credentials;
     this.#hostname = hostOf(credentials.server);
     setMaxListeners(0, this.#closing.signal);
-    this.#metrics = new ApiMetrics(this.#slots, metrics);
+    this.#metrics = new ApiMetrics(this.#semaphore, metrics);
   }
 
   get server(): string {
@@ -90,7 +90,7 @@ export class KubeClient {
     return this.#request({ method: 'DELETE', path, body: options });
   }
 
-  /** A long GET, such as a watch. It takes no slot. */
+  /** A long GET, such as a watch. It does not count as a request in flight. */
   async stream(path: string, options: StreamOptions): Promise<http.IncomingMessage> {
     const response = await this.#send({ method: 'GET', path, accept: options.accept }, options);
     if (response.statusCode !== 200) throw refusal(response, await text(response));
@@ -113,7 +113,7 @@ export class KubeClient {
 
   async #request<T>(request: Request): Promise<T> {
     for (let attempt = 1; ; attempt++) {
-      const { response, body } = await this.#slots.use(request.priority ?? 'normal', async () => {
+      const { response, body } = await this.#semaphore.use(request.priority ?? 'normal', async () => {
         const response = await this.#send(request, { silenceMs: REQUEST_SILENCE_MS, signal: request.signal });
         return { response, body: await text(response) };
       });

@@ -9,7 +9,7 @@ import { WorkQueue } from './work-queue.ts';
 
 const REMEMBERED = 4096;
 /** As a kubelet: a burst per object, then one every few minutes. */
-const BUDGET = { burst: 25, refillMs: 300_000 };
+const RATE = { burst: 25, refillMs: 300_000 };
 
 export interface EventSubject {
   apiVersion: string;
@@ -44,7 +44,7 @@ export class EventRecorder {
   readonly #client: KubeClient;
   readonly #queue: WorkQueue;
   readonly #series = new Map<string, Series>();
-  /** Per object, the time at which its budget is whole again. */
+  /** Per object, the time at which its token bucket is full again. */
   readonly #refilledAt = new Map<string, number>();
 
   constructor(client: KubeClient, log: Logger) {
@@ -72,8 +72,8 @@ export class EventRecorder {
   }
 
   #spend(uid: string): boolean {
-    const refilledAt = Math.max(this.#refilledAt.get(uid) ?? 0, Date.now()) + BUDGET.refillMs;
-    if (refilledAt > Date.now() + BUDGET.burst * BUDGET.refillMs) return false;
+    const refilledAt = Math.max(this.#refilledAt.get(uid) ?? 0, Date.now()) + RATE.refillMs;
+    if (refilledAt > Date.now() + RATE.burst * RATE.refillMs) return false;
     remember(this.#refilledAt, uid, refilledAt);
     return true;
   }

@@ -71,7 +71,7 @@ export async function execInPod(
     ['container', target.container],
     ['stdout', 'true'],
     ['stdin', String(input !== undefined)],
-    ...command.map((word) => ['command', word]),
+    ...command.map((argument) => ['command', argument]),
   ]);
   const path = `${pathOf('pods', target, 'exec')}?${query.toString()}`;
   const { socket, opened } = await podSocket(credentials, path, ['v4.channel.k8s.io']);

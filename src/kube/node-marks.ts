@@ -59,7 +59,7 @@ export function deviceLabels(
     ...Object.fromEntries(EXCLUSION_LABELS.map((key) => [key, 'true'])),
     ...reported,
     ...usableEntries(spec.node.labels),
-    ...Object.fromEntries(allow.map((word) => [ALLOW_PREFIX + word, 'true'])),
+    ...Object.fromEntries(allow.map((feature) => [ALLOW_PREFIX + feature, 'true'])),
     ...Object.fromEntries((spec.roles ?? []).map((role) => [ROLE_PREFIX + role, ''])),
     ...(spec.borrowed && {
       [ADVERTISEMENT_LABEL]: spec.borrowed.advertisement,

@@ -2,7 +2,7 @@ import { Indexer } from './indexer.ts';
 import type { Pod } from './objects.ts';
 import type { Informer } from './informer.ts';
 
-/** The watched pods, by UID and by node. */
+/** An informer's pods, by UID and by node. */
 export class PodIndex {
   readonly #byUid = new Map<string, Pod>();
   readonly #byNode = new Indexer<string>();

@@ -49,13 +49,12 @@ export class PoolMembers {
     const { namespace } = ((pool ?? previous) as DevicePool).metadata;
     if (previous) this.#byNamespace.delete(namespace, previous);
     if (pool) this.#byNamespace.add(namespace, pool);
-    const [now, before] = [pool, previous].map((each) =>
-      JSON.stringify([each?.spec.selector, each?.spec.gpu]),
-    );
-    if (now === before) return;
+    const criteriaOf = (each?: DevicePool): string => JSON.stringify([each?.spec.selector, each?.spec.gpu]);
+    if (criteriaOf(pool) === criteriaOf(previous)) return;
     for (const device of this.#devices.values()) {
       if (device.metadata.namespace !== namespace) continue;
-      const [key, matched] = [keyOf(device), this.#matches.has(keyOf(device))];
+      const key = keyOf(device);
+      const matched = this.#matches.has(key);
       this.#assign(key);
       if (matched || this.#matches.has(key)) for (const listener of this.#listeners) listener(key);
     }

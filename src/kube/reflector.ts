@@ -29,7 +29,7 @@ const POLL_MS = 5000;
 /** One side is undefined for a new or a deleted object. A replacement (a new UID) is one of each. */
 export type ChangeListener<T> = (current: T | undefined, previous: T | undefined) => void;
 
-export interface FeedOptions<T> extends Selection {
+export interface ReflectorOptions<T> extends Selection {
   /** Drops what will never be read, to save memory. */
   trim?: (object: T) => T;
   silenceMs?: number;
@@ -38,12 +38,14 @@ export interface FeedOptions<T> extends Selection {
 const versionOf = (object: KubeObject): bigint => BigInt(object.metadata.resourceVersion);
 
 /** After a restore, etcd gives its revisions out a second time. A list leaves out the kind of its items. */
-function isSameObject(held: KubeObject, listed: KubeObject): boolean {
+function isSameObject(stored: KubeObject, listed: KubeObject): boolean {
   const untyped = { kind: undefined, apiVersion: undefined };
-  return versionOf(held) === versionOf(listed) && isSame({ ...held, ...untyped }, { ...listed, ...untyped });
+  return (
+    versionOf(stored) === versionOf(listed) && isSame({ ...stored, ...untyped }, { ...listed, ...untyped })
+  );
 }
 
-/** A refusal, as for a lack of rights or under load, shows that the server is there and has nothing against our version. */
+/** A refusal, as for a lack of permissions or under load, shows that the server is there and has nothing against our version. */
 const isRefusal = (error: unknown): boolean =>
   error instanceof ApiError && error.status < 500 && error.status !== GONE;
 
@@ -55,7 +57,7 @@ const isRefusal = (error: unknown): boolean =>
 export class Reflector<T extends KubeObject> {
   readonly synced: Promise<void>;
   readonly #client: KubeClient;
-  readonly #options: FeedOptions<T>;
+  readonly #options: ReflectorOptions<T>;
   readonly #log: Logger;
   readonly #objects = new Map<string, T>();
   readonly #listeners = new Set<ChangeListener<T>>();
@@ -75,7 +77,7 @@ export class Reflector<T extends KubeObject> {
   #catchingUp = Promise.resolve();
   #nextCatchUp: Promise<void> | undefined;
 
-  constructor(client: KubeClient, log: Logger, options: FeedOptions<T>) {
+  constructor(client: KubeClient, log: Logger, options: ReflectorOptions<T>) {
     this.#client = client;
     this.#options = options;
     this.#log = log.child({ watch: options.path });
@@ -238,9 +240,9 @@ export class Reflector<T extends KubeObject> {
     const listed = new Set(items.map(keyOf));
     // Only another history can hold a change that is older than our watch, and that the watch did not bring.
     const isUnheardOf = (item: T): boolean => {
-      const held = this.#objects.get(keyOf(item));
+      const stored = this.#objects.get(keyOf(item));
       if (versionOf(item) > this.#version) return false;
-      return !held || (before.has(held) && versionOf(held) !== versionOf(item));
+      return !stored || (before.has(stored) && versionOf(stored) !== versionOf(item));
     };
     if (items.some(isUnheardOf)) this.#client.restores.noteRestore(this.#subject);
     this.#version = BigInt(version);
@@ -249,8 +251,8 @@ export class Reflector<T extends KubeObject> {
       if (!listed.has(key) && !isNewer(object)) this.#set(key, undefined);
     }
     for (const item of items) {
-      const held = this.#objects.get(keyOf(item));
-      if (!held || (!isSameObject(held, item) && !isNewer(held))) this.#set(keyOf(item), item);
+      const stored = this.#objects.get(keyOf(item));
+      if (!stored || (!isSameObject(stored, item) && !isNewer(stored))) this.#set(keyOf(item), item);
     }
     this.#markSynced();
   }
@@ -264,8 +266,8 @@ export class Reflector<T extends KubeObject> {
       this.#version = versionOf(object);
       this.#noteVersion(object);
       if (type === 'ADDED' || type === 'MODIFIED') this.#store(this.#trim(object));
-      const held = type === 'DELETED' && this.#objects.get(keyOf(object));
-      if (held && versionOf(held) <= this.#version) this.#set(keyOf(object), undefined);
+      const stored = type === 'DELETED' && this.#objects.get(keyOf(object));
+      if (stored && versionOf(stored) <= this.#version) this.#set(keyOf(object), undefined);
     }
   }
 
@@ -274,8 +276,8 @@ export class Reflector<T extends KubeObject> {
   }
 
   #store(object: T): void {
-    const held = this.#objects.get(keyOf(object));
-    if (!held || versionOf(held) < versionOf(object)) this.#set(keyOf(object), object);
+    const stored = this.#objects.get(keyOf(object));
+    if (!stored || versionOf(stored) < versionOf(object)) this.#set(keyOf(object), object);
   }
 
   #set(key: string, current: T | undefined): void {

@@ -1,6 +1,6 @@
 export type Priority = 'lease' | 'normal' | 'background';
 
-/** Lower priorities stop short of the limit, so a lease always finds a slot soon. */
+/** Lower priorities stop short of the limit, so a lease never waits long. */
 const HEADROOM: Record<Priority, number> = { lease: 0, normal: 4, background: 8 };
 export const IN_ORDER: Priority[] = ['lease', 'normal', 'background'];
 

@@ -6,8 +6,8 @@ const MAX_BACKOFF_MS = 5000;
 const LOG_INTERVAL_MS = 5000;
 
 /** Doubles from 20 ms, with jitter so that those who failed together do not retry together. */
-export function backoffMs(failures: number, most: number): number {
-  return Math.min(most, 10 * 2 ** failures) * (0.5 + Math.random() / 2);
+export function backoffMs(failures: number, maxMs: number): number {
+  return Math.min(maxMs, 10 * 2 ** failures) * (0.5 + Math.random() / 2);
 }
 
 export interface WorkQueueOptions {

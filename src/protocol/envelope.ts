@@ -23,7 +23,7 @@ export interface Envelope {
   uploadSid?: number;
 }
 
-/** The peer broke a rule of the protocol. */
+/** The other side broke a rule of the protocol. */
 export class ProtocolError extends Error {}
 
 /** protobufjs gives 64-bit fields as Long objects. Beyond 2^53 the result is approximate. */

@@ -1,7 +1,7 @@
 const DEFAULT_REGISTRY = 'docker.io';
 const REGISTRY = /^(?:[a-z\d](?:[a-z\d.-]*[a-z\d])?|\[[\da-f:]+\])(?::\d+)?$/i;
 const PATH_PART = /^[a-z\d]+(?:(?:[._]|__|-+)[a-z\d]+)*$/;
-const LONGEST = 512;
+const MAX_LENGTH = 512;
 
 export interface ImageName {
   registry: string;
@@ -14,7 +14,7 @@ export interface ImageName {
 /** Undefined if it is not a reference to an image. */
 export function parseImageName(text: string): ImageName | undefined {
   const match =
-    text.length <= LONGEST && /^([^@]+?)(?::(\w[\w.-]{0,127}))?(@sha\d+:[\da-f]{64,})?$/.exec(text);
+    text.length <= MAX_LENGTH && /^([^@]+?)(?::(\w[\w.-]{0,127}))?(@sha\d+:[\da-f]{64,})?$/.exec(text);
   if (!match) return undefined;
   const [, name = '', tag = 'latest', digest] = match;
   const parts = name.split('/');

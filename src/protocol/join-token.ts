@@ -3,14 +3,14 @@ import { decodeBody, encodeBody, ProtocolError, wire } from './envelope.ts';
 
 const PREFIX = 'mt1.';
 const CHECK_BYTES = 4;
-const LONGEST = 16 * 1024;
+const MAX_LENGTH = 16 * 1024;
 
 /** The MQTT user that joins and renews. A device's name has a slash, so it is never this. */
 export const ENROL_USER = 'motelet-enrol';
 export const ENROL_TOPICS = 'motelet/enrol';
 /** Only the gateway gets a server certificate for this name, so a joined device can dial it at any address. */
 export const GATEWAY_NAME = 'gateway.motelet.internal';
-/** A client that offers this in ALPN is shown the certificate from the gateway's authority, not a supplied one. */
+/** A client that offers this in ALPN is shown the certificate from the gateway's CA, not a supplied one. */
 export const OWN_CA_PROTOCOL = 'motelet-ca';
 
 export interface JoinToken {
@@ -32,7 +32,7 @@ export function formatToken(token: JoinToken): string {
 /** Takes one that a mail program has wrapped, too. Throws a ProtocolError that does not quote it. */
 export function parseToken(text: string): JoinToken {
   const compact = text.replace(/\s/g, '');
-  if (!compact.startsWith(PREFIX) || compact.length > LONGEST)
+  if (!compact.startsWith(PREFIX) || compact.length > MAX_LENGTH)
     throw new ProtocolError(
       `that is not a join token, which begins with "${PREFIX}"; "motelet token create" gives one`,
     );

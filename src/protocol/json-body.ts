@@ -5,7 +5,7 @@ const root = protobuf.Root.fromJSON(
   createRequire(import.meta.url)('#descriptor') as protobuf.INamespace,
 ).resolveAll();
 
-const INTEGER_RANGES: Record<string, [least: bigint, most: bigint]> = {
+const INTEGER_RANGES: Record<string, [min: bigint, max: bigint]> = {
   uint32: [0n, 2n ** 32n - 1n],
   fixed32: [0n, 2n ** 32n - 1n],
   int32: [-(2n ** 31n), 2n ** 31n - 1n],
@@ -43,16 +43,16 @@ export function readEnum(values: Record<string, unknown>, value: unknown, path: 
 }
 
 function readInteger(type: string, value: unknown, path: string): bigint {
-  const [least = 0n, most = 0n] = INTEGER_RANGES[type] ?? [];
+  const [min = 0n, max = 0n] = INTEGER_RANGES[type] ?? [];
   const text = typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
   const number = /^[-+]?\d{1,20}$/.test(text)
     ? BigInt(text)
     : text && Number.isSafeInteger(Number(text))
       ? BigInt(Number(text))
       : undefined;
-  return number !== undefined && number >= least && number <= most
+  return number !== undefined && number >= min && number <= max
     ? number
-    : expected(`a whole number from ${least} to ${most}`, path);
+    : expected(`a whole number from ${min} to ${max}`, path);
 }
 
 function readBytes(value: unknown, path: string): Buffer {

@@ -4,7 +4,7 @@ import { encodeChunk, MAX_CHUNK, sizeOf, type Chunk } from './chunk.ts';
 export type Publish = (payload: Uint8Array, onAcknowledged?: () => void) => void;
 
 const KIB = 1024;
-const WINDOW = { least: 2 * KIB, first: 8 * KIB, most: 2048 * KIB };
+const WINDOW = { min: 2 * KIB, initial: 8 * KIB, max: 2048 * KIB };
 /** With its headers it fills two TCP segments. A smaller one would cost a metered link a fifth more than it carries. */
 const MIN_CHUNK = 2680;
 /** How long bulk data may queue on the link in front of a keystroke. */
@@ -24,7 +24,7 @@ interface Waiting {
 }
 
 /**
- * One connection's sending side. Control messages go at once. Bulk data is held to a window that
+ * One connection's sending side. Control messages go at once. Bulk data is limited to a window that
  * keeps the link full and its queue short, so a copy delays neither keystrokes nor pings.
  */
 export class Outbox {
@@ -35,8 +35,8 @@ export class Outbox {
   readonly #waiting: Waiting[] = [];
   readonly #unacknowledged = new Set<() => void>();
   #inFlight = 0;
-  #window = WINDOW.first;
-  #shortestTrip = Infinity;
+  #window = WINDOW.initial;
+  #minRttMs = Infinity;
   #lastAcknowledgedAt = 0;
   #closed = false;
 
@@ -48,9 +48,8 @@ export class Outbox {
   /** The payload size that suits the link's present speed. */
   get chunkSize(): number {
     // One that took longer than the queue delay to send would itself look like a queue.
-    const share =
-      this.#shortestTrip < Infinity ? QUEUE_DELAY_MS / 2 / (this.#shortestTrip + QUEUE_DELAY_MS) : 1;
-    return Math.min(this.maxChunk, Math.max(MIN_CHUNK, Math.floor(this.#window * Math.min(share, 1 / 4))));
+    const fraction = this.#minRttMs < Infinity ? QUEUE_DELAY_MS / 2 / (this.#minRttMs + QUEUE_DELAY_MS) : 1;
+    return Math.min(this.maxChunk, Math.max(MIN_CHUNK, Math.floor(this.#window * Math.min(fraction, 1 / 4))));
   }
 
   get closed(): boolean {
@@ -101,8 +100,8 @@ export class Outbox {
     if (signal?.aborted) return resolve();
     const sentAt = this.#now();
     if (this.#inFlight === 0 && sentAt - this.#lastAcknowledgedAt > IDLE_MS) {
-      this.#shortestTrip = Infinity;
-      this.#window = Math.min(this.#window, WINDOW.first);
+      this.#minRttMs = Infinity;
+      this.#window = Math.min(this.#window, WINDOW.initial);
     }
     const bytes = encodeChunk(chunk);
     const ahead = (this.#inFlight += bytes.length);
@@ -120,17 +119,17 @@ export class Outbox {
     });
   }
 
-  /** `ahead` bytes, the last `size` of them one packet, crossed the link in `trip` ms. */
-  #resize(size: number, ahead: number, trip: number): void {
-    this.#shortestTrip = Math.min(this.#shortestTrip, trip);
+  /** `ahead` bytes, the last `size` of them one packet, crossed the link in `rttMs`. */
+  #resize(size: number, ahead: number, rttMs: number): void {
+    this.#minRttMs = Math.min(this.#minRttMs, rttMs);
     // On a slow link even the smallest chunk takes longer than the queue delay.
-    const wantedDelay = Math.max(QUEUE_DELAY_MS, (1.5 * MIN_CHUNK * trip) / ahead);
-    const delay = trip - this.#shortestTrip;
-    const fitting = ahead * Math.min(2, (this.#shortestTrip + wantedDelay) / Math.max(trip, 0.001));
+    const wantedDelay = Math.max(QUEUE_DELAY_MS, (1.5 * MIN_CHUNK * rttMs) / ahead);
+    const delay = rttMs - this.#minRttMs;
+    const fitting = ahead * Math.min(2, (this.#minRttMs + wantedDelay) / Math.max(rttMs, 0.001));
     // With no queue in sight it grows as TCP does, or a long round trip would take minutes to fill.
     const grown = delay < wantedDelay / 4 ? Math.min(this.#window + size / 2, 1.5 * ahead) : 0;
     const window =
       delay > wantedDelay ? Math.max(fitting, this.#window / 2) : Math.max(fitting, grown, this.#window);
-    this.#window = Math.min(WINDOW.most, Math.max(WINDOW.least, window));
+    this.#window = Math.min(WINDOW.max, Math.max(WINDOW.min, window));
   }
 }

@@ -22,7 +22,8 @@ export function numberIn(value: string | undefined = ''): number | undefined {
 
 /** Whether two values count as one: the same text, or numbers no further apart than the dead band. */
 export function isAlike(one: string | undefined, other: string | undefined, deadBand = 0): boolean {
-  const [a, b] = [numberIn(one), numberIn(other)];
+  const a = numberIn(one);
+  const b = numberIn(other);
   return one === other || (a !== undefined && b !== undefined && Math.abs(a - b) <= deadBand);
 }
 

@@ -40,11 +40,11 @@ export class Reorderer {
   /** Returns what can now be delivered. Throws once more has arrived early than the limits allow. */
   push(envelope: Envelope): Envelope[] {
     if (this.#ended || envelope.seq < this.#next || this.#early.has(envelope.seq)) return [];
-    // A copy, or a few bytes held here would keep their whole network buffer alive.
-    const held =
+    // A copy, or a few bytes buffered here would keep their whole network buffer alive.
+    const kept =
       envelope.seq > this.#next ? { ...envelope, payload: Buffer.from(envelope.payload) } : envelope;
-    this.#early.set(held.seq, held);
-    this.#earlyBytes += held.payload.length;
+    this.#early.set(kept.seq, kept);
+    this.#earlyBytes += kept.payload.length;
     const ready = this.#release();
     if (this.#early.size > this.#limits.envelopes || this.#earlyBytes > this.#limits.bytes) {
       throw new ProtocolError(`too much arrived ahead of envelope ${this.#next}`);

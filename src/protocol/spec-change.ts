@@ -16,9 +16,10 @@ function keyAt(bytes: Buffer, at: number): number {
   return key >> 2;
 }
 
-/** The spec as a change to one that the device holds. What they share is named, and not sent. */
-export function changeFrom(held: Uint8Array, wanted: Uint8Array): wire.PodPutCmd.$Properties {
-  const [base, spec] = [asBuffer(held), asBuffer(wanted)];
+/** The spec as a change to one that the device has. What they have in common is named, and not sent. */
+export function changeFrom(current: Uint8Array, wanted: Uint8Array): wire.PodPutCmd.$Properties {
+  const base = asBuffer(current);
+  const spec = asBuffer(wanted);
   const blocks = new Map<number, number>();
   for (let at = base.length - BLOCK; at >= 0; at -= BLOCK) blocks.set(keyAt(base, at), at);
   const pieces: wire.PodPutCmd.Piece.$Properties[] = [];
@@ -29,7 +30,11 @@ export function changeFrom(held: Uint8Array, wanted: Uint8Array): wire.PodPutCmd
     let length = 0;
     while (at + length < spec.length && spec[at + length] === base[start + length]) length++;
     if (length < BLOCK) continue;
-    for (; at > covered && spec[at - 1] === base[start - 1]; length++) [at, start] = [at - 1, start - 1];
+    while (at > covered && spec[at - 1] === base[start - 1]) {
+      at--;
+      start--;
+      length++;
+    }
     pieces.push({ bytes: spec.subarray(covered, at), start, length });
     covered = at + length;
     at = covered - 1;

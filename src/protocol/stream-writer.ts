@@ -15,7 +15,7 @@ export class StreamWriter {
   readonly #sid: number;
   #credit: number;
   #seq = 0;
-  #turn: Promise<void> = Promise.resolve();
+  #queue: Promise<void> = Promise.resolve();
   #onCredit: (() => void) | undefined;
   #abandoned = false;
 
@@ -34,7 +34,7 @@ export class StreamWriter {
   /** Resolves once all of it has been sent. Calls may overlap, and are served in order. */
   write(kind: number, pieces: Uint8Array[]): Promise<void> {
     const left = pieces.filter(({ length }) => length > 0);
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       while (left.length > 0 && !this.#abandoned) {
         if (this.#credit <= 0) {
           await new Promise<void>((resolve) => (this.#onCredit = resolve));
@@ -63,7 +63,7 @@ export class StreamWriter {
 
   /** Sends an envelope that needs no credit (a marker or the result) after all that was written. */
   mark(envelope: Partial<Envelope>): Promise<void> {
-    return this.#inTurn(() => this.#send(envelope, []));
+    return this.#enqueue(() => this.#send(envelope, []));
   }
 
   /** Releases those who wait, and drops what they and later callers write. */
@@ -72,9 +72,9 @@ export class StreamWriter {
     this.#onCredit?.();
   }
 
-  #inTurn(step: () => Promise<void>): Promise<void> {
-    this.#turn = this.#turn.then(step);
-    return this.#turn;
+  #enqueue(step: () => Promise<void>): Promise<void> {
+    this.#queue = this.#queue.then(step);
+    return this.#queue;
   }
 
   async #send(header: Partial<Envelope>, pieces: Uint8Array[]): Promise<void> {

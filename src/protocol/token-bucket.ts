@@ -6,8 +6,8 @@ export interface Rate {
 /** A token bucket, which may be overdrawn. */
 export class TokenBucket {
   readonly #rate: Rate;
-  /** When it will be whole again. */
-  #wholeAt = 0;
+  /** When it will be full again. */
+  #fullAt = 0;
 
   constructor(rate: Rate) {
     this.#rate = rate;
@@ -15,16 +15,17 @@ export class TokenBucket {
 
   /** Returns how many milliseconds it is overdrawn by; 0 if it is not. */
   spend(amount = 1): number {
-    const [now, { burst, perSecond }] = [performance.now(), this.#rate];
-    this.#wholeAt = Math.max(this.#wholeAt, now) + (amount * 1000) / perSecond;
-    return Math.max(0, this.#wholeAt - now - (burst * 1000) / perSecond);
+    const now = performance.now();
+    const { burst, perSecond } = this.#rate;
+    this.#fullAt = Math.max(this.#fullAt, now) + (amount * 1000) / perSecond;
+    return Math.max(0, this.#fullAt - now - (burst * 1000) / perSecond);
   }
 
   /** Spends it only if it is there. */
   allows(amount = 1): boolean {
-    const before = this.#wholeAt;
+    const before = this.#fullAt;
     if (this.spend(amount) === 0) return true;
-    this.#wholeAt = before;
+    this.#fullAt = before;
     return false;
   }
 }

@@ -140,7 +140,7 @@ test("a device shows its token to no gateway but that of the token's authority",
   const real = await fleet.createToken();
   const agent = fleet.agentNamed(context, 'wary');
   agent.start([`--join=${formatToken({ ...parseToken(real), authority: (await createCa('other')).cert })}`]);
-  await agent.logs(/not from the authority that this device trusts/);
+  await agent.logs(/not from the CA that this device trusts/);
   assert.not(await fleet.tokenStatus(real));
 });
 

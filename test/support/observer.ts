@@ -5,7 +5,7 @@ import { createLogger } from '../../src/telemetry/logger.ts';
 import type { Fleet } from './fleet.ts';
 import type { Context } from './suite.ts';
 
-/** Informers one kind, so that a change is seen when it happens and polling loads nothing. */
+/** Watches one kind, so that a change is seen when it happens and polling loads nothing. */
 export async function observe(
   { defer }: Context,
   fleet: Fleet,

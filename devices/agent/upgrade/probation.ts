@@ -27,7 +27,7 @@ export function probationOf(checksum: string): Probation | undefined {
 
 export const describeError = (error: unknown): string => String(error).split('\n')[0]?.slice(0, 200) ?? '';
 
-/** Informers one start of an agent in this process, and records how it goes. */
+/** Watches one start of an agent in this process, and records how it goes. */
 export function beginProbation(
   bundles: Bundles,
   start: Start,

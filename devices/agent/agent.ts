@@ -62,7 +62,7 @@ export interface AgentOptions {
   peripheralRules: PeripheralRules;
   standby: StandbyCommands;
   /** How long jobs from before its start wait for a link. */
-  holdMs?: number;
+  confirmTimeoutMs?: number;
   /** Its pods end with it. */
   ephemeral: boolean;
   version: string;
@@ -117,7 +117,7 @@ export async function runAgent(
     runtimes: { processes, containers },
     shutdowns: new Shutdowns(stateDirectory),
     history: new JobHistory(stateDirectory),
-    holdMs: options.holdMs,
+    confirmTimeoutMs: options.confirmTimeoutMs,
     allow,
     log,
     report,

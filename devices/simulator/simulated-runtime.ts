@@ -61,7 +61,7 @@ export class SimulatedRuntime implements Runtime {
 
   addressesOf(): undefined {}
 
-  hold(): void {}
+  addPod(): void {}
 
   update(): void {}
 

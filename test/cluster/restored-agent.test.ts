@@ -90,7 +90,7 @@ async function device(context: Context, name: string) {
         standby: { park: undefined, wake: undefined },
         ephemeral: true,
         version: 'test',
-        holdMs: 300,
+        confirmTimeoutMs: 300,
       },
       { info: () => ({}), serve: async () => {}, isHandingOver: () => false },
       stopping.signal,

@@ -5,7 +5,7 @@ import { dirname, relative, resolve } from 'node:path';
 const LAYERS = [
   ['src/formats', 'src/package', 'src/rollout'],
   ['src/logs', 'src/protocol', 'src/telemetry'],
-  ['src/pki', 'src/resources'],
+  ['src/lifecycle', 'src/pki', 'src/resources'],
   ['src/command-line', 'src/input', 'src/kube'],
   ['devices/client'],
   ['devices/system'],
@@ -27,7 +27,7 @@ const LAYERS = [
 ];
 
 /** All of `src` that may end up in the agent's bundle. */
-const FOR_DEVICES = ['formats', 'package', 'logs', 'protocol', 'resources', 'command-line'].map(
+const FOR_DEVICES = ['formats', 'package', 'logs', 'protocol', 'lifecycle', 'resources', 'command-line'].map(
   (name) => `src/${name}`,
 );
 /** Those that play a device, or ship one. The gateway reaches devices only over MQTT. */

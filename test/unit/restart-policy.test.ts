@@ -3,7 +3,7 @@ import { podOutline } from '../../src/controllers/pods/full/pod-outline.ts';
 import { isService } from '../../src/controllers/pods/spec/restart-terms.ts';
 import { obstacleTo } from '../../src/controllers/pods/support.ts';
 import { decodeBody, encodeBody, wire } from '../../src/protocol/envelope.ts';
-import { shouldRestart } from '../../src/protocol/restart-policy.ts';
+import { shouldRestart } from '../../src/lifecycle/restart-policy.ts';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
 import { guestPodOf } from '../../src/share/guest-pod.ts';
 import { hostContainer } from '../support/objects.ts';
@@ -32,7 +32,13 @@ const podWith = (restartPolicy: string, main: object, init?: object): any => ({
 
 test('rules come first, then its own policy, then that of its pod', () => {
   const restartedAfter = (container: object, podPolicy: string, isInit = false) =>
-    [0, 1, 42].filter((exitCode) => shouldRestart(container, { podPolicy, isInit }, { exitCode }));
+    [0, 1, 42].filter((exitCode) =>
+      shouldRestart(
+        { restartPolicy: podPolicy },
+        { ...container, role: isInit ? 'init' : 'main' },
+        { exitCode },
+      ),
+    );
   assert.equal(restartedAfter({}, 'Always'), [0, 1, 42]);
   assert.equal(restartedAfter({}, 'OnFailure'), [1, 42]);
   assert.equal(restartedAfter({}, 'Never'), []);
@@ -49,8 +55,11 @@ test('rules come first, then its own policy, then that of its pod', () => {
 
 test('one that a probe ended restarts whatever its code, unless its policy is Never', () => {
   const exit = { exitCode: 0, wasUnhealthy: true };
-  assert.is(shouldRestart({ restartPolicy: 'OnFailure' }, { podPolicy: 'Never', isInit: false }, exit), true);
-  assert.is(shouldRestart(never(), { podPolicy: 'Always', isInit: false }, exit), false);
+  assert.is(
+    shouldRestart({ restartPolicy: 'Never' }, { role: 'main', restartPolicy: 'OnFailure' }, exit),
+    true,
+  );
+  assert.is(shouldRestart({ restartPolicy: 'Always' }, { role: 'main', ...never() }, exit), false);
 });
 
 test('an agent that does not know the fields is refused only the pods in which they matter', () => {

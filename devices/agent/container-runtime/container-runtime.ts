@@ -91,7 +91,7 @@ export class ContainerRuntime implements Runtime {
     this.#options.changed();
   }
 
-  hold(spec: wire.PodSpec, addresses: string[] | undefined): void {
+  addPod(spec: wire.PodSpec, addresses: string[] | undefined): void {
     this.#pods.set(spec.uid, new ContainerPod(spec, this.#workshop));
     if (addresses) this.#workshop.networks.reserve(spec.uid, addresses);
   }

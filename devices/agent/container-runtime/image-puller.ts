@@ -1,6 +1,6 @@
 import { wire } from '../../../src/protocol/envelope.ts';
 import { parseImageName, type ImageName } from '../../../src/protocol/image-name.ts';
-import { restartDelayMs } from '../../../src/protocol/restart-delay.ts';
+import { restartDelayMs } from '../../../src/lifecycle/back-off.ts';
 import { KeyedMutex } from '../../../src/protocol/keyed-mutex.ts';
 import { EngineDown, type EngineClient } from '../engine/client.ts';
 import { findImage, listImages, pullImage, type Image, type Pull } from '../engine/images.ts';
@@ -97,7 +97,7 @@ export class ImagePuller {
       if (error instanceof EngineDown || start.signal.aborted) throw error;
       history.error = (error as Error).message;
       history.failures = (history.failures ?? 0) + 1;
-      history.retryAt = performance.now() + restartDelayMs(history.failures, 0);
+      history.retryAt = performance.now() + restartDelayMs(history.failures);
       start.note('Warning', 'Failed', `Failed to pull image "${image}": ${history.error}`);
       throw new CannotStart(history.error, { reason: 'ErrImagePull', retryMs: ERROR_SHOWN_MS });
     }

@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { killTime } from '../../../src/lifecycle/next-step.ts';
 import type { wire } from '../../../src/protocol/envelope.ts';
+import { MAX_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
 import { perform, timerMs, type Problem } from './actions.ts';
 import { millisecondsSince } from './timestamp.ts';
 import type { RunRecord } from './pod-record.ts';
 import { verdicts } from './probes.ts';
 import type { Instance } from './runtime.ts';
-
-/** As on a kubelet, a container always has this long between SIGTERM and SIGKILL. */
-export const MIN_GRACE_MS = 2000;
 
 export interface RunContext {
   spec: wire.ContainerSpec;
@@ -27,10 +26,10 @@ export class ContainerRun {
   readonly #startedAt: number;
   readonly #ended = new AbortController();
   readonly #stopping = new AbortController();
-  #killAt = Infinity;
+  #graceEndsAt = Infinity;
   #hurry = (): void => {};
-  #takeTurn = (): void => {};
-  readonly #turn = new Promise<void>((resolve) => (this.#takeTurn = resolve));
+  #allowSigterm = (): void => {};
+  readonly #sigtermAllowed = new Promise<void>((resolve) => (this.#allowSigterm = resolve));
 
   constructor(instance: Instance, context: RunContext) {
     this.instance = instance;
@@ -40,12 +39,12 @@ export class ContainerRun {
   }
 
   /**
-   * preStop at once, SIGTERM when it is its turn, and SIGKILL at `killAt` (by performance.now()).
+   * preStop at once, SIGTERM once a call has `maySignal`, and SIGKILL at `graceEndsAt` (by performance.now()).
    * A later call can only bring those forward.
    */
-  stop(killAt: number, isItsTurn = true): void {
-    this.#killAt = Math.min(killAt, this.#killAt);
-    if (isItsTurn) this.#takeTurn();
+  stop(graceEndsAt: number, maySignal = true): void {
+    this.#graceEndsAt = Math.min(graceEndsAt, this.#graceEndsAt);
+    if (maySignal) this.#allowSigterm();
     if (this.#stopping.signal.aborted) return this.#hurry();
     this.#stopping.abort();
     void this.#shutDown();
@@ -127,30 +126,31 @@ export class ContainerRun {
   async #shutDown(): Promise<void> {
     const { spec, record, warn, changed } = this.#context;
     const graceIsOver = new AbortController();
-    const waiting = this.#untilKillTime().then(() => graceIsOver.abort());
-    if (spec.preStop && !record.hasRunPreStop && this.#killAt > performance.now()) {
+    const waiting = this.#untilGraceEnds().then(() => graceIsOver.abort());
+    if (spec.preStop && !record.hasRunPreStop && this.#graceEndsAt > performance.now()) {
       const problem = await perform(spec.preStop, this.instance, { signal: graceIsOver.signal });
       if (problem && !this.#ended.signal.aborted)
         warn('FailedPreStopHook', `PreStopHook failed: ${problem.message}`);
       record.hasRunPreStop = !this.hasFailed;
       changed();
     }
-    await Promise.race([this.#turn, waiting]);
+    await Promise.race([this.#sigtermAllowed, waiting]);
     if (this.#ended.signal.aborted) return;
     this.terminate();
-    await Promise.all([
-      waiting,
-      sleep(MIN_GRACE_MS, undefined, { signal: this.#ended.signal }).catch(() => {}),
-    ]);
+    const sigtermAt = performance.now();
+    await waiting;
+    if (this.#ended.signal.aborted) return;
+    const leftMs = Math.max(0, killTime(this.#graceEndsAt, sigtermAt) - performance.now());
+    await sleep(leftMs, undefined, { signal: this.#ended.signal }).catch(() => {});
     if (!this.#ended.signal.aborted) this.instance.signal('SIGKILL');
   }
 
-  async #untilKillTime(): Promise<void> {
-    while (!this.#ended.signal.aborted && performance.now() < this.#killAt) {
+  async #untilGraceEnds(): Promise<void> {
+    while (!this.#ended.signal.aborted && performance.now() < this.#graceEndsAt) {
       let timer: NodeJS.Timeout | undefined;
       await new Promise<void>((resolve) => {
         this.#hurry = resolve;
-        timer = setTimeout(resolve, this.#killAt - performance.now());
+        timer = setTimeout(resolve, Math.min(this.#graceEndsAt - performance.now(), MAX_TIMER_MS));
       });
       clearTimeout(timer);
     }

@@ -1,21 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { backOffAfter, waitingState } from '../../../src/lifecycle/back-off.ts';
+import type { ContainerSpec, ContainerState, PodSpec } from '../../../src/lifecycle/model.ts';
+import { isDone, MIN_GRACE_MS } from '../../../src/lifecycle/next-step.ts';
+import { isService } from '../../../src/lifecycle/restart-policy.ts';
 import { logEnding, outputEnding } from '../../../src/logs/read-log.ts';
-import { wire } from '../../../src/protocol/envelope.ts';
-import { backOffMessage, restartDelayMs, STABLE_AFTER_MS } from '../../../src/protocol/restart-delay.ts';
-import { restartPolicyOf, shouldRestart } from '../../../src/protocol/restart-policy.ts';
+import type { wire } from '../../../src/protocol/envelope.ts';
 import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../src/protocol/vocabulary.ts';
 import { CommandError } from '../../client/device.ts';
 import { withHostAddresses } from './address-marks.ts';
 import { bootId } from '../../system/system-info.ts';
-import { ContainerRun, MIN_GRACE_MS } from './container-run.ts';
+import { ContainerRun } from './container-run.ts';
 import { now } from './timestamp.ts';
 import type { ContainerRecord, RunRecord, Termination } from './pod-record.ts';
 import { CannotStart, type Ending, type Instance, type RunId, type Runtime, type Start } from './runtime.ts';
 import type { Shutdowns } from './shutdowns.ts';
 
-const { Role } = wire.ContainerSpec;
-/** In the order of their numbers. */
-const POD_POLICIES = ['Always', 'OnFailure', 'Never'];
 const RETRY_MS = 5000;
 /** A start that is this quick has stored the pod's record itself. */
 export const QUICK_START_MS = 200;
@@ -27,26 +26,18 @@ const CAUSES = { lost: 'it was cut off, as by a power cut', shutdown: 'a shutdow
 /** An exit that a shutdown caused is not the container's own, whatever its code. */
 type Verdict = Ending | { kind: 'shutdown'; at: number };
 
-function inheritedPolicy({ role }: wire.ContainerSpec.$Properties, pod: wire.PodSpec): string | undefined {
-  return role === Role.SIDECAR ? 'Always' : POD_POLICIES[pod.restartPolicy];
-}
-
-/** It may be started again whatever became of its last run. Any other container is a job. */
-export function isService(container: wire.ContainerSpec.$Properties, pod: wire.PodSpec): boolean {
-  return restartPolicyOf(container, inheritedPolicy(container, pod)) === 'Always';
-}
-
 /** What a container's worker needs of its pod. */
 export interface PodContext {
   readonly runtime: Runtime;
   readonly spec: wire.PodSpec;
+  readonly lifecycleSpec: PodSpec;
   readonly shutdowns: Pick<Shutdowns, 'watch' | 'haveCaused'> | undefined;
   /** Its record is no longer this agent's to change. */
   readonly isReleased: boolean;
   /** Its record may be from before a run, and no gateway has said otherwise. */
   readonly isInDoubt: boolean;
-  /** How much longer its jobs wait for that word. */
-  readonly holdMs: number;
+  /** Until when its jobs wait for a gateway to say so, by performance.now(). */
+  readonly jobsWaitUntil: number;
   /** Stores the pod's record now, or throws. */
   save(): void;
   /** Has the pod take its next step: soon, or after the delay. */
@@ -54,7 +45,7 @@ export interface PodContext {
   note(container: string, ...event: Parameters<Start['note']>): void;
 }
 
-/** One container of a pod, through all its restarts. */
+/** One container of a pod, through all its restarts. It starts the runs that the life cycle asks for, and records their ends. */
 export class ContainerWorker {
   readonly name: string;
   readonly record: ContainerRecord;
@@ -75,8 +66,16 @@ export class ContainerWorker {
     return this.#pod.spec.containers.find(({ name }) => name === this.name) as wire.ContainerSpec;
   }
 
-  get isActive(): boolean {
-    return Boolean(this.run ?? this.#starting);
+  /** Its times are by performance.now(). */
+  get state(): ContainerState {
+    const { ended, mustRestart } = this.record;
+    const notBefore = Math.max(this.#backOff.until, this.isService ? 0 : this.#pod.jobsWaitUntil);
+    return {
+      stage: this.#stage,
+      lastExit: ended && { ...ended, wasUnhealthy: mustRestart },
+      notBefore: this.spec.configError ? Infinity : notBefore,
+      isOutdated: this.run !== undefined && this.#hasNewImage,
+    };
   }
 
   get isAboutToSave(): boolean {
@@ -87,43 +86,36 @@ export class ContainerWorker {
     );
   }
 
-  /** It has ended, and its restart policy leaves it so. */
   get isDone(): boolean {
-    const { ended, mustRestart } = this.record;
-    if (!ended || this.isActive) return false;
-    if (ended.reason === INTERRUPTED) return true;
-    const context = {
-      podPolicy: inheritedPolicy(this.spec, this.#pod.spec),
-      isInit: this.spec.role === Role.INIT,
-    };
-    return !shouldRestart(this.spec, context, { exitCode: ended.exitCode, wasUnhealthy: mustRestart });
+    return isDone(this.#pod.lifecycleSpec, this.#lifecycleSpec, this.state);
   }
 
   get isService(): boolean {
-    return isService(this.spec, this.#pod.spec);
+    return isService(this.#pod.lifecycleSpec, this.#lifecycleSpec);
+  }
+
+  get isInit(): boolean {
+    return this.#lifecycleSpec.role === 'init';
   }
 
   /** An exit with 0 would count as work done, so it must be its own. */
   get runsToCompletion(): boolean {
-    return !this.isService || this.spec.role === Role.INIT;
+    return !this.isService || this.isInit;
   }
 
-  /** Starts it if it is not running, is not done, and its back-off is over. */
-  ensure(): void {
-    if (this.run && this.#hasNewImage) this.run.replace();
-    if (this.isActive || this.isDone) return;
+  start(): void {
+    const cancel = new AbortController();
+    const settled = this.#start(cancel.signal).finally(() => {
+      this.#starting = undefined;
+      this.#pod.wake();
+    });
+    this.#starting = { settled, cancel, since: performance.now() };
+  }
+
+  /** As on a kubelet, a fault in its configuration shows only once no other container is ahead of it. */
+  showWait(): void {
     const { configError } = this.spec;
-    const waitMs = Math.max(this.#backOff.until - performance.now(), this.isService ? 0 : this.#pod.holdMs);
     if (configError) this.#obstacle = { reason: 'CreateContainerConfigError', message: configError };
-    else if (waitMs > 0) this.#pod.wake(waitMs);
-    else {
-      const cancel = new AbortController();
-      const settled = this.#start(cancel.signal).finally(() => {
-        this.#starting = undefined;
-        this.#pod.wake();
-      });
-      this.#starting = { settled, cancel, since: performance.now() };
-    }
   }
 
   /** Gives up a start that has not come to the container itself yet, as during a pull. */
@@ -131,7 +123,7 @@ export class ContainerWorker {
     this.#starting?.cancel.abort();
   }
 
-  /** What held it up may have been mended. */
+  /** What kept it from starting may have been fixed. */
   specChanged(before: wire.ContainerSpec.$Properties | undefined): void {
     if (before?.oci?.image !== this.spec.oci?.image) this.cancelStart();
     if (this.#obstacle) this.#backOff = { delayMs: 0, until: 0 };
@@ -149,27 +141,31 @@ export class ContainerWorker {
     this.run?.instance.release();
   }
 
-  /** `podIsEnding` means that no restart will come. */
-  report(podIsEnding: boolean): wire.ContainerReport.$Properties | undefined {
+  /** `podIsTerminating` means that no restart will come. */
+  report(podIsTerminating: boolean): wire.ContainerReport.$Properties | undefined {
     const { restartCount, run, ended, previous, imageId } = this.record;
     const common = { name: this.name, restartCount, previous, imageId };
     if (run?.hasRunPostStart)
       return { ...common, runningSince: run.began.clockMs, started: run.hasStarted, ready: run.isReady };
-    if (ended && (podIsEnding || this.isDone)) return { ...common, ended };
+    if (ended && (podIsTerminating || this.isDone)) return { ...common, ended };
     if (!run && !ended && !previous && !this.#obstacle) return undefined;
-    const { reason, message } = this.#obstacle ?? this.#waitingReason;
+    const { reason, message } =
+      this.#obstacle ?? waitingState(ended ? this.#backOff.delayMs : 0, this.name, this.#pod.spec);
     return { ...common, previous: ended ?? previous, waitingReason: reason, waitingMessage: message };
   }
 
-  get #waitingReason(): { reason: string; message?: string } {
-    const { delayMs } = this.#backOff;
-    if (!this.record.ended || delayMs === 0) return { reason: 'ContainerCreating' };
-    return { reason: 'CrashLoopBackOff', message: backOffMessage(delayMs, this.name, this.#pod.spec) };
+  get #lifecycleSpec(): ContainerSpec {
+    return this.#pod.lifecycleSpec.containers.find(({ name }) => name === this.name) as ContainerSpec;
   }
 
-  /** A kubelet would restart a job for this too, and so run it twice. */
+  get #stage(): ContainerState['stage'] {
+    if (!this.run && !this.#starting) return undefined;
+    const { hasStarted, hasRunPostStart } = this.record.run ?? {};
+    return hasStarted ? 'started' : hasRunPostStart ? 'running' : 'creating';
+  }
+
   get #hasNewImage(): boolean {
-    return this.isService && this.record.image !== this.spec.oci?.image;
+    return this.record.image !== this.spec.oci?.image;
   }
 
   get #id(): RunId {
@@ -255,7 +251,7 @@ export class ContainerWorker {
     if (run.hasFailed) record.mustRestart = true;
     // What happened while no agent ran, as a reboot, is no part of a crash loop.
     const wasCutOff = (verdict.kind === 'lost' && isAdopted) || record.run?.began.bootId !== bootId();
-    if (wasCutOff || this.#hasNewImage) record.crashes = 0;
+    if (wasCutOff || (this.isService && this.#hasNewImage)) record.crashes = 0;
     if (verdict.kind === 'unstarted') {
       record.run = undefined;
       this.#backOff = { delayMs: 0, until: isAdopted ? 0 : performance.now() + RETRY_MS };
@@ -291,10 +287,11 @@ export class ContainerWorker {
   #terminate(outcome: Omit<Termination, 'startedAt' | 'finishedAt'>, finishedAt = Date.now()): void {
     const { record } = this;
     const startedAt = record.run?.began.clockMs ?? finishedAt;
-    if (finishedAt - startedAt >= STABLE_AFTER_MS) record.crashes = 0;
-    const delayMs = restartDelayMs(record.crashes++, 0);
+    const { crashes, delayMs } = backOffAfter(record.crashes, finishedAt - startedAt);
+    record.crashes = crashes;
     this.#backOff = { delayMs, until: performance.now() + delayMs };
-    this.#obstacle = record.run = undefined;
+    this.#obstacle = undefined;
+    record.run = undefined;
     record.ended = { ...outcome, startedAt, finishedAt };
   }
 }

@@ -10,7 +10,7 @@ const MAX_BYTES = 512 * 1024;
 export type PastOutcome = Pick<PodRecord, 'failure' | 'containers'>;
 
 /**
- * `<state>/jobs.jsonl`: how the jobs ended whose pods the device no longer holds, a line for each. A cluster that
+ * `<state>/jobs.jsonl`: how the jobs ended whose pods the device no longer has, a line for each. A cluster that
  * has been restored from a backup may send one of them again.
  */
 export class JobHistory {

@@ -34,7 +34,7 @@ export interface ContainerRecord {
   imageId?: string;
 }
 
-/** A moment, in terms that survive the clock being set. */
+/** A point in time, in terms that survive the clock being set. */
 export interface Timestamp {
   bootId: string;
   uptimeMs: number;

@@ -1,20 +1,21 @@
+import type { Action, PodSpec, Step } from '../../../src/lifecycle/model.ts';
+import { nextStep } from '../../../src/lifecycle/next-step.ts';
 import { decodeBody, encodeBody, wire } from '../../../src/protocol/envelope.ts';
-import { DEADLINE_EXCEEDED, INTERRUPTED, MAX_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
+import { MAX_TIMER_MS } from '../../../src/protocol/vocabulary.ts';
 import { bootId } from '../../system/system-info.ts';
-import { timerMs } from './actions.ts';
 import { ContainerWorker, QUICK_START_MS, type PodContext } from './container-worker.ts';
+import { lifecycleSpecOf } from './lifecycle-spec.ts';
 import { millisecondsSince, now } from './timestamp.ts';
-import type { PodRecord } from './pod-record.ts';
+import type { PodRecord, Timestamp } from './pod-record.ts';
 import type { Runtime } from './runtime.ts';
 
-const { Role } = wire.ContainerSpec;
 const SAVE_RETRY_MS = 10_000;
 
 export interface Host {
   shutdowns: PodContext['shutdowns'];
   runtimeFor(spec: wire.PodSpec): Runtime;
-  /** How much longer a job that is in doubt waits for a gateway. */
-  holdMs(): number;
+  /** Until when a job that is in doubt waits for a gateway, by performance.now(). */
+  confirmDeadline(): number;
   /** Throws if the disk will not take it. */
   save(uid: string, record: PodRecord): void;
   /** Its report may have changed. */
@@ -22,9 +23,10 @@ export interface Host {
   note(event: wire.PodEventMsg.$Properties): void;
 }
 
-/** Runs one pod from its record, with or without a link. Every event just has it take its next step. */
+/** Drives one pod's life cycle from its record, with or without a link. Every event just has it take its next step. */
 export class PodWorker implements PodContext {
   spec: wire.PodSpec;
+  lifecycleSpec: PodSpec;
   readonly runtime: Runtime;
   readonly shutdowns: PodContext['shutdowns'];
   readonly containers: ContainerWorker[];
@@ -40,8 +42,9 @@ export class PodWorker implements PodContext {
     this.#host = host;
     this.shutdowns = host.shutdowns;
     this.spec = decodeBody(wire.PodSpec, Buffer.from(record.spec, 'base64'));
+    this.lifecycleSpec = lifecycleSpecOf(this.spec);
     this.runtime = host.runtimeFor(this.spec);
-    if (!record.finished) this.runtime.hold(this.spec, record.addresses);
+    if (!record.finished) this.runtime.addPod(this.spec, record.addresses);
     this.containers = this.spec.containers.map(({ name }) => {
       if (!Object.hasOwn(record.containers, name)) record.containers[name] = { restartCount: 0, crashes: 0 };
       return new ContainerWorker(name, record.containers[name] as ContainerWorker['record'], this);
@@ -65,9 +68,9 @@ export class PodWorker implements PodContext {
     return this.#isResumed && !finished && Boolean(permittedAt ?? isCopy);
   }
 
-  get holdMs(): number {
+  get jobsWaitUntil(): number {
     if (!this.isInDoubt) return 0;
-    return this.#record.isCopy ? Infinity : this.#host.holdMs();
+    return this.#record.isCopy ? Infinity : this.#host.confirmDeadline();
   }
 
   /** An earlier agent wrote its record, and a job in it may have run since. */
@@ -92,6 +95,7 @@ export class PodWorker implements PodContext {
     if (shapeOf(spec) !== shapeOf(before)) throw new Error("a pod's containers cannot change");
     this.runtime.update(spec);
     this.spec = spec;
+    this.lifecycleSpec = lifecycleSpecOf(spec);
     this.containers.forEach((container, index) => container.specChanged(before.containers[index]));
     Object.assign(this.#record, { spec: Buffer.from(encoded).toString('base64'), specHash: hash });
     this.wake();
@@ -123,7 +127,8 @@ export class PodWorker implements PodContext {
 
   report(): wire.PodReport.$Properties {
     const { specHash, permittedAt, stopGraceSeconds, finished, failure, addresses } = this.#record;
-    const containers = this.containers.flatMap((container) => container.report(this.#isEnding) ?? []);
+    const isTerminating = this.#nextStep().termination !== undefined;
+    const containers = this.containers.flatMap((container) => container.report(isTerminating) ?? []);
     const state = { permitted: Boolean(permittedAt), stopGraceSeconds, finished, ...failure };
     const doubt = this.isInDoubt ? this.#doubtReport() : undefined;
     return {
@@ -191,32 +196,9 @@ export class PodWorker implements PodContext {
     return { isCopy: this.#record.isCopy, firstRuns: Object.fromEntries(runs), pod };
   }
 
-  #withRole(...roles: wire.ContainerSpec.Role[]): ContainerWorker[] {
-    return this.containers.filter(({ spec }) => roles.includes(spec.role));
-  }
-
-  get #hasRunItsCourse(): boolean {
-    const initHasFailed = this.#withRole(Role.INIT).some(
-      ({ isDone, record }) => isDone && record.ended?.exitCode !== 0,
-    );
-    return initHasFailed || this.#withRole(Role.MAIN).every(({ isDone }) => isDone);
-  }
-
-  get #isEnding(): boolean {
-    return (
-      this.#record.stopGraceSeconds !== undefined ||
-      this.#record.failure !== undefined ||
-      this.#hasRunItsCourse
-    );
-  }
-
   #step(): void {
     this.#timer = undefined;
-    if (!this.#record.finished) {
-      this.#record.failure ??= this.#interruption() ?? this.#checkDeadline();
-      if (this.#isEnding) this.#shutDown();
-      else if (this.#record.permittedAt) this.#startWhatIsDue();
-    }
+    if (!this.#record.finished) this.#carryOut(this.#nextStep());
     try {
       if (this.containers.some(({ isAboutToSave }) => isAboutToSave)) this.wake(QUICK_START_MS);
       else this.save();
@@ -227,55 +209,50 @@ export class PodWorker implements PodContext {
     this.#host.changed(this.spec.uid);
   }
 
-  /** A job that is cut off takes its pod with it, but not from under a service that runs beside it. */
-  #interruption(): PodRecord['failure'] {
-    const hasService = this.#withRole(Role.MAIN).some(({ isService }) => isService);
-    const container = (hasService ? this.#withRole(Role.INIT) : this.containers).find(
-      ({ record }) => record.ended?.reason === INTERRUPTED,
-    );
-    return (
-      container && {
-        reason: INTERRUPTED,
-        message: `container "${container.name}": ${container.record.ended?.message}`,
-      }
-    );
+  /** Its times are by performance.now(). */
+  #nextStep(): Step {
+    const { permittedAt, stopGraceSeconds, failure, initializedIn, endingSince } = this.#record;
+    const time = performance.now();
+    const timeOf = (timestamp: Timestamp): number => time - millisecondsSince(timestamp);
+    const state = {
+      containers: new Map(this.containers.map(({ name, state }) => [name, state])),
+      startedAt: permittedAt && timeOf(permittedAt),
+      stopGraceSeconds,
+      failure,
+      isInitialized: initializedIn !== undefined,
+      termination: endingSince && { since: timeOf(endingSince) },
+    };
+    return nextStep(this.lifecycleSpec, state, time);
   }
 
-  #checkDeadline(): PodRecord['failure'] {
-    const { permittedAt } = this.#record;
-    if (!permittedAt || !this.spec.deadlineSeconds || this.#hasRunItsCourse) return undefined;
-    const leftMs = this.spec.deadlineSeconds * 1000 - millisecondsSince(permittedAt);
-    if (leftMs <= 0) return DEADLINE_EXCEEDED;
-    this.wake(leftMs);
-    return undefined;
+  #carryOut({ actions, failure, isInitialized, termination, isFinished, wakeAt }: Step): void {
+    const record = this.#record;
+    // The cluster must have stored the pod's start first.
+    if (!record.permittedAt && !termination) return;
+    record.failure = failure;
+    if (isInitialized) record.initializedIn ??= bootId();
+    if (termination) record.endingSince ??= now();
+    for (const action of actions) this.#perform(action, termination?.graceEndsAt ?? Infinity);
+    if (isFinished) this.#finish();
+    else if (wakeAt < Infinity) this.wake(Math.max(0, wakeAt - performance.now()));
   }
 
-  #startWhatIsDue(): void {
-    for (const container of this.#withRole(Role.INIT, Role.SIDECAR)) {
-      container.ensure();
-      const isThrough =
-        container.spec.role === Role.SIDECAR ? container.record.run?.hasStarted : container.isDone;
-      if (!isThrough && this.#record.initializedIn === undefined) return;
+  #perform(action: Action, graceEndsAt: number): void {
+    const container = this.containers.find(({ name }) => name === action.container) as ContainerWorker;
+    switch (action.type) {
+      case 'start':
+        return container.start();
+      case 'wait':
+        return container.showWait();
+      case 'replace':
+        return container.run?.replace();
+      case 'stop':
+        container.cancelStart();
+        return container.run?.stop(graceEndsAt, action.maySignal);
     }
-    this.#record.initializedIn ??= bootId();
-    for (const container of this.#withRole(Role.MAIN)) {
-      container.ensure();
-      // As on a kubelet, the next waits for this one's postStart hook.
-      if (container.isActive && !container.record.run?.hasRunPostStart) return;
-    }
   }
 
-  /** All hooks run at once, but sidecars get SIGTERM last, and in the reverse of their order. */
-  #shutDown(): void {
-    const graceSeconds = this.#record.stopGraceSeconds ?? this.spec.graceSeconds;
-    const active = this.containers.filter(({ isActive }) => isActive);
-    const killAt =
-      performance.now() + timerMs(graceSeconds) - millisecondsSince((this.#record.endingSince ??= now()));
-    for (const container of active) container.cancelStart();
-    const first = active.filter(({ spec }) => spec.role !== Role.SIDECAR);
-    for (const container of active)
-      container.run?.stop(killAt, (first.length > 0 ? first : active.slice(-1)).includes(container));
-    if (active.length > 0) return;
+  #finish(): void {
     this.#record.finished = true;
     const containers = this.spec.containers.map(({ name, role }) => ({ name, role }));
     const { uid, name, namespace } = this.spec;
@@ -295,7 +272,7 @@ export class PodWorker implements PodContext {
     const record = this.#record;
     if (record.finished || record.initializedIn === undefined || record.initializedIn === bootId()) return;
     record.initializedIn = undefined;
-    for (const container of this.#withRole(Role.INIT))
-      if (container.isService) container.record.mustRestart = true;
+    for (const container of this.containers)
+      if (container.isInit && container.isService) container.record.mustRestart = true;
   }
 }

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { isService } from '../../../src/lifecycle/restart-policy.ts';
 import type { LogSource } from '../../../src/logs/read-log.ts';
 import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../../../src/protocol/envelope.ts';
 import { shortHash } from '../../../src/protocol/pod-hashes.ts';
@@ -7,8 +8,8 @@ import { wholeSpec } from '../../../src/protocol/spec-change.ts';
 import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
 import { CommandError, type Device, type DeviceLog, type Message } from '../../client/device.ts';
 import { requireAllowed } from '../access/permissions.ts';
-import { isService } from './container-worker.ts';
 import type { JobHistory, PastOutcome } from './job-history.ts';
+import { lifecycleSpecOf } from './lifecycle-spec.ts';
 import { pastOutcomeOf, RAN_BEFORE, withPastOutcome } from './past-outcome.ts';
 import type { PodRecord, RunRecord } from './pod-record.ts';
 import type { PodStore } from '../../state/pod-store.ts';
@@ -21,7 +22,7 @@ import type { Shutdowns } from './shutdowns.ts';
 const EVENT_INTERVAL_MS = 1_800_000;
 
 /** After the agent's start, jobs wait this long for a link, and so many times longer for a gateway that has one. */
-const HOLD = { ms: 60_000, timesIfLinked: 5 };
+const CONFIRM_TIMEOUT = { ms: 60_000, timesIfLinked: 5 };
 
 export interface PodsOptions {
   store: Pick<PodStore<PodRecord>, 'uids' | 'load' | 'isCopy' | 'save' | 'forget' | 'remove'>;
@@ -29,19 +30,19 @@ export interface PodsOptions {
   /** These two are absent where there is no machine and no disk. */
   shutdowns?: Shutdowns;
   history?: JobHistory;
-  holdMs?: number;
+  confirmTimeoutMs?: number;
   allow: readonly AllowWord[];
   log: DeviceLog;
   /** Sends a message unasked, if there is a link. */
   report: (message: Message) => void;
 }
 
-/** The pods that this device holds, and the gateway's commands about them. */
+/** The pods on this device, and the gateway's commands about them. */
 export class Pods {
   readonly calls: Device['calls'] = {
     [CmdKind.POD_LIST]: (body) => {
       this.#hasGateway = true;
-      return this.#book.list(decodeBody(wire.PodListCmd, body));
+      return this.#statusManager.list(decodeBody(wire.PodListCmd, body));
     },
     [CmdKind.POD_PUT]: (body) => this.#put(decodeBody(wire.PodPutCmd, body)),
     [CmdKind.POD_START]: (body) =>
@@ -54,11 +55,11 @@ export class Pods {
       });
     },
     [CmdKind.POD_DROP]: (body) =>
-      this.#drop(decodeBody(wire.PodRef, body).uid).then(() => this.#book.reply()),
+      this.#drop(decodeBody(wire.PodRef, body).uid).then(() => this.#statusManager.reply()),
   };
   readonly #options: PodsOptions;
-  readonly #held = new Map<string, PodWorker>();
-  readonly #book: StatusManager;
+  readonly #workers = new Map<string, PodWorker>();
+  readonly #statusManager: StatusManager;
   /** The time of each Event. */
   readonly #notedAt = new WeakMap<PodWorker, Map<string, number>>();
   readonly #host: Host;
@@ -69,16 +70,16 @@ export class Pods {
 
   constructor(options: PodsOptions) {
     this.#options = options;
-    this.#book = new StatusManager(this.#held, options.report);
+    this.#statusManager = new StatusManager(this.#workers, options.report);
     this.#host = {
       shutdowns: options.shutdowns,
       runtimeFor: ({ sandbox }) => options.runtimes[sandbox ? 'containers' : 'processes'],
-      holdMs: () =>
+      confirmDeadline: () =>
         this.#startedAt +
-        (options.holdMs ?? HOLD.ms) * (this.#hasGateway ? HOLD.timesIfLinked : 1) -
-        performance.now(),
+        (options.confirmTimeoutMs ?? CONFIRM_TIMEOUT.ms) *
+          (this.#hasGateway ? CONFIRM_TIMEOUT.timesIfLinked : 1),
       save: (uid, record) => this.#save(uid, record),
-      changed: (uid) => this.#book.changed(uid),
+      changed: (uid) => this.#statusManager.changed(uid),
       note: (event) => this.#note(event),
     };
   }
@@ -88,7 +89,7 @@ export class Pods {
     const { store, allow, log } = this.#options;
     for (const uid of store.uids()) {
       try {
-        const worker = this.#hold(uid, store.load(uid));
+        const worker = this.#addWorker(uid, store.load(uid));
         worker.doubt({ isCopy: store.isCopy(uid) });
         if (worker.record.isCopy) log.warn("a job's record is a copy; it waits for a gateway", { uid });
         const message = unmetNeed(worker.spec, allow);
@@ -101,17 +102,17 @@ export class Pods {
     this.#options.shutdowns?.keepOnly(this.#runningJobs.map(({ began }) => began.bootId));
   }
 
-  /** Call the moment that the agent is told to stop: the machine may be going down, and no later exit be a job's own. */
+  /** Call as soon as the agent is told to stop: the machine may be going down, and no later exit be a job's own. */
   suspend(): void {
     const leavesJobs = this.#runningJobs.length > 0;
     this.#suspended = Promise.resolve(this.#options.shutdowns?.close({ leavesJobs }));
-    for (const worker of this.#held.values()) worker.suspend();
+    for (const worker of this.#workers.values()) worker.suspend();
   }
 
   /** With `remove`, the pods are killed and forgotten; otherwise they run on without the agent. */
   async close({ remove }: { remove: boolean }): Promise<void> {
     await Promise.all(
-      [...this.#held].map(([uid, worker]) =>
+      [...this.#workers].map(([uid, worker]) =>
         remove ? this.#drop(uid, { terminate: false }) : worker.release({ terminate: false }),
       ),
     );
@@ -120,16 +121,16 @@ export class Pods {
   }
 
   async dropAll(): Promise<void> {
-    if (this.#held.size > 0) this.#options.log.warn('this device is retired; removing its pods');
-    await Promise.all([...this.#held.keys()].map((uid) => this.#drop(uid)));
+    if (this.#workers.size > 0) this.#options.log.warn('this device is retired; removing its pods');
+    await Promise.all([...this.#workers.keys()].map((uid) => this.#drop(uid)));
   }
 
   digest(): Uint8Array {
-    return this.#book.digest();
+    return this.#statusManager.digest();
   }
 
   has(uid: string): boolean {
-    return this.#held.has(uid);
+    return this.#workers.has(uid);
   }
 
   /** Throws unless it is running. */
@@ -152,19 +153,19 @@ export class Pods {
   }
 
   get #runningJobs(): RunRecord[] {
-    const containers = [...this.#held.values()].flatMap((worker) => worker.containers);
+    const containers = [...this.#workers.values()].flatMap((worker) => worker.containers);
     return containers.flatMap(({ runsToCompletion, record }) => (runsToCompletion && record.run) || []);
   }
 
   #require(uid: string): PodWorker {
-    const held = this.#held.get(uid);
-    if (!held) throw new CommandError('the device does not have this pod', { kind: ErrorKind.NOT_FOUND });
-    return held;
+    const worker = this.#workers.get(uid);
+    if (!worker) throw new CommandError('the device does not have this pod', { kind: ErrorKind.NOT_FOUND });
+    return worker;
   }
 
-  #hold(uid: string, record: PodRecord): PodWorker {
+  #addWorker(uid: string, record: PodRecord): PodWorker {
     const worker = new PodWorker(record, this.#host);
-    this.#held.set(uid, worker);
+    this.#workers.set(uid, worker);
     this.#notedAt.set(worker, new Map());
     if (this.#suspended) worker.suspend();
     return worker;
@@ -172,7 +173,7 @@ export class Pods {
 
   async #put(put: wire.PodPutCmd): Promise<Message> {
     const spec = wholeSpec(put, (hash) =>
-      [...this.#held.values()].map((worker) => worker.encodedSpec(hash)).find(Boolean),
+      [...this.#workers.values()].map((worker) => worker.encodedSpec(hash)).find(Boolean),
     );
     const decoded = decodeBody(wire.PodSpec, spec);
     const { uid, containers } = decoded;
@@ -180,14 +181,15 @@ export class Pods {
     if (unmet) throw new CommandError(unmet, { kind: ErrorKind.NOT_SUPPORTED });
     if (!containers.every(({ name }) => /^[a-z0-9-]{1,63}$/.test(name)))
       throw new CommandError('not a container name');
-    if (put.again && !this.#held.has(uid)) await this.#drop(uid);
-    if (!this.#held.has(uid)) this.#admit(decoded, spec);
+    if (put.again && !this.#workers.has(uid)) await this.#drop(uid);
+    if (!this.#workers.has(uid)) this.#admit(decoded, spec);
     return this.#change(uid, (worker) => worker.update(spec, shortHash(spec)));
   }
 
   #admit(spec: wire.PodSpec, encoded: Uint8Array): void {
-    const { uid, namespace, name, onceByName, containers } = spec;
-    const hasJob = containers.some((container) => !isService(container, spec));
+    const { uid, namespace, name, onceByName } = spec;
+    const pod = lifecycleSpecOf(spec);
+    const hasJob = pod.containers.some((container) => !isService(pod, container));
     const key = onceByName ? `${namespace}/${name}` : uid;
     const fresh: PodRecord = {
       version: 1,
@@ -199,14 +201,14 @@ export class Pods {
     const past = hasJob ? this.#pastOutcomeOf(key) : undefined;
     const record = past ? withPastOutcome(fresh, past) : fresh;
     this.#save(uid, record);
-    const worker = this.#hold(uid, record);
+    const worker = this.#addWorker(uid, record);
     const [container = ''] = Object.keys(past?.containers ?? {});
     // After the answer, from which the gateway learns that the pod is here.
     if (past) setTimeout(() => worker.note(container, 'Warning', 'RanBefore', RAN_BEFORE));
   }
 
   #pastOutcomeOf(key: string): PastOutcome | undefined {
-    const twin = [...this.#held.values()].find(({ record }) => record.jobKey === key);
+    const twin = [...this.#workers.values()].find(({ record }) => record.jobKey === key);
     return (twin && pastOutcomeOf(twin.record)) ?? this.#options.history?.find(key);
   }
 
@@ -222,14 +224,14 @@ export class Pods {
   #change(uid: string, change: (worker: PodWorker) => void): Message {
     const worker = this.#require(uid);
     change(worker);
-    return this.#book.reply(worker);
+    return this.#statusManager.reply(worker);
   }
 
   async #drop(uid: string, how = { terminate: true }): Promise<void> {
     const { store, runtimes } = this.#options;
-    this.#remember(this.#held.get(uid)?.record);
-    const released = this.#held.get(uid)?.release(how);
-    this.#held.delete(uid);
+    this.#remember(this.#workers.get(uid)?.record);
+    const released = this.#workers.get(uid)?.release(how);
+    this.#workers.delete(uid);
     try {
       store.forget(uid);
     } finally {
@@ -256,7 +258,7 @@ export class Pods {
   }
 
   #note(event: wire.PodEventMsg.$Properties): void {
-    const worker = this.#held.get(event.uid ?? '');
+    const worker = this.#workers.get(event.uid ?? '');
     const notedAt = worker && this.#notedAt.get(worker);
     // The first word tells one kind of probe from another.
     const key = `${event.container} ${event.reason} ${event.normal ? event.message : event.message?.split(' ')[0]}`;

@@ -19,7 +19,8 @@ export async function* verdicts(
   const { action = {}, initialDelaySeconds, periodSeconds = 10, timeoutSeconds = 1 } = probe;
   const { successThreshold = 1, failureThreshold = 3 } = probe;
   let dueAt = startedAt + timerMs(initialDelaySeconds);
-  let [passes, failures] = [0, 0];
+  let passes = 0;
+  let failures = 0;
   for (;;) {
     await sleep(Math.max(0, dueAt - performance.now()), undefined, { signal }).catch(() => {});
     if (signal.aborted) return;
@@ -31,7 +32,13 @@ export async function* verdicts(
     if (signal.aborted) return;
     if (problem) onFailure(problem);
     if (problem?.errored) continue;
-    [passes, failures] = problem ? [0, failures + 1] : [passes + 1, 0];
+    if (problem) {
+      passes = 0;
+      failures++;
+    } else {
+      passes++;
+      failures = 0;
+    }
     if (passes >= Math.max(1, successThreshold) || failures >= Math.max(1, failureThreshold))
       yield passes > 0;
   }

@@ -66,7 +66,7 @@ export interface Instance {
   check(command: string[], signal: AbortSignal): Promise<{ exitCode: number; output: string }>;
   /** Joins its standard streams until it ends or `stream` closes. */
   attach(wanted: Wanted, stream: Stream): Promise<void>;
-  /** Whether its engine is away, or is stopping containers at someone else's word. Never rejects. */
+  /** Whether its engine is away, or is stopping containers for someone else. Never rejects. */
   isEngineStopping?(): Promise<boolean>;
   /** Stops watching it, and leaves it running. */
   release(): void;
@@ -87,7 +87,7 @@ export interface Start {
 /** What runs containers. Calls for one container never overlap. */
 export interface Runtime {
   /** Comes first for each pod that has not finished, with the addresses that an earlier agent gave it. */
-  hold(spec: wire.PodSpec, addresses: string[] | undefined): void;
+  addPod(spec: wire.PodSpec, addresses: string[] | undefined): void;
   /** Brings a running pod's files and Services up to date. If it throws, the earlier spec stands. */
   update(spec: wire.PodSpec): void;
   /** Rejects with CannotStart, or with a CommandError if the command itself is at fault. */
@@ -101,7 +101,7 @@ export interface Runtime {
   log(id: RunId): LogSource;
   /** The pod has finished, and that is on record. Only its logs are still wanted. */
   retire(podUid: string): void;
-  /** Kills all that is left of the pod, held or not, and removes what it made. Never rejects. */
+  /** Kills all that is left of the pod, added or not, and removes what it made. Never rejects. */
   remove(podUid: string): Promise<void>;
 }
 

@@ -10,7 +10,7 @@ export function now(): Timestamp {
 }
 
 /** Across a reboot only the clock can tell; if that was not set, the time since boot is the least it can be. */
-export function millisecondsSince(then: Timestamp, moment = now()): number {
-  if (then.bootId === moment.bootId) return moment.uptimeMs - then.uptimeMs;
-  return Math.max(moment.uptimeMs, then.clockMs < PLAUSIBLE_FROM ? 0 : moment.clockMs - then.clockMs);
+export function millisecondsSince(then: Timestamp, until = now()): number {
+  if (then.bootId === until.bootId) return until.uptimeMs - then.uptimeMs;
+  return Math.max(until.uptimeMs, then.clockMs < PLAUSIBLE_FROM ? 0 : until.clockMs - then.clockMs);
 }

@@ -61,7 +61,7 @@ export class ProcessRuntime implements Runtime {
     });
   }
 
-  hold(spec: wire.PodSpec): void {
+  addPod(spec: wire.PodSpec): void {
     this.#specs.set(spec.uid, spec);
     if (Workspace.isFirstVersion(this.#workspaceLink(spec.uid))) this.identities.noteSharedUser(spec);
     void this.#options.servicePorts.offer(spec.uid, spec.services, DEVICE_NETWORK);
@@ -142,7 +142,7 @@ export class ProcessRuntime implements Runtime {
       workspace?.volumesOf(spec, container, handle.launch).refresh();
       if (workspace && handle.launch.hostsFile) rewrite(workspace.hostsFile, hostsFile(spec));
     }
-    this.hold(spec);
+    this.addPod(spec);
   }
 
   addressesOf(): undefined {}

@@ -9,7 +9,7 @@ import {
   type PeripheralReport,
 } from '../../dialects/motelet/peripheral-reports.ts';
 import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../../protocol/envelope.ts';
-import { restartDelayMs } from '../../protocol/restart-delay.ts';
+import { restartDelayMs } from '../../lifecycle/back-off.ts';
 import type { Peripheral } from '../../resources/peripheral.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { isArhat } from './arhat-check.ts';
@@ -206,7 +206,7 @@ export class DevicePeripherals {
   }
 
   #retryLater({ retries }: Progress, name: string, failures: number): void {
-    retries.set(name, { failures, at: performance.now() + restartDelayMs(failures, 0) });
+    retries.set(name, { failures, at: performance.now() + restartDelayMs(failures) });
     const arm = (): void => {
       const dueAt = Math.min(
         ...[...retries.values()].map(({ at }) => at).filter((at) => at > performance.now()),

@@ -4,14 +4,15 @@ import { allContainers, storedStatuses } from '../../../kube/pod-facts.ts';
 import { RequestError, type CommandStreams, type Transfer } from '../../../kubelet/backend.ts';
 import type { Link } from '../../../dialects/motelet/link.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
-import { DEADLINE_EXCEEDED, INTERRUPTED } from '../../../protocol/vocabulary.ts';
-import { HOSTEXEC_IMAGE } from '../../../resources/names.ts';
+import type { Step } from '../../../lifecycle/model.ts';
+import { isDone, killTime, nextStep } from '../../../lifecycle/next-step.ts';
 import { runRemote } from '../streams/commands.ts';
-import { ConfigError, resolveCommand, type Sources } from '../spec/environment.ts';
+import { ConfigError, resolveCommand } from '../spec/environment.ts';
 import type { PodProgress, PodRun } from '../run/pod-run.ts';
 import { attachToJob } from './job-attach.ts';
 import { JobContainer, type JobContext } from './job-container.ts';
 import type { JobProcess } from './job-process.ts';
+import { lifecycleSpecOf } from './lifecycle-spec.ts';
 import type { Cause } from '../../../formats/cause.ts';
 
 /** Whether a gateway has recorded a start of this pod on a basic device. */
@@ -27,16 +28,16 @@ export function sidsUnderway(pod: Pod): number[] {
 }
 
 /**
- * A pod on a basic device, where the gateway runs each container as an EXEC. A start is first
- * stored in the pod's status and only then sent, so no gateway can send it a second time.
+ * A pod on a basic device, where the gateway drives its life cycle with an EXEC for each container. A start is
+ * first stored in the pod's status and only then sent, so no gateway can send it a second time.
  */
 export class BasicRun implements PodRun {
   readonly #context: JobContext;
   readonly #pod: Pod;
   #containers: JobContainer[];
-  #stoppingSince: number | undefined;
-  #killAt = Infinity;
   #failure: Cause | undefined;
+  #termination: Step['termination'];
+  #sigtermAt: number | undefined;
 
   constructor(pod: Pod, context: JobContext) {
     this.#context = context;
@@ -48,25 +49,32 @@ export class BasicRun implements PodRun {
     this.#yieldToOthers(pod);
     const sources = this.#context.sources(pod);
     this.#failure ??= stop;
-    const isEnding = (): boolean => Boolean(pod.metadata.deletionTimestamp ?? this.#failure);
-    for (const container of this.#containers) await container.collect(sources, !isEnding());
-    this.#failure ??= this.#interruption();
-    if (this.#due(pod).length > 0) this.#failure ??= this.#checkDeadline(pod);
-    if (isEnding()) this.#planStop(pod);
-    else if (virtual.link && this.#context.mayStart()) await this.#planStarts(sources);
-    const isIdle = this.#containers.every(({ process }) => !process);
+    const mayGoOn = !pod.metadata.deletionTimestamp && !this.#failure;
+    for (const container of this.#containers) await container.collect(sources, mayGoOn);
+    const { actions, failure, termination, isFinished, wakeAt } = this.#nextStep(pod);
+    this.#failure = failure;
+    this.#termination = termination;
+    this.#wakeAt(wakeAt);
+    this.#showRestarts(pod);
+    const mayStart = virtual.link && this.#context.mayStart();
+    for (const { type, container: name } of actions) {
+      const container = this.#named(name);
+      if (type === 'start' && mayStart) await container.start(sources);
+      if (type === 'stop' && container.process?.wasSent === false) container.process.stop('KILL');
+    }
     return {
       containers: new Map(this.#containers.map(({ spec, progress }) => [spec.name, progress])),
-      finished: isIdle && (isEnding() || this.#due(pod).length === 0),
-      failure: this.#failure,
+      finished: isFinished,
+      failure,
     };
   }
 
   act({ link }: VirtualNode): void {
-    for (const container of this.#containers) {
-      if (link) container.process?.follow(link);
-      if (this.#stoppingSince !== undefined)
-        container.process?.stop(Date.now() < this.#killAt ? 'TERM' : 'KILL');
+    if (!link) return;
+    const signal = this.#signal();
+    for (const { process } of this.#containers) {
+      process?.follow(link);
+      if (signal) process?.stop(signal);
     }
   }
 
@@ -138,44 +146,46 @@ export class BasicRun implements PodRun {
     });
   }
 
-  #checkDeadline({ spec, status }: Pod): Cause | undefined {
-    if (spec.activeDeadlineSeconds === undefined || !status.startTime) return undefined;
-    const left = Date.parse(status.startTime) + spec.activeDeadlineSeconds * 1000 - Date.now();
-    if (left <= 0) return DEADLINE_EXCEEDED;
-    this.#context.wake(left);
-    return undefined;
+  #named(name: string): JobContainer {
+    return this.#containers.find(({ spec }) => spec.name === name) as JobContainer;
   }
 
-  #interruption(): Cause | undefined {
-    const container = this.#containers.find(({ wasInterrupted }) => wasInterrupted);
-    const why = container?.progress.state?.terminated?.message;
-    return container && { reason: INTERRUPTED, message: `container "${container.spec.name}": ${why}` };
+  /** Its times are by the clock, as those in a status are. */
+  #nextStep(pod: Pod): Step {
+    const { deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
+    const { startTime } = pod.status;
+    const spec = lifecycleSpecOf(pod);
+    const state = {
+      containers: new Map(this.#containers.map(({ spec: { name }, state }) => [name, state])),
+      startedAt: startTime ? Date.parse(startTime) : undefined,
+      stopGraceSeconds: deletionTimestamp ? (deletionGracePeriodSeconds ?? spec.graceSeconds) : undefined,
+      failure: this.#failure,
+      termination: this.#termination,
+    };
+    return nextStep(spec, state, Date.now());
   }
 
-  /** The containers whose turn it is. Init containers, and all with aranya's image, go one by one. */
-  #due(pod: Pod): JobContainer[] {
-    const inTurn =
-      pod.spec.containers[0]?.image === HOSTEXEC_IMAGE ? Infinity : (pod.spec.initContainers?.length ?? 0);
-    const next = this.#containers.slice(0, inTurn).find(({ exitCode }) => exitCode !== 0);
-    return (next ? [next] : this.#containers).filter(({ exitCode }) => exitCode === undefined);
-  }
-
-  async #planStarts(sources: Sources): Promise<void> {
-    for (const container of this.#due(sources.pod)) {
-      await container.start(sources);
-      if (container.exitCode !== undefined) this.#context.wake();
+  #showRestarts(pod: Pod): void {
+    const spec = lifecycleSpecOf(pod);
+    for (const each of spec.containers) {
+      const container = this.#named(each.name);
+      if (this.#termination ?? isDone(spec, each, container.state)) container.showEnded();
+      else container.showRestarting();
     }
   }
 
-  #planStop({ metadata, spec }: Pod): void {
-    this.#stoppingSince ??= Date.now();
-    const graceSeconds = metadata.deletionGracePeriodSeconds ?? spec.terminationGracePeriodSeconds ?? 30;
-    this.#killAt = this.#stoppingSince + graceSeconds * 1000;
-    if (Date.now() < this.#killAt) this.#context.wake(this.#killAt - Date.now() + 1);
-    for (const container of this.#containers) {
-      container.settle();
-      if (container.process?.wasSent === false) container.process.stop('KILL');
-    }
+  /** SIGTERM needs a link, so a device that returns after the grace period still gets that first. */
+  #signal(): 'TERM' | 'KILL' | undefined {
+    if (!this.#termination || this.jobs.length === 0) return undefined;
+    this.#sigtermAt ??= Date.now();
+    const killAt = killTime(this.#termination.graceEndsAt, this.#sigtermAt);
+    if (Date.now() >= killAt) return 'KILL';
+    this.#wakeAt(killAt);
+    return 'TERM';
+  }
+
+  #wakeAt(time: number): void {
+    if (time < Infinity) this.#context.wake(Math.max(0, time - Date.now()) + 1);
   }
 }
 

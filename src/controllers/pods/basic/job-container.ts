@@ -1,8 +1,8 @@
 import { isUnderway, startOf } from '../../../kube/basic-starts.ts';
 import { timestamp, type Container, type ContainerStatus, type Pod } from '../../../kube/objects.ts';
-import { backOffMessage, restartDelayMs } from '../../../protocol/restart-delay.ts';
-import { shouldRestart } from '../../../protocol/restart-policy.ts';
-import { DEFAULT_PATH, INTERRUPTED, KILLED_CODE, SHELL_COMMAND } from '../../../protocol/vocabulary.ts';
+import { backOffAfter, waitingState, type BackOff } from '../../../lifecycle/back-off.ts';
+import type { ContainerState } from '../../../lifecycle/model.ts';
+import { DEFAULT_PATH, KILLED_CODE, SHELL_COMMAND } from '../../../protocol/vocabulary.ts';
 import { HOSTEXEC_IMAGE } from '../../../resources/names.ts';
 import { ConfigError, resolveCommand, type ResolvedCommand, type Sources } from '../spec/environment.ts';
 import { mountsOf, volumeOf } from '../spec/mounts.ts';
@@ -20,11 +20,22 @@ const CREATING = 'ContainerCreating';
 /** A job that ends sooner is never shown as Running, which saves a write. */
 const RUNNING_AFTER_MS = 200;
 /** Before a start that did not run is made again. It doubles. */
-const RETRY_MS = { first: 1000, longest: 30_000 };
+const RETRY_MS = { first: 1000, max: 30_000 };
 const BETWEEN_STEPS: Outcome = { exitCode: KILLED_CODE, reason: 'Error', message: 'stopped between steps' };
 
 export interface JobContext extends RunContext {
   keeper: Pick<LogKeeper, 'logs' | 'tails' | 'gather'>;
+}
+
+function ranForMs({ startedAt = '', finishedAt = '' }: { startedAt?: string; finishedAt?: string }): number {
+  return Date.parse(finishedAt) - Date.parse(startedAt);
+}
+
+/** A status has no count of crashes, so the next gateway takes each earlier restart for one. */
+function storedBackOff({ state, lastState, restartCount }: ContainerProgress): BackOff {
+  const last = state?.terminated ?? lastState?.terminated;
+  if (!last) return { crashes: 0, delayMs: 0 };
+  return backOffAfter(Math.max(0, restartCount - (state?.running ? 1 : 0)), ranForMs(last));
 }
 
 /** One container of a pod on a basic device. All that it must remember is in its status. */
@@ -35,11 +46,11 @@ export class JobContainer {
   /** That of its present run, unless an earlier gateway started that. */
   env: Record<string, string> | undefined;
   readonly #pod: Pod;
-  readonly #isInit: boolean;
   readonly #context: JobContext;
   /** The stream ids of its last two starts; the stored status names one of them. */
   #sids: number[] = [];
   #recording: { output: JobOutput; tail: TailWriter } | undefined;
+  #backOff: BackOff;
   #isGathering = false;
   #isDisposed = false;
   /** Of the starts in a row that did not run: the last, how many, and when the next is due. */
@@ -48,10 +59,10 @@ export class JobContainer {
   constructor(pod: Pod, spec: Container, stored: ContainerStatus | undefined, context: JobContext) {
     this.#pod = pod;
     this.spec = spec;
-    this.#isInit = !pod.spec.containers.includes(spec);
     this.#context = context;
     const start = startOf(stored);
     if (stored && (start || stored.state?.terminated)) this.progress = { ...stored };
+    this.#backOff = storedBackOff(this.progress);
     if (start) this.#sids = [start.sid];
     if (!start || !isUnderway(stored)) return;
     const isRunning = Boolean(stored?.state?.running);
@@ -59,12 +70,12 @@ export class JobContainer {
     this.#track({ sid: start.sid, hasStarted: isRunning && start.step === 0 }, start.step);
   }
 
-  get exitCode(): number | undefined {
-    return this.progress.state?.terminated?.exitCode;
-  }
-
-  get wasInterrupted(): boolean {
-    return this.progress.state?.terminated?.reason === INTERRUPTED;
+  /** Its times are by the clock. */
+  get state(): ContainerState {
+    if (this.process) return { stage: this.progress.state?.running ? 'started' : 'creating' };
+    const lastExit = this.progress.state?.terminated ?? this.progress.lastState?.terminated;
+    const restartAt = Date.parse(lastExit?.finishedAt ?? '') + this.#backOff.delayMs;
+    return { lastExit, notBefore: Math.max(restartAt || 0, this.#retry.at) };
   }
 
   /** Whether another gateway has made a start, or has seen the end of one that we took over. */
@@ -74,7 +85,7 @@ export class JobContainer {
     return this.process?.isInherited === true && start?.sid === this.process.sid && !isUnderway(stored);
   }
 
-  /** Takes in what has become of its process. With `mayGoOn`, a next step or a restart may follow. */
+  /** Takes in what has become of its process. With `mayGoOn`, the next command of aranya's image may follow. */
   async collect(sources: Sources, mayGoOn: boolean): Promise<void> {
     const { process } = this;
     if (sources.pod.metadata.deletionTimestamp) this.#recording?.tail.stop();
@@ -85,25 +96,32 @@ export class JobContainer {
     const step = startOf(this.progress)?.step ?? 0;
     if (outcome.reason === NOT_RUN) return this.#retryStep(sources, step, mayGoOn);
     this.#showRunning(process);
-    if (outcome.exitCode !== 0 || step + 1 >= this.#stepCount) await this.#terminate(outcome, mayGoOn);
+    if (outcome.exitCode !== 0 || step + 1 >= this.#stepCount) await this.#terminate(outcome);
     else await this.#goOn(sources, step + 1, mayGoOn);
   }
 
-  /** Plans a start, if one is due. */
+  /** Plans a start. Its command is sent once the cluster has stored that. */
   async start(sources: Sources): Promise<void> {
-    if (this.process || this.exitCode !== undefined) return;
-    const last = this.progress.lastState?.terminated;
-    const restartAt = last ? Date.parse(last.finishedAt ?? '') + this.#restartDelayMs : 0;
-    if (this.#waitsUntil(Math.max(restartAt, this.#retry.at))) return;
-    if (this.#stepCount === 0) return this.#terminate({ exitCode: 0, reason: 'Completed' }, false);
+    if (this.#stepCount === 0) {
+      await this.#terminate({ exitCode: 0, reason: 'Completed' });
+      return this.#context.wake();
+    }
     await this.#resolveThen(sources, (resolved) => {
       this.progress.state = { waiting: { reason: CREATING } };
       this.#plan(resolved, 0);
     });
   }
 
-  /** The pod is ending, so a restart that was waiting will not come. */
-  settle(): void {
+  /** Its last run, if it has had one, will be followed by another. */
+  showRestarting(): void {
+    const { state, lastState } = this.progress;
+    if (!state?.terminated && state?.waiting?.reason !== 'CrashLoopBackOff') return;
+    const waiting = waitingState(this.#backOff.delayMs, this.spec.name, this.#pod.metadata);
+    this.progress = { ...this.progress, state: { waiting }, lastState: state.terminated ? state : lastState };
+  }
+
+  /** No restart will come, so its last run is its outcome. */
+  showEnded(): void {
     const { state, lastState } = this.progress;
     if (!this.process && state?.waiting && lastState?.terminated)
       this.progress = { ...this.progress, state: lastState, lastState: {} };
@@ -117,11 +135,6 @@ export class JobContainer {
   /** aranya's image runs the command once for each argument, so with none it runs nothing. */
   get #stepCount(): number {
     return this.spec.image === HOSTEXEC_IMAGE ? (this.spec.args?.length ?? 0) : 1;
-  }
-
-  get #restartDelayMs(): number {
-    const { startedAt = '', finishedAt = '' } = this.progress.lastState?.terminated ?? {};
-    return restartDelayMs(this.progress.restartCount, Date.parse(finishedAt) - Date.parse(startedAt));
   }
 
   /** A restart is counted once it has begun. */
@@ -167,7 +180,7 @@ export class JobContainer {
   }
 
   async #goOn(sources: Sources, step: number, mayGoOn: boolean): Promise<void> {
-    if (!mayGoOn) await this.#terminate(BETWEEN_STEPS, false);
+    if (!mayGoOn) await this.#terminate(BETWEEN_STEPS);
     else if (this.#context.mayStart()) await this.#resolveThen(sources, (each) => this.#plan(each, step));
   }
 
@@ -176,7 +189,7 @@ export class JobContainer {
     const { sid, outcome } = this.process as JobProcess;
     if (this.#retry.sid !== sid) {
       const { count } = this.#retry;
-      const at = Date.now() + Math.min(RETRY_MS.first * 2 ** count, RETRY_MS.longest);
+      const at = Date.now() + Math.min(RETRY_MS.first * 2 ** count, RETRY_MS.max);
       this.#retry = { sid, count: count + 1, at };
       if (mayGoOn) sources.warn({ reason: 'NotStarted', message: `${outcome?.message}; it is tried again` });
     }
@@ -238,7 +251,7 @@ export class JobContainer {
     this.#recording = undefined;
   }
 
-  async #terminate({ exitCode, reason, message }: Outcome, mayRestart: boolean): Promise<void> {
+  async #terminate({ exitCode, reason, message }: Outcome): Promise<void> {
     const { state, containerID } = this.progress;
     const log = this.#context.keeper.logs.open(this.#runId);
     const terminated = {
@@ -253,14 +266,7 @@ export class JobContainer {
     this.#forgetProcess();
     this.#retry = { count: 0, at: 0 };
     this.progress = { ...this.progress, state: { terminated }, started: false, ready: false };
-    if (!mayRestart || reason === INTERRUPTED || !this.#restartsAfter(exitCode)) return;
-    this.progress.lastState = { terminated };
-    const delayMs = this.#restartDelayMs;
-    const backOff = {
-      reason: 'CrashLoopBackOff',
-      message: backOffMessage(delayMs, this.spec.name, this.#pod.metadata),
-    };
-    this.progress.state = { waiting: backOff };
+    this.#backOff = backOffAfter(this.#backOff.crashes, ranForMs(terminated));
   }
 
   /** The tail is in the cluster before the end is, unless the status itself will hold all the output. */
@@ -274,10 +280,5 @@ export class JobContainer {
       output.tail.bytes.equals(Buffer.from(inStatus));
     output.note({ isFinal: true, ...(isInStatus && { saved: written }) });
     await tail.flush();
-  }
-
-  #restartsAfter(exitCode: number): boolean {
-    const context = { podPolicy: this.#pod.spec.restartPolicy, isInit: this.#isInit };
-    return this.spec.image !== HOSTEXEC_IMAGE && shouldRestart(this.spec, context, { exitCode });
   }
 }

@@ -2,7 +2,7 @@ import type { Condition } from '../../../kube/conditions.ts';
 import type { Pod } from '../../../kube/objects.ts';
 import { allContainers, storedStatuses } from '../../../kube/pod-facts.ts';
 import type { PodReport } from '../../../dialects/motelet/pod-reports.ts';
-import { restartPolicyOf } from '../../../protocol/restart-policy.ts';
+import { restartPolicyOf } from '../../../lifecycle/restart-policy.ts';
 import { GROUP } from '../../../resources/names.ts';
 import type { Cause } from '../../../formats/cause.ts';
 

@@ -12,6 +12,7 @@ import {
   isSidecar,
   storedStatuses,
 } from '../../../kube/pod-facts.ts';
+import { podPhase } from '../../../lifecycle/phase.ts';
 import { INTERRUPTED, KILLED_CODE } from '../../../protocol/vocabulary.ts';
 import { HOSTEXEC_IMAGE } from '../../../resources/names.ts';
 import { addressStatus } from '../spec/pod-addresses.ts';
@@ -54,10 +55,13 @@ function containerStatus(pod: Pod, { name, image = '' }: Container, progress: Po
 }
 
 function phaseOf(pod: Pod, progress: PodProgress, statuses: ContainerStatus[]): string {
-  if (progress.finished) return !progress.failure && statuses.every(succeeded) ? 'Succeeded' : 'Failed';
-  const takeTurns = pod.spec.containers[0]?.image === HOSTEXEC_IMAGE;
-  const isRunning = takeTurns ? statuses.some(hasBegun) : statuses.every(hasBegun);
-  return isRunning || pod.status.phase === 'Running' ? 'Running' : 'Pending';
+  return podPhase({
+    isFinished: progress.finished,
+    hasFailure: progress.failure !== undefined,
+    wasRunning: pod.status.phase === 'Running',
+    isSequential: pod.spec.containers[0]?.image === HOSTEXEC_IMAGE,
+    mainContainers: statuses.map((each) => ({ hasBegun: hasBegun(each), hasSucceeded: succeeded(each) })),
+  });
 }
 
 function unless(type: string, problem: { reason: string; message?: string } | false): Condition {

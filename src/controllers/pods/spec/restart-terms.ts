@@ -1,6 +1,6 @@
 import type { Container, Pod } from '../../../kube/objects.ts';
 import { allContainers, isSidecar } from '../../../kube/pod-facts.ts';
-import { restartPolicyOf } from '../../../protocol/restart-policy.ts';
+import { restartPolicyOf } from '../../../lifecycle/restart-policy.ts';
 
 /** Whether the container restarts otherwise than its pod's policy and its place in the pod would have it. */
 export function hasOwnRestartTerms({ spec }: Pod, container: Container): boolean {

@@ -1,12 +1,16 @@
 import type { X509Certificate } from 'node:crypto';
 import type { Cause } from '../formats/cause.ts';
 
-/** Who logged in. `credential` names the secret that was used, so that it can be checked again later. */
+/** `direct`: the device is connected to our own broker. `brokered`: to an external one, as we are. */
+export type Transport = 'direct' | 'brokered';
+
+/** Who is behind a connection. */
 export interface Identity {
   /** `<namespace>/<name>` of the EdgeDevice. */
   device: string;
   topicNamespace: string;
-  credential: string;
+  /** Names the secret that it logged in with, to be checked again later. An external broker does not tell us. */
+  credential?: string;
   /** If it logged in with one. */
   certificate?: X509Certificate;
 }
@@ -50,6 +54,7 @@ export interface ConnectionListener {
 /** A device that has logged in and subscribed to its commands. */
 export interface Connection {
   readonly identity: Identity;
+  readonly transport?: Transport;
   readonly remoteAddress: string;
   readonly traffic: Traffic;
   readonly speaksJson: boolean;
@@ -93,9 +98,6 @@ export const BROKER_LOST: Cause = {
   reason: 'BrokerLost',
   message: 'the gateway lost its connection to the broker',
 };
-
-/** The credential of a device that an external broker has let in. */
-export const BROKERED = 'broker';
 
 export const CUT_OFF: Cause = {
   reason: 'GatewayCutOff',

@@ -44,7 +44,7 @@ function serverNames({ tlsName = [], listen, advertiseAddress }: GatewaySettings
 export async function prepareBroker(
   parts: DevicePortParts,
 ): Promise<{ broker: EmbeddedBroker; keepers: Runnable[] }> {
-  const { settings, telemetry, cluster, authority, virtualNodes } = parts;
+  const { settings, telemetry, cluster, authority, virtualNodes, peerRelay } = parts;
   const [{ log, faults }, { tls: supplied, certLifetime: lifetimeMs }] = [telemetry, settings];
   const joins = new Joins({
     ...cluster,
@@ -55,8 +55,8 @@ export async function prepareBroker(
     login: (attempt) =>
       attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.login(attempt),
     refused: (device, cause) => virtualNodes.get(device)?.notices.refused(cause),
-    connected: (connection) => virtualNodes.connected(connection),
-    relay: (publisher, payload) => parts.peerRelay.relay(publisher, payload),
+    connected: (connection) => peerRelay.connected(connection, telemetry.faults),
+    relay: (publisher, payload) => peerRelay.relay(publisher, payload),
   };
   const broker = new EmbeddedBroker({ authHooks, faults, balancers: settings.proxyProtocolFrom ?? [] });
   await authority.sync().catch((error: unknown) => {
@@ -90,10 +90,11 @@ export async function prepareExternalBroker({
   telemetry,
   cluster,
   virtualNodes,
+  peerRelay,
 }: DevicePortParts): Promise<Runnable | undefined> {
   if (!settings.externalBroker) return undefined;
   const handler: ConnectionHandler = {
-    connected: (connection) => virtualNodes.connected(connection),
+    connected: (connection) => peerRelay.connected(connection, telemetry.faults),
     reachesBroker(reachesBroker) {
       cluster.replicas.announce({ reachesBroker });
       if (!reachesBroker) for (const virtual of virtualNodes.values()) virtual.excuse();

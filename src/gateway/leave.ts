@@ -33,7 +33,7 @@ export async function leave(leaving: Leaving): Promise<void> {
   // Most logs are finished, and can go meanwhile.
   void keeper.passOn();
   await handOver(virtualNodes, withinMs, {
-    isBusy: (virtual) => pods.needsLink(virtual) || Boolean(virtual.link?.openStreams),
+    isBusy: (virtual) => pods.needsLink(virtual) || Boolean(virtual.session?.openStreams),
     release: (virtual) => pods.release(virtual, SHUTTING_DOWN),
   });
 }
@@ -42,7 +42,7 @@ export async function leave(leaving: Leaving): Promise<void> {
 async function leaveAsLast({ broker, virtualNodes, pods, withinMs }: Leaving): Promise<void> {
   const began = performance.now();
   const busy = (): VirtualNode[] =>
-    [...virtualNodes.values()].filter((each) => each.link && pods.needsLink(each));
+    [...virtualNodes.values()].filter((each) => each.session && pods.needsLink(each));
   const isWorthWaiting = (virtual: VirtualNode): boolean =>
     performance.now() - began < (pods.dependsOnLink(virtual) ? withinMs : Math.min(withinMs, SHORT_JOBS_MS));
   while (busy().some(isWorthWaiting)) await sleep(STEP_MS);

@@ -1,5 +1,9 @@
 import type { Connection } from '../broker/connection.ts';
 import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import { JsonConnection } from '../dialects/motelet/json-connection.ts';
+import { Link } from '../dialects/motelet/link.ts';
+import { EarlyMessages } from '../dialects/motelet/early-messages.ts';
+import type { Faults } from '../telemetry/faults.ts';
 
 const VERB = 'relay/';
 
@@ -16,6 +20,9 @@ interface Peers<Peer> {
 export class PeerRelay<Peer = unknown> {
   readonly #virtualNodes: VirtualNodes;
   readonly #peers: Peers<Peer>;
+  /** The latest of each device that has spoken JSON. */
+  readonly #json = new WeakMap<object, JsonConnection>();
+  readonly #earlyMessages = new EarlyMessages();
 
   constructor(virtualNodes: VirtualNodes, peers: Peers<Peer>) {
     this.#virtualNodes = virtualNodes;
@@ -26,15 +33,37 @@ export class PeerRelay<Peer = unknown> {
   async relay(publisher: Connection, payload: Uint8Array): Promise<boolean> {
     const { device } = publisher.identity;
     if (!device || !this.#virtualNodes.admit(publisher)) return false;
-    if (!this.#virtualNodes.jsonSubscriptionOf(device) && (await this.#passOn(publisher, payload)))
-      return true;
-    return this.#virtualNodes.relay(publisher, payload);
+    if (!this.#subscriptionOf(device) && (await this.#passOn(publisher, payload))) return true;
+    const json = this.#subscriptionOf(device);
+    if (json) json.relay(publisher, payload);
+    else this.#earlyMessages.hold(publisher, payload);
+    return json !== undefined;
+  }
+
+  connected(connection: Connection, faults: Faults): void {
+    const virtual = this.#virtualNodes.get(connection.identity.device);
+    let json: JsonConnection | undefined;
+    this.#virtualNodes.connected(connection, () => {
+      if (connection.speaksJson && virtual)
+        this.#json.set(virtual, (json = new JsonConnection(connection, this.#json.get(virtual))));
+      return new Link(json ?? connection, faults);
+    });
+    if (!json) return;
+    // The connection that has now subscribed kept its own.
+    for (const { publisher, payload } of this.#earlyMessages.take(connection.identity.device))
+      if (publisher !== connection) json.relay(publisher, payload);
+  }
+
+  #subscriptionOf(device: string): JsonConnection | undefined {
+    const virtual = this.#virtualNodes.get(device);
+    const json = virtual && this.#json.get(virtual);
+    return json?.isOpen ? json : undefined;
   }
 
   /** Undefined for another verb. Else empty if the device is not subscribed here, or how many bytes were of no use. */
   answer(verb: string, body: Buffer): Buffer | undefined {
     if (!verb.startsWith(VERB)) return undefined;
-    const subscription = this.#virtualNodes.jsonSubscriptionOf(verb.slice(VERB.length));
+    const subscription = this.#subscriptionOf(verb.slice(VERB.length));
     if (!subscription) return Buffer.alloc(0);
     let wastedBytes = 0;
     const wasted = (bytes: number): void => void (wastedBytes += bytes);

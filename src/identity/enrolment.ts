@@ -13,9 +13,10 @@ import type { Joins } from './joins.ts';
 import type { Logins } from './logins.ts';
 import { TokenRefused } from './token-uses.ts';
 import type { Cause } from '../formats/cause.ts';
+import type { IssuedIdentity } from '../session/certificates.ts';
 
 type Outcome = {
-  identity?: wire.DeviceIdentity.$Properties;
+  identity?: IssuedIdentity;
   refusal?: Cause;
   final?: boolean;
   retired?: boolean;
@@ -80,11 +81,7 @@ export class Enrolment {
   }
 
   /** A new certificate for a key that the caller has found good. */
-  async identityFor(
-    device: string,
-    key: KeyObject,
-    topicNamespace: string,
-  ): Promise<wire.DeviceIdentity.$Properties> {
+  async identityFor(device: string, key: KeyObject, topicNamespace: string): Promise<IssuedIdentity> {
     const {
       authority: { current },
       lifetimeMs,

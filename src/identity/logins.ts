@@ -1,6 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BROKERED, type Attempt, type Identity } from '../broker/connection.ts';
+import type { Attempt, Connection, Identity } from '../broker/connection.ts';
 import { keyOf, timestamp } from '../kube/objects.ts';
 import type { Informer } from '../kube/informer.ts';
 import { TokenBucket } from '../protocol/token-bucket.ts';
@@ -144,13 +144,17 @@ export class Logins {
   }
 
   /** Why one who logged in earlier may no longer stay, if so. */
-  objection({ credential, certificate, topicNamespace }: Identity, device: EdgeDevice): Cause | undefined {
+  objection(
+    { identity, transport }: Pick<Connection, 'identity' | 'transport'>,
+    device: EdgeDevice,
+  ): Cause | undefined {
+    const { credential = '', certificate, topicNamespace } = identity;
     const { accepted, isBarred } = this.recordOf(device);
     const standing = this.standing(device);
     if (typeof standing !== 'string') return standing;
     if (certificate && !accepted.includes(keyCredential(credential))) return REVOKED;
-    if (credential === BROKERED && isBarred) return BARRED;
-    if (!certificate && credential !== BROKERED && !accepted.includes(passwordCredential(credential)))
+    if (transport === 'brokered' && isBarred) return BARRED;
+    if (!certificate && transport !== 'brokered' && !accepted.includes(passwordCredential(credential)))
       return {
         reason: 'PasswordRemoved',
         message: 'its password was revoked, or removed from spec.auth.passwordHashes',

@@ -1,11 +1,9 @@
 import { addDecimals, formatDecimal, negate, parseDecimal } from '../formats/decimal.ts';
-import type { ExtInfoEntry } from '../dialects/motelet/status-report.ts';
-import { wire } from '../protocol/envelope.ts';
 import { printable } from '../protocol/text.ts';
 import { isLabelValue, isQualifiedName } from '../resources/names.ts';
 import { isReservedKey } from '../resources/node-keys.ts';
+import type { ExtInfoEntry } from '../session/ext-info.ts';
 
-const { Operator, Target, ValueType } = wire.NodeExtInfo;
 const LIMITS = { entries: 64, valueLength: 4096, totalLength: 32 * 1024 };
 
 export type MetadataField = 'labels' | 'annotations';
@@ -27,10 +25,10 @@ export function applyExtInfo(
     throw new ExtInfoError(`the list has more than ${LIMITS.entries} entries`);
   const result: ExtInfo = { labels: {}, annotations: {} };
   for (const entry of entries) {
-    const { targetKey: key = '', target = Target.ANNOTATION } = entry;
+    const { key, target } = entry;
     try {
-      if (Target[target] === undefined) throw new ExtInfoError('the target is unknown');
-      const field = target === Target.LABEL ? 'labels' : 'annotations';
+      if (target === 'unknown') throw new ExtInfoError('the target is unknown');
+      const field = target === 'label' ? 'labels' : 'annotations';
       checkKey(key, isOperators(field, key));
       const value = evaluate(entry, Object.hasOwn(previous[field], key) ? previous[field][key] : undefined);
       result[field][key] = checkedValue(field, value);
@@ -62,22 +60,22 @@ function checkedValue(field: MetadataField, value: string): string {
 }
 
 function evaluate(entry: ExtInfoEntry, old: string | undefined): string {
-  const { operator = Operator.SET, valueType = ValueType.STRING } = entry;
-  if (Operator[operator] === undefined || ValueType[valueType] === undefined) {
+  const { operator, valueType } = entry;
+  if (operator === 'unknown' || valueType === 'unknown') {
     throw new ExtInfoError('the operator or the value type is unknown');
   }
   // Values often come from a command or a file, and end as those do.
-  const value = (entry.value ?? '').replace(/\r?\n$/, '');
-  if (valueType === ValueType.NUMBER) return calculate(operator, old || '0', value);
-  if (operator === Operator.MINUS) throw new ExtInfoError('MINUS needs a number');
-  return operator === Operator.ADD ? (old ?? '') + value : value;
+  const value = entry.value.replace(/\r?\n$/, '');
+  if (valueType === 'number') return calculate(operator, old || '0', value);
+  if (operator === 'minus') throw new ExtInfoError('MINUS needs a number');
+  return operator === 'add' ? (old ?? '') + value : value;
 }
 
-function calculate(operator: wire.NodeExtInfo.Operator, old: string, value: string): string {
+function calculate(operator: ExtInfoEntry['operator'], old: string, value: string): string {
   const operand = parseDecimal(value);
   if (!operand) throw new ExtInfoError(`"${printable(value, 100)}" is not a number`);
-  if (operator === Operator.SET) return formatDecimal(operand);
+  if (operator === 'set') return formatDecimal(operand);
   const start = parseDecimal(old);
   if (!start) throw new ExtInfoError('its present value is not a number');
-  return formatDecimal(addDecimals(start, operator === Operator.MINUS ? negate(operand) : operand));
+  return formatDecimal(addDecimals(start, operator === 'minus' ? negate(operand) : operand));
 }

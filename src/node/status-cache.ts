@@ -1,9 +1,10 @@
 import type { Node } from '../kube/objects.ts';
-import type { ImageReport } from '../dialects/motelet/engine-report.ts';
-import type { StatusReport } from '../dialects/motelet/status-report.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { applyExtInfo, type ExtInfo } from './ext-info.ts';
 import { managedOn, setByOthers } from './managed-keys.ts';
+import type { NodeInfo } from '../session/node-info.ts';
+import type { ImageReport } from '../session/images.ts';
+import type { ExtInfoEntry } from '../session/ext-info.ts';
 
 const REPLACED_PARTS = [
   'system',
@@ -18,23 +19,23 @@ const REPLACED_PARTS = [
 
 /** The latest of each thing that a device has reported. What it has not is read from its Node. */
 export class StatusCache {
-  system: StatusReport['system'];
-  capacity: StatusReport['capacity'];
-  health: StatusReport['health'];
+  system: NodeInfo['system'];
+  capacity: NodeInfo['capacity'];
+  health: NodeInfo['health'];
   /** Null for a device that was asked and announced nothing. */
-  agent: StatusReport['agent'] | null;
+  agent: NodeInfo['agent'] | null;
   extInfo: ExtInfo | undefined;
-  engine: StatusReport['engine'];
-  checks: StatusReport['checks'];
-  standby: StatusReport['standby'];
-  offer: StatusReport['offer'];
+  engine: NodeInfo['engine'];
+  checks: NodeInfo['checks'];
+  standby: NodeInfo['standby'];
+  offer: NodeInfo['offer'];
   /** Null for a device that was asked and reserves nothing. */
-  reserved: StatusReport['reserved'] | null;
+  reserved: NodeInfo['reserved'] | null;
   /** As it has declared; 0 if it has not. */
   wakeIntervalSeconds = 0;
   images: { hash: string; list: ImageReport[] } | undefined;
 
-  update(report: StatusReport, isFull: boolean): void {
+  update(report: NodeInfo, isFull: boolean): void {
     if (isFull) {
       this.engine = this.checks = this.standby = undefined;
       this.wakeIntervalSeconds = 0;
@@ -45,11 +46,7 @@ export class StatusCache {
   }
 
   /** Applied once, as it arrives, so that a write that is retried does not add twice. */
-  applyExtInfo(
-    entries: NonNullable<StatusReport['extInfo']>,
-    device: EdgeDevice,
-    node: Node | undefined,
-  ): void {
+  applyExtInfo(entries: ExtInfoEntry[], device: EdgeDevice, node: Node | undefined): void {
     const others = { labels: setByOthers(node, 'labels'), annotations: setByOthers(node, 'annotations') };
     this.extInfo = applyExtInfo(
       entries,

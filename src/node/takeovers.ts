@@ -1,7 +1,7 @@
 import { Subscription, timer, type SchedulerLike } from 'rxjs';
 import type { Condition } from '../kube/conditions.ts';
-import type { Link } from '../dialects/motelet/link.ts';
 import type { Cause } from '../formats/cause.ts';
+import type { DeviceSession } from '../session/device-session.ts';
 
 export const DUPLICATE_IDENTITY = 'DuplicateIdentity';
 /** A device that is restarted may overlap with itself once. Two that share an identity keep ousting each other. */
@@ -20,7 +20,7 @@ export class Takeovers {
   readonly #scheduler: SchedulerLike;
   readonly #show: (condition: Required<Condition>) => void;
   #times: number[] = [];
-  #retiring: { link: Link; cause: Cause } | undefined;
+  #retiring: { session: DeviceSession; cause: Cause } | undefined;
   #forgetting = Subscription.EMPTY;
 
   constructor(scheduler: SchedulerLike, show: (condition: Required<Condition>) => void) {
@@ -33,13 +33,17 @@ export class Takeovers {
   }
 
   /** Ends the old link. It counts only if a device is still behind it: one that roams leaves dead ones. */
-  replace(link: Link, cause: Cause, successor: { link?: Link; address: string }): void {
-    this.#retiring?.link.drop(this.#retiring.cause);
-    const retiring = (this.#retiring = { link, cause });
-    void link.retire(cause, successor.link).then((wasAnswered) => {
+  replace(
+    session: DeviceSession,
+    cause: Cause,
+    successor: { session?: DeviceSession; address: string },
+  ): void {
+    this.#retiring?.session.drop(this.#retiring.cause);
+    const retiring = (this.#retiring = { session, cause });
+    void session.retire(cause, successor.session).then((wasAnswered) => {
       if (this.#retiring !== retiring) return;
       this.#retiring = undefined;
-      if (wasAnswered) this.#note(link.remoteAddress, successor.address);
+      if (wasAnswered) this.#note(session.remoteAddress, successor.address);
     });
   }
 
@@ -64,7 +68,7 @@ export class Takeovers {
   }
 
   dispose(): void {
-    this.#retiring?.link.drop(this.#retiring.cause);
+    this.#retiring?.session.drop(this.#retiring.cause);
     this.#retiring = undefined;
     this.#forgetting.unsubscribe();
   }

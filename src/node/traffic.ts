@@ -1,5 +1,5 @@
 import type { Traffic } from '../broker/connection.ts';
-import type { Link } from '../dialects/motelet/link.ts';
+import type { DeviceSession } from '../session/device-session.ts';
 
 /** Less than this is not worth a write of its own. */
 const NOTABLE_BYTES = 64 * 1024;
@@ -18,24 +18,24 @@ export class TrafficCount {
     this.#before = { received, sent };
   }
 
-  with(link: Link | undefined): Traffic {
-    const { received = 0, sent = 0 } = link?.traffic ?? {};
+  with(session: DeviceSession | undefined): Traffic {
+    const { received = 0, sent = 0 } = session?.traffic ?? {};
     return { received: this.#before.received + received, sent: this.#before.sent + sent };
   }
 
-  close(link: Link): void {
-    this.#before = this.with(link);
+  close(session: DeviceSession): void {
+    this.#before = this.with(session);
   }
 
-  isWorthShowing(link: Link | undefined, shown: Traffic | undefined): boolean {
-    return this.hasWorked && total(this.with(link)) - (shown ? total(shown) : 0) >= NOTABLE_BYTES;
+  isWorthShowing(session: DeviceSession | undefined, shown: Traffic | undefined): boolean {
+    return this.hasWorked && total(this.with(session)) - (shown ? total(shown) : 0) >= NOTABLE_BYTES;
   }
 }
 
 /** All links of this process together. */
 export class Meter {
   links = 0;
-  readonly #open = new Set<Link>();
+  readonly #open = new Set<DeviceSession>();
   readonly #ended = new TrafficCount();
 
   get bytes(): Traffic {
@@ -47,12 +47,12 @@ export class Meter {
     return sum;
   }
 
-  begin(link: Link): void {
+  begin(session: DeviceSession): void {
     this.links++;
-    this.#open.add(link);
+    this.#open.add(session);
   }
 
-  end(link: Link): void {
-    if (this.#open.delete(link)) this.#ended.close(link);
+  end(session: DeviceSession): void {
+    if (this.#open.delete(session)) this.#ended.close(session);
   }
 }

@@ -5,10 +5,6 @@ import { nodeNameOf } from '../kube/device-nodes.ts';
 import { isSame } from '../kube/difference.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import type { RealNodes } from '../kube/real-nodes.ts';
-import { FLOODING } from '../dialects/motelet/channel.ts';
-import { DeviceError } from '../dialects/motelet/errors.ts';
-import { LINK_LIMITS } from '../dialects/motelet/limits.ts';
-import type { StatusMessage, Link } from '../dialects/motelet/link.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice, TimedCause } from '../resources/edge-device.ts';
@@ -22,6 +18,10 @@ import { fetchImages, forceSync } from './status-requests.ts';
 import { DUPLICATE_IDENTITY, Takeovers } from './takeovers.ts';
 import { TrafficCount, type Meter } from './traffic.ts';
 import type { Cause } from '../formats/cause.ts';
+import { FLOODING, FLOOD_LIMITS } from '../session/flooding.ts';
+import type { DeviceSession } from '../session/device-session.ts';
+import type { NodeInfoUpdate } from '../session/node-info.ts';
+import type { ExtInfoEntry } from '../session/ext-info.ts';
 
 /** A device that keeps reporting costs at most one write in this time. */
 const STATUS_WINDOW_MS = 1000;
@@ -78,7 +78,7 @@ export class VirtualNode {
   readonly #presence: PresenceTracker;
   #takeovers: Takeovers | undefined;
   #floodedAt = -Infinity;
-  #newest: Link | undefined;
+  #newest: DeviceSession | undefined;
   #messages = Subscription.EMPTY;
   #forceSync = Subscription.EMPTY;
 
@@ -105,12 +105,12 @@ export class VirtualNode {
   }
 
   /** The link that commands can be sent on. */
-  get link(): Link | undefined {
-    return this.presence.state === 'online' && this.#newest?.channel.isOpen ? this.#newest : undefined;
+  get session(): DeviceSession | undefined {
+    return this.presence.state === 'online' && this.#newest?.isOpen ? this.#newest : undefined;
   }
 
   /** The newest connection, also before the device has answered on it. */
-  get connection(): Link | undefined {
+  get connection(): DeviceSession | undefined {
     return this.#newest;
   }
 
@@ -135,7 +135,7 @@ export class VirtualNode {
   }
 
   get hasJustFlooded(): boolean {
-    return this.#scheduler.now() < this.#floodedAt + LINK_LIMITS.floodPauseMs;
+    return this.#scheduler.now() < this.#floodedAt + FLOOD_LIMITS.pauseMs;
   }
 
   update(device: EdgeDevice): void {
@@ -157,37 +157,38 @@ export class VirtualNode {
     const address = this.device.status?.connection?.address ?? '';
     this.isUnclaimed = false;
     // Through a broker, it is we who pass a device around.
-    if (this.#newest?.isBrokered) this.#newest.drop(MOVED);
+    if (this.#newest?.transport === 'brokered') this.#newest.drop(MOVED);
     else if (this.#newest) this.#watchTakeovers().replace(this.#newest, MOVED, { address });
     this.#restore();
   }
 
-  attach(link: Link): void {
+  attach(session: DeviceSession): void {
     if (this.#newest)
-      this.#watchTakeovers().replace(this.#newest, REPLACED, { link, address: link.remoteAddress });
-    this.#newest = link;
-    this.#context.meter.begin(link);
-    this.#messages = link.status$
+      this.#watchTakeovers().replace(this.#newest, REPLACED, { session, address: session.remoteAddress });
+    this.#newest = session;
+    this.#context.meter.begin(session);
+    this.#messages = session.nodeInfo$
       .pipe(
-        tap({ next: (message) => this.#take(message), complete: () => this.#detach(link) }),
+        tap({ next: (message) => this.#take(message), complete: () => this.#detach(session) }),
         throttleTime(STATUS_WINDOW_MS, this.#scheduler, { leading: true, trailing: true }),
       )
       .subscribe({
         next: () => {
           this.#context.changed(this);
-          void fetchImages(link, this).then((isNew) => isNew && this.#context.changed(this));
+          void fetchImages(session, this).then((isNew) => isNew && this.#context.changed(this));
         },
         error: (error) => {
-          this.#detach(link);
-          link.close({ reason: 'InternalError', message: messageOf(error) });
+          this.#detach(session);
+          session.close({ reason: 'InternalError', message: messageOf(error) });
         },
       });
     const onWork = (): void => {
       this.traffic.hasWorked = true;
       this.#context.changed(this);
     };
-    this.#messages.add(link.work$.pipe(auditTime(TRAFFIC_WINDOW_MS, this.#scheduler)).subscribe(onWork));
-    void this.#greet(link);
+    this.#messages.add(session.work$.pipe(auditTime(TRAFFIC_WINDOW_MS, this.#scheduler)).subscribe(onWork));
+    this.#messages.add(session.extInfo$.subscribe((entries) => this.#takeExtInfo(entries)));
+    void this.#greet(session);
   }
 
   /** A broker that stops first sends every device's will. */
@@ -237,24 +238,26 @@ export class VirtualNode {
     }));
   }
 
-  async #greet(link: Link): Promise<void> {
+  async #greet(session: DeviceSession): Promise<void> {
     try {
-      await link.requestStatus('ALL');
+      await session.start();
     } catch (error) {
-      if (link !== this.#newest) return;
+      if (session !== this.#newest) return;
       const message = `the device did not report its status: ${messageOf(error)}`;
-      // A device that answers with an error is there all the same.
-      if (error instanceof DeviceError) return this.#take({ report: {}, isFull: true });
       this.notices.refused({ reason: 'NoStatus', message });
-      link.close({ reason: 'NoStatus', message });
+      session.close({ reason: 'NoStatus', message });
     }
   }
 
-  #take({ report, isFull }: StatusMessage): void {
+  #take({ info, isFull }: NodeInfoUpdate): void {
     // Only a peer's is kept.
-    this.status.update(this.device.spec.peer ? report : { ...report, offer: undefined }, isFull);
+    this.status.update(this.device.spec.peer ? info : { ...info, offer: undefined }, isFull);
+    if (isFull) this.#goOnline();
+  }
+
+  #takeExtInfo(entries: ExtInfoEntry[]): void {
     try {
-      if (report.extInfo) this.status.applyExtInfo(report.extInfo, this.device, this.#context.nodeOf(this));
+      this.status.applyExtInfo(entries, this.device, this.#context.nodeOf(this));
     } catch (error) {
       this.notices.note(
         'Warning',
@@ -262,7 +265,6 @@ export class VirtualNode {
         `The device's ext info was not applied: ${messageOf(error)}`,
       );
     }
-    if (isFull) this.#goOnline();
   }
 
   #goOnline(): void {
@@ -276,17 +278,17 @@ export class VirtualNode {
     this.#scheduleForceSync();
   }
 
-  #detach(link: Link): void {
-    if (link.cause === FLOODING) {
+  #detach(session: DeviceSession): void {
+    if (session.cause === FLOODING) {
       this.#floodedAt = this.#scheduler.now();
       this.notices.refused(FLOODING);
     }
-    this.traffic.close(link);
-    this.#context.meter.end(link);
+    this.traffic.close(session);
+    this.#context.meter.end(session);
     this.#newest = undefined;
     this.#forceSync.unsubscribe();
     const { wakeInterval = `${this.status.wakeIntervalSeconds}s` } = this.device.spec.connectivity;
-    const cause = link.cause ?? REPLACED;
+    const cause = session.cause ?? REPLACED;
     const isOurDoing = [SHUTTING_DOWN, BROKER_LOST, CUT_OFF].includes(cause);
     // One whose connection was taken over is wide awake.
     const sleepMs = cause === REPLACED ? 0 : parseDuration(wakeInterval);
@@ -303,6 +305,6 @@ export class VirtualNode {
 
   #scheduleForceSync(): void {
     this.#forceSync.unsubscribe();
-    this.#forceSync = forceSync(this.link, this.device, this.#scheduler);
+    this.#forceSync = forceSync(this.session, this.device, this.#scheduler);
   }
 }

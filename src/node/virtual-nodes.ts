@@ -1,6 +1,5 @@
 import { Subject, type Observable } from 'rxjs';
 import {
-  BROKERED,
   CUT_OFF,
   type Attempt,
   type Connection,
@@ -19,17 +18,15 @@ import type { PoolMembers } from '../kube/pool-members.ts';
 import { RealNodes } from '../kube/real-nodes.ts';
 import type { Replicas } from '../sharding/replicas.ts';
 import type { Informer } from '../kube/informer.ts';
-import { FLOODING } from '../dialects/motelet/channel.ts';
-import { JsonConnection } from '../dialects/motelet/json-connection.ts';
-import { Link } from '../dialects/motelet/link.ts';
 import { installStateOf } from '../resources/device-phase.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { claimOn, holds, ousts } from '../sharding/ownership.ts';
-import { EarlyMessages } from './early-messages.ts';
 import { Meter } from './traffic.ts';
 import { VirtualNode, type VirtualNodeContext } from './virtual-node.ts';
 import type { Cause } from '../formats/cause.ts';
+import { FLOODING } from '../session/flooding.ts';
+import type { DeviceSession } from '../session/device-session.ts';
 
 const DELETED: Cause = { reason: 'Deleted', message: 'its EdgeDevice was deleted' };
 
@@ -71,9 +68,6 @@ export class VirtualNodes {
   readonly #byKey = new Map<string, VirtualNode>();
   readonly #byNodeName = new Indexer<VirtualNode>();
   readonly #byNamespace = new Indexer<VirtualNode>();
-  /** The latest of each device that has spoken JSON. */
-  readonly #json = new WeakMap<VirtualNode, JsonConnection>();
-  readonly #earlyMessages = new EarlyMessages();
   readonly #options: VirtualNodesOptions;
   readonly #context: VirtualNodeContext;
 
@@ -165,35 +159,15 @@ export class VirtualNodes {
     return hasFlooded ? { ...FLOODING, device: outcome.device } : outcome;
   }
 
-  connected(connection: Connection): void {
+  /** Calls `open` and attaches the session, unless it refuses the connection and closes it. */
+  connected(connection: Connection, open: () => DeviceSession): void {
     const { isDisplaced, isFenced } = this.#options.replicas;
     // Through a broker, the device may be another replica's by now, and a greeting would disturb it.
-    if (isDisplaced || (isFenced && connection.identity.credential === BROKERED)) {
+    if (isDisplaced || (isFenced && connection.transport === 'brokered')) {
       this.#byKey.get(connection.identity.device)?.excuse();
       return connection.close(CUT_OFF);
     }
-    const virtual = this.admit(connection);
-    if (!virtual) return;
-    const json = connection.speaksJson ? new JsonConnection(connection, this.#json.get(virtual)) : undefined;
-    if (json) this.#json.set(virtual, json);
-    virtual.attach(new Link(json ?? connection, this.#options.telemetry.faults));
-    // The connection that has now subscribed kept its own.
-    for (const { publisher, payload } of this.#earlyMessages.take(virtual.key))
-      if (publisher !== connection) json?.relay(publisher, payload);
-  }
-
-  jsonSubscriptionOf(device: string): JsonConnection | undefined {
-    const virtual = this.#byKey.get(device);
-    const json = virtual && this.#json.get(virtual);
-    return json?.isOpen ? json : undefined;
-  }
-
-  /** Whether its device's subscription took the message. If not, it is kept for the next. */
-  relay(publisher: Connection, payload: Uint8Array): boolean {
-    const json = this.jsonSubscriptionOf(publisher.identity.device);
-    if (json) json.relay(publisher, payload);
-    else this.#earlyMessages.hold(publisher, payload);
-    return json !== undefined;
+    this.admit(connection)?.attach(open());
   }
 
   /** After this, a connection that ends starts no timer and changes nothing. */
@@ -205,7 +179,7 @@ export class VirtualNodes {
   /** Closes a connection that may no longer be here: the EdgeDevice may have changed since the login. */
   admit(connection: Connection): VirtualNode | undefined {
     const virtual = this.#byKey.get(connection.identity.device);
-    const objection = virtual ? this.logins.objection(connection.identity, virtual.device) : DELETED;
+    const objection = virtual ? this.logins.objection(connection, virtual.device) : DELETED;
     const cause = objection ?? (virtual?.hasJustFlooded ? FLOODING : undefined);
     if (cause) connection.close(cause);
     return cause ? undefined : virtual;
@@ -248,18 +222,17 @@ export class VirtualNodes {
     const [claim, { id }] = [claimOn(virtual.device), this.#options.replicas];
     // One that has left may be connected elsewhere by now, unless it has gone to sleep.
     virtual.isUnclaimed =
-      claim !== id && (virtual.link !== undefined || (virtual.isUnclaimed && virtual.isAsleep));
+      claim !== id && (virtual.session !== undefined || (virtual.isUnclaimed && virtual.isAsleep));
     virtual.wasElsewhere ||= Boolean(id && claim && claim !== id);
   }
 
   #review(virtual: VirtualNode | undefined): void {
     if (!virtual) return;
     // A finalizer keeps the object, as in a foreground deletion, but not the link over which its pods are stopped.
-    if (virtual.link && virtual.device.metadata.deletionTimestamp)
+    if (virtual.session && virtual.device.metadata.deletionTimestamp)
       this.#changes.next({ virtual, what: 'removed' });
     this.#expelIfBarred(virtual);
-    const identity = virtual.connection?.identity;
-    const objection = identity && this.logins.objection(identity, virtual.device);
+    const objection = virtual.connection && this.logins.objection(virtual.connection, virtual.device);
     if (objection) virtual.connection?.close(objection);
     this.#changes.next({ virtual, what: 'spec' });
     const { metadata, spec } = virtual.device;

@@ -2,7 +2,6 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LINK_LIMITS } from '../../src/dialects/motelet/limits.ts';
 import { startFleet } from '../support/fleet.ts';
 import { inspect } from '../support/inspector.ts';
 import { observe } from '../support/observer.ts';
@@ -10,10 +9,11 @@ import type { Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import type { Order } from './flooder.ts';
 import { median, percentile, report, timed } from './report.ts';
+import { FLOOD_LIMITS } from '../../src/session/flooding.ts';
 
 const IDLE_SOCKETS = 1000;
 /** Long enough for a device that was cut off to get back in. */
-const PHASE_MS = LINK_LIMITS.floodPauseMs + 1000;
+const PHASE_MS = FLOOD_LIMITS.pauseMs + 1000;
 const REST_MS = 150;
 
 /** `fault` is what the gateway counts when the flood reaches it. */

@@ -10,10 +10,8 @@ import { newCa } from '../../src/identity/ca-secret.ts';
 import { Authority } from '../../src/identity/ca.ts';
 import { Enrolment } from '../../src/identity/enrolment.ts';
 import { hashOfSecret, Joins } from '../../src/identity/joins.ts';
-import { FLOODING } from '../../src/dialects/motelet/channel.ts';
 import { decodeMetrics } from '../../src/dialects/motelet/device-metrics.ts';
 import { decodeImages } from '../../src/dialects/motelet/engine-report.ts';
-import { DeviceError } from '../../src/dialects/motelet/errors.ts';
 import { Link } from '../../src/dialects/motelet/link.ts';
 import { decodePeripheralList } from '../../src/dialects/motelet/peripheral-reports.ts';
 import { decodePodReports } from '../../src/dialects/motelet/pod-reports.ts';
@@ -42,6 +40,8 @@ import { recordingLog } from '../support/recording-log.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
+import { FLOODING } from '../../src/session/flooding.ts';
+import { DeviceError } from '../../src/session/errors.ts';
 
 const test = suite('malformed input');
 /** A mutation may still be valid, so only what was refused counts as malformed. */
@@ -197,9 +197,9 @@ function linkedDevice() {
       },
     };
     const link = (device.link = new Link(connection, faults));
-    merge(link.status$, link.usage$, link.podReports$, link.podEvents$, link.serviceDials$).subscribe(
-      () => device.heard++,
-    );
+    link.channel.adaptTo(['usage'], undefined);
+    const streams = [link.nodeInfo$, link.usage!.reports$, link.podReports$, link.podEvents$];
+    merge(...streams, link.serviceDials$).subscribe(() => device.heard++);
   }
   /** Gives the kinds of fault that it caused. */
   function send(bytes: Uint8Array): string[] {
@@ -281,7 +281,7 @@ test('a damaged reply settles its call, with a value, a ProtocolError or a Devic
     discovered: [{ id: 'b', connector: { target: '/c' } }],
   });
   const replies: [MsgKind, Uint8Array, () => Promise<unknown>, ((bytes: Buffer) => Buffer)?][] = [
-    [MsgKind.NODE_STATUS, STATUS, () => device.link.requestStatus('ALL')],
+    [MsgKind.NODE_STATUS, STATUS, () => device.link.start()],
     [
       MsgKind.IMAGES,
       encodeBody(wire.ImagesMsg, { images: [{ names: ['a:1', 'b'], sizeBytes: 2 ** 33 }] }),

@@ -4,7 +4,6 @@ import * as assert from 'uvu/assert';
 import { WebSocket } from 'ws';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import { hashChosenPassword } from '../../src/identity/passwords.ts';
-import { LINK_LIMITS } from '../../src/dialects/motelet/limits.ts';
 import { encodeEnvelope } from '../../src/protocol/envelope.ts';
 import { ENROL_USER } from '../../src/protocol/join-token.ts';
 import type { Login } from '../support/fleet.ts';
@@ -17,6 +16,7 @@ import { type Context, suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { Msg, WireDevice } from '../support/wire-device.ts';
 import { incident, isHeard, online, rejection } from '../support/wire-fleet.ts';
+import { FLOOD_LIMITS } from '../../src/session/flooding.ts';
 
 const test = suite('stated limits');
 const ACCEPTED = Buffer.of(0x20, 2, 0, 0);
@@ -230,7 +230,7 @@ test('packets past their rate are slowed and named, and none is lost', async (co
 
 test('unasked messages just under their limit are all served', async (context) => {
   const device = await online(context, fleet, 'talkative');
-  for (let sent = 1; sent < LINK_LIMITS.unaskedRate.burst; sent++)
+  for (let sent = 1; sent < FLOOD_LIMITS.unaskedRate.burst; sent++)
     device.report({ capacity: { cpuCount: sent } });
   const { status } = await isHeard(fleet, device);
   assert.ok(device.client.connected && status.capacity.cpu === '1999');
@@ -277,7 +277,7 @@ test('a device that floods its link is cut off by name and kept out for a while,
   const device = await online(context, fleet, 'babbling');
   const { login } = device;
   const closed = new Promise<void>((resolve) => device.client.once('close', resolve));
-  for (let sent = 0; sent < 5 * LINK_LIMITS.unaskedRate.burst; sent++)
+  for (let sent = 0; sent < 5 * FLOOD_LIMITS.unaskedRate.burst; sent++)
     device.send({ kind: Msg.USAGE, complete: true }, 0);
   await closed;
   const subscribe = () =>
@@ -286,7 +286,7 @@ test('a device that floods its link is cut off by name and kept out for a while,
   assert.is((await rejection(new WireDevice(context, login).connect())).code, 5);
   assert.match(
     await refusal('babbling', 'MessageRate'),
-    `limit of ${LINK_LIMITS.unaskedRate.perSecond} unasked messages a second`,
+    `limit of ${FLOOD_LIMITS.unaskedRate.perSecond} unasked messages a second`,
   );
   await online(context, fleet, 'newcomer');
   await until('it to be let in again', async () => (await subscribe()).code === 0, { timeoutMs: 40_000 });

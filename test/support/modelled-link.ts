@@ -2,7 +2,7 @@
 import { install } from '@sinonjs/fake-timers';
 import type { Device } from '../../devices/client/device.ts';
 import { Endpoint, ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
-import { BROKERED, type Connection, type ConnectionListener } from '../../src/broker/connection.ts';
+import { type Connection, type ConnectionListener } from '../../src/broker/connection.ts';
 import { Link } from '../../src/dialects/motelet/link.ts';
 import { CmdKind, decodeEnvelope, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
@@ -10,6 +10,7 @@ import { recordingFaults } from './local-broker.ts';
 import type { LinkShape } from './slow-link.ts';
 import type { Context } from './suite.ts';
 import type { Cause } from '../../src/formats/cause.ts';
+import type { Operation } from '../../src/session/peripherals.ts';
 
 export const FIELD_LINK: LinkShape = { bitsPerSecond: 50_000, roundTripMs: 1500 };
 const SEGMENT_BYTES = 1400;
@@ -118,7 +119,8 @@ export function connectModel(endpoint: Endpoint, shape: LinkShape = FIELD_LINK, 
   };
   const toDevice = carry(down, up, (payload) => endpoint.receive(payload));
   const connection: Connection = {
-    identity: { device: 'a/b', topicNamespace: 'a/b', credential: isBrokered ? BROKERED : '' },
+    identity: { device: 'a/b', topicNamespace: 'a/b' },
+    transport: isBrokered ? 'brokered' : 'direct',
     remoteAddress: '',
     speaksJson: false,
     confirmsArrival: !isBrokered,
@@ -156,9 +158,14 @@ export function connectModel(endpoint: Endpoint, shape: LinkShape = FIELD_LINK, 
     kinds,
     /** Past the device's pacing. */
     toGateway,
-    greeted: link.requestStatus('ALL'),
+    greeted: link.start(),
     cut: () => connection.close(CUT),
     stall: () => void (up.isStalled = down.isStalled = true),
     resume: () => [down, up].forEach((wire) => wire.resume()),
   };
+}
+
+export function operate(link: Link, peripheral: string, operation: string, more: Partial<Operation> = {}) {
+  const { signal } = new AbortController();
+  return link.peripherals.operate({ peripheral, operation, signal, redact: (message) => message, ...more });
 }

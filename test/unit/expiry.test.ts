@@ -6,7 +6,13 @@ import type { Link } from '../../src/dialects/motelet/link.ts';
 import { signalProcess } from '../../src/dialects/motelet/remote-process.ts';
 import { runStream } from '../../src/dialects/motelet/stream.ts';
 import { CmdKind, MsgKind } from '../../src/protocol/envelope.ts';
-import { connectModel, modelledDevice, virtualTime, type ModelOptions } from '../support/modelled-link.ts';
+import {
+  connectModel,
+  modelledDevice,
+  virtualTime,
+  type ModelOptions,
+  operate,
+} from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite, type Context } from '../support/suite.ts';
 
@@ -54,29 +60,29 @@ for (const [name, options] of Object.entries({
     await time.pass(61_000);
     stall();
     for (const attempt of [
-      () => link.operate('pump', 'dose'),
-      () => link.operate('pump', 'dose'),
+      () => operate(link, 'pump', 'dose'),
+      () => operate(link, 'pump', 'dose'),
       () => exec(link),
     ])
       assert.is((await time.until<unknown>(attempt())).error.message, NOT_RUN);
     resume();
     await time.pass(60_000);
     assert.equal(acted, []);
-    assert.not((await time.until(link.operate('pump', 'dose'))).error);
+    assert.not((await time.until(operate(link, 'pump', 'dose'))).error);
     assert.equal(acted, ['dose']);
   });
 }
 
 test('a command that has left when the link stalls has an unknown outcome, and does not act afterwards', async (context) => {
   const { time, link, stall, resume, acted, kinds } = await startLink(context);
-  const attempts = [exec(link), link.operate('pump', 'dose')].map((each) =>
+  const attempts = [exec(link), operate(link, 'pump', 'dose')].map((each) =>
     each.catch(({ message }) => message),
   );
   stall();
   assert.equal((await time.until(Promise.all(attempts))).value, [UNKNOWN, NOT_RUN]);
   resume();
   await time.pass(5000);
-  const dose = link.operate('pump', 'dose');
+  const dose = operate(link, 'pump', 'dose');
   while (!kinds.includes(CmdKind.PERIPHERAL_OPERATE)) await time.pass(10);
   stall();
   assert.is((await time.until(dose)).error.message, UNKNOWN);
@@ -99,14 +105,14 @@ test('a command that arrives too late is answered as not run', async (context) =
 
 test('an operation that has waited too long on the device does not act', async (context) => {
   const { time, link, acted } = await startLink(context, {}, 40_000);
-  assert.is((await time.until(link.operate('pump', 'dose'))).error.message, UNKNOWN);
+  assert.is((await time.until(operate(link, 'pump', 'dose'))).error.message, UNKNOWN);
   await time.pass(60_000);
   assert.equal(acted, []);
 });
 
 test('a lost link tells a command that had left from one that had not', async (context) => {
   const { time, link, cut } = await startLink(context);
-  const attempts = [exec(link), link.operate('pump', 'dose')].map((each) =>
+  const attempts = [exec(link), operate(link, 'pump', 'dose')].map((each) =>
     each.catch(({ message }) => message),
   );
   await time.pass(100);
@@ -140,7 +146,7 @@ test('a command whose caller has gone before it left is never sent', async (cont
   const caller = new AbortController();
   const attempts = [
     exec(link, undefined, caller.signal),
-    link.operate('pump', 'dose', undefined, caller.signal),
+    operate(link, 'pump', 'dose', { signal: caller.signal }),
   ];
   caller.abort();
   const messages = await Promise.all(attempts.map((each) => each.catch(({ message }) => message)));
@@ -159,7 +165,7 @@ test('behind a broker, an exec that a busy script leaves unanswered does not end
   await time.until(greeted);
   stall();
   assert.equal([(await time.until(exec(link))).error.message, link.channel.isOpen], [NOT_RUN, true]);
-  await time.until(link.requestStatus('DYN'));
+  await time.until(link.refresh());
   assert.not(link.channel.isOpen);
 });
 

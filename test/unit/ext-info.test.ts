@@ -1,19 +1,20 @@
 import * as assert from 'uvu/assert';
-import type { ExtInfoEntry } from '../../src/dialects/motelet/status-report.ts';
 import { applyExtInfo, ExtInfoError, NO_EXT_INFO, type ExtInfo } from '../../src/node/ext-info.ts';
 import { wire } from '../../src/protocol/envelope.ts';
 import { suite } from '../support/suite.ts';
+import { extInfoEntry } from '../../src/dialects/motelet/status-report.ts';
+
+type Entry = wire.NodeExtInfo.$Properties;
 
 const test = suite('ext info');
 const { SET, ADD, MINUS } = wire.NodeExtInfo.Operator;
 const { STRING, NUMBER } = wire.NodeExtInfo.ValueType;
 const { LABEL } = wire.NodeExtInfo.Target;
 
-const note = (targetKey: string, value = 'v', more: ExtInfoEntry = {}) => ({ targetKey, value, ...more });
-const label = (key: string, value = 'v', more: ExtInfoEntry = {}) =>
-  note(key, value, { target: LABEL, ...more });
-const apply = (entries: ExtInfoEntry[], previous: ExtInfo = NO_EXT_INFO) =>
-  applyExtInfo(entries, previous, () => false);
+const note = (targetKey: string, value = 'v', more: Entry = {}) => ({ targetKey, value, ...more });
+const label = (key: string, value = 'v', more: Entry = {}) => note(key, value, { target: LABEL, ...more });
+const apply = (entries: Entry[], previous: ExtInfo = NO_EXT_INFO) =>
+  applyExtInfo(entries.map(extInfoEntry), previous, () => false);
 
 function result(old: string | undefined, operator: number, value: string, valueType: number) {
   const previous: ExtInfo = { labels: {}, annotations: old === undefined ? {} : { key: old } };
@@ -113,8 +114,11 @@ test('reserved domains and their subdomains are refused, and look-alikes are not
 
 test("the operator's keys are refused, in their own field only", () => {
   const isOperators = (field: string, key: string) => field === 'labels' && key === 'site';
-  refuses(() => applyExtInfo([label('site')], NO_EXT_INFO, isOperators), /the operator set this key/);
-  assert.is(applyExtInfo([note('site')], NO_EXT_INFO, isOperators).annotations.site, 'v');
+  refuses(
+    () => applyExtInfo([extInfoEntry(label('site'))], NO_EXT_INFO, isOperators),
+    /the operator set this key/,
+  );
+  assert.is(applyExtInfo([extInfoEntry(note('site'))], NO_EXT_INFO, isOperators).annotations.site, 'v');
 });
 
 test('invalid keys, values and enum numbers are refused with a short, printable reason', () => {

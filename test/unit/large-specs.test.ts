@@ -6,7 +6,7 @@ import { Carrier } from '../../src/controllers/pods/full/carrier.ts';
 import { PodStatusCache } from '../../src/controllers/pods/full/pod-status-cache.ts';
 import { SpecDelivery } from '../../src/controllers/pods/full/spec-delivery.ts';
 import { blockHash } from '../../src/protocol/blocks.ts';
-import { CmdKind, decodeBody, encodeBody, ErrorKind, wire } from '../../src/protocol/envelope.ts';
+import { CmdKind, decodeBody, encodeBody, wire, ErrorKind } from '../../src/protocol/envelope.ts';
 import { shortHash } from '../../src/protocol/pod-hashes.ts';
 import { changeFrom, MAX_SPEC, wholeSpec } from '../../src/protocol/spec-change.ts';
 import { connectModel, modelledDevice, virtualTime } from '../support/modelled-link.ts';

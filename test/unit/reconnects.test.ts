@@ -44,7 +44,7 @@ async function replaceOften(context: Context, isOldOneDead: boolean) {
     await time.until(old.greeted);
     if (isOldOneDead) old.stall();
     const fresh = connectModel(modelledDevice());
-    takeovers.replace(old.link, REPLACED, { link: fresh.link, address: '' });
+    takeovers.replace(old.link, REPLACED, { session: fresh.link, address: '' });
     assert.is(old.link.cause, REPLACED);
     await time.pass(10_000);
     assert.ok(old.up.isCut);

@@ -2,7 +2,6 @@ import { Readable, Writable } from 'node:stream';
 import * as assert from 'uvu/assert';
 import type { Device } from '../../devices/client/device.ts';
 import { nextStreamId } from '../../src/dialects/motelet/command.ts';
-import { TooLargeError } from '../../src/dialects/motelet/errors.ts';
 import type { Link } from '../../src/dialects/motelet/link.ts';
 import { runStream } from '../../src/dialects/motelet/stream.ts';
 import { StatusCache } from '../../src/node/status-cache.ts';
@@ -14,9 +13,11 @@ import {
   modelledDevice,
   virtualTime,
   type ModelOptions,
+  operate,
 } from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { TooLargeError } from '../../src/session/errors.ts';
 
 const test = suite('a slow link, in virtual time');
 
@@ -193,7 +194,7 @@ test('an answer is awaited behind minutes of output from a device that paces not
   const calls = { [CmdKind.IMAGE_LIST]: () => ({ kind: MsgKind.IMAGES }) };
   const { time, link, toGateway } = await startLink(context, { calls }, { capabilities: [] });
   toGateway(encodeEnvelope({ kind: MsgKind.DATA, sid: 5, payload: Buffer.alloc(MIB) }));
-  const { error, ms } = await time.until(link.requestImages());
+  const { error, ms } = await time.until(link.images.list());
   assert.not(error);
   assert.ok(ms > 150_000);
 });
@@ -201,7 +202,7 @@ test('an answer is awaited behind minutes of output from a device that paces not
 test('a long command is awaited while it crosses whole to a device that takes no slices', async (context) => {
   const calls = { [CmdKind.PERIPHERAL_OPERATE]: () => ({ kind: MsgKind.PERIPHERAL_OPERATION_RESULT }) };
   const { time, link } = await startLink(context, { calls }, { capabilities: [], givesUptime: false });
-  const { error, ms } = await time.until(link.operate('display', 'show', Buffer.alloc(400_000)));
+  const { error, ms } = await time.until(operate(link, 'display', 'show', { data: Buffer.alloc(400_000) }));
   assert.not(error);
   assert.ok(ms > 60_000);
 });
@@ -212,10 +213,10 @@ test('a call that is never answered still ends, on an idle link and on a busy on
     [CmdKind.LOGS]: (_, stream) => stream.write(MsgKind.DATA, Buffer.alloc(4 * MIB)),
   };
   const { time, link } = await startLink(context, { calls, streams });
-  const idle = await time.until(link.requestImages());
+  const idle = await time.until(link.images.list());
   assert.equal([idle.error.message, idle.ms], ['the device did not answer within 30 s', 30_000]);
   runStream(link, { sid: nextStreamId(), command: { kind: CmdKind.LOGS } }, NEVER).catch(() => {});
-  const busy = await time.until(link.requestImages());
+  const busy = await time.until(link.images.list());
   assert.is(busy.error.message, idle.error.message);
   assert.ok(busy.ms < 70_000);
 });
@@ -226,15 +227,15 @@ test('readings alone do not put off the deadline of a device that answers nothin
   const payload = encodeBody(wire.PeripheralStatusMsg, { name: 'fast', properties: { a: '1' } });
   for (let at = 0; at < 60_000; at += 600)
     setTimeout(() => endpoint.report({ kind: MsgKind.PERIPHERAL_STATUS, payload }), at);
-  assert.is((await time.until(link.requestImages())).ms, 30_000);
+  assert.is((await time.until(link.images.list())).ms, 30_000);
 });
 
 test('an answer that comes after its deadline is used', async (context) => {
   const { time, link, stall, resume } = await startLink(context);
   let statuses = 0;
-  link.status$.subscribe(() => statuses++);
+  link.nodeInfo$.subscribe(() => statuses++);
   stall();
-  assert.ok((await time.until(link.requestStatus('DYN'))).error);
+  assert.ok((await time.until(link.refresh())).error);
   resume();
   await time.pass(2000);
   assert.is(statuses, 1);
@@ -250,10 +251,10 @@ test('a status that was held up is not taken for a slow clock, and a clock that 
     calls: { [CmdKind.NODE_INFO_GET]: status },
   });
   const skews = new Set<number>();
-  link.status$.subscribe(() => skews.add(link.clockSkewMs));
+  link.nodeInfo$.subscribe(() => skews.add(link.clockSkewMs));
   up.isStalled = true;
   endpoint.report(status());
-  const asking = link.requestStatus('DYN');
+  const asking = link.refresh();
   await time.pass(25_000);
   up.resume();
   await time.until(asking);
@@ -341,7 +342,7 @@ test('a command that a device or a broker could not take is refused, with the li
     [link, 250, 'over the 256 that the device can take'],
     [brokered.link, 70_000, 'over the 65536 that go through the broker'],
   ] as const) {
-    const { error } = await time.until(each.operate('display', 'show', Buffer.alloc(size)));
+    const { error } = await time.until(operate(each, 'display', 'show', { data: Buffer.alloc(size) }));
     assert.instance(error, TooLargeError);
     assert.match(error.message, limit);
   }

@@ -11,6 +11,7 @@ const TOO_FAST: Cause = {
 
 /** A device behind an existing broker, from a sign of life until it is known or believed to be gone. */
 export class BrokeredConnection implements Connection {
+  readonly transport = 'brokered';
   readonly remoteAddress = 'the broker';
   readonly identity: Identity;
   readonly speaksJson: boolean;

@@ -1,6 +1,6 @@
 import { TokenBucket } from '../../protocol/token-bucket.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
-import { BROKER_LOST, BROKERED, CUT_OFF, GOODBYE, REPLACED, type Connection } from '../connection.ts';
+import { BROKER_LOST, CUT_OFF, GOODBYE, REPLACED, type Connection } from '../connection.ts';
 import { BROKER_LIMITS } from '../limits.ts';
 import { BrokerClient, type BrokerSettings } from './broker-client.ts';
 import { BrokeredConnection } from './brokered-connection.ts';
@@ -193,7 +193,7 @@ export class ExternalBroker {
   }
 
   #connect(line: Line, speaksJson: boolean): BrokeredConnection {
-    const identity = { device: line.device, topicNamespace: line.topicNamespace, credential: BROKERED };
+    const identity = { device: line.device, topicNamespace: line.topicNamespace };
     const wasted = (bytes: number): void => this.#waste(line, bytes);
     const connection = new BrokeredConnection(this.client, { identity, speaksJson, wasted }, (cause) => {
       line.connection = undefined;

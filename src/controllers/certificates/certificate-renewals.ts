@@ -2,12 +2,11 @@ import { X509Certificate } from 'node:crypto';
 import type { CaKeeper } from '../../identity/ca-keeper.ts';
 import type { Enrolment } from '../../identity/enrolment.ts';
 import type { WorkQueue } from '../../kube/work-queue.ts';
-import type { Link } from '../../dialects/motelet/link.ts';
-import { CmdKind, encodeBody, MsgKind, wire } from '../../protocol/envelope.ts';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
 import { askingQueue } from '../asking-queue.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { DeviceSession } from '../../session/device-session.ts';
 
 const RETRY_MS = { least: 500, most: 3_600_000 };
 const EXPIRED = {
@@ -25,28 +24,28 @@ export interface RenewalOptions {
 /** Sends connected devices their next certificate. The gateway decides when, because a device's clock may be wrong. */
 export function certificateRenewals({ virtualNodes, authority, enrolment, log }: RenewalOptions): WorkQueue {
   /** What the device has stored since it logged in. */
-  const renewed = new WeakMap<Link, X509Certificate>();
+  const renewed = new WeakMap<DeviceSession, X509Certificate>();
 
-  async function send(link: Link, certificate: X509Certificate): Promise<void> {
-    const { device, topicNamespace } = link.identity;
+  async function send(session: DeviceSession, certificate: X509Certificate): Promise<void> {
+    const { device, topicNamespace } = session.identity;
     const identity = await enrolment.identityFor(device, certificate.publicKey, topicNamespace);
-    const command = { kind: CmdKind.IDENTITY_PUT, payload: encodeBody(wire.DeviceIdentity, identity) };
-    await link.channel.call(command, MsgKind.DONE, () => {});
-    renewed.set(link, new X509Certificate(identity.certificate ?? ''));
+    await session.certificates?.put(identity);
+    renewed.set(session, new X509Certificate(identity.certificate));
   }
 
-  function renew({ key }: VirtualNode, link: Link): Promise<number> | undefined {
-    const certificate = renewed.get(link) ?? link.identity.certificate;
+  function renew({ key }: VirtualNode, session: DeviceSession): Promise<number> | undefined {
+    const certificate = renewed.get(session) ?? session.identity.certificate;
     if (!certificate) return undefined;
     const { renewAt = 0, expiresAt = 0 } = authority.current?.read(certificate) ?? {};
-    const [now, dueAt] = [Date.now(), link.can('renew') ? renewAt : expiresAt + 1];
-    if (now > expiresAt) link.close(EXPIRED);
+    const now = Date.now();
+    const dueAt = session.certificates ? renewAt : expiresAt + 1;
+    if (now > expiresAt) session.close(EXPIRED);
     else if (now < dueAt) queue.addAfter(key, dueAt - now);
     if (now > expiresAt || now < dueAt) return undefined;
-    return send(link, certificate).then(
+    return send(session, certificate).then(
       () => 0,
       (error: unknown) => {
-        if (link.channel.isOpen)
+        if (session.isOpen)
           log.warn({ device: key, error: messageOf(error) }, 'a device did not take its new certificate');
         return Math.min(Math.max((expiresAt - Date.now()) / 4, RETRY_MS.least), RETRY_MS.most);
       },
@@ -56,10 +55,10 @@ export function certificateRenewals({ virtualNodes, authority, enrolment, log }:
   const queue: WorkQueue = askingQueue({ name: 'certificates', virtualNodes, log, ask: renew });
   virtualNodes.changes$.subscribe(
     ({ virtual, what }) =>
-      what === 'presence' && virtual.link?.identity.certificate && queue.add(virtual.key),
+      what === 'presence' && virtual.session?.identity.certificate && queue.add(virtual.key),
   );
   authority.onChange(() => {
-    for (const { key, link } of virtualNodes.values()) if (link?.identity.certificate) queue.add(key);
+    for (const { key, session } of virtualNodes.values()) if (session?.identity.certificate) queue.add(key);
   });
   return queue;
 }

@@ -100,7 +100,7 @@ function connection(virtual: VirtualNode): EdgeDeviceStatus['connection'] {
     connected: virtual.isPresent && !virtual.isAsleep,
     wakeBy: presence.state === 'away' ? presence.wakeBy : undefined,
     since: presence.state === 'unseen' ? undefined : presence.since,
-    instance: virtual.link ? virtual.link.instance : device.status?.connection?.instance,
+    instance: virtual.session ? virtual.session.instance : device.status?.connection?.instance,
     gateway: device.status?.connection?.gateway,
     address: virtual.address,
     lastDisconnect: virtual.lastDisconnect,

@@ -3,8 +3,9 @@ import type { HealthCheck } from '../../resources/device-duties.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { CHECK_PREFIX } from '../../resources/names.ts';
 import { isParked } from '../../resources/pool-member.ts';
-import { checksCommand } from './health-checks.ts';
+import { checksOf } from './health-checks.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
+import { checksHash } from '../../protocol/device-checks.ts';
 
 type Verdict = Omit<Required<Condition>, 'type'>;
 
@@ -38,7 +39,7 @@ function reported(virtual: VirtualNode, check: HealthCheck, hash: string): Verdi
 /** One for each check, in the spec's order. Until a new verdict the last one stands, so a restart flips none. */
 export function checkConditions(virtual: VirtualNode): Required<Condition>[] {
   const { spec, status } = virtual.device;
-  const { hash } = checksCommand(virtual.device);
+  const hash = checksHash(checksOf(virtual.device));
   return (spec.health?.checks ?? []).map((check) => {
     const type = CHECK_PREFIX + check.name;
     // A device that wakes is judged afresh.

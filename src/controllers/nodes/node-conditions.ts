@@ -1,9 +1,9 @@
 import { conditionOf, type Condition, type Truth } from '../../kube/conditions.ts';
 import type { NodeStatus } from '../../kube/objects.ts';
-import type { Health } from '../../dialects/motelet/status-report.ts';
 import { notAllowed } from '../../protocol/vocabulary.ts';
 import { checkConditions } from '../health-checks/check-conditions.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
+import type { Health } from '../../session/node-info.ts';
 
 const NETWORK = ['NetworkUnavailable', 'network', 'DeviceNetworkIsUp', 'DeviceNetworkIsDown'] as const;
 

@@ -1,65 +1,26 @@
 import { conditionOf } from '../../kube/conditions.ts';
-import { keyOf, timestamp } from '../../kube/objects.ts';
+import { keyOf } from '../../kube/objects.ts';
 import { storedSpecOf } from '../../kube/overrides.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
-import type { Link } from '../../dialects/motelet/link.ts';
-import { CmdKind, decodeBody, encodeBody, wire } from '../../protocol/envelope.ts';
-import { printable } from '../../protocol/text.ts';
-import { defaultTopicNamespace, OFFER_LIMITS } from '../../protocol/vocabulary.ts';
-import type { Advertisement, Offer, Platform } from '../../resources/advertisement.ts';
+import { defaultTopicNamespace } from '../../protocol/vocabulary.ts';
+import type { Advertisement, Offer } from '../../resources/advertisement.ts';
 import { API_VERSION } from '../../resources/names.ts';
-import { messageOf, type Logger } from '../../telemetry/logger.ts';
+import type { Logger } from '../../telemetry/logger.ts';
 import type { Cluster } from '../cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import { isSame } from '../../kube/difference.ts';
+import type { OfferVerdict } from '../../session/offers.ts';
+import type { DeviceSession } from '../../session/device-session.ts';
 
-type Received = NonNullable<VirtualNode['status']['offer']>;
-
-/** With one entry too many, if it has that, for which it is refused. */
-function bounded(amounts: Record<string, string> = {}): Record<string, string> {
-  const entries = Object.entries(amounts).slice(0, OFFER_LIMITS.resources + 1);
-  return Object.fromEntries(entries.map(([name, text]) => [printable(name, 317), printable(text, 40)]));
-}
-
-function platformFrom({
-  architecture = '',
-  resources,
-  largestPod,
-  images = [],
-}: wire.Offer.Platform.$Properties): Platform {
-  return {
-    architecture: printable(architecture, 63),
-    resources: bounded(resources),
-    largestPod: bounded(largestPod),
-    images: images.slice(0, OFFER_LIMITS.images).map((name) => printable(name, OFFER_LIMITS.imageName)),
-  };
-}
-
-function offerFrom({ bytes, at }: Received): Offer {
-  const [received, longest] = [timestamp(at), OFFER_LIMITS.validSeconds];
-  try {
-    const { platforms, prices, validSeconds, withdrawn } = decodeBody(wire.Offer, bytes);
-    return {
-      received,
-      validSeconds: Math.min(validSeconds || longest, longest),
-      withdrawn,
-      prices: bounded(prices),
-      platforms: platforms.slice(0, OFFER_LIMITS.platforms + 1).map(platformFrom),
-    };
-  } catch (error) {
-    const unreadable = printable(messageOf(error), 200);
-    return { received, validSeconds: longest, withdrawn: false, prices: {}, platforms: [], unreadable };
-  }
-}
-
-function verdictOf({ metadata, status = {} }: Advertisement): Uint8Array {
+function verdictOf({ metadata, status = {} }: Advertisement): OfferVerdict {
   const nodes = status.nodes?.map(({ architecture, device: name }) => {
     const device = `${metadata.namespace}/${name}`;
     return { architecture, device, topicNamespace: defaultTopicNamespace(device) };
   });
   const { reason, message } = conditionOf(status.conditions, 'Accepted') ?? {};
-  return encodeBody(wire.OfferVerdictCmd, { phase: status.phase, reason, message, nodes });
+  return { phase: status.phase, reason, message, nodes };
 }
 
 /** Stores each peer's latest offer in its Advertisement, and tells the peer the verdict. */
@@ -68,14 +29,15 @@ export function peerOffers(
   virtualNodes: VirtualNodes,
   log: Logger,
 ): WorkQueue {
-  const stored = new WeakMap<Received, string>();
-  const told = new WeakMap<Link, { verdict: Uint8Array; offer: Received }>();
+  const stored = new WeakMap<Offer, string>();
+  const told = new WeakMap<DeviceSession, { verdict: OfferVerdict; offer: Offer }>();
 
-  function tell(link: Link, offer: Received, advertisement: Advertisement): void {
-    const [verdict, last] = [verdictOf(advertisement), told.get(link)];
-    if (last?.offer === offer && Buffer.compare(last.verdict, verdict) === 0) return;
-    told.set(link, { verdict, offer });
-    link.channel.send(0, { kind: CmdKind.OFFER_VERDICT, payload: verdict });
+  function tell(session: DeviceSession, offer: Offer, advertisement: Advertisement): void {
+    const verdict = verdictOf(advertisement);
+    const last = told.get(session);
+    if (last?.offer === offer && isSame(last.verdict, verdict)) return;
+    told.set(session, { verdict, offer });
+    session.offers?.answer(verdict);
   }
 
   function store({ device }: VirtualNode, offer: Offer): Promise<Advertisement> {
@@ -94,13 +56,14 @@ export function peerOffers(
 
   async function reconcile(key: string): Promise<void> {
     const virtual = virtualNodes.get(key);
-    const [link, offer] = [virtual?.link, virtual?.status.offer];
-    if (!virtual?.isHeld || !link || !offer) return;
+    const session = virtual?.session;
+    const offer = virtual?.status.offer;
+    if (!virtual?.isHeld || !session || !offer) return;
     const current = advertisements.get(key);
     // Before the write, so that an outage of our API server does not look like silence.
-    if (current?.status) tell(link, offer, current);
+    if (current?.status) tell(session, offer, current);
     if (current && stored.get(offer) === current.metadata.uid) return;
-    stored.set(offer, advertisements.remember(await store(virtual, offerFrom(offer))).metadata.uid);
+    stored.set(offer, advertisements.remember(await store(virtual, offer)).metadata.uid);
   }
 
   const queue: WorkQueue = new WorkQueue({ name: 'peer-offers', concurrency: 2, log, reconcile });

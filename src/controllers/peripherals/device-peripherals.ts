@@ -1,24 +1,18 @@
 import { Subscription } from 'rxjs';
-import { DeviceError, NotRunError, TooLargeError } from '../../dialects/motelet/errors.ts';
-import type { Link } from '../../dialects/motelet/link.ts';
-import {
-  decodePeripheralList,
-  decodePeripheralStatus,
-  type Discovered,
-  type PeripheralNews,
-  type PeripheralReport,
-} from '../../dialects/motelet/peripheral-reports.ts';
-import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../../protocol/envelope.ts';
 import { restartDelayMs } from '../../lifecycle/back-off.ts';
 import type { Peripheral } from '../../resources/peripheral.ts';
 import { messageOf } from '../../telemetry/logger.ts';
-import { isArhat } from './arhat-check.ts';
-import { ensureCommand } from './ensure-command.ts';
+import { deviceSpecOf } from './device-spec.ts';
 import type { PeripheralSecrets } from './peripheral-secrets.ts';
 import { withReport, type Reported } from './reported.ts';
-
-const ARHAT =
-  'the device takes no peripherals: it answers as an arhat does, which crashes when it is sent one; use the Motelet agent there';
+import type {
+  PeripheralReport,
+  Discovered,
+  PeripheralNews,
+  PeripheralsFacet,
+} from '../../session/peripherals.ts';
+import { DeviceError, NotRunError, TooLargeError, isDeviceError } from '../../session/errors.ts';
+import type { DeviceSession } from '../../session/device-session.ts';
 
 /** The key of the list command among the retries. No peripheral has this name. */
 const LIST = '';
@@ -33,11 +27,11 @@ export interface DevicePeripheralsContext {
   idle(): void;
 }
 
-/** What one link has been told. */
+/** What one session has been told. */
 interface Progress {
-  link: Link;
+  session: DeviceSession;
   /** The revisions on the device, by name; 0 for one that it holds without saying which. Undefined until it has listed them. */
-  held?: Map<string, number>;
+  revisions?: Map<string, number>;
   /** For those that failed on a device that may not try again by itself. */
   retries: Map<string, { failures: number; at: number }>;
   /** Those whose revision it has echoed, and which it therefore tries again by itself. */
@@ -49,6 +43,12 @@ interface Progress {
 
 const isRetryDue = ({ retries }: Progress, name: string): boolean =>
   performance.now() >= (retries.get(name)?.at ?? Infinity);
+
+/** Throws for the list, which comes first, so nothing else is tried on a device that has no such facet. */
+function facetOf({ session }: Progress): PeripheralsFacet {
+  if (!session.peripherals) throw new DeviceError('NotSupported', 'its protocol has none');
+  return session.peripherals;
+}
 
 /** Keeps one device's peripherals in step with the cluster, one command at a time. */
 export class DevicePeripherals {
@@ -69,25 +69,30 @@ export class DevicePeripherals {
 
   /** Whether the device is known to hold none. */
   get isEmpty(): boolean {
-    return !this.#isBusy && (this.#progress?.held?.size === 0 || this.#progress?.isUnable === true);
+    return !this.#isBusy && (this.#progress?.revisions?.size === 0 || this.#progress?.isUnable === true);
   }
 
-  /** Call with the device's link whenever that or its Peripherals may have changed. */
-  follow(link: Link | undefined): void {
-    if (link !== this.#progress?.link) {
+  /** Call with the device's session whenever that or its Peripherals may have changed. */
+  follow(session: DeviceSession | undefined): void {
+    if (session !== this.#progress?.session) {
       this.#subscription.unsubscribe();
       clearTimeout(this.#timer);
-      this.#progress = link && { link, retries: new Map(), ownRetries: new Set(), undelivered: new Map() };
+      this.#progress = session && {
+        session,
+        retries: new Map(),
+        ownRetries: new Set(),
+        undelivered: new Map(),
+      };
       this.#subscription =
-        link?.peripheralNews$.subscribe((news) => this.#takeUnasked(news)) ?? Subscription.EMPTY;
+        session?.peripherals?.news$.subscribe((news) => this.#takeUnasked(news)) ?? Subscription.EMPTY;
     }
     if (!this.#isBusy) void this.#work();
   }
 
-  /** Without waiting for answers: the link is about to close. */
+  /** Without waiting for answers: the session is about to close. */
   deleteAll(): void {
     const progress = this.#progress;
-    for (const name of progress?.held?.keys() ?? []) void this.#delete(progress as Progress, name);
+    for (const name of progress?.revisions?.keys() ?? []) void this.#delete(progress as Progress, name);
   }
 
   async #work(): Promise<void> {
@@ -99,7 +104,7 @@ export class DevicePeripherals {
 
   #nextStep(): Promise<void> | undefined {
     const progress = this.#progress;
-    if (!progress?.link.channel.isOpen) return undefined;
+    if (!progress?.session.isOpen) return undefined;
     const wanted = this.#context.wanted();
     const isWanted = (name: string): boolean => wanted.some(({ metadata }) => metadata.name === name);
     for (const known of [this.reports, progress.undelivered])
@@ -110,8 +115,8 @@ export class DevicePeripherals {
     // Before the list, whose messages may quote a Secret.
     const reading = this.#readSecrets(wanted);
     if (reading) return reading;
-    if (!progress.held) return this.#list(progress);
-    const surplus = [...progress.held.keys()].find((name) => !isWanted(name));
+    if (!progress.revisions) return this.#list(progress);
+    const surplus = [...progress.revisions.keys()].find((name) => !isWanted(name));
     if (surplus !== undefined) return this.#delete(progress, surplus);
     // Reporters first, since others' metrics name them.
     const due = wanted
@@ -127,54 +132,48 @@ export class DevicePeripherals {
   }
 
   #isDue(progress: Progress, peripheral: Peripheral): boolean {
-    const [{ name }, { revision }] = [peripheral.metadata, ensureCommand(peripheral)];
-    return progress.held?.get(name) !== revision || isRetryDue(progress, name);
+    const { name } = peripheral.metadata;
+    const revision = facetOf(progress).revisionOf(deviceSpecOf(peripheral));
+    return progress.revisions?.get(name) !== revision || isRetryDue(progress, name);
   }
 
   async #list(progress: Progress): Promise<void> {
     const failures = progress.retries.get(LIST)?.failures ?? 0;
     progress.retries.delete(LIST);
-    const onReply = (body: Uint8Array): void => {
-      const news = decodePeripheralList(body);
-      progress.held = new Map(news.reports.map(({ name, revision }) => [name, revision]));
+    const onList = (news: PeripheralNews): void => {
+      progress.revisions = new Map(news.reports.map(({ name, revision }) => [name, revision]));
       progress.ownRetries = new Set(news.reports.flatMap(({ name, revision }) => (revision ? name : [])));
       this.#take(news);
     };
     try {
-      await progress.link.channel.call(
-        { kind: CmdKind.PERIPHERAL_LIST },
-        MsgKind.PERIPHERAL_STATUS_LIST,
-        onReply,
-      );
-      progress.isUnable = progress.held?.size === 0 && (await isArhat(progress.link));
-      if (progress.isUnable) this.#failAll(progress, ARHAT);
+      await facetOf(progress).list(onList);
+      progress.isUnable = false;
     } catch (error) {
-      if (!progress.link.channel.isOpen) return;
+      if (!progress.session.isOpen) return;
       progress.isUnable = true;
-      const isFinal = error instanceof DeviceError && error.kind === ErrorKind.NOT_SUPPORTED;
+      const isFinal = isDeviceError(error, 'NotSupported');
       const what = isFinal ? 'takes no peripherals' : 'did not list its peripherals, and will be asked again';
       this.#failAll(progress, `the device ${what}: ${messageOf(error)}`);
       if (!isFinal) this.#retryLater(progress, LIST, failures + 1);
     }
   }
 
-  /** One at a time: a list of names may not fit a small device's packet. */
-  async #delete({ link, held }: Progress, name: string): Promise<void> {
+  async #delete(progress: Progress, name: string): Promise<void> {
     // Whatever the answer: a device may have some built in.
-    held?.delete(name);
-    const payload = encodeBody(wire.PeripheralDeleteCmd, { peripheralNames: [name] });
-    await link.channel
-      .call({ kind: CmdKind.PERIPHERAL_DELETE, payload }, MsgKind.PERIPHERAL_STATUS_LIST, () => {})
+    progress.revisions?.delete(name);
+    await facetOf(progress)
+      .delete(name)
       .catch(() => {});
   }
 
   async #ensure(progress: Progress, peripheral: Peripheral): Promise<void> {
-    const [{ name }, { revision, payload }] = [peripheral.metadata, ensureCommand(peripheral)];
-    const { link, held, retries } = progress;
-    const failures = held?.get(name) === revision ? (retries.get(name)?.failures ?? 0) : 0;
+    const spec = deviceSpecOf(peripheral);
+    const { name } = spec;
+    const revision = facetOf(progress).revisionOf(spec);
+    const { session, revisions, retries } = progress;
+    const failures = revisions?.get(name) === revision ? (retries.get(name)?.failures ?? 0) : 0;
     let isInHand = false;
-    const onReply = (body: Uint8Array): void => {
-      const report = decodePeripheralStatus(body).reports[0] as PeripheralReport;
+    const onReport = (report: PeripheralReport): void => {
       const { values, refused } = this.reports.get(name) ?? {};
       for (const known of [values, refused])
         for (const key of known?.keys() ?? [])
@@ -184,17 +183,13 @@ export class DevicePeripherals {
       isInHand = report.revision !== 0 || report.state !== 'Errored';
       if (report.revision !== 0) progress.ownRetries.add(name);
     };
-    held?.set(name, revision);
+    revisions?.set(name, revision);
     retries.delete(name);
     progress.ownRetries.delete(name);
     try {
-      await link.channel.call(
-        { kind: CmdKind.PERIPHERAL_ENSURE, payload },
-        MsgKind.PERIPHERAL_STATUS,
-        onReply,
-      );
+      await facetOf(progress).ensure(spec, onReport);
     } catch (error) {
-      if (!link.channel.isOpen) return;
+      if (!session.isOpen) return;
       const message =
         error instanceof DeviceError ? error.message : `the device did not take it: ${messageOf(error)}`;
       if (error instanceof NotRunError) progress.undelivered.set(name, message);
@@ -214,7 +209,7 @@ export class DevicePeripherals {
       clearTimeout(this.#timer);
       if (dueAt < Infinity)
         this.#timer = setTimeout(
-          () => (arm(), this.follow(this.#progress?.link)),
+          () => (arm(), this.follow(this.#progress?.session)),
           dueAt - performance.now() + 5,
         ).unref();
     };
@@ -223,7 +218,7 @@ export class DevicePeripherals {
 
   /** Nothing is sent without a list, so a later Peripheral has the device asked again. */
   #failAll(progress: Progress, message: string): void {
-    progress.held = undefined;
+    progress.revisions = undefined;
     for (const { metadata } of this.#context.wanted()) this.#fail(metadata.name, message);
   }
 
@@ -255,7 +250,7 @@ export class DevicePeripherals {
       if (!peripheral) continue;
       const message = this.#progress?.undelivered.get(name);
       const shown: PeripheralReport = message ? { ...report, state: 'Errored', message } : report;
-      const safe = this.#context.secrets.redact(peripheral, shown);
+      const safe = this.#context.secrets.redact(peripheral, shown, this.#progress?.session.peripherals);
       this.reports.set(name, withReport(this.reports.get(name), safe, peripheral.spec.properties));
       this.#context.reported(name);
     }

@@ -2,13 +2,13 @@ import { isApplied } from '../../kube/applied-fields.ts';
 import { CONFLICT, hasStatus, ignoring, INVALID } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
-import type { Discovered } from '../../dialects/motelet/peripheral-reports.ts';
 import type { Cluster } from '../cluster.ts';
 import { MAX_DISCOVERED } from '../../protocol/vocabulary.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { API_VERSION, DNS_LABEL_PATTERN, GROUP } from '../../resources/names.ts';
 import type { Peripheral } from '../../resources/peripheral.ts';
 import type { Cause } from '../../formats/cause.ts';
+import type { Discovered } from '../../session/peripherals.ts';
 
 const DISCOVERED_LABEL = `${GROUP}/discovered`;
 

@@ -5,9 +5,6 @@ import { Indexer } from '../../kube/indexer.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
-import type { Link } from '../../dialects/motelet/link.ts';
-import { operate, type OperationRequest } from '../../dialects/motelet/peripheral-operation.ts';
-import type { Discovered } from '../../dialects/motelet/peripheral-reports.ts';
 import type { Cluster } from '../cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
@@ -18,11 +15,14 @@ import { deviceKeyOf, type Peripheral, type PeripheralStatus } from '../../resou
 import type { Logger } from '../../telemetry/logger.ts';
 import { DevicePeripherals } from './device-peripherals.ts';
 import { recordDiscoveries } from './discoveries.ts';
-import { reportIntervalMs } from './ensure-command.ts';
+import { reportIntervalMs } from './device-spec.ts';
 import { PeripheralSecrets, type WatchSecrets } from './peripheral-secrets.ts';
 import { isUrgent, peripheralStatus, stateOf } from './peripheral-status.ts';
 import { redactedMessage, redactedResult } from './redaction.ts';
 import type { Reported } from './reported.ts';
+import type { Discovered, OperationRequest } from '../../session/peripherals.ts';
+import { NotRunError } from '../../session/errors.ts';
+import type { DeviceSession } from '../../session/device-session.ts';
 
 /** On the EdgeDevice. It is also how the next gateway knows that the device may hold some that are gone. */
 const CONDITION = 'HasPeripherals';
@@ -77,9 +77,18 @@ export class PeripheralController {
   }
 
   /** Runs one of its operations. Neither the results nor the error quote its Secrets. */
-  async operate(link: Link, peripheral: Peripheral, order: OperationRequest): Promise<Uint8Array[]> {
+  async operate(
+    session: DeviceSession,
+    peripheral: Peripheral,
+    order: OperationRequest,
+  ): Promise<Uint8Array[]> {
     const redact = (message: string): string => redactedMessage(message, this.#secrets.hiddenOf(peripheral));
-    const results = await operate(link, { ...order, peripheral: peripheral.metadata.name, redact });
+    if (!session.peripherals) throw new NotRunError('the device takes no peripherals');
+    const results = await session.peripherals.operate({
+      ...order,
+      peripheral: peripheral.metadata.name,
+      redact,
+    });
     return results.map((each) => redactedResult(each, this.#secrets.hiddenOf(peripheral)));
   }
 
@@ -115,12 +124,12 @@ export class PeripheralController {
     for (const peripheral of wanted) this.#statusQueue.add(keyOf(peripheral));
     if (!virtual) return;
     const hadSome = conditionOf(virtual.device.status?.conditions, CONDITION)?.status === 'True';
-    const mayHoldSome = wanted.size > 0 || hadSome || virtual.link?.can('discovery');
+    const mayHoldSome = wanted.size > 0 || hadSome || virtual.session?.peripherals?.discovers;
     if (!mayHoldSome && !this.#devices.has(virtual)) return;
     const peripherals = this.#of(virtual);
     // What it said before it went offline is not known to hold when it returns.
-    if (!virtual.isPresent || !(virtual.isHeld || virtual.link)) peripherals.reports.clear();
-    peripherals.follow(virtual.link);
+    if (!virtual.isPresent || !(virtual.isHeld || virtual.session)) peripherals.reports.clear();
+    peripherals.follow(virtual.session);
     this.#show(virtual);
   }
 
@@ -164,7 +173,7 @@ export class PeripheralController {
 
   async #discover(device: string): Promise<void> {
     const virtual = this.#virtualNodes.get(device);
-    const found = virtual?.link && this.#discovered.get(virtual);
+    const found = virtual?.session && this.#discovered.get(virtual);
     if (!found) return;
     const refusal = await recordDiscoveries(this.#cluster, virtual.device, found, [
       ...this.#byDevice.get(device),

@@ -1,10 +1,10 @@
 import { keyOf, type DataObject } from '../../kube/objects.ts';
-import type { PeripheralReport } from '../../dialects/motelet/peripheral-reports.ts';
 import type { Peripheral } from '../../resources/peripheral.ts';
 import { messageOf } from '../../telemetry/logger.ts';
-import { ensureCommand } from './ensure-command.ts';
+import { deviceSpecOf } from './device-spec.ts';
 import { redacted, withoutText } from './redaction.ts';
 import { secretNamesOf, withSecretParams, type Secrets } from './secret-params.ts';
+import type { PeripheralReport, PeripheralsFacet, PeripheralSpec } from '../../session/peripherals.ts';
 
 const RETRY_MS = 5000;
 /** For each Peripheral. Earlier values are among them, since a device may still quote one. */
@@ -26,7 +26,8 @@ interface Entry {
   /** The UID and generation that it was read for; undefined once a Secret has changed. */
   version?: string;
   resolved?: Peripheral;
-  revision?: number;
+  /** The last that could be resolved, whose values are among `hidden`. */
+  spec?: PeripheralSpec;
   problem?: string;
   hidden: string[];
 }
@@ -62,17 +63,21 @@ export class PeripheralSecrets {
   }
 
   /** The report as it may be shown. */
-  redact(peripheral: Peripheral, report: PeripheralReport): PeripheralReport {
+  redact(
+    peripheral: Peripheral,
+    report: PeripheralReport,
+    facet: PeripheralsFacet | undefined,
+  ): PeripheralReport {
     const entry = this.#entries.get(keyOf(peripheral));
     if (!entry) return secretNamesOf(peripheral).length > 0 ? withoutText(report) : report;
-    const isKnown = entry.revision !== undefined && [0, entry.revision].includes(report.revision);
+    const isKnown = entry.spec !== undefined && [0, facet?.revisionOf(entry.spec)].includes(report.revision);
     return redacted(isKnown ? report : withoutText(report), entry.hidden);
   }
 
   /** The values that its device may quote. Undefined if they could not be read. */
   hiddenOf(peripheral: Peripheral): string[] | undefined {
     const entry = this.#entries.get(keyOf(peripheral));
-    if (entry?.revision !== undefined) return entry.hidden;
+    if (entry?.spec) return entry.hidden;
     return secretNamesOf(peripheral).length > 0 ? undefined : [];
   }
 
@@ -103,7 +108,7 @@ export class PeripheralSecrets {
         await this.#secretsOf(peripheral),
       );
       entry.resolved = resolved;
-      entry.revision = ensureCommand(resolved).revision;
+      entry.spec = deviceSpecOf(resolved);
       entry.problem = undefined;
       entry.hidden = [...new Set([...values, ...entry.hidden])].slice(
         0,

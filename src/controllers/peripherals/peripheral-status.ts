@@ -3,7 +3,7 @@ import { timestamp } from '../../kube/objects.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import { isAlike } from '../../protocol/readings.ts';
 import type { Peripheral, PeripheralStatus } from '../../resources/peripheral.ts';
-import { intervalNotice } from './ensure-command.ts';
+import { intervalNotice } from './device-spec.ts';
 import type { Reported } from './reported.ts';
 
 type Values = NonNullable<PeripheralStatus['properties']>;

@@ -3,8 +3,6 @@ import { isSame } from '../../kube/difference.ts';
 import { Indexer } from '../../kube/indexer.ts';
 import { keyOf, latestMomentOf } from '../../kube/objects.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
-import { NotRunError } from '../../dialects/motelet/errors.ts';
-import type { Link } from '../../dialects/motelet/link.ts';
 import type { Cluster } from '../cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
@@ -15,6 +13,8 @@ import { deviceKeyOf, type Peripheral } from '../../resources/peripheral.ts';
 import { isParked } from '../../resources/pool-member.ts';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
 import type { PeripheralController } from './peripheral-controller.ts';
+import { NotRunError } from '../../session/errors.ts';
+import type { DeviceSession } from '../../session/device-session.ts';
 
 const RETRY_MS = { first: 500, longestInWake: 5000, longest: 600_000 };
 
@@ -88,7 +88,7 @@ export function powerSwitches(
   async function carryOut(
     device: EdgeDevice,
     order: Order,
-    link: Link,
+    session: DeviceSession,
     peripheral: Peripheral,
   ): Promise<void> {
     const key = keyOf(device);
@@ -98,7 +98,7 @@ export function powerSwitches(
     const takeBack = new AbortController();
     underWay.set(key, { order, takeBack });
     const outcome = await peripherals
-      .operate(link, peripheral, {
+      .operate(session, peripheral, {
         operation: order.operation,
         signal: takeBack.signal,
       })
@@ -125,7 +125,7 @@ export function powerSwitches(
       : `${peripheral?.spec.deviceName}, which has its switch, is not connected`;
     const message = obstacleTo(order, device, peripheral) ?? away;
     if (message) await show(device, { state: device.status?.power?.state ?? 'Unknown', message });
-    else if (peripheral && host?.link) await carryOut(device, order, host.link, peripheral);
+    else if (peripheral && host?.session) await carryOut(device, order, host.session, peripheral);
   }
 
   /** With nothing left to do, an earlier obstacle is none. */

@@ -1,5 +1,5 @@
-import type { PeripheralReport } from '../../dialects/motelet/peripheral-reports.ts';
 import { printable } from '../../protocol/text.ts';
+import type { PeripheralReport } from '../../session/peripherals.ts';
 
 const MARK = '[secret]';
 /** A long value may have been cut on its way, so any piece of this length counts as it. */

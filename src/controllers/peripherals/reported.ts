@@ -1,7 +1,7 @@
-import type { PeripheralReport } from '../../dialects/motelet/peripheral-reports.ts';
 import { MAX_MESSAGE_LENGTH } from '../../protocol/readings.ts';
 import { abridged } from '../../protocol/text.ts';
 import { MAX_PROPERTIES } from '../../resources/peripheral.ts';
+import type { PeripheralReport } from '../../session/peripherals.ts';
 
 /** The latest that a device has said of one peripheral. */
 export interface Reported {

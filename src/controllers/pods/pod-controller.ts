@@ -37,6 +37,7 @@ import { tenancyObstacle } from './tenancy.ts';
 import { awaitsLink } from './waiting-for-device.ts';
 import { WatchedReferences } from './watched-references.ts';
 import type { Cause } from '../../formats/cause.ts';
+import { linkOf } from '../../dialects/motelet/link.ts';
 
 const FENCED_MS = 1000;
 const NAMESPACE_DELETED: Cause = {
@@ -153,12 +154,14 @@ export class PodController {
 
   /** Whether nothing but the link can keep that outcome. */
   dependsOnLink(virtual: VirtualNode): boolean {
-    return this.needsLink(virtual) && virtual.link !== undefined && mayLoseResults(virtual.link);
+    return (
+      this.needsLink(virtual) && virtual.session !== undefined && mayLoseResults(linkOf(virtual.session))
+    );
   }
 
   /** Readies the device's jobs for the planned end of its link. Never rejects. */
   async release(virtual: VirtualNode, cause: Cause): Promise<void> {
-    if (virtual.link) await releaseJobs(virtual.link, this.#jobsOn(virtual), cause);
+    if (virtual.session) await releaseJobs(linkOf(virtual.session), this.#jobsOn(virtual), cause);
   }
 
   runOf(pod: Pod): PodRun | undefined {
@@ -186,7 +189,7 @@ export class PodController {
 
   /** A device sends its jobs' output as soon as it has connected, well before the cluster says that it is ours. */
   #listenEarly(virtual: VirtualNode): void {
-    if (!virtual.link) return virtual.isHeld ? undefined : this.#letGo(virtual);
+    if (!virtual.session) return virtual.isHeld ? undefined : this.#letGo(virtual);
     for (const pod of this.#options.index.on(virtual.nodeName))
       if (!isOver(pod) && hasBasicStart(pod) && !this.runOf(pod)) this.#begin(pod, virtual);
   }
@@ -200,7 +203,7 @@ export class PodController {
     else this.#holders.follow(virtual);
     for (const uid of this.#runsByDevice.get(virtual.key)) {
       const run = this.#runs.get(uid)?.run;
-      if (virtual.link) run?.resume(virtual.link);
+      if (virtual.session) run?.resume(linkOf(virtual.session));
       if (what === 'removed' && run instanceof BasicRun) run.kill();
       if (what === 'removed') this.#forget(uid);
       this.#queue.add(uid);
@@ -245,7 +248,7 @@ export class PodController {
     if (!this.#runs.has(uid) && !hasBegun(pod)) {
       const refusal = this.#refusal(pod, virtual, forbidden);
       if (refusal) return this.#writer.store(pod, { containers: new Map(), ...refusal }, virtual);
-      if (!virtual.link) return;
+      if (!virtual.session) return;
     }
     // One that has begun and cannot fill its claim keeps what it had.
     this.#claim(pod, virtual);
@@ -274,7 +277,7 @@ export class PodController {
     const kind = this.runOf(pod) instanceof BasicRun ? 'basic' : 'full';
     // Without the device's word, what the cluster shows stands.
     const remarks =
-      virtual.link && (kind === 'basic' || progress.ignored)
+      virtual.session && (kind === 'basic' || progress.ignored)
         ? fieldRemarks(pod, targetOf(pod, kind, virtual, this.#options.cluster), progress)
         : [];
     return [...(progress.conditions ?? []), ...claimCondition(this.#claims.of(pod)), ...remarks];
@@ -303,7 +306,8 @@ export class PodController {
    */
   #holdsUpNamespace({ metadata }: Pod, virtual: VirtualNode): boolean {
     const namespace = this.#options.cluster.namespaces.get(metadata.namespace);
-    if (!metadata.deletionTimestamp || !namespace?.metadata.deletionTimestamp || virtual.link) return false;
+    if (!metadata.deletionTimestamp || !namespace?.metadata.deletionTimestamp || virtual.session)
+      return false;
     const leftMs = virtual.isPresent ? Date.parse(metadata.deletionTimestamp) - Date.now() : 0;
     if (leftMs > 0) this.#queue.addAfter(metadata.uid, leftMs + 1);
     return leftMs <= 0;
@@ -348,7 +352,7 @@ export class PodController {
         device: virtual.device,
         namespaces: cluster.namespaces,
         warn,
-        fillsHostAddresses: virtual.link?.can('host-addresses') ?? false,
+        fillsHostAddresses: virtual.session?.can('host-addresses') ?? false,
         peripherals: this.#claims.of(latest),
         read: this.#references.readerFor(uid, namespace),
       }),
@@ -358,14 +362,14 @@ export class PodController {
       note: (type, event) => this.#writer.note(pod, type, event),
     };
     const isFull =
-      wasDelivered(pod) || (!hasBasicStart(pod) && runKindOf(pod, virtual.link?.agent) === 'full');
+      wasDelivered(pod) || (!hasBasicStart(pod) && runKindOf(pod, virtual.session?.agent) === 'full');
     const run: PodRun = isFull
       ? new FullRun(pod, this.#holders.of(virtual), context)
       : new BasicRun(pod, { ...context, keeper });
     this.#runs.set(uid, { run, device: virtual.key });
     this.#runsByDevice.add(virtual.key, uid);
     this.#holders.follow(virtual);
-    if (virtual.link) run.resume(virtual.link);
+    if (virtual.session) run.resume(linkOf(virtual.session));
     return run;
   }
 

@@ -45,6 +45,6 @@ export function refusalOf(pod: Pod, virtual: VirtualNode, circumstances: Circums
     (virtual.isPresent ? undefined : WAITING_FOR_DEVICE);
   const finished = pod.metadata.deletionTimestamp !== undefined;
   if (held || finished) return { held, finished };
-  if (!virtual.link) return virtual.isAsleep ? { held: WAITING_FOR_WAKE, finished } : undefined;
+  if (!virtual.session) return virtual.isAsleep ? { held: WAITING_FOR_WAKE, finished } : undefined;
   return admit(pod, virtual, circumstances);
 }

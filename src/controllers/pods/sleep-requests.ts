@@ -13,16 +13,16 @@ export function sleepRequests(
 ): WorkQueue {
   async function reconcile(key: string): Promise<void> {
     const virtual = virtualNodes.get(key);
-    if (!virtual?.link?.isSleepy) return;
+    if (!virtual?.session?.sleep?.isRequested) return;
     const isWaking = virtual.device.status?.pool?.state === 'Waking';
-    if (!virtual.isHeld || isWaking || virtual.link.openStreams > 0 || hasWork(virtual))
+    if (!virtual.isHeld || isWaking || virtual.session.openStreams > 0 || hasWork(virtual))
       queue.addAfter(key, LOOK_AGAIN_MS);
-    else virtual.link.letSleep();
+    else virtual.session.sleep.allow();
   }
 
   const queue: WorkQueue = new WorkQueue({ name: 'sleep', concurrency: 1, log, reconcile });
   virtualNodes.changes$.subscribe(
-    ({ virtual }) => virtual.link?.isSleepy && queue.addAfter(virtual.key, LOOK_AGAIN_MS),
+    ({ virtual }) => virtual.session?.sleep?.isRequested && queue.addAfter(virtual.key, LOOK_AGAIN_MS),
   );
   return queue;
 }

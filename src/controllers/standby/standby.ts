@@ -1,18 +1,18 @@
 import type { WorkQueue } from '../../kube/work-queue.ts';
-import { DeviceError } from '../../dialects/motelet/errors.ts';
-import type { Link } from '../../dialects/motelet/link.ts';
 import { isParked } from '../../resources/pool-member.ts';
 import type { Logger } from '../../telemetry/logger.ts';
 import { askingQueue } from '../asking-queue.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import { DeviceError } from '../../session/errors.ts';
+import type { DeviceSession } from '../../session/device-session.ts';
 
 const RETRY_MS = 5000;
 
 /** Whether its owner's park or wake command has yet to run, for what its pool wants now. */
-function needsCommand({ device, link, status: { standby } }: VirtualNode): boolean {
+function needsCommand({ device, session, status: { standby } }: VirtualNode): boolean {
   const placement = device.status?.pool;
-  if (!link?.can('standby')) return false;
+  if (!session?.standby) return false;
   if (!standby) return placement !== undefined;
   const hasFailedEarlier =
     standby.problem !== '' && placement !== undefined && standby.turn !== placement.turn;
@@ -23,7 +23,7 @@ function needsCommand({ device, link, status: { standby } }: VirtualNode): boole
 export function isAwake(virtual: VirtualNode): boolean {
   const { standby } = virtual.status;
   return (
-    virtual.link !== undefined &&
+    virtual.session !== undefined &&
     virtual.answeredInTurn === virtual.device.status?.pool?.turn &&
     !(needsCommand(virtual) || standby?.running || standby?.problem) &&
     virtual.status.health?.ready !== 'unhealthy'
@@ -33,22 +33,24 @@ export function isAwake(virtual: VirtualNode): boolean {
 /** Tells devices that their pool has parked or woken them. */
 export function standbyOrders(virtualNodes: VirtualNodes, log: Logger): WorkQueue {
   /** A link looks open for a while after its device has lost power. */
-  async function checkLink(virtual: VirtualNode, link: Link, turn: number): Promise<void> {
-    await link.requestStatus('DYN').catch((error: unknown) => {
+  async function checkLink(virtual: VirtualNode, session: DeviceSession, turn: number): Promise<void> {
+    await session.refresh().catch((error: unknown) => {
       if (!(error instanceof DeviceError)) throw error;
     });
     virtual.noteAnswer(turn);
   }
 
-  function question(virtual: VirtualNode, link: Link): Promise<void> | undefined {
+  function question(virtual: VirtualNode, session: DeviceSession): Promise<void> | undefined {
     const { state, turn = 0 } = virtual.device.status?.pool ?? {};
     if (!virtual.isHeld || virtual.status.standby?.running) return undefined;
-    if (needsCommand(virtual)) return link.putStandby({ park: isParked(virtual.device), turn });
-    return state === 'Waking' && virtual.answeredInTurn !== turn ? checkLink(virtual, link, turn) : undefined;
+    if (needsCommand(virtual)) return session.standby?.put({ park: isParked(virtual.device), turn });
+    return state === 'Waking' && virtual.answeredInTurn !== turn
+      ? checkLink(virtual, session, turn)
+      : undefined;
   }
 
-  const ask = (virtual: VirtualNode, link: Link): Promise<number> | undefined =>
-    question(virtual, link)?.then(
+  const ask = (virtual: VirtualNode, session: DeviceSession): Promise<number> | undefined =>
+    question(virtual, session)?.then(
       () => (needsCommand(virtual) ? RETRY_MS : 0),
       () => RETRY_MS,
     );

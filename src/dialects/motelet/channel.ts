@@ -17,7 +17,6 @@ import { CommandSender } from './command-sender.ts';
 import { nextStreamId, type Command } from './command.ts';
 import { DeviceClock } from './device-clock.ts';
 import { EarlyEnvelopes } from './early-envelopes.ts';
-import { LinkError } from './errors.ts';
 import { Inbound, type Receiver } from './inbound.ts';
 import { joiner } from './joiner.ts';
 import { LINK_LIMITS } from './limits.ts';
@@ -25,11 +24,9 @@ import { PacketLimit } from './packet-limit.ts';
 import { Pings } from './pings.ts';
 import { Progress } from './progress.ts';
 import type { Cause } from '../../formats/cause.ts';
+import { LinkError } from '../../session/errors.ts';
+import { FLOOD_LIMITS, FLOODING } from '../../session/flooding.ts';
 
-export const FLOODING: Cause = {
-  reason: 'MessageRate',
-  message: `it sent more than the limit of ${LINK_LIMITS.unaskedRate.perSecond} unasked messages a second`,
-};
 const MESSAGE_BYTES = 4096;
 /** A fast sensor is no flood: a reading only replaces a value in memory. */
 const READING_COST = 0.1;
@@ -67,7 +64,7 @@ export class Channel {
   readonly #inbound = new Map<number, Inbound>();
   readonly #taps = new Map<number, Tap>();
   readonly #early = new EarlyEnvelopes();
-  readonly #unasked = new TokenBucket(LINK_LIMITS.unaskedRate);
+  readonly #unasked = new TokenBucket(FLOOD_LIMITS.unaskedRate);
   #capabilities: readonly string[] = [];
   #heardAt = -Infinity;
   #pauses = 0;

@@ -5,11 +5,12 @@ import { messageOf } from '../../telemetry/logger.ts';
 import type { Channel } from './channel.ts';
 import { CommandLane } from './command-lane.ts';
 import { acts, type Command } from './command.ts';
-import { LinkError, noAnswer, NotRunError, TooLargeError } from './errors.ts';
+import { noAnswer } from './errors.ts';
 import { LINK_LIMITS } from './limits.ts';
 import { joined, SharedBytes } from './shared-bytes.ts';
 import { SilenceTimer } from './silence-timer.ts';
 import { Uploader } from './uploader.ts';
+import { LinkError, NotRunError, TooLargeError } from '../../session/errors.ts';
 
 /** These may be many or long, and do no harm if a broker repeats them, as it may at QoS 1. */
 const PACED = [

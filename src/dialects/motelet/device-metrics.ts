@@ -1,43 +1,28 @@
 import { gunzipSync } from 'node:zlib';
-import { CmdKind, encodeBody, ErrorKind, MsgKind, ProtocolError, wire } from '../../protocol/envelope.ts';
-import { isDeviceError, LinkError } from './errors.ts';
+import { CmdKind, encodeBody, MsgKind, ProtocolError, wire } from '../../protocol/envelope.ts';
 import { LINK_LIMITS } from './limits.ts';
-import type { Link } from './link.ts';
 import { metricsText } from './metrics-text.ts';
 import { isZstd, unzstd } from './zstd.ts';
+import type { Channel } from './channel.ts';
+import type { MetricsFacet } from '../../session/metrics.ts';
 
 const GZIP_MAGIC = '1f8b';
-const ignore = (): void => {};
 
-/** What each link has been configured with; a device forgets it when it restarts. */
-const configured = new WeakMap<Link, string>();
+/** What each channel's device has been configured with; it forgets that when it restarts. */
+const configured = new WeakMap<Channel, string>();
 
-/** Asks the device for its own metrics, and gives them in the Prometheus text format. */
-export async function collectMetrics(
-  link: Link,
-  config: { collect: string[]; extraArgs: string[] },
-): Promise<string> {
-  if (configured.get(link) !== JSON.stringify(config)) {
-    await checkSupport(link);
-    const payload = encodeBody(wire.MetricsConfigCmd, config);
-    await link.channel.call({ kind: CmdKind.METRICS_CONFIG, payload }, MsgKind.DONE, ignore);
-    configured.set(link, JSON.stringify(config));
-  }
-  return link.channel.call({ kind: CmdKind.METRICS_COLLECT }, MsgKind.DATA, decodeMetrics);
-}
-
-/** METRICS_COLLECT crashes an arhat that has its extensions off, and only this question tells. */
-async function checkSupport(link: Link): Promise<void> {
-  if (link.can('metrics')) return;
-  if (link.agent) throw new LinkError('the device has no metrics of its own');
-  try {
-    await link.channel.call({ kind: CmdKind.PERIPHERAL_LIST }, MsgKind.PERIPHERAL_STATUS_LIST, ignore);
-  } catch (error) {
-    if (!isDeviceError(error, ErrorKind.NOT_SUPPORTED)) throw error;
-    throw new LinkError(
-      'the device has no metrics of its own; arhat needs extension.enabled and an endpoint',
-    );
-  }
+export function metricsFacet(channel: Channel): MetricsFacet {
+  return {
+    isAnnounced: channel.can('metrics'),
+    async collect(config) {
+      if (configured.get(channel) !== JSON.stringify(config)) {
+        const payload = encodeBody(wire.MetricsConfigCmd, config);
+        await channel.call({ kind: CmdKind.METRICS_CONFIG, payload }, MsgKind.DONE, () => {});
+        configured.set(channel, JSON.stringify(config));
+      }
+      return channel.call({ kind: CmdKind.METRICS_COLLECT }, MsgKind.DATA, decodeMetrics);
+    },
+  };
 }
 
 export function decodeMetrics(body: Uint8Array): string {

@@ -1,28 +1,12 @@
 import { decodeBody, toNumber, wire } from '../../protocol/envelope.ts';
 import { hex } from '../../protocol/pod-hashes.ts';
 import { printable } from '../../protocol/text.ts';
+import type { EngineReport } from '../../session/node-info.ts';
+import type { ImageReport } from '../../session/images.ts';
 
 const MAX = { images: 50, names: 5, nameLength: 512 };
 /** In the order of their numbers. */
 const LACKS = [undefined, 'no controller', 'rootless'] as const;
-
-/** What an engine can limit. */
-export const LIMITED_RESOURCES = ['memory', 'cpu'] as const;
-export type LimitedResource = (typeof LIMITED_RESOURCES)[number];
-
-export interface EngineReport {
-  version: string;
-  /** Empty if it can be used. */
-  problem: string;
-  imagesHash: string;
-  /** Why it cannot enforce such a limit. */
-  lacks: Record<LimitedResource, (typeof LACKS)[number]>;
-}
-
-export interface ImageReport {
-  names: string[];
-  sizeBytes: number | undefined;
-}
 
 export function engineReport({
   version = '',

@@ -1,6 +1,5 @@
-import { ErrorKind } from '../../protocol/envelope.ts';
 import { START_ERROR_CODE } from '../../protocol/vocabulary.ts';
-import type { DeviceError } from './errors.ts';
+import { DeviceError } from '../../session/errors.ts';
 
 /** arhat names the signal only in words. These are Linux's signals 1 to 15. */
 const GO_SIGNAL_NAMES = [
@@ -27,7 +26,7 @@ const SIGKILL = 9;
  * `started` says whether the device had reported that the process began.
  */
 export function exitCodeOf({ kind, code, message }: DeviceError, started: boolean): number | undefined {
-  if (kind !== ErrorKind.COMMON || code === 0 || (code === START_ERROR_CODE && !started)) return undefined;
+  if (kind !== 'Failed' || code === 0 || (code === START_ERROR_CODE && !started)) return undefined;
   if (code > 0) return Math.min(code, 2 ** 31 - 1);
   const signal = GO_SIGNAL_NAMES.findIndex((name) => message.startsWith(`signal: ${name}`)) + 1;
   return 128 + (signal || SIGKILL);

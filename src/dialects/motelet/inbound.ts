@@ -1,8 +1,8 @@
 import type { Envelope } from '../../protocol/envelope.ts';
 import { Reorderer } from '../../protocol/reorderer.ts';
-import { LinkError } from './errors.ts';
 import { LINK_LIMITS } from './limits.ts';
 import { SilenceTimer, type Watchable } from './silence-timer.ts';
+import { LinkError } from '../../session/errors.ts';
 
 /** Takes what a device sends under one stream id. */
 export interface Receiver {

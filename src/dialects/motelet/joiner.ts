@@ -1,7 +1,7 @@
 import { MsgKind, ProtocolError, type Envelope } from '../../protocol/envelope.ts';
-import { DeviceError } from './errors.ts';
 import type { Receiver } from './inbound.ts';
 import { LINK_LIMITS } from './limits.ts';
+import { decodeError } from './errors.ts';
 
 /** A receiver for one message of the expected kind, which may come in slices. */
 export function joiner(
@@ -26,7 +26,7 @@ export function joiner(
         throw new ProtocolError(`a message is over ${LINK_LIMITS.replyBytes} bytes`);
       if (payload.length > 0) slices.push(payload);
       if (!complete) return;
-      if (kind === MsgKind.ERROR) throw new DeviceError({ payload: Buffer.concat(slices) });
+      if (kind === MsgKind.ERROR) throw decodeError(Buffer.concat(slices));
       done(Buffer.concat(slices));
     },
   };

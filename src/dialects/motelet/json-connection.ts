@@ -28,6 +28,7 @@ type Publisher = Pick<Connection, 'traffic' | 'isOpen' | 'wasted' | 'close'>;
 export class JsonConnection implements Connection {
   readonly speaksJson = true;
   readonly identity: Identity;
+  readonly transport: Connection['transport'];
   readonly remoteAddress: string;
   readonly #subscriber: Connection;
   /** The device's other connections, which only publish. */
@@ -44,6 +45,7 @@ export class JsonConnection implements Connection {
   constructor(subscriber: Connection, previous: JsonConnection | undefined) {
     this.#subscriber = this.#sender = subscriber;
     this.identity = subscriber.identity;
+    this.transport = subscriber.transport;
     this.remoteAddress = subscriber.remoteAddress;
     this.#counts = previous ? previous.#counts : new Map();
     this.#numbered = previous ? previous.#numbered : new Set();

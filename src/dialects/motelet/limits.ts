@@ -21,10 +21,6 @@ export const LINK_LIMITS = {
   stallMs: 10_000,
   /** A device's own metrics, once decompressed. */
   metricsBytes: 8 * MIB,
-  /** Messages that the gateway has not asked for, or cannot read. Each 4 KiB counts as one more. */
-  unaskedRate: { burst: 2000, perSecond: 200 },
-  /** A device that has passed that stays out for this long. */
-  floodPauseMs: 10_000,
   /** Kept after a reconnect for jobs that have yet to pick up their streams. */
   early: { ms: 60_000, envelopes: 256, bytes: MIB },
 };

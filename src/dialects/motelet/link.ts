@@ -1,26 +1,43 @@
 import { merge, Subject, type Observable } from 'rxjs';
-import { BROKERED, GOODBYE, type Connection, type Identity, type Traffic } from '../../broker/connection.ts';
+import {
+  GOODBYE,
+  type Connection,
+  type Identity,
+  type Traffic,
+  type Transport,
+} from '../../broker/connection.ts';
 import { CmdKind, decodeBody, encodeBody, encodeEnvelope, MsgKind, wire } from '../../protocol/envelope.ts';
 import { printable } from '../../protocol/text.ts';
 import type { Capability } from '../../protocol/vocabulary.ts';
 import type { Faults } from '../../telemetry/faults.ts';
-import { Channel, FLOODING } from './channel.ts';
+import { Channel } from './channel.ts';
 import type { Command } from './command.ts';
 import { skewAfter } from './clock-skew.ts';
-import { decodeImages, type ImageReport } from './engine-report.ts';
+import { decodeImages } from './engine-report.ts';
 import { JsonConnection } from './json-connection.ts';
 import { isStillAnswered } from './last-question.ts';
-import { decodePeripheralList, decodePeripheralStatus, type PeripheralNews } from './peripheral-reports.ts';
+import { decodePeripheralList, decodePeripheralStatus } from './peripheral-reports.ts';
 import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
-import { decodeStatusReport, type AgentInfo, type StatusReport } from './status-report.ts';
-import { decodeUsageReport, type UsageReport } from './usage-report.ts';
+import { decodeStatusReport } from './status-report.ts';
+import { decodeUsageReport } from './usage-report.ts';
 import type { Cause } from '../../formats/cause.ts';
-
-export interface StatusMessage {
-  report: StatusReport;
-  /** It answers NODE_INFO_GET ALL. */
-  isFull: boolean;
-}
+import type { AgentInfo, NodeInfoUpdate } from '../../session/node-info.ts';
+import type { UsageReport, MetricsFacet, UsageFacet } from '../../session/metrics.ts';
+import type { PeripheralNews, PeripheralsFacet } from '../../session/peripherals.ts';
+import { FLOODING } from '../../session/flooding.ts';
+import type { DeviceSession } from '../../session/device-session.ts';
+import type { ExtInfoEntry } from '../../session/ext-info.ts';
+import type { ImagesFacet } from '../../session/images.ts';
+import type { HealthChecksFacet } from '../../session/health-checks.ts';
+import type { StandbyFacet, SleepFacet } from '../../session/power.ts';
+import type { CertificatesFacet } from '../../session/certificates.ts';
+import type { OffersFacet } from '../../session/offers.ts';
+import { DeviceError } from '../../session/errors.ts';
+import { checksHash } from '../../protocol/device-checks.ts';
+import { peripheralsFacet } from './peripherals.ts';
+import { guardMetrics, guardPeripherals } from './arhat-guards.ts';
+import { metricsFacet } from './device-metrics.ts';
+import { offersFacet } from './offers.ts';
 
 /** A pod wants a connection to this port of the Service `<namespace>/<name>`. */
 export interface ServiceDial {
@@ -29,34 +46,33 @@ export interface ServiceDial {
   port: number;
 }
 
-/** One connection of one device. It ends with the connection, and fails all that waits on it. */
-export class Link {
+/** For the pod controller, until it uses the facets. */
+export function linkOf(session: DeviceSession): Link;
+export function linkOf(session: DeviceSession | undefined): Link | undefined;
+export function linkOf(session: DeviceSession | undefined): Link | undefined {
+  return session as Link | undefined;
+}
+
+/** The session of a device that speaks Motelet's protocol. Facets are made on demand, so an idle device holds none. */
+export class Link implements DeviceSession {
   readonly identity: Identity;
   readonly channel: Channel;
-  /** Like each stream here, it never errors, and completes when the link ends; by then `cause` says why. */
-  readonly status$: Observable<StatusMessage>;
-  readonly usage$: Observable<UsageReport>;
-  /** Something was done over it, beyond keeping it alive and reporting usage. */
+  readonly nodeInfo$: Observable<NodeInfoUpdate>;
+  readonly extInfo$: Observable<ExtInfoEntry[]>;
   readonly work$: Observable<unknown>;
   readonly podReports$: Observable<PodReport[]>;
   readonly podEvents$: Observable<PodEvent>;
-  readonly peripheralNews$: Observable<PeripheralNews>;
   readonly serviceDials$: Observable<ServiceDial>;
   /** From its full status: stands for the reports of all the pods that it holds. */
   podsDigest: string | undefined;
-  /** From its full status: names this run of its agent. */
   instance: string | undefined;
-  /** How far its clock is behind ours; 0 unless that is more than the link's delay could explain. */
   clockSkewMs = 0;
-  /** Exec, attach, log and port-forward streams. */
   openStreams = 0;
-  /** The device is waiting to be told that it may sleep. */
-  isSleepy = false;
   cause: Cause | undefined;
-  /** What the device announced on this link; undefined for one that announces nothing. */
   agent: AgentInfo | undefined;
   readonly #connection: Connection;
-  readonly #status = new Subject<StatusMessage>();
+  readonly #nodeInfo = new Subject<NodeInfoUpdate>();
+  readonly #extInfo = new Subject<ExtInfoEntry[]>();
   readonly #work = new Subject<void>();
   readonly #podReports = new Subject<PodReport[]>();
   readonly #podEvents = new Subject<PodEvent>();
@@ -64,18 +80,18 @@ export class Link {
   readonly #serviceDials = new Subject<ServiceDial>();
   readonly #usage = new Subject<UsageReport>();
   #saidGoodbye = false;
+  #isSleepy = false;
   #isAskingClock = false;
 
   constructor(connection: Connection, faults: Faults) {
     this.identity = connection.identity;
     this.#connection = connection;
-    this.status$ = this.#status.asObservable();
+    this.nodeInfo$ = this.#nodeInfo.asObservable();
+    this.extInfo$ = this.#extInfo.asObservable();
     this.work$ = merge(this.#work, this.#podReports);
     this.podReports$ = this.#podReports.asObservable();
     this.podEvents$ = this.#podEvents.asObservable();
-    this.peripheralNews$ = this.#peripheralNews.asObservable();
     this.serviceDials$ = this.#serviceDials.asObservable();
-    this.usage$ = this.#usage.asObservable();
     this.channel = new Channel(connection, faults, {
       unasked: {
         [MsgKind.NODE_STATUS]: (body) => this.#onStatus(body, false),
@@ -91,8 +107,8 @@ export class Link {
         [MsgKind.STATE]: (body) => {
           const { kind } = decodeBody(wire.StateMsg, body);
           this.#saidGoodbye = kind === wire.StateMsg.Kind.OFFLINE;
-          this.isSleepy = kind === wire.StateMsg.Kind.SLEEPY;
-          if (this.isSleepy) this.#status.next({ report: {}, isFull: false });
+          this.#isSleepy = kind === wire.StateMsg.Kind.SLEEPY;
+          if (this.#isSleepy) this.#nodeInfo.next({ info: {}, isFull: false });
         },
       },
       flooded: () => this.close(FLOODING),
@@ -105,16 +121,24 @@ export class Link {
           this.#peripheralNews,
           this.#serviceDials,
           this.#usage,
-          this.#status,
+          this.#extInfo,
+          this.#nodeInfo,
         ])
           subject.complete();
       },
     });
   }
 
-  /** The device is connected to an external broker, not to us. */
+  get transport(): Transport {
+    return this.#connection.transport ?? 'direct';
+  }
+
+  get isOpen(): boolean {
+    return this.channel.isOpen;
+  }
+
   get isBrokered(): boolean {
-    return this.identity.credential === BROKERED;
+    return this.transport === 'brokered';
   }
 
   get speaksJson(): boolean {
@@ -143,68 +167,87 @@ export class Link {
     return this.channel.can(capability);
   }
 
-  /** Asks for the device's status, and resolves once the answer has gone to `status$`. */
-  requestStatus(extent: 'ALL' | 'DYN'): Promise<void> {
-    const isCapped = extent === 'ALL' && this.isBrokered && !this.#connection.speaksJson;
-    const payload = encodeBody(wire.NodeInfoGetCmd, {
-      kind: wire.NodeInfoGetCmd.Kind[extent],
-      maxChunkBytes: isCapped ? this.channel.packetLimit.maxChunk : undefined,
-    });
-    const askedAt = Date.now();
-    const onReply = (body: Uint8Array): void => this.#onStatus(body, extent === 'ALL', askedAt);
-    return this.channel.call({ kind: CmdKind.NODE_INFO_GET, payload }, MsgKind.NODE_STATUS, onReply);
+  get images(): ImagesFacet {
+    return { list: () => this.channel.call({ kind: CmdKind.IMAGE_LIST }, MsgKind.IMAGES, decodeImages) };
   }
 
-  /** Resolves once their first results have gone to `status$`. */
-  putChecks(checks: wire.HealthChecksCmd.$Properties): Promise<void> {
-    const command = { kind: CmdKind.HEALTH_CHECKS, payload: encodeBody(wire.HealthChecksCmd, checks) };
-    return this.channel.call(command, MsgKind.NODE_STATUS, (body) => this.#onStatus(body, false));
+  get peripherals(): PeripheralsFacet {
+    const facet = peripheralsFacet(this.channel, this.#peripheralNews.asObservable());
+    return this.agent || this.speaksJson ? facet : guardPeripherals(facet, this.channel);
   }
 
-  /** Resolves once the command has begun. Its outcome comes through `status$`. */
-  putStandby(order: wire.StandbyCmd.$Properties): Promise<void> {
-    const command = { kind: CmdKind.STANDBY, payload: encodeBody(wire.StandbyCmd, order) };
-    return this.channel.call(command, MsgKind.NODE_STATUS, (body) => this.#onStatus(body, false));
+  get metrics(): MetricsFacet | undefined {
+    if (!this.agent) return guardMetrics(metricsFacet(this.channel), this.channel);
+    return this.can('metrics') ? metricsFacet(this.channel) : undefined;
   }
 
-  /** Resolves to the operation's results. `signal` takes it back, unless it has left. */
-  operate(
-    peripheralName: string,
-    operationId: string,
-    data?: Uint8Array,
-    signal?: AbortSignal,
-  ): Promise<Uint8Array[]> {
-    const payload = encodeBody(wire.PeripheralOperateCmd, { peripheralName, operationId, data });
-    const decode = (body: Uint8Array): Uint8Array[] =>
-      decodeBody(wire.PeripheralOperationResultMsg, body).data;
-    return this.channel.call(
-      { kind: CmdKind.PERIPHERAL_OPERATE, payload, signal },
-      MsgKind.PERIPHERAL_OPERATION_RESULT,
-      decode,
-    );
+  get usage(): UsageFacet | undefined {
+    if (!this.can('usage')) return undefined;
+    return {
+      reports$: this.#usage.asObservable(),
+      watch: (intervalMs) => {
+        const payload = encodeBody(wire.UsageWatchCmd, { intervalMs });
+        this.channel.send(0, { kind: CmdKind.USAGE_WATCH, payload });
+      },
+    };
+  }
+
+  get healthChecks(): HealthChecksFacet | undefined {
+    if (!this.can('health')) return undefined;
+    return {
+      put: (checks) => {
+        const hash = Buffer.from(checksHash(checks), 'hex');
+        return this.#callForStatus(CmdKind.HEALTH_CHECKS, encodeBody(wire.HealthChecksCmd, { hash, checks }));
+      },
+    };
+  }
+
+  get standby(): StandbyFacet | undefined {
+    if (!this.can('standby')) return undefined;
+    return { put: (order) => this.#callForStatus(CmdKind.STANDBY, encodeBody(wire.StandbyCmd, order)) };
+  }
+
+  get sleep(): SleepFacet {
+    return {
+      isRequested: this.#isSleepy,
+      allow: () => {
+        this.channel.send(0, { kind: CmdKind.SLEEP });
+        this.#connection.close(GOODBYE);
+      },
+    };
+  }
+
+  get certificates(): CertificatesFacet | undefined {
+    if (!this.can('renew')) return undefined;
+    return {
+      put: (identity) => {
+        const command = { kind: CmdKind.IDENTITY_PUT, payload: encodeBody(wire.DeviceIdentity, identity) };
+        return this.channel.call(command, MsgKind.DONE, () => {});
+      },
+    };
+  }
+
+  get offers(): OffersFacet {
+    return offersFacet(this.channel);
+  }
+
+  async start(): Promise<void> {
+    try {
+      await this.#requestStatus('ALL');
+    } catch (error) {
+      // A device that answers with an error is there all the same.
+      if (!(error instanceof DeviceError)) throw error;
+      this.#nodeInfo.next({ info: {}, isFull: true });
+    }
+  }
+
+  refresh(): Promise<void> {
+    return this.#requestStatus('DYN');
   }
 
   /** For any command about one pod. `onReply` gets the encoded PodReportsMsg. */
   callAboutPod(command: Command, onReply: (body: Uint8Array) => void): Promise<void> {
     return this.channel.call({ ...command, isPatient: true }, MsgKind.POD_REPORTS, onReply);
-  }
-
-  requestImages(): Promise<ImageReport[]> {
-    return this.channel.call({ kind: CmdKind.IMAGE_LIST }, MsgKind.IMAGES, decodeImages);
-  }
-
-  /** Has the device report its usage at least this often; 0 stops it. */
-  watchUsage(intervalMs: number): void {
-    this.channel.send(0, {
-      kind: CmdKind.USAGE_WATCH,
-      payload: encodeBody(wire.UsageWatchCmd, { intervalMs }),
-    });
-  }
-
-  /** Nothing more is sent after this, so nothing can be lost to the sleep. */
-  letSleep(): void {
-    this.channel.send(0, { kind: CmdKind.SLEEP });
-    this.#connection.close(GOODBYE);
   }
 
   /** Tells the device that its connection is about to be closed, and why. */
@@ -216,35 +259,51 @@ export class Link {
     if (this.channel.packetLimit.fits(rejection)) this.#connection.publish(encodeEnvelope(rejection));
   }
 
-  /** Tells the device why, and disconnects it. Safe to repeat. */
   close(cause: Cause): void {
     this.reject(cause);
     this.#connection.close(cause);
   }
 
-  /** Ends at once for all who use it. Resolves, once it is disconnected, to whether a device was still behind it. */
-  async retire(cause: Cause, successor: Link | undefined): Promise<boolean> {
+  async retire(cause: Cause, successor: DeviceSession | undefined): Promise<boolean> {
     this.channel.end(cause);
-    const isAnswered = await isStillAnswered(this.#connection, successor?.channel);
+    const isAnswered = await isStillAnswered(
+      this.#connection,
+      successor instanceof Link ? successor.channel : undefined,
+    );
     this.close(cause);
     return isAnswered;
   }
 
-  /** Without a word: through a broker, that would reach the device on its link to another replica. */
   drop(cause: Cause): void {
     this.#connection.close(cause);
   }
 
+  #requestStatus(extent: 'ALL' | 'DYN'): Promise<void> {
+    const isCapped = extent === 'ALL' && this.isBrokered && !this.#connection.speaksJson;
+    const payload = encodeBody(wire.NodeInfoGetCmd, {
+      kind: wire.NodeInfoGetCmd.Kind[extent],
+      maxChunkBytes: isCapped ? this.channel.packetLimit.maxChunk : undefined,
+    });
+    const askedAt = Date.now();
+    const onReply = (body: Uint8Array): void => this.#onStatus(body, extent === 'ALL', askedAt);
+    return this.channel.call({ kind: CmdKind.NODE_INFO_GET, payload }, MsgKind.NODE_STATUS, onReply);
+  }
+
+  #callForStatus(kind: CmdKind, payload: Uint8Array): Promise<void> {
+    return this.channel.call({ kind, payload }, MsgKind.NODE_STATUS, (body) => this.#onStatus(body, false));
+  }
+
   #onStatus(body: Uint8Array, isFull: boolean, askedAt?: number): void {
-    const report = decodeStatusReport(body, isFull);
+    const { info, extInfo, ...report } = decodeStatusReport(body, isFull);
     if (isFull) {
-      this.agent = report.agent;
-      this.channel.adaptTo(report.agent?.capabilities ?? [], report.maxPacketBytes);
+      this.agent = info.agent;
+      this.channel.adaptTo(info.agent?.capabilities ?? [], report.maxPacketBytes);
       this.podsDigest = report.podsDigest;
       this.instance = report.instance;
     }
     if (report.clockMs !== undefined) this.#noteClock(report.clockMs, askedAt);
-    this.#status.next({ report, isFull });
+    if (extInfo) this.#extInfo.next(extInfo);
+    this.#nodeInfo.next({ info, isFull });
   }
 
   #noteClock(clockMs: number, askedAt: number | undefined): void {
@@ -252,7 +311,7 @@ export class Link {
     this.clockSkewMs = skewMs ?? this.clockSkewMs;
     if (skewMs !== undefined || this.#isAskingClock) return;
     this.#isAskingClock = true;
-    void this.requestStatus('DYN')
+    void this.refresh()
       .catch(() => {})
       .finally(() => (this.#isAskingClock = false));
   }

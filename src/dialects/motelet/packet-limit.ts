@@ -2,7 +2,7 @@ import type { Connection } from '../../broker/connection.ts';
 import { encodeEnvelope, type Envelope } from '../../protocol/envelope.ts';
 import { commandToJson } from '../../protocol/json-envelopes.ts';
 import { MAX_CHUNK } from '../../protocol/chunk.ts';
-import { TooLargeError } from './errors.ts';
+import { TooLargeError } from '../../session/errors.ts';
 
 /** [MQTT-3.3]: a PUBLISH's fixed header, and its topic's length. */
 const HEADER_BYTES = 7;

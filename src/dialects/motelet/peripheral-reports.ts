@@ -2,6 +2,7 @@ import { decodeBody, wire } from '../../protocol/envelope.ts';
 import { MAX_MESSAGE_LENGTH, MAX_VALUE_LENGTH, valueProblem } from '../../protocol/readings.ts';
 import { abridged, printable } from '../../protocol/text.ts';
 import { MAX_DISCOVERED } from '../../protocol/vocabulary.ts';
+import type { PeripheralNews, PeripheralReport } from '../../session/peripherals.ts';
 
 const { State } = wire.PeripheralStatusMsg;
 const MAX = { peripherals: 256, values: 64, nameLength: 63 };
@@ -11,30 +12,6 @@ const STATES: Record<number, PeripheralReport['state']> = {
   [State.ERRORED]: 'Errored',
   [State.REMOVED]: 'Removed',
 };
-
-/** A PeripheralStatusMsg, with its text made printable. */
-export interface PeripheralReport {
-  name: string;
-  state: 'Unknown' | 'Created' | 'Connected' | 'Errored' | 'Removed';
-  message: string;
-  /** One with a `problem` has no value. */
-  values: { name: string; value: string; problem?: string }[];
-  /** Why a part of it was left out. */
-  problem?: string;
-  revision: number;
-}
-
-export interface Discovered {
-  id: string;
-  class: string;
-  method: string;
-  target: string;
-}
-
-export interface PeripheralNews {
-  reports: PeripheralReport[];
-  discovered: Discovered[];
-}
 
 const marked = (text: string, maxLength: number): string => printable(abridged(text, maxLength), maxLength);
 

@@ -1,11 +1,11 @@
 import { posix } from 'node:path';
-import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../../protocol/envelope.ts';
+import { CmdKind, encodeBody, MsgKind, wire } from '../../protocol/envelope.ts';
 import { DEFAULT_PATH } from '../../protocol/vocabulary.ts';
 import { nextStreamId, type Command } from './command.ts';
-import { isDeviceError } from './errors.ts';
 import { LINK_LIMITS } from './limits.ts';
 import type { Link } from './link.ts';
 import { SilenceTimer } from './silence-timer.ts';
+import { isDeviceError } from '../../session/errors.ts';
 
 /** arhat cannot stop or find a process, so each carries its stream's id in this variable. */
 const MARK = 'MOTELET_STREAM';
@@ -45,7 +45,7 @@ export async function signalProcess(link: Link, sid: number, signal: Signal): Pr
   try {
     return await link.channel.call<Liveness>({ kind: CmdKind.SIGNAL, payload }, MsgKind.DONE, () => 'alive');
   } catch (error) {
-    return isDeviceError(error, ErrorKind.NOT_FOUND) ? 'gone' : 'unknown';
+    return isDeviceError(error, 'NotFound') ? 'gone' : 'unknown';
   }
 }
 

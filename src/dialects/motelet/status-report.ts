@@ -1,8 +1,11 @@
 import { decodeBody, toNumber, wire } from '../../protocol/envelope.ts';
 import { hex } from '../../protocol/pod-hashes.ts';
 import { printable } from '../../protocol/text.ts';
-import { isAllowWord, type AllowWord } from '../../protocol/vocabulary.ts';
-import { engineReport, type EngineReport } from './engine-report.ts';
+import { isAllowWord } from '../../protocol/vocabulary.ts';
+import { engineReport } from './engine-report.ts';
+import type { AgentInfo, Health, NodeInfo } from '../../session/node-info.ts';
+import type { ExtInfoEntry } from '../../session/ext-info.ts';
+import { decodeOffer } from './offers.ts';
 
 const TEXT_LENGTH = 256;
 const MAX_CAPABILITIES = 32;
@@ -11,46 +14,22 @@ const MAX_CHECKS = 16;
 const CHECK_STATES = ['undecided', 'passing', 'failing', 'not allowed'] as const;
 const MAX_SLEEP_SECONDS = 7 * 86_400;
 
-export type Health = 'healthy' | 'unhealthy' | 'unknown';
-export type ExtInfoEntry = wire.NodeExtInfo.$Properties;
+/** Each in the order of its numbers. */
+const EXT_INFO = {
+  targets: ['annotation', 'label'],
+  valueTypes: ['string', 'number'],
+  operators: ['set', 'add', 'minus'],
+} as const;
 
-export interface AgentInfo {
-  name: string;
-  version: string;
-  capabilities: string[];
-  allow: AllowWord[];
-  bundle?: string;
-  rollback?: { attempt: string; reason: string };
-}
-
-export interface CheckResult {
-  name: string;
-  state: (typeof CHECK_STATES)[number] | undefined;
-  message: string;
-}
-
-/** A NodeStatusMsg, with its text made printable. An undefined part was not reported. */
+/** A NodeStatusMsg, with its text made printable. */
 export interface StatusReport {
-  system?: Record<
-    'os' | 'osImage' | 'arch' | 'kernelVersion' | 'bootId' | 'machineId' | 'systemUuid',
-    string
-  >;
-  capacity?: { cpuCount: number; memoryBytes: number; storageBytes: number };
-  health?: Record<'ready' | 'memory' | 'disk' | 'pid' | 'network', Health>;
-  extInfo?: ExtInfoEntry[];
-  agent?: AgentInfo;
-  engine?: EngineReport;
-  checks?: { hash: string; results: CheckResult[] };
-  standby?: { parked: boolean; turn: number; running: boolean; problem: string };
-  /** Still encoded, and with the time of its arrival. */
-  offer?: { bytes: Uint8Array; at: number };
-  /** By Kubernetes's names, as quantities. */
-  reserved?: Record<string, string>;
-  wakeIntervalSeconds?: number;
-  podsDigest?: string;
-  instance?: string;
-  maxPacketBytes?: number;
-  clockMs?: number;
+  info: NodeInfo;
+  /** Undefined if there is no news of it. */
+  extInfo: ExtInfoEntry[] | undefined;
+  podsDigest: string;
+  instance: string | undefined;
+  maxPacketBytes: number | undefined;
+  clockMs: number | undefined;
 }
 
 const text = (value = ''): string => printable(value, TEXT_LENGTH);
@@ -65,18 +44,39 @@ function health(value: wire.NodeConditions.Health | undefined): Health {
 /** `isFull` says that it answers NODE_INFO_GET ALL, where no ext info means none rather than no news. */
 export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusReport {
   const message: wire.NodeStatusMsg.$Properties = decodeBody(wire.NodeStatusMsg, body);
-  const { systemInfo, capacity, conditions, extInfo = [], agent } = message;
-  const report: StatusReport = {
+  const { extInfo = [] } = message;
+  return {
+    info: nodeInfo(message, isFull),
+    extInfo: isFull || extInfo.length > 0 ? extInfo.map(extInfoEntry) : undefined,
     podsDigest: hex(message.podsDigest).slice(0, 16),
     instance: printable(message.instances?.[0] ?? '', 16) || undefined,
+    maxPacketBytes: message.agent?.maxPacketBytes || undefined,
     clockMs: toNumber(message.clockMs) || undefined,
-    ...(message.wakeIntervalSeconds && {
-      wakeIntervalSeconds: Math.min(message.wakeIntervalSeconds, MAX_SLEEP_SECONDS),
-    }),
-    ...ownParts(message),
   };
+}
+
+export function extInfoEntry({
+  target = 0,
+  targetKey = '',
+  value = '',
+  valueType = 0,
+  operator = 0,
+}: wire.NodeExtInfo.$Properties): ExtInfoEntry {
+  return {
+    target: EXT_INFO.targets[target] ?? 'unknown',
+    key: targetKey,
+    value,
+    valueType: EXT_INFO.valueTypes[valueType] ?? 'unknown',
+    operator: EXT_INFO.operators[operator] ?? 'unknown',
+  };
+}
+
+function nodeInfo(message: wire.NodeStatusMsg.$Properties, isFull: boolean): NodeInfo {
+  const { systemInfo, capacity, conditions, agent, engine, checks, standby, reserved, offer } = message;
+  const { wakeIntervalSeconds } = message;
+  const info: NodeInfo = {};
   if (systemInfo) {
-    report.system = {
+    info.system = {
       os: text(systemInfo.os),
       osImage: text(systemInfo.osImage),
       arch: text(systemInfo.arch),
@@ -87,7 +87,7 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
     };
   }
   if (capacity) {
-    report.capacity = {
+    info.capacity = {
       cpuCount: amount(capacity.cpuCount),
       memoryBytes: amount(capacity.memoryBytes),
       storageBytes: amount(capacity.storageBytes),
@@ -95,7 +95,7 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
   }
   if (conditions) {
     const { ready, memory, disk, pid, network } = conditions;
-    report.health = {
+    info.health = {
       ready: health(ready),
       memory: health(memory),
       disk: health(disk),
@@ -103,28 +103,14 @@ export function decodeStatusReport(body: Uint8Array, isFull: boolean): StatusRep
       network: health(network),
     };
   }
-  if (isFull || extInfo.length > 0) report.extInfo = extInfo;
-  if (isFull && agent) report.agent = agentInfo(agent);
-  return report;
-}
-
-/** The parts that arhat does not have. */
-function ownParts({
-  engine,
-  checks,
-  standby,
-  reserved,
-  offer,
-  agent,
-}: wire.NodeStatusMsg.$Properties): StatusReport {
-  return {
-    ...(agent?.maxPacketBytes && { maxPacketBytes: agent.maxPacketBytes }),
-    ...(engine && { engine: engineReport(engine) }),
-    ...(checks && { checks: checkResults(checks) }),
-    ...(standby && { standby: standbyState(standby) }),
-    ...(offer && { offer: { bytes: Uint8Array.from(offer), at: Date.now() } }),
-    ...(reserved && { reserved: reservedAmounts(reserved) }),
-  };
+  if (isFull && agent) info.agent = agentInfo(agent);
+  if (engine) info.engine = engineReport(engine);
+  if (checks) info.checks = checkResults(checks);
+  if (standby) info.standby = standbyState(standby);
+  if (offer) info.offer = decodeOffer(offer);
+  if (reserved) info.reserved = reservedAmounts(reserved);
+  if (wakeIntervalSeconds) info.wakeIntervalSeconds = Math.min(wakeIntervalSeconds, MAX_SLEEP_SECONDS);
+  return info;
 }
 
 function agentInfo({
@@ -145,7 +131,7 @@ function agentInfo({
   };
 }
 
-function checkResults({ hash, results = [] }: wire.HealthReport.$Properties): StatusReport['checks'] {
+function checkResults({ hash, results = [] }: wire.HealthReport.$Properties): NodeInfo['checks'] {
   return {
     hash: hex(hash).slice(0, 16),
     results: results.slice(0, MAX_CHECKS).map(({ name, state = 0, message }) => ({
@@ -173,6 +159,6 @@ function standbyState({
   turn = 0,
   running = false,
   problem,
-}: wire.StandbyReport.$Properties): StatusReport['standby'] {
+}: wire.StandbyReport.$Properties): NodeInfo['standby'] {
   return { parked, turn, running, problem: text(problem) };
 }

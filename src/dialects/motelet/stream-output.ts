@@ -1,9 +1,9 @@
 import type { Writable } from 'node:stream';
 import { CreditLedger } from '../../protocol/credit.ts';
 import { CmdKind, encodeEnvelope, MsgKind, type Envelope } from '../../protocol/envelope.ts';
-import { LinkError } from './errors.ts';
 import { LINK_LIMITS } from './limits.ts';
 import type { Link } from './link.ts';
+import { LinkError } from '../../session/errors.ts';
 
 export interface Sinks {
   stdout?: Writable;

@@ -1,12 +1,13 @@
 import { CREDIT_WINDOW } from '../../protocol/credit.ts';
-import { CmdKind, encodeBody, ErrorKind, MsgKind, wire } from '../../protocol/envelope.ts';
+import { CmdKind, encodeBody, MsgKind, wire } from '../../protocol/envelope.ts';
 import { acts, type Command } from './command.ts';
-import { DeviceError, isDeviceError, LinkError, noAnswer, NotRunError, outcomeOf } from './errors.ts';
+import { noAnswer, outcomeOf, decodeError } from './errors.ts';
 import { LINK_LIMITS } from './limits.ts';
 import type { Link } from './link.ts';
 import { SilenceTimer } from './silence-timer.ts';
 import { StreamInput } from './stream-input.ts';
 import { StreamOutput, type Sinks } from './stream-output.ts';
+import { DeviceError, isDeviceError, LinkError, NotRunError } from '../../session/errors.ts';
 
 const RESIZE_REPEAT_MS = 200;
 
@@ -61,7 +62,7 @@ export async function runStream(link: Link, request: StreamRequest, signal: Abor
       if (envelope.complete)
         return finish({
           started,
-          error: envelope.kind === MsgKind.ERROR ? new DeviceError(envelope) : undefined,
+          error: envelope.kind === MsgKind.ERROR ? decodeError(envelope.payload) : undefined,
         });
       if (started) return;
       started = true;
@@ -82,7 +83,7 @@ export async function runStream(link: Link, request: StreamRequest, signal: Abor
     if (!started && !request.mayStaySilent)
       deadline = new SilenceTimer(link.channel, LINK_LIMITS.replyMs, () => fail(noAnswer()));
     const end = await ended;
-    if (isDeviceError(end.error, ErrorKind.EXPIRED) && !started) throw new NotRunError(end.error.message);
+    if (isDeviceError(end.error, 'Expired') && !started) throw new NotRunError(end.error.message);
     return end;
   } catch (error) {
     if (error instanceof NotRunError) throw error;

@@ -1,18 +1,7 @@
 import { decodeBody, toNumber, wire } from '../../protocol/envelope.ts';
+import type { Consumption, UsageReport } from '../../session/metrics.ts';
 
 const MAX_CONTAINERS = 4096;
-
-export interface Consumption {
-  cpuSeconds: number;
-  memoryBytes: number;
-}
-
-export interface UsageReport extends Consumption {
-  diskAvailableBytes: number;
-  uptimeSeconds: number;
-  /** By `usageKey`. */
-  containers: Map<number, Consumption>;
-}
 
 const kibibytes = (count: Parameters<typeof toNumber>[0]): number =>
   Math.min(toNumber(count) * 1024, Number.MAX_SAFE_INTEGER);

@@ -13,6 +13,7 @@ import { nodeHandle } from './node-handle.ts';
 import type { Operator } from './peripheral-operation.ts';
 import { hostPodHandle, podHandle } from './pod-handle.ts';
 import { PodLifetimes } from './pod-lifetimes.ts';
+import { linkOf } from '../../../dialects/motelet/link.ts';
 
 export interface BackendParts {
   cluster: Cluster;
@@ -37,7 +38,7 @@ export function kubeletBackend({
   peripherals,
 }: BackendParts): KubeletBackend {
   virtualNodes.changes$.subscribe(({ virtual, what }) => {
-    if (virtual.link ?? what === 'removed') killLeftBehind(virtual.key, virtual.link);
+    if (virtual.session ?? what === 'removed') killLeftBehind(virtual.key, linkOf(virtual.session));
   });
   const lifetimes = new PodLifetimes(cluster.pods);
   return {

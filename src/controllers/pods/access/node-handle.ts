@@ -1,17 +1,16 @@
 import type { Pod } from '../../../kube/objects.ts';
 import { storedStatuses } from '../../../kube/pod-facts.ts';
 import type { NodeHandle, NodeUsage, PodUsage, Usage } from '../../../kubelet/backend.ts';
-import { collectMetrics } from '../../../dialects/motelet/device-metrics.ts';
-import type { Consumption } from '../../../dialects/motelet/usage-report.ts';
 import { UsageCache, type UsageSample } from './usage-cache.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
-import { CmdKind } from '../../../protocol/envelope.ts';
 import { readingsText, type Reading } from '../../../protocol/readings.ts';
 import { usageKey } from '../../../protocol/vocabulary.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodIndex } from '../../../kube/pod-index.ts';
 import { explained, usableLink } from '../streams/refusals.ts';
 import { unlessAborted } from '../../../protocol/unless-aborted.ts';
+import type { Consumption } from '../../../session/metrics.ts';
+import { LinkError } from '../../../session/errors.ts';
 
 type Samples = { latest: UsageSample; previous: UsageSample | undefined };
 
@@ -64,13 +63,17 @@ export function nodeHandle(virtual: VirtualNode, index: PodIndex, readings: () =
     usage: () => nodeUsage(virtual, index.on(virtual.nodeName)),
     async deviceMetrics(signal) {
       const { collect, extraArgs } = virtual.device.spec.node.metrics;
-      const { link } = virtual;
+      const { session } = virtual;
       // A device too small for metrics of its own has the values that it has sent for metrics.
-      const sent = link?.can('metrics') ? '' : readingsText(readings());
-      if (!sent)
-        return unlessAborted(explained(collectMetrics(usableLink(virtual), { collect, extraArgs })), signal);
-      link?.channel.send(0, { kind: CmdKind.PERIPHERAL_COLLECT_METRICS });
-      return sent;
+      const sent = session?.metrics?.isAnnounced ? '' : readingsText(readings());
+      if (sent) {
+        session?.peripherals?.sample();
+        return sent;
+      }
+      const collected =
+        usableLink(virtual).metrics?.collect({ collect, extraArgs }) ??
+        Promise.reject(new LinkError('the device has no metrics of its own'));
+      return unlessAborted(explained(collected), signal);
     },
   };
 }

@@ -1,20 +1,20 @@
 import { promisify } from 'node:util';
 import type { Informer } from '../../../kube/informer.ts';
 import { RequestError, type PodHandle } from '../../../kubelet/backend.ts';
-import { DeviceError } from '../../../dialects/motelet/errors.ts';
-import type { Link } from '../../../dialects/motelet/link.ts';
-import type { OperationRequest } from '../../../dialects/motelet/peripheral-operation.ts';
 import { dataProblem, DEVICE_ANSWERED } from '../../../protocol/operations.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import { printable } from '../../../protocol/text.ts';
 import type { Peripheral } from '../../../resources/peripheral.ts';
 import { explained, usableLink } from '../streams/refusals.ts';
 import { unlessAborted } from '../../../protocol/unless-aborted.ts';
+import type { OperationRequest } from '../../../session/peripherals.ts';
+import { DeviceError } from '../../../session/errors.ts';
+import type { DeviceSession } from '../../../session/device-session.ts';
 
 const NEWLINE = Buffer.from('\n');
 
 export interface Operator {
-  operate(link: Link, peripheral: Peripheral, request: OperationRequest): Promise<Uint8Array[]>;
+  operate(session: DeviceSession, peripheral: Peripheral, request: OperationRequest): Promise<Uint8Array[]>;
 }
 
 /** An exec in the host pod of `<OPERATION_COMMAND> NAME OPERATION [DATA]`. It prints each result on a line. */
@@ -38,10 +38,10 @@ export function peripheralOperation(
   }
   const problem = dataProblem(data);
   if (problem) throw new RequestError('invalid', problem);
-  const link = usableLink(virtual);
+  const session = usableLink(virtual);
   return async ({ stdout }, signal) => {
     const call = operator
-      .operate(link, peripheral, {
+      .operate(session, peripheral, {
         operation: operationId,
         data: Buffer.from(data),
         signal,

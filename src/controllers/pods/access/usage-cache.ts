@@ -1,7 +1,7 @@
-import type { Link } from '../../../dialects/motelet/link.ts';
-import type { UsageReport } from '../../../dialects/motelet/usage-report.ts';
 import { parseDuration } from '../../../resources/duration.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
+import type { UsageReport, UsageFacet } from '../../../session/metrics.ts';
+import type { DeviceSession } from '../../../session/device-session.ts';
 
 const INTERVAL_MS = { least: 1000, most: 3_600_000 };
 /** Reports stop when no scrape has come for three intervals, or three of the scraper's own, within these bounds. */
@@ -12,22 +12,22 @@ export interface UsageSample extends UsageReport {
   time: number;
 }
 
-/** One link's last two usage reports. The device sends them only while someone reads them. */
+/** One session's last two usage reports. The device sends them only while someone reads them. */
 export class UsageCache {
-  static readonly #byLink = new WeakMap<Link, UsageCache>();
+  static readonly #bySession = new WeakMap<DeviceSession, UsageCache>();
   latest: UsageSample | undefined;
   previous: UsageSample | undefined;
-  readonly #link: Link;
+  readonly #usage: UsageFacet;
   #intervalMs = 0;
   #scrapedAt: number | undefined;
   #longestGapMs = 0;
   #idle: NodeJS.Timeout | undefined;
 
   /** For a scrape: never waits for the device, and keeps its reports coming. */
-  static read({ link, device }: VirtualNode): UsageCache | undefined {
-    if (!link?.can('usage')) return undefined;
-    const cache = UsageCache.#byLink.get(link) ?? new UsageCache(link);
-    UsageCache.#byLink.set(link, cache);
+  static read({ session, device }: VirtualNode): UsageCache | undefined {
+    if (!session?.usage) return undefined;
+    const cache = UsageCache.#bySession.get(session) ?? new UsageCache(session.usage);
+    UsageCache.#bySession.set(session, cache);
     const wanted = parseDuration(device.spec.node.metrics.interval);
     cache.#demand(
       wanted > 0 ? Math.round(Math.min(Math.max(wanted, INTERVAL_MS.least), INTERVAL_MS.most)) : 0,
@@ -35,9 +35,9 @@ export class UsageCache {
     return cache;
   }
 
-  private constructor(link: Link) {
-    this.#link = link;
-    link.usage$.subscribe({
+  private constructor(usage: UsageFacet) {
+    this.#usage = usage;
+    usage.reports$.subscribe({
       next: (report) => {
         if (this.#intervalMs === 0) return;
         this.previous = this.latest;
@@ -49,13 +49,13 @@ export class UsageCache {
 
   #demand(intervalMs: number): void {
     clearTimeout(this.#idle);
-    if (intervalMs !== this.#intervalMs) this.#link.watchUsage(intervalMs);
+    if (intervalMs !== this.#intervalMs) this.#usage.watch(intervalMs);
     this.#intervalMs = intervalMs;
     if (intervalMs === 0) this.latest = this.previous = undefined;
-    else this.#idle = setTimeout(() => this.#demand(0), this.#patienceMs()).unref();
+    else this.#idle = setTimeout(() => this.#demand(0), this.#idleTimeoutMs()).unref();
   }
 
-  #patienceMs(): number {
+  #idleTimeoutMs(): number {
     const now = performance.now();
     if (this.#scrapedAt !== undefined)
       this.#longestGapMs = Math.max(this.#longestGapMs, now - this.#scrapedAt);

@@ -4,13 +4,13 @@ import { leaseTime, type Lease } from '../../../kube/objects.ts';
 import { pathOf } from '../../../kube/paths.ts';
 import { Informer } from '../../../kube/informer.ts';
 import { WorkQueue } from '../../../kube/work-queue.ts';
-import { DeviceError } from '../../../dialects/motelet/errors.ts';
-import type { Link } from '../../../dialects/motelet/link.ts';
+import { type Link, linkOf } from '../../../dialects/motelet/link.ts';
 import { signalProcess } from '../../../dialects/motelet/remote-process.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
 import { GROUP } from '../../../resources/names.ts';
 import type { Logger } from '../../../telemetry/logger.ts';
+import { DeviceError } from '../../../session/errors.ts';
 
 export const ABANDONED_LABEL = `${GROUP}/abandoned-jobs`;
 /** Of an annotation, which the job's stream id completes. Its value names the pod. */
@@ -104,7 +104,7 @@ export class AbandonedJobs {
     const leftMs = virtual ? Infinity : Date.parse(lease.spec.renewTime ?? '') + KEEP_MS - Date.now();
     if (sids.length === 0 || leftMs <= 0) return this.#remove(device, lease);
     if (!virtual) this.#queue.addAfter(device, leftMs);
-    const link = virtual?.isHeld ? virtual.link : undefined;
+    const link = virtual?.isHeld ? linkOf(virtual.session) : undefined;
     // Not awaited, so that a slow device holds up no other.
     if (link && !this.#killingOn.has(link)) void this.#kill(device, link, sids);
   }
@@ -114,7 +114,7 @@ export class AbandonedJobs {
     for (const sid of sids)
       if ((await signalProcess(link, sid, 'KILL')) === 'unknown') link.channel.closeStream(sid);
     // Where a signal had no answer, any answer to this shows that the link has carried it.
-    const wasTold = await link.requestStatus('DYN').then(
+    const wasTold = await link.refresh().then(
       () => true,
       (error: unknown) => error instanceof DeviceError,
     );

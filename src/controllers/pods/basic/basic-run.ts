@@ -2,7 +2,7 @@ import { isUnderway, startOf } from '../../../kube/basic-starts.ts';
 import { keyOf, type Pod } from '../../../kube/objects.ts';
 import { allContainers, storedStatuses } from '../../../kube/pod-facts.ts';
 import { RequestError, type CommandStreams, type Transfer } from '../../../kubelet/backend.ts';
-import type { Link } from '../../../dialects/motelet/link.ts';
+import { type Link, linkOf } from '../../../dialects/motelet/link.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import type { Step } from '../../../lifecycle/model.ts';
 import { isDone, killTime, nextStep } from '../../../lifecycle/next-step.ts';
@@ -56,7 +56,7 @@ export class BasicRun implements PodRun {
     this.#termination = termination;
     this.#wakeAt(wakeAt);
     this.#showRestarts(pod);
-    const mayStart = virtual.link && this.#context.mayStart();
+    const mayStart = virtual.session && this.#context.mayStart();
     for (const { type, container: name } of actions) {
       const container = this.#named(name);
       if (type === 'start' && mayStart) await container.start(sources);
@@ -69,7 +69,8 @@ export class BasicRun implements PodRun {
     };
   }
 
-  act({ link }: VirtualNode): void {
+  act({ session }: VirtualNode): void {
+    const link = linkOf(session);
     if (!link) return;
     const signal = this.#signal();
     for (const { process } of this.#containers) {

@@ -1,9 +1,10 @@
-import { DeviceError, TooLargeError } from '../../../dialects/motelet/errors.ts';
 import { exitCodeOf } from '../../../dialects/motelet/exit-code.ts';
-import { ErrorKind, MsgKind, type Envelope } from '../../../protocol/envelope.ts';
+import { MsgKind, type Envelope } from '../../../protocol/envelope.ts';
 import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../protocol/vocabulary.ts';
 import { messageOf } from '../../../telemetry/logger.ts';
 import type { Outcome } from './log-copy.ts';
+import { TooLargeError } from '../../../session/errors.ts';
+import { decodeError } from '../../../dialects/motelet/errors.ts';
 
 /** The reason of a start that may be made again. No status shows it. */
 export const NOT_RUN = 'NotRun';
@@ -28,8 +29,8 @@ export function unsentOutcome(error: unknown): Outcome {
 export function outcomeIn({ kind, seq, payload }: Envelope, wasRunning: boolean): Outcome {
   if (kind !== MsgKind.ERROR) return { exitCode: 0, reason: 'Completed' };
   const hadStarted = wasRunning || seq > 0;
-  const error = new DeviceError({ payload });
-  if (error.kind === ErrorKind.EXPIRED && !hadStarted) return notRun(`it did not run: ${error.message}`);
+  const error = decodeError(payload);
+  if (error.kind === 'Expired' && !hadStarted) return notRun(`it did not run: ${error.message}`);
   const exitCode = exitCodeOf(error, hadStarted);
   if (exitCode !== undefined) return { exitCode, reason: 'Error' };
   return { exitCode: START_ERROR_CODE, reason: hadStarted ? 'Error' : 'StartError', message: error.message };

@@ -26,5 +26,5 @@ export async function releaseJobs(link: Link, jobs: JobProcess[], cause: Cause):
   if (link.isBrokered) return;
   link.reject(cause);
   // All that it sent before it heard of that comes before this answer, or before it hangs up.
-  await briefly(link.requestStatus('DYN').catch(() => {}));
+  await briefly(link.refresh().catch(() => {}));
 }

@@ -2,7 +2,6 @@ import { conditionOf } from '../../../kube/conditions.ts';
 import { LIMITS_ENFORCED, unenforcedLimitsOf } from '../../../kube/field-conditions.ts';
 import type { Pod } from '../../../kube/objects.ts';
 import { isOver, wasDelivered } from '../../../kube/pod-facts.ts';
-import { LIMITED_RESOURCES } from '../../../dialects/motelet/engine-report.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
@@ -11,6 +10,7 @@ import { describeLimits } from './field-remarks.ts';
 import { findingsOf, type Finding } from './findings.ts';
 import { engineVerdict } from './limit-fields.ts';
 import { targetOf } from './target.ts';
+import { LIMITED_RESOURCES } from '../../../session/node-info.ts';
 
 export interface DeviceLimitsOptions {
   cluster: Cluster;

@@ -1,5 +1,4 @@
 import { isHugePages } from '../../../kube/pod-facts.ts';
-import type { EngineReport, LimitedResource } from '../../../dialects/motelet/engine-report.ts';
 import { PERIPHERAL_PREFIX } from '../../../resources/names.ts';
 import { parseQuantity } from '../../../resources/quantity.ts';
 import {
@@ -14,6 +13,7 @@ import {
   type Rule,
   type Verdict,
 } from './rule.ts';
+import type { EngineReport, LimitedResource } from '../../../session/node-info.ts';
 
 const unenforced = (cause: string, fix: string): Verdict => ({ effect: 'unenforced', cause, fix });
 

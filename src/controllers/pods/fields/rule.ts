@@ -1,6 +1,6 @@
 import type { Container, Pod, Volume } from '../../../kube/objects.ts';
-import type { EngineReport } from '../../../dialects/motelet/engine-report.ts';
 import type { Capability } from '../../../protocol/vocabulary.ts';
+import type { EngineReport } from '../../../session/node-info.ts';
 
 /** What runs a pod's containers: the device's engine, our agent as processes, or the gateway as commands. */
 export type Runner = 'container' | 'process' | 'basic';

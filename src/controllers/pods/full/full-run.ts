@@ -1,7 +1,6 @@
 import type { Pod } from '../../../kube/objects.ts';
 import { allContainers, storedStatuses, wasDelivered } from '../../../kube/pod-facts.ts';
 import type { Command } from '../../../dialects/motelet/command.ts';
-import { LinkError } from '../../../dialects/motelet/errors.ts';
 import type { Link } from '../../../dialects/motelet/link.ts';
 import type { PodReport } from '../../../dialects/motelet/pod-reports.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
@@ -17,6 +16,7 @@ import { clockFor, reportedContainers } from './reported-progress.ts';
 import { COPIED_CONDITION, hasGoneBack, repetitionOf, STATE_COPIED } from './restored-state.ts';
 import { SpecDelivery } from './spec-delivery.ts';
 import type { Cause } from '../../../formats/cause.ts';
+import { LinkError } from '../../../session/errors.ts';
 
 const RETRY_MS = 5000;
 const RECORD_GONE: Cause = {

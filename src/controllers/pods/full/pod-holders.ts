@@ -11,6 +11,7 @@ import { carriedBy } from './carrier.ts';
 import { PodStatusCache } from './pod-status-cache.ts';
 import { RAN_TWICE_CONDITION, repetitionOf } from './restored-state.ts';
 import type { Cause } from '../../../formats/cause.ts';
+import { linkOf } from '../../../dialects/motelet/link.ts';
 
 export interface PodHoldersOptions {
   index: PodIndex;
@@ -70,7 +71,7 @@ export class PodHolders {
 
   /** Call when the device's presence has changed. */
   follow(virtual: VirtualNode): void {
-    const { link } = virtual;
+    const link = linkOf(virtual.session);
     if (link && (link.can('pods') || this.#byDevice.has(virtual))) this.of(virtual).attach(link);
   }
 

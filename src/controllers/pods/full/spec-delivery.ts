@@ -1,6 +1,5 @@
 import type { Pod } from '../../../kube/objects.ts';
 import type { Command } from '../../../dialects/motelet/command.ts';
-import { DeviceError } from '../../../dialects/motelet/errors.ts';
 import type { Link } from '../../../dialects/motelet/link.ts';
 import type { PodReport } from '../../../dialects/motelet/pod-reports.ts';
 import { joined, SharedBytes } from '../../../dialects/motelet/shared-bytes.ts';
@@ -14,6 +13,7 @@ import { Carrier, carrierOf } from './carrier.ts';
 import type { PodStatusCache } from './pod-status-cache.ts';
 import { resolvePod } from './pod-spec.ts';
 import { Tokens } from './tokens.ts';
+import { DeviceError } from '../../../session/errors.ts';
 
 /** A smaller one is sent whole, and not kept. */
 const LARGE_SPEC = 2048;

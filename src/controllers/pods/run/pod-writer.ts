@@ -27,7 +27,7 @@ export class PodWriter {
   async store(pod: Pod, progress: PodProgress, virtual: VirtualNode | undefined): Promise<void> {
     // While the device is briefly away, what the cluster shows stands.
     const wasReachable = conditionOf(pod.status.conditions, 'Ready')?.reason !== 'DeviceOffline';
-    const reachable = virtual?.link !== undefined || (virtual?.isPresent === true && wasReachable);
+    const reachable = virtual?.session !== undefined || (virtual?.isPresent === true && wasReachable);
     const status = podStatus(pod, progress, { reachable });
     if (isSame(status, pod.status)) return;
     await this.#replace({ ...pod, status });

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { keyOf } from '../../../kube/objects.ts';
 import { nextStreamId } from '../../../dialects/motelet/command.ts';
-import type { Link, ServiceDial } from '../../../dialects/motelet/link.ts';
+import { type Link, type ServiceDial, linkOf } from '../../../dialects/motelet/link.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
@@ -75,7 +75,7 @@ export class ServiceDialer {
   }
 
   #follow(virtual: VirtualNode): void {
-    const { link } = virtual;
+    const link = linkOf(virtual.session);
     if (!link?.can('pods') || this.#followed.has(link)) return;
     this.#followed.add(link);
     link.serviceDials$.subscribe((dial) => void this.#connect(virtual, link, dial));

@@ -1,7 +1,6 @@
 import { PassThrough } from 'node:stream';
 import type { CommandStreams, TerminalSize } from '../../../kubelet/backend.ts';
 import { nextStreamId } from '../../../dialects/motelet/command.ts';
-import { NotRunError } from '../../../dialects/motelet/errors.ts';
 import { exitCodeOf } from '../../../dialects/motelet/exit-code.ts';
 import type { Link } from '../../../dialects/motelet/link.ts';
 import { execCommand, killAbandoned } from '../../../dialects/motelet/remote-process.ts';
@@ -9,6 +8,7 @@ import type { StreamInput } from '../../../dialects/motelet/stream-input.ts';
 import { runStream, terminalResizer } from '../../../dialects/motelet/stream.ts';
 import { CmdKind, encodeBody, wire } from '../../../protocol/envelope.ts';
 import { explained } from './refusals.ts';
+import { NotRunError } from '../../../session/errors.ts';
 
 /** kubectl sends a terminal's size just after it opens the streams. */
 const FIRST_SIZE_MS = 200;

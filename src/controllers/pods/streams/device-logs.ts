@@ -4,7 +4,7 @@ import { nextStreamId } from '../../../dialects/motelet/command.ts';
 import type { Link } from '../../../dialects/motelet/link.ts';
 import { runStream } from '../../../dialects/motelet/stream.ts';
 import { inWholeLines } from '../../../logs/whole-lines.ts';
-import { CmdKind, encodeBody, ErrorKind, wire } from '../../../protocol/envelope.ts';
+import { CmdKind, encodeBody, wire } from '../../../protocol/envelope.ts';
 import { explained } from './refusals.ts';
 
 const NO_OWN_LOG = 'the device keeps no log of its own; arhat needs a log file with "kubeLog: true"';
@@ -33,7 +33,7 @@ export function deviceLogs(
     const { error } = await explained(
       runStream(link, { ...request, stdout: output, stderr: output }, signal),
     );
-    if (error?.kind === ErrorKind.NOT_FOUND && !which.podUid) throw new RequestError('invalid', NO_OWN_LOG);
+    if (error?.kind === 'NotFound' && !which.podUid) throw new RequestError('invalid', NO_OWN_LOG);
     if (error) await explained(Promise.reject(error));
   };
   // A follower must see a prompt, which has no end.

@@ -1,13 +1,14 @@
 import { RequestError } from '../../../kubelet/backend.ts';
-import { DeviceError, LinkError } from '../../../dialects/motelet/errors.ts';
-import type { Link } from '../../../dialects/motelet/link.ts';
+import { type Link, linkOf } from '../../../dialects/motelet/link.ts';
 import { tooManyStreams } from '../../../dialects/motelet/stream.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import { ProtocolError } from '../../../protocol/envelope.ts';
 import { notAllowed, type AllowWord } from '../../../protocol/vocabulary.ts';
+import { DeviceError, LinkError } from '../../../session/errors.ts';
 
 /** The device's link, if it can take one more stream. */
-export function usableLink({ link, key, isAsleep }: VirtualNode): Link {
+export function usableLink({ session, key, isAsleep }: VirtualNode): Link {
+  const link = linkOf(session);
   if (!link)
     throw new RequestError('unavailable', `device ${key} is ${isAsleep ? 'asleep' : 'not connected'}`);
   const refusal = tooManyStreams(link);

@@ -1,5 +1,5 @@
-import type { Connection } from '../broker/connection.ts';
-import { messageFromJson } from '../protocol/json-envelopes.ts';
+import type { Connection } from '../../broker/connection.ts';
+import { messageFromJson } from '../../protocol/json-envelopes.ts';
 
 const MIB = 1024 * 1024;
 /** Longer than a replica keeps a busy device when it stops. */

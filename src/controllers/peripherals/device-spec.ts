@@ -1,10 +1,6 @@
-import { createHash } from 'node:crypto';
-import { encodeBody, wire } from '../../protocol/envelope.ts';
 import { parseDuration } from '../../resources/duration.ts';
 import { INTERVALS, type Peripheral } from '../../resources/peripheral.ts';
-
-const { ReportMethod, ValueType } = wire.PeripheralMetric;
-const VALUE_TYPES = { gauge: ValueType.GAUGE, counter: ValueType.COUNTER, untyped: ValueType.UNTYPED };
+import type { PeripheralSpec } from '../../session/peripherals.ts';
 
 type Interval = keyof typeof INTERVALS;
 
@@ -29,28 +25,17 @@ export function reportIntervalMs({ spec }: Peripheral): number {
   return msOf(spec, 'reportInterval');
 }
 
-/** The same for the same spec, on any replica. */
-export function ensureCommand(peripheral: Peripheral): { revision: number; payload: Uint8Array } {
+export function deviceSpecOf(peripheral: Peripheral): PeripheralSpec {
   const { type, connector, operations, properties, metrics } = peripheral.spec;
-  const command: wire.PeripheralEnsureCmd.$Properties = {
-    kind: type === 'Normal' ? wire.PeripheralType.NORMAL : wire.PeripheralType.METRICS_REPORTER,
+  return {
     name: peripheral.metadata.name,
+    type,
     connector,
-    operations: operations.map(({ name, params }) => ({ operationId: name, params })),
-    metrics: metrics.map(({ name, params, type: valueType, reporter }) => ({
-      name,
-      reportMethod: reporter ? ReportMethod.WITH_REPORTER : ReportMethod.WITH_NODE_METRICS,
-      valueType: VALUE_TYPES[valueType],
-      peripheralParams: params,
-      reporterName: reporter?.name,
-      reporterParams: reporter?.params,
-    })),
+    operations,
     properties,
+    metrics,
     sampleMs: msOf(peripheral.spec, 'sampleInterval'),
     reportMs: reportIntervalMs(peripheral),
     timeoutMs: msOf(peripheral.spec, 'timeout'),
   };
-  const revision =
-    createHash('sha256').update(encodeBody(wire.PeripheralEnsureCmd, command)).digest().readUInt32BE() || 1;
-  return { revision, payload: encodeBody(wire.PeripheralEnsureCmd, { ...command, revision }) };
 }

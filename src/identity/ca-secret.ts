@@ -3,6 +3,7 @@ import type { DataObject } from '../kube/objects.ts';
 import { createCa, sinceEpoch } from '../pki/certificates.ts';
 import { Signer, type KeyPair } from '../pki/signer.ts';
 import { GROUP } from '../resources/names.ts';
+import { decodeText } from '../formats/decode-text.ts';
 
 /** Of the Secret, and of the ConfigMap beside it that holds only what is public. */
 export const CA_NAME = 'motelet-ca';
@@ -27,7 +28,7 @@ const certificatesIn = (text: string): string[] =>
 export function readCa({ metadata, data = {} }: DataObject): StoredCa {
   const format = metadata.annotations?.[FORMAT] ?? '1';
   if (format !== '1') throw new Error(`it has the format ${format}, from a later version`);
-  const text = (key: string): string => new TextDecoder().decode(Buffer.from(data[key] ?? '', 'base64'));
+  const text = (key: string): string => decodeText(Buffer.from(data[key] ?? '', 'base64'));
   const [links, retired] = ['links.crt', 'retired.crt'].map((key) => certificatesIn(text(key))) as [
     string[],
     string[],

@@ -53,12 +53,11 @@ function factsOf({ line, cells }: Row, columns: (Column | undefined)[], findings
 
 /** Why the row's cells may not be under their own headings. */
 function misfit({ cells }: Row, { cells: headings }: Row): string | undefined {
-  if (cells[0]?.startsWith('```')) return 'a Markdown code fence is not CSV; remove it';
   const counts = `the header has ${headings.length} cells, and this row ${cells.length}`;
   if (cells.slice(headings.length).some(Boolean))
     return `${counts}; put a cell that holds the delimiter in quotes`;
   return headings.slice(cells.length).some(Boolean)
-    ? `${counts}; give every column a cell, even an empty one`
+    ? `${counts}; give every column a cell, even an empty one, or remove the row`
     : undefined;
 }
 

@@ -41,7 +41,7 @@ function scalarOf(schema: z.core.$ZodType, text: string): unknown {
   return schema instanceof z.ZodNumber && /^-?(0|[1-9]\d*)(\.0+)?$/.test(text) ? Number(text) : text;
 }
 
-/** KeyedMutex text into the numbers and booleans that the schema wants. A field without a value counts as absent. */
+/** Turns text into the numbers and booleans that the schema wants. A field without a value counts as absent. */
 function typed(schema: z.core.$ZodType, value: unknown, path: Path, onUnknown: OnUnknown): unknown {
   if (schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault)
     return typed(schema.unwrap(), value, path, onUnknown);

@@ -1,5 +1,5 @@
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from 'yaml';
-import { pastingProblem } from '../formats/text-file.ts';
+import { firstYamlError, yamlPitfall } from '../formats/yaml-pitfalls.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import type { Findings } from './findings.ts';
 
@@ -22,9 +22,9 @@ function offsetOf(node: unknown, [step, ...rest]: Path): number | undefined {
 
 /** The documents of a YAML or JSON text that are sound and not empty. */
 export function yamlDocuments(text: string, findings: Findings): YamlDocument[] {
-  const pasted = pastingProblem(text);
-  if (pasted) {
-    findings.refuse(pasted.line, pasted.cause);
+  const pitfall = yamlPitfall(text);
+  if (pitfall) {
+    findings.refuse(pitfall.line, pitfall.cause);
     return [];
   }
   const lineCounter = new LineCounter();
@@ -40,9 +40,9 @@ export function yamlDocuments(text: string, findings: Findings): YamlDocument[] 
   return documents.flatMap((document) => {
     const { contents, errors } = document;
     const lineOf = (path: Path): number => lineAt(offsetOf(contents, path) ?? contents?.range[0] ?? 0);
-    // Later errors mostly follow from the first.
-    if (errors[0]) {
-      findings.refuse(lineAt(errors[0].pos[0]), errors[0].message);
+    const syntaxError = firstYamlError(errors);
+    if (syntaxError) {
+      findings.refuse(lineAt(syntaxError.pos[0]), syntaxError.message);
       return [];
     }
     try {

@@ -1,6 +1,7 @@
 import { isIP, isIPv4 } from 'node:net';
+import { Address4, Address6 } from 'ip-address';
 
-/** A block of addresses, as numbers. */
+/** A block of addresses, as numbers. The families never mix: ::ffff:10.0.0.1 is not in 10.0.0.0/8, as it is for net.BlockList. */
 export interface IpRange {
   family: 4 | 6;
   first: bigint;
@@ -8,35 +9,20 @@ export interface IpRange {
 }
 
 const BITS = { 4: 32, 6: 128 };
+const ADDRESS = { 4: Address4, 6: Address6 };
 
-function numberOf(address: string, family: 4 | 6): bigint {
-  if (family === 4) return address.split('.').reduce((sum, part) => (sum << 8n) + BigInt(part), 0n);
-  const [head = [], tail = []] = canonicalIPv6(address)
-    .split('::')
-    .map((side) => (side ? side.split(':') : []));
-  const groups = [...head, ...Array<string>(8 - head.length - tail.length).fill('0'), ...tail];
-  return groups.reduce((sum, group) => (sum << 16n) + BigInt(`0x${group}`), 0n);
-}
-
-function canonicalIPv6(address: string): string {
-  return new URL(`http://[${address}]`).hostname.slice(1, -1);
-}
-
-/** CIDR notation, or one address. Undefined for anything else. */
+/** CIDR notation, or one address. Undefined for anything else, such as an address with a zone. */
 export function parseRange(text: string): IpRange | undefined {
   const [, address = '', length] = /^([\da-f.:]+)(?:\/(\d{1,3}))?$/i.exec(text) ?? [];
   const family = isIP(address) as 0 | 4 | 6;
   if (family === 0 || Number(length) > BITS[family]) return undefined;
   const size = 1n << BigInt(BITS[family] - Number(length ?? BITS[family]));
-  return { family, size, first: (numberOf(address, family) / size) * size };
+  return { family, size, first: (new ADDRESS[family](address).bigInt() / size) * size };
 }
 
 /** In the form that Kubernetes stores. */
 export function addressAt({ family, first }: IpRange, offset = 0n): string {
-  const digits = (first + offset).toString(16).padStart(BITS[family] / 4, '0');
-  return family === 4
-    ? Buffer.from(digits, 'hex').join('.')
-    : canonicalIPv6(digits.replace(/(.{4})(?!$)/g, '$1:'));
+  return ADDRESS[family].fromBigInt(first + offset).correctForm();
 }
 
 export function formatRange(range: IpRange): string {
@@ -63,11 +49,12 @@ const SPECIAL = [
   '::ffff:0:0/96',
   'fe80::/10',
   'ff00::/8',
-];
+].map(parseRange);
 
 /** Whether it is an address or a range, and all of it is plain unicast. */
 export function isOrdinary(text: string): boolean {
-  return parseRange(text) !== undefined && !SPECIAL.some((range) => overlap(range, text));
+  const range = parseRange(text);
+  return range !== undefined && !SPECIAL.some((special) => overlapping(special, range));
 }
 
 export function isLoopback(host: string): boolean {

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { decodeText } from '../formats/decode-text.ts';
 import { CmdKind, MsgKind, NO_BYTES, type Envelope } from './envelope.ts';
 import { bodyFromJson, bodyToJson, FieldError, isRecord, readEnum, readScalar } from './json-body.ts';
 
@@ -71,9 +72,7 @@ export function commandToJson(command: Envelope): string {
 function parse(bytes: Uint8Array): Record<string, unknown> {
   let message: unknown;
   try {
-    // Some shells write UTF-16, and a C string may bring its NUL.
-    const encoding = bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8';
-    message = JSON.parse(new TextDecoder(encoding).decode(bytes).replaceAll('\0', ''));
+    message = JSON.parse(decodeText(bytes));
   } catch (error) {
     throw new FieldError('', `not JSON: ${(error as Error).message}`);
   }

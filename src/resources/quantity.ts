@@ -1,3 +1,4 @@
+import Big from 'big.js';
 import { parseDecimal } from '../formats/decimal.ts';
 
 const DECIMAL_SUFFIXES = ['n', 'u', 'm', '', 'k', 'M', 'G', 'T', 'P', 'E'];
@@ -17,7 +18,7 @@ export function parseQuantity(text: string | undefined): bigint {
   const factor = suffix.endsWith('i')
     ? ONE * 1024n ** BigInt(BINARY_SUFFIXES.indexOf(suffix) + 1)
     : 1000n ** BigInt(DECIMAL_SUFFIXES.indexOf(suffix));
-  return divideUp(number.units * factor, 10n ** BigInt(number.scale));
+  return BigInt(number.times(String(factor)).toFixed(0, Big.roundUp));
 }
 
 export function divideUp(amount: bigint, divisor: bigint): bigint {

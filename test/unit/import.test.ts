@@ -72,6 +72,15 @@ test('an inventory reads the same however a spreadsheet saved it', () => {
   for (const [way, content] of Object.entries(saved)) assert.equal(objectsOf(content), DEVICES, way);
 });
 
+test('a file in another encoding is refused at its first damaged line, and one that spells out U+FFFD is read', () => {
+  const sheet = 'name,annotation:site\npi,a\npi-2,Zürich\n';
+  assert.throws(() => read(Buffer.from(sheet, 'latin1')), /not UTF-8 text at line 3/);
+  assert.throws(() => read(Buffer.from(sheet, 'utf16le')), /not UTF-8 text at line 1/);
+  const cutShort = Buffer.from(`\uFEFF${sheet}`, 'utf16le').subarray(0, -3);
+  assert.throws(() => read(cutShort), /not UTF-8 text at line 3/);
+  assert.is(read(sheet.replace('ü', '\uFFFD')).entries.length, 2);
+});
+
 test('every column reaches its field', () => {
   const content = `name;namespace;node name;labels;taints;topic namespace;allowed namespaces;max pods;disabled;password
 pi;farm;farm-pi;a=1 b= c = 3;wet=yes:NoSchedule, old:NoExecute;farm/pi;x y;4,0;Yes;s3cret`;
@@ -124,7 +133,7 @@ test('a mistake in an inventory is told with its line and its cause', () => {
     'name,label:site\npi,North gate': /:2: label:site cannot be "North gate"/,
     'name,label:kubernetes.io/hostname\npi,a': /:1: .*reserved/,
     'NAME,LABEL:SITE\npi,a': /:1: case matters.*"label:site", or "label:SITE"/,
-    '```csv\nname,roles\npi,a\n```': /:4: a Markdown code fence/,
+    '```csv\nname,roles\npi,a\n```': /:4: the header has 2 cells, and this row 1/,
     'name,labels,label:a\npi,a=1,2': /:2: .*Another column gives spec.node.labels.a/,
     'name,labels\npi,a=1 a=2': /:2: .*each key only once/,
     'name,max pods\npi,1.000': /:2: max pods cannot be "1.000"/,
@@ -249,7 +258,7 @@ test('a mistake in a manifest is told with its line and its cause', () => {
       'peripherals:\n- name: a\n  connector: {method: m}\n  metrics: [{name: b, reportMethod: WithReporter}]',
     )]: /:8: .*must name one of spec.metricsReporters/,
     [manifest('pod: {}', 'Pi')]: /:3: metadata.name cannot be "Pi"/,
-    [`\`\`\`yaml\n${sound}\`\`\``]: /:1: a Markdown code fence/,
+    [`\`\`\`yaml\n${sound}\`\`\``]: /:1: .*reserved character `/,
     [`// ours\n${sound}`]: /:1: .*comments/,
     [`${sound}---\nspec: {}`]: /:7: expected a manifest/,
     [sound.replace('aranya.arhat.dev', 'motelet.dev')]: /:1: .*kubectl apply/,
@@ -311,7 +320,7 @@ test('--spec takes each value as its field needs it, and names the line of a mis
   refuses(
     {
       '# nothing': /is empty/,
-      '```yaml\nroles: [a]\n```': /code fence.* at line 1/,
+      '```yaml\nroles: [a]\n```': /reserved character `.* at line 1/,
       'install:\n  image:\u00A0a': /no-break space.* at line 2/,
       'install:\n  command: [a]\n  dedline: 1m': /unknown field "install.dedline".* at line 3/,
       'install:\n  command: [a]\n  deadline: 10':
@@ -324,7 +333,10 @@ test('--spec takes each value as its field needs it, and names the line of a mis
 
 test("the agent's config names what a copy from a web page left in it", () => {
   refuses(
-    { '```yaml\nurl: a\n```': /:1: a Markdown code fence/, 'allow: a\nurl: \u00A0b': /:2: a no-break space/ },
+    {
+      '```yaml\nurl: a\n```': /:1: .*reserved character `/,
+      'allow: a\nurl: \u00A0b': /:2: a no-break space/,
+    },
     (content) => readConfigFile(fileOf(content), ['url', 'allow']),
   );
 });

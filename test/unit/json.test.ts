@@ -56,7 +56,7 @@ test('every spelling of a message gives the same bytes', () => {
     Buffer.from(JSON.stringify(loose)),
     Buffer.from(text),
     Buffer.from(text, 'utf16le'),
-    Buffer.from(`${text}\0`),
+    Buffer.from(text, 'utf16le').swap16(),
   ])
     assert.equal(messageFromJson(bytes), read(plain));
   assert.is(toNumber(decodeBody(wire.NodeStatusMsg, read(plain).payload).capacity.memoryBytes), 5e9);
@@ -92,6 +92,11 @@ test('what cannot be read is named', () => {
       (error: any) => error.field === field,
       field,
     );
+});
+
+test("a C string's NUL, and UTF-16 without a byte-order mark, are refused as not JSON", () => {
+  for (const bytes of [Buffer.from('{"kind":"DONE"}\0'), Buffer.from('{"kind":"DONE"}', 'utf16le')])
+    assert.throws(() => messageFromJson(bytes), /^not JSON: .* position \d+/);
 });
 
 test('any JSON is either read or refused with a FieldError', () => {
@@ -139,7 +144,7 @@ test('every command whose comment in the protocol names a body is given one', ()
 test('a will behind another broker is read as forgivingly as any other message', () => {
   const wills = [
     '{"kind":"state","body":{"kind":"offline"}}',
-    '{"kind":"STATE","body":{"Kind":" Offline"}}\0',
+    '{"kind":"STATE","body":{"Kind":" Offline"}}\r\n',
   ];
   assert.equal(
     [...wills, '{"kind":"DONE"}', 'offline'].map((text) => stateIn(Buffer.from(text), true)),

@@ -1,6 +1,7 @@
 import { isMap, isScalar, isSeq, LineCounter, parseDocument, type Node } from 'yaml';
 import type { ExtInfoRule } from '../status/ext-info.ts';
-import { pastingProblem, readTextFile } from '../../../src/formats/text-file.ts';
+import { readTextFile } from '../../../src/formats/text-file.ts';
+import { firstYamlError, yamlPitfall } from '../../../src/formats/yaml-pitfalls.ts';
 
 export interface ConfigFile {
   /** The agent's flags, by their camelCase names, each with the place where it was written. */
@@ -97,13 +98,15 @@ function extInfoRule(reader: Reader, node: unknown): ExtInfoRule {
 
 export function readConfigFile(path: string, flagNames: string[]): ConfigFile {
   const text = readTextFile(path, '--config');
-  const pasted = pastingProblem(text);
-  if (pasted) throw new Error(`${path}:${pasted.line}: ${pasted.cause}`);
+  const pitfall = yamlPitfall(text);
+  if (pitfall) throw new Error(`${path}:${pitfall.line}: ${pitfall.cause}`);
   const reader = new Reader(path);
   // With this schema every value is text, so 1.10, 0644 and "no" stay as they were typed.
   const options = { schema: 'failsafe', lineCounter: reader.lines, prettyErrors: false } as const;
   const { contents, errors } = parseDocument(text, options);
-  for (const { pos, code, message } of errors) {
+  const syntaxError = firstYamlError(errors);
+  if (syntaxError) {
+    const { pos, code, message } = syntaxError;
     reader.fail(
       { range: pos },
       code === 'MULTIPLE_DOCS' ? 'expected only one document; remove "---"' : message,

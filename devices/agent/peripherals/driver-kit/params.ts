@@ -1,5 +1,6 @@
 // Params come from the cluster as strings. Each reader throws a BadRequest that names the param.
-import { parseDecimal, type Decimal } from '../../../../src/formats/decimal.ts';
+import type Big from 'big.js';
+import { parseDecimal } from '../../../../src/formats/decimal.ts';
 import { BadRequest, type Params } from './driver.ts';
 
 /** Wide enough for any float that a peripheral holds. */
@@ -43,7 +44,7 @@ export function decimal(params: Params, name: string, usual: number): number {
   throw new BadRequest(`param ${name} must be a number, not ${quoted(text)}`);
 }
 
-export function finiteDecimal(text: string): Decimal | undefined {
+export function finiteDecimal(text: string): Big | undefined {
   return Number.isFinite(Number(text)) ? parseDecimal(text, BOUNDS) : undefined;
 }
 

@@ -1,12 +1,5 @@
 // value = raw * scale + offset, in exact decimals: floats would add noise, and lose digits of 64-bit counters.
-import {
-  addDecimals,
-  aligned,
-  formatDecimal,
-  multiplyDecimals,
-  negate,
-  type Decimal,
-} from '../../../../src/formats/decimal.ts';
+import Big from 'big.js';
 import { BadRequest, type Params } from './driver.ts';
 import { choice, decimal, finiteDecimal, quoted } from './params.ts';
 
@@ -21,20 +14,24 @@ export interface Scaling {
 
 export const SCALING_PARAMS = ['scale', 'offset'];
 
+/** Its quotients are rounded to whole numbers, halves away from zero. */
+const Whole = Object.assign(Big(), { DP: 0, RM: Big.roundHalfUp });
+
 export function scalingFrom(params: Params): Scaling {
-  const [factor, shift] = [decimal(params, 'scale', 1), decimal(params, 'offset', 0)];
+  const factor = decimal(params, 'scale', 1);
   if (factor === 0) throw new BadRequest('param scale must not be 0');
-  const [scale, offset] = [parse(String(factor)), parse(String(shift))];
-  const isPlain = factor === 1 && shift === 0;
-  const unshifted = (value: string): Decimal => addDecimals(parse(value), negate(offset));
+  const scale = new Big(factor);
+  const offset = new Big(decimal(params, 'offset', 0));
+  const isPlain = scale.eq(1) && offset.eq(0);
+  const unshifted = (value: string): Big => parse(value).minus(offset);
   return {
     isPlain,
-    valueOf: (raw) => format(addDecimals(multiplyDecimals(parse(raw), scale), offset)),
+    valueOf: (raw) => format(parse(raw).times(scale).plus(offset)),
     wholeRawOf(value) {
-      const [dividend, divisor] = aligned(unshifted(value), scale);
-      if (isPlain && dividend % divisor !== 0n)
-        throw new BadRequest(`${quoted(value)} is not a whole number`);
-      return (2n * dividend) / divisor - dividend / divisor;
+      const number = unshifted(value);
+      const raw = new Whole(number).div(scale);
+      if (isPlain && !raw.eq(number)) throw new BadRequest(`${quoted(value)} is not a whole number`);
+      return BigInt(raw.toFixed());
     },
     rawOf(value) {
       const raw = Number(format(unshifted(value))) / factor;
@@ -50,14 +47,14 @@ export function textScalingFrom(params: Params): Scaling | undefined {
   return type === 'number' ? scalingFrom(params) : undefined;
 }
 
-function parse(text: string): Decimal {
+function parse(text: string): Big {
   const number = finiteDecimal(text.trim());
   if (!number) throw new BadRequest(`${quoted(text)} is not a number`);
   return number;
 }
 
-function format(number: Decimal): string {
-  const plain = formatDecimal(number);
+function format(number: Big): string {
+  const plain = number.toFixed();
   if (!Number.isFinite(Number(plain))) throw new BadRequest('the scaled value is too large to be a number');
   return plain.length > 40 ? String(Number(plain)) : plain;
 }

@@ -90,7 +90,8 @@ function proxyChoice({ proxy: text, url }: CredentialFlags): ProxyFor {
 /** For the certificate in the state directory, or a token to get one with. */
 export function joiningFrom(flags: CredentialFlags, stateDirectory: string): Omit<JoinOptions, 'log'> {
   const { join, url, name = nameFromHost() } = flags;
-  const [proxyFor, file] = [proxyChoice(flags), new IdentityFile(stateDirectory)];
+  const proxyFor = proxyChoice(flags);
+  const file = new IdentityFile(stateDirectory);
   if (join !== undefined || file.enrolled) requireTls(url, 'a device that joins needs TLS');
   return { file, token: join === undefined ? undefined : readToken(join, file), name, url, proxyFor };
 }

@@ -43,7 +43,8 @@ export class JoinedIdentity implements Credentials {
     const { file } = this.#options;
     if (!file.enrolled) await this.#join(this.#token as JoinToken, signal);
     else if (this.#wasRefused) await this.#renew(file.enrolled, signal);
-    [this.#wasRefused, this.#waitingSince] = [false, undefined];
+    this.#wasRefused = false;
+    this.#waitingSince = undefined;
     const enrolled = file.enrolled as Enrolled;
     return { ...this.#routeOf(enrolled), device: enrolled.device, topicNamespace: enrolled.topicNamespace };
   }

@@ -6,10 +6,11 @@ import { pathOf } from '../kube/paths.ts';
 import { Signer, type KeyPair } from '../pki/signer.ts';
 import { GATEWAY_NAMESPACE } from '../resources/names.ts';
 import { messageOf } from '../telemetry/logger.ts';
-import { print, withCluster } from './connect.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { KeyPairFiles } from '../pki/key-pair-files.ts';
 import { publishedCa } from './published-ca.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { print } from '../command-line/output.ts';
+import { withCluster } from './with-cluster.ts';
 
 export interface CaFlags extends ClusterFlags {
   caCert?: string;
@@ -34,7 +35,8 @@ async function nextCa({ caCert, caKey }: CaFlags): Promise<KeyPair> {
 }
 
 export async function rotateCa(flags: CaFlags): Promise<void> {
-  const [next, namespace] = [await nextCa(flags), flags.namespace ?? GATEWAY_NAMESPACE];
+  const next = await nextCa(flags);
+  const namespace = flags.namespace ?? GATEWAY_NAMESPACE;
   const path = pathOf('secrets', { namespace, name: CA_NAME });
   await withCluster(flags, async (client) => {
     const secret = await ignoring([NOT_FOUND], client.get<DataObject>(path));

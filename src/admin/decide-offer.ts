@@ -2,8 +2,10 @@ import { problemOf } from '../resources/offer-check.ts';
 import { keyOf } from '../kube/objects.ts';
 import { specPatch } from '../kube/overrides.ts';
 import type { Advertisement } from '../resources/advertisement.ts';
-import { patchNamed, print, withCluster } from './connect.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { print } from '../command-line/output.ts';
+import { withCluster } from './with-cluster.ts';
+import { patchNamed } from './named-objects.ts';
 
 export interface DecisionFlags extends ClusterFlags {
   output?: 'json';

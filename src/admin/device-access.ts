@@ -12,9 +12,11 @@ import { specPatch, type SpecPatch } from '../kube/overrides.ts';
 import { installAttemptOf, installStateOf } from '../resources/device-phase.ts';
 import { hasCredentials, isRevoked, MAX_PASSWORDS, type EdgeDevice } from '../resources/edge-device.ts';
 import { GATEWAY_NAMESPACE } from '../resources/names.ts';
-import { patchNamed, print, withCluster } from './connect.ts';
 import { awaitRecord } from './credential-changes.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { print } from '../command-line/output.ts';
+import { withCluster } from './with-cluster.ts';
+import { patchNamed } from './named-objects.ts';
 
 export interface DeviceFlags extends ClusterFlags {
   gatewayNamespace?: string;

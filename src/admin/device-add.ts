@@ -6,11 +6,13 @@ import type { Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { defaultTopicNamespace, isReservedTopic } from '../protocol/vocabulary.ts';
 import { isDeviceName, unshadowingName } from '../resources/names.ts';
-import { print, withCluster } from './connect.ts';
 import { choosePassword } from './device-access.ts';
 import { dutiesFrom } from './role-spec.ts';
-import type { ClusterFlags, DutyFlags } from '../command-line/flags.ts';
 import { warnIfUnserved } from './unserved.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import type { DutyFlags } from '../command-line/role-flags.ts';
+import { print } from '../command-line/output.ts';
+import { withCluster } from './with-cluster.ts';
 
 export interface DeviceAddFlags extends ClusterFlags, DutyFlags {
   label?: [string, string][];

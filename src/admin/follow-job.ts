@@ -10,10 +10,10 @@ import { printable } from '../protocol/text.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import { FLEET_JOB_LABEL } from '../resources/names.ts';
 import { createLogger } from '../telemetry/logger.ts';
-import { print } from './connect.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { progressDisplay } from '../command-line/progress.ts';
 import { describeResults, exitCodeOf, resultsOf } from '../views/job-results.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { print } from '../command-line/output.ts';
 
 const INTERRUPTED_CODE = 130;
 const UNANSWERED_MS = 10_000;
@@ -60,9 +60,11 @@ async function watchJob(
   // Before the watch, which would retry a refusal for ever.
   await listAll(client, selection);
   const watched = new Informer<FleetJob>(client, createLogger('warn'), selection);
-  const [display, stopping] = [progressDisplay(), new AbortController()];
+  const display = progressDisplay();
+  const stopping = new AbortController();
   const stop = (): void => stopping.abort();
-  let [latest, isGone] = [job, false];
+  let latest = job;
+  let isGone = false;
   const look = (): void => {
     if (stopping.signal.aborted) return;
     const current = watched.get(keyOf(job));

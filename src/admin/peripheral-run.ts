@@ -8,9 +8,9 @@ import { printableLines } from '../protocol/text.ts';
 import { OPERATION_COMMAND } from '../resources/names.ts';
 import type { Peripheral } from '../resources/peripheral.ts';
 import { messageOf } from '../telemetry/logger.ts';
-import { withCluster } from './connect.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { stopSignal } from '../command-line/stop-signal.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { withCluster } from './with-cluster.ts';
 
 export interface PeripheralRunFlags extends ClusterFlags {
   output?: 'json';

@@ -1,10 +1,10 @@
 import { readTextFile } from '../formats/text-file.ts';
 import { printable } from '../protocol/text.ts';
 import { duties, type Duties } from '../resources/device-duties.ts';
-import type { DutyFlags } from '../command-line/flags.ts';
 import { Findings } from '../input/findings.ts';
 import { fieldName, readFields } from '../input/typed-fields.ts';
 import { yamlDocuments } from '../input/yaml-documents.ts';
+import type { DutyFlags } from '../command-line/role-flags.ts';
 
 function readDuties(path: string): Duties {
   const findings = new Findings();

@@ -6,10 +6,12 @@ import { pathOf } from '../kube/paths.ts';
 import { MAX_JOB_DEVICES, type FleetJob, type FleetJobSpecInput } from '../resources/fleet-job.ts';
 import { API_VERSION } from '../resources/names.ts';
 import type { LabelSelector } from '../resources/schema.ts';
-import { getNamed, patchNamed, print, withCluster } from './connect.ts';
 import { stopSignal } from '../command-line/stop-signal.ts';
 import { warnIfUnserved } from './unserved.ts';
 import { follow, jobArguments, type FollowFlags } from './follow-job.ts';
+import { print } from '../command-line/output.ts';
+import { withCluster } from './with-cluster.ts';
+import { getNamed, patchNamed } from './named-objects.ts';
 
 export interface RunFlags extends FollowFlags {
   selector?: LabelSelector;

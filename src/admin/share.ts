@@ -21,10 +21,11 @@ import { forgetShare, forgetUnusedShare, guestNamespaceIn, hasShare } from '../s
 import { Share, type Ending } from '../share/share.ts';
 import { createLogger } from '../telemetry/logger.ts';
 import { joiningFrom, required } from '../../devices/identity/credentials.ts';
-import { withCluster } from './connect.ts';
-import { defaultStateDirectory, type ClusterFlags } from '../command-line/flags.ts';
 import { VERSION } from '../package/version.ts';
 import { unlessAborted } from '../protocol/unless-aborted.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { defaultStateDirectory } from '../command-line/state-directory.ts';
+import { withCluster } from './with-cluster.ts';
 
 const CLEARING_MS = 60_000;
 const FAREWELLS: Record<Exclude<Ending, 'stopped'>, string> = {
@@ -155,7 +156,8 @@ export async function runShare(flags: ShareFlags, signal: AbortSignal): Promise<
   if (!hasShare(stateDirectory) && flags.percent === 0)
     throw new Error(`${stateDirectory} holds no share to withdraw; check --state-dir`);
   const isNew = !hasShare(stateDirectory);
-  const [credentials, watching] = [Credentials.load(flags), new AbortController()];
+  const credentials = Credentials.load(flags);
+  const watching = new AbortController();
   claimStateDirectory(stateDirectory, agentLog);
   try {
     await withCluster(flags, async (client, namespace) => {

@@ -8,10 +8,10 @@ import { pathOf } from '../kube/paths.ts';
 import { printable } from '../protocol/text.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { SIMULATED_LABEL } from '../resources/names.ts';
-import { withCluster } from './connect.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { stopSignal } from '../command-line/stop-signal.ts';
 import { VERSION } from '../package/version.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { withCluster } from './with-cluster.ts';
 
 const PROGRESS_MS = 1000;
 const LABELS = { [SIMULATED_LABEL]: 'true' };

@@ -6,12 +6,14 @@ import { matchesSelector } from '../kube/selectors.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import type { LabelSelector } from '../resources/schema.ts';
-import { getNamed, print, withCluster } from './connect.ts';
 import { entriesFor, listed } from '../views/device-entries.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { warnIfUnserved } from './unserved.ts';
 import { describeDevice, deviceFacts } from '../views/device-screen.ts';
 import { describeFleet, unfinishedJobs } from '../views/fleet-screen.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { print } from '../command-line/output.ts';
+import { withCluster } from './with-cluster.ts';
+import { getNamed } from './named-objects.ts';
 
 export interface StatusFlags extends ClusterFlags {
   allNamespaces?: boolean;

@@ -5,12 +5,15 @@ import { pathOf, STRICT } from '../kube/paths.ts';
 import { formatToken } from '../protocol/join-token.ts';
 import type { JoinToken, JoinTokenSpecInput } from '../resources/join-token.ts';
 import { API_VERSION } from '../resources/names.ts';
-import { getNamed, print, withCluster } from './connect.ts';
 import { dutiesFrom } from './role-spec.ts';
 import { servedNamespaces } from '../sharding/find-replicas.ts';
-import type { ClusterFlags, DutyFlags } from '../command-line/flags.ts';
 import { packageFile } from '../package/package-file.ts';
 import { publishedCa } from './published-ca.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import type { DutyFlags } from '../command-line/role-flags.ts';
+import { print } from '../command-line/output.ts';
+import { withCluster } from './with-cluster.ts';
+import { getNamed } from './named-objects.ts';
 
 /** A machine's other users can read command lines, and so the token is in none. */
 const SAVE_TOKEN = '  (umask 077; head -n 1 > join-token)   # paste the token, and press Enter';
@@ -37,7 +40,8 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
     if (served && !served.includes(namespace))
       throw new Error(`the gateway does not serve ${namespace}; give -n with one of: ${served.join(', ')}`);
     if (replaces) await getNamed(client, 'edgedevices', { namespace, name: replaces });
-    const [secret, labels] = [randomBytes(24), Object.fromEntries(flags.label ?? [])];
+    const secret = randomBytes(24);
+    const labels = Object.fromEntries(flags.label ?? []);
     // Stored times have whole seconds.
     const expires = timestamp(Date.now() + flags.ttl + 999);
     const spec: JoinTokenSpecInput = {
@@ -52,7 +56,8 @@ export async function createToken(flags: TokenCreateFlags): Promise<void> {
     };
     const body = { apiVersion: API_VERSION, kind: 'JoinToken', metadata: { generateName: 'join-' }, spec };
     const created = await client.create<JoinToken>(pathOf('jointokens', { namespace }) + STRICT, body);
-    const [token, { name }] = [formatToken({ url, authority, id: keyOf(created), secret }), created.metadata];
+    const token = formatToken({ url, authority, id: keyOf(created), secret });
+    const { name } = created.metadata;
     print(flags, { token, name, namespace, expires, uses }, token);
     if (flags.output) return;
     const [who, next] = peer

@@ -21,10 +21,11 @@ import { INTERRUPTED_CONDITION } from '../controllers/pods/run/pod-run.ts';
 import type { FleetJob } from '../resources/fleet-job.ts';
 import { GATEWAY_NAMESPACE, MANAGED_BY_LABEL, runtimeClassName } from '../resources/names.ts';
 import { someOf } from '../views/columns.ts';
-import { print, withCluster } from './connect.ts';
 import { findReplicas } from '../sharding/find-replicas.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { progressDisplay } from '../command-line/progress.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { print } from '../command-line/output.ts';
+import { withCluster } from './with-cluster.ts';
 
 /** Longer than a gateway takes to stop. */
 const WAIT_MS = 90_000;

@@ -60,7 +60,8 @@ export function reachOf(view: PoolView): number {
 
 export function groupOf(view: PoolView): provider.Group.$Properties {
   const { pool, members } = view;
-  const [target, reach] = [targetOf(view), reachOf(view)];
+  const target = targetOf(view);
+  const reach = reachOf(view);
   return {
     id: keyOf(pool),
     minSize: pool.spec.minSize,
@@ -80,7 +81,8 @@ export function unreplacedIn(view: PoolView): Member[] {
 
 /** Never a device on standby, which the autoscaler would delete as one that failed to register. */
 export function instancesOf(view: PoolView, realNodes: RealNodes): provider.Instance.$Properties[] {
-  const [kept, failed] = [new Set(keptIn(view)), new Set(unreplacedIn(view))];
+  const kept = new Set(keptIn(view));
+  const failed = new Set(unreplacedIn(view));
   return view.members.flatMap((member) => {
     const id = member.node?.spec.providerID ?? providerId(keyOf(member.device), realNodes);
     if (kept.has(member)) return { id, status: { instanceState: member.node ? RUNNING : CREATING } };

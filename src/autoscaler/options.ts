@@ -23,11 +23,9 @@ export function optionsOf({ spec }: DevicePool, defaults: Options): Options {
       overrides.scaleDownGpuUtilizationThreshold ?? defaults.scaleDownGpuUtilizationThreshold,
   };
   for (const name of DURATIONS) {
-    const [own, fresh, old] = [
-      overrides[`${name}Time`],
-      defaults[`${name}Duration`],
-      defaults[`${name}Time`],
-    ];
+    const own = overrides[`${name}Time`];
+    const fresh = defaults[`${name}Duration`];
+    const old = defaults[`${name}Time`];
     const usualMs = fresh ? secondsOf(fresh) * 1000 : toNumber(old?.duration) / 1e6;
     const ms = Math.round(own ? parseDuration(own) : usualMs);
     options[`${name}Time`] = { duration: ms * 1e6 };

@@ -16,7 +16,8 @@ export function secondsOf({ seconds, nanos = 0 }: provider.Time.$Properties): nu
 }
 
 function hoursOf(request: provider.NodePriceRequest | provider.PodPriceRequest): number {
-  const [start, end] = [request.startTimestamp ?? request.startTime, request.endTimestamp ?? request.endTime];
+  const start = request.startTimestamp ?? request.startTime;
+  const end = request.endTimestamp ?? request.endTime;
   const hours = start && end ? (secondsOf(end) - secondsOf(start)) / 3600 : -1;
   if (hours < 0)
     throw new Refused('INVALID_ARGUMENT', 'a price needs a start, and an end that is not before it');

@@ -76,7 +76,8 @@ export class AutoscalerServer {
       answer.then(
         (bytes) => reply(null, bytes),
         (error: unknown) => {
-          const [code, details] = [codeOf(error), printable(messageOf(error), 512)];
+          const code = codeOf(error);
+          const details = printable(messageOf(error), 512);
           log[code === status.UNIMPLEMENTED ? 'debug' : 'warn'](
             { method: name, error: details },
             'refused the autoscaler',

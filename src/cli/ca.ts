@@ -1,7 +1,8 @@
 import { Command } from 'commander';
 import type { CaFlags } from '../admin/ca.ts';
 import { GATEWAY_NAMESPACE } from '../resources/names.ts';
-import { outputOption, withClusterFlags } from '../command-line/flags.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 function subcommand(name: string): Command {
   return withClusterFlags(

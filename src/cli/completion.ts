@@ -1,5 +1,5 @@
 import { Argument, Command, type Option } from 'commander';
-import { WordsOption } from '../command-line/flags.ts';
+import { ChoicesOption } from '../command-line/flag-values.ts';
 
 /** Each asks the program, so that it need not be made anew for another release. With no answer, files are offered. */
 const SCRIPTS: Record<string, string> = {
@@ -19,13 +19,14 @@ complete -c motelet -f -n '__motelet | string length -q' -a '(__motelet)'`,
 };
 
 function valuesOf(option: Option, typed: string): string[] {
-  if (!(option instanceof WordsOption)) return option.argChoices ?? [];
+  if (!(option instanceof ChoicesOption)) return option.argChoices ?? [];
   const chosen = typed.split(',').slice(0, -1);
   return option.words.filter((word) => !chosen.includes(word)).map((word) => [...chosen, word].join(','));
 }
 
 function candidatesFor(program: Command, words: string[]): string[] {
-  const [help, typed] = [program.createHelp(), words.at(-1) ?? ''];
+  const help = program.createHelp();
+  const typed = words.at(-1) ?? '';
   let command = program;
   let awaitsValue: Option | undefined;
   for (const word of words.slice(0, -1).filter((each) => each !== '=')) {

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
-import { count } from '../command-line/flags.ts';
 import type { DevFlags } from '../dev/demo/demo.ts';
+import { count } from '../command-line/flag-values.ts';
 
 export function devCommand(): Command {
   return new Command('dev')

@@ -1,17 +1,12 @@
 import { Command, Option } from 'commander';
 import type { DeviceFlags, RotatePasswordFlags } from '../admin/device-access.ts';
 import type { DeviceAddFlags } from '../admin/device-add.ts';
-import {
-  deviceName,
-  gatewayNamespaceOption,
-  label,
-  listOf,
-  namespaceName,
-  outputOption,
-  withClusterFlags,
-  withDutyFlags,
-} from '../command-line/flags.ts';
 import type { ImportFlags } from '../importer/import-devices.ts';
+import { listOf } from '../command-line/flag-values.ts';
+import { namespaceName, deviceName, label } from '../command-line/resource-values.ts';
+import { withClusterFlags, gatewayNamespaceOption } from '../command-line/cluster-flags.ts';
+import { withDutyFlags } from '../command-line/role-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 function addCommand(): Command {
   return withClusterFlags(withDutyFlags(new Command('add')), "the device's namespace")

@@ -1,15 +1,10 @@
 import { Command } from 'commander';
 import { DNS_NAME_PATTERN } from '../resources/names.ts';
-import {
-  durationOption,
-  gatewayNamespaceOption,
-  invalid,
-  listOf,
-  namespaceName,
-  outputOption,
-  withClusterFlags,
-} from '../command-line/flags.ts';
 import type { Account, DoctorFlags } from '../doctor/examination.ts';
+import { invalid, durationOption, listOf } from '../command-line/flag-values.ts';
+import { namespaceName } from '../command-line/resource-values.ts';
+import { withClusterFlags, gatewayNamespaceOption } from '../command-line/cluster-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 function account(text: string): Account {
   const [, namespace, name = ''] = /^(?:([^/]+)\/)?([^/]+)$/.exec(text) ?? [];
@@ -29,9 +24,9 @@ export function doctorCommand(): Command {
     .option('--namespaces <names>', 'those that the gateway is confined to, if it is', listOf(namespaceName))
     .addOption(
       durationOption('--timeout <duration>', 'how long a kubelet port has to answer', {
-        least: '100ms',
-        usual: '5s',
-        most: '1m',
+        min: '100ms',
+        default: '5s',
+        max: '1m',
       }),
     )
     .addOption(outputOption())

@@ -3,24 +3,15 @@ import { Command, Option } from 'commander';
 import { ADDRESS_TYPES } from '../kube/address-type.ts';
 import { parseRange } from '../protocol/ip-range.ts';
 import { DNS_NAME_PATTERN } from '../resources/names.ts';
-import {
-  checkedMqttUrl,
-  count,
-  durationOption,
-  hostPort,
-  invalid,
-  ipAddress,
-  listOf,
-  mqttUrl,
-  namespaceName,
-  price,
-  withClusterFlags,
-} from '../command-line/flags.ts';
 import { stopSignal } from '../command-line/stop-signal.ts';
 import type { GatewayFlags } from '../gateway/settings.ts';
+import { invalid, count, durationOption, listOf } from '../command-line/flag-values.ts';
+import { ipAddress, hostPort, mqttUrl, checkedMqttUrl } from '../command-line/address-values.ts';
+import { namespaceName, price } from '../command-line/resource-values.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
 
-function addressOption(flags: string, help: string, usual: string): Option {
-  return new Option(flags, help).argParser(hostPort).default(hostPort(usual), usual);
+function addressOption(flags: string, help: string, fallback: string): Option {
+  return new Option(flags, help).argParser(hostPort).default(hostPort(fallback), fallback);
 }
 
 function hostName(text: string): string {
@@ -65,9 +56,9 @@ export function gatewayCommand(): Command {
     )
     .addOption(
       durationOption('--cert-lifetime <duration>', 'of the certificates that its authority issues', {
-        least: '5s',
-        usual: '2160h',
-        most: '87600h',
+        min: '5s',
+        default: '2160h',
+        max: '87600h',
       }),
     )
     .option(
@@ -132,9 +123,9 @@ export function gatewayCommand(): Command {
     )
     .addOption(
       durationOption('--lease-interval <duration>', "the time between renewals of a Node's Lease", {
-        least: '200ms',
-        usual: '25s',
-        most: '1h',
+        min: '200ms',
+        default: '25s',
+        max: '1h',
       }),
     )
     .addOption(
@@ -142,9 +133,9 @@ export function gatewayCommand(): Command {
         '--restart-grace <duration>',
         'how long devices have to return after the gateway starts',
         {
-          least: '0s',
-          usual: '120s',
-          most: '24h',
+          min: '0s',
+          default: '120s',
+          max: '24h',
         },
       ),
     )
@@ -152,14 +143,14 @@ export function gatewayCommand(): Command {
       durationOption(
         '--failover-after <duration>',
         'how long a replica may be silent before the others take its place',
-        { least: '2s', usual: '10s', most: '5m' },
+        { min: '2s', default: '10s', max: '5m' },
       ),
     )
     .addOption(
       durationOption(
         '--handover-time <duration>',
         'the most that a stopping replica takes to pass its devices to the others',
-        { least: '0s', usual: '20s', most: '1h' },
+        { min: '0s', default: '20s', max: '1h' },
       ),
     )
     .addOption(

@@ -1,18 +1,12 @@
 import { Command, Option } from 'commander';
 import { isQualifiedName } from '../resources/names.ts';
-import {
-  count,
-  deviceName,
-  durationOption,
-  duration,
-  invalid,
-  listOf,
-  outputOption,
-  withClusterFlags,
-} from '../command-line/flags.ts';
 import { selectorFrom } from '../command-line/label-selector.ts';
 import type { FollowFlags } from '../admin/follow-job.ts';
 import type { JobChange, RunFlags } from '../admin/run-job.ts';
+import { invalid, count, duration, durationOption, listOf } from '../command-line/flag-values.ts';
+import { deviceName } from '../command-line/resource-values.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 const EXIT_CODES = `
 Exit codes:
@@ -37,7 +31,7 @@ function withFollowFlags(command: Command): Command {
 }
 
 export function runCommand(): Command {
-  const aYear = { least: '1s', usual: '24h', most: '8760h' };
+  const aYear = { min: '1s', default: '24h', max: '8760h' };
   const command = new Command('run')
     .description('Run a command once on each matching device, canary first, and print the results')
     // Without -h, so that a forgotten -- before "df -h" is an error.

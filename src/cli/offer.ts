@@ -1,6 +1,8 @@
 import { Command } from 'commander';
-import { deviceName, outputOption, withClusterFlags } from '../command-line/flags.ts';
 import type { DecisionFlags } from '../admin/decide-offer.ts';
+import { deviceName } from '../command-line/resource-values.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 export function offerCommand(): Command {
   const offer = new Command('offer').description(

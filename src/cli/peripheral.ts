@@ -1,6 +1,7 @@
 import { Command } from 'commander';
-import { outputOption, withClusterFlags } from '../command-line/flags.ts';
 import type { PeripheralRunFlags } from '../admin/peripheral-run.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 export function peripheralCommand(): Command {
   const run = withClusterFlags(new Command('run'), "the peripheral's namespace")

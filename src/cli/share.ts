@@ -1,18 +1,12 @@
 import { Command } from 'commander';
 import { ALLOW_WORDS } from '../protocol/vocabulary.ts';
-import {
-  checkedMqttUrl,
-  count,
-  deviceName,
-  durationOption,
-  listOf,
-  price,
-  withClusterFlags,
-  WordsOption,
-} from '../command-line/flags.ts';
 import { selectorFrom } from '../command-line/label-selector.ts';
 import { stopSignal } from '../command-line/stop-signal.ts';
 import type { ShareFlags } from '../admin/share.ts';
+import { count, durationOption, listOf, ChoicesOption } from '../command-line/flag-values.ts';
+import { checkedMqttUrl } from '../command-line/address-values.ts';
+import { deviceName, price } from '../command-line/resource-values.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
 
 export function shareCommand(): Command {
   return withClusterFlags(new Command('share'), 'the namespace whose devices are offered')
@@ -25,7 +19,7 @@ export function shareCommand(): Command {
     .option('--percent <number>', 'of what is free; 0 withdraws the offer and cleans up', count(0, 100), 30)
     .option('-l, --selector <labels>', 'only devices with these Node labels', selectorFrom)
     .addOption(
-      new WordsOption(
+      new ChoicesOption(
         '--allow <words>',
         "what guests may do, in the words of the agent's --allow (default: containers)",
         ALLOW_WORDS,
@@ -49,16 +43,16 @@ export function shareCommand(): Command {
     .option('--proxy <url>', 'an HTTP proxy to it (default: HTTPS_PROXY, with NO_PROXY)')
     .addOption(
       durationOption('--interval <duration>', 'the time between renewals; the offer lasts for three', {
-        least: '1s',
-        usual: '10m',
-        most: '10m',
+        min: '1s',
+        default: '10m',
+        max: '10m',
       }),
     )
     .addOption(
       durationOption('--keepalive <duration>', 'the time between pings', {
-        least: '1s',
-        usual: '30s',
-        most: '18h',
+        min: '1s',
+        default: '30s',
+        max: '18h',
       }),
     )
     .addHelpText(

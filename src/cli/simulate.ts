@@ -1,6 +1,9 @@
 import { Command } from 'commander';
-import { checkedMqttUrl, count, invalid, label, listOf, withClusterFlags } from '../command-line/flags.ts';
 import type { SimulateFlags } from '../admin/simulate.ts';
+import { invalid, count, listOf } from '../command-line/flag-values.ts';
+import { checkedMqttUrl } from '../command-line/address-values.ts';
+import { label } from '../command-line/resource-values.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
 
 function prefix(text: string): string {
   return /^[a-z0-9][-a-z0-9]{0,49}$/.test(text) ? text : invalid('up to 50 of a-z, 0-9 and "-"');

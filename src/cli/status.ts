@@ -1,7 +1,9 @@
 import { Command } from 'commander';
-import { deviceName, outputOption, withClusterFlags } from '../command-line/flags.ts';
 import { selectorFrom } from '../command-line/label-selector.ts';
 import type { StatusFlags } from '../admin/status.ts';
+import { deviceName } from '../command-line/resource-values.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 export function statusCommand(): Command {
   return withClusterFlags(new Command('status'), "the devices' namespace")

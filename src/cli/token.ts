@@ -1,18 +1,11 @@
 import { Command, Option } from 'commander';
-import {
-  count,
-  deviceName,
-  durationOption,
-  gatewayNamespaceOption,
-  invalid,
-  label,
-  listOf,
-  mqttUrl,
-  outputOption,
-  withClusterFlags,
-  withDutyFlags,
-} from '../command-line/flags.ts';
 import type { TokenCreateFlags } from '../admin/token-create.ts';
+import { invalid, count, durationOption, listOf } from '../command-line/flag-values.ts';
+import { mqttUrl } from '../command-line/address-values.ts';
+import { deviceName, label } from '../command-line/resource-values.ts';
+import { withClusterFlags, gatewayNamespaceOption } from '../command-line/cluster-flags.ts';
+import { withDutyFlags } from '../command-line/role-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 function secureUrl(text: string): string {
   return ['mqtts', 'wss'].includes(mqttUrl(text).scheme)
@@ -26,9 +19,9 @@ function createCommand(): Command {
     .requiredOption('--url <url>', 'where devices dial: mqtts:// or wss://', secureUrl)
     .addOption(
       durationOption('--ttl <duration>', 'how long it is valid', {
-        least: '1s',
-        usual: '24h',
-        most: '8760h',
+        min: '1s',
+        default: '24h',
+        max: '8760h',
       }),
     )
     .option('--uses <count>', 'how many devices may join with it', count(1, 1_000_000), 1)

@@ -1,7 +1,9 @@
 import { Command, Option } from 'commander';
 import { isLoopback } from '../protocol/ip-range.ts';
-import { hostPort, invalid, withClusterFlags, type HostPort } from '../command-line/flags.ts';
 import type { UiFlags } from '../dashboard/ui.ts';
+import { invalid } from '../command-line/flag-values.ts';
+import { type HostPort, hostPort } from '../command-line/address-values.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
 
 const USUAL_ADDRESS = '127.0.0.1:8780';
 

@@ -1,6 +1,9 @@
 import { Command } from 'commander';
-import { listOf, namespaceName, outputOption, withClusterFlags } from '../command-line/flags.ts';
 import type { UninstallFlags } from '../admin/uninstall.ts';
+import { listOf } from '../command-line/flag-values.ts';
+import { namespaceName } from '../command-line/resource-values.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 export function uninstallCommand(): Command {
   return withClusterFlags(new Command('uninstall'), "the gateway's own namespace (default: motelet-system)")

@@ -1,7 +1,9 @@
 import { Command, Option } from 'commander';
-import { count, durationOption, invalid, outputOption, withClusterFlags } from '../command-line/flags.ts';
 import { selectorFrom } from '../command-line/label-selector.ts';
 import type { UpgradeFlags } from '../admin/upgrade/upgrade.ts';
+import { invalid, count, durationOption } from '../command-line/flag-values.ts';
+import { withClusterFlags } from '../command-line/cluster-flags.ts';
+import { outputOption } from '../command-line/output.ts';
 
 const HELP = `
 Exit codes:
@@ -28,9 +30,9 @@ export function upgradeCommand(): Command {
     .option('--max-failures <count>', 'halt when more than this have failed', count(0, 20_000), 0)
     .addOption(
       durationOption('--rollback-after <duration>', 'how long a new agent has to reach the gateway', {
-        least: '1s',
-        usual: '2m',
-        most: '24h',
+        min: '1s',
+        default: '2m',
+        max: '24h',
       }),
     )
     .option('--dry-run', 'only say which devices would be upgraded')

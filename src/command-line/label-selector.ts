@@ -1,6 +1,6 @@
 import { isLabelValue, isQualifiedName } from '../resources/names.ts';
 import type { LabelSelector } from '../resources/schema.ts';
-import { invalid } from './flags.ts';
+import { invalid } from './flag-values.ts';
 
 type Requirement = NonNullable<LabelSelector['matchExpressions']>[number];
 

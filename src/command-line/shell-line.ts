@@ -1,5 +1,5 @@
-import type { ClusterFlags } from './flags.ts';
 import { shellQuote } from '../formats/shell-quote.ts';
+import type { ClusterFlags } from './cluster-flags.ts';
 
 const quoted = (word: string): string => (/^[\w./:=@+,-]+$/.test(word) ? word : shellQuote(word));
 

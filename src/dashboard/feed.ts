@@ -15,7 +15,9 @@ export function feed(view: FleetView, selector: LabelSelector, page: Writable): 
   function sendNews(): void {
     // Nothing queues for a slow page: its snapshot catches up in one step once it reads again.
     if (page.writableNeedDrain) return;
-    const [keys, lists, trouble] = [[...new Set(snapshot.refresh())], view.lists(), view.trouble];
+    const keys = [...new Set(snapshot.refresh())];
+    const lists = view.lists();
+    const trouble = view.trouble;
     const newLists = Object.entries(lists).filter(
       ([name, rows]) => rows !== sent?.lists[name as keyof Lists],
     );

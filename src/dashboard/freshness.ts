@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { explain } from '../admin/connect.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { latestVersion, type Selection } from '../kube/list-watch.ts';
+import { explain } from '../kube/explain-error.ts';
 
 const PAUSE_MS = 3000;
 const OVERDUE_MS = 15_000;

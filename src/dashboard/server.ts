@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
-import type { HostPort } from '../command-line/flags.ts';
 import { selectorFrom } from '../command-line/label-selector.ts';
 import { packageFile } from '../package/package-file.ts';
 import type { DeviceEntry } from '../fleet/store/entry.ts';
@@ -14,6 +13,7 @@ import { devicesMatching, type FleetView } from './fleet-view.ts';
 import { admit, PROTECTIVE_HEADERS, Refusal } from './guard.ts';
 import { Login } from './login.ts';
 import { deviceDetail } from './rows.ts';
+import type { HostPort } from '../command-line/address-values.ts';
 
 type PageFile = [name: string, type: string];
 

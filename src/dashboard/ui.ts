@@ -5,9 +5,11 @@ import { readableBy } from './readable.ts';
 import { DashboardServer } from './server.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { createLogger, messageOf } from '../telemetry/logger.ts';
-import { withCluster } from '../admin/connect.ts';
-import { defaultStateDirectory, type ClusterFlags, type HostPort } from '../command-line/flags.ts';
 import { stopSignal } from '../command-line/stop-signal.ts';
+import type { HostPort } from '../command-line/address-values.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { defaultStateDirectory } from '../command-line/state-directory.ts';
+import { withCluster } from '../admin/with-cluster.ts';
 
 export interface UiFlags extends ClusterFlags {
   allNamespaces?: boolean;

@@ -1,7 +1,7 @@
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { flagsOf, type ComponentFlags } from './component-flags.ts';
 import type { Remedy } from './finding.ts';
 import { patchLine, type Workload } from './workloads.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 /** A container of one of the cluster's add-ons. */
 export interface AddOn {

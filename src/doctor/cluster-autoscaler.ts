@@ -3,7 +3,6 @@ import { FORBIDDEN, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import type { Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { isOnGce } from '../kube/real-nodes.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { findAddOns, flagRemedy } from './add-on-flags.ts';
 import type { ComponentFlags } from './component-flags.ts';
 import { deleteNodesLines } from './delete-nodes.ts';
@@ -12,6 +11,7 @@ import { failure, ok, warning, type Finding, type Remedy } from './finding.ts';
 import { someNames } from './placement.ts';
 import { isReady } from './replica-nodes.ts';
 import { titleOf } from './workloads.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 const PERCENTAGE = 'max-total-unready-percentage';
 const MAX_NODES = 'max-nodes-total';

@@ -53,7 +53,8 @@ function withoutEmptyLists(versions: object): unknown {
 /** Undefined if the installed one is this release's. */
 export function compareCrd(released: Crd, installed: Crd, install: Remedy): Finding | undefined {
   const { name } = released.metadata;
-  const [wanted, present] = [featuresOf(released), featuresOf(installed)];
+  const wanted = featuresOf(released);
+  const present = featuresOf(installed);
   const lacking = wanted.filter((feature) => !present.includes(feature));
   if (lacking.length > 0)
     return failure(`${name} is older than this release: it lacks ${someOf(lacking, 3)}`, install);

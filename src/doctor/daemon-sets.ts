@@ -1,11 +1,11 @@
 import { listAll } from '../kube/list-watch.ts';
 import { keyOf, type KubeObject, type Node, type PodSpec } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import type { Check } from './examination.ts';
 import { failure, ok, warning, type Finding } from './finding.ts';
 import { affinityPatch, ANY_DEVICE, isForDevices, landsOn, someNames } from './placement.ts';
 import { patchLine } from './workloads.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 interface DaemonSet extends KubeObject {
   spec: { template: { spec: PodSpec } };

@@ -1,7 +1,7 @@
 import type { Node } from '../kube/objects.ts';
 import { inOrder } from '../views/columns.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 const NAMES_IN_A_LINE = 200;
 

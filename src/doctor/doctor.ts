@@ -1,5 +1,4 @@
 import { FORBIDDEN, ignoring } from '../kube/errors.ts';
-import { explain, print, withCluster } from '../admin/connect.ts';
 import { checkCa, checkKubeletCertificates } from './certificates.ts';
 import { checkClusterAutoscaler } from './cluster-autoscaler.ts';
 import { checkCrds } from './crds.ts';
@@ -19,6 +18,9 @@ import { checkRights } from './rights.ts';
 import { checkSpread } from './spread.ts';
 import { checkStrayWorkloads } from './stray-workloads.ts';
 import { checkTopologyHints } from './topology-hints.ts';
+import { print } from '../command-line/output.ts';
+import { explain } from '../kube/explain-error.ts';
+import { withCluster } from '../admin/with-cluster.ts';
 
 /** In the order in which to mend them. */
 const CHECKS: Record<string, Check> = {

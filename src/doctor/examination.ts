@@ -4,10 +4,10 @@ import { listAll } from '../kube/list-watch.ts';
 import type { Node, Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { findReplicas, type Replica } from '../sharding/find-replicas.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { controllerManagerFlags, type ComponentFlags } from './component-flags.ts';
 import type { Finding } from './finding.ts';
 import { listWorkloads, type Workload } from './workloads.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 export interface Account {
   namespace?: string;

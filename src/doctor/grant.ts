@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { asciiJson, clusterLine, shellLine } from '../command-line/shell-line.ts';
 import type { Account } from './examination.ts';
 import type { Right } from './needed-rights.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 const RBAC_GROUP = 'rbac.authorization.k8s.io';
 

@@ -2,11 +2,11 @@ import { ApiError, FORBIDDEN, hasStatus } from '../kube/errors.ts';
 import { pathOf } from '../kube/paths.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import type { Replica } from '../sharding/find-replicas.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
 import type { Check, Examination } from './examination.ts';
 import { failure, ok, unknown, type Finding } from './finding.ts';
 import { nodesOf } from './replica-nodes.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 function diagnoseForbidden(id: string, said: string, flags: ClusterFlags): Finding {
   // The gateway words its refusal as a kubelet does. Any other is the API server's, and is about our user.

@@ -4,12 +4,12 @@ import { listAll } from '../kube/list-watch.ts';
 import type { KubeObject, PodSpec } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { NAMESPACE_KEY } from '../resources/names.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
 import { flagsOf } from './component-flags.ts';
 import type { Check } from './examination.ts';
 import { ok, unknown, warning, type Remedy } from './finding.ts';
 import { isReady } from './replica-nodes.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 const MANIFEST = 'https://github.com/kubernetes-sigs/metrics-server/releases/latest/download/components.yaml';
 const NODE_METRICS = `/apis/metrics.k8s.io/v1beta1/nodes?labelSelector=${encodeURIComponent(NAMESPACE_KEY)}`;

@@ -1,9 +1,9 @@
 import type { Node, Pod } from '../kube/objects.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import type { Check } from './examination.ts';
 import { ok, type Finding } from './finding.ts';
 import { isForDevices } from './placement.ts';
 import { podsOf, type Workload } from './workloads.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 export interface Placement {
   flags: ClusterFlags;

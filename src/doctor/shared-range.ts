@@ -5,13 +5,13 @@ import { listAll } from '../kube/list-watch.ts';
 import type { KubeObject, Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { rangesOf, recordedRanges, SHARED_RANGE_RECORD } from '../kube/shared-range.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { RBAC_FILE } from '../package/rbac-file.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
 import { deleteNodesLines } from './delete-nodes.ts';
 import type { Check } from './examination.ts';
 import { failure, warning, type Finding } from './finding.ts';
 import { someNames } from './placement.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
 

@@ -3,9 +3,9 @@ import { listAll } from '../kube/list-watch.ts';
 import { keyOf, type KubeObject, type Pod, type PodSpec } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { matchesSelector } from '../kube/selectors.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { asciiJson, clusterLine } from '../command-line/shell-line.ts';
 import type { Remedy } from './finding.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 const KINDS = {
   Deployment: 'deployments',

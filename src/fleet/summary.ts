@@ -39,7 +39,8 @@ export function adviceShown(entry: DeviceEntry): Advice[] {
 
 export function usageOf(entries: DeviceEntry[]): Usage {
   const registered = entries.filter(isRegistered);
-  const [requested, allocatable] = [sumOf(registered.map(requestedOf)), sumOf(registered.map(allocatableOf))];
+  const requested = sumOf(registered.map(requestedOf));
+  const allocatable = sumOf(registered.map(allocatableOf));
   const free = sumOf(registered.filter(isOffered).map(freeOf));
   return Object.fromEntries(
     [...allocatable.keys()].sort().map((name) => {

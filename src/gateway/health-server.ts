@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Registry } from 'prom-client';
-import type { HostPort } from '../command-line/flags.ts';
+import type { HostPort } from '../command-line/address-values.ts';
 
 /** /healthz, /readyz and /metrics. Readiness does not follow the API server: devices stay through its outages. */
 export class HealthServer {

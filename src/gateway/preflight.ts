@@ -4,8 +4,8 @@ import type { KubeClient } from '../kube/client.ts';
 import { FORBIDDEN, hasStatus, NOT_FOUND } from '../kube/errors.ts';
 import { pathOf } from '../kube/paths.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import { explain } from '../admin/connect.ts';
-import type { HostPort } from '../command-line/flags.ts';
+import type { HostPort } from '../command-line/address-values.ts';
+import { explain } from '../kube/explain-error.ts';
 
 const NAMESPACED = [
   'edgedevices',

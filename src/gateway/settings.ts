@@ -10,8 +10,10 @@ import { isLoopback } from '../protocol/ip-range.ts';
 import type { AddressType } from '../kube/address-type.ts';
 import { GATEWAY_NAMESPACE } from '../resources/names.ts';
 import type { LogLevel } from '../telemetry/logger.ts';
-import { defaultStateDirectory, mqttUrl, type ClusterFlags, type HostPort } from '../command-line/flags.ts';
 import { KeyPairFiles } from '../pki/key-pair-files.ts';
+import { type HostPort, mqttUrl } from '../command-line/address-values.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { defaultStateDirectory } from '../command-line/state-directory.ts';
 
 export interface GatewayFlags extends ClusterFlags {
   namespaces?: string[];

@@ -80,7 +80,8 @@ export class Authority {
       new RegExp(`^O=${DEVICES}\\nOU=(.+)\\nCN=(.+)$`).exec(certificate.subject ?? '') ?? [];
     const issuer = name ? this.#keys.findIndex((key) => certificate.verify(key)) : -1;
     if (issuer < 0) return undefined;
-    const [from, expiresAt] = [Date.parse(certificate.validFrom), Date.parse(certificate.validTo)];
+    const from = Date.parse(certificate.validFrom);
+    const expiresAt = Date.parse(certificate.validTo);
     const renewAt = issuer === 0 ? from + ((expiresAt - from) * 2) / 3 : 0;
     return {
       device: `${namespace}/${name}`,

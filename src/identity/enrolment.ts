@@ -111,7 +111,8 @@ export class Enrolment {
     const key = readPublicKey(publicKey);
     if (!isDeviceName(name)) throw new ProtocolError('a name is up to 63 of a-z, 0-9, "-" and "."');
     const joined = await joins.join(token, fingerprintOf(key), name);
-    const [device, standing] = [keyOf(joined), logins.standing(joined)];
+    const device = keyOf(joined);
+    const standing = logins.standing(joined);
     log.info({ device, token: tokenId, address }, 'a device has joined');
     const isWelcome = typeof standing === 'string';
     const identity = await this.identityFor(
@@ -126,7 +127,8 @@ export class Enrolment {
     const { logins } = this.#options;
     const certified = logins.readCertificate(certificate);
     if (!certificate || !certified) return { refusal: FOREIGN };
-    const [{ device }, standing] = [certified, logins.mayRenew(certified)];
+    const { device } = certified;
+    const standing = logins.mayRenew(certified);
     if (typeof standing !== 'string')
       return { device, refusal: standing, retired: logins.isRetired(certified) || undefined };
     return { device, identity: await this.identityFor(device, certificate.publicKey, standing) };

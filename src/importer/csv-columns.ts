@@ -3,8 +3,9 @@ import { MAX_PODS, type EdgeDeviceSpecInput } from '../resources/edge-device.ts'
 import { DNS_LABEL_PATTERN, isLabelValue } from '../resources/names.ts';
 import { isTenantsKey } from '../resources/node-keys.ts';
 import { taint } from '../resources/schema.ts';
-import { count, deviceName, invalid, label, namespaceName } from '../command-line/flags.ts';
 import { booleanOf } from '../input/typed-fields.ts';
+import { invalid, count } from '../command-line/flag-values.ts';
+import { namespaceName, deviceName, label } from '../command-line/resource-values.ts';
 
 /** What one cell, or a whole row, says about its device. */
 export interface RowFacts {

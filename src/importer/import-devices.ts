@@ -4,8 +4,6 @@ import { ApiError } from '../kube/errors.ts';
 import { keyOf } from '../kube/objects.ts';
 import { printable } from '../protocol/text.ts';
 import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
-import { explain, withCluster } from '../admin/connect.ts';
-import type { ClusterFlags } from '../command-line/flags.ts';
 import { stopSignal } from '../command-line/stop-signal.ts';
 import { warnIfUnserved } from '../admin/unserved.ts';
 import { inBatches } from './batches.ts';
@@ -13,6 +11,9 @@ import { planImport } from './plan.ts';
 import { readEntries } from './read-entries.ts';
 import { jsonReport, textReport, type Outcome } from './report.ts';
 import { changesOf, takeStep, type Step } from './step.ts';
+import type { ClusterFlags } from '../command-line/cluster-flags.ts';
+import { explain } from '../kube/explain-error.ts';
+import { withCluster } from '../admin/with-cluster.ts';
 
 export interface ImportFlags extends ClusterFlags {
   dryRun?: boolean;

@@ -8,12 +8,12 @@ import { listAll } from '../kube/list-watch.ts';
 import { keyOf, type Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { hasCredentials, type EdgeDevice } from '../resources/edge-device.ts';
-import { explain } from '../admin/connect.ts';
 import { inBatches } from './batches.ts';
 import { RESOURCES, type DeviceEntry, type Entry } from './entry.ts';
 import type { Findings } from '../input/findings.ts';
 import type { ImportFile } from './read-entries.ts';
 import { takeStep, type Step, type Stored } from './step.ts';
+import { explain } from '../kube/explain-error.ts';
 
 const collectionOf = ({ kind, metadata: { namespace } }: Entry): string =>
   pathOf(RESOURCES[kind], { namespace });

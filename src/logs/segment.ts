@@ -48,7 +48,8 @@ export class Segment {
       ? readFileSync(`${path}.times`)
       : Buffer.alloc(0);
     for (let at = 0; at + RECORD_BYTES <= index.length; at += RECORD_BYTES) {
-      const [offset, time] = [index.readUInt32LE(at), index.readDoubleLE(at + 4)];
+      const offset = index.readUInt32LE(at);
+      const time = index.readDoubleLE(at + 4);
       // A power cut may leave anything at the end of a file, and times for bytes that were lost.
       if (!(time > 0 && time < 8e15 && offset < this.size)) break;
       this.#offsets.push(offset);
@@ -153,7 +154,8 @@ export class Segment {
   }
 
   timeAt(offset: number): number {
-    let [low, high] = [0, this.#offsets.length];
+    let low = 0;
+    let high = this.#offsets.length;
     while (high - low > 1) {
       const middle = (low + high) >>> 1;
       if ((this.#offsets[middle] ?? 0) <= offset) low = middle;

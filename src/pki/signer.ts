@@ -59,7 +59,8 @@ export class Signer {
     const { key, certificate } = readKey(pair);
     if (!certificate.ca) throw new Error("its certificate is not an authority's (CA:TRUE)");
     if (!certificate.checkPrivateKey(key)) throw new Error('its key does not belong to its certificate');
-    const [algorithm, parsed] = [algorithmOf(key), new x509.X509Certificate(certificate.raw)];
+    const algorithm = algorithmOf(key);
+    const parsed = new x509.X509Certificate(certificate.raw);
     const pkcs8 = key.export({ type: 'pkcs8', format: 'der' });
     const { keyId } =
       parsed.getExtension(x509.SubjectKeyIdentifierExtension) ??

@@ -141,7 +141,8 @@ export class GuestKeeper {
 
   async #create(guest: Guest): Promise<number | void> {
     const { lending, architecture, platform, save } = this.#context;
-    const [{ spec }, { specHash: applied }] = [guest, guest.record];
+    const { spec } = guest;
+    const { specHash: applied } = guest.record;
     const problem = configProblemOf(spec);
     if (problem) return void this.#wait(guest, { reason: 'CreateContainerConfigError', message: problem });
     const forbidden = forbiddenToStart(spec, lending.terms.allow);
@@ -157,7 +158,8 @@ export class GuestKeeper {
       await this.#putSecrets(guest, secrets);
       save(guest, { ...guest.record, mayExist: true });
       guest.pod = lending.guestPods.remember(await lending.client.create(pathOf('pods', { namespace }), pod));
-      [guest.waiting, guest.isFresh] = [undefined, false];
+      guest.waiting = undefined;
+      guest.isFresh = false;
     } catch (error) {
       return this.#onRefusal(guest, error);
     }

@@ -77,7 +77,8 @@ export function guestStreams(
       if (tty && size) stream.onResize(size.cols ?? 0, size.rows ?? 0);
       stream.start(stdin ? inputTo(socket) : undefined);
       for await (const message of messages as AsyncIterable<Buffer>) {
-        const [channel, bytes] = [message[0], message.subarray(1)];
+        const channel = message[0];
+        const bytes = message.subarray(1);
         if (channel === CHANNELS.status) status.push(bytes);
         else if (bytes.length > 0)
           await stream.write(channel === CHANNELS.stderr ? MsgKind.STDERR : MsgKind.DATA, bytes);

@@ -148,10 +148,8 @@ export class Guests {
     const decoded = decodeBody(wire.PodSpec, bytes);
     const forbidden = forbiddenIn(decoded, this.#options.lending.terms.allow);
     if (forbidden) throw new CommandError(forbidden, { kind: ErrorKind.NOT_SUPPORTED });
-    const [{ uid }, latest] = [
-      decoded,
-      { spec: Buffer.from(bytes).toString('base64'), specHash: shortHash(bytes) },
-    ];
+    const { uid } = decoded;
+    const latest = { spec: Buffer.from(bytes).toString('base64'), specHash: shortHash(bytes) };
     if (all.reduce((sum, { spec }) => sum + spec.length, latest.spec.length) > MAX.bytes)
       throw new CommandError("the lender holds as much of this borrower's as it will; delete some pods");
     if (this.#held.has(uid)) return this.#update(this.named(uid), decoded, latest);
@@ -187,7 +185,8 @@ export class Guests {
   }
 
   async #reconcile(uid: string): Promise<void> {
-    const [guest, leaving] = [this.#held.get(uid), this.#leaving.get(uid)];
+    const guest = this.#held.get(uid);
+    const leaving = this.#leaving.get(uid);
     if (leaving) {
       await this.#keeper.remove(leaving);
       this.#store.remove(uid);

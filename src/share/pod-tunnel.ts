@@ -5,14 +5,16 @@ import { FrameReader } from '../kubelet/spdy/frame-reader.ts';
 import { dataHead, FIN, openFrame, pingFrame, type Frame } from '../kubelet/spdy/frames.ts';
 import { compressHeaders } from '../kubelet/spdy/header-blocks.ts';
 
-const [ERRORS, DATA] = [1, 3];
+const ERRORS = 1;
+const DATA = 3;
 const FRAME_BYTES = 32 * 1024;
 
 /** One connection to a pod's port, through the API server. It is SPDY, as kubectl's is, since WebSocket cannot half-close. */
 export async function podTunnel(client: KubeClient, path: string, port: number): Promise<Duplex> {
   const socket = await client.upgrade(path, 'portforward.k8s.io');
   const reader = new FrameReader(LIMITS);
-  let [problem, hasEnded] = ['', false];
+  let problem = '';
+  let hasEnded = false;
   const tunnel = new Duplex({
     read: () => void socket.resume(),
     write(bytes: Buffer, _, done) {

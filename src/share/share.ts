@@ -180,7 +180,8 @@ export class Share {
 
   /** Whether the borrower has been silent for so long that the offer has expired there too. */
   #hasExpired(): boolean {
-    const [now, validMs] = [performance.now(), RENEWALS * this.#options.intervalMs];
+    const now = performance.now();
+    const validMs = RENEWALS * this.#options.intervalMs;
     const giveUpAt = this.#startedAt + WITHDRAWAL_MS[this.#verdict ? 'draining' : 'silent'];
     if (this.#isWithdrawing && now >= giveUpAt) this.#end('withdrawn unheard');
     for (const at of [this.#heardAt + validMs, giveUpAt]) if (at > now) this.#queue.addAfter(KEY, at - now);

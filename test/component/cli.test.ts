@@ -5,13 +5,13 @@ import { delimiter, join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parseAllDocuments } from 'yaml';
 import { readConfigFile } from '../../devices/agent/cli/config-file.ts';
-import { hostPort, mqttUrl } from '../../src/command-line/flags.ts';
 import { settingsFrom, type GatewayFlags } from '../../src/gateway/settings.ts';
 import { Credentials } from '../../src/kube/credentials.ts';
 import { motelet } from '../support/motelet.ts';
 import { failsWith } from '../support/one-line.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { hostPort, mqttUrl } from '../../src/command-line/address-values.ts';
 
 const test = suite('the command line');
 const directory = scratchDirectory();

@@ -7,14 +7,9 @@ import { DRIVER_NAMES } from '../peripherals/drivers.ts';
 import { ALLOW_WORDS } from '../../../src/protocol/vocabulary.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../../../src/resources/quantity.ts';
 import { startAgent } from './start.ts';
-import {
-  checkedMqttUrl,
-  deviceName,
-  durationOption,
-  invalid,
-  listOf,
-  WordsOption,
-} from '../../../src/command-line/flags.ts';
+import { invalid, durationOption, listOf, ChoicesOption } from '../../../src/command-line/flag-values.ts';
+import { checkedMqttUrl } from '../../../src/command-line/address-values.ts';
+import { deviceName } from '../../../src/command-line/resource-values.ts';
 
 function deviceKey(text: string): string {
   return /^[a-z0-9-]+\/[a-z0-9.-]+$/.test(text) ? text : invalid('NAMESPACE/NAME, such as edge/pi-1');
@@ -97,7 +92,7 @@ export function agentCommand(): Command {
     .option('--device <namespace/name>', 'its EdgeDevice, if it has a password', deviceKey)
     .option('--password-file <file>', "holds the device's password")
     .addOption(
-      new WordsOption(
+      new ChoicesOption(
         '--allow <words>',
         `what the cluster may do here, from: ${ALLOW_WORDS.join(', ')}. Each of exec, upgrade, privileged and host-path amounts to root, if the agent or its engine runs as root. With host, a root agent gives each pod a user of its own; any other agent's pods run as its user, and so can read its key and each other's Secrets`,
         ALLOW_WORDS,
@@ -127,7 +122,7 @@ export function agentCommand(): Command {
       socketPath,
     )
     .addOption(
-      new WordsOption(
+      new ChoicesOption(
         '--peripheral-driver <name>',
         'a driver that peripherals may use (repeatable; default: all)',
         DRIVER_NAMES,
@@ -169,9 +164,9 @@ export function agentCommand(): Command {
     .option('--topic-namespace <prefix>', 'if the EdgeDevice has its own')
     .addOption(
       durationOption('--keepalive <duration>', 'the time between pings', {
-        least: '1s',
-        usual: '90s',
-        most: '18h',
+        min: '1s',
+        default: '90s',
+        max: '18h',
       }),
     )
     .addHelpText(

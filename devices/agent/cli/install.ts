@@ -42,7 +42,8 @@ function givenFlags(command: Command): Map<string, string> {
   );
   const { values } = parseArgs({ options, strict: false });
   const given = withValues.flatMap((option) => {
-    const [name, typed] = [option.attributeName(), (values[option.name()] ?? []) as string[]];
+    const name = option.attributeName();
+    const typed = (values[option.name()] ?? []) as string[];
     const value = Array.isArray(command.getOptionValue(name)) ? typed.join() : typed.at(-1);
     const text = value || process.env[option.envVar ?? ''];
     return text && !NOT_KEPT.includes(name) ? [[name, text] as const] : [];

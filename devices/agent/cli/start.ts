@@ -12,10 +12,10 @@ import { runUpgradable } from '../upgrade/upgrades.ts';
 import { defaultWorkDirectory, lockFormerWorkspaces } from '../process-runtime/work-directory.ts';
 import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
 import type { CredentialFlags } from '../../identity/credentials.ts';
-import { defaultStateDirectory } from '../../../src/command-line/flags.ts';
 import { SERVICE } from './service-unit.ts';
 import { stopSignal } from '../../../src/command-line/stop-signal.ts';
 import { VERSION } from '../../../src/package/version.ts';
+import { defaultStateDirectory } from '../../../src/command-line/state-directory.ts';
 
 interface AgentFlags extends CredentialFlags {
   config?: string;

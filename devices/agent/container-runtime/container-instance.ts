@@ -158,7 +158,8 @@ export class ContainerInstance implements Instance {
 
   #endingOf({ Status, StartedAt, FinishedAt, ExitCode: exitCode, OOMKilled }: ContainerState): Ending {
     const { id, messageFile, memoryKills } = this.handle;
-    const [startedAt, at] = [timeOf(StartedAt), timeOf(FinishedAt)];
+    const startedAt = timeOf(StartedAt);
+    const at = timeOf(FinishedAt);
     const isSameBoot = this.handle.bootId === bootId();
     const isUntouched = Status === 'created' && startedAt === 0 && at === 0;
     if (isUntouched && isSameBoot && !this.#wasStartedByUs) return { kind: 'unstarted' };

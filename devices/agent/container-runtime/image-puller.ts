@@ -105,7 +105,8 @@ export class ImagePuller {
 
   async #pull(name: ImageName, { container, signal, note }: Start): Promise<Image> {
     const { image, logins } = container.oci;
-    const [before, startedAt] = [await listImages(this.#client), performance.now()];
+    const before = await listImages(this.#client);
+    const startedAt = performance.now();
     note('Normal', 'Pulling', `Pulling image "${image}"`);
     let tellAfterMs = FIRST_PROGRESS_MS;
     const onProgress: Pull['onProgress'] = (done, total) => {

@@ -115,7 +115,9 @@ export function pauseProgram(architecture: string): Buffer {
     u16(1),
     field(6, 0),
   );
-  const [load, readAndRun, alignment] = [u32(1), u32(5), address(0x10000)];
+  const load = u32(1);
+  const readAndRun = u32(5);
+  const alignment = address(0x10000);
   const extent = [0, base, base, size, size].map((value) => address(value));
   const segment = is32Bit ? [load, ...extent, readAndRun] : [load, readAndRun, ...extent];
   return Buffer.concat([...header, ...segment, alignment, code, action]);

@@ -21,7 +21,8 @@ export function deviceResolverFile(isHostNetwork: boolean): string {
 
 /** A pod's /etc/resolv.conf: the device's settings, with the pod's laid over them. */
 export function resolverFile(sandbox: wire.Sandbox.$Properties, devices: string): string {
-  const [dns, { hostNetwork }] = [sandbox.dns ?? {}, sandbox];
+  const dns = sandbox.dns ?? {};
+  const { hostNetwork } = sandbox;
   const base = dns.alone ? '' : devices;
   const usable = valuesOf(base, 'nameserver')
     .flat()

@@ -40,10 +40,8 @@ export function devicesMatching(glob: string, sysfs: string): Attached[] {
     const stats = orNothing(() => statSync(path));
     const realPath = orNothing(() => realpathSync.native(path));
     if (!realPath || !(stats?.isCharacterDevice() || stats?.isBlockDevice())) return [];
-    const [major, minor] = [
-      (stats.rdev >>> 8) & 0xfff,
-      (stats.rdev & 0xff) | ((stats.rdev >>> 12) & 0xfff00),
-    ];
+    const major = (stats.rdev >>> 8) & 0xfff;
+    const minor = (stats.rdev & 0xff) | ((stats.rdev >>> 12) & 0xfff00);
     const usb = usbFacts(join(sysfs, 'dev', stats.isBlockDevice() ? 'block' : 'char', `${major}:${minor}`));
     return [{ identities: [], ...usb, path, realPath }];
   });
@@ -73,7 +71,8 @@ function usbFacts(entry: string): UsbFacts | undefined {
       );
       continue;
     }
-    const [product, serial] = [attribute(directory, 'idProduct'), attribute(directory, 'serial')];
+    const product = attribute(directory, 'idProduct');
+    const serial = attribute(directory, 'serial');
     const model = [vendor, product, ...part.filter(Boolean)].join(':');
     // The bus's number depends on the order of probing at boot. Its controller's name does not.
     const controller = basename(directory.replace(/\/usb\d+(\/.*)?$/, ''));

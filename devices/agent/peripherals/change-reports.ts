@@ -31,7 +31,8 @@ export class ChangeReports {
     send: (news: Status) => boolean,
   ): boolean {
     const wasWritten = this.#wasWritten;
-    const [sent, values] = [this.#sent.properties ?? {}, status.properties ?? {}];
+    const sent = this.#sent.properties ?? {};
+    const values = status.properties ?? {};
     const sentValue = (name: string): string | undefined =>
       Object.hasOwn(sent, name) ? sent[name] : undefined;
     const changed = properties.filter(

@@ -24,7 +24,8 @@ export async function openReporter(
   if (method !== 'mqtt' || !url || !usualPort)
     throw new Error('a metrics reporter has the method mqtt, and a target such as mqtt://HOST:1883');
   if (unknown) throw new Error(`unknown param "${unknown}"; the params are ${PARAMS.join(', ')}`);
-  const [name, port] = [hostOf(url), Number(url.port || usualPort)];
+  const name = hostOf(url);
+  const port = Number(url.port || usualPort);
   const { username, password } = params;
   const options = {
     host: await access.host(name, port),

@@ -60,7 +60,8 @@ export function writeFiles(directory: string, volume: wire.Volume.Files.$Propert
     writeVersion(join(directory, version), volume.files ?? [], owner);
     link(version, join(directory, CURRENT));
   }
-  const [names, present] = [fs.readdirSync(join(directory, version)), fs.readdirSync(directory)];
+  const names = fs.readdirSync(join(directory, version));
+  const present = fs.readdirSync(directory);
   for (const name of names) if (!present.includes(name)) link(`${CURRENT}/${name}`, join(directory, name));
   for (const name of present.filter((each) => ![CURRENT, version, ...names].includes(each))) {
     const path = join(directory, name);

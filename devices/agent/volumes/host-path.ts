@@ -21,7 +21,8 @@ export async function provideHostPath(
   // With no type, a container runtime makes a directory.
   if (!find() && (type === '' || type.endsWith('OrCreate')))
     await runSystemProgram(type === 'FileOrCreate' ? ['touch', path] : ['mkdir', '-p', path], creator);
-  const [stat, kind] = [find(), KINDS[type.replace('OrCreate', '')]];
+  const stat = find();
+  const kind = KINDS[type.replace('OrCreate', '')];
   if (kind && !(stat && kind[0](stat)))
     throw new Error(`hostPath type check failed: ${path} is not ${kind[1]}`);
   return path;

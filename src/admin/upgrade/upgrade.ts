@@ -10,15 +10,16 @@ import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { LabelSelector } from '../../resources/schema.ts';
 import { createLogger } from '../../telemetry/logger.ts';
 import { inOrder, screen, someOf } from '../../views/columns.ts';
-import { print, withCluster } from '../connect.ts';
 import { entriesFor } from '../../views/device-entries.ts';
-import type { ClusterFlags } from '../../command-line/flags.ts';
 import { progressDisplay } from '../../command-line/progress.ts';
 import { stopSignal } from '../../command-line/stop-signal.ts';
 import { outcomeWithoutTrying, upgradeOne, type UpgradeContext, type Outcome } from './one-device.ts';
 import { readBundle } from './read-bundle.ts';
 import { rollOut } from './roll-out.ts';
 import type { RolloutPolicy } from '../../rollout/rule.ts';
+import type { ClusterFlags } from '../../command-line/cluster-flags.ts';
+import { print } from '../../command-line/output.ts';
+import { withCluster } from '../with-cluster.ts';
 
 export interface UpgradeFlags extends ClusterFlags, RolloutPolicy {
   selector?: LabelSelector;

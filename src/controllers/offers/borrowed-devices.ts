@@ -94,7 +94,8 @@ export class BorrowedDevices {
 
   #nameFor({ metadata: { namespace, name, uid } }: EdgeDevice, { architecture }: Platform): string {
     const plain = `${name.slice(0, 38).replace(/[-.]+$/, '')}-${architecture}`;
-    const [key, node] = [`${namespace}/${plain}`, this.#fleet.nodes.get(unshadowingName(plain))];
+    const key = `${namespace}/${plain}`;
+    const node = this.#fleet.nodes.get(unshadowingName(plain));
     const isTaken = this.#fleet.devices.get(key) ?? (node && ownerOf(node) !== key);
     return isTaken ? `${plain}-${createHash('sha256').update(uid).digest('hex').slice(0, 6)}` : plain;
   }

@@ -35,7 +35,8 @@ function overlap({ taken }: PoolView): Required<Condition> {
 
 export function poolStatus(view: PoolView): DevicePoolStatus {
   const { spares, isLimited } = sparesOf(view);
-  const [active, waking] = [countIn(view, 'Active'), countIn(view, 'Waking')];
+  const active = countIn(view, 'Active');
+  const waking = countIn(view, 'Waking');
   const counts = {
     target: targetOf(view),
     replicas: active + waking,

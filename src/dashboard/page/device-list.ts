@@ -59,7 +59,8 @@ export class DeviceList {
     event.preventDefault();
     const index = Math.max(0, Math.min(this.#cursorIndex() + step, this.#rows.length - 1));
     this.#cursor = this.#rows[index]?.key ?? '';
-    const [top, bottom] = [index * ROW_PIXELS, (index + 1) * ROW_PIXELS];
+    const top = index * ROW_PIXELS;
+    const bottom = (index + 1) * ROW_PIXELS;
     viewport.scrollTop = Math.min(top, Math.max(viewport.scrollTop, bottom - viewport.clientHeight));
     this.#draw();
     if (event.key === 'Enter') go({ open: this.#cursor });

@@ -34,7 +34,8 @@ export function byId<T extends HTMLElement = HTMLElement>(id: string): T {
 
 /** Changes only what differs, so that a live update disturbs neither the focus, a selection nor a click. */
 export function show(container: Node, ...contents: Content[]): void {
-  const [wanted, present] = [nodesOf(contents), [...container.childNodes]];
+  const wanted = nodesOf(contents);
+  const present = [...container.childNodes];
   for (const surplus of present.slice(wanted.length)) surplus.remove();
   wanted.forEach((node, at) => {
     const old = present[at];

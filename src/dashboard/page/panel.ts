@@ -36,7 +36,8 @@ export class Panel {
   async #keepAsking<T>(render: (answer: T) => Content[]): Promise<void> {
     const question = this.#current;
     while (question && question === this.#current) {
-      const [{ version }, startedAt] = [question, performance.now()];
+      const { version } = question;
+      const startedAt = performance.now();
       const { contents, isFinal } = await ask(question.address, render);
       if (contents && question === this.#current) show(this.#container, ...contents);
       await pause(REST_FACTOR * (performance.now() - startedAt));

@@ -10,11 +10,11 @@ import { startControlPlane, type ControlPlane } from '../control-plane.ts';
 import { freePort } from '../ports.ts';
 import { generatePassword } from '../../identity/passwords.ts';
 import { registerDevice } from '../../identity/registration.ts';
-import { withCluster } from '../../admin/connect.ts';
 import { packageFile } from '../../package/package-file.ts';
 import { shellLine } from '../../command-line/shell-line.ts';
 import { stopSignal } from '../../command-line/stop-signal.ts';
 import { failureOf, install, startMotelet, untilReady, writeGatewayKubeconfig } from './local-gateway.ts';
+import { withCluster } from '../../admin/with-cluster.ts';
 
 const WAIT = '--timeout=120s';
 
@@ -77,7 +77,9 @@ function linkProgram(directory: string, name: string, program: string): void {
 async function startGateway({ directory, controlPlane, start }: Demo, signal: AbortSignal): Promise<string> {
   await install(controlPlane);
   const kubeconfig = await writeGatewayKubeconfig(controlPlane, directory);
-  const [mqtt, kubelet, http] = [await freePort(), await freePort(), await freePort()];
+  const mqtt = await freePort();
+  const kubelet = await freePort();
+  const http = await freePort();
   const url = `mqtt://127.0.0.1:${mqtt}`;
   const gateway = start('gateway', [
     'gateway',

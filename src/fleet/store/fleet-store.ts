@@ -115,7 +115,8 @@ export class FleetStore {
 
   #merge(nodeName: string): void {
     const node = this.#nodes.get(nodeName);
-    const [devices, pods] = [this.#devices.on(nodeName), this.#pods.on(nodeName)];
+    const devices = this.#devices.on(nodeName);
+    const pods = this.#pods.on(nodeName);
     const hadIt = devices.find(({ status }) => status?.nodeName === nodeName) ?? devices[0];
     const holder = node ? ownerOf(node) : hadIt && keyOf(hadIt);
     for (const device of devices) {

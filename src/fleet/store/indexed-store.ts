@@ -16,7 +16,8 @@ export class IndexedStore<T> {
 
   /** Adds, moves or removes an object, and returns the shelves that have changed. */
   put(key: string, placed: [shelf: string, object: T] | undefined): string[] {
-    const [before, after] = [this.indexOf(key), placed?.[0]];
+    const before = this.indexOf(key);
+    const after = placed?.[0];
     if (before !== undefined && before !== after) this.#keys.delete(before, key);
     if (placed) this.#keys.add(placed[0], key);
     if (placed) this.#objects.set(key, placed);

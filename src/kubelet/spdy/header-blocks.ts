@@ -61,7 +61,8 @@ export function headerBlock(headers: Record<string, string>): Buffer {
 
 /** A caller's block. Each stands alone, which is valid in the one stream that they make. */
 export function compressHeaders(headers: Record<string, string>, isFirst: boolean): Buffer {
-  const [block, finishFlush] = [headerBlock(headers), constants.Z_SYNC_FLUSH];
+  const block = headerBlock(headers);
+  const finishFlush = constants.Z_SYNC_FLUSH;
   return isFirst
     ? deflateSync(block, { finishFlush, dictionary: DICTIONARY })
     : deflateRawSync(block, { finishFlush });

@@ -46,7 +46,8 @@ export function acceptWebSocketPortForward(
   return async (forward) => {
     let sending = ports.length;
     const connections = ports.map(async (port, index) => {
-      const [data, error] = [2 * index, 2 * index + 1];
+      const data = 2 * index;
+      const error = 2 * index + 1;
       for (const number of [data, error]) session.send(number, Buffer.of(port & 0xff, port >> 8));
       const connection = session.open(data);
       const stopListening = onAbort(call.signal, () => connection.destroy());

@@ -13,7 +13,8 @@ export async function openSimulated({ target, params: connectorParams }: Connect
   const positions = new Map<string, number>();
 
   function wander(params: Params): string {
-    const [min, max] = [decimal(params, 'min', 0), decimal(params, 'max', 100)];
+    const min = decimal(params, 'min', 0);
+    const max = decimal(params, 'max', 100);
     if (min > max) throw new BadRequest('param min must not be above max');
     const key = `${min} ${max} ${params.name}`;
     const moved = (positions.get(key) ?? 0.5) + (Math.random() * 2 - 1) * STEP;

@@ -9,7 +9,8 @@ const KEEP_ALIVE_MS = 10_000;
 export async function openTcpLink(target: string, unit: number, context: DriverContext): Promise<Link> {
   const [, ipv6, name, digits = '502'] =
     /^tcp:\/\/(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d+))?\/?$/i.exec(target) ?? [];
-  const [host, port] = [ipv6 ?? name, Number(digits)];
+  const host = ipv6 ?? name;
+  const port = Number(digits);
   if (host === undefined || port < 1 || port > 65_535)
     throw new Error(`the target ${quoted(target)} is not of the form tcp://HOST[:PORT]`);
   const address = await context.access.host(host, port);

@@ -1,8 +1,38 @@
 import { wire } from './envelope.ts';
 import { notAllowed, type AllowWord } from './vocabulary.ts';
 
-type Pod = wire.PodSpec.$Properties;
-type Container = wire.ContainerSpec.$Properties;
+/** What is read of a pod's spec: the gateway has it in its own terms, and a device has it decoded. */
+interface Pod {
+  containers?: Container[];
+  volumes?: { hostPath?: object }[];
+  sandbox?: {
+    hostNetwork?: boolean;
+    hostPid?: boolean;
+    hostIpc?: boolean;
+    ports?: { hostPort?: number }[];
+    sysctls?: Record<string, string>;
+  };
+}
+
+interface Container {
+  uid?: number | null;
+  gid?: number | null;
+  privileged?: boolean;
+  runAsNonRoot?: boolean;
+  startupProbe?: { action?: Action };
+  livenessProbe?: { action?: Action };
+  readinessProbe?: { action?: Action };
+  postStart?: Action;
+  preStop?: Action;
+  mounts?: { propagation?: string | wire.Mount.Propagation }[];
+  oci?: { addCapabilities?: string[]; withoutSeccomp?: boolean; withoutApparmor?: boolean };
+}
+
+interface Action {
+  http?: { host?: string };
+  tcp?: { host?: string };
+}
+
 /** Whether the pod asks for it, the word that allows it, and what to call it. */
 type Need = [asked: unknown, word: AllowWord, what: string];
 
@@ -43,7 +73,10 @@ function needsOfContainer(container: Container): Need[] {
   const { privileged, mounts = [] } = container;
   const oci = container.oci ?? {};
   const added = oci.addCapabilities?.find((name) => !USUAL_CAPABILITIES.includes(name));
-  const sharesMounts = mounts.some(({ propagation }) => propagation === wire.Mount.Propagation.BIDIRECTIONAL);
+  const sharesMounts = mounts.some(
+    ({ propagation }) =>
+      propagation === 'Bidirectional' || propagation === wire.Mount.Propagation.BIDIRECTIONAL,
+  );
   return [
     [privileged || sharesMounts, 'privileged', 'privileged containers'],
     [added !== undefined, 'privileged', `the capability ${added}`],

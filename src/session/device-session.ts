@@ -11,6 +11,10 @@ import type { AgentInfo, NodeInfoUpdate } from './node-info.ts';
 import type { OffersFacet } from './offers.ts';
 import type { PeripheralsFacet } from './peripherals.ts';
 import type { SleepFacet, StandbyFacet } from './power.ts';
+import type { PodsFacet } from './pods.ts';
+import type { ServicesFacet } from './services.ts';
+import type { ExecFacet } from './exec.ts';
+import type { JobsFacet } from './jobs.ts';
 
 /**
  * One connection of one device, whatever it speaks: the one contract between a dialect and the rest of the gateway.
@@ -49,6 +53,10 @@ export interface DeviceSession {
   /** Exec, attach, log and port-forward streams. */
   readonly openStreams: number;
 
+  readonly pods?: PodsFacet;
+  readonly services?: ServicesFacet;
+  readonly jobs?: JobsFacet;
+  readonly exec?: ExecFacet;
   readonly images?: ImagesFacet;
   readonly peripherals?: PeripheralsFacet;
   readonly metrics?: MetricsFacet;

@@ -197,9 +197,9 @@ function linkedDevice() {
       },
     };
     const link = (device.link = new Link(connection, faults));
-    link.channel.adaptTo(['usage'], undefined);
-    const streams = [link.nodeInfo$, link.usage!.reports$, link.podReports$, link.podEvents$];
-    merge(...streams, link.serviceDials$).subscribe(() => device.heard++);
+    link.channel.adaptTo(['usage', 'pods'], undefined);
+    const streams = [link.nodeInfo$, link.usage!.reports$, link.pods!.reports$, link.pods!.events$];
+    merge(...streams, link.services!.dials$).subscribe(() => device.heard++);
   }
   /** Gives the kinds of fault that it caused. */
   function send(bytes: Uint8Array): string[] {

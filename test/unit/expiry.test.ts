@@ -1,6 +1,6 @@
+import { NEVER } from 'rxjs';
 import * as assert from 'uvu/assert';
 import type { Device } from '../../devices/client/device.ts';
-import { nextStreamId } from '../../src/dialects/motelet/command.ts';
 import { DeviceClock } from '../../src/dialects/motelet/device-clock.ts';
 import type { Link } from '../../src/dialects/motelet/link.ts';
 import { signalProcess } from '../../src/dialects/motelet/remote-process.ts';
@@ -15,6 +15,8 @@ import {
 } from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { nextStreamId } from '../../src/session/stream-id.ts';
+import { MoteletPods } from '../../src/dialects/motelet/pods-facet.ts';
 
 const test = suite('commands that act, in virtual time');
 
@@ -94,7 +96,7 @@ test('a command that has left when the link stalls has an unknown outcome, and d
 test('a command that arrives too late is answered as not run', async (context) => {
   const { time, link, stall, resume, acted } = await startLink(context);
   stall();
-  const attempts = [exec(link), link.callAboutPod({ kind: CmdKind.POD_START }, () => {})];
+  const attempts = [exec(link), new MoteletPods(link, NEVER, NEVER).start('uid', { onReport() {} })];
   setTimeout(resume, 25_000);
   const { value } = await time.until(
     Promise.all(attempts.map((each) => each.catch(({ message }) => message))),

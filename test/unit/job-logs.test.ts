@@ -8,7 +8,6 @@ import { InheritedStream } from '../../src/controllers/pods/basic/inherited-stre
 import { JobLogs } from '../../src/controllers/pods/basic/job-logs.ts';
 import { packParcel, unpackParcel } from '../../src/controllers/pods/basic/log-copy.ts';
 import { StoredTails, TAIL_WRITES } from '../../src/controllers/pods/basic/stored-tails.ts';
-import { MsgKind } from '../../src/protocol/envelope.ts';
 import { recordingLog } from '../support/recording-log.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
@@ -180,10 +179,7 @@ test('of unnumbered messages, only those that the last gateway can have heard to
   ) => {
     const stream = new InheritedStream();
     for (const [seq, line] of ['tick\n', 'tock\n'].entries())
-      stream.keep(
-        { kind: MsgKind.DATA, sid: 1, seq, complete: false, credit: 0, payload: Buffer.from(line) },
-        isBeforeLog,
-      );
+      stream.keep({ seq, output: Buffer.from(line), size: line.length, isLast: false } as any, isBeforeLog);
     return stream.nextUnnumbered({ ...bookmark, handover, notedAt }, logs.open(ID), isBrokered);
   };
   assert.equal(

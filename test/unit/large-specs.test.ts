@@ -1,35 +1,37 @@
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import { Uploads } from '../../devices/client/uploads.ts';
-import { joined, SharedBytes } from '../../src/dialects/motelet/shared-bytes.ts';
-import { Carrier } from '../../src/controllers/pods/full/carrier.ts';
+import { joined, type SharedBytes } from '../../src/dialects/motelet/shared-bytes.ts';
+import { StagingPod } from '../../src/dialects/motelet/staging-pod.ts';
 import { PodStatusCache } from '../../src/controllers/pods/full/pod-status-cache.ts';
 import { SpecDelivery } from '../../src/controllers/pods/full/spec-delivery.ts';
 import { blockHash } from '../../src/protocol/blocks.ts';
-import { CmdKind, decodeBody, encodeBody, wire, ErrorKind } from '../../src/protocol/envelope.ts';
+import { CmdKind, decodeBody, encodeBody, ErrorKind, wire, MsgKind } from '../../src/protocol/envelope.ts';
 import { shortHash } from '../../src/protocol/pod-hashes.ts';
 import { changeFrom, MAX_SPEC, wholeSpec } from '../../src/protocol/spec-change.ts';
 import { connectModel, modelledDevice, virtualTime } from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite } from '../support/suite.ts';
+import { encodePodSpec, podSpecBytes, type SpecBytes } from '../../src/dialects/motelet/pod-spec.ts';
+import { ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
 
 const test = suite('large specs');
 
-const specWith = (name: string, content: Buffer) =>
-  encodeBody(wire.PodSpec, {
-    uid: name,
-    volumes: [{ name: 'config', files: { files: [{ path: 'file', content }] } }],
-    services: [{ name }],
-  } as any);
+const specWith = (uid: string, content: Buffer): any => ({
+  uid,
+  containers: [],
+  volumes: [{ name: 'config', files: { files: [{ path: 'file', content }] } }],
+  services: [{ key: uid }],
+});
 
 test('a ConfigMap in the specs of two hundred pods is held once', () => {
   const content = seededBytes(500_000);
   const specs = Array.from({ length: 200 }, (_, pod) => specWith(`pod-${'x'.repeat(pod)}`, content));
-  const shared = specs.map((spec) => new SharedBytes(spec));
+  const shared = specs.map((spec) => (encodePodSpec(spec) as SpecBytes).bytes as SharedBytes);
   const held = [...new Set(shared.flatMap(({ blocks }) => blocks))];
   const bytes = held.reduce((sum, block) => sum + block.bytes.buffer.byteLength, 0);
   assert.ok((bytes - content.length) / specs.length < 20_000, `${bytes} bytes`);
-  assert.ok(shared.every((each, pod) => Buffer.from(joined(each)).equals(specs[pod]!)));
+  assert.ok(shared.every((each, pod) => Buffer.from(joined(each)).equals(podSpecBytes(specs[pod]))));
 });
 
 /** As a device that takes only whole packets would, and gives the pod that it ends up with. */
@@ -42,16 +44,16 @@ function carry(put: wire.PodPutCmd.$Properties, base?: Buffer, maxBytes = 0) {
     sizes.push(packet.length);
     held.set(uid, wholeSpec(decodeBody(wire.PodPutCmd, packet), findBase));
   };
-  const carrier = new Carrier({ uid: 'carrier' }, put, base);
+  const staging = new StagingPod({ uid: 'carrier' }, put, base);
   const heldHash = () => (held.has('carrier') ? shortHash(held.get('carrier')!) : undefined);
-  for (let step; (step = carrier.next(heldHash(), maxBytes));) take('carrier', step);
+  for (let step; (step = staging.next(heldHash(), maxBytes));) take('carrier', step);
   const { uid, containers } = decodeBody(wire.PodSpec, held.get('carrier')!);
   assert.equal([uid, containers], ['carrier', []]);
-  take('pod', carrier.last);
+  take('pod', staging.last);
   return { spec: Buffer.from(held.get('pod')!), sizes };
 }
 
-test('a carrier brings any change to a spec, in small packets, and only what is new', () => {
+test('a staging pod brings any change to a spec, in small packets, and only what is new', () => {
   const edits = fc.array(fc.tuple(fc.nat(200_000), fc.nat(40_000)), { minLength: 1, maxLength: 6 });
   const base = seededBytes(200_000, 'base');
   const property = fc.property(edits, fc.constantFrom(0, 50_000), (places, maxBytes) => {
@@ -72,7 +74,7 @@ test('a carrier brings any change to a spec, in small packets, and only what is 
   fc.assert(property, { seed: 1, numRuns: 25 });
 });
 
-test('a carrier brings the largest spec', () => {
+test('a staging pod brings the largest spec', () => {
   const spec = seededBytes(MAX_SPEC);
   assert.ok(carry({ spec }, undefined, 250_000).spec.equals(spec));
 });
@@ -108,7 +110,12 @@ test('a large pod that its device refuses is offered ever more seldom, and at on
     offers++;
     throw new Error('no space left on device');
   };
-  const { link, greeted } = connectModel(modelledDevice({ calls: { [CmdKind.POD_PUT]: refuse } }));
+  const { link, greeted } = connectModel(
+    modelledDevice(
+      { calls: { [CmdKind.POD_PUT]: refuse } },
+      { capabilities: ['pods', 'kill', 'credit', ...ENDPOINT_CAPABILITIES] },
+    ),
+  );
   await time.until(greeted);
   const device = { metadata: { name: 'b', namespace: 'a' }, spec: { services: [], pod: {} } };
   let wakeMs = 0;
@@ -117,22 +124,57 @@ test('a large pod that its device refuses is offered ever more seldom, and at on
     wake: (delayMs: number) => (wakeMs = delayMs),
     note() {},
   } as any);
-  const commandFor = (letter: string) => {
+  const specDue = (letter: string) => {
     const containers = [{ name: 'main', image: 'motelet.dev/hostexec', command: [letter.repeat(10_000)] }];
     const pod = { metadata: { uid: 'uid', name: 'pod', namespace: 'a' }, spec: { containers } };
-    return delivery.commandFor(pod as any, undefined, false);
+    return delivery.specDue(link.pods!, pod as any, undefined);
   };
   for (
     const startedAt = performance.now();
     performance.now() < startedAt + 1_800_000;
     await time.pass(5000)
   ) {
-    const command = await commandFor('x');
-    if (typeof command === 'object') await time.until(delivery.send(link, command));
+    const spec = await specDue('x');
+    if (typeof spec === 'object') await time.until(delivery.put(link.pods!, spec, { isRecreated: false }));
   }
   assert.is(offers, 11);
-  assert.equal([await commandFor('x'), wakeMs > 0], ['no space left on device', true]);
-  assert.type(await commandFor('y'), 'object');
+  assert.equal([await specDue('x'), wakeMs > 0], ['no space left on device', true]);
+  assert.type(await specDue('y'), 'object');
+});
+
+test('a device without slices gets a large pod through a staging pod, which a later session goes on filling', async (context) => {
+  const time = virtualTime(context);
+  const stored = new Map<string, Uint8Array>();
+  const put = (body: Uint8Array) => {
+    const findBase = (hash: string) => [...stored.values()].find((spec) => shortHash(spec) === hash);
+    const spec = wholeSpec(decodeBody(wire.PodPutCmd, body), findBase);
+    const { uid } = decodeBody(wire.PodSpec, spec);
+    stored.set(uid, spec);
+    const report = encodeBody(wire.PodReport, { uid, specHash: Buffer.from(shortHash(spec), 'hex') });
+    return { kind: MsgKind.POD_REPORTS, payload: encodeBody(wire.PodReportsMsg, { reports: [report] }) };
+  };
+  const device = modelledDevice({ calls: { [CmdKind.POD_PUT]: put } }, { capabilities: ['pods', 'credit'] });
+  const cache = new PodStatusCache({ changed() {}, synced() {}, event() {} });
+  const notes: string[] = [];
+  const delivery = new SpecDelivery('uid', cache, {
+    note: (_: string, { reason }: any) => notes.push(reason),
+  } as any);
+  const spec = specWith('uid', seededBytes(300_000));
+  const encoded = encodePodSpec(spec) as SpecBytes;
+
+  const first = connectModel(device);
+  await time.until(first.greeted);
+  setTimeout(first.cut, 40_000);
+  assert.ok((await time.until(delivery.put(first.link.pods!, encoded, { isRecreated: false }))).error);
+  assert.equal([[...stored.keys()], cache.stagedFor('uid')?.uid], [['uid-carrier'], 'uid-carrier']);
+
+  const second = connectModel(device);
+  await time.until(second.greeted);
+  assert.not.ok((await time.until(delivery.put(second.link.pods!, encoded, { isRecreated: false }))).error);
+  assert.ok(Buffer.from(stored.get('uid')!).equals(podSpecBytes(spec)));
+  assert.is(cache.reports.get('uid')?.specHash, encoded.hash);
+  assert.ok(second.down.bytes < 200_000, `${second.down.bytes} bytes`);
+  assert.equal(notes, ['Sending', 'Sending']);
 });
 
 test.run();

@@ -1,7 +1,8 @@
 import * as assert from 'uvu/assert';
-import { resolvePod } from '../../src/controllers/pods/full/pod-spec.ts';
+import { resolvePod } from '../../src/controllers/pods/full/resolve-pod.ts';
 import { shortHash } from '../../src/protocol/pod-hashes.ts';
 import { suite } from '../support/suite.ts';
+import { podSpecBytes } from '../../src/dialects/motelet/pod-spec.ts';
 
 // Devices store these bytes and report their hash. If one changes, a new gateway sends every such pod again.
 const test = suite("the bytes of a pod's spec");
@@ -143,7 +144,7 @@ async function hashOf(spec: object, { metadata = {}, borrowed = undefined as obj
     read: async (kind: string, name: string) => OBJECTS[`${kind}/${name}`],
     warn() {},
   };
-  const bytes = await resolvePod(sources, { of: async () => 'token' } as any, SERVICES);
+  const bytes = podSpecBytes(await resolvePod(sources, { of: async () => 'token' } as any, SERVICES));
   return `${shortHash(bytes)} ${bytes.length}`;
 }
 

@@ -1,13 +1,14 @@
 import * as assert from 'uvu/assert';
-import { podOutline } from '../../src/controllers/pods/full/pod-outline.ts';
+import { staticSpecOf } from '../../src/controllers/pods/full/static-spec.ts';
 import { isService } from '../../src/controllers/pods/spec/restart-terms.ts';
 import { obstacleTo } from '../../src/controllers/pods/support.ts';
-import { decodeBody, encodeBody, wire } from '../../src/protocol/envelope.ts';
+import { decodeBody, wire } from '../../src/protocol/envelope.ts';
 import { shouldRestart } from '../../src/lifecycle/restart-policy.ts';
 import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
 import { guestPodOf } from '../../src/share/guest-pod.ts';
 import { hostContainer } from '../support/objects.ts';
 import { suite } from '../support/suite.ts';
+import { podSpecBytes } from '../../src/dialects/motelet/pod-spec.ts';
 
 const test = suite("a container's own restart policy");
 const AGENT = { capabilities: ['pods', 'restart-rules'], allow: ['host'] };
@@ -92,7 +93,7 @@ test("another action than Restart is refused, as is a restart of aranya's image"
 
 test("a lender's pod has the borrower's policies and rules", () => {
   const terms = never(rule('NotIn', [0, 3]));
-  const sent = encodeBody(wire.PodSpec, podOutline(podWith('Always', terms, never())));
+  const sent = podSpecBytes(staticSpecOf(podWith('Always', terms, never())));
   const lent: any = { namespace: 'default', guestNamespace: 'guests', selector: {}, allow: [] };
   const { spec } = guestPodOf(decodeBody(wire.PodSpec, sent), 'amd64', lent).pod;
   const { restartPolicy, restartPolicyRules } = spec.containers[0]!;

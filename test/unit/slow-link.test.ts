@@ -1,7 +1,6 @@
 import { Readable, Writable } from 'node:stream';
 import * as assert from 'uvu/assert';
 import type { Device } from '../../devices/client/device.ts';
-import { nextStreamId } from '../../src/dialects/motelet/command.ts';
 import type { Link } from '../../src/dialects/motelet/link.ts';
 import { runStream } from '../../src/dialects/motelet/stream.ts';
 import { StatusCache } from '../../src/node/status-cache.ts';
@@ -18,6 +17,7 @@ import {
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { TooLargeError } from '../../src/session/errors.ts';
+import { nextStreamId } from '../../src/session/stream-id.ts';
 
 const test = suite('a slow link, in virtual time');
 
@@ -45,7 +45,11 @@ async function startLink(
 }
 
 const put = (link: Link, payload: Uint8Array, signal?: AbortSignal) =>
-  link.callAboutPod({ kind: CmdKind.POD_PUT, payload, signal }, () => {});
+  link.channel.call(
+    { kind: CmdKind.POD_PUT, payload, signal, isPatient: true },
+    MsgKind.POD_REPORTS,
+    () => {},
+  );
 const exec = (link: Link) => runStream(link, { sid: nextStreamId(), command: { kind: CmdKind.EXEC } }, NEVER);
 
 /** Runs one exec after another until the work is done, and gives the longest that one took. */

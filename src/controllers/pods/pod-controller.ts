@@ -15,7 +15,7 @@ import { WAITING_FOR_SLOT } from './admission.ts';
 import { AbandonedJobs } from './basic/abandoned-jobs.ts';
 import { BasicRun, hasBasicStart, sidsUnderway } from './basic/basic-run.ts';
 import type { JobProcess } from './basic/job-process.ts';
-import { mayLoseResults, releaseJobs } from './basic/job-release.ts';
+import { releaseJobs } from './basic/job-release.ts';
 import type { LogKeeper } from './basic/log-keeper.ts';
 import { ClusterAddresses } from './cluster-addresses.ts';
 import { followDeviceLimits } from './fields/device-limits.ts';
@@ -23,7 +23,7 @@ import { fieldObstacle } from './fields/field-obstacle.ts';
 import { fieldRemarks } from './fields/field-remarks.ts';
 import { targetOf } from './fields/target.ts';
 import { FullRun } from './full/full-run.ts';
-import { PodHolders } from './full/pod-holders.ts';
+import { DevicePods } from './full/device-pods.ts';
 import { isHostPodOf } from './host/host-pod.ts';
 import { claimCondition, PeripheralClaims } from './spec/peripheral-claims.ts';
 import { shownAddresses } from './spec/pod-addresses.ts';
@@ -31,13 +31,12 @@ import type { PodIndex } from '../../kube/pod-index.ts';
 import type { PodProgress, PodRun, RunContext } from './run/pod-run.ts';
 import { writtenOff } from './run/pod-status.ts';
 import { PodWriter } from './run/pod-writer.ts';
-import { refusalOf } from './refusal.ts';
+import { checkStart, type Unstarted } from './pre-start.ts';
 import { runKindOf } from './support.ts';
 import { tenancyObstacle } from './tenancy.ts';
 import { awaitsLink } from './waiting-for-device.ts';
 import { WatchedReferences } from './watched-references.ts';
 import type { Cause } from '../../formats/cause.ts';
-import { linkOf } from '../../dialects/motelet/link.ts';
 
 const FENCED_MS = 1000;
 const NAMESPACE_DELETED: Cause = {
@@ -64,7 +63,7 @@ export class PodController {
   readonly #options: PodControllerOptions;
   readonly #writer: PodWriter;
   readonly #queue: WorkQueue;
-  readonly #holders: PodHolders;
+  readonly #devicePods: DevicePods;
   readonly #references: WatchedReferences;
   readonly #abandonedJobs: AbandonedJobs;
   readonly #clusterAddresses: ClusterAddresses;
@@ -85,7 +84,7 @@ export class PodController {
       log,
       reconcile: (uid) => this.#reconcile(uid),
     });
-    this.#holders = new PodHolders({
+    this.#devicePods = new DevicePods({
       index,
       writer: this.#writer,
       wake,
@@ -98,7 +97,7 @@ export class PodController {
     cluster.pods.onChange((current, previous) => {
       const { metadata, spec } = (current ?? previous) as Pod;
       const claimants = virtualNodes.wanting(spec.nodeName);
-      for (const virtual of claimants) this.#holders.tidy(virtual, metadata.uid);
+      for (const virtual of claimants) this.#devicePods.tidy(virtual, metadata.uid);
       if (claimants.size > 0 || !current) wake(metadata.uid);
       const hasLetGo = previous && !isOver(previous) && (!current || isOver(current));
       if (hasLetGo && (this.#claims.of(previous).size > 0 || index.on(spec.nodeName).some(waitsForSlot)))
@@ -154,14 +153,13 @@ export class PodController {
 
   /** Whether nothing but the link can keep that outcome. */
   dependsOnLink(virtual: VirtualNode): boolean {
-    return (
-      this.needsLink(virtual) && virtual.session !== undefined && mayLoseResults(linkOf(virtual.session))
-    );
+    return this.needsLink(virtual) && virtual.session?.jobs?.mayLoseResults === true;
   }
 
   /** Readies the device's jobs for the planned end of its link. Never rejects. */
   async release(virtual: VirtualNode, cause: Cause): Promise<void> {
-    if (virtual.session) await releaseJobs(linkOf(virtual.session), this.#jobsOn(virtual), cause);
+    const jobs = virtual.session?.jobs;
+    if (jobs) await releaseJobs(jobs, this.#jobsOn(virtual), cause);
   }
 
   runOf(pod: Pod): PodRun | undefined {
@@ -197,13 +195,13 @@ export class PodController {
   #onDeviceChange({ virtual, what }: VirtualNodeChange): void {
     if (what === 'status') return;
     if (what === 'custody' && !virtual.isHeld) return this.#letGo(virtual);
-    if (what === 'custody' && virtual.wasElsewhere) this.#holders.takeOver(virtual);
+    if (what === 'custody' && virtual.wasElsewhere) this.#devicePods.takeOver(virtual);
     if (what === 'presence') this.#listenEarly(virtual);
-    if (what === 'removed') this.#holders.dropAll(virtual);
-    else this.#holders.follow(virtual);
+    if (what === 'removed') this.#devicePods.deleteAll(virtual);
+    else this.#devicePods.follow(virtual);
     for (const uid of this.#runsByDevice.get(virtual.key)) {
       const run = this.#runs.get(uid)?.run;
-      if (virtual.session) run?.resume(linkOf(virtual.session));
+      if (virtual.session) run?.resume(virtual.session);
       if (what === 'removed' && run instanceof BasicRun) run.kill();
       if (what === 'removed') this.#forget(uid);
       this.#queue.add(uid);
@@ -234,7 +232,7 @@ export class PodController {
     if (await this.#writer.storeAddresses(pod, this.#addressesOf(pod, virtual))) return;
     if (isHostPodOf(virtual, pod)) return;
     if (!isOver(pod)) return this.#advance(pod, virtual);
-    await this.#holders.markRepetition(virtual, pod);
+    await this.#devicePods.markRepetition(virtual, pod);
     if (pod.metadata.deletionGracePeriodSeconds) await this.#writer.delete(pod);
   }
 
@@ -246,8 +244,8 @@ export class PodController {
       this.#options.cluster.namespaces.get(namespace),
     );
     if (!this.#runs.has(uid) && !hasBegun(pod)) {
-      const refusal = this.#refusal(pod, virtual, forbidden);
-      if (refusal) return this.#writer.store(pod, { containers: new Map(), ...refusal }, virtual);
+      const unstarted = this.#checkStart(pod, virtual, forbidden);
+      if (unstarted) return this.#writer.store(pod, { containers: new Map(), ...unstarted }, virtual);
       if (!virtual.session) return;
     }
     // One that has begun and cannot fill its claim keeps what it had.
@@ -313,9 +311,9 @@ export class PodController {
     return leftMs <= 0;
   }
 
-  #refusal(pod: Pod, virtual: VirtualNode, forbidden: Cause | undefined): ReturnType<typeof refusalOf> {
+  #checkStart(pod: Pod, virtual: VirtualNode, forbidden: Cause | undefined): Unstarted | undefined {
     const { index, virtualNodes } = this.#options;
-    return refusalOf(pod, virtual, {
+    return checkStart(pod, virtual, {
       node: virtualNodes.nodeOf(virtual),
       forbidden,
       ofFields: this.#fieldObstacle(pod, virtual),
@@ -364,12 +362,12 @@ export class PodController {
     const isFull =
       wasDelivered(pod) || (!hasBasicStart(pod) && runKindOf(pod, virtual.session?.agent) === 'full');
     const run: PodRun = isFull
-      ? new FullRun(pod, this.#holders.of(virtual), context)
+      ? new FullRun(pod, this.#devicePods.of(virtual), context)
       : new BasicRun(pod, { ...context, keeper });
     this.#runs.set(uid, { run, device: virtual.key });
     this.#runsByDevice.add(virtual.key, uid);
-    this.#holders.follow(virtual);
-    if (virtual.session) run.resume(linkOf(virtual.session));
+    this.#devicePods.follow(virtual);
+    if (virtual.session) run.resume(virtual.session);
     return run;
   }
 

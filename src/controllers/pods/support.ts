@@ -2,7 +2,7 @@ import type { Container, Pod } from '../../kube/objects.ts';
 import { allContainers } from '../../kube/pod-facts.ts';
 import { unmetNeed } from '../../protocol/pod-needs.ts';
 import { HOST_IMAGE, HOSTEXEC_IMAGE } from '../../resources/names.ts';
-import { podOutline } from './full/pod-outline.ts';
+import { staticSpecOf } from './full/static-spec.ts';
 import { isHostImage } from './spec/images.ts';
 import type { RunKind } from './run/pod-run.ts';
 import { hasOwnRestartTerms } from './spec/restart-terms.ts';
@@ -22,18 +22,18 @@ export function runKindOf(pod: Pod, agent: Abilities | undefined): RunKind {
 
 function restartObstacle(pod: Pod, container: Container, agent: Abilities | undefined): Cause | undefined {
   const { name, image, restartPolicy = 'Never', restartPolicyRules = [] } = container;
-  const refusal = (who: string, what: string, fix = ''): Cause => ({
+  const unsupported = (who: string, what: string, fix = ''): Cause => ({
     reason: 'UnsupportedField',
     message: `${who} cannot honour ${what} of container "${name}"${fix}`,
   });
   const action = restartPolicyRules.find((rule) => rule.action !== 'Restart')?.action;
-  if (action) return refusal('a device', `the action ${action} in restartPolicyRules`);
+  if (action) return unsupported('a device', `the action ${action} in restartPolicyRules`);
   const fields = restartPolicyRules.length > 0 ? 'restartPolicyRules' : 'restartPolicy';
   if (image === HOSTEXEC_IMAGE && (restartPolicy !== 'Never' || restartPolicyRules.length > 0))
-    return refusal(HOSTEXEC_IMAGE, fields);
+    return unsupported(HOSTEXEC_IMAGE, fields);
   const isTooOld = runKindOf(pod, agent) === 'full' && !agent?.capabilities?.includes('restart-rules');
   return isTooOld && hasOwnRestartTerms(pod, container)
-    ? refusal("this device's agent", fields, '; upgrade the agent')
+    ? unsupported("this device's agent", fields, '; upgrade the agent')
     : undefined;
 }
 
@@ -56,7 +56,7 @@ function imageObstacle(pod: Pod, container: Container, agent: Abilities | undefi
 
 function permissionObstacle(pod: Pod, kind: RunKind, { allow = [] }: Abilities): Cause | undefined {
   // The gateway's own commands never run as root by the pod's wish.
-  const message = unmetNeed(kind === 'full' ? podOutline(pod) : {}, allow);
+  const message = unmetNeed(kind === 'full' ? staticSpecOf(pod) : {}, allow);
   return message ? { reason: 'NotAllowed', message } : undefined;
 }
 

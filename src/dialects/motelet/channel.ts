@@ -14,7 +14,7 @@ import type { Capability } from '../../protocol/vocabulary.ts';
 import type { Faults } from '../../telemetry/faults.ts';
 import { Calls } from './calls.ts';
 import { CommandSender } from './command-sender.ts';
-import { nextStreamId, type Command } from './command.ts';
+import { type Command } from './command.ts';
 import { DeviceClock } from './device-clock.ts';
 import { EarlyEnvelopes } from './early-envelopes.ts';
 import { Inbound, type Receiver } from './inbound.ts';
@@ -26,6 +26,7 @@ import { Progress } from './progress.ts';
 import type { Cause } from '../../formats/cause.ts';
 import { LinkError } from '../../session/errors.ts';
 import { FLOOD_LIMITS, FLOODING } from '../../session/flooding.ts';
+import { nextStreamId } from '../../session/stream-id.ts';
 
 const MESSAGE_BYTES = 4096;
 /** A fast sensor is no flood: a reading only replaces a value in memory. */

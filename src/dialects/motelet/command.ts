@@ -1,9 +1,5 @@
 import { CmdKind } from '../../protocol/envelope.ts';
-import { streamIds } from '../../protocol/stream-ids.ts';
 import type { SharedBytes } from './shared-bytes.ts';
-
-/** One sequence for the whole process, so that ids do not repeat across a device's connections. */
-export const nextStreamId = streamIds();
 
 export interface Command {
   kind: CmdKind;

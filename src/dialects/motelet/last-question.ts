@@ -1,8 +1,8 @@
 import type { Connection } from '../../broker/connection.ts';
 import { CmdKind, decodeEnvelope, encodeEnvelope } from '../../protocol/envelope.ts';
 import type { Channel } from './channel.ts';
-import { nextStreamId } from './command.ts';
 import { LINK_LIMITS } from './limits.ts';
+import { nextStreamId } from '../../session/stream-id.ts';
 
 function sidOf(payload: Uint8Array): number | undefined {
   try {

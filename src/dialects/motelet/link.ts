@@ -7,17 +7,15 @@ import {
   type Transport,
 } from '../../broker/connection.ts';
 import { CmdKind, decodeBody, encodeBody, encodeEnvelope, MsgKind, wire } from '../../protocol/envelope.ts';
-import { printable } from '../../protocol/text.ts';
 import type { Capability } from '../../protocol/vocabulary.ts';
 import type { Faults } from '../../telemetry/faults.ts';
 import { Channel } from './channel.ts';
-import type { Command } from './command.ts';
 import { skewAfter } from './clock-skew.ts';
 import { decodeImages } from './engine-report.ts';
 import { JsonConnection } from './json-connection.ts';
 import { isStillAnswered } from './last-question.ts';
 import { decodePeripheralList, decodePeripheralStatus } from './peripheral-reports.ts';
-import { decodePodEvent, decodePodReports, type PodEvent, type PodReport } from './pod-reports.ts';
+import { decodePodEvent, decodePodReports } from './pod-reports.ts';
 import { decodeStatusReport } from './status-report.ts';
 import { decodeUsageReport } from './usage-report.ts';
 import type { Cause } from '../../formats/cause.ts';
@@ -38,20 +36,15 @@ import { peripheralsFacet } from './peripherals.ts';
 import { guardMetrics, guardPeripherals } from './arhat-guards.ts';
 import { metricsFacet } from './device-metrics.ts';
 import { offersFacet } from './offers.ts';
-
-/** A pod wants a connection to this port of the Service `<namespace>/<name>`. */
-export interface ServiceDial {
-  ticket: number;
-  key: string;
-  port: number;
-}
-
-/** For the pod controller, until it uses the facets. */
-export function linkOf(session: DeviceSession): Link;
-export function linkOf(session: DeviceSession | undefined): Link | undefined;
-export function linkOf(session: DeviceSession | undefined): Link | undefined {
-  return session as Link | undefined;
-}
+import type { PodsFacet } from '../../session/pods.ts';
+import type { ServicesFacet, ServiceDial } from '../../session/services.ts';
+import type { ExecFacet } from '../../session/exec.ts';
+import type { JobsFacet } from '../../session/jobs.ts';
+import type { PodEvent, PodReport } from '../../session/pod-report.ts';
+import { MoteletPods } from './pods-facet.ts';
+import { MoteletExec } from './exec-facet.ts';
+import { MoteletJobs } from './jobs-facet.ts';
+import { decodeServiceDial } from './service-dial.ts';
 
 /** The session of a device that speaks Motelet's protocol. Facets are made on demand, so an idle device holds none. */
 export class Link implements DeviceSession {
@@ -60,9 +53,6 @@ export class Link implements DeviceSession {
   readonly nodeInfo$: Observable<NodeInfoUpdate>;
   readonly extInfo$: Observable<ExtInfoEntry[]>;
   readonly work$: Observable<unknown>;
-  readonly podReports$: Observable<PodReport[]>;
-  readonly podEvents$: Observable<PodEvent>;
-  readonly serviceDials$: Observable<ServiceDial>;
   /** From its full status: stands for the reports of all the pods that it holds. */
   podsDigest: string | undefined;
   instance: string | undefined;
@@ -89,9 +79,6 @@ export class Link implements DeviceSession {
     this.nodeInfo$ = this.#nodeInfo.asObservable();
     this.extInfo$ = this.#extInfo.asObservable();
     this.work$ = merge(this.#work, this.#podReports);
-    this.podReports$ = this.#podReports.asObservable();
-    this.podEvents$ = this.#podEvents.asObservable();
-    this.serviceDials$ = this.#serviceDials.asObservable();
     this.channel = new Channel(connection, faults, {
       unasked: {
         [MsgKind.NODE_STATUS]: (body) => this.#onStatus(body, false),
@@ -100,10 +87,7 @@ export class Link implements DeviceSession {
         [MsgKind.POD_EVENT]: (body) => this.#podEvents.next(decodePodEvent(body)),
         [MsgKind.PERIPHERAL_STATUS]: (body) => this.#peripheralNews.next(decodePeripheralStatus(body)),
         [MsgKind.PERIPHERAL_STATUS_LIST]: (body) => this.#peripheralNews.next(decodePeripheralList(body)),
-        [MsgKind.SERVICE_DIAL]: (body) => {
-          const { ticket, key, port } = decodeBody(wire.ServiceDialMsg, body);
-          this.#serviceDials.next({ ticket, key: printable(key, 128), port });
-        },
+        [MsgKind.SERVICE_DIAL]: (body) => this.#serviceDials.next(decodeServiceDial(this, body)),
         [MsgKind.STATE]: (body) => {
           const { kind } = decodeBody(wire.StateMsg, body);
           this.#saidGoodbye = kind === wire.StateMsg.Kind.OFFLINE;
@@ -137,10 +121,6 @@ export class Link implements DeviceSession {
     return this.channel.isOpen;
   }
 
-  get isBrokered(): boolean {
-    return this.transport === 'brokered';
-  }
-
   get speaksJson(): boolean {
     return this.#connection.speaksJson;
   }
@@ -165,6 +145,23 @@ export class Link implements DeviceSession {
 
   can(capability: Capability): boolean {
     return this.channel.can(capability);
+  }
+
+  get pods(): PodsFacet | undefined {
+    if (!this.can('pods')) return undefined;
+    return new MoteletPods(this, this.#podReports.asObservable(), this.#podEvents.asObservable());
+  }
+
+  get services(): ServicesFacet | undefined {
+    return this.can('pods') ? { dials$: this.#serviceDials.asObservable() } : undefined;
+  }
+
+  get exec(): ExecFacet {
+    return new MoteletExec(this);
+  }
+
+  get jobs(): JobsFacet {
+    return new MoteletJobs(this);
   }
 
   get images(): ImagesFacet {
@@ -245,11 +242,6 @@ export class Link implements DeviceSession {
     return this.#requestStatus('DYN');
   }
 
-  /** For any command about one pod. `onReply` gets the encoded PodReportsMsg. */
-  callAboutPod(command: Command, onReply: (body: Uint8Array) => void): Promise<void> {
-    return this.channel.call({ ...command, isPatient: true }, MsgKind.POD_REPORTS, onReply);
-  }
-
   /** Tells the device that its connection is about to be closed, and why. */
   reject(cause: Cause): void {
     const reason = wire.RejectCmd.Reason.INITIAL_CHECK_FAILURE;
@@ -279,7 +271,7 @@ export class Link implements DeviceSession {
   }
 
   #requestStatus(extent: 'ALL' | 'DYN'): Promise<void> {
-    const isCapped = extent === 'ALL' && this.isBrokered && !this.#connection.speaksJson;
+    const isCapped = extent === 'ALL' && this.transport === 'brokered' && !this.#connection.speaksJson;
     const payload = encodeBody(wire.NodeInfoGetCmd, {
       kind: wire.NodeInfoGetCmd.Kind[extent],
       maxChunkBytes: isCapped ? this.channel.packetLimit.maxChunk : undefined,

@@ -1,7 +1,7 @@
 import { CmdKind, encodeEnvelope, MsgKind } from '../../protocol/envelope.ts';
 import type { Call, Calls } from './calls.ts';
-import { nextStreamId } from './command.ts';
 import { DeviceError } from '../../session/errors.ts';
+import { nextStreamId } from '../../session/stream-id.ts';
 
 /** So much may leave before a ping follows it. */
 const BATCH_BYTES = 1024;

@@ -1,56 +1,13 @@
 import { decodeBody, toNumber, wire } from '../../protocol/envelope.ts';
 import { hex, shortHash } from '../../protocol/pod-hashes.ts';
 import { printable, printableLines } from '../../protocol/text.ts';
+import type { ContainerReport, PodEvent, PodReport, Termination } from '../../session/pod-report.ts';
+import type { PodListChanges } from '../../session/pods.ts';
+import { podStagedIn } from './staging-pod.ts';
 
 const MESSAGE_LENGTH = 4096;
 const MAX_CONTAINERS = 256;
 const MAX_IGNORED_FIELDS = 64;
-
-/** Times are by the device's clock. */
-export interface Termination {
-  exitCode: number;
-  reason: string;
-  message: string | undefined;
-  startedAt: number;
-  finishedAt: number;
-}
-
-export interface ContainerReport {
-  name: string;
-  restartCount: number;
-  waiting?: { reason: string; message: string | undefined };
-  runningSince?: number;
-  ended?: Termination;
-  previous?: Termination;
-  started: boolean;
-  ready: boolean;
-  imageId: string;
-}
-
-/** A PodReport, with its text made printable. */
-export interface PodReport {
-  hash: string;
-  uid: string;
-  specHash: string;
-  permitted: boolean;
-  stopGraceSeconds: number | undefined;
-  finished: boolean;
-  failure: { reason: string; message: string } | undefined;
-  containers: ContainerReport[];
-  /** Unchecked. */
-  addresses: string[];
-  doubt?: { isCopy: boolean; firstRuns: Map<string, number>; pod: string };
-  ignoredFields: string[];
-  unenforcedLimits: string;
-}
-
-export interface PodEvent {
-  type: 'Normal' | 'Warning';
-  uid: string;
-  container: string;
-  reason: string;
-  message: string;
-}
 
 const asReason = (text = ''): string => text.replace(/[^A-Za-z]/g, '').slice(0, 64) || 'Unknown';
 
@@ -109,9 +66,11 @@ function podReport(bytes: Uint8Array): PodReport {
   const report = decodeBody(wire.PodReport, bytes);
   const { uid, specHash, permitted, stopGraceSeconds, finished, reason, message, containers, addresses } =
     report;
+  const printableUid = printable(uid, 64);
   return {
     hash: shortHash(bytes),
-    uid: printable(uid, 64),
+    uid: printableUid,
+    stagingFor: podStagedIn(printableUid),
     specHash: hex(specHash.subarray(0, 8)),
     permitted,
     stopGraceSeconds: stopGraceSeconds ?? undefined,
@@ -125,7 +84,7 @@ function podReport(bytes: Uint8Array): PodReport {
   };
 }
 
-export function decodePodReports(body: Uint8Array): { reports: PodReport[]; stale: string[] } {
+export function decodePodReports(body: Uint8Array): PodListChanges {
   const { reports, stale } = decodeBody(wire.PodReportsMsg, body);
   return { reports: reports.map(podReport), stale: stale.map(hex) };
 }

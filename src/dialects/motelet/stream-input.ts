@@ -1,17 +1,16 @@
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CmdKind } from '../../protocol/envelope.ts';
-import type { Chunk } from '../../protocol/packet-pool.ts';
+import type { Chunk } from '../../protocol/chunk.ts';
 import { StreamWriter } from '../../protocol/stream-writer.ts';
 import type { Link } from './link.ts';
-
-/** arhat can strand a chunk, or lose the end of input, until more input shakes it loose. */
-const NUDGE_MS = { first: 100, longest: 60_000 };
+import { NUDGE_MS } from './arhat-streams.ts';
+import type { JobInput } from '../../session/jobs.ts';
 
 const BASIC_CHUNK = 64 * 1024;
 
 /** The input of one stream. It may pass from one link to the next, as a job's does. */
-export class StreamInput {
+export class StreamInput implements JobInput {
   /** Resolves when the device has begun, or the stream is over. */
   readonly opened: Promise<void>;
   readonly #writer: StreamWriter;
@@ -59,7 +58,7 @@ export class StreamInput {
     for (let pause = NUDGE_MS.first; !signal.aborted && this.#link?.channel.isOpen; pause *= 1.5) {
       await this.#writer.mark({ kind: CmdKind.DATA, complete: true });
       if (this.#isPaced) return;
-      await sleep(Math.min(pause, NUDGE_MS.longest), undefined, { signal, ref: false }).catch(() => {});
+      await sleep(Math.min(pause, NUDGE_MS.max), undefined, { signal, ref: false }).catch(() => {});
     }
   }
 

@@ -7,9 +7,8 @@ import type { Link } from './link.ts';
 import { SilenceTimer } from './silence-timer.ts';
 import { StreamInput } from './stream-input.ts';
 import { StreamOutput, type Sinks } from './stream-output.ts';
-import { DeviceError, isDeviceError, LinkError, NotRunError } from '../../session/errors.ts';
-
-const RESIZE_REPEAT_MS = 200;
+import { RESIZE_REPEAT_MS } from './arhat-streams.ts';
+import { type DeviceError, isDeviceError, LinkError, NotRunError } from '../../session/errors.ts';
 
 export interface StreamRequest extends Sinks {
   sid: number;
@@ -39,12 +38,15 @@ export function tooManyStreams(link: Link): string | undefined {
  */
 export async function runStream(link: Link, request: StreamRequest, signal: AbortSignal): Promise<StreamEnd> {
   const { sid, command } = request;
-  const refusal = tooManyStreams(link);
-  if (refusal) throw new LinkError(refusal);
+  const whyFull = tooManyStreams(link);
+  if (whyFull) throw new LinkError(whyFull);
   signal.throwIfAborted();
   let finish: (end: StreamEnd) => void = () => {};
   let fail: (error: unknown) => void = () => {};
-  const ended = new Promise<StreamEnd>((resolve, reject) => ([finish, fail] = [resolve, reject]));
+  const ended = new Promise<StreamEnd>((resolve, reject) => {
+    finish = resolve;
+    fail = reject;
+  });
   // The link may end while the command has yet to leave.
   ended.catch(() => {});
   const hasCredit = link.can('credit');
@@ -107,7 +109,6 @@ export function terminalResizer(link: Link, sid: number): (size: { columns: numb
     const payload = encodeBody(wire.TerminalResizeCmd, { cols: columns, rows });
     const send = (): void => link.channel.send(sid, { kind: CmdKind.TTY_RESIZE, payload });
     send();
-    // arhat applies sizes that come close together in any order, so it gets the last one again.
     clearTimeout(repeat);
     if (!link.agent) repeat = setTimeout(send, RESIZE_REPEAT_MS).unref();
   };

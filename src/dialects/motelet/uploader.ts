@@ -5,8 +5,9 @@ import { sizeOf } from '../../protocol/chunk.ts';
 import { takeBytes } from '../../protocol/stream-writer.ts';
 import type { Channel } from './channel.ts';
 import type { CommandLane } from './command-lane.ts';
-import { nextStreamId, type Command } from './command.ts';
+import { type Command } from './command.ts';
 import type { SharedBytes } from './shared-bytes.ts';
+import { nextStreamId } from '../../session/stream-id.ts';
 
 type Upload = Pick<Command, 'isPatient'> & { bytes: SharedBytes; signal: AbortSignal };
 

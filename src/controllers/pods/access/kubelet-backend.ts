@@ -1,6 +1,5 @@
 import type { KubeletBackend } from '../../../kubelet/backend.ts';
 import type { Peers } from '../../../kubelet/peers.ts';
-import { killLeftBehind } from '../../../dialects/motelet/remote-process.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
@@ -13,7 +12,7 @@ import { nodeHandle } from './node-handle.ts';
 import type { Operator } from './peripheral-operation.ts';
 import { hostPodHandle, podHandle } from './pod-handle.ts';
 import { PodLifetimes } from './pod-lifetimes.ts';
-import { linkOf } from '../../../dialects/motelet/link.ts';
+import { killOrphans } from '../streams/commands.ts';
 
 export interface BackendParts {
   cluster: Cluster;
@@ -38,7 +37,7 @@ export function kubeletBackend({
   peripherals,
 }: BackendParts): KubeletBackend {
   virtualNodes.changes$.subscribe(({ virtual, what }) => {
-    if (virtual.session ?? what === 'removed') killLeftBehind(virtual.key, linkOf(virtual.session));
+    if (virtual.session ?? what === 'removed') killOrphans(virtual.key, virtual.session);
   });
   const lifetimes = new PodLifetimes(cluster.pods);
   return {

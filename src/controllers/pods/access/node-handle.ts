@@ -7,7 +7,7 @@ import { readingsText, type Reading } from '../../../protocol/readings.ts';
 import { usageKey } from '../../../protocol/vocabulary.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
 import type { PodIndex } from '../../../kube/pod-index.ts';
-import { explained, usableLink } from '../streams/refusals.ts';
+import { explained, usableSession } from '../streams/request-errors.ts';
 import { unlessAborted } from '../../../protocol/unless-aborted.ts';
 import type { Consumption } from '../../../session/metrics.ts';
 import { LinkError } from '../../../session/errors.ts';
@@ -71,7 +71,7 @@ export function nodeHandle(virtual: VirtualNode, index: PodIndex, readings: () =
         return sent;
       }
       const collected =
-        usableLink(virtual).metrics?.collect({ collect, extraArgs }) ??
+        usableSession(virtual).metrics?.collect({ collect, extraArgs }) ??
         Promise.reject(new LinkError('the device has no metrics of its own'));
       return unlessAborted(explained(collected), signal);
     },

@@ -5,7 +5,7 @@ import { dataProblem, DEVICE_ANSWERED } from '../../../protocol/operations.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import { printable } from '../../../protocol/text.ts';
 import type { Peripheral } from '../../../resources/peripheral.ts';
-import { explained, usableLink } from '../streams/refusals.ts';
+import { explained, usableSession } from '../streams/request-errors.ts';
 import { unlessAborted } from '../../../protocol/unless-aborted.ts';
 import type { OperationRequest } from '../../../session/peripherals.ts';
 import { DeviceError } from '../../../session/errors.ts';
@@ -38,7 +38,7 @@ export function peripheralOperation(
   }
   const problem = dataProblem(data);
   if (problem) throw new RequestError('invalid', problem);
-  const session = usableLink(virtual);
+  const session = usableSession(virtual);
   return async ({ stdout }, signal) => {
     const call = operator
       .operate(session, peripheral, {

@@ -14,14 +14,13 @@ import { HOST_CONTAINER } from '../host/host-pod.ts';
 import { hasOwnNetwork } from '../spec/images.ts';
 import type { PodRun } from '../run/pod-run.ts';
 import { tenancyObstacle } from '../tenancy.ts';
-import { runRemote } from '../streams/commands.ts';
 import { deviceLogs } from '../streams/device-logs.ts';
 import { runToShow } from './log-run.ts';
 import { peripheralOperation, type Operator } from './peripheral-operation.ts';
 import type { PodLifetimes } from './pod-lifetimes.ts';
-import { forwardConnection } from '../streams/port-forward.ts';
-import { checkAllowed, usableLink } from '../streams/refusals.ts';
+import { checkAllowed, usableSession, execOf, explained } from '../streams/request-errors.ts';
 import { unlessAborted } from '../../../protocol/unless-aborted.ts';
+import { runCommand } from '../streams/commands.ts';
 
 export interface PodParts {
   cluster: Cluster;
@@ -39,11 +38,11 @@ function jobLog(keeper: LogKeeper, pod: Pod, id: RunId, query: LogQuery): Transf
 
 /** With `podUid`, into that pod's own network, which is no way onto the device. */
 function portForward(virtual: VirtualNode, podUid?: string): ReturnType<PodHandle['portForward']> {
-  const link = usableLink(virtual);
-  if (!podUid) checkAllowed(link, 'port-forward', 'port forwarding');
-  // Each connection takes the link of its moment, so kubectl port-forward outlives a reconnect.
+  const session = usableSession(virtual);
+  if (!podUid) checkAllowed(session, 'port-forward', 'port forwarding');
+  // Each connection takes the latest session, so kubectl port-forward outlives a reconnect.
   return async (forwarded, signal) =>
-    forwardConnection(usableLink(virtual), { ...forwarded, podUid }, signal);
+    explained(execOf(usableSession(virtual)).portForward({ ...forwarded, podUid }, signal));
 }
 
 /** The device itself: commands run on the host, attach gives a shell, and the log is the agent's. */
@@ -57,10 +56,11 @@ export function hostPodHandle(
     if (container !== HOST_CONTAINER) throw new RequestError('invalid', `container "${container}" not found`);
     if (command[0] === OPERATION_COMMAND)
       return peripheralOperation(virtual, cluster.peripherals, operator, command.slice(1));
-    const link = usableLink(virtual);
-    if (command[0] === UPGRADE_COMMAND && link.can('upgrade')) checkAllowed(link, 'upgrade', 'upgrades');
-    else checkAllowed(link, 'exec', 'commands on the host');
-    return (streams, signal) => runRemote(link, { command }, streams, signal);
+    const session = usableSession(virtual);
+    if (command[0] === UPGRADE_COMMAND && session.can('upgrade'))
+      checkAllowed(session, 'upgrade', 'upgrades');
+    else checkAllowed(session, 'exec', 'commands on the host');
+    return runCommand(session, { command });
   };
   return {
     nodeName: virtual.nodeName,
@@ -70,7 +70,7 @@ export function hostPodHandle(
     portForward: () => portForward(virtual),
     logs(container, query) {
       runToShow(pod, container, query.previous);
-      return deviceLogs(usableLink(virtual), {}, query);
+      return deviceLogs(usableSession(virtual), {}, query);
     },
   };
 }
@@ -102,11 +102,13 @@ export function podHandle(
     device: virtual.key,
     logs(container, query) {
       const id = { podUid, container, run: runToShow(pod, container, query.previous) };
-      return wasDelivered(pod) ? deviceLogs(usableLink(virtual), id, query) : jobLog(keeper, pod, id, query);
+      return wasDelivered(pod)
+        ? deviceLogs(usableSession(virtual), id, query)
+        : jobLog(keeper, pod, id, query);
     },
     exec: (container, command) =>
-      lifetimes.within(pod, running(container).exec(container, command, usableLink(virtual))),
-    attach: (container) => running(container).attach(container, usableLink(virtual)),
+      lifetimes.within(pod, running(container).exec(container, command, usableSession(virtual))),
+    attach: (container) => running(container).attach(container, usableSession(virtual)),
     portForward() {
       running();
       const forward = portForward(

@@ -4,13 +4,12 @@ import { leaseTime, type Lease } from '../../../kube/objects.ts';
 import { pathOf } from '../../../kube/paths.ts';
 import { Informer } from '../../../kube/informer.ts';
 import { WorkQueue } from '../../../kube/work-queue.ts';
-import { type Link, linkOf } from '../../../dialects/motelet/link.ts';
-import { signalProcess } from '../../../dialects/motelet/remote-process.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
 import { GROUP } from '../../../resources/names.ts';
 import type { Logger } from '../../../telemetry/logger.ts';
 import { DeviceError } from '../../../session/errors.ts';
+import type { DeviceSession } from '../../../session/device-session.ts';
 
 export const ABANDONED_LABEL = `${GROUP}/abandoned-jobs`;
 /** Of an annotation, which the job's stream id completes. Its value names the pod. */
@@ -47,7 +46,7 @@ export class AbandonedJobs {
   readonly #queue: WorkQueue;
   /** By device: the jobs that it has been told of, and that its Lease still lists. */
   readonly #killed = new Map<string, number[]>();
-  readonly #killingOn = new WeakSet<Link>();
+  readonly #killingOn = new WeakSet<DeviceSession>();
 
   constructor(options: AbandonedJobsOptions) {
     const { cluster, virtualNodes, namespace, log } = options;
@@ -104,22 +103,22 @@ export class AbandonedJobs {
     const leftMs = virtual ? Infinity : Date.parse(lease.spec.renewTime ?? '') + KEEP_MS - Date.now();
     if (sids.length === 0 || leftMs <= 0) return this.#remove(device, lease);
     if (!virtual) this.#queue.addAfter(device, leftMs);
-    const link = virtual?.isHeld ? linkOf(virtual.session) : undefined;
+    const session = virtual?.isHeld ? virtual.session : undefined;
     // Not awaited, so that a slow device holds up no other.
-    if (link && !this.#killingOn.has(link)) void this.#kill(device, link, sids);
+    if (session && !this.#killingOn.has(session)) void this.#kill(device, session, sids);
   }
 
-  async #kill(device: string, link: Link, sids: number[]): Promise<void> {
-    this.#killingOn.add(link);
-    for (const sid of sids)
-      if ((await signalProcess(link, sid, 'KILL')) === 'unknown') link.channel.closeStream(sid);
+  async #kill(device: string, session: DeviceSession, sids: number[]): Promise<void> {
+    this.#killingOn.add(session);
+    const { jobs } = session;
+    for (const sid of sids) if ((await jobs?.signal(sid, 'KILL')) === 'unknown') jobs?.close(sid);
     // Where a signal had no answer, any answer to this shows that the link has carried it.
-    const wasTold = await link.refresh().then(
+    const wasTold = await session.refresh().then(
       () => true,
       (error: unknown) => error instanceof DeviceError,
     );
     if (wasTold) this.#killed.set(device, [...(this.#killed.get(device) ?? []), ...sids]);
-    this.#killingOn.delete(link);
+    this.#killingOn.delete(session);
     this.#queue.add(device);
   }
 

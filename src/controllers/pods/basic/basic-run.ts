@@ -2,11 +2,9 @@ import { isUnderway, startOf } from '../../../kube/basic-starts.ts';
 import { keyOf, type Pod } from '../../../kube/objects.ts';
 import { allContainers, storedStatuses } from '../../../kube/pod-facts.ts';
 import { RequestError, type CommandStreams, type Transfer } from '../../../kubelet/backend.ts';
-import { type Link, linkOf } from '../../../dialects/motelet/link.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import type { Step } from '../../../lifecycle/model.ts';
 import { isDone, killTime, nextStep } from '../../../lifecycle/next-step.ts';
-import { runRemote } from '../streams/commands.ts';
 import { ConfigError, resolveCommand } from '../spec/environment.ts';
 import type { PodProgress, PodRun } from '../run/pod-run.ts';
 import { attachToJob } from './job-attach.ts';
@@ -14,6 +12,8 @@ import { JobContainer, type JobContext } from './job-container.ts';
 import type { JobProcess } from './job-process.ts';
 import { lifecycleSpecOf } from './lifecycle-spec.ts';
 import type { Cause } from '../../../formats/cause.ts';
+import type { DeviceSession } from '../../../session/device-session.ts';
+import { runCommand } from '../streams/commands.ts';
 
 /** Whether a gateway has recorded a start of this pod on a basic device. */
 export function hasBasicStart(pod: Pod): boolean {
@@ -70,11 +70,10 @@ export class BasicRun implements PodRun {
   }
 
   act({ session }: VirtualNode): void {
-    const link = linkOf(session);
-    if (!link) return;
+    if (!session) return;
     const signal = this.#signal();
     for (const { process } of this.#containers) {
-      process?.follow(link);
+      process?.follow(session);
       if (signal) process?.stop(signal);
     }
   }
@@ -97,28 +96,24 @@ export class BasicRun implements PodRun {
     for (const container of this.#containers) container.dispose();
   }
 
-  resume(link: Link): void {
-    for (const { process } of this.#containers) if (process?.wasSent) process.follow(link);
+  resume(session: DeviceSession): void {
+    for (const { process } of this.#containers) if (process?.wasSent) process.follow(session);
   }
 
-  exec(container: string, command: string[], link: Link): Transfer<CommandStreams, number> {
+  exec(container: string, command: string[], session: DeviceSession): Transfer<CommandStreams, number> {
     const { env, spec } = this.#running(container);
     return async (streams, signal) => {
       const resolved = env
         ? { env }
-        : await resolveCommand(spec, this.#context.sources(this.#pod)).catch(asRefusal);
-      return runRemote(
-        link,
-        { podUid: this.#pod.metadata.uid, container, command, envs: resolved.env },
-        streams,
-        signal,
-      );
+        : await resolveCommand(spec, this.#context.sources(this.#pod)).catch(asRequestError);
+      const request = { podUid: this.#pod.metadata.uid, container, command, env: resolved.env };
+      return runCommand(session, request)(streams, signal);
     };
   }
 
-  attach(container: string, link: Link): Transfer<CommandStreams, number> {
+  attach(container: string, session: DeviceSession): Transfer<CommandStreams, number> {
     const { process, spec } = this.#running(container);
-    return attachToJob(link, process as JobProcess, spec);
+    return attachToJob(session, process as JobProcess, spec);
   }
 
   #running(name: string): JobContainer {
@@ -190,6 +185,6 @@ export class BasicRun implements PodRun {
   }
 }
 
-function asRefusal(error: unknown): never {
+function asRequestError(error: unknown): never {
   throw error instanceof ConfigError ? new RequestError('invalid', error.message) : error;
 }

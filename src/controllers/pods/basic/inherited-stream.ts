@@ -1,21 +1,16 @@
 import { readRange } from '../../../logs/lines.ts';
 import type { LogSource } from '../../../logs/log-source.ts';
-import { MsgKind, type Envelope } from '../../../protocol/envelope.ts';
 import type { Bookmark } from './log-copy.ts';
+import type { JobMessage } from '../../../session/jobs.ts';
 
 /** With more, the job is followed without waiting for its log any longer. */
 const MAX_BYTES = 8 * 1024 * 1024;
-const ENVELOPE_BYTES = 256;
 /** Between two gateways' clocks, and their hearing of one message. */
 const SKEW_MS = 1000;
 
-export function outputIn({ kind, payload }: Envelope): Uint8Array {
-  return kind === MsgKind.DATA || kind === MsgKind.STDERR ? payload : payload.subarray(0, 0);
-}
-
 /** What a job has sent to this gateway, kept until it is known where the last one stopped. */
 export class InheritedStream {
-  readonly envelopes: Envelope[] = [];
+  readonly messages: JobMessage[] = [];
   /** When each came, for those that came before the log did. No gateway that wrote the log has heard the rest. */
   readonly #times: number[] = [];
   #bytes = 0;
@@ -24,31 +19,31 @@ export class InheritedStream {
     return this.#bytes > MAX_BYTES;
   }
 
-  keep(envelope: Envelope, isBeforeLog: boolean): void {
+  keep(message: JobMessage, isBeforeLog: boolean): void {
     if (isBeforeLog) this.#times.push(Date.now());
-    this.envelopes.push({ ...envelope, payload: Buffer.from(envelope.payload) });
-    this.#bytes += envelope.payload.length + ENVELOPE_BYTES;
+    this.messages.push(message);
+    this.#bytes += message.size;
   }
 
-  /** For a device that gives its own numbers. Without a bookmark, only an empty first envelope is taken to have come. */
+  /** For a device that gives its own numbers. Without a bookmark, only an empty first message is taken to have come. */
   nextSeq(bookmark: Bookmark | undefined, hasStarted: boolean): number {
-    return bookmark?.nextSeq ?? (hasStarted && this.envelopes.every(({ seq }) => seq > 0) ? 1 : 0);
+    return bookmark?.nextSeq ?? (hasStarted && this.messages.every(({ seq }) => seq > 0) ? 1 : 0);
   }
 
   /** For a device that gives none. Through a broker both gateways may have heard some, and the log ends with those. */
   nextUnnumbered(bookmark: Bookmark | undefined, log: LogSource, isBrokered: boolean): number {
-    const [first] = this.envelopes as [Envelope];
+    const [first] = this.messages as [JobMessage];
     if (!bookmark?.handover || !isBrokered) return first.seq;
     const heardUntil = bookmark.handover === 'overlap' ? Infinity : bookmark.notedAt + SKEW_MS;
-    const open = this.envelopes.filter(
-      ({ complete }, index) => !complete && (this.#times[index] ?? Infinity) < heardUntil,
+    const open = this.messages.filter(
+      ({ isLast }, index) => !isLast && (this.#times[index] ?? Infinity) < heardUntil,
     );
-    const heard = Buffer.concat(open.map(outputIn));
+    const heard = Buffer.concat(open.map(({ output }) => output));
     const ending = readRange(log, Math.max(log.start, log.end - heard.length), log.end);
     let length = heard.length;
-    for (const envelope of open.toReversed()) {
-      if (length > 0 && heard.subarray(0, length).equals(ending.subarray(-length))) return envelope.seq + 1;
-      length -= outputIn(envelope).length;
+    for (const message of open.toReversed()) {
+      if (length > 0 && heard.subarray(0, length).equals(ending.subarray(-length))) return message.seq + 1;
+      length -= message.output.length;
     }
     return first.seq;
   }

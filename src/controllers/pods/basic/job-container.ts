@@ -9,7 +9,7 @@ import { mountsOf, volumeOf } from '../spec/mounts.ts';
 import type { ContainerProgress, RunContext } from '../run/pod-run.ts';
 import { NOT_RUN } from './job-outcome.ts';
 import type { JobOutput } from './job-output.ts';
-import { mayPause } from './job-pause.ts';
+import { mayPause } from './job-release.ts';
 import { JobProcess, type Origin } from './job-process.ts';
 import type { Outcome, RunId } from './log-copy.ts';
 import type { LogKeeper } from './log-keeper.ts';
@@ -218,13 +218,9 @@ export class JobContainer {
       podUid: this.#pod.metadata.uid,
       container: name,
       command: words.length > 0 ? words : SHELL_COMMAND,
-      envs: { PATH: DEFAULT_PATH, ...env },
+      env: { PATH: DEFAULT_PATH, ...env },
       stdin,
-      stdout: true,
-      stderr: true,
-      // arhat loses all output of a terminal that has no input.
-      tty: tty && stdin,
-      job: true,
+      tty,
       ...(image === HOSTEXEC_IMAGE && { namespace: this.#pod.metadata.namespace }),
       hostPaths: mountsOf(this.#pod, this.spec).flatMap(
         (mount) => volumeOf(this.#pod, mount)?.hostPath?.path ?? [],

@@ -1,10 +1,8 @@
-import { exitCodeOf } from '../../../dialects/motelet/exit-code.ts';
-import { MsgKind, type Envelope } from '../../../protocol/envelope.ts';
 import { INTERRUPTED, KILLED_CODE, START_ERROR_CODE } from '../../../protocol/vocabulary.ts';
 import { messageOf } from '../../../telemetry/logger.ts';
 import type { Outcome } from './log-copy.ts';
 import { TooLargeError } from '../../../session/errors.ts';
-import { decodeError } from '../../../dialects/motelet/errors.ts';
+import type { JobMessage } from '../../../session/jobs.ts';
 
 /** The reason of a start that may be made again. No status shows it. */
 export const NOT_RUN = 'NotRun';
@@ -25,13 +23,20 @@ export function unsentOutcome(error: unknown): Outcome {
     : notRun(messageOf(error));
 }
 
-/** What a stream's last envelope says. */
-export function outcomeIn({ kind, seq, payload }: Envelope, wasRunning: boolean): Outcome {
-  if (kind !== MsgKind.ERROR) return { exitCode: 0, reason: 'Completed' };
-  const hadStarted = wasRunning || seq > 0;
-  const error = decodeError(payload);
-  if (error.kind === 'Expired' && !hadStarted) return notRun(`it did not run: ${error.message}`);
-  const exitCode = exitCodeOf(error, hadStarted);
-  if (exitCode !== undefined) return { exitCode, reason: 'Error' };
-  return { exitCode: START_ERROR_CODE, reason: hadStarted ? 'Error' : 'StartError', message: error.message };
+/** What a job's last message says. */
+export function outcomeIn(last: JobMessage, wasRunning: boolean): Outcome {
+  const hadStarted = wasRunning || last.seq > 0;
+  const end = last.end(hadStarted);
+  switch (end.kind) {
+    case 'exited':
+      return { exitCode: end.exitCode, reason: end.exitCode === 0 ? 'Completed' : 'Error' };
+    case 'expired':
+      return notRun(`it did not run: ${end.message}`);
+    case 'failed':
+      return {
+        exitCode: START_ERROR_CODE,
+        reason: hadStarted ? 'Error' : 'StartError',
+        message: end.message,
+      };
+  }
 }

@@ -1,23 +1,19 @@
-import { nextStreamId } from '../../../dialects/motelet/command.ts';
-import type { Link } from '../../../dialects/motelet/link.ts';
-import { execCommand, signalProcess } from '../../../dialects/motelet/remote-process.ts';
-import { SilenceTimer } from '../../../dialects/motelet/silence-timer.ts';
-import { StreamInput } from '../../../dialects/motelet/stream-input.ts';
 import { MOVED } from '../../../sharding/ownership.ts';
-import type { Envelope, wire } from '../../../protocol/envelope.ts';
-import { InheritedStream, outputIn } from './inherited-stream.ts';
+import { InheritedStream } from './inherited-stream.ts';
 import { interrupted, NOT_RUN, notRun, outcomeIn, unsentOutcome } from './job-outcome.ts';
 import type { JobOutput } from './job-output.ts';
-import { endPause, pauseJob } from './job-pause.ts';
 import type { Bookmark, Outcome } from './log-copy.ts';
+import type { DeviceSession } from '../../../session/device-session.ts';
+import type { JobInput, JobListener, JobMessage, JobRequest, JobsFacet } from '../../../session/jobs.ts';
+import { nextStreamId } from '../../../session/stream-id.ts';
 
-/** For how much silence the next envelope is still awaited from a process that... */
-export const PATIENCE_MS = {
+/** For how much silence the next message is still awaited from a process that... */
+export const TIMEOUT_MS = {
   /** ...was just sent, before the pod's status says that the device has not confirmed it; */
   unconfirmed: 5000,
   /** ...the device no longer has; */
   gone: 1000,
-  /** ...the device cannot be asked about, after a lost link; */
+  /** ...the device cannot be asked about, after a lost session; */
   silent: 15_000,
   /** ...the same after a planned move, in which it is unlikely to have ended; */
   moved: 3_600_000,
@@ -25,10 +21,14 @@ export const PATIENCE_MS = {
   killed: 3000,
 };
 
-/** A command that is yet to be sent, or the stream of one that an earlier gateway sent. */
-export type Origin = { exec: wire.ExecOrAttachCmd.$Properties } | { sid: number; hasStarted: boolean };
+type JobSession = DeviceSession & { readonly jobs: JobsFacet };
 
-/** One EXEC on a basic device, followed across reconnects and gateways until its end is known. */
+const runsJobs = (session: DeviceSession): session is JobSession => session.jobs !== undefined;
+
+/** A command that is yet to be sent, or the stream of one that an earlier gateway sent. */
+export type Origin = { exec: JobRequest } | { sid: number; hasStarted: boolean };
+
+/** One job on a basic device, followed across reconnects and gateways until its end is known. */
 export class JobProcess {
   readonly sid: number;
   readonly isInherited: boolean;
@@ -39,23 +39,23 @@ export class JobProcess {
   startedAt: number | undefined;
   /** The size of the command, once the device has been silent about it for a while. */
   unconfirmedBytes: number | undefined;
-  /** Undefined for one without standard input, and for one whose input an earlier gateway numbered. */
-  readonly input: StreamInput | undefined;
-  /** Each is given its envelopes as they come, and nothing once it has ended or lost its link. */
-  readonly spectators = new Set<(envelope: Envelope | undefined) => void>();
+  /** Each is given its messages as they come, and nothing once it has ended or lost its session. */
+  readonly spectators = new Set<(message: JobMessage | undefined) => void>();
+  readonly #takesInput: boolean;
+  #input: JobInput | undefined;
   readonly #output: JobOutput;
   readonly #onChange: () => void;
-  /** The command, until it has been given to a link. That is done at most once. */
-  #unsent: wire.ExecOrAttachCmd.$Properties | undefined;
-  /** Until it is known which envelope is next. */
+  /** The command, until it has been given to a session. That is done at most once. */
+  #unsent: JobRequest | undefined;
+  /** Until it is known which message is next. */
   #inherited: InheritedStream | undefined;
   /** What the last gateway knew of this stream. Undefined while its log is being gathered. */
   #legacy: Partial<Bookmark> | undefined;
-  #link: Link | undefined;
+  #session: JobSession | undefined;
   #stopListening = (): void => {};
   #nextSeq = 0;
   #sentSignal: 'TERM' | 'KILL' | undefined;
-  #giveUp: SilenceTimer | undefined;
+  #giveUp: { stop(): void } | undefined;
   #isDisposed = false;
 
   constructor(origin: Origin, output: JobOutput, onChange: () => void) {
@@ -71,7 +71,7 @@ export class JobProcess {
       this.#legacy = {};
       output.begin();
     }
-    this.input = this.#unsent?.stdin ? new StreamInput(this.sid) : undefined;
+    this.#takesInput = this.#unsent?.stdin ?? false;
   }
 
   get wasSent(): boolean {
@@ -82,17 +82,25 @@ export class JobProcess {
     return !this.#legacy;
   }
 
-  /** Starts it on the link or, if it was started, picks up its stream there. Safe to repeat. */
-  follow(link: Link): void {
-    if (this.outcome || this.#isDisposed || this.#link === link || !link.channel.isOpen) return;
+  /** Undefined for one without standard input, and for one whose input an earlier gateway numbered. */
+  inputOn(jobs: JobsFacet): JobInput | undefined {
+    if (this.#takesInput) this.#input ??= jobs.createInput(this.sid);
+    if (this.#isDisposed) this.#input?.close();
+    return this.#input;
+  }
+
+  /** Starts it on the session or, if it was started, picks up its stream there. Safe to repeat. */
+  follow(session: DeviceSession): void {
+    if (!runsJobs(session)) return;
+    if (this.outcome || this.#isDisposed || this.#session === session || !session.isOpen) return;
     const exec = this.#unsent;
-    this.#link = link;
+    this.#session = session;
     this.#unsent = undefined;
     this.#sentSignal = undefined;
-    if (this.#inherited) this.#tap(link, this.#inherited);
-    else this.#listen(link);
-    if (exec) void this.#send(link, exec);
-    else if (this.#legacy) void this.#inquire(link);
+    if (this.#inherited) this.#peek(session, this.#inherited);
+    else this.#listen(session);
+    if (exec) void this.#send(session, exec);
+    else if (this.#legacy) void this.#inquire(session);
   }
 
   /** Call once its log has been gathered: it goes on where that ends. Safe to repeat. */
@@ -108,35 +116,36 @@ export class JobProcess {
     if (nextSeq > 0) this.#confirm();
     if (outcome) return this.#end(outcome);
     this.#pickUp();
-    if (this.#link?.channel.isOpen) void this.#inquire(this.#link);
+    if (this.#session?.isOpen) void this.#inquire(this.#session);
   }
 
-  /** Sends the signal, once on each link. One that was never started just ends. */
+  /** Sends the signal, once on each session. One that was never started just ends. */
   stop(signal: 'TERM' | 'KILL'): void {
-    const link = this.#link;
+    const session = this.#session;
     if (this.#unsent) return this.#end(notRun('it did not run: it was stopped before it began'));
-    if (this.outcome || !link?.channel.isOpen || this.#sentSignal === signal) return;
+    if (this.outcome || !session?.isOpen || this.#sentSignal === signal) return;
     // This takes back a command that has yet to leave.
-    if (link.channel.whenSettled(this.sid)) return link.channel.closeStream(this.sid);
+    if (session.jobs.isUnsent(this.sid)) return session.jobs.close(this.sid);
     this.#sentSignal = signal;
-    void signalProcess(link, this.sid, signal).then((liveness) => {
+    void session.jobs.signal(this.sid, signal).then((liveness) => {
       if (liveness !== 'unknown') return;
       // There is no way to signal it, but a small device may take this as a request to stop.
-      link.channel.closeStream(this.sid);
+      session.jobs.close(this.sid);
     });
     if (signal === 'KILL')
-      this.#waitThenWriteOff(link, PATIENCE_MS.killed, 'the device did not confirm that it stopped');
+      this.#waitThenWriteOff(session, TIMEOUT_MS.killed, 'the device did not confirm that it stopped');
   }
 
-  /** Its link is about to be closed as planned. */
+  /** Its session is about to be closed as planned. */
   noteHandover(): void {
     this.#noteStream({ handover: 'gap' });
   }
 
   /** Until the next gateway has picked it up. Resolves to whether the device has done so. */
   async pause(): Promise<boolean> {
-    if (!this.#link || !this.mayPause || this.startedAt === undefined) return false;
-    const { sid, isPaused } = pauseJob(this.#link, this.sid);
+    const pause = this.#session?.jobs.pause;
+    if (!pause || !this.mayPause || this.startedAt === undefined) return false;
+    const { sid, isPaused } = pause(this.sid);
     this.#noteStream({ pauseSid: sid });
     return isPaused;
   }
@@ -145,77 +154,78 @@ export class JobProcess {
     if (this.#isDisposed) return;
     this.#isDisposed = true;
     if (this.#unsent) this.#output.note({ notRunSid: this.sid });
-    if (this.#link?.isBrokered && this.#link.cause === MOVED) this.#noteStream({ handover: 'overlap' });
+    if (this.#session?.transport === 'brokered' && this.#session.cause === MOVED)
+      this.#noteStream({ handover: 'overlap' });
     this.#giveUp?.stop();
     this.#stopListening();
-    this.input?.close();
+    this.#input?.close();
     this.#tellSpectators(undefined);
   }
 
-  async #send(link: Link, exec: wire.ExecOrAttachCmd.$Properties): Promise<void> {
-    const command = execCommand(link, this.sid, exec);
+  async #send(session: JobSession, exec: JobRequest): Promise<void> {
     this.sentAt = Date.now();
+    const { bytes, sent } = session.jobs.start(this.sid, exec);
     try {
-      await link.channel.act(this.sid, command);
+      await sent;
     } catch (error) {
       return this.#end(unsentOutcome(error));
     }
-    if (this.startedAt !== undefined || this.#sentSignal || this.#link !== link) return;
-    this.#wait(link, PATIENCE_MS.unconfirmed, () => void this.#doubt(link, command.payload?.length ?? 0));
+    if (this.startedAt !== undefined || this.#sentSignal || this.#session !== session) return;
+    this.#wait(session, TIMEOUT_MS.unconfirmed, () => void this.#doubt(session, bytes));
   }
 
   /** A device may well say nothing until the job ends, so only one that does not know the job ends the wait. */
-  async #doubt(link: Link, bytes: number): Promise<void> {
+  async #doubt(session: JobSession, bytes: number): Promise<void> {
     this.unconfirmedBytes = bytes;
     this.#onChange();
-    const liveness = link.can('kill') ? await signalProcess(link, this.sid, 'NONE') : 'unknown';
-    if (this.startedAt !== undefined || this.#link !== link) return;
+    const liveness = session.jobs.tracksJobs ? await session.jobs.signal(this.sid, 'NONE') : 'unknown';
+    if (this.startedAt !== undefined || this.#session !== session) return;
     if (liveness === 'alive') this.#confirm();
     if (liveness !== 'gone') return;
     const why = `the device does not know the job, as if the command of ${bytes} bytes was too large for its MQTT library`;
-    this.#waitThenWriteOff(link, PATIENCE_MS.gone, why);
+    this.#waitThenWriteOff(session, TIMEOUT_MS.gone, why);
   }
 
-  #tap(link: Link, inherited: InheritedStream): void {
-    const take = (envelope: Envelope): void => {
-      inherited.keep(envelope, this.awaitsLog);
+  #peek(session: JobSession, inherited: InheritedStream): void {
+    const take = (message: JobMessage): void => {
+      inherited.keep(message, this.awaitsLog);
       if (inherited.isFull) this.inherit();
       this.#pickUp();
     };
-    for (const envelope of link.channel.tap(this.sid, { take, fail: () => this.#lose() }))
-      inherited.keep(envelope, this.awaitsLog);
-    this.#stopListening = () => link.channel.untap(this.sid);
+    const peek = session.jobs.peek(this.sid, { message: take, failed: () => this.#lose() });
+    for (const message of peek.early) inherited.keep(message, this.awaitsLog);
+    this.#stopListening = () => peek.stop();
     this.#pickUp();
   }
 
-  /** Only an envelope shows whether the device numbers them. */
+  /** Only a message shows whether the device numbers them. */
   #pickUp(): void {
-    const link = this.#link;
+    const session = this.#session;
     const inherited = this.#inherited;
-    if (!link || !this.#legacy || !inherited?.envelopes.length) return;
+    if (!session || !this.#legacy || !inherited?.messages.length) return;
     this.#inherited = undefined;
     const bookmark = this.#legacy.sid ? (this.#legacy as Bookmark) : undefined;
     const hasStarted = this.startedAt !== undefined;
-    const isUnnumbered = link.numbers(this.sid);
+    const isUnnumbered = session.jobs.isUnnumbered(this.sid);
     this.#nextSeq = isUnnumbered
-      ? inherited.nextUnnumbered(bookmark, this.#output.log.file, link.isBrokered)
+      ? inherited.nextUnnumbered(bookmark, this.#output.log.file, session.transport === 'brokered')
       : inherited.nextSeq(bookmark, hasStarted);
     // No gap in the numbers would show it.
     if (isUnnumbered && (bookmark ? bookmark.mayBeBehind : hasStarted)) this.#output.markCrash();
-    this.#listen(link, inherited.envelopes);
+    this.#listen(session, inherited.messages);
   }
 
-  #listen(link: Link, tapped: Envelope[] = []): void {
-    const receiver = {
-      receive: (envelope: Envelope) => this.#receive(envelope),
-      grant: (bytes: number) => this.input?.grant(bytes),
-      skipped: (count: number, next: Envelope) => this.#output.markLoss(count, outputIn(next)),
-      fail: (error: Error) => {
+  #listen(session: JobSession, peeked: JobMessage[] = []): void {
+    const listener: JobListener = {
+      message: (message) => this.#receive(message),
+      skipped: (count, next) => this.#output.markLoss(count, next.output),
+      failed: (error) => {
         this.#lose();
-        if (link.channel.isOpen) this.#writeOff(link, `the device broke the protocol (${error.message})`);
+        if (session.isOpen) this.#writeOff(session, `the device broke the protocol (${error.message})`);
       },
     };
-    this.#stopListening = link.channel.listen(this.sid, receiver, this.#nextSeq, tapped);
+    const options = { nextSeq: this.#nextSeq, peeked, input: this.inputOn(session.jobs) };
+    this.#stopListening = session.jobs.follow(this.sid, listener, options);
   }
 
   #lose(): void {
@@ -224,19 +234,18 @@ export class JobProcess {
     this.#legacy &&= { ...this.#legacy, handover: undefined };
   }
 
-  #tellSpectators(envelope: Envelope | undefined): void {
-    for (const spectator of this.spectators) spectator(envelope);
+  #tellSpectators(message: JobMessage | undefined): void {
+    for (const spectator of this.spectators) spectator(message);
   }
 
-  #receive(envelope: Envelope): void {
-    const output = outputIn(envelope);
-    this.input?.open();
-    this.#tellSpectators(envelope);
-    this.#nextSeq = envelope.seq + 1;
+  #receive(message: JobMessage): void {
+    const { output } = message;
+    this.#tellSpectators(message);
+    this.#nextSeq = message.seq + 1;
     if (this.#sentSignal !== 'KILL') this.#giveUp?.stop();
     if (output.length > 0) this.#output.write(output);
     this.#noteStream({ mayBeBehind: undefined });
-    if (envelope.complete) this.#end(outcomeIn(envelope, this.startedAt !== undefined));
+    if (message.isLast) this.#end(outcomeIn(message, this.startedAt !== undefined));
     else this.#confirm();
   }
 
@@ -262,45 +271,47 @@ export class JobProcess {
     this.#onChange();
   }
 
-  /** What a device sends while the link is down is lost, the exit code included. */
-  async #inquire(link: Link): Promise<void> {
+  /** What a device sends while the session is down is lost, the exit code included. */
+  async #inquire(session: JobSession): Promise<void> {
     const { handover, pauseSid } = this.#legacy ?? {};
     if (this.outcome) return;
-    if (pauseSid) void endPause(link, pauseSid);
+    if (pauseSid) void session.jobs.signal(pauseSid, 'TERM');
     this.#legacy = { ...this.#legacy, pauseSid: undefined };
     if (handover ?? pauseSid) this.#noteStream({ handover: undefined, pauseSid: undefined });
     const why = 'the link was lost, and the device could not say whether it still runs';
     if (handover !== 'overlap' && this.#sentSignal !== 'KILL')
-      this.#waitThenWriteOff(link, handover ? PATIENCE_MS.moved : PATIENCE_MS.silent, why, {
+      this.#waitThenWriteOff(session, handover ? TIMEOUT_MS.moved : TIMEOUT_MS.silent, why, {
         afterGap: true,
       });
-    const liveness = await signalProcess(link, this.sid, 'NONE');
-    if (this.outcome || this.#link !== link || this.#sentSignal === 'KILL') return;
+    const liveness = await session.jobs.signal(this.sid, 'NONE');
+    if (this.outcome || this.#session !== session || this.#sentSignal === 'KILL') return;
     if (liveness === 'alive') {
       this.#giveUp?.stop();
       this.#confirm();
     }
     if (liveness === 'gone')
-      this.#waitThenWriteOff(link, PATIENCE_MS.gone, 'it ended while the link was down', { afterGap: true });
+      this.#waitThenWriteOff(session, TIMEOUT_MS.gone, 'it ended while the link was down', {
+        afterGap: true,
+      });
   }
 
-  #wait(link: Link, silenceMs: number, then: () => void): void {
+  #wait(session: JobSession, silenceMs: number, then: () => void): void {
     this.#giveUp?.stop();
     if (this.#isDisposed) return;
-    this.#giveUp = new SilenceTimer(link.channel, silenceMs, () => link.channel.isOpen && then());
+    this.#giveUp = session.jobs.afterSilence(silenceMs, () => session.isOpen && then());
   }
 
-  #waitThenWriteOff(link: Link, silenceMs: number, why: string, { afterGap = false } = {}): void {
-    this.#wait(link, silenceMs, () => this.#writeOff(link, why, afterGap));
+  #waitThenWriteOff(session: JobSession, silenceMs: number, why: string, { afterGap = false } = {}): void {
+    this.#wait(session, silenceMs, () => this.#writeOff(session, why, afterGap));
   }
 
-  /** With `afterGap`, its last output may have been sent while there was no link. */
-  #writeOff(link: Link, why: string, afterGap = false): void {
+  /** With `afterGap`, its last output may have been sent while there was no session. */
+  #writeOff(session: JobSession, why: string, afterGap = false): void {
     this.inherit();
     // Its exit code may be waiting behind a gap.
-    link.channel.skipGaps(this.sid);
+    session.jobs.skipGaps(this.sid);
     if (this.outcome) return;
-    link.channel.closeStream(this.sid);
+    session.jobs.close(this.sid);
     if (afterGap || this.#output.log.bookmark.mayBeBehind) this.#output.markLoss();
     this.#end(interrupted(why));
   }
@@ -310,7 +321,7 @@ export class JobProcess {
     this.outcome = outcome;
     if (outcome.reason === NOT_RUN) this.#output.note({ notRunSid: this.sid });
     else this.#noteStream({ outcome });
-    this.#link?.noteWork();
+    this.#session?.jobs.noteEnd();
     this.dispose();
     this.#onChange();
   }

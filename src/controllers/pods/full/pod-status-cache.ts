@@ -1,10 +1,8 @@
 import { Subscription } from 'rxjs';
 import type { Pod } from '../../../kube/objects.ts';
-import type { Command } from '../../../dialects/motelet/command.ts';
-import type { Link } from '../../../dialects/motelet/link.ts';
-import { decodePodReports, type PodEvent, type PodReport } from '../../../dialects/motelet/pod-reports.ts';
-import { CmdKind, encodeBody, MsgKind, wire } from '../../../protocol/envelope.ts';
-import { digestOf } from '../../../protocol/pod-hashes.ts';
+import type { DeviceSession } from '../../../session/device-session.ts';
+import type { PodEvent, PodReport } from '../../../session/pod-report.ts';
+import type { PodListChanges, PodsFacet } from '../../../session/pods.ts';
 import { messageOf } from '../../../telemetry/logger.ts';
 
 const MAX_PODS = 10_000;
@@ -12,20 +10,20 @@ const MAX_PODS = 10_000;
 export interface PodStatusListener {
   /** The report of that pod has changed or gone. */
   changed(uid: string): void;
-  /** All reports are now those of the present link. */
+  /** All reports are now those of the present session. */
   synced(): void;
   event(event: PodEvent): void;
 }
 
-/** What one device says of the pods that it holds. It is kept across links, so a reconnect can cost nothing. */
+/** What one device says of its pods. It is kept across sessions, so a reconnect can cost nothing. */
 export class PodStatusCache {
   readonly reports = new Map<string, PodReport>();
   readonly #listener: PodStatusListener;
-  readonly #dropping = new Set<string>();
-  #link: Link | undefined;
+  readonly #deleting = new Set<string>();
+  #session: DeviceSession | undefined;
   #isSynced = false;
   readonly #lists = { asked: 0, answered: 0 };
-  #listingOn: Link | undefined;
+  #listingOn: DeviceSession | undefined;
   /** How many lists had been asked for when that version of a pod came into doubt. */
   #doubts = new WeakMap<Pod, number>();
   #subscription = Subscription.EMPTY;
@@ -34,9 +32,9 @@ export class PodStatusCache {
     this.#listener = listener;
   }
 
-  /** The link, while the reports can be relied on. */
-  get link(): Link | undefined {
-    return this.#isSynced && this.#link?.channel.isOpen ? this.#link : undefined;
+  /** The session, while the reports can be relied on. */
+  get session(): DeviceSession | undefined {
+    return this.#isSynced && this.#session?.isOpen ? this.#session : undefined;
   }
 
   /**
@@ -44,84 +42,81 @@ export class PodStatusCache {
    * and `synced` follows. Through a broker, the last replica can still start a pod after our first list.
    */
   confirm(pod: Pod): boolean {
-    const { link } = this;
-    const moment = this.#doubts.get(pod) ?? this.#lists.asked;
-    this.#doubts.set(pod, moment);
-    if (this.#lists.answered > moment || link?.can('pods') === false) return true;
-    if (link && link !== this.#listingOn) this.#list(link);
+    const { session } = this;
+    const askedBefore = this.#doubts.get(pod) ?? this.#lists.asked;
+    this.#doubts.set(pod, askedBefore);
+    if (this.#lists.answered > askedBefore || (session && !session.pods)) return true;
+    if (session?.pods && session !== this.#listingOn) this.#list(session, session.pods);
     return false;
   }
 
   /** Call as the device's full status arrives, before any later message. Safe to repeat. */
-  attach(link: Link): void {
-    if (link === this.#link) return;
-    this.#link = link;
+  attach(session: DeviceSession): void {
+    if (session === this.#session) return;
+    const { pods } = session;
+    this.#session = session;
     this.#doubts = new WeakMap();
     this.#subscription.unsubscribe();
-    // A pod enters only through a reply, so a device cannot fill our memory unasked.
-    this.#subscription = link.podReports$.subscribe((reports) =>
-      this.#take(reports.filter(({ uid }) => this.reports.has(uid))),
-    );
-    this.#subscription.add(link.podEvents$.subscribe((event) => this.#listener.event(event)));
-    if (!link.can('pods')) this.reports.clear();
-    this.#isSynced = !link.can('pods') || link.podsDigest === digestOf(this.#hashes);
-    if (this.#isSynced) this.#listener.synced();
-    else this.#list(link);
+    if (pods) this.#subscribe(pods);
+    else this.reports.clear();
+    this.#isSynced = !pods || pods.matchesHandshake([...this.reports.values()]);
+    if (pods && !this.#isSynced) this.#list(session, pods);
+    else this.#listener.synced();
   }
 
-  /** Resolves once the answer is in `reports`. */
-  send(link: Link, uid: string, command: Command): Promise<void> {
-    return link.callAboutPod(command, (body) => {
-      this.#take(decodePodReports(body).reports.filter((report) => report.uid === uid));
-    });
+  /** For the answer to a call about one pod. */
+  readonly store = (report: PodReport): void => {
+    if (this.reports.size < MAX_PODS || this.reports.has(report.uid)) this.reports.set(report.uid, report);
+    this.#listener.changed(report.uid);
+  };
+
+  /** The report of the staging pod in which a spec for this pod is gathering, if there is one. */
+  stagedFor(uid: string): PodReport | undefined {
+    for (const report of this.reports.values()) if (report.stagingFor === uid) return report;
+    return undefined;
   }
 
-  /** Has the device kill and forget the pod. If the link is lost first, the next one finds it again. False if nothing is sent. */
-  drop(uid: string): boolean {
-    const { link } = this;
-    if (!link?.can('pods') || this.#dropping.has(uid)) return false;
-    this.#dropping.add(uid);
-    this.send(link, uid, { kind: CmdKind.POD_DROP, payload: encodeBody(wire.PodRef, { uid }) })
+  /** Has the device kill and forget the pod. If the session ends first, the next one finds it again. False if nothing is sent. */
+  deletePod(uid: string): boolean {
+    const pods = this.session?.pods;
+    if (!pods || this.#deleting.has(uid)) return false;
+    this.#deleting.add(uid);
+    pods
+      .delete(uid, { onReport: this.store })
       .then(
         () => this.reports.delete(uid),
         () => {},
       )
-      .finally(() => this.#dropping.delete(uid))
+      .finally(() => this.#deleting.delete(uid))
       .catch(() => {});
     return true;
   }
 
-  get #hashes(): string[] {
-    return [...this.reports.values()].map(({ hash }) => hash);
+  #subscribe(pods: PodsFacet): void {
+    this.#subscription = pods.reports$.subscribe((reports) => {
+      // A pod enters only through an answer, so a device cannot fill our memory unasked.
+      for (const report of reports) if (this.reports.has(report.uid)) this.store(report);
+    });
+    this.#subscription.add(pods.events$.subscribe((event) => this.#listener.event(event)));
   }
 
-  #list(link: Link): void {
-    const turn = ++this.#lists.asked;
-    this.#listingOn = link;
-    const payload = encodeBody(wire.PodListCmd, {
-      known: this.#hashes.map((hash) => Buffer.from(hash, 'hex')),
-    });
-    const onReply = (body: Uint8Array): void => {
-      const { reports, stale } = decodePodReports(body);
+  #list(session: DeviceSession, pods: PodsFacet): void {
+    const generation = ++this.#lists.asked;
+    this.#listingOn = session;
+    const onAnswer = ({ reports, stale }: PodListChanges): void => {
       const gone = new Set(stale);
       for (const [uid, { hash }] of this.reports) if (gone.has(hash)) this.reports.delete(uid);
-      this.#take(reports);
-      this.#lists.answered = turn;
+      for (const report of reports) this.store(report);
+      this.#lists.answered = generation;
       this.#listingOn = undefined;
       this.#isSynced = true;
       this.#listener.synced();
     };
-    link.channel
-      .call({ kind: CmdKind.POD_LIST, payload }, MsgKind.POD_REPORTS, onReply)
-      .catch((error: unknown) => {
-        link.close({ reason: 'NoPodList', message: `the device did not list its pods: ${messageOf(error)}` });
+    pods.list([...this.reports.values()], onAnswer).catch((error: unknown) => {
+      session.close({
+        reason: 'NoPodList',
+        message: `the device did not list its pods: ${messageOf(error)}`,
       });
-  }
-
-  #take(reports: PodReport[]): void {
-    for (const report of reports) {
-      if (this.reports.size < MAX_PODS || this.reports.has(report.uid)) this.reports.set(report.uid, report);
-      this.#listener.changed(report.uid);
-    }
+    });
   }
 }

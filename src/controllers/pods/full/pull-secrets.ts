@@ -1,11 +1,9 @@
 import * as z from 'zod';
 import type { Container, DataObject } from '../../../kube/objects.ts';
-import type { wire } from '../../../protocol/envelope.ts';
 import { canonicalRegistry, parseImageName, type ImageName } from '../../../protocol/image-name.ts';
 import type { Sources } from '../spec/environment.ts';
 import { valuesOf } from '../spec/references.ts';
-
-type Login = wire.ImageRun.Login.$Properties;
+import type { RegistryLogin } from '../../../session/pod-spec.ts';
 
 const text = z.string().optional();
 const entries = z.record(
@@ -27,7 +25,7 @@ function covers(key: string, { registry, path }: ImageName): boolean {
 }
 
 /** Those in the Secret that are for this image, the most specific first. Undefined if it is no Docker config. */
-export function loginsIn(secret: Partial<DataObject>, image: ImageName): Login[] | undefined {
+export function loginsIn(secret: Partial<DataObject>, image: ImageName): RegistryLogin[] | undefined {
   const values = valuesOf('Secret', secret);
   let parsed: z.infer<typeof entries>;
   try {
@@ -49,10 +47,13 @@ export function loginsIn(secret: Partial<DataObject>, image: ImageName): Login[]
 }
 
 /** The device gets only the logins for this container's registry, and none if it will not pull. */
-export async function loginsFor(container: Container, { pod, read, warn }: Sources): Promise<Login[]> {
+export async function loginsFor(
+  container: Container,
+  { pod, read, warn }: Sources,
+): Promise<RegistryLogin[]> {
   const image = parseImageName(container.image ?? '');
   if (!image || container.imagePullPolicy === 'Never') return [];
-  const logins: Login[] = [];
+  const logins: RegistryLogin[] = [];
   for (const { name = '' } of pod.spec.imagePullSecrets ?? []) {
     const secret = name ? await read('Secret', name) : undefined;
     const found = secret && loginsIn(secret, image);

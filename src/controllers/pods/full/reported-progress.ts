@@ -1,6 +1,6 @@
 import { timestamp, type ContainerState, type ContainerStatus, type Pod } from '../../../kube/objects.ts';
 import { storedStatuses } from '../../../kube/pod-facts.ts';
-import type { ContainerReport, PodReport, Termination } from '../../../dialects/motelet/pod-reports.ts';
+import type { ContainerReport, PodReport, Termination } from '../../../session/pod-report.ts';
 import type { ContainerProgress } from '../run/pod-run.ts';
 
 /** A time by the device's clock as one by ours. */

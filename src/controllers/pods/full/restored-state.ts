@@ -1,7 +1,7 @@
 import type { Condition } from '../../../kube/conditions.ts';
 import type { Pod } from '../../../kube/objects.ts';
 import { allContainers, storedStatuses } from '../../../kube/pod-facts.ts';
-import type { PodReport } from '../../../dialects/motelet/pod-reports.ts';
+import type { PodReport } from '../../../session/pod-report.ts';
 import { restartPolicyOf } from '../../../lifecycle/restart-policy.ts';
 import { GROUP } from '../../../resources/names.ts';
 import type { Cause } from '../../../formats/cause.ts';

@@ -25,17 +25,17 @@ export class Tokens {
     { audience, expirationSeconds }: { audience?: string; expirationSeconds?: number },
   ): Promise<string> {
     const key = `${audience} ${expirationSeconds}`;
-    let held = this.#tokens.get(key);
-    if (!held || held.renewAt <= Date.now()) {
-      held = await this.#request(
+    let cached = this.#tokens.get(key);
+    if (!cached || cached.renewAt <= Date.now()) {
+      cached = await this.#request(
         pod,
         audience,
         expirationSeconds === HOUR.asked ? HOUR.meant : expirationSeconds,
       );
-      this.#tokens.set(key, held);
+      this.#tokens.set(key, cached);
     }
-    this.#wake(held.renewAt - Date.now());
-    return held.token;
+    this.#wake(cached.renewAt - Date.now());
+    return cached.token;
   }
 
   async #request(

@@ -1,10 +1,10 @@
 import type { Container, Node, PersistentVolume, Pod, Volume } from '../../../kube/objects.ts';
 import { matchesTerms } from '../../../kube/selectors.ts';
-import type { wire } from '../../../protocol/envelope.ts';
 import { ConfigError, fieldValue, resourceValue, type Sources } from '../spec/environment.ts';
 import { valuesOf, type DataKind } from '../spec/references.ts';
-import { bytesOf } from './sandbox-outline.ts';
+import { bytesOf } from './sandbox-spec.ts';
 import type { Tokens } from './tokens.ts';
+import type { HostPath, VolumeSpec } from '../../../session/pod-spec.ts';
 
 type Projection = NonNullable<NonNullable<Volume['projected']>['sources']>[number];
 type File = { path: string; mode: number | undefined; content: Uint8Array };
@@ -20,7 +20,7 @@ function projectionOf(volume: Volume): { sources?: Projection[]; defaultMode?: n
 }
 
 /** What is known of a volume without reading anything. */
-export function volumeOutline(volume: Volume): wire.Volume.$Properties {
+export function staticVolumeOf(volume: Volume): VolumeSpec {
   const { name, emptyDir, hostPath, persistentVolumeClaim } = volume;
   const sources = projectionOf(volume)?.sources ?? [];
   if (hostPath ?? persistentVolumeClaim) return { name, hostPath: hostPath ?? { persistent: true } };
@@ -85,10 +85,7 @@ async function boundVolume(claimName: string, { read }: Sources): Promise<Persis
   throw new ConfigError(`persistentvolumeclaim "${claimName}" is not bound`);
 }
 
-function pathOfVolume(
-  { metadata: { name }, spec }: PersistentVolume,
-  node: Node | undefined,
-): wire.Volume.HostPath.$Properties {
+function pathOfVolume({ metadata: { name }, spec }: PersistentVolume, node: Node | undefined): HostPath {
   const { local, hostPath, nodeAffinity, volumeMode } = spec;
   const type = volumeMode === 'Block' ? volumeMode : Object.entries(spec).find(isSource)?.[0];
   if (type !== 'local' && type !== 'hostPath')
@@ -109,27 +106,23 @@ function isSource([field, value]: [string, unknown]): boolean {
 }
 
 /** A volume with its content, or with the reason why it has none. */
-export async function resolveVolume(
-  volume: Volume,
-  sources: Sources,
-  tokens: Tokens,
-): Promise<wire.Volume.$Properties> {
-  const outline = volumeOutline(volume);
+export async function resolveVolume(volume: Volume, sources: Sources, tokens: Tokens): Promise<VolumeSpec> {
+  const known = staticVolumeOf(volume);
   const { sources: projections = [], defaultMode = DEFAULT_MODE } = projectionOf(volume) ?? {};
   try {
     const claim = volume.persistentVolumeClaim?.claimName;
     if (claim) {
       const hostPath = pathOfVolume(await boundVolume(claim, sources), sources.node);
       return {
-        ...outline,
+        ...known,
         hostPath: volume.persistentVolumeClaim?.readOnly ? { ...hostPath, persistent: false } : hostPath,
       };
     }
     const files = (await Promise.all(projections.map((each) => filesOf(each, sources, tokens)))).flat();
     const withModes = files.map((file) => ({ ...file, mode: file.mode ?? defaultMode }));
-    return { ...outline, files: outline.files && { ...outline.files, files: withModes } };
+    return { ...known, files: known.files && { ...known.files, files: withModes } };
   } catch (error) {
-    if (error instanceof ConfigError) return { ...outline, problem: error.message };
+    if (error instanceof ConfigError) return { ...known, problem: error.message };
     throw error;
   }
 }

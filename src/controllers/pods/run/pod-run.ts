@@ -2,14 +2,14 @@ import type { KubeClient } from '../../../kube/client.ts';
 import type { Condition } from '../../../kube/conditions.ts';
 import type { ContainerStatus, Pod } from '../../../kube/objects.ts';
 import type { CommandStreams, Transfer } from '../../../kubelet/backend.ts';
-import type { Link } from '../../../dialects/motelet/link.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import { INTERRUPTED } from '../../../protocol/vocabulary.ts';
 import { GROUP } from '../../../resources/names.ts';
 import type { Sources } from '../spec/environment.ts';
 import type { Cause } from '../../../formats/cause.ts';
+import type { DeviceSession } from '../../../session/device-session.ts';
 
-/** Who runs the pod: the gateway, one EXEC for each container; or the device, alone. */
+/** Who runs the pod: the gateway, one job for each container; or the device, alone. */
 export type RunKind = 'basic' | 'full';
 
 /** Marks a pod whose outcome is unknown, for a Job's podFailurePolicy. */
@@ -29,7 +29,7 @@ export interface PodProgress {
   /** Why it fails, whatever its exit codes. */
   failure?: Cause;
   /** Why it cannot begin. */
-  held?: Cause;
+  blocked?: Cause;
   delivered?: boolean;
   /** More conditions for the pod. */
   conditions?: Condition[];
@@ -64,12 +64,12 @@ export interface PodRun {
   plan(pod: Pod, virtual: VirtualNode, stop?: Cause): Promise<PodProgress | undefined>;
   /** Does what was planned. Called only once the cluster has stored the plan's result. */
   act(virtual: VirtualNode): void;
-  /** The device has a new link. It must not wait for the API server, which may be away. */
-  resume(link: Link): void;
+  /** The device has a new session. It must not wait for the API server, which may be away. */
+  resume(session: DeviceSession): void;
   /** Runs a command in a running container. */
-  exec(container: string, command: string[], link: Link): Transfer<CommandStreams, number>;
+  exec(container: string, command: string[], session: DeviceSession): Transfer<CommandStreams, number>;
   /** Joins a running container's process. As on a kubelet, its end is a success whatever its exit code. */
-  attach(container: string, link: Link): Transfer<CommandStreams, number>;
+  attach(container: string, session: DeviceSession): Transfer<CommandStreams, number>;
   /** This gateway follows the pod no longer: ends timers, and leaves the device alone. */
   dispose(): void;
 }

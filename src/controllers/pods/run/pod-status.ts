@@ -29,7 +29,7 @@ const hasBegun = ({ state, lastState }: ContainerStatus): boolean =>
   !state?.waiting || lastState?.terminated !== undefined;
 
 function containerStatus(pod: Pod, { name, image = '' }: Container, progress: PodProgress): ContainerStatus {
-  const waiting = progress.held ?? {
+  const waiting = progress.blocked ?? {
     reason: pod.spec.initContainers?.length ? 'PodInitializing' : 'ContainerCreating',
   };
   const {
@@ -129,7 +129,7 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
     return { ...status, ready: isInit ? succeeded(status) : status.ready && placement.reachable };
   };
   const containerStatuses = pod.spec.containers.map(describe);
-  const { reason, message } = (progress.finished ? progress.failure : undefined) ?? progress.held ?? {};
+  const { reason, message } = (progress.finished ? progress.failure : undefined) ?? progress.blocked ?? {};
   const status: PodStatus = {
     ...pod.status,
     phase: phaseOf(pod, progress, containerStatuses),
@@ -137,7 +137,7 @@ export function podStatus(pod: Pod, progress: PodProgress, placement: Placement)
     message,
     initContainerStatuses: pod.spec.initContainers?.map(describe),
     containerStatuses,
-    ...(!progress.held && { startTime: pod.status.startTime ?? timestamp() }),
+    ...(!progress.blocked && { startTime: pod.status.startTime ?? timestamp() }),
     ...(progress.addresses && addressStatus(progress.addresses)),
   };
   const stored = (pod.status.conditions ?? []).filter(

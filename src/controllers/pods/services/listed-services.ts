@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
 import { keyOf, type KubeObject, type Pod, type Service } from '../../../kube/objects.ts';
 import type { Informer } from '../../../kube/informer.ts';
-import type { wire } from '../../../protocol/envelope.ts';
 import type { EdgeDevice } from '../../../resources/edge-device.ts';
 import { CLUSTER_DOMAIN, GUEST_LABEL } from '../../../resources/names.ts';
 import type { Sources } from '../spec/environment.ts';
 import { tenancyObstacle } from '../tenancy.ts';
+import type { OfferedService } from '../../../session/pod-spec.ts';
 
 export interface ListedService {
   namespace: string;
@@ -45,7 +45,7 @@ function loopbackAddress(device: EdgeDevice, key: string): string {
 }
 
 /** The Services that a pod on the device is offered, under the names that the cluster's DNS would answer to. */
-export async function offeredServices(sources: Sources): Promise<wire.Service.$Properties[]> {
+export async function offeredServices(sources: Sources): Promise<OfferedService[]> {
   const { pod, device, read, warn } = sources;
   // A borrower's pod has no business with the lender's Services.
   if (pod.metadata.labels?.[GUEST_LABEL]) return [];
@@ -70,11 +70,8 @@ export async function offeredServices(sources: Sources): Promise<wire.Service.$P
 }
 
 /** The two variables of a service link that clients use. The API server goes by name, for its certificate. */
-export function serviceVariables(
-  { metadata, spec }: Pod,
-  services: wire.Service.$Properties[],
-): [string, string][] {
-  return services.flatMap(({ key = '', address = '', ports: [port] = [] }): [string, string][] => {
+export function serviceVariables({ metadata, spec }: Pod, services: OfferedService[]): [string, string][] {
+  return services.flatMap(({ key, address, ports: [port] }): [string, string][] => {
     const [namespace, name = ''] = key.split('/');
     const isApiServer = key === 'default/kubernetes';
     const isLinked = isApiServer || (namespace === metadata.namespace && spec.enableServiceLinks !== false);

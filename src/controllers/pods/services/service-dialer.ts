@@ -2,18 +2,16 @@ import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { keyOf } from '../../../kube/objects.ts';
-import { nextStreamId } from '../../../dialects/motelet/command.ts';
-import { type Link, type ServiceDial, linkOf } from '../../../dialects/motelet/link.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
-import { CmdKind, encodeBody, wire } from '../../../protocol/envelope.ts';
 import { resetConnection } from '../../../protocol/reset-connection.ts';
 import { messageOf } from '../../../telemetry/logger.ts';
-import { carryConnection } from '../streams/port-forward.ts';
 import { tenancyObstacle } from '../tenancy.ts';
 import { listedServices, reachableService, tcpPorts, type ListedService } from './listed-services.ts';
 import { ServiceEndpoints, type Endpoint } from './service-endpoints.ts';
+import type { DeviceSession } from '../../../session/device-session.ts';
+import type { ServiceDial } from '../../../session/services.ts';
 
 /** Half of a device's streams, so that its pods cannot lock kubectl out. */
 const MAX_CONNECTIONS = 128;
@@ -21,7 +19,7 @@ const CONNECT_MS = 5000;
 const MAX_ATTEMPTS = 3;
 
 /** Its message may be told to the device. */
-class Refusal extends Error {}
+class DialError extends Error {}
 
 interface Connection {
   key: string;
@@ -57,7 +55,7 @@ async function dialAny(endpoints: Endpoint[], signal: AbortSignal): Promise<Sock
 export class ServiceDialer {
   readonly #cluster: Cluster;
   readonly #endpoints: ServiceEndpoints;
-  readonly #followed = new WeakSet<Link>();
+  readonly #followed = new WeakSet<DeviceSession>();
   readonly #open = new Map<VirtualNode, Set<Connection>>();
 
   constructor(cluster: Cluster) {
@@ -65,7 +63,7 @@ export class ServiceDialer {
     this.#endpoints = new ServiceEndpoints(cluster);
   }
 
-  /** Connections end with their links. */
+  /** Connections end with their sessions. */
   serve(virtualNodes: VirtualNodes): void {
     virtualNodes.changes$.subscribe(({ virtual, what }) => {
       if (what === 'spec') this.#review(virtual);
@@ -75,17 +73,17 @@ export class ServiceDialer {
   }
 
   #follow(virtual: VirtualNode): void {
-    const link = linkOf(virtual.session);
-    if (!link?.can('pods') || this.#followed.has(link)) return;
-    this.#followed.add(link);
-    link.serviceDials$.subscribe((dial) => void this.#connect(virtual, link, dial));
+    const { session } = virtual;
+    if (!session?.services || this.#followed.has(session)) return;
+    this.#followed.add(session);
+    session.services.dials$.subscribe((dial) => void this.#connect(virtual, dial));
   }
 
   #listed({ device }: VirtualNode, key: string): ListedService | undefined {
     return listedServices(device).find((metadata) => keyOf({ metadata }) === key);
   }
 
-  /** A right that is withdrawn ends the connections that were made under it. */
+  /** A permission that is withdrawn ends the connections that were made under it. */
   #review(virtual: VirtualNode): void {
     for (const { key, ending } of this.#open.get(virtual) ?? []) {
       const namespace = this.#listed(virtual, key)?.namespace;
@@ -94,27 +92,22 @@ export class ServiceDialer {
     }
   }
 
-  async #connect(virtual: VirtualNode, link: Link, dial: ServiceDial): Promise<void> {
-    const command = (refusal?: string): { kind: CmdKind; payload: Uint8Array } => ({
-      kind: CmdKind.SERVICE_CONNECT,
-      payload: encodeBody(wire.ServiceConnectCmd, { ticket: dial.ticket, refusal }),
-    });
+  async #connect(virtual: VirtualNode, dial: ServiceDial): Promise<void> {
     const open = this.#open.get(virtual) ?? new Set();
     const connection = { key: dial.key, ending: new AbortController() };
     const { signal } = connection.ending;
     this.#open.set(virtual, open.add(connection));
     try {
       if (open.size > MAX_CONNECTIONS)
-        throw new Refusal(`the device has its limit of ${MAX_CONNECTIONS} connections to Services`);
+        throw new DialError(`the device has its limit of ${MAX_CONNECTIONS} connections to Services`);
       const socket = await this.#dial(virtual, dial, signal);
       socket.on('error', () => connection.ending.abort());
-      await carryConnection(link, { command: command(), connection: socket }, signal).then(
+      await dial.accept(socket, signal).then(
         () => socket.destroySoon(),
         () => resetConnection(socket),
       );
     } catch (error) {
-      const refusal = error instanceof Refusal ? messageOf(error) : 'the gateway cannot look the Service up';
-      link.channel.send(nextStreamId(), command(refusal));
+      dial.reject(error instanceof DialError ? messageOf(error) : 'the gateway cannot look the Service up');
     } finally {
       open.delete(connection);
       if (open.size === 0) this.#open.delete(virtual);
@@ -123,14 +116,14 @@ export class ServiceDialer {
 
   async #dial(virtual: VirtualNode, { key, port }: ServiceDial, signal: AbortSignal): Promise<Socket> {
     const listed = this.#listed(virtual, key);
-    if (!listed) throw new Refusal(`the EdgeDevice's spec.services does not list ${key}`);
+    if (!listed) throw new DialError(`the EdgeDevice's spec.services does not list ${key}`);
     const asker = { device: virtual.device, namespaces: this.#cluster.namespaces };
     const service = await reachableService(listed, asker, () => this.#endpoints.service(listed));
-    if (typeof service === 'string') throw new Refusal(service);
+    if (typeof service === 'string') throw new DialError(service);
     const servicePort = tcpPorts(service).find((each) => each.port === port);
-    if (!servicePort) throw new Refusal(`Service ${key} has no TCP port ${port}`);
+    if (!servicePort) throw new DialError(`Service ${key} has no TCP port ${port}`);
     const socket = await dialAny(await this.#endpoints.of(listed, servicePort.name), signal);
-    if (!socket) throw new Refusal(`no ready endpoint of Service ${key} answers on port ${port}`);
+    if (!socket) throw new DialError(`no ready endpoint of Service ${key} answers on port ${port}`);
     return socket;
   }
 }

@@ -69,12 +69,13 @@ export class PeripheralClaims {
   fill(pod: Pod, { peripherals, device }: VirtualNode, others: () => Pod[]): Cause | undefined {
     // The lender's gateway does it.
     if (device.spec.borrowed) return undefined;
-    const [held, claim] = [this.of(pod), new Map<string, string[]>()];
+    const previous = this.of(pod);
+    const claim = new Map<string, string[]>();
     for (const kind of new Set(allContainers(pod).flatMap(classesOf))) {
       const ofClass = peripherals.filter((each) => each.class === kind);
       const taken = others().flatMap((other) => this.of(other).get(kind) ?? []);
       const kept =
-        held
+        previous
           .get(kind)
           ?.filter((name) => ofClass.some((each) => each.name === name) && !taken.includes(name)) ?? [];
       const free = ofClass.filter(

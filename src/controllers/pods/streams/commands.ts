@@ -1,87 +1,26 @@
-import { PassThrough } from 'node:stream';
-import type { CommandStreams, TerminalSize } from '../../../kubelet/backend.ts';
-import { nextStreamId } from '../../../dialects/motelet/command.ts';
-import { exitCodeOf } from '../../../dialects/motelet/exit-code.ts';
-import type { Link } from '../../../dialects/motelet/link.ts';
-import { execCommand, killAbandoned } from '../../../dialects/motelet/remote-process.ts';
-import type { StreamInput } from '../../../dialects/motelet/stream-input.ts';
-import { runStream, terminalResizer } from '../../../dialects/motelet/stream.ts';
-import { CmdKind, encodeBody, wire } from '../../../protocol/envelope.ts';
-import { explained } from './refusals.ts';
-import { NotRunError } from '../../../session/errors.ts';
+import type { CommandStreams, Transfer } from '../../../kubelet/backend.ts';
+import type { DeviceSession } from '../../../session/device-session.ts';
+import type { ExecRequest } from '../../../session/exec.ts';
+import { execOf, explained } from './request-errors.ts';
 
-/** kubectl sends a terminal's size just after it opens the streams. */
-const FIRST_SIZE_MS = 200;
+/** For each device. None has more streams open at once. */
+const MAX_ORPHANS = 256;
 
-/** Without `command`, it is an attach to a container that the device holds. */
-export type RemoteCommand = Pick<
-  wire.ExecOrAttachCmd.$Properties,
-  'podUid' | 'container' | 'command' | 'envs'
->;
+/** By device, the commands that were left running when its session ended. */
+const orphans = new Map<string, number[]>();
 
-/** Runs an exec or an attach on the device, and resolves to its exit code. */
-export async function runRemote(
-  link: Link,
-  remote: RemoteCommand,
-  streams: CommandStreams,
-  signal: AbortSignal,
-): Promise<number> {
-  const { stdout, stderr, tty } = streams;
-  // arhat loses all output of a terminal that has no input.
-  const stdin = streams.stdin ?? (tty ? new PassThrough() : undefined);
-  const sid = nextStreamId();
-  const terminal = tty ? await followTerminal(link, sid, streams) : undefined;
-  const body = {
-    ...remote,
-    envs: { ...(tty && { TERM: 'xterm' }), ...remote.envs },
-    stdin: Boolean(stdin),
-    stdout: Boolean(stdout),
-    stderr: Boolean(stderr),
-    tty,
-    size: terminal?.size && { cols: terminal.size.columns, rows: terminal.size.rows },
-  };
-  const command = remote.command
-    ? execCommand(link, sid, body)
-    : { kind: CmdKind.ATTACH, payload: encodeBody(wire.ExecOrAttachCmd, body) };
-  const onStart = (input: StreamInput): void => {
-    terminal?.started();
-    // Input that breaks off must not look complete; the stream is aborted then.
-    if (stdin)
-      input.copyFrom(stdin, link).then(
-        () => input.end(),
-        () => {},
-      );
-  };
-  const { error, started } = await explained(
-    runStream(link, { sid, command, stdout, stderr, onStart }, signal),
-  ).catch((failure: unknown) => {
-    if (!((failure as Error).cause instanceof NotRunError)) killAbandoned(link, sid);
-    throw failure;
-  });
-  return error ? (exitCodeOf(error, started) ?? explained(Promise.reject(error))) : 0;
+/** An exec on the device. Its result is the exit code. */
+export function runCommand(session: DeviceSession, request: ExecRequest): Transfer<CommandStreams, number> {
+  const exec = execOf(session);
+  const { device } = session.identity;
+  const onOrphan = (sid: number): void =>
+    void orphans.set(device, [...(orphans.get(device) ?? []), sid].slice(-MAX_ORPHANS));
+  return (streams, signal) => explained(exec.run(request, streams, signal, onOrphan));
 }
 
-async function followTerminal(
-  link: Link,
-  sid: number,
-  streams: CommandStreams,
-): Promise<{ size?: TerminalSize; started(): void }> {
-  let size: TerminalSize | undefined;
-  let hasStarted = false;
-  const resize = terminalResizer(link, sid);
-  await new Promise<void>((resolve) => {
-    setTimeout(resolve, FIRST_SIZE_MS).unref();
-    streams.onResize((latest) => {
-      size = latest;
-      if (hasStarted) resize(size);
-      resolve();
-    });
-  });
-  return {
-    size,
-    started() {
-      hasStarted = true;
-      if (size) resize(size);
-    },
-  };
+/** Call with the device's next session, or with none if it has been deleted. */
+export function killOrphans(device: string, session: DeviceSession | undefined): void {
+  if (session && !session.isOpen) return;
+  for (const sid of orphans.get(device) ?? []) session?.exec?.killOrphan(sid);
+  orphans.delete(device);
 }

@@ -1,11 +1,8 @@
-import type { Container, Pod } from '../../../kube/objects.ts';
-import { nextStreamId } from '../../../dialects/motelet/command.ts';
-import type { Link } from '../../../dialects/motelet/link.ts';
-import { execCommand, signalProcess } from '../../../dialects/motelet/remote-process.ts';
-import { MsgKind } from '../../../protocol/envelope.ts';
-import { GROUP } from '../../../resources/names.ts';
+import type { Link } from './link.ts';
+import { execCommand } from './remote-process.ts';
+import { MsgKind } from '../../protocol/envelope.ts';
+import { nextStreamId } from '../../session/stream-id.ts';
 
-const PAUSE_ANNOTATION = `${GROUP}/pause-for-handover`;
 /** The device ends the pause by itself after this, whatever becomes of the gateways. */
 const MAX_PAUSE_SECONDS = 15;
 
@@ -22,11 +19,6 @@ for turn in 1 2; do
 done
 echo paused
 [ -z "$pids" ] || { sleep $2 & wait; }`;
-
-/** A shell on a terminal would take that back from a command that stops. */
-export function mayPause({ metadata }: Pod, { tty }: Container): boolean {
-  return !tty && metadata.annotations?.[PAUSE_ANNOTATION] !== 'false';
-}
 
 /**
  * arhat loses what a job writes, and its exit code, while it has no connection. A job that is paused does neither.
@@ -46,8 +38,4 @@ export function pauseJob(link: Link, target: number): { sid: number; isPaused: P
     link.channel.act(sid, execCommand(link, sid, { command, stdout: true })).catch(() => resolve(false));
   });
   return { sid, isPaused };
-}
-
-export async function endPause(link: Link, sid: number): Promise<void> {
-  await signalProcess(link, sid, 'TERM');
 }

@@ -22,29 +22,37 @@ export interface Circumstances {
   claim(): Cause | undefined;
 }
 
-type Refusal = Omit<PodProgress, 'containers'>;
+const RUNS_NO_PODS: Cause = { reason: 'UnsupportedImage', message: 'this device runs no pods' };
 
-function admit(pod: Pod, virtual: VirtualNode, circumstances: Circumstances): Refusal | undefined {
+/** What stands for the progress of a pod that must not begin: for now, or ever. */
+export type Unstarted = Omit<PodProgress, 'containers'>;
+
+function admit(pod: Pod, virtual: VirtualNode, circumstances: Circumstances): Unstarted | undefined {
   const failure = admissionFailure(pod, circumstances.running(), nodeFacts(virtual, circumstances.node));
   const hasHostPodsSlot =
     failure?.reason === 'OutOfpods' &&
     virtual.device.spec.pod.hostPod &&
     mayHaveDisplaced(pod, circumstances.hostPod);
   if (failure && !hasHostPodsSlot) return { failure, finished: true };
-  const held = hasHostPodsSlot ? WAITING_FOR_SLOT : circumstances.claim();
-  return held && { held, finished: false };
+  const blocked = hasHostPodsSlot ? WAITING_FOR_SLOT : circumstances.claim();
+  return blocked && { blocked, finished: false };
 }
 
-/** What stands for the progress of a pod that must not begin: for now, or ever. */
-export function refusalOf(pod: Pod, virtual: VirtualNode, circumstances: Circumstances): Refusal | undefined {
+/** Undefined if nothing is in the pod's way. */
+export function checkStart(
+  pod: Pod,
+  virtual: VirtualNode,
+  circumstances: Circumstances,
+): Unstarted | undefined {
   const { agent = virtual.device.status?.agent } = virtual.status;
-  const held =
+  const blocked =
     circumstances.forbidden ??
     obstacleTo(pod, agent ?? undefined, circumstances.ofFields) ??
     installObstacle(virtual.device, pod) ??
     (virtual.isPresent ? undefined : WAITING_FOR_DEVICE);
   const finished = pod.metadata.deletionTimestamp !== undefined;
-  if (held || finished) return { held, finished };
-  if (!virtual.session) return virtual.isAsleep ? { held: WAITING_FOR_WAKE, finished } : undefined;
+  if (blocked || finished) return { blocked, finished };
+  if (!virtual.session) return virtual.isAsleep ? { blocked: WAITING_FOR_WAKE, finished } : undefined;
+  if (!virtual.session.pods && !virtual.session.jobs) return { blocked: RUNS_NO_PODS, finished };
   return admit(pod, virtual, circumstances);
 }

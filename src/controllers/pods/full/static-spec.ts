@@ -1,6 +1,5 @@
 import type { Container, Pod } from '../../../kube/objects.ts';
 import { allContainers, isSidecar } from '../../../kube/pod-facts.ts';
-import { wire } from '../../../protocol/envelope.ts';
 import { DEFAULT_MESSAGE_PATH } from '../../../protocol/vocabulary.ts';
 import { expand } from '../spec/expand.ts';
 import { isFleetPod, isNamedForOneRun } from '../run/fleet-pods.ts';
@@ -8,20 +7,10 @@ import { hasImages } from '../spec/images.ts';
 import { mountedVolumes, mountsOf, volumeOf, type VolumeMount } from '../spec/mounts.ts';
 import { hasOwnRestartTerms } from '../spec/restart-terms.ts';
 import { securityOf } from '../spec/security.ts';
-import { accountsOf, confinementOf } from './process-outline.ts';
-import { imageRunOf, sandboxOf } from './sandbox-outline.ts';
-import { volumeOutline } from './volumes.ts';
-
-const { Role } = wire.ContainerSpec;
-const POLICIES: Record<string, wire.PodSpec.RestartPolicy> = {
-  OnFailure: wire.PodSpec.RestartPolicy.ON_FAILURE,
-  Never: wire.PodSpec.RestartPolicy.NEVER,
-};
-
-const PROPAGATIONS: Record<string, wire.Mount.Propagation> = {
-  HostToContainer: wire.Mount.Propagation.HOST_TO_CONTAINER,
-  Bidirectional: wire.Mount.Propagation.BIDIRECTIONAL,
-};
+import { accountsOf, confinementOf } from './process-spec.ts';
+import { imageSettingsOf, sandboxOf } from './sandbox-spec.ts';
+import { staticVolumeOf } from './volumes.ts';
+import type { Action, ContainerSpec, Mount, PodSpec, Probe } from '../../../session/pod-spec.ts';
 
 type Handler = NonNullable<NonNullable<Container['lifecycle']>['preStop']>;
 
@@ -32,20 +21,16 @@ function portOf(port: string | number, { ports = [] }: Container): number {
   return typeof port === 'number' ? port : (ports.find(({ name }) => name === port)?.containerPort ?? 0);
 }
 
-function actionOf(handler: Handler | undefined, container: Container): wire.Action.$Properties | undefined {
+function actionOf(handler: Handler | undefined, container: Container): Action | undefined {
   const { exec, httpGet, tcpSocket, sleep } = handler ?? {};
   if (tcpSocket) return { tcp: { host: tcpSocket.host, port: portOf(tcpSocket.port, container) } };
   if (!httpGet)
     return exec || sleep ? { exec: exec?.command, sleepSeconds: seconds(sleep?.seconds) } : undefined;
-  const { host, port, path, scheme, httpHeaders = [] } = httpGet;
-  const headers = httpHeaders.flatMap(({ name, value }) => [name, value]);
+  const { host, port, path, scheme, httpHeaders: headers = [] } = httpGet;
   return { http: { host, port: portOf(port, container), path, tls: scheme === 'HTTPS', headers } };
 }
 
-function probeOf(
-  probe: Container['livenessProbe'],
-  container: Container,
-): wire.Probe.$Properties | undefined {
+function probeOf(probe: Container['livenessProbe'], container: Container): Probe | undefined {
   const action = actionOf(probe, container);
   if (!probe || !action) return undefined;
   // A kubelet expands a probe's command from literal values alone.
@@ -64,18 +49,18 @@ function probeOf(
   };
 }
 
-function mountOf(pod: Pod, mount: VolumeMount): wire.Mount.$Properties {
-  const { name, mountPath, subPath, readOnly, mountPropagation = '' } = mount;
+function mountOf(pod: Pod, mount: VolumeMount): Mount {
+  const { name, mountPath, subPath, readOnly, mountPropagation } = mount;
   return {
     volume: name,
     path: mountPath,
     subPath,
     readOnly: readOnly || volumeOf(pod, mount)?.persistentVolumeClaim?.readOnly,
-    propagation: PROPAGATIONS[mountPropagation],
+    propagation: mountPropagation,
   };
 }
 
-function settingsOf(pod: Pod, container: Container): wire.ContainerSpec.$Properties {
+function settingsOf(pod: Pod, container: Container): ContainerSpec {
   const { name, workingDir, stdin, stdinOnce, tty, lifecycle, terminationMessagePath } = container;
   const { restartPolicy, restartPolicyRules } = container;
   const { runAsUser, runAsGroup, runAsNonRoot, privileged } = securityOf(pod, container);
@@ -99,33 +84,33 @@ function settingsOf(pod: Pod, container: Container): wire.ContainerSpec.$Propert
     terminationMessagePath:
       terminationMessagePath === DEFAULT_MESSAGE_PATH ? undefined : terminationMessagePath,
     terminationMessageFromLogs: container.terminationMessagePolicy === 'FallbackToLogsOnError',
-    terminationMessageIsOutput: isFleetPod(pod) || undefined,
+    terminationMessageIsOutput: isFleetPod(pod),
     mounts: mountsOf(pod, container).map((mount) => mountOf(pod, mount)),
     ...(hasImages(pod)
-      ? { oci: imageRunOf(pod, container) }
+      ? { oci: imageSettingsOf(pod, container) }
       : { confinement: confinementOf(pod, container) }),
   };
 }
 
-function roleOf({ spec }: Pod, container: Container): wire.ContainerSpec.Role {
-  if (spec.containers.includes(container)) return Role.MAIN;
-  return isSidecar(container) ? Role.SIDECAR : Role.INIT;
+function roleOf({ spec }: Pod, container: Container): ContainerSpec['role'] {
+  if (spec.containers.includes(container)) return 'main';
+  return isSidecar(container) ? 'sidecar' : 'init';
 }
 
 /** All of a pod's spec for its device that needs nothing read from the cluster. */
-export function podOutline(pod: Pod): wire.PodSpec.$Properties {
+export function staticSpecOf(pod: Pod): PodSpec {
   const { uid, namespace, name } = pod.metadata;
   return {
     uid,
     namespace,
     name,
-    onceByName: isNamedForOneRun(pod) || undefined,
-    restartPolicy: POLICIES[pod.spec.restartPolicy ?? ''],
+    onceByName: isNamedForOneRun(pod),
+    restartPolicy: pod.spec.restartPolicy,
     graceSeconds: seconds(pod.spec.terminationGracePeriodSeconds),
     deadlineSeconds: seconds(pod.spec.activeDeadlineSeconds),
     containers: allContainers(pod).map((container) => settingsOf(pod, container)),
     ...(hasImages(pod) ? { sandbox: sandboxOf(pod) } : accountsOf(pod)),
-    volumes: mountedVolumes(pod).map(volumeOutline),
+    volumes: mountedVolumes(pod).map(staticVolumeOf),
     hostAliases: pod.spec.hostAliases?.map(({ ip, hostnames }) => ({ address: ip, names: hostnames })),
   };
 }

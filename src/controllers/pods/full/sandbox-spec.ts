@@ -1,15 +1,10 @@
 import { hostPortsOf } from '../../../kube/host-ports.ts';
 import type { Container, Pod } from '../../../kube/objects.ts';
-import { wire } from '../../../protocol/envelope.ts';
 import { CLUSTER_DOMAIN } from '../../../resources/names.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../../../resources/quantity.ts';
 import { hostnameOf } from '../spec/environment.ts';
 import { securityOf } from '../spec/security.ts';
-
-const POLICIES: Record<string, wire.ImageRun.PullPolicy> = {
-  Always: wire.ImageRun.PullPolicy.ALWAYS,
-  Never: wire.ImageRun.PullPolicy.NEVER,
-};
+import type { ImageSettings, Sandbox } from '../../../session/pod-spec.ts';
 
 export const bytesOf = (quantity: string | undefined): number =>
   Math.min(Number(divideUp(parseQuantity(quantity), ONE)), Number.MAX_SAFE_INTEGER);
@@ -18,12 +13,12 @@ const millisOf = (quantity: string | undefined): number =>
 const capabilityNames = (names: string[] = []): string[] =>
   names.map((name) => name.toUpperCase().replace(/^CAP_/, ''));
 
-export function imageRunOf(pod: Pod, container: Container): wire.ImageRun.$Properties {
-  const { image, imagePullPolicy = '', resources: { limits, requests } = {}, lifecycle } = container;
+export function imageSettingsOf(pod: Pod, container: Container): ImageSettings {
+  const { image, imagePullPolicy, resources: { limits, requests } = {}, lifecycle } = container;
   const security = securityOf(pod, container);
   return {
     image,
-    pullPolicy: POLICIES[imagePullPolicy],
+    pullPolicy: imagePullPolicy,
     memoryLimitBytes: bytesOf(limits?.memory),
     cpuLimitMillis: millisOf(limits?.cpu),
     cpuRequestMillis: millisOf(requests?.cpu),
@@ -38,7 +33,7 @@ export function imageRunOf(pod: Pod, container: Container): wire.ImageRun.$Prope
 }
 
 /** The cluster's DNS is out of a device's reach, so every policy but None starts from the device's own settings. */
-function dnsOf({ spec: { dnsPolicy, dnsConfig = {} } }: Pod): wire.Sandbox.Dns.$Properties {
+function dnsOf({ spec: { dnsPolicy, dnsConfig = {} } }: Pod): Sandbox['dns'] {
   const word = (text = ''): string => text.replace(/\s+/g, '');
   return {
     alone: dnsPolicy === 'None',
@@ -48,7 +43,7 @@ function dnsOf({ spec: { dnsPolicy, dnsConfig = {} } }: Pod): wire.Sandbox.Dns.$
   };
 }
 
-function namesOf(pod: Pod): Pick<wire.Sandbox.$Properties, 'hostname' | 'aliases'> {
+function namesOf(pod: Pod): Pick<Sandbox, 'hostname' | 'aliases'> {
   const { subdomain, setHostnameAsFQDN, hostnameOverride } = pod.spec;
   if (hostnameOverride) return { hostname: hostnameOverride, aliases: [] };
   const short = hostnameOf(pod);
@@ -56,7 +51,7 @@ function namesOf(pod: Pod): Pick<wire.Sandbox.$Properties, 'hostname' | 'aliases
   return { hostname: (setHostnameAsFQDN && full) || short, aliases: full ? [full, short] : [] };
 }
 
-export function sandboxOf(pod: Pod): wire.Sandbox.$Properties {
+export function sandboxOf(pod: Pod): Sandbox {
   const { hostNetwork, hostPID, hostIPC, shareProcessNamespace, securityContext = {} } = pod.spec;
   const ports = hostNetwork ? [] : hostPortsOf(pod);
   return {

@@ -1,60 +1,61 @@
 import { createHash } from 'node:crypto';
 import protobuf from 'protobufjs/minimal.js';
-import { SharedBytes } from '../../../dialects/motelet/shared-bytes.ts';
-import { MAX_SLICE_BYTES } from '../../../protocol/blocks.ts';
-import { encodeBody, wire } from '../../../protocol/envelope.ts';
-import { sizeOf } from '../../../protocol/packet-pool.ts';
-import { takeBytes } from '../../../protocol/stream-writer.ts';
+import { SharedBytes } from './shared-bytes.ts';
+import { MAX_SLICE_BYTES } from '../../protocol/blocks.ts';
+import { encodeBody, wire } from '../../protocol/envelope.ts';
+import { sizeOf } from '../../protocol/chunk.ts';
+import { takeBytes } from '../../protocol/stream-writer.ts';
 
+/** Devices hold pods with it, and the protocol's manual calls them carriers. */
 const SUFFIX = '-carrier';
 /** A length-delimited field of PodSpec that no device knows, and so keeps without reading it. */
-const CARGO_TAG = (2047 << 3) | 2;
-/** This much goes with the real pod, so that the carrier stays within the limit of a spec. */
+const CONTENT_TAG = (2047 << 3) | 2;
+/** This much goes with the real pod, so that the staging pod stays within the limit of a spec. */
 const LEFT_BEHIND = 4096;
 
 type Put = wire.PodPutCmd.$Properties;
 type Piece = wire.PodPutCmd.Piece.$Properties;
 
-/** The carrier's length and hash once the cargo up to `end` is in it. */
+/** The staging pod's length and hash once the content up to `end` is in it. */
 interface Step {
   end: number;
   length: number;
   hash: string;
 }
 
-export const carrierOf = (podUid: string): string => `${podUid}${SUFFIX}`;
+export const stagingUidOf = (podUid: string): string => `${podUid}${SUFFIX}`;
 
-/** The UID of the pod that a device holds this one for: its own, unless it is a carrier. */
-export function carriedBy(uid: string): string {
-  return uid.endsWith(SUFFIX) ? uid.slice(0, -SUFFIX.length) : uid;
+/** Undefined unless this is the UID of a staging pod. */
+export function podStagedIn(uid: string): string | undefined {
+  return uid.endsWith(SUFFIX) ? uid.slice(0, -SUFFIX.length) : undefined;
 }
 
-const cargoHeader = (length: number): Uint8Array =>
-  protobuf.Writer.create().uint32(CARGO_TAG).uint32(length).finish();
+const contentHeader = (length: number): Uint8Array =>
+  protobuf.Writer.create().uint32(CONTENT_TAG).uint32(length).finish();
 
 /**
  * Brings a large POD_PUT in small packets to a device that takes no slices, but does take changes to a spec that it
  * holds. The bytes gather in a pod that is never started, and the real pod is a change to that.
  */
-export class Carrier {
+export class StagingPod {
   /** The bytes that the device lacks. */
-  readonly #cargo: SharedBytes;
+  readonly #content: SharedBytes;
   readonly #steps: Step[] = [];
   readonly #first: Put;
   /** The real pod. */
   readonly last: Put;
 
-  /** `base` is the spec that `put` is a change to, if any. */
-  constructor(outline: wire.PodSpec.$Properties, put: Put, base: Uint8Array = Buffer.alloc(0)) {
+  /** `shell` is its own spec while it is empty. `base` is the spec that `put` is a change to, if any. */
+  constructor(shell: wire.PodSpec.$Properties, put: Put, base: Uint8Array = Buffer.alloc(0)) {
     const pieces = [...(put.pieces ?? []), { bytes: put.spec }];
     const kept = pieces.map(({ start = 0, length = 0 }) => base.subarray(start, start + length));
-    const head = Buffer.concat([encodeBody(wire.PodSpec, outline), cargoHeader(sizeOf(kept))]);
+    const head = Buffer.concat([encodeBody(wire.PodSpec, shell), contentHeader(sizeOf(kept))]);
     const stretches = pieces.map(({ start, length }) => ({ start, length }));
     this.#first = put.baseHash
       ? { baseHash: put.baseHash, pieces: [{ bytes: head }, ...stretches] }
       : { spec: head };
 
-    this.#cargo = new SharedBytes(Buffer.concat(pieces.flatMap(({ bytes }) => bytes ?? [])));
+    this.#content = new SharedBytes(Buffer.concat(pieces.flatMap(({ bytes }) => bytes ?? [])));
     const hash = createHash('sha256');
     const step = (end: number, parts: Uint8Array[]): Step => {
       for (const part of parts) hash.update(part);
@@ -64,13 +65,13 @@ export class Carrier {
     };
     let full = step(0, [head, ...kept]);
     const places: Piece[] = [];
-    while (full.end < this.#cargo.length - LEFT_BEHIND) {
+    while (full.end < this.#content.length - LEFT_BEHIND) {
       const start = full.end;
-      const end = Math.min(start + MAX_SLICE_BYTES, this.#cargo.length - LEFT_BEHIND);
+      const end = Math.min(start + MAX_SLICE_BYTES, this.#content.length - LEFT_BEHIND);
       full = step(end, this.#load(start, end));
       places.push({ start: full.length - (end - start), length: end - start });
     }
-    const rest = this.#cargo.subarray(full.end, this.#cargo.length);
+    const rest = this.#content.subarray(full.end, this.#content.length);
     const baseHash = Buffer.from(full.hash, 'hex');
     this.last = { again: put.again, baseHash, pieces: rearranged(pieces, head.length, places, rest) };
   }
@@ -83,25 +84,25 @@ export class Carrier {
     return later > earlier;
   }
 
-  /** What follows when the device holds the carrier with this hash; undefined once that is full. */
-  next(heldHash: string | undefined, maxBytes: number): Put | undefined {
-    const index = this.#steps.findIndex(({ hash }) => hash === heldHash);
-    const held = this.#steps[index];
-    if (!held) return this.#first;
+  /** What follows when the device holds the staging pod with this hash; undefined once that is full. */
+  next(stagedHash: string | undefined, maxBytes: number): Put | undefined {
+    const index = this.#steps.findIndex(({ hash }) => hash === stagedHash);
+    const staged = this.#steps[index];
+    if (!staged) return this.#first;
     const steps = this.#steps.slice(
       index + 1,
       index + 1 + Math.max(1, Math.floor(maxBytes / MAX_SLICE_BYTES)),
     );
     if (steps.length === 0) return undefined;
     return {
-      baseHash: Buffer.from(held.hash, 'hex'),
-      pieces: [{ start: 0, length: held.length }],
-      spec: Buffer.concat(steps.flatMap(({ end }, turn) => this.#load((steps[turn - 1] ?? held).end, end))),
+      baseHash: Buffer.from(staged.hash, 'hex'),
+      pieces: [{ start: 0, length: staged.length }],
+      spec: Buffer.concat(steps.flatMap(({ end }, at) => this.#load((steps[at - 1] ?? staged).end, end))),
     };
   }
 
   #load(start: number, end: number): Uint8Array[] {
-    return [cargoHeader(end - start), this.#cargo.subarray(start, end)];
+    return [contentHeader(end - start), this.#content.subarray(start, end)];
   }
 }
 

@@ -1,6 +1,5 @@
 import type { Container } from '../../../kube/objects.ts';
 import { allContainers } from '../../../kube/pod-facts.ts';
-import { encodeBody, wire } from '../../../protocol/envelope.ts';
 import { SHELL_COMMAND } from '../../../protocol/vocabulary.ts';
 import { ConfigError, resolveCommand, type Sources } from '../spec/environment.ts';
 import { expand } from '../spec/expand.ts';
@@ -10,12 +9,11 @@ import { shareOf } from '../spec/peripheral-claims.ts';
 import { podRanges } from '../spec/pod-addresses.ts';
 import { breaksNonRoot } from '../spec/security.ts';
 import { serviceVariables } from '../services/listed-services.ts';
-import { podOutline } from './pod-outline.ts';
+import { staticSpecOf } from './static-spec.ts';
 import { loginsFor } from './pull-secrets.ts';
 import type { Tokens } from './tokens.ts';
 import { resolveVolume } from './volumes.ts';
-
-type Spec = wire.ContainerSpec.$Properties;
+import type { ContainerSpec, Mount, OfferedService, PodSpec } from '../../../session/pod-spec.ts';
 
 function expandSubPath(expression: string, env: Record<string, string>): string {
   return expand(expression, {
@@ -26,7 +24,11 @@ function expandSubPath(expression: string, env: Record<string, string>): string 
   });
 }
 
-async function resolveContainer(container: Container, outline: Spec, sources: Sources): Promise<Spec> {
+async function resolveContainer(
+  container: Container,
+  known: ContainerSpec,
+  sources: Sources,
+): Promise<ContainerSpec> {
   const { pod } = sources;
   const { name, namespace, uid } = pod.metadata;
   if (breaksNonRoot(pod, container)) {
@@ -36,27 +38,27 @@ async function resolveContainer(container: Container, outline: Spec, sources: So
   }
   const { command, args, env } = await resolveCommand(container, sources);
   const mounts = mountsOf(pod, container).map(({ subPathExpr }, index) => ({
-    ...outline.mounts?.[index],
+    ...(known.mounts[index] as Mount),
     ...(subPathExpr && { subPath: expandSubPath(subPathExpr, env) }),
   }));
-  const words = [...command, ...args];
-  if (!outline.oci) return { ...outline, env, mounts, command: words.length > 0 ? words : SHELL_COMMAND };
-  const oci = { ...outline.oci, args, logins: await loginsFor(container, sources) };
-  return { ...outline, env, mounts, command, oci };
+  const argv = [...command, ...args];
+  if (!known.oci) return { ...known, env, mounts, command: argv.length > 0 ? argv : SHELL_COMMAND };
+  const oci = { ...known.oci, args, logins: await loginsFor(container, sources) };
+  return { ...known, env, mounts, command, oci };
 }
 
-/** The pod as a device needs it, encoded: only the values that its containers use, and the same bytes for the same pod. */
+/** The static spec, with all that it names read from the cluster. The same objects always give the same result. */
 export async function resolvePod(
   given: Sources,
   tokens: Tokens,
-  services: wire.Service.$Properties[],
-): Promise<Uint8Array> {
+  services: OfferedService[],
+): Promise<PodSpec> {
   const { pod, device, node } = given;
   const sources = { ...given, serviceVariables: serviceVariables(pod, services) };
-  const outline = podOutline(pod);
+  const known = staticSpecOf(pod);
   const containers = allContainers(pod).map((container, index) => {
     const settings = {
-      ...outline.containers?.[index],
+      ...(known.containers[index] as ContainerSpec),
       ...(device.spec.borrowed && {
         requests: container.resources?.requests,
         limits: container.resources?.limits,
@@ -74,12 +76,15 @@ export async function resolvePod(
     Promise.all(containers),
     Promise.all(volumes),
   ]);
-  return encodeBody(wire.PodSpec, {
-    ...outline,
-    sandbox: hasOwnNetwork(pod) ? { ...outline.sandbox, ranges: podRanges(device, node) } : outline.sandbox,
+  return {
+    ...known,
+    sandbox:
+      known.sandbox && hasOwnNetwork(pod)
+        ? { ...known.sandbox, ranges: podRanges(device, node) }
+        : known.sandbox,
     requests: device.spec.borrowed && pod.spec.resources?.requests,
     containers: resolvedContainers,
     volumes: resolvedVolumes,
     services,
-  });
+  };
 }

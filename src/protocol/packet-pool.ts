@@ -1,1 +1,0 @@
-export { sizeOf, type Chunk } from './chunk.ts';

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 // The entry of the agent's one-file bundle. It takes the flags of `motelet agent`, with or without that word.
 import './require-node.ts';
+import '../../../src/command-line/v8-flags.ts';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import { agentCommand } from './command.ts';
@@ -8,8 +9,6 @@ import { adopt } from '../../../src/command-line/environment.ts';
 import { runProgram } from '../../../src/command-line/run-program.ts';
 import { VERSION } from '../../../src/package/version.ts';
 
-// A busy minute would otherwise leave the young generation 30 MiB larger.
-setFlagsFromString('--semi-space-growth-factor=1');
 // The optimising compiler costs 5 MiB, and the agent's time goes into system calls.
 setFlagsFromString('--no-opt');
 

@@ -51,7 +51,7 @@ test('checks that make no sense are refused', async () => {
         { name: 'a', port: 80 },
         { name: 'a', port: 81 },
       ],
-      'Duplicate',
+      'duplicate entries for key [name="a"]',
     ],
   ] as any)
     assert.match((await rejection(fleet.addDevice('odd', { health: { checks } }))).message, problem);

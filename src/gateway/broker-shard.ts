@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { ExternalBroker } from '../broker/external/external-broker.ts';
 import type { Replicas } from '../sharding/replicas.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
-import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 
 /** Rendezvous hashing: when a replica comes or goes, only its own share of the devices moves. */
 function replicaFor(device: string, ids: string[]): string | undefined {
@@ -26,9 +26,7 @@ export function followShare(broker: ExternalBroker, virtualNodes: VirtualNodes, 
     broker.want(virtual.key, typeof standing === 'string' ? standing : undefined);
   }
 
-  virtualNodes.changes$.subscribe(
-    ({ virtual, what }) => (what === 'spec' || what === 'removed') && assign(virtual),
-  );
+  virtualNodes.onChange(({ virtual, what }) => (what === 'spec' || what === 'removed') && assign(virtual));
   replicas.onChange(() => {
     const able = replicas.members.filter(({ reachesBroker, isLeaving }) => reachesBroker && !isLeaving);
     if (able.map(({ id }) => id).join() === ids.join()) return;

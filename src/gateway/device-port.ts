@@ -10,7 +10,7 @@ import { followShare } from './broker-shard.ts';
 import { certificateRenewals } from '../controllers/certificates/certificate-renewals.ts';
 import type { Cluster } from '../controllers/cluster.ts';
 import type { PeerRelay } from './peer-relay.ts';
-import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 import { ENROL_USER } from '../protocol/join-token.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { isSecure, type GatewaySettings } from './settings.ts';
@@ -53,8 +53,8 @@ export async function prepareBroker(
   const enrolment = new Enrolment({ authority, logins: virtualNodes.logins, joins, lifetimeMs, log });
   const authHooks: AuthHooks = {
     login: (attempt) =>
-      attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.login(attempt),
-    refused: (device, cause) => virtualNodes.get(device)?.notices.refused(cause),
+      attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.admission.login(attempt),
+    refused: (device, cause) => virtualNodes.get(device)?.dispatch({ type: 'refused', cause }),
     connected: (connection) => peerRelay.connected(connection, telemetry.faults),
     relay: (publisher, payload) => peerRelay.relay(publisher, payload),
   };
@@ -97,7 +97,8 @@ export async function prepareExternalBroker({
     connected: (connection) => peerRelay.connected(connection, telemetry.faults),
     reachesBroker(reachesBroker) {
       cluster.replicas.announce({ reachesBroker });
-      if (!reachesBroker) for (const virtual of virtualNodes.values()) virtual.excuse();
+      if (!reachesBroker)
+        for (const virtual of virtualNodes.values()) virtual.dispatch({ type: 'gracePeriod' });
     },
   };
   const broker = new ExternalBroker(settings.externalBroker, handler, telemetry);

@@ -2,27 +2,23 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CUT_OFF } from '../broker/connection.ts';
 import type { Replicas } from '../sharding/replicas.ts';
 import type { Peers } from '../kubelet/peers.ts';
-import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Runnable } from './manager.ts';
 
 const LOOK_MS = 1000;
 
 /** A replica that alone has lost the API server sends its devices to the others, and takes none until it is back. */
-export function displacement(
-  replicas: Replicas,
-  peers: Peers,
-  virtualNodes: VirtualNodes,
-  log: Logger,
-): Runnable {
+export function fencing(replicas: Replicas, peers: Peers, virtualNodes: VirtualNodes, log: Logger): Runnable {
   return {
     async run(signal) {
       while (await sleep(LOOK_MS, true, { signal }).catch(() => false)) {
-        if (!replicas.isFenced || replicas.isDisplaced || !(await peers.haveGivenUsUp(signal))) continue;
-        replicas.noteDisplaced();
-        if (!replicas.isDisplaced) continue;
+        if (replicas.state !== 'fenced' || !(await peers.haveGivenUsUp(signal))) continue;
+        // It may have caught up meanwhile.
+        if (!replicas.isFenced) continue;
+        replicas.noteGivenUp();
         log.warn('the other replicas have taken this one for dead; letting its devices go');
-        for (const { connection } of virtualNodes.values()) connection?.drop(CUT_OFF);
+        for (const { newestSession } of virtualNodes.values()) newestSession?.drop(CUT_OFF);
       }
     },
   };

@@ -12,13 +12,12 @@ import { Peers } from '../kubelet/peers.ts';
 import { KubeletServer } from '../kubelet/server/server.ts';
 import { addressTypeFor } from '../kube/address-type.ts';
 import { createInformers, type Cluster } from '../controllers/cluster.ts';
-import { replicaId } from '../sharding/ownership.ts';
 import { healthChecks } from '../controllers/health-checks/health-checks.ts';
-import { NodeController } from '../controllers/edge-devices/edge-device-controller.ts';
+import { EdgeDeviceController } from '../controllers/edge-devices/edge-device-controller.ts';
 import { peerOffers } from '../controllers/offers/peer-offers.ts';
 import { PeerRelay } from './peer-relay.ts';
 import { standbyOrders } from '../controllers/standby/standby.ts';
-import { VirtualNodes } from '../node/virtual-nodes.ts';
+import { VirtualNodes } from '../registry/virtual-nodes.ts';
 import { PeripheralController } from '../controllers/peripherals/peripheral-controller.ts';
 import { powerSwitches } from '../controllers/peripherals/power-switches.ts';
 import { hasBasicStart } from '../controllers/pods/basic/basic-run.ts';
@@ -37,7 +36,7 @@ import { createTelemetry, type Telemetry } from '../telemetry/telemetry.ts';
 import { VERSION } from '../package/version.ts';
 import { serveAutoscaler } from './autoscaler-port.ts';
 import { prepareBroker, prepareExternalBroker } from './device-port.ts';
-import { displacement } from './fencing.ts';
+import { fencing } from './fencing.ts';
 import { HealthServer } from './health-server.ts';
 import { leaderRunnables, whileLeading } from './leadership.ts';
 import { leave } from './leave.ts';
@@ -45,6 +44,7 @@ import { registerMetrics } from './metrics.ts';
 import { binding, checkCluster, checkStateDirectory } from './preflight.ts';
 import type { GatewaySettings } from './settings.ts';
 import { Manager } from './manager.ts';
+import { replicaId } from '../sharding/claims.ts';
 
 /** Beyond a stage's usual time. */
 const JOB_LOGS_MS = 5000;
@@ -73,7 +73,7 @@ export async function runGateway(settings: GatewaySettings, signal: AbortSignal)
     const addresses = await serve(setup, cluster as Cluster);
     const { replicas, client } = cluster as Cluster;
     health.state = () => {
-      if (replicas.isDisplaced) return 'cut off';
+      if (replicas.state === 'cutOff') return 'cut off';
       return client.restores.isRecovering ? 'catching up' : 'ready';
     };
     log.info({ version: VERSION, ...addresses, http: `${settings.http.host}:${http}` }, 'gateway ready');
@@ -145,7 +145,6 @@ async function serve({ settings, telemetry, manager }: Setup, cluster: Cluster):
   const peripherals = new PeripheralController(
     cluster,
     virtualNodes,
-    log,
     (wake) => new WatchedReferences(cluster.client, log, wake),
   );
   const pods = new PodController({
@@ -179,7 +178,7 @@ async function serve({ settings, telemetry, manager }: Setup, cluster: Cluster):
     keepers.push(settings.kubeletFiles.following((pair) => kubeletServer.useCertificate(pair), log));
   const controllers = [
     ...keepers,
-    new NodeController({
+    new EdgeDeviceController({
       cluster,
       virtualNodes,
       kubelet,
@@ -191,14 +190,14 @@ async function serve({ settings, telemetry, manager }: Setup, cluster: Cluster):
     pods,
     keeper,
     peripherals,
-    sleepRequests(virtualNodes, (virtual) => pods.hasWork(virtual) || peripherals.isBusy(virtual), log),
-    hostPods({ cluster, virtualNodes, log }),
-    offlineTolerance({ cluster, virtualNodes, index, log }),
-    healthChecks(virtualNodes, log),
-    standbyOrders(virtualNodes, log),
-    peerOffers(cluster, virtualNodes, log),
-    powerSwitches(cluster, virtualNodes, peripherals, log),
-    displacement(replicas, peers, virtualNodes, log),
+    sleepRequests(virtualNodes, (virtual) => pods.hasWork(virtual) || peripherals.isBusy(virtual)),
+    hostPods({ cluster, virtualNodes }),
+    offlineTolerance({ cluster, virtualNodes, index }),
+    healthChecks(virtualNodes),
+    standbyOrders(virtualNodes),
+    peerOffers(cluster, virtualNodes),
+    powerSwitches(cluster, virtualNodes, peripherals),
+    fencing(replicas, peers, virtualNodes, log),
     whileLeading(cluster, (term) => leaderRunnables({ cluster, virtualNodes, pods, settings, log }, term)),
   ];
 

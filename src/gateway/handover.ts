@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SHUTTING_DOWN } from '../broker/connection.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
-import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 
 const STEP_MS = 50;
 /** A few devices need not take the whole time. */
@@ -22,23 +22,23 @@ export async function handOver(
   workload: Workload,
 ): Promise<void> {
   const going = new Map<VirtualNode, Promise<void>>();
-  const linked = (): VirtualNode[] =>
-    [...virtualNodes.values()].filter((virtual) => virtual.connection && !going.has(virtual));
-  const all = linked();
+  const connected = (): VirtualNode[] =>
+    [...virtualNodes.values()].filter((virtual) => virtual.newestSession && !going.has(virtual));
+  const all = connected();
   const endsAt = performance.now() + withinMs;
   const spreadMs = Math.max(STEP_MS, withinMs - LAST_CLAIMS_MS);
   const perStep = Math.ceil(Math.max(all.length / spreadMs, MIN_PER_SECOND / 1000) * STEP_MS);
-  const hasMoved = ({ isHeld, isAsleep }: VirtualNode): boolean => !isHeld || isAsleep;
+  const hasMoved = ({ isOwned, isAsleep }: VirtualNode): boolean => !isOwned || isAsleep;
   let lastLeftAt = performance.now();
-  const letGo = async (virtual: VirtualNode): Promise<void> => {
+  const disconnect = async (virtual: VirtualNode): Promise<void> => {
     await workload.release(virtual);
-    virtual.connection?.drop(SHUTTING_DOWN);
+    virtual.newestSession?.drop(SHUTTING_DOWN);
     // It may have hung up first, as it was told to.
-    virtual.excuse();
+    virtual.dispatch({ type: 'gracePeriod' });
     going.delete(virtual);
     lastLeftAt = performance.now();
   };
-  for (let left = all; performance.now() < endsAt; left = linked()) {
+  for (let left = all; performance.now() < endsAt; left = connected()) {
     const isDone = all.every(hasMoved) || performance.now() > lastLeftAt + LAST_CLAIMS_MS;
     if (left.length + going.size === 0 && isDone) return;
     const mustGo = Math.ceil(
@@ -48,10 +48,10 @@ export async function handOver(
     for (const virtual of left) {
       if (count >= perStep) break;
       if (count >= mustGo && workload.isBusy(virtual)) continue;
-      going.set(virtual, letGo(virtual));
+      going.set(virtual, disconnect(virtual));
       count++;
     }
     await sleep(STEP_MS);
   }
-  await Promise.all([...going.values(), ...linked().map(letGo)]);
+  await Promise.all([...going.values(), ...connected().map(disconnect)]);
 }

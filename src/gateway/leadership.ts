@@ -12,7 +12,7 @@ import { RecordKeeper } from '../controllers/enrolment-records/record-keeper.ts'
 import { abandonedNodes } from '../controllers/nodes/abandoned-nodes.ts';
 import type { Cluster } from '../controllers/cluster.ts';
 import { runtimeClasses } from '../controllers/runtime-classes/runtime-classes.ts';
-import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 import type { PodController } from '../controllers/pods/pod-controller.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { GatewaySettings } from './settings.ts';

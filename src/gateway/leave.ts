@@ -4,7 +4,7 @@ import type { EmbeddedBroker } from '../broker/embedded-broker.ts';
 import type { Replicas } from '../sharding/replicas.ts';
 import { handOver } from './handover.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
-import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 import type { LogKeeper } from '../controllers/pods/basic/log-keeper.ts';
 import type { PodController } from '../controllers/pods/pod-controller.ts';
 
@@ -26,9 +26,8 @@ export async function leave(leaving: Leaving): Promise<void> {
   const { replicas, broker, virtualNodes, pods, keeper, withinMs } = leaving;
   void pods.drain();
   keeper.beginStopping();
-  if (!replicas.members.some(({ id, isLeaving }) => id !== replicas.id && !isLeaving))
-    return leaveAsLast(leaving);
-  replicas.announce({ isLeaving: true });
+  if (!replicas.hasSuccessor) return leaveAsLast(leaving);
+  replicas.beginLeaving();
   broker.stopListening();
   // Most logs are finished, and can go meanwhile.
   void keeper.passOn();
@@ -51,7 +50,7 @@ async function leaveAsLast({ broker, virtualNodes, pods, withinMs }: Leaving): P
     busy().map(async (virtual) => {
       await pods.release(virtual, SHUTTING_DOWN);
       // It may have hung up, as it was told to.
-      virtual.excuse();
+      virtual.dispatch({ type: 'gracePeriod' });
     }),
   );
 }

@@ -1,7 +1,7 @@
 import { Counter, Gauge, type Registry } from 'prom-client';
 import type { Replicas } from '../sharding/replicas.ts';
 import { runningQueues, type QueueStats } from '../kube/work-queue.ts';
-import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 
 type Samples = [labels: Record<string, string>, value: number][];
 
@@ -19,7 +19,7 @@ const ofQueues = (field: keyof QueueStats, help: string): Definition => ({
 
 function devicesByState(virtualNodes: VirtualNodes): Samples {
   const counts = { unseen: 0, online: 0, away: 0, offline: 0 };
-  for (const { presence, isHeld } of virtualNodes.values()) if (isHeld) counts[presence.state]++;
+  for (const { presence, isOwned } of virtualNodes.values()) if (isOwned) counts[presence.state]++;
   return Object.entries(counts).map(([state, count]) => [{ state }, count]);
 }
 
@@ -33,13 +33,16 @@ export function registerMetrics(metrics: Registry, virtualNodes: VirtualNodes, r
     },
     device_connections_total: {
       help: 'Links to devices that have begun.',
-      samples: () => [[{}, virtualNodes.meter.links]],
+      samples: () => [[{}, virtualNodes.admission.meter.sessions]],
     },
     device_bytes_total: {
       help: 'Bytes from and to all devices, with TLS and without TCP/IP.',
       labelNames: ['direction'],
       samples: () =>
-        Object.entries(virtualNodes.meter.bytes).map(([direction, count]) => [{ direction }, count]),
+        Object.entries(virtualNodes.admission.meter.bytes).map(([direction, count]) => [
+          { direction },
+          count,
+        ]),
     },
     queue_depth: ofQueues('depth', 'Keys that are due and wait for a worker.'),
     queue_oldest_seconds: ofQueues('oldestSeconds', 'How long the first of them has waited.'),

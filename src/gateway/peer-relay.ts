@@ -1,5 +1,5 @@
 import type { Connection } from '../broker/connection.ts';
-import type { VirtualNodes } from '../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 import { JsonConnection } from '../dialects/motelet/json-connection.ts';
 import { Link } from '../dialects/motelet/link.ts';
 import { EarlyMessages } from '../dialects/motelet/early-messages.ts';
@@ -32,7 +32,7 @@ export class PeerRelay<Peer = unknown> {
   /** As `AuthHooks.relay`. */
   async relay(publisher: Connection, payload: Uint8Array): Promise<boolean> {
     const { device } = publisher.identity;
-    if (!device || !this.#virtualNodes.admit(publisher)) return false;
+    if (!device || !this.#virtualNodes.admission.admit(publisher)) return false;
     if (!this.#subscriptionOf(device) && (await this.#passOn(publisher, payload))) return true;
     const json = this.#subscriptionOf(device);
     if (json) json.relay(publisher, payload);
@@ -43,7 +43,7 @@ export class PeerRelay<Peer = unknown> {
   connected(connection: Connection, faults: Faults): void {
     const virtual = this.#virtualNodes.get(connection.identity.device);
     let json: JsonConnection | undefined;
-    this.#virtualNodes.connected(connection, () => {
+    this.#virtualNodes.admission.connected(connection, () => {
       if (connection.speaksJson && virtual)
         this.#json.set(virtual, (json = new JsonConnection(connection, this.#json.get(virtual))));
       return new Link(json ?? connection, faults);

@@ -1,9 +1,9 @@
-import { Subscription, timer, type SchedulerLike } from 'rxjs';
+import type { Cause } from '../formats/cause.ts';
 import { timestamp } from '../kube/objects.ts';
 import { printable } from '../protocol/text.ts';
 import { MAX_TIMER_MS } from '../protocol/vocabulary.ts';
 import type { EdgeDeviceStatus, TimedCause } from '../resources/edge-device.ts';
-import type { Cause } from '../formats/cause.ts';
+import type { Instant } from './clock.ts';
 
 export const MISSED_WAKE = 'MissedWake';
 const NOT_BACK: Cause = {
@@ -14,98 +14,82 @@ const NOT_BACK: Cause = {
 const SLEEP_DRIFT = 1.1;
 
 /** Whether a device counts as connected. `since` is an RFC 3339 time by the gateway's clock. */
-export type Presence =
+export type Presence = Readonly<
   /** It has never connected. */
   | { state: 'unseen' }
-  /** Connected, and it has answered the request for its status. */
+  /** Connected, and it has answered the handshake. */
   | { state: 'online'; since: string }
-  /** It was online and may be back in a moment, or sleeps until `wakeBy`. Its Node stays as it is. */
-  | { state: 'away'; since: string; left: TimedCause; wakeBy?: string }
-  | { state: 'offline'; since: string; cause: Cause };
+  /** It was online and may be back in a moment, or sleeps until `wakeBy`. Its Node stays as it is until `offlineAt`. */
+  | { state: 'away'; since: string; left: TimedCause; wakeBy?: string; offlineAt: number }
+  | { state: 'offline'; since: string; cause: Cause }
+>;
 
-export interface PresenceOptions {
-  scheduler: SchedulerLike;
-  offlineAfterMs(): number;
-  wentOffline(incident: TimedCause): void;
+/** How long a device that leaves now is waited for. */
+export interface Wait {
+  now: Instant;
+  offlineAfterMs: number;
+  /** On top of that, where its absence is not its own doing. Infinity if it is another replica that waits. */
+  graceMs: number;
 }
 
-/** Takes a device from one Presence to the next, and waits for it when it is away. */
-export class PresenceTracker {
-  current: Presence = { state: 'unseen' };
-  readonly #options: PresenceOptions;
-  #offlineTimer = Subscription.EMPTY;
+export const UNSEEN: Presence = { state: 'unseen' };
 
-  constructor(options: PresenceOptions) {
-    this.#options = options;
-  }
+/** Online, or away for less than `offlineAfter`. */
+export function isPresent({ state }: Presence): boolean {
+  return state === 'online' || state === 'away';
+}
 
-  /**
-   * Carries on from what another gateway stored. One that was connected has `graceMs` to find us;
-   * with Infinity, it is another replica that waits for it.
-   */
-  restore(
-    { connected, since, lastDisconnect, wakeBy }: EdgeDeviceStatus['connection'] = {},
-    graceMs: number,
-  ): void {
-    this.dispose();
-    this.current = since
-      ? { state: 'offline', since, cause: lastDisconnect ?? NOT_BACK }
-      : { state: 'unseen' };
-    if (since && wakeBy) this.#awaitWake(since, Date.parse(wakeBy), graceMs);
-    else if (connected && since) this.#awaitReturn(since, NOT_BACK, graceMs);
-  }
+export function isAsleep(presence: Presence): boolean {
+  return presence.state === 'away' && presence.wakeBy !== undefined;
+}
 
-  arrive(): void {
-    this.dispose();
-    const { current } = this;
-    this.current = {
-      state: 'online',
-      since: current.state === 'away' ? current.since : timestamp(this.#nowMs),
-    };
-  }
+function away(
+  since: string,
+  cause: Cause,
+  { now, offlineAfterMs, graceMs }: Wait,
+  wakeBy?: string,
+): Presence {
+  const waitMs = graceMs === Infinity ? Infinity : Math.min(graceMs + offlineAfterMs, MAX_TIMER_MS);
+  const left = { ...cause, time: timestamp(now.wallMs) };
+  return { state: 'away', since, left, wakeBy, offlineAt: now.monotonicMs + waitMs };
+}
 
-  /** Its link has ended. With `sleepMs`, that is as planned; with `graceMs`, it is not the device's doing. */
-  leave(cause: Cause, sleepMs: number, graceMs: number): void {
-    if (this.current.state !== 'online') return;
-    const { since } = this.current;
-    if (sleepMs > 0)
-      this.#awaitWake(since, this.#nowMs + Math.min(sleepMs * SLEEP_DRIFT, MAX_TIMER_MS), graceMs);
-    else this.#awaitReturn(since, cause, graceMs);
-  }
+function asleep(since: string, wakeAtMs: number, wait: Wait): Presence {
+  const wakeBy = timestamp(wakeAtMs);
+  const missed = { reason: MISSED_WAKE, message: `it went to sleep, and did not wake by ${wakeBy}` };
+  const graceMs = Math.max(wakeAtMs - wait.now.wallMs, wait.graceMs);
+  return away(since, missed, { ...wait, graceMs }, wakeBy);
+}
 
-  /** Its absence turns out not to be its own doing. */
-  excuse(graceMs: number): void {
-    if (this.current.state !== 'away' || this.current.wakeBy) return;
-    this.dispose();
-    this.#awaitReturn(this.current.since, this.current.left, graceMs);
-  }
+/** Carries on from what a gateway stored. */
+export function storedPresence(
+  { connected, since, lastDisconnect, wakeBy }: NonNullable<EdgeDeviceStatus['connection']>,
+  wait: Wait,
+): Presence {
+  if (!since) return UNSEEN;
+  const wakeAtMs = Date.parse(wakeBy ?? '');
+  if (!Number.isNaN(wakeAtMs)) return asleep(since, wakeAtMs, wait);
+  if (connected) return away(since, NOT_BACK, wait);
+  return { state: 'offline', since, cause: lastDisconnect ?? NOT_BACK };
+}
 
-  giveUp({ reason, message, time = timestamp(this.#nowMs) }: Cause & { time?: string }): void {
-    this.dispose();
-    const cause = { reason, message: printable(message, 512), time };
-    this.current = { state: 'offline', since: time, cause };
-    this.#options.wentOffline(cause);
-  }
+export function arrived(presence: Presence, now: Instant): Presence {
+  return { state: 'online', since: presence.state === 'away' ? presence.since : timestamp(now.wallMs) };
+}
 
-  dispose(): void {
-    this.#offlineTimer.unsubscribe();
-  }
+/** Its session has ended. With `sleepMs`, that is as planned. */
+export function departed(presence: Presence, cause: Cause, sleepMs: number, wait: Wait): Presence {
+  if (presence.state !== 'online') return presence;
+  return sleepMs > 0
+    ? asleep(presence.since, wait.now.wallMs + Math.min(sleepMs * SLEEP_DRIFT, MAX_TIMER_MS), wait)
+    : away(presence.since, cause, wait);
+}
 
-  get #nowMs(): number {
-    return this.#options.scheduler.now();
-  }
+/** Its absence turns out not to be its own doing, so the wait begins again. */
+export function withGracePeriod(presence: Presence, wait: Wait): Presence {
+  return presence.state === 'away' && !presence.wakeBy ? away(presence.since, presence.left, wait) : presence;
+}
 
-  #awaitWake(since: string, wakeAt: number, graceMs: number): void {
-    const wakeBy = timestamp(wakeAt);
-    const missed = { reason: MISSED_WAKE, message: `it went to sleep, and did not wake by ${wakeBy}` };
-    this.#awaitReturn(since, missed, Math.max(wakeAt - this.#nowMs, graceMs), wakeBy);
-  }
-
-  #awaitReturn(since: string, cause: Cause, extraMs: number, wakeBy?: string): void {
-    const left = { ...cause, time: timestamp(this.#nowMs) };
-    this.current = { state: 'away', since, left, wakeBy };
-    if (extraMs === Infinity) return;
-    const delay = Math.min(extraMs + this.#options.offlineAfterMs(), MAX_TIMER_MS);
-    this.#offlineTimer = timer(delay, this.#options.scheduler).subscribe(() => this.giveUp(left));
-  }
+export function offline({ reason, message, time }: TimedCause): Presence & { cause: TimedCause } {
+  return { state: 'offline', since: time, cause: { reason, message: printable(message, 512), time } };
 }

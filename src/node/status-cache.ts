@@ -1,57 +1,69 @@
 import type { Node } from '../kube/objects.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { ExtInfoEntry } from '../session/ext-info.ts';
+import type { ImageReport } from '../session/images.ts';
+import type { NodeInfo } from '../session/node-info.ts';
 import { applyExtInfo, type ExtInfo } from './ext-info.ts';
 import { managedOn, setByOthers } from './managed-keys.ts';
-import type { NodeInfo } from '../session/node-info.ts';
-import type { ImageReport } from '../session/images.ts';
-import type { ExtInfoEntry } from '../session/ext-info.ts';
-
-const REPLACED_PARTS = [
-  'system',
-  'capacity',
-  'health',
-  'engine',
-  'checks',
-  'standby',
-  'offer',
-  'wakeIntervalSeconds',
-] as const;
 
 /** The latest of each thing that a device has reported. What it has not is read from its Node. */
-export class StatusCache {
-  system: NodeInfo['system'];
-  capacity: NodeInfo['capacity'];
-  health: NodeInfo['health'];
+export interface StatusCache extends Readonly<
+  Pick<NodeInfo, 'system' | 'capacity' | 'health' | 'engine' | 'checks' | 'standby' | 'offer'>
+> {
   /** Null for a device that was asked and announced nothing. */
-  agent: NodeInfo['agent'] | null;
-  extInfo: ExtInfo | undefined;
-  engine: NodeInfo['engine'];
-  checks: NodeInfo['checks'];
-  standby: NodeInfo['standby'];
-  offer: NodeInfo['offer'];
+  readonly agent?: NodeInfo['agent'] | null;
   /** Null for a device that was asked and reserves nothing. */
-  reserved: NodeInfo['reserved'] | null;
+  readonly reserved?: NodeInfo['reserved'] | null;
   /** As it has declared; 0 if it has not. */
-  wakeIntervalSeconds = 0;
-  images: { hash: string; list: ImageReport[] } | undefined;
+  readonly wakeIntervalSeconds: number;
+  readonly extInfo?: ExtInfo;
+  readonly images?: { hash: string; list: ImageReport[] };
+}
 
-  update(report: NodeInfo, isFull: boolean): void {
-    if (isFull) {
-      this.engine = this.checks = this.standby = undefined;
-      this.wakeIntervalSeconds = 0;
-      this.agent = report.agent ?? null;
-      this.reserved = report.reserved ?? null;
-    }
-    for (const part of REPLACED_PARTS) Object.assign(this, { [part]: report[part] ?? this[part] });
-  }
+export const NO_STATUS: StatusCache = { wakeIntervalSeconds: 0 };
 
-  /** Applied once, as it arrives, so that a write that is retried does not add twice. */
-  applyExtInfo(entries: ExtInfoEntry[], device: EdgeDevice, node: Node | undefined): void {
-    const others = { labels: setByOthers(node, 'labels'), annotations: setByOthers(node, 'annotations') };
-    this.extInfo = applyExtInfo(
-      entries,
-      this.extInfo ?? managedOn(node).extInfo,
-      (field, key) => Object.hasOwn(others[field], key) || Object.hasOwn(device.spec.node[field], key),
-    );
-  }
+/** In a full report, the lack of one of these parts means that the device has none. */
+function forgetOptionalParts(status: StatusCache, { agent, reserved }: NodeInfo): StatusCache {
+  const none = { engine: undefined, checks: undefined, standby: undefined, wakeIntervalSeconds: 0 };
+  return { ...status, ...none, agent: agent ?? null, reserved: reserved ?? null };
+}
+
+export function withNodeInfo(status: StatusCache, info: NodeInfo, isFull: boolean): StatusCache {
+  const known = isFull ? forgetOptionalParts(status, info) : status;
+  return {
+    ...known,
+    system: info.system ?? known.system,
+    capacity: info.capacity ?? known.capacity,
+    health: info.health ?? known.health,
+    engine: info.engine ?? known.engine,
+    checks: info.checks ?? known.checks,
+    standby: info.standby ?? known.standby,
+    offer: info.offer ?? known.offer,
+    wakeIntervalSeconds: info.wakeIntervalSeconds ?? known.wakeIntervalSeconds,
+  };
+}
+
+export function extInfoOf(status: StatusCache, node: Node | undefined): ExtInfo {
+  return status.extInfo ?? managedOn(node).extInfo;
+}
+
+/** Applied once, as it arrives, so that a write that is retried does not add twice. Throws an ExtInfoError. */
+export function withExtInfo(
+  status: StatusCache,
+  entries: ExtInfoEntry[],
+  device: EdgeDevice,
+  node: Node | undefined,
+): StatusCache {
+  const others = { labels: setByOthers(node, 'labels'), annotations: setByOthers(node, 'annotations') };
+  const extInfo = applyExtInfo(
+    entries,
+    extInfoOf(status, node),
+    (field, key) => Object.hasOwn(others[field], key) || Object.hasOwn(device.spec.node[field], key),
+  );
+  return { ...status, extInfo };
+}
+
+/** The hash of the device's list of images, if that is not the list that we have. */
+export function missingImagesHash({ engine, images }: StatusCache): string | undefined {
+  return engine?.imagesHash === images?.hash ? undefined : engine?.imagesHash;
 }

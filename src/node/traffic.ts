@@ -1,58 +1,21 @@
 import type { Traffic } from '../broker/connection.ts';
-import type { DeviceSession } from '../session/device-session.ts';
 
 /** Less than this is not worth a write of its own. */
 const NOTABLE_BYTES = 64 * 1024;
 
-function total({ received, sent }: Traffic): number {
-  return received + sent;
-}
-
-/** A device's bytes over all its links, carried on from what its EdgeDevice last showed. */
-export class TrafficCount {
+/** A device's bytes, carried on from what its EdgeDevice last showed. An open session counts its own. */
+export interface TrafficCount {
+  readonly ofEndedSessions: Readonly<Traffic>;
   /** Work, as opposed to pings and usage reports, has ended since the count was last shown. */
-  hasWorked = false;
-  #before: Traffic = { received: 0, sent: 0 };
-
-  restore({ received = 0, sent = 0 }: Partial<Traffic> = {}): void {
-    this.#before = { received, sent };
-  }
-
-  with(session: DeviceSession | undefined): Traffic {
-    const { received = 0, sent = 0 } = session?.traffic ?? {};
-    return { received: this.#before.received + received, sent: this.#before.sent + sent };
-  }
-
-  close(session: DeviceSession): void {
-    this.#before = this.with(session);
-  }
-
-  isWorthShowing(session: DeviceSession | undefined, shown: Traffic | undefined): boolean {
-    return this.hasWorked && total(this.with(session)) - (shown ? total(shown) : 0) >= NOTABLE_BYTES;
-  }
+  readonly hasWorked: boolean;
 }
 
-/** All links of this process together. */
-export class Meter {
-  links = 0;
-  readonly #open = new Set<DeviceSession>();
-  readonly #ended = new TrafficCount();
+export const NO_TRAFFIC: TrafficCount = { ofEndedSessions: { received: 0, sent: 0 }, hasWorked: false };
 
-  get bytes(): Traffic {
-    const sum = this.#ended.with(undefined);
-    for (const { traffic } of this.#open) {
-      sum.received += traffic.received;
-      sum.sent += traffic.sent;
-    }
-    return sum;
-  }
+export function addTraffic(one: Traffic, { received = 0, sent = 0 }: Partial<Traffic> = {}): Traffic {
+  return { received: one.received + received, sent: one.sent + sent };
+}
 
-  begin(session: DeviceSession): void {
-    this.links++;
-    this.#open.add(session);
-  }
-
-  end(session: DeviceSession): void {
-    if (this.#open.delete(session)) this.#ended.close(session);
-  }
+export function isNotablyMore(total: Traffic, { received = 0, sent = 0 }: Partial<Traffic> = {}): boolean {
+  return total.received + total.sent - received - sent >= NOTABLE_BYTES;
 }

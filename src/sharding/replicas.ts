@@ -9,6 +9,7 @@ import { leaseTime, type Lease } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { Informer } from '../kube/informer.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
+import { mayWrite, nextReplicaState, type ReplicaEvent, type ReplicaState } from './replica-state.ts';
 
 export const LEASE_LABEL = `${GROUP}/gateway`;
 export const PROFILE_ANNOTATION = `${GROUP}/replica`;
@@ -56,16 +57,14 @@ function profileOf({ metadata }: Lease): Profile | undefined {
 const briefly = (): Promise<void> => sleep(1000, undefined, { ref: false });
 
 /** Both clocks, since a suspended machine stops the one and an operator may set the other. */
-const moment = (): [number, number] => [performance.now(), Date.now()];
+const bothClocks = (): [number, number] => [performance.now(), Date.now()];
 const since = ([steady, wall]: [number, number]): number =>
   Math.max(performance.now() - steady, Date.now() - wall);
 
 /** The gateway's replicas: each renews a Lease of its own, and a live one holds the leader's. */
 export class Replicas {
   readonly leases: Informer<Lease>;
-  renewals = 0;
-  /** It is fenced, and knows that the others go on without it. */
-  isDisplaced = false;
+
   readonly #options: ReplicasOptions;
   readonly #queue: WorkQueue;
   readonly #process = randomBytes(6).toString('hex');
@@ -73,7 +72,8 @@ export class Replicas {
   readonly #listeners: (() => void)[] = [];
   #profile: Profile = { version: 1, id: '' };
   #renewedAt: [number, number] = [-Infinity, -Infinity];
-  #hasLapsed = false;
+  #renewals = 0;
+  #state: ReplicaState = 'joining';
   #told = '';
 
   constructor(options: ReplicasOptions) {
@@ -108,9 +108,24 @@ export class Replicas {
     return this.id !== '' && this.#leaderLease?.spec.holderIdentity === this.id && !this.#profile.isLeaving;
   }
 
-  /** Others may have taken it for dead, as after a freeze. It must not write until it has seen what they did. */
+  /** A lapse is noticed on asking, since after a freeze no timer would come first. */
+  get state(): ReplicaState {
+    if (since(this.#renewedAt) > SAFE_SHARE * this.#options.termMs) this.#transition('leaseLapsed');
+    return this.#state;
+  }
+
+  /** Others may have taken it for dead, or it has yet to join. It must not write. */
   get isFenced(): boolean {
-    return (this.#hasLapsed ||= since(this.#renewedAt) > SAFE_SHARE * this.#options.termMs);
+    return !mayWrite(this.state);
+  }
+
+  /** Whether another replica stays, and can take this one's devices. */
+  get hasSuccessor(): boolean {
+    return this.members.some(({ id, isLeaving }) => id !== this.id && !isLeaving);
+  }
+
+  get renewals(): number {
+    return this.#renewals;
   }
 
   /** Ask before joining. The last renewal, if Leases were left behind and all of them have run out. */
@@ -120,8 +135,9 @@ export class Replicas {
     return last && Date.now() - Date.parse(last) > this.#options.termMs ? last : undefined;
   }
 
-  noteDisplaced(): void {
-    this.isDisplaced = this.isFenced;
+  /** Another replica takes this one for dead. That counts only while it is fenced. */
+  noteGivenUp(): void {
+    this.#transition('givenUpByPeer');
   }
 
   isAlive(id: string | undefined): boolean {
@@ -136,14 +152,20 @@ export class Replicas {
   /** Call once `leases` has synced. A gateway that restarts at its old address carries on at once. */
   async join(profile: Omit<Profile, 'version'>): Promise<void> {
     this.#profile = { ...this.#profile, ...profile };
-    this.#renewedAt = moment();
-    this.#hasLapsed = false;
+    this.#renewedAt = bothClocks();
+    this.#transition('joined');
     await this.#renew();
     await this.#elect();
   }
 
   async run(signal: AbortSignal): Promise<void> {
     await Promise.race([this.#queue.run(signal), once(signal, 'abort').then(briefly)]);
+  }
+
+  /** Gives up the lead, and tells the others to send it nothing more. */
+  beginLeaving(): void {
+    this.#transition('stopping');
+    this.announce({ isLeaving: true });
   }
 
   announce(change: Partial<Profile>): void {
@@ -165,13 +187,17 @@ export class Replicas {
     return this.leases.get(`${this.#options.namespace}/${LEADER}`);
   }
 
+  #transition(event: ReplicaEvent): void {
+    this.#state = nextReplicaState(this.#state, event);
+  }
+
   #pathOf(name?: string): string {
     return pathOf('leases', { namespace: this.#options.namespace, name });
   }
 
   async #renew(): Promise<void> {
     const { client, termMs } = this.#options;
-    const sentAt = moment();
+    const sentAt = bothClocks();
     const lease = {
       metadata: {
         name: this.#name,
@@ -190,14 +216,15 @@ export class Replicas {
     if (this.isFenced) this.#queue.add('recover');
     this.#renewedAt = sentAt;
     // Later ones must come through the watch, whose delay they measure.
-    if (this.renewals++ === 0) this.leases.remember(renewed);
+    if (this.#renewals++ === 0) this.leases.remember(renewed);
     this.#queue.addAfter('renew', termMs / RENEWALS_PER_TERM - since(sentAt));
   }
 
   async #recover(): Promise<void> {
-    if (!this.#hasLapsed) return;
+    if (!this.isFenced) return;
     await Promise.all([this.#options.catchUp(), this.leases.catchUp()]);
-    this.#hasLapsed = this.isDisplaced = false;
+    this.#transition('caughtUp');
+    if (this.#profile.isLeaving) this.#transition('stopping');
     this.#options.log.info('back in touch with the cluster');
     this.#queue.add('elect');
   }
@@ -213,7 +240,8 @@ export class Replicas {
 
   /** Others are judged only when our own renewal comes back, which shows that theirs could have. */
   #observeOwn(lease: Lease | undefined): void {
-    const [now, { termMs, log }] = [performance.now(), this.#options];
+    const { termMs, log } = this.#options;
+    const now = performance.now();
     // A restore of etcd may bring back the Lease of an earlier process at this address.
     const isRecent = Date.parse(lease?.spec.renewTime ?? '') > performance.timeOrigin;
     if (isRecent && lease?.spec.holderIdentity !== this.#process)
@@ -237,7 +265,7 @@ export class Replicas {
   }
 
   async #elect(): Promise<void> {
-    if (this.isFenced || this.#profile.isLeaving) return;
+    if (this.state !== 'active') return;
     const lease = this.#leaderLease;
     const holder = this.#live.get(lease?.spec.holderIdentity ?? '');
     if (!holder || holder.profile.isLeaving) await this.#takeOver(lease);

@@ -18,6 +18,7 @@ const LAYERS = [
   ['src/identity', 'src/sharding'],
   ['src/dialects'],
   ['src/node'],
+  ['src/registry'],
   ['src/controllers', 'src/share'],
   ['src/autoscaler', 'src/views'],
   ['src/admin'],

@@ -1,10 +1,13 @@
-import { VirtualTimeScheduler } from 'rxjs';
 import * as assert from 'uvu/assert';
 import { Backoff, type Attempt } from '../../devices/client/backoff.ts';
 import { REPLACED } from '../../src/broker/connection.ts';
-import { Takeovers } from '../../src/node/takeovers.ts';
 import { connectModel, modelledDevice, virtualTime } from '../support/modelled-link.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { systemClock } from '../../src/node/clock.ts';
+import { reduce } from '../../src/node/reducer.ts';
+import { retirement } from '../../src/node/session-events.ts';
+import { initialSnapshot } from '../../src/node/snapshot.ts';
+import { edgeDevice } from '../support/virtual-node.ts';
 
 const test = suite('reconnects');
 
@@ -35,22 +38,21 @@ test('one that cannot connect, is turned away or is dropped at once backs off to
 /** Replaces a device's connection four times in a minute, and gives the conditions that were shown. */
 async function replaceOften(context: Context, isOldOneDead: boolean) {
   const time = virtualTime(context);
-  const shown: string[] = [];
-  const takeovers = new Takeovers(new VirtualTimeScheduler(), ({ type, status }) =>
-    shown.push(`${type}=${status}`),
-  );
+  let snapshot = initialSnapshot(edgeDevice(), 0);
   let old = connectModel(modelledDevice());
   for (let turn = 0; turn < 4; turn++) {
     await time.until(old.greeted);
     if (isOldOneDead) old.stall();
     const fresh = connectModel(modelledDevice());
-    takeovers.replace(old.link, REPLACED, { session: fresh.link, address: '' });
+    retirement(old.link, REPLACED, { session: fresh.link, address: '' }).subscribe((event) => {
+      snapshot = reduce(snapshot, event, systemClock.now());
+    });
     assert.is(old.link.cause, REPLACED);
     await time.pass(10_000);
     assert.ok(old.up.isCut);
     old = fresh;
   }
-  return shown;
+  return [...snapshot.conditions.values()].map(({ type, status }) => `${type}=${status}`);
 }
 
 test('a modem that roams, and leaves dead connections behind, is no clone', async (context) => {

@@ -3,8 +3,6 @@ import * as assert from 'uvu/assert';
 import type { Device } from '../../devices/client/device.ts';
 import type { Link } from '../../src/dialects/motelet/link.ts';
 import { runStream } from '../../src/dialects/motelet/stream.ts';
-import { StatusCache } from '../../src/node/status-cache.ts';
-import { fetchImages } from '../../src/node/status-requests.ts';
 import { CmdKind, encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import {
   connectModel,
@@ -305,20 +303,6 @@ test('late answers that never end are not all kept', async (context) => {
     for (const sid of sids) toGateway(encodeEnvelope({ kind: MsgKind.IMAGES, sid, ...slice }));
   await time.pass(1_000_000);
   assert.equal(used, sids.slice(1));
-});
-
-test('a list of images crosses once, however many statuses come meanwhile', async (context) => {
-  const calls = { [CmdKind.IMAGE_LIST]: () => ({ kind: MsgKind.IMAGES }) };
-  const { time, link, kinds } = await startLink(context, { calls });
-  const node = { status: Object.assign(new StatusCache(), { engine: { imagesHash: 'a' } }) };
-  const lists = () => kinds.filter((kind) => kind === CmdKind.IMAGE_LIST).length;
-  await time.until(Promise.all([1, 2, 3].map(() => fetchImages(link, node))));
-  assert.equal([lists(), node.status.images?.hash], [1, 'a']);
-  const changes = ['b', 'c', 'd'].map(
-    (hash) => ((node.status.engine.imagesHash = hash), fetchImages(link, node)),
-  );
-  await time.until(Promise.all(changes));
-  assert.equal([lists(), node.status.images?.hash], [3, 'd']);
 });
 
 test('readings give way while reports wait for the link, and reports keep their order', async (context) => {

@@ -5,7 +5,7 @@ import type { WorkQueue } from '../../kube/work-queue.ts';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
 import { askingQueue } from '../asking-queue.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 import type { DeviceSession } from '../../session/device-session.ts';
 
 const RETRY_MS = { least: 500, most: 3_600_000 };
@@ -52,8 +52,13 @@ export function certificateRenewals({ virtualNodes, authority, enrolment, log }:
     );
   }
 
-  const queue: WorkQueue = askingQueue({ name: 'certificates', virtualNodes, log, ask: renew });
-  virtualNodes.changes$.subscribe(
+  const queue: WorkQueue = askingQueue({
+    name: 'certificates',
+    virtualNodes,
+    whileClaiming: true,
+    ask: renew,
+  });
+  virtualNodes.onChange(
     ({ virtual, what }) =>
       what === 'presence' && virtual.session?.identity.certificate && queue.add(virtual.key),
   );

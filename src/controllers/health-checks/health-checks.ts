@@ -1,12 +1,12 @@
 import { hostOf } from '../../formats/url-host.ts';
-import { WorkQueue } from '../../kube/work-queue.ts';
+import type { WorkQueue } from '../../kube/work-queue.ts';
 import type { HealthCheck } from '../../resources/device-duties.ts';
 import { parseDuration } from '../../resources/duration.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { isParked } from '../../resources/pool-member.ts';
-import type { Logger } from '../../telemetry/logger.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 import { checksHash, type DeviceCheck } from '../../protocol/device-checks.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
 
 const seconds = (duration: string): number => Math.min(Math.round(parseDuration(duration) / 1000), 2 ** 31);
 
@@ -37,17 +37,22 @@ export function checksOf(device: EdgeDevice): DeviceCheck[] {
 }
 
 /** Sends each device its checks, when it reports that it has others. */
-export function healthChecks(virtualNodes: VirtualNodes, log: Logger): WorkQueue {
-  async function reconcile(key: string): Promise<void> {
-    const virtual = virtualNodes.get(key);
-    if (!virtual?.session?.healthChecks) return;
+export function healthChecks(virtualNodes: VirtualNodes): WorkQueue {
+  function reconcile(virtual: VirtualNode, key: string): void {
+    if (!virtual.session?.healthChecks) return;
     const checks = checksOf(virtual.device);
     if (checksHash(checks) === (virtual.status.checks?.hash ?? '')) return;
     // Not awaited, so that devices that do not answer hold up no others.
     virtual.session.healthChecks.put(checks).catch(() => queue.addAfter(key, 10_000));
   }
 
-  const queue: WorkQueue = new WorkQueue({ name: 'health-checks', concurrency: 16, log, reconcile });
-  virtualNodes.changes$.subscribe(({ virtual, what }) => what !== 'status' && queue.add(virtual.key));
+  const queue: WorkQueue = virtualNodes.ownedQueue({
+    name: 'health-checks',
+    concurrency: 16,
+    whileClaiming: true,
+    whileFenced: true,
+    reconcile,
+  });
+  virtualNodes.onChange(({ virtual, what }) => what !== 'status' && queue.add(virtual.key));
   return queue;
 }

@@ -8,7 +8,7 @@ import type { Logger } from '../../telemetry/logger.ts';
 import type { Cluster } from '../cluster.ts';
 import { leasePath } from '../leases/leases.ts';
 import { releaseNode } from './node-writer.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 
 export interface AbandonedNodesOptions {
   cluster: Cluster;

@@ -7,7 +7,8 @@ import { gatewayAddressOf, type AddressType } from '../../kube/address-type.ts';
 import { checkConditions } from '../health-checks/check-conditions.ts';
 import { absenceConditions, engineCondition, readyCondition, troubleConditions } from './node-conditions.ts';
 import { kubernetesArch } from './node-metadata.ts';
-import type { AttachedPeripheral, VirtualNode } from '../../node/virtual-node.ts';
+import type { VirtualNode } from '../../node/virtual-node.ts';
+import type { AttachedPeripheral } from '../../node/snapshot.ts';
 
 /** What every Node of this gateway says about its kubelet. */
 export interface KubeletInfo {

@@ -2,14 +2,13 @@ import { conditionOf } from '../../kube/conditions.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { storedSpecOf } from '../../kube/overrides.ts';
 import { pathOf } from '../../kube/paths.ts';
-import { WorkQueue } from '../../kube/work-queue.ts';
+import type { WorkQueue } from '../../kube/work-queue.ts';
 import { defaultTopicNamespace } from '../../protocol/vocabulary.ts';
 import type { Advertisement, Offer } from '../../resources/advertisement.ts';
 import { API_VERSION } from '../../resources/names.ts';
-import type { Logger } from '../../telemetry/logger.ts';
 import type { Cluster } from '../cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 import { isSame } from '../../kube/difference.ts';
 import type { OfferVerdict } from '../../session/offers.ts';
 import type { DeviceSession } from '../../session/device-session.ts';
@@ -24,11 +23,7 @@ function verdictOf({ metadata, status = {} }: Advertisement): OfferVerdict {
 }
 
 /** Stores each peer's latest offer in its Advertisement, and tells the peer the verdict. */
-export function peerOffers(
-  { client, advertisements }: Cluster,
-  virtualNodes: VirtualNodes,
-  log: Logger,
-): WorkQueue {
+export function peerOffers({ client, advertisements }: Cluster, virtualNodes: VirtualNodes): WorkQueue {
   const stored = new WeakMap<Offer, string>();
   const told = new WeakMap<DeviceSession, { verdict: OfferVerdict; offer: Offer }>();
 
@@ -54,11 +49,10 @@ export function peerOffers(
     return client.create(pathOf('advertisements', { namespace }), body);
   }
 
-  async function reconcile(key: string): Promise<void> {
-    const virtual = virtualNodes.get(key);
-    const session = virtual?.session;
-    const offer = virtual?.status.offer;
-    if (!virtual?.isHeld || !session || !offer) return;
+  async function reconcile(virtual: VirtualNode): Promise<void> {
+    const { key, session } = virtual;
+    const { offer } = virtual.status;
+    if (!session || !offer) return;
     const current = advertisements.get(key);
     // Before the write, so that an outage of our API server does not look like silence.
     if (current?.status) tell(session, offer, current);
@@ -66,8 +60,13 @@ export function peerOffers(
     stored.set(offer, advertisements.remember(await store(virtual, offer)).metadata.uid);
   }
 
-  const queue: WorkQueue = new WorkQueue({ name: 'peer-offers', concurrency: 2, log, reconcile });
-  virtualNodes.changes$.subscribe(({ virtual }) => virtual.device.spec.peer && queue.add(virtual.key));
+  const queue = virtualNodes.ownedQueue({
+    name: 'peer-offers',
+    concurrency: 2,
+    whileFenced: true,
+    reconcile,
+  });
+  virtualNodes.onChange(({ virtual }) => virtual.device.spec.peer && queue.add(virtual.key));
   advertisements.onChange((current, previous) => queue.add(keyOf((current ?? previous) as Advertisement)));
   return queue;
 }

@@ -4,15 +4,14 @@ import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { Indexer } from '../../kube/indexer.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
-import { WorkQueue } from '../../kube/work-queue.ts';
+import type { WorkQueue } from '../../kube/work-queue.ts';
 import type { Cluster } from '../cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 import { TokenBucket } from '../../protocol/token-bucket.ts';
 import type { Reading } from '../../protocol/readings.ts';
 import { isRetiring } from '../../resources/edge-device.ts';
 import { deviceKeyOf, type Peripheral, type PeripheralStatus } from '../../resources/peripheral.ts';
-import type { Logger } from '../../telemetry/logger.ts';
 import { DevicePeripherals } from './device-peripherals.ts';
 import { recordDiscoveries } from './discoveries.ts';
 import { reportIntervalMs } from './device-spec.ts';
@@ -42,27 +41,35 @@ export class PeripheralController {
   readonly #discovered = new WeakMap<VirtualNode, Discovered[]>();
   readonly #writes = new Map<string, { at: number; urgent: TokenBucket }>();
 
-  constructor(cluster: Cluster, virtualNodes: VirtualNodes, log: Logger, watchSecrets: WatchSecrets) {
+  constructor(cluster: Cluster, virtualNodes: VirtualNodes, watchSecrets: WatchSecrets) {
     this.#cluster = cluster;
     this.#virtualNodes = virtualNodes;
     this.#secrets = new PeripheralSecrets(watchSecrets, (key) => {
       const peripheral = cluster.peripherals.get(key);
       if (peripheral) this.#touch(deviceKeyOf(peripheral));
     });
-    this.#statusQueue = new WorkQueue({
+    this.#statusQueue = virtualNodes.ownedQueue({
       name: 'peripherals',
       concurrency: 8,
-      log,
-      reconcile: (key) => this.#writeStatus(key),
+      deviceOf: (key) => {
+        const peripheral = cluster.peripherals.get(key);
+        return peripheral && virtualNodes.get(deviceKeyOf(peripheral));
+      },
+      reconcile: (virtual, key) => this.#writeStatus(key, virtual),
+      // One whose EdgeDevice does not exist is the leader's.
+      otherwise: (virtual, key) =>
+        !virtual && cluster.replicas.isLeader
+          ? this.#writeStatus(key, undefined)
+          : void this.#writes.delete(key),
     });
-    this.#discoveryQueue = new WorkQueue({
+    this.#discoveryQueue = virtualNodes.ownedQueue({
       name: 'discoveries',
       concurrency: 2,
-      log,
-      reconcile: (key) => this.#discover(key),
+      whileClaiming: true,
+      reconcile: (virtual) => this.#discover(virtual),
     });
     cluster.peripherals.onChange((current, previous) => this.#onPeripheral(current, previous));
-    virtualNodes.changes$.subscribe(({ virtual, what }) => {
+    virtualNodes.onChange(({ virtual, what }) => {
       if (what !== 'status') this.#touch(virtual.key);
       if (what === 'removed' && isRetiring(virtual.device)) this.#devices.get(virtual)?.deleteAll();
     });
@@ -128,7 +135,7 @@ export class PeripheralController {
     if (!mayHoldSome && !this.#devices.has(virtual)) return;
     const peripherals = this.#of(virtual);
     // What it said before it went offline is not known to hold when it returns.
-    if (!virtual.isPresent || !(virtual.isHeld || virtual.session)) peripherals.reports.clear();
+    if (!virtual.isPresent || !(virtual.isOwned || virtual.session)) peripherals.reports.clear();
     peripherals.follow(virtual.session);
     this.#show(virtual);
   }
@@ -162,30 +169,34 @@ export class PeripheralController {
       const { state } = stateOf(peripheral, virtual, peripherals.reports.get(name));
       return kind ? { name, class: kind, isConnected: state === 'Connected' } : [];
     });
-    virtual.setPeripherals(attached.sort((a, b) => a.name.localeCompare(b.name)));
+    virtual.dispatch({
+      type: 'peripherals',
+      peripherals: attached.sort((a, b) => a.name.localeCompare(b.name)),
+    });
     const hasSome = wanted.length > 0;
     const isShown =
       virtual.conditions.has(CONDITION) || conditionOf(virtual.device.status?.conditions, CONDITION);
     const [reason, message] = hasSome ? ['Listed', 'see kubectl get peripherals'] : ['None', 'it has none'];
     if (hasSome || (isShown && peripherals.isEmpty))
-      virtual.setCondition({ type: CONDITION, status: truth(hasSome), reason, message });
+      virtual.dispatch({
+        type: 'condition',
+        condition: { type: CONDITION, status: truth(hasSome), reason, message },
+      });
   }
 
-  async #discover(device: string): Promise<void> {
-    const virtual = this.#virtualNodes.get(device);
-    const found = virtual?.session && this.#discovered.get(virtual);
+  async #discover(virtual: VirtualNode): Promise<void> {
+    const found = virtual.session && this.#discovered.get(virtual);
     if (!found) return;
     const refusal = await recordDiscoveries(this.#cluster, virtual.device, found, [
-      ...this.#byDevice.get(device),
+      ...this.#byDevice.get(virtual.key),
     ]);
-    if (refusal) virtual.notices.refused(refusal);
+    if (refusal) virtual.dispatch({ type: 'refused', cause: refusal });
   }
 
-  async #writeStatus(key: string): Promise<void> {
+  async #writeStatus(key: string, virtual: VirtualNode | undefined): Promise<void> {
     const peripheral = this.#cluster.peripherals.get(key);
     if (!peripheral) return void this.#writes.delete(key);
-    const virtual = this.#virtualNodes.get(deviceKeyOf(peripheral));
-    if (!(virtual?.isHeld ?? this.#cluster.replicas.isLeader)) return;
+
     const reported = virtual && this.#devices.get(virtual)?.reports.get(peripheral.metadata.name);
     const message = this.#secrets.problemOf(peripheral);
     const shown: Reported | undefined = message

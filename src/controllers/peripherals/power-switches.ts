@@ -2,16 +2,16 @@ import { storeDeviceStatus } from '../../kube/device-status.ts';
 import { isSame } from '../../kube/difference.ts';
 import { Indexer } from '../../kube/indexer.ts';
 import { keyOf, latestMomentOf } from '../../kube/objects.ts';
-import { WorkQueue } from '../../kube/work-queue.ts';
+import type { WorkQueue } from '../../kube/work-queue.ts';
 import type { Cluster } from '../cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 import { abridged } from '../../protocol/text.ts';
 import { parseDuration } from '../../resources/duration.ts';
 import type { EdgeDevice, EdgeDeviceStatus } from '../../resources/edge-device.ts';
 import { deviceKeyOf, type Peripheral } from '../../resources/peripheral.ts';
 import { isParked } from '../../resources/pool-member.ts';
-import { messageOf, type Logger } from '../../telemetry/logger.ts';
+import { messageOf } from '../../telemetry/logger.ts';
 import type { PeripheralController } from './peripheral-controller.ts';
 import { NotRunError } from '../../session/errors.ts';
 import type { DeviceSession } from '../../session/device-session.ts';
@@ -55,12 +55,11 @@ function obstacleTo(
   return isKnown ? undefined : `${name} has no operation "${operation}"`;
 }
 
-/** Switches pools' devices on and off. The replica that holds the peripheral's device does it. */
+/** Switches pools' devices on and off. The replica that owns the peripheral's device does it. */
 export function powerSwitches(
   cluster: Cluster,
   virtualNodes: VirtualNodes,
   peripherals: PeripheralController,
-  log: Logger,
 ): WorkQueue {
   /** The keys of the devices that each Peripheral switches, and of the switches on each device. */
   const [switched, switches] = [new Indexer<string>(), new Indexer<string>()];
@@ -133,7 +132,18 @@ export function powerSwitches(
     const device = cluster.devices.get(key);
     const { state, message } = device?.status?.power ?? {};
     notBefore.delete(key);
-    if (state && message && virtualNodes.get(key)?.isHeld) await show(device, { state });
+    if (state && message) await show(device, { state });
+  }
+
+  function hostOf(device: EdgeDevice): VirtualNode | undefined {
+    const peripheral = cluster.peripherals.get(switchKeyOf(device) ?? '');
+    return peripheral && virtualNodes.get(deviceKeyOf(peripheral));
+  }
+
+  /** The device that has the switch, while there is an order for it, and otherwise the one that is switched. */
+  function deviceOf(key: string): VirtualNode | undefined {
+    const device = cluster.devices.get(key);
+    return (device && orderFor(device) && hostOf(device)) ?? virtualNodes.get(key);
   }
 
   async function reconcile(key: string): Promise<void> {
@@ -141,16 +151,21 @@ export function powerSwitches(
     const order = device && orderFor(device);
     if (!order) return settle(key);
     const peripheral = cluster.peripherals.get(switchKeyOf(device) ?? '');
-    const host = peripheral && virtualNodes.get(deviceKeyOf(peripheral));
-    if (!(host ?? virtualNodes.get(key))?.isHeld) return;
+
     const waitMs = Math.max(order.dueAt, retryOf(device)?.at ?? 0) - Date.now();
     if (waitMs > 0) return queue.addAfter(key, waitMs);
     // With no operation for that, its park command switches it off.
     if (order.operation === '') return show(device, { state: 'Off' });
-    await attempt(device, order, peripheral, host);
+    await attempt(device, order, peripheral, hostOf(device));
   }
 
-  const queue: WorkQueue = new WorkQueue({ name: 'power-switches', concurrency: 32, log, reconcile });
+  const queue: WorkQueue = virtualNodes.ownedQueue({
+    name: 'power-switches',
+    concurrency: 32,
+    deviceOf,
+    reconcile: (_, key) => reconcile(key),
+    otherwise: (_, key) => void notBefore.delete(key),
+  });
   const touch = (peripheral: string): void => switched.get(peripheral).forEach((key) => queue.add(key));
   cluster.devices.onChange((device, previous) => {
     const key = keyOf((device ?? previous) as EdgeDevice);
@@ -168,7 +183,7 @@ export function powerSwitches(
     if (peripheral) switches.add(deviceKeyOf(peripheral), key);
     touch(key);
   });
-  virtualNodes.changes$.subscribe(({ virtual, what }) => {
+  virtualNodes.onChange(({ virtual, what }) => {
     if (what === 'status') return;
     switches.get(virtual.key).forEach(touch);
     if (virtual.device.spec.pool?.power) queue.add(virtual.key);

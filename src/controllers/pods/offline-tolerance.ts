@@ -4,13 +4,12 @@ import { NOT_READY, UNREACHABLE } from '../../kube/node-marks.ts';
 import { latestMomentOf, type Pod } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { isOver } from '../../kube/pod-facts.ts';
-import { WorkQueue } from '../../kube/work-queue.ts';
+import type { WorkQueue } from '../../kube/work-queue.ts';
 import type { Cluster } from '../cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 import { parseDuration } from '../../resources/duration.ts';
 import { GROUP } from '../../resources/names.ts';
-import type { Logger } from '../../telemetry/logger.ts';
 import { DefaultTolerations } from './default-tolerations.ts';
 import type { PodIndex } from '../../kube/pod-index.ts';
 import { tenancyObstacle } from './tenancy.ts';
@@ -26,7 +25,6 @@ export interface OfflineToleranceOptions {
   cluster: Cluster;
   virtualNodes: VirtualNodes;
   index: PodIndex;
-  log: Logger;
 }
 
 /** Since when the device has been in a state for which the pod's eviction is up to us. */
@@ -44,7 +42,7 @@ function troubledSince({ presence, device }: VirtualNode, pod: Pod): string | un
  * Gives pods on devices `offlineTolerance` in place of the API server's default. The limit is taken
  * out of the default tolerations, since raising it would not stop a timer that has started.
  */
-export function offlineTolerance({ cluster, virtualNodes, index, log }: OfflineToleranceOptions): WorkQueue {
+export function offlineTolerance({ cluster, virtualNodes, index }: OfflineToleranceOptions): WorkQueue {
   const { client, pods, namespaces, events } = cluster;
   const defaults = new DefaultTolerations(client);
 
@@ -88,10 +86,9 @@ export function offlineTolerance({ cluster, virtualNodes, index, log }: OfflineT
     );
   }
 
-  async function reconcile(uid: string): Promise<void> {
+  async function reconcile(virtual: VirtualNode, uid: string): Promise<void> {
     const pod = index.get(uid);
-    const virtual = pod && virtualNodes.behind(pod.spec.nodeName);
-    if (!pod || !virtual?.isHeld || isOver(pod) || pod.metadata.deletionTimestamp) return;
+    if (!pod || isOver(pod) || pod.metadata.deletionTimestamp) return;
     const hasDefaults = (): boolean => pod.spec.tolerations?.some((each) => defaults.includes(each)) ?? false;
     if (!hasDefaults()) await evictWhenDue(pod, virtual);
     if (tenancyObstacle(virtual.device, pod.metadata.namespace, namespaces.get(pod.metadata.namespace)))
@@ -100,13 +97,18 @@ export function offlineTolerance({ cluster, virtualNodes, index, log }: OfflineT
     if (hasDefaults()) await takeOver(pod);
   }
 
-  const queue: WorkQueue = new WorkQueue({ name: 'offline-tolerance', concurrency: 4, log, reconcile });
+  const queue: WorkQueue = virtualNodes.ownedQueue({
+    name: 'offline-tolerance',
+    concurrency: 4,
+    deviceOf: (uid) => virtualNodes.behind(index.get(uid)?.spec.nodeName ?? ''),
+    reconcile,
+  });
   pods.onChange((pod, previous) => {
     if (previous && !pod) defaults.forget(previous);
     if (pod && !isOver(pod) && virtualNodes.wanting(pod.spec.nodeName).size > 0)
       queue.addAfter(pod.metadata.uid, SETTLE_MS);
   });
-  virtualNodes.changes$.subscribe(({ virtual, what }) => {
+  virtualNodes.onChange(({ virtual, what }) => {
     if (what === 'status' && virtual.device.status?.phase !== 'Unhealthy') return;
     for (const pod of index.on(virtual.nodeName)) if (!isOver(pod)) queue.add(pod.metadata.uid);
   });

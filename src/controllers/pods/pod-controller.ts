@@ -4,10 +4,10 @@ import { Indexer } from '../../kube/indexer.ts';
 import { keyOf, type Pod } from '../../kube/objects.ts';
 import { isOver, wasDelivered } from '../../kube/pod-facts.ts';
 import { recordedRanges, SHARED_RANGE_RECORD } from '../../kube/shared-range.ts';
-import { WorkQueue } from '../../kube/work-queue.ts';
+import type { WorkQueue } from '../../kube/work-queue.ts';
 import type { Cluster } from '../cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import type { VirtualNodeChange, VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 import { INTERRUPTED } from '../../protocol/vocabulary.ts';
 import { DEVICE_NAMESPACES_ANNOTATION } from '../../resources/names.ts';
 import type { Logger } from '../../telemetry/logger.ts';
@@ -37,13 +37,8 @@ import { tenancyObstacle } from './tenancy.ts';
 import { awaitsLink } from './waiting-for-device.ts';
 import { WatchedReferences } from './watched-references.ts';
 import type { Cause } from '../../formats/cause.ts';
-
-const FENCED_MS = 1000;
-const NAMESPACE_DELETED: Cause = {
-  reason: INTERRUPTED,
-  message:
-    'its namespace was deleted while the device was away, so its outcome is unknown; it is stopped when the device returns',
-};
+import { NAMESPACE_DELETED, msUntilWrittenOff } from './namespace-deletion.ts';
+import type { VirtualNodeChange } from '../../registry/listeners.ts';
 
 export interface PodControllerOptions {
   cluster: Cluster;
@@ -78,11 +73,13 @@ export class PodController {
     const wake = (uid: string): void => this.#queue.add(uid);
     this.#options = options;
     this.#writer = new PodWriter(cluster);
-    this.#queue = new WorkQueue({
+    // Not while fenced: what we own is then in doubt, so no device is told anything either.
+    this.#queue = virtualNodes.ownedQueue({
       name: 'pods',
       concurrency: 16,
-      log,
-      reconcile: (uid) => this.#reconcile(uid),
+      deviceOf: (uid) => virtualNodes.behind(index.get(uid)?.spec.nodeName ?? ''),
+      reconcile: (virtual, uid) => this.#reconcile(index.get(uid) as Pod, virtual),
+      otherwise: (_, uid) => this.#releaseIfOver(uid),
     });
     this.#devicePods = new DevicePods({
       index,
@@ -124,7 +121,7 @@ export class PodController {
         if (metadata.namespace === name || reached?.includes(name)) wake(metadata.uid);
       }
     });
-    virtualNodes.changes$.subscribe((change) => this.#onDeviceChange(change));
+    virtualNodes.onChange((change) => this.#onDeviceChange(change));
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -187,15 +184,15 @@ export class PodController {
 
   /** A device sends its jobs' output as soon as it has connected, well before the cluster says that it is ours. */
   #listenEarly(virtual: VirtualNode): void {
-    if (!virtual.session) return virtual.isHeld ? undefined : this.#letGo(virtual);
+    if (!virtual.session) return virtual.isOwned ? undefined : this.#letGo(virtual);
     for (const pod of this.#options.index.on(virtual.nodeName))
       if (!isOver(pod) && hasBasicStart(pod) && !this.runOf(pod)) this.#begin(pod, virtual);
   }
 
   #onDeviceChange({ virtual, what }: VirtualNodeChange): void {
     if (what === 'status') return;
-    if (what === 'custody' && !virtual.isHeld) return this.#letGo(virtual);
-    if (what === 'custody' && virtual.wasElsewhere) this.#devicePods.takeOver(virtual);
+    if (what === 'ownership' && !virtual.isOwned) return this.#letGo(virtual);
+    if (what === 'ownership' && virtual.ownership.hadOtherOwner) this.#devicePods.takeOver(virtual);
     if (what === 'presence') this.#listenEarly(virtual);
     if (what === 'removed') this.#devicePods.deleteAll(virtual);
     else this.#devicePods.follow(virtual);
@@ -219,15 +216,20 @@ export class PodController {
     for (const { metadata } of this.#options.index.on(nodeName)) this.#queue.add(metadata.uid);
   }
 
-  async #reconcile(uid: string): Promise<void> {
-    // What we hold is in doubt, so no device is told anything either.
-    if (this.#options.cluster.replicas.isFenced) return this.#queue.addAfter(uid, FENCED_MS);
+  async #releaseIfOver(uid: string): Promise<void> {
     const pod = this.#options.index.get(uid);
-    if (!pod || isOver(pod)) this.#claims.release(uid);
-    if (!pod || isOver(pod)) await this.#abandon(uid);
+    if (pod && !isOver(pod)) return;
+    this.#claims.release(uid);
+    await this.#abandon(uid);
     if (!pod) return this.#options.keeper.logs.remove(uid);
-    const virtual = this.#options.virtualNodes.behind(pod.spec.nodeName);
-    if (!virtual?.isHeld) return;
+  }
+
+  async #reconcile(pod: Pod, virtual: VirtualNode): Promise<void> {
+    if (isOver(pod)) {
+      await this.#releaseIfOver(pod.metadata.uid);
+      // The device may have gone, or gone to another replica, meanwhile.
+      if (!this.#options.virtualNodes.behind(pod.spec.nodeName)?.isOwned) return;
+    }
     // This needs no link, so an endpoint that has become wrong goes at once. The write wakes the pod again.
     if (await this.#writer.storeAddresses(pod, this.#addressesOf(pod, virtual))) return;
     if (isHostPodOf(virtual, pod)) return;
@@ -258,7 +260,7 @@ export class PodController {
       await this.#abandon(uid);
       return this.#writer.store(pod, writtenOff(pod, NAMESPACE_DELETED), virtual);
     }
-    if (progress && virtual.isHeld)
+    if (progress && virtual.isOwned)
       await this.#writer.store(
         pod,
         {
@@ -298,16 +300,13 @@ export class PodController {
     });
   }
 
-  /**
-   * A namespace keeps all else until its pods have gone, also the EdgeDevice whose removal would end them.
-   * A device that is only briefly away has the pod's grace period in which to return.
-   */
-  #holdsUpNamespace({ metadata }: Pod, virtual: VirtualNode): boolean {
-    const namespace = this.#options.cluster.namespaces.get(metadata.namespace);
-    if (!metadata.deletionTimestamp || !namespace?.metadata.deletionTimestamp || virtual.session)
-      return false;
-    const leftMs = virtual.isPresent ? Date.parse(metadata.deletionTimestamp) - Date.now() : 0;
-    if (leftMs > 0) this.#queue.addAfter(metadata.uid, leftMs + 1);
+  #holdsUpNamespace(pod: Pod, virtual: VirtualNode): boolean {
+    const leftMs = msUntilWrittenOff(
+      pod,
+      this.#options.cluster.namespaces.get(pod.metadata.namespace),
+      virtual,
+    );
+    if (leftMs > 0 && leftMs < Infinity) this.#queue.addAfter(pod.metadata.uid, leftMs + 1);
     return leftMs <= 0;
   }
 
@@ -376,7 +375,7 @@ export class PodController {
     if (!entry) return;
     const { run, device } = entry;
     const virtual = this.#options.virtualNodes.get(device);
-    if (virtual?.isHeld && run instanceof BasicRun)
+    if (virtual?.isOwned && run instanceof BasicRun)
       await this.#abandonedJobs.add(
         device,
         run.key,

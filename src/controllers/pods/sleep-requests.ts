@@ -1,7 +1,6 @@
-import { WorkQueue } from '../../kube/work-queue.ts';
+import type { WorkQueue } from '../../kube/work-queue.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
-import type { Logger } from '../../telemetry/logger.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 
 const LOOK_AGAIN_MS = 50;
 
@@ -9,19 +8,21 @@ const LOOK_AGAIN_MS = 50;
 export function sleepRequests(
   virtualNodes: VirtualNodes,
   hasWork: (virtual: VirtualNode) => boolean,
-  log: Logger,
 ): WorkQueue {
-  async function reconcile(key: string): Promise<void> {
-    const virtual = virtualNodes.get(key);
-    if (!virtual?.session?.sleep?.isRequested) return;
+  function reconcile(virtual: VirtualNode, key: string): void {
+    if (!virtual.session?.sleep?.isRequested) return;
     const isWaking = virtual.device.status?.pool?.state === 'Waking';
-    if (!virtual.isHeld || isWaking || virtual.session.openStreams > 0 || hasWork(virtual))
-      queue.addAfter(key, LOOK_AGAIN_MS);
+    if (isWaking || virtual.session.openStreams > 0 || hasWork(virtual)) queue.addAfter(key, LOOK_AGAIN_MS);
     else virtual.session.sleep.allow();
   }
 
-  const queue: WorkQueue = new WorkQueue({ name: 'sleep', concurrency: 1, log, reconcile });
-  virtualNodes.changes$.subscribe(
+  const queue: WorkQueue = virtualNodes.ownedQueue({
+    name: 'sleep',
+    concurrency: 1,
+    whileFenced: true,
+    reconcile,
+  });
+  virtualNodes.onChange(
     ({ virtual }) => virtual.session?.sleep?.isRequested && queue.addAfter(virtual.key, LOOK_AGAIN_MS),
   );
   return queue;

@@ -8,7 +8,7 @@ import { MANAGED_BY_LABEL, NAMESPACE_KEY, RUNTIME_HANDLER, runtimeClassName } fr
 import type { Logger } from '../../telemetry/logger.ts';
 import type { Cluster } from '../cluster.ts';
 import { othersNetworkCondition } from '../nodes/node-conditions.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 
 const PREFIX = runtimeClassName('');
 const NO_ROUTE = { key: 'node.kubernetes.io/network-unavailable', operator: 'Exists', effect: 'NoSchedule' };

@@ -1,9 +1,8 @@
 import type { WorkQueue } from '../../kube/work-queue.ts';
 import { isParked } from '../../resources/pool-member.ts';
-import type { Logger } from '../../telemetry/logger.ts';
 import { askingQueue } from '../asking-queue.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../registry/virtual-nodes.ts';
 import { DeviceError } from '../../session/errors.ts';
 import type { DeviceSession } from '../../session/device-session.ts';
 
@@ -31,18 +30,18 @@ export function isAwake(virtual: VirtualNode): boolean {
 }
 
 /** Tells devices that their pool has parked or woken them. */
-export function standbyOrders(virtualNodes: VirtualNodes, log: Logger): WorkQueue {
+export function standbyOrders(virtualNodes: VirtualNodes): WorkQueue {
   /** A link looks open for a while after its device has lost power. */
   async function checkLink(virtual: VirtualNode, session: DeviceSession, turn: number): Promise<void> {
     await session.refresh().catch((error: unknown) => {
       if (!(error instanceof DeviceError)) throw error;
     });
-    virtual.noteAnswer(turn);
+    virtual.dispatch({ type: 'answered', turn });
   }
 
   function question(virtual: VirtualNode, session: DeviceSession): Promise<void> | undefined {
     const { state, turn = 0 } = virtual.device.status?.pool ?? {};
-    if (!virtual.isHeld || virtual.status.standby?.running) return undefined;
+    if (virtual.status.standby?.running) return undefined;
     if (needsCommand(virtual)) return session.standby?.put({ park: isParked(virtual.device), turn });
     return state === 'Waking' && virtual.answeredInTurn !== turn
       ? checkLink(virtual, session, turn)
@@ -55,8 +54,8 @@ export function standbyOrders(virtualNodes: VirtualNodes, log: Logger): WorkQueu
       () => RETRY_MS,
     );
 
-  const queue = askingQueue({ name: 'standby', virtualNodes, log, ask });
-  virtualNodes.changes$.subscribe(({ virtual }) => {
+  const queue = askingQueue({ name: 'standby', virtualNodes, ask });
+  virtualNodes.onChange(({ virtual }) => {
     if (virtual.device.status?.pool ?? virtual.status.standby) queue.add(virtual.key);
   });
   return queue;

@@ -2,7 +2,7 @@ import type { KubeletBackend } from '../../../kubelet/backend.ts';
 import type { Peers } from '../../../kubelet/peers.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../../registry/virtual-nodes.ts';
 import type { Reading } from '../../../protocol/readings.ts';
 import type { LogKeeper } from '../basic/log-keeper.ts';
 import { isHostPodOf } from '../host/host-pod.ts';
@@ -36,7 +36,7 @@ export function kubeletBackend({
   pods,
   peripherals,
 }: BackendParts): KubeletBackend {
-  virtualNodes.changes$.subscribe(({ virtual, what }) => {
+  virtualNodes.onChange(({ virtual, what }) => {
     if (virtual.session ?? what === 'removed') killOrphans(virtual.key, virtual.session);
   });
   const lifetimes = new PodLifetimes(cluster.pods);

@@ -3,9 +3,9 @@ import { CONFLICT, ignoring, NOT_FOUND } from '../../../kube/errors.ts';
 import { leaseTime, type Lease } from '../../../kube/objects.ts';
 import { pathOf } from '../../../kube/paths.ts';
 import { Informer } from '../../../kube/informer.ts';
-import { WorkQueue } from '../../../kube/work-queue.ts';
+import type { WorkQueue } from '../../../kube/work-queue.ts';
 import type { Cluster } from '../../cluster.ts';
-import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../../registry/virtual-nodes.ts';
 import { GROUP } from '../../../resources/names.ts';
 import type { Logger } from '../../../telemetry/logger.ts';
 import { DeviceError } from '../../../session/errors.ts';
@@ -55,14 +55,16 @@ export class AbandonedJobs {
       path: pathOf('leases', { namespace }),
       query: { labelSelector: ABANDONED_LABEL },
     });
-    this.#queue = new WorkQueue({
+    this.#queue = virtualNodes.ownedQueue({
       name: 'abandoned-jobs',
       concurrency: 4,
-      log,
-      reconcile: (device) => this.#reconcile(device),
+      whileFenced: true,
+      reconcile: ({ session }, device) => this.#reconcile(device, session),
+      // Any replica may remove a Lease that has nothing left to say.
+      otherwise: (_, device) => this.#reconcile(device, undefined),
     });
     this.#leases.onChange((lease) => lease && this.#queue.add(lease.spec.holderIdentity ?? ''));
-    virtualNodes.changes$.subscribe(({ virtual, what }) => {
+    virtualNodes.onChange(({ virtual, what }) => {
       if (what !== 'status' && this.#leaseOf(virtual.key)) this.#queue.add(virtual.key);
     });
   }
@@ -94,7 +96,7 @@ export class AbandonedJobs {
     return this.#leases.get(`${this.#options.namespace}/${nameFor(device)}`);
   }
 
-  async #reconcile(device: string): Promise<void> {
+  async #reconcile(device: string, session: DeviceSession | undefined): Promise<void> {
     const lease = this.#leaseOf(device);
     if (!lease) return void this.#killed.delete(device);
     const virtual = this.#options.virtualNodes.get(device);
@@ -103,7 +105,6 @@ export class AbandonedJobs {
     const leftMs = virtual ? Infinity : Date.parse(lease.spec.renewTime ?? '') + KEEP_MS - Date.now();
     if (sids.length === 0 || leftMs <= 0) return this.#remove(device, lease);
     if (!virtual) this.#queue.addAfter(device, leftMs);
-    const session = virtual?.isHeld ? virtual.session : undefined;
     // Not awaited, so that a slow device holds up no other.
     if (session && !this.#killingOn.has(session)) void this.#kill(device, session, sids);
   }

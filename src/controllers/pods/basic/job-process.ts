@@ -1,4 +1,4 @@
-import { MOVED } from '../../../sharding/ownership.ts';
+import { MOVED } from '../../../sharding/claims.ts';
 import { InheritedStream } from './inherited-stream.ts';
 import { interrupted, NOT_RUN, notRun, outcomeIn, unsentOutcome } from './job-outcome.ts';
 import type { JobOutput } from './job-output.ts';

@@ -4,7 +4,7 @@ import type { Pod } from '../../../kube/objects.ts';
 import { isOver, wasDelivered } from '../../../kube/pod-facts.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../../registry/virtual-nodes.ts';
 import type { PodIndex } from '../../../kube/pod-index.ts';
 import { describeLimits } from './field-remarks.ts';
 import { findingsOf, type Finding } from './findings.ts';
@@ -41,18 +41,25 @@ export function followDeviceLimits({ cluster, virtualNodes, index }: DeviceLimit
       );
     const message = describeLimits([...engineFindings(virtual), ...ofPods]);
     const type = LIMITS_ENFORCED;
-    if (message) virtual.setCondition({ type, status: 'False', reason: 'LimitNotEnforced', message });
+    if (message)
+      virtual.dispatch({
+        type: 'condition',
+        condition: { type, status: 'False', reason: 'LimitNotEnforced', message },
+      });
     // It appears only once there has been a problem, which saves most devices a write.
     else if (virtual.conditions.has(type) || conditionOf(virtual.device.status?.conditions, type))
-      virtual.setCondition({
-        type,
-        status: 'True',
-        reason: 'Enforced',
-        message: 'no limit is known to go unenforced',
+      virtual.dispatch({
+        type: 'condition',
+        condition: {
+          type,
+          status: 'True',
+          reason: 'Enforced',
+          message: 'no limit is known to go unenforced',
+        },
       });
   }
 
-  virtualNodes.changes$.subscribe(({ virtual, what }) => what !== 'removed' && update(virtual));
+  virtualNodes.onChange(({ virtual, what }) => what !== 'removed' && update(virtual));
   cluster.pods.onChange((current, previous) => {
     if (lacksLimits(current) !== lacksLimits(previous))
       update(virtualNodes.behind(((current ?? previous) as Pod).spec.nodeName));

@@ -46,7 +46,7 @@ export class DevicePods {
         const isItsOwn =
           pod?.spec.nodeName === virtual.nodeName &&
           allContainers(pod).some(({ name }) => name === container);
-        if (isItsOwn && virtual.notices.spendEvent())
+        if (isItsOwn && virtual.spendEvent())
           this.#options.writer.note(pod, type, { reason, message }, container);
       },
     });
@@ -64,7 +64,7 @@ export class DevicePods {
   }
 
   isCurrent(virtual: VirtualNode): boolean {
-    return virtual.isHeld && !this.#behind.has(virtual);
+    return virtual.isOwned && !this.#behind.has(virtual);
   }
 
   /** Call when the device's presence has changed. */
@@ -108,7 +108,7 @@ export class DevicePods {
     if (pod && this.#unmarkedRepetition(virtual, pod)) return this.#options.wake(pod.metadata.uid);
     const repetition = repetitionOf(pod, report);
     if (pod && report.finished && !repetition) return;
-    if (this.of(virtual).deletePod(report.uid) && !pod && repetition && virtual.notices.spendEvent())
+    if (this.of(virtual).deletePod(report.uid) && !pod && repetition && virtual.spendEvent())
       this.#options.writer.warnOfDevice(virtual, repetition);
   }
 

@@ -11,13 +11,12 @@ import {
 import { keyOf, timestamp, type Node, type Pod } from '../../../kube/objects.ts';
 import { pathOf } from '../../../kube/paths.ts';
 import { isOver } from '../../../kube/pod-facts.ts';
-import { WorkQueue } from '../../../kube/work-queue.ts';
+import type { WorkQueue } from '../../../kube/work-queue.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../../registry/virtual-nodes.ts';
 import { HOST_POD_CREATED } from '../../../resources/names.ts';
 import { isParked } from '../../../resources/pool-member.ts';
-import type { Logger } from '../../../telemetry/logger.ts';
 import { PodWriter } from '../run/pod-writer.ts';
 import { HOST_CONTAINER, HOST_PRIORITY_CLASS, hostPodFor, isHostPodOf, wasPreempted } from './host-pod.ts';
 import type { Cause } from '../../../formats/cause.ts';
@@ -30,27 +29,33 @@ const REFUSALS = [BAD_REQUEST, FORBIDDEN, NOT_FOUND, INVALID];
 export interface HostPodsOptions {
   cluster: Cluster;
   virtualNodes: VirtualNodes;
-  log: Logger;
 }
 
 /** The condition appears only once there has been a problem, which saves most devices a write. */
 function showProblem(virtual: VirtualNode, problem: Cause | undefined): void {
-  if (problem) return virtual.setCondition({ type: HOST_POD_CREATED, status: 'False', ...problem });
+  if (problem)
+    return virtual.dispatch({
+      type: 'condition',
+      condition: { type: HOST_POD_CREATED, status: 'False', ...problem },
+    });
   if (
     !virtual.conditions.has(HOST_POD_CREATED) &&
     !conditionOf(virtual.device.status?.conditions, HOST_POD_CREATED)
   )
     return;
-  virtual.setCondition({
-    type: HOST_POD_CREATED,
-    status: 'True',
-    reason: 'AsSpecified',
-    message: 'it is as spec.pod.hostPod says',
+  virtual.dispatch({
+    type: 'condition',
+    condition: {
+      type: HOST_POD_CREATED,
+      status: 'True',
+      reason: 'AsSpecified',
+      message: 'it is as spec.pod.hostPod says',
+    },
   });
 }
 
 /** Keeps each device's host pod, from its first connection on. A refusal holds nothing else up. */
-export function hostPods({ cluster, virtualNodes, log }: HostPodsOptions): WorkQueue {
+export function hostPods({ cluster, virtualNodes }: HostPodsOptions): WorkQueue {
   const writer = new PodWriter(cluster);
   const preemptedAt = new WeakMap<VirtualNode, number>();
 
@@ -84,10 +89,9 @@ export function hostPods({ cluster, virtualNodes, log }: HostPodsOptions): WorkQ
     await writer.store(pod, { containers, finished: false }, virtual);
   }
 
-  async function reconcile(key: string): Promise<void> {
-    const virtual = virtualNodes.get(key);
-    const node = virtual && virtualNodes.nodeOf(virtual);
-    if (!virtual?.isHeld || !node || isParked(virtual.device)) return;
+  async function reconcile(virtual: VirtualNode, key: string): Promise<void> {
+    const node = virtualNodes.nodeOf(virtual);
+    if (!node || isParked(virtual.device)) return;
     const pod = cluster.pods.get(key);
     if (pod && isHostPodOf(virtual, pod)) await update(virtual, node, pod);
     else if (
@@ -104,8 +108,8 @@ export function hostPods({ cluster, virtualNodes, log }: HostPodsOptions): WorkQ
     showProblem(virtual, undefined);
   }
 
-  const queue: WorkQueue = new WorkQueue({ name: 'host-pods', concurrency: 8, log, reconcile });
-  virtualNodes.changes$.subscribe(({ virtual, what }) => what !== 'status' && queue.add(virtual.key));
+  const queue: WorkQueue = virtualNodes.ownedQueue({ name: 'host-pods', concurrency: 8, reconcile });
+  virtualNodes.onChange(({ virtual, what }) => what !== 'status' && queue.add(virtual.key));
   cluster.nodes.onChange((current, previous) => {
     const virtual = current && !previous && virtualNodes.behind(current.metadata.name);
     if (virtual) queue.add(virtual.key);

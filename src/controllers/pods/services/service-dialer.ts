@@ -4,7 +4,7 @@ import { connect, type Socket } from 'node:net';
 import { keyOf } from '../../../kube/objects.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
-import type { VirtualNodes } from '../../../node/virtual-nodes.ts';
+import type { VirtualNodes } from '../../../registry/virtual-nodes.ts';
 import { resetConnection } from '../../../protocol/reset-connection.ts';
 import { messageOf } from '../../../telemetry/logger.ts';
 import { tenancyObstacle } from '../tenancy.ts';
@@ -65,7 +65,7 @@ export class ServiceDialer {
 
   /** Connections end with their sessions. */
   serve(virtualNodes: VirtualNodes): void {
-    virtualNodes.changes$.subscribe(({ virtual, what }) => {
+    virtualNodes.onChange(({ virtual, what }) => {
       if (what === 'spec') this.#review(virtual);
       if (what === 'presence') this.#follow(virtual);
     });

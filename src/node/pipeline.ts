@@ -1,0 +1,259 @@
+import {
+  BehaviorSubject,
+  distinctUntilChanged,
+  EMPTY,
+  map,
+  merge,
+  scan,
+  Subject,
+  switchAll,
+  switchMap,
+  timer,
+  type Observable,
+} from 'rxjs';
+import { REPLACED } from '../broker/connection.ts';
+import type { Cause } from '../formats/cause.ts';
+import { nodeNameOf } from '../kube/device-nodes.ts';
+import type { EventText } from '../kube/events.ts';
+import { keyOf, type Node } from '../kube/objects.ts';
+import type { RealNodes } from '../kube/real-nodes.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
+import type { DeviceSession } from '../session/device-session.ts';
+import { MOVED } from '../sharding/claims.ts';
+import { isOwned } from '../sharding/ownership.ts';
+import { messageOf, type Logger } from '../telemetry/logger.ts';
+import { changesBetween, type SnapshotChange } from './changes.ts';
+import type { Clock } from './clock.ts';
+import { HANDSHAKE_FAILED, type NodeEvent, type Observation } from './events.ts';
+import { isAsleep, isPresent } from './presence.ts';
+import { reduce } from './reducer.ts';
+import { retirement, sessionEvents } from './session-events.ts';
+import { initialSnapshot, nextDeadline, type Snapshot } from './snapshot.ts';
+import type { VirtualNode } from './virtual-node.ts';
+
+/** What all pipelines share. */
+export interface PipelineContext {
+  clock: Clock;
+  /** How long devices have to come back to a gateway that has just started. */
+  restartGraceMs: number;
+  realNodes: RealNodes;
+  log: Logger;
+  /** Its Node, if that exists and is its own. */
+  nodeOf(virtual: VirtualNode): Node | undefined;
+  /** Called in the tick of the event, with the new snapshot in place. It may dispatch, and must not throw. */
+  changed(virtual: VirtualNode, what: SnapshotChange): void;
+}
+
+export function internalError(error: unknown): Cause {
+  return { reason: 'InternalError', message: messageOf(error) };
+}
+
+function timerEvents(snapshots$: Observable<Snapshot>, clock: Clock): Observable<NodeEvent> {
+  const timerFor = (dueAt: number): Observable<NodeEvent> =>
+    timer(Math.max(0, dueAt - clock.now().monotonicMs), clock.scheduler).pipe(
+      map(() => ({ type: 'timer', dueAt })),
+    );
+  return snapshots$.pipe(
+    map(nextDeadline),
+    distinctUntilChanged(),
+    switchMap((dueAt) => (dueAt < Infinity ? timerFor(dueAt) : EMPTY)),
+  );
+}
+
+async function handshake(session: DeviceSession): Promise<void> {
+  try {
+    await session.start();
+  } catch (error) {
+    const message = `the device did not report its status: ${messageOf(error)}`;
+    if (session.isOpen) session.close({ reason: HANDSHAKE_FAILED, message });
+  }
+}
+
+/** One device's fold: all its events, through `scan` over the reducer. Only the registry sees more than `VirtualNode`. */
+export class NodePipeline implements VirtualNode {
+  readonly key: string;
+  readonly nodeName: string;
+  readonly #context: PipelineContext;
+  readonly #snapshots: BehaviorSubject<Snapshot>;
+  readonly #dispatched = new Subject<NodeEvent>();
+  /** Each of these two replaces the one before it. */
+  readonly #sessions = new Subject<Observable<NodeEvent>>();
+  readonly #retirements = new Subject<Observable<NodeEvent>>();
+
+  constructor(device: EdgeDevice, context: PipelineContext) {
+    this.key = keyOf(device);
+    this.nodeName = nodeNameOf(device);
+    this.#context = context;
+    this.#snapshots = new BehaviorSubject(initialSnapshot(device, context.restartGraceMs));
+    this.#fold();
+  }
+
+  #fold(): void {
+    const { clock } = this.#context;
+    merge(
+      this.#dispatched,
+      this.#sessions.pipe(switchAll()),
+      this.#retirements.pipe(switchAll()),
+      timerEvents(this.#snapshots, clock),
+    )
+      .pipe(scan((snapshot, event) => reduce(snapshot, event, clock.now()), this.snapshot))
+      .subscribe({ next: (snapshot) => this.#publish(snapshot), error: (error) => this.#recover(error) });
+  }
+
+  #publish(after: Snapshot): void {
+    const before = this.snapshot;
+    if (after === before) return;
+    this.#snapshots.next(after);
+    for (const what of changesBetween(before, after)) this.#context.changed(this, what);
+  }
+
+  /** An error costs the device its session. The fold goes on from the last snapshot. */
+  #recover(error: unknown): void {
+    const cause = internalError(error);
+    const session = this.newestSession;
+    this.#context.log.error({ device: this.key, error: cause.message }, "a device's pipeline failed");
+    this.#fold();
+    session?.close(cause);
+    this.dispatch({ type: 'failed', cause, traffic: session?.traffic });
+  }
+
+  dispatch(event: NodeEvent): void {
+    this.#dispatched.next(event);
+  }
+
+  /** Takes over from the session that it has, if any, and begins the handshake. */
+  attach(session: DeviceSession): void {
+    const old = this.newestSession;
+    if (old) this.#retirements.next(retirement(old, REPLACED, { session, address: session.remoteAddress }));
+    this.#sessions.next(
+      sessionEvents(session, {
+        snapshots$: this.#snapshots,
+        latest: () => this.snapshot,
+        node: () => this.#context.nodeOf(this),
+        scheduler: this.#context.clock.scheduler,
+      }),
+    );
+    void handshake(session);
+  }
+
+  /** A superseded session ends first, so that those who use it learn that the device has moved. */
+  observe(observation: Observation): void {
+    const old = observation.isSuperseded ? this.newestSession : undefined;
+    const address = observation.device.status?.connection?.address ?? '';
+    // Through a broker, it is we who pass a device around, so that is no takeover.
+    if (old?.transport === 'brokered') old.drop(MOVED);
+    else if (old) this.#retirements.next(retirement(old, MOVED, { address }));
+    this.dispatch({ type: 'observed', ...observation });
+  }
+
+  /** With no time allowed for a return. */
+  disconnect(cause: Cause): void {
+    this.newestSession?.close(cause);
+    this.dispatch({ type: 'barred', cause });
+  }
+
+  /** Ends its timers and stops following its session, which it leaves to the caller. It still takes what is dispatched. */
+  stop(): void {
+    this.#sessions.next(EMPTY);
+    this.#retirements.next(EMPTY);
+    this.dispatch({ type: 'stopped' });
+  }
+
+  spendEvent(): boolean {
+    const { bucketFullAt } = this.notices;
+    this.dispatch({ type: 'eventSpent' });
+    return this.notices.bucketFullAt !== bucketFullAt;
+  }
+
+  takeEvents(): readonly EventText[] {
+    const { pendingEvents } = this.notices;
+    if (pendingEvents.length > 0) this.dispatch({ type: 'eventsTaken' });
+    return pendingEvents;
+  }
+
+  get snapshot(): Snapshot {
+    return this.#snapshots.value;
+  }
+
+  /** A session's other streams may end before the snapshot hears of it, so this asks the session. */
+  get session(): DeviceSession | undefined {
+    const { presence, newestSession } = this.snapshot;
+    return presence.state === 'online' && newestSession?.isOpen ? newestSession : undefined;
+  }
+
+  get hasJustFlooded(): boolean {
+    return this.#context.clock.now().monotonicMs < this.snapshot.refusedUntil;
+  }
+
+  get isOwned(): boolean {
+    return isOwned(this.ownership);
+  }
+
+  get isPresent(): boolean {
+    return isPresent(this.presence);
+  }
+
+  get isAsleep(): boolean {
+    return isAsleep(this.presence);
+  }
+
+  get realNodes(): RealNodes {
+    return this.#context.realNodes;
+  }
+
+  get device(): Snapshot['device'] {
+    return this.snapshot.device;
+  }
+
+  get auth(): Snapshot['auth'] {
+    return this.snapshot.auth;
+  }
+
+  get pool(): Snapshot['pool'] {
+    return this.snapshot.pool;
+  }
+
+  get ownership(): Snapshot['ownership'] {
+    return this.snapshot.ownership;
+  }
+
+  get presence(): Snapshot['presence'] {
+    return this.snapshot.presence;
+  }
+
+  get newestSession(): Snapshot['newestSession'] {
+    return this.snapshot.newestSession;
+  }
+
+  get address(): Snapshot['address'] {
+    return this.snapshot.address;
+  }
+
+  get lastDisconnect(): Snapshot['lastDisconnect'] {
+    return this.snapshot.lastDisconnect;
+  }
+
+  get status(): Snapshot['status'] {
+    return this.snapshot.status;
+  }
+
+  get conditions(): Snapshot['conditions'] {
+    return this.snapshot.conditions;
+  }
+
+  get peripherals(): Snapshot['peripherals'] {
+    return this.snapshot.peripherals;
+  }
+
+  get answeredInTurn(): Snapshot['answeredInTurn'] {
+    return this.snapshot.answeredInTurn;
+  }
+
+  get notices(): Snapshot['notices'] {
+    return this.snapshot.notices;
+  }
+
+  get traffic(): Snapshot['traffic'] {
+    return this.snapshot.traffic;
+  }
+}

@@ -1,4 +1,4 @@
-# Only for --kubelet-csr approve. Whoever holds this right can have the cluster sign a server
+# Only for --kubelet-csr approve. Whoever holds this permission can have the cluster sign a server
 # certificate for any name, so it is not part of rbac.yaml.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -158,7 +158,7 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: motelet-gatewa
 subjects:
   - { kind: ServiceAccount, name: motelet-gateway, namespace: motelet-system }
 ---
-# In its own namespace: the Secret of its authority, and the ConfigMap with that authority's certificate.
+# In its own namespace: the Secret of its CA, and the ConfigMap with that CA's certificate.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

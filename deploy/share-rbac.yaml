@@ -1,4 +1,4 @@
-# What "motelet share" needs in the lender's cluster. The borrower never gets these rights.
+# What "motelet share" needs in the lender's cluster. The borrower never gets these permissions.
 apiVersion: v1
 kind: ServiceAccount
 metadata: { name: motelet-share, namespace: motelet-system }

@@ -8,7 +8,7 @@ image:
 
 replicas: 2
 
-# Confines the gateway, and its rights to pods and Secrets, to these namespaces. Empty is all.
+# Confines the gateway, and its permissions to pods and Secrets, to these namespaces. Empty is all.
 namespaces: []
 
 crds:

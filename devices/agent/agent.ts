@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CmdKind, decodeBody, wire } from '../../src/protocol/envelope.ts';
-import type { AllowWord, Capability } from '../../src/protocol/vocabulary.ts';
+import type { AllowedFeature, Capability } from '../../src/protocol/vocabulary.ts';
 import type { Device, Message } from '../client/device.ts';
 import { Endpoint, ENDPOINT_CAPABILITIES } from '../client/endpoint.ts';
 import { runUplink, type UplinkOptions } from '../client/uplink.ts';
 import { ContainerRuntime } from './container-runtime/container-runtime.ts';
-import { usualSockets } from './engine/client.ts';
+import { defaultSockets } from './engine/client.ts';
 import { serveAttach, serveExec } from './exec.ts';
 import type { ExtInfoRule } from './status/ext-info.ts';
 import { HealthChecks } from './status/health-checks.ts';
@@ -55,7 +55,7 @@ export interface AgentOptions {
   workDirectory: string;
   /** The socket of Podman or Docker; by default it is looked for. */
   engine: string | undefined;
-  allow: AllowWord[];
+  allow: AllowedFeature[];
   accounts: AccountRules['accounts'];
   extInfo: ExtInfoRule[];
   reserved: wire.Reserved.$Properties | undefined;
@@ -103,7 +103,7 @@ export async function runAgent(
     const news = status.news();
     if (news) report(news);
   };
-  const sockets = options.engine ? [options.engine] : usualSockets();
+  const sockets = options.engine ? [options.engine] : defaultSockets();
   const containers = new ContainerRuntime({ ...shared, sockets, stateDirectory, log, changed: reportNews });
   const processes = new ProcessRuntime({
     ...shared,
@@ -140,7 +140,7 @@ export async function runAgent(
     log,
     engine,
     reserved: options.reserved,
-    duties: () => ({ checks: checks.status, standby: standby.status, podsDigest: pods.digest() }),
+    roleSpec: () => ({ checks: checks.status, standby: standby.status, podsDigest: pods.digest() }),
   });
   const execContext = { allow, pipes, usage, pods, upgrading, identities: processes.identities };
   const device: Device = {
@@ -148,7 +148,7 @@ export async function runAgent(
       ...pods.calls,
       [CmdKind.NODE_INFO_GET]: async (body) => {
         const answer = await status.answer(body);
-        upgrading.greeted?.();
+        upgrading.onHandshake?.();
         return answer;
       },
       [CmdKind.METRICS_CONFIG]: (body) => metrics.configure(body),

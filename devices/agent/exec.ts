@@ -1,6 +1,11 @@
 import os from 'node:os';
 import { decodeBody, wire } from '../../src/protocol/envelope.ts';
-import { DEFAULT_PATH, UPGRADE_COMMAND, usageKey, type AllowWord } from '../../src/protocol/vocabulary.ts';
+import {
+  DEFAULT_PATH,
+  UPGRADE_COMMAND,
+  usageKey,
+  type AllowedFeature,
+} from '../../src/protocol/vocabulary.ts';
 import { exitWith, type Stream } from '../client/device.ts';
 import { commandWithHostAddresses } from './pods/address-marks.ts';
 import { runCommand, type Wanted } from '../system/command.ts';
@@ -22,7 +27,7 @@ import type { Upgrading } from './upgrade/upgrades.ts';
 import { processUsage, type UsageReporter } from './status/usage.ts';
 
 export interface ExecContext {
-  allow: readonly AllowWord[];
+  allow: readonly AllowedFeature[];
   pipes: Pipes;
   usage: UsageReporter;
   pods: Pods;

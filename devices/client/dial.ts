@@ -21,14 +21,14 @@ export interface Route {
   proxy?: URL;
 }
 
-/** Resolves to a socket that leads to `authority`, which is HOST:PORT. No error quotes the proxy's password. */
-async function tunnel(proxy: URL, authority: string, signal: AbortSignal): Promise<Socket> {
+/** Resolves to a socket that leads to `hostPort`. No error quotes the proxy's password. */
+async function tunnel(proxy: URL, hostPort: string, signal: AbortSignal): Promise<Socket> {
   const login = [proxy.username, proxy.password].map(decodeURIComponent).join(':');
   const headers = {
-    host: authority,
+    host: hostPort,
     ...(proxy.username && { 'proxy-authorization': `Basic ${Buffer.from(login).toString('base64')}` }),
   };
-  const options = { method: 'CONNECT', path: authority, headers, agent: false, timeout: PROXY_MS, signal };
+  const options = { method: 'CONNECT', path: hostPort, headers, agent: false, timeout: PROXY_MS, signal };
   const request = (proxy.protocol === 'https:' ? https : http).request(proxy.origin, options);
   request.on('timeout', () => request.destroy(new Error('no answer'))).on('error', () => {});
   try {
@@ -38,7 +38,7 @@ async function tunnel(proxy: URL, authority: string, signal: AbortSignal): Promi
     throw new Error(`status ${statusCode}`);
   } catch (cause) {
     throw new Error(
-      `the proxy ${proxy.host} does not connect us to ${authority}: ${(cause as Error).message}`,
+      `the proxy ${proxy.host} does not connect us to ${hostPort}: ${(cause as Error).message}`,
       { cause },
     );
   }

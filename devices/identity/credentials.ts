@@ -101,7 +101,7 @@ export function credentialsFrom(flags: CredentialFlags, stateDirectory: string):
   const { join, device, passwordFile } = flags;
   if (join !== undefined && (device ?? passwordFile ?? flags.caFile))
     throw new Error(
-      '--join gives the device its name, its credentials and the authority; leave out --device, --password-file and --ca-file',
+      '--join gives the device its name, its credentials and the CA; leave out --device, --password-file and --ca-file',
     );
   const joining = (device ?? passwordFile) ? undefined : joiningFrom(flags, stateDirectory);
   return joining && (joining.token ?? joining.file.enrolled)

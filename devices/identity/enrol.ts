@@ -5,7 +5,7 @@ import { describeFailure, dial, type Route } from '../client/dial.ts';
 
 const ANSWER_MS = 40_000;
 
-/** Trusts only the gateway of this authority, at whatever address. Verification is OpenSSL's, in full. */
+/** Trusts only the gateway of this CA, at whatever address. Verification is OpenSSL's, in full. */
 export function trustingOnly(authority: string): ConnectionOptions {
   return {
     ca: authority,

@@ -17,7 +17,7 @@ export interface Enrolled {
   authority: string;
 }
 
-/** `<state>/identity.json`. Keys, certificates and the authority are PEM. */
+/** `<state>/identity.json`. Keys, certificates and the CA are PEM. */
 interface Stored {
   version: 1;
   /** Stored before it is shown to the gateway, so that a join that breaks off goes on with the same one. */
@@ -51,7 +51,7 @@ export class IdentityFile {
     return joiningKey;
   }
 
-  /** Throws, and changes nothing, unless the certificate is for the key and from the authority. */
+  /** Throws, and changes nothing, unless the certificate is for the key and from the CA. */
   store(own: Pick<Enrolled, 'url' | 'tokenId' | 'key'>, given: wire.DeviceIdentity): void {
     const { device, topicNamespace, certificate, authority } = given;
     const parsed = new X509Certificate(certificate);

@@ -10,7 +10,7 @@ import { enrol, trustingOnly } from './enrol.ts';
 import type { Enrolled, IdentityFile } from './identity-file.ts';
 
 /** Someone is probably about to approve a device that has only just begun to wait. */
-const APPROVAL_POLL = { leastMs: 1000, shareOfWait: 0.1 };
+const APPROVAL_POLL = { minMs: 1000, fractionOfWait: 0.1 };
 
 export interface JoinOptions {
   file: IdentityFile;
@@ -133,6 +133,6 @@ export class JoinedIdentity implements Credentials {
     const problem = `the gateway refuses this device: ${printable(message, 500)}`;
     if (refusal !== AWAITING_APPROVAL) throw new Error(problem);
     const waitedMs = performance.now() - (this.#waitingSince ??= performance.now());
-    throw new NotYet(problem, Math.max(APPROVAL_POLL.leastMs, waitedMs * APPROVAL_POLL.shareOfWait));
+    throw new NotYet(problem, Math.max(APPROVAL_POLL.minMs, waitedMs * APPROVAL_POLL.fractionOfWait));
   }
 }

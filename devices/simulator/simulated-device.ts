@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { CmdKind, decodeBody, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
-import type { AllowWord } from '../../src/protocol/vocabulary.ts';
+import type { AllowedFeature } from '../../src/protocol/vocabulary.ts';
 import { HealthChecks } from '../agent/status/health-checks.ts';
 import { sendLog } from '../agent/logs.ts';
 import { Pods, type PodsOptions } from '../agent/pods/pods.ts';
@@ -11,7 +11,7 @@ import { SIMULATED_TARGET, SimulatedRuntime } from './simulated-runtime.ts';
 
 const GIB = 1024 ** 3;
 const { HEALTHY } = wire.NodeConditions.Health;
-const ALLOW: AllowWord[] = ['host', 'exec'];
+const ALLOW: AllowedFeature[] = ['host', 'exec'];
 /** All simulated devices are alike, and say what they are wherever a Node shows it. */
 const MACHINE = {
   systemInfo: { os: 'linux', osImage: 'Simulated device', arch: 'arm64', kernelVersion: 'simulated' },

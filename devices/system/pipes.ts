@@ -26,21 +26,21 @@ export class Pipes {
   /** Undefined where they cannot be had. */
   async take(childWill: 'read' | 'write', { blocking = false } = {}): Promise<Pipe | undefined> {
     while (this.#isPossible && this.#stock.length === 0) await this.#refill();
-    const held = this.#stock.pop();
-    if (held === undefined) return undefined;
+    const spare = this.#stock.pop();
+    if (spare === undefined) return undefined;
     const { O_RDONLY, O_WRONLY, O_NONBLOCK } = constants;
     const writable = childWill === 'read';
     try {
-      const theirs = openSync(`/proc/self/fd/${held}`, writable ? O_RDONLY : O_WRONLY);
+      const theirs = openSync(`/proc/self/fd/${spare}`, writable ? O_RDONLY : O_WRONLY);
       return {
         theirs,
         ours: openSync(
-          `/proc/self/fd/${held}`,
+          `/proc/self/fd/${spare}`,
           (blocking ? 0 : O_NONBLOCK) | (writable ? O_WRONLY : O_RDONLY),
         ),
       };
     } finally {
-      closeSync(held);
+      closeSync(spare);
     }
   }
 
@@ -53,7 +53,7 @@ export class Pipes {
   async close(): Promise<void> {
     this.#isPossible = false;
     await this.#refilling;
-    for (const held of this.#stock.splice(0)) closeSync(held);
+    for (const spare of this.#stock.splice(0)) closeSync(spare);
   }
 
   #refill(): Promise<void> {
@@ -68,13 +68,13 @@ export class Pipes {
     try {
       await Promise.race([once(shell.stdout, 'data'), once(shell, 'close')]);
       for (const fd of DESCRIPTORS) {
-        const held = openSync(`/proc/${shell.pid}/fd/${fd}`, constants.O_RDONLY | constants.O_NONBLOCK);
+        const spare = openSync(`/proc/${shell.pid}/fd/${fd}`, constants.O_RDONLY | constants.O_NONBLOCK);
         // Some shells use temporary files instead.
-        if (!fstatSync(held).isFIFO()) throw new Error('not a pipe');
-        readSync(held, Buffer.alloc(8));
+        if (!fstatSync(spare).isFIFO()) throw new Error('not a pipe');
+        readSync(spare, Buffer.alloc(8));
         // A child that runs as another user must be able to reopen it.
-        fchmodSync(held, 0o666);
-        this.#stock.push(held);
+        fchmodSync(spare, 0o666);
+        this.#stock.push(spare);
       }
     } finally {
       shell.stdin?.destroy();

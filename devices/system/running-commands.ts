@@ -118,6 +118,6 @@ function store(): void {
     writeFileSync(`${file}.new`, JSON.stringify(stored), { flag: 'wx', mode: 0o600 });
     renameSync(`${file}.new`, file);
   } catch {
-    // That must not keep an operator from running the command that mends the device.
+    // That must not keep an operator from running the command that fixes the device.
   }
 }

@@ -29,7 +29,7 @@ export async function showCa(flags: CaFlags): Promise<void> {
 async function nextCa({ caCert, caKey }: CaFlags): Promise<KeyPair> {
   const pair = KeyPairFiles.open('--ca', caCert, caKey)?.pair ?? (await newCa());
   await Signer.load(pair).catch((cause: unknown) => {
-    throw new Error(`${caCert} cannot be the authority: ${messageOf(cause)}`, { cause });
+    throw new Error(`${caCert} cannot be the CA: ${messageOf(cause)}`, { cause });
   });
   return pair;
 }
@@ -46,10 +46,10 @@ export async function rotateCa(flags: CaFlags): Promise<void> {
       );
     const old = readCa(secret);
     if (haveSameKey(old.cert, next.cert))
-      throw new Error('the authority has that key already; a rotation needs a new one');
+      throw new Error('the CA has that key already; a rotation needs a new one');
     if (old.links.length >= MAX_RETIRED && !flags.force)
       throw new Error(
-        `this would lock out every client that still trusts only the authority of ${MAX_RETIRED} rotations ago; if there is none, pass --force`,
+        `this would lock out every client that still trusts only the CA of ${MAX_RETIRED} rotations ago; if there is none, pass --force`,
       );
     const { metadata, data } = caSecret(await rotated(old, next));
     // kubectl apply keeps a copy of the old key there.

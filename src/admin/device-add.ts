@@ -7,14 +7,14 @@ import { pathOf } from '../kube/paths.ts';
 import { defaultTopicNamespace, isReservedTopic } from '../protocol/vocabulary.ts';
 import { isDeviceName, unshadowingName } from '../resources/names.ts';
 import { choosePassword } from './device-access.ts';
-import { dutiesFrom } from './role-spec.ts';
+import { roleSpecFrom } from './role-spec.ts';
 import { warnIfUnserved } from './unserved.ts';
 import type { ClusterFlags } from '../command-line/cluster-flags.ts';
-import type { DutyFlags } from '../command-line/role-flags.ts';
+import type { RoleFlags } from '../command-line/role-flags.ts';
 import { print } from '../command-line/output.ts';
 import { withCluster } from './with-cluster.ts';
 
-export interface DeviceAddFlags extends ClusterFlags, DutyFlags {
+export interface DeviceAddFlags extends ClusterFlags, RoleFlags {
   label?: [string, string][];
   nodeName?: string;
   topicNamespace?: string;
@@ -37,7 +37,7 @@ export async function addDevice(name: string, flags: DeviceAddFlags): Promise<vo
     await warnIfUnserved(client, [namespace]);
     const remark = await remarkOnNodeName(client, username, flags.nodeName ?? name);
     const spec = {
-      ...dutiesFrom(flags),
+      ...roleSpecFrom(flags),
       nodeName: flags.nodeName,
       connectivity: { mqtt: { topicNamespace: flags.topicNamespace } },
       node: { labels: Object.fromEntries(flags.label ?? []) },
@@ -87,5 +87,5 @@ Put the password in a file on the device, and what "motelet ca show" prints in a
 
   node motelet-agent.mjs --url URL --ca-file CA --device ${username} --password-file FILE --allow host,exec${ownTopics}
 
-Leave out --ca-file for a plain URL, or a gateway with a certificate from a public authority.`;
+Leave out --ca-file for a plain URL, or a gateway with a certificate from a public CA.`;
 }

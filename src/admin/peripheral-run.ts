@@ -38,27 +38,23 @@ function onInterrupt(): never {
   process.exit(1);
 }
 
-/** `words` are the operation and, if there is any, its data. */
-export async function runOperation(name: string, words: string[], flags: PeripheralRunFlags): Promise<void> {
-  const problem = dataProblem(words[1] ?? '');
+/** `argv` is the operation and, if there is any, its data. */
+export async function runOperation(name: string, argv: string[], flags: PeripheralRunFlags): Promise<void> {
+  const problem = dataProblem(argv[1] ?? '');
   if (problem) throw new Error(NOT_RUN + problem);
   const credentials = Credentials.load(flags);
   const result = await withCluster(flags, async (client, namespace) => {
     const { deviceName } = (await client.get<Peripheral>(pathOf('peripherals', { namespace, name }))).spec;
     const hostPod = { namespace, name: deviceName, container: HOST_CONTAINER };
     stopSignal().addEventListener('abort', onInterrupt);
-    return execInPod(credentials, hostPod, [OPERATION_COMMAND, name, ...words]).catch((cause: unknown) => {
+    return execInPod(credentials, hostPod, [OPERATION_COMMAND, name, ...argv]).catch((cause: unknown) => {
       throw withOutcome(cause, deviceName);
     });
   }).finally(() => credentials.close());
   const text = result.toString();
   if (flags.output === 'json')
     console.log(
-      JSON.stringify(
-        { peripheral: name, operation: words[0], result: text.replace(/\n$/, '') },
-        undefined,
-        2,
-      ),
+      JSON.stringify({ peripheral: name, operation: argv[0], result: text.replace(/\n$/, '') }, undefined, 2),
     );
   // A device's control codes must not reach a terminal; a pipe gets the bytes.
   else process.stdout.write(process.stdout.isTTY ? printableLines(text, Infinity) : result);

@@ -10,9 +10,9 @@ export async function publishedCa(
   flag = '--gateway-namespace',
 ): Promise<string> {
   const path = pathOf('configmaps', { namespace, name: CA_NAME });
-  const authority = (await ignoring([NOT_FOUND], client.get<DataObject>(path)))?.data?.[PUBLISHED_KEY];
-  if (authority) return authority;
+  const ca = (await ignoring([NOT_FOUND], client.get<DataObject>(path)))?.data?.[PUBLISHED_KEY];
+  if (ca) return ca;
   throw new Error(
-    `no gateway has published its authority in ${namespace}; start the gateway first, or pass ${flag}`,
+    `no gateway has published its CA in ${namespace}; start the gateway first, or pass ${flag}`,
   );
 }

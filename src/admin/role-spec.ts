@@ -1,19 +1,19 @@
 import { readTextFile } from '../formats/text-file.ts';
 import { printable } from '../protocol/text.ts';
-import { duties, type Duties } from '../resources/device-duties.ts';
+import { roleSpec, type RoleSpec } from '../resources/device-duties.ts';
 import { Findings } from '../input/findings.ts';
 import { fieldName, readFields } from '../input/typed-fields.ts';
 import { yamlDocuments } from '../input/yaml-documents.ts';
-import type { DutyFlags } from '../command-line/role-flags.ts';
+import type { RoleFlags } from '../command-line/role-flags.ts';
 
-function readDuties(path: string): Duties {
+function readRoleSpec(path: string): RoleSpec {
   const findings = new Findings();
   const [document, another] = yamlDocuments(readTextFile(path, '--spec'), findings);
   if (another) findings.refuse(another.lineOf([]), 'expected only one document, and found another');
   // The API server checks the rules that span fields, and names the field.
   const read =
     document &&
-    readFields(duties, document, findings, ({ path: field, known }) =>
+    readFields(roleSpec, document, findings, ({ path: field, known }) =>
       findings.refuse(
         document.lineOf(field),
         `unknown field "${fieldName(field)}" (it must be among ${known.join(', ')})`,
@@ -25,7 +25,7 @@ function readDuties(path: string): Duties {
   return read;
 }
 
-export function dutiesFrom({ spec, role }: DutyFlags): Duties {
-  const read = spec ? readDuties(spec) : {};
+export function roleSpecFrom({ spec, role }: RoleFlags): RoleSpec {
+  const read = spec ? readRoleSpec(spec) : {};
   return role ? { ...read, roles: [...new Set([read.roles ?? [], role].flat())] } : read;
 }

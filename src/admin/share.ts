@@ -10,12 +10,12 @@ import type { KubeObject, Node, Pod } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { UNFINISHED_PODS } from '../kube/pod-facts.ts';
 import { Informer } from '../kube/informer.ts';
-import type { AllowWord } from '../protocol/vocabulary.ts';
+import type { AllowedFeature } from '../protocol/vocabulary.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { NAMESPACE_KEY } from '../resources/names.ts';
 import type { LabelSelector } from '../resources/schema.ts';
-import { enter, Overcommitted } from '../share/ledger.ts';
-import type { Lending, Terms } from '../share/lending.ts';
+import { recordAllocation, Overcommitted } from '../share/allocations.ts';
+import type { LenderContext, Terms } from '../share/lender-context.ts';
 import { lentEntries } from '../share/offer.ts';
 import { forgetShare, forgetUnusedShare, guestNamespaceIn, hasShare } from '../share/share-file.ts';
 import { Share, type Ending } from '../share/share.ts';
@@ -40,7 +40,7 @@ export interface ShareFlags extends ClusterFlags {
   name?: string;
   percent: number;
   selector?: LabelSelector;
-  allow?: AllowWord[];
+  allow?: AllowedFeature[];
   price?: [string, string][];
   showImages?: string[];
   stateDir?: string;
@@ -78,7 +78,7 @@ async function watchLender(
   client: KubeClient,
   credentials: Credentials,
   signal: AbortSignal,
-): Promise<Lending> {
+): Promise<LenderContext> {
   const log = createLogger('info');
   const { namespace, guestNamespace } = terms;
   const selections = {
@@ -87,7 +87,7 @@ async function watchLender(
     pods: { path: pathOf('pods'), query: { fieldSelector: `${UNFINISHED_PODS},spec.nodeName!=` } },
     guests: { path: pathOf('pods', { namespace: guestNamespace }) },
   };
-  // A watch would retry for ever what waiting does not mend.
+  // A watch would retry for ever what waiting does not fix.
   await Promise.all(Object.values(selections).map(({ path }) => client.get(`${path}?limit=1`)));
   const watch = <T extends KubeObject>(selection: Selection): Informer<T> => {
     const watched = new Informer<T>(client, log, selection);
@@ -106,15 +106,15 @@ async function watchLender(
 }
 
 async function lend(
-  lending: Lending,
+  lender: LenderContext,
   flags: ShareFlags,
   stateDirectory: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const { client, terms } = lending;
+  const { client, terms } = lender;
   const identity = joiningFrom(flags, stateDirectory);
   const share = new Share({
-    lending,
+    lender,
     identity,
     stateDirectory,
     intervalMs: flags.interval,
@@ -128,9 +128,9 @@ async function lend(
       identity.file.enrolled ?? identity.token,
       '--join is missing: the borrower makes one with "motelet token create --peer"',
     );
-    if (flags.selector && terms.percent > 0 && lentEntries(lending).length === 0)
+    if (flags.selector && terms.percent > 0 && lentEntries(lender).length === 0)
       throw new Error(`no device of ${terms.namespace} matches -l, so nothing was changed; check it and -n`);
-    await enter(client, terms, {
+    await recordAllocation(client, terms, {
       percent: terms.percent,
       borrower: identity.file.enrolled?.url ?? identity.token?.url ?? '',
     });
@@ -162,8 +162,8 @@ export async function runShare(flags: ShareFlags, signal: AbortSignal): Promise<
   try {
     await withCluster(flags, async (client, namespace) => {
       const terms = termsFrom(flags, namespace, stateDirectory);
-      const lending = await unlessAborted(watchLender(terms, client, credentials, watching.signal), signal);
-      await lend(lending, flags, stateDirectory, signal).finally(() => watching.abort());
+      const lender = await unlessAborted(watchLender(terms, client, credentials, watching.signal), signal);
+      await lend(lender, flags, stateDirectory, signal).finally(() => watching.abort());
     });
   } catch (error) {
     // Until it has a key nothing is entered under its name, and the next try may be for another namespace.

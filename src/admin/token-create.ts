@@ -5,12 +5,12 @@ import { pathOf, STRICT } from '../kube/paths.ts';
 import { formatToken } from '../protocol/join-token.ts';
 import type { JoinToken, JoinTokenSpecInput } from '../resources/join-token.ts';
 import { API_VERSION } from '../resources/names.ts';
-import { dutiesFrom } from './role-spec.ts';
+import { roleSpecFrom } from './role-spec.ts';
 import { servedNamespaces } from '../sharding/find-replicas.ts';
 import { packageFile } from '../package/package-file.ts';
 import { publishedCa } from './published-ca.ts';
 import type { ClusterFlags } from '../command-line/cluster-flags.ts';
-import type { DutyFlags } from '../command-line/role-flags.ts';
+import type { RoleFlags } from '../command-line/role-flags.ts';
 import { print } from '../command-line/output.ts';
 import { withCluster } from './with-cluster.ts';
 import { getNamed } from './named-objects.ts';
@@ -18,7 +18,7 @@ import { getNamed } from './named-objects.ts';
 /** A machine's other users can read command lines, and so the token is in none. */
 const SAVE_TOKEN = '  (umask 077; head -n 1 > join-token)   # paste the token, and press Enter';
 
-export interface TokenCreateFlags extends ClusterFlags, DutyFlags {
+export interface TokenCreateFlags extends ClusterFlags, RoleFlags {
   url: string;
   ttl: number;
   uses: number;
@@ -33,7 +33,7 @@ export interface TokenCreateFlags extends ClusterFlags, DutyFlags {
 export async function createToken(flags: TokenCreateFlags): Promise<void> {
   const { url, uses, peer, manualApproval, replace: replaces } = flags;
   if (replaces && uses > 1) throw new Error('a token that replaces a device has one use; leave out --uses');
-  const device = dutiesFrom(flags);
+  const device = roleSpecFrom(flags);
   await withCluster(flags, async (client, namespace) => {
     const authority = await publishedCa(client, flags.gatewayNamespace);
     const served = await servedNamespaces(client, flags.gatewayNamespace);

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isFinal } from '../controllers/fleet-jobs/job-status.ts';
-import { isHeld, release } from '../fleet/once-pod.ts';
+import { hasFinalizer, release } from '../fleet/once-pod.ts';
 import { hasBegun } from '../fleet/outcome.ts';
 import { CA_NAME } from '../identity/ca-secret.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -106,7 +106,7 @@ async function removePod(client: KubeClient, pod: Pod): Promise<void> {
       client.patch(pathOf('pods', pod.metadata, 'status'), 'strategic', { status: lastStatus(pod) }),
     );
   await remove(client, 'pods', pod);
-  if (isHeld(pod)) await release({ client }, pod);
+  if (hasFinalizer(pod)) await release({ client }, pod);
 }
 
 async function removeNode(client: KubeClient, { metadata }: Node): Promise<void> {
@@ -160,7 +160,7 @@ export function uninstall({ namespaces, ...flags }: UninstallFlags): Promise<voi
     const nodes = deviceNodes.filter((node) => isNodeOf(namespaces, node));
     const names = new Set(nodes.map(({ metadata }) => metadata.name));
     const pods = (await listIn<Pod>(client, 'pods', namespaces)).filter(
-      (pod) => isHeld(pod) || names.has(pod.spec.nodeName),
+      (pod) => hasFinalizer(pod) || names.has(pod.spec.nodeName),
     );
     console.error(`Removing Nodes (${nodes.length}) and pods (${pods.length})`);
     const runningOn = pods.filter((pod) => !isOver(pod) && !isMirror(pod) && hasBegun(pod));

@@ -26,8 +26,8 @@ export function optionsOf({ spec }: DevicePool, defaults: Options): Options {
     const own = overrides[`${name}Time`];
     const fresh = defaults[`${name}Duration`];
     const old = defaults[`${name}Time`];
-    const usualMs = fresh ? secondsOf(fresh) * 1000 : toNumber(old?.duration) / 1e6;
-    const ms = Math.round(own ? parseDuration(own) : usualMs);
+    const defaultMs = fresh ? secondsOf(fresh) * 1000 : toNumber(old?.duration) / 1e6;
+    const ms = Math.round(own ? parseDuration(own) : defaultMs);
     options[`${name}Time`] = { duration: ms * 1e6 };
     options[`${name}Duration`] = { seconds: Math.floor(ms / 1000), nanos: (ms % 1000) * 1e6 };
   }

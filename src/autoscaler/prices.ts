@@ -42,7 +42,7 @@ function containerOf({ resources, restartPolicy }: provider.Pod.Container.$Prope
   };
 }
 
-/** Its largest share of a device, at that device's price, in the pool where that is least. Free pools do not count. */
+/** Its largest fraction of a device, at that device's price, in the pool where that is least. Free pools do not count. */
 export function podPrice(sources: Sources, request: provider.PodPriceRequest): number {
   const hours = hoursOf(request);
   const pod = request.podBytes.length > 0 ? decodeBody(provider.Pod, request.podBytes) : request.pod;
@@ -56,8 +56,8 @@ export function podPrice(sources: Sources, request: provider.PodPriceRequest): n
     .filter((pool) => Number(pool.spec.pricePerHour) > 0)
     .map((pool) => {
       const { allocatable } = templateOf(viewOf(pool, sources));
-      const shares = requested.map(([name, amount]) => amount / Number(parseQuantity(allocatable[name])));
-      return Math.max(0, ...shares) * Number(pool.spec.pricePerHour) * hours;
+      const fractions = requested.map(([name, amount]) => amount / Number(parseQuantity(allocatable[name])));
+      return Math.max(0, ...fractions) * Number(pool.spec.pricePerHour) * hours;
     })
     .filter(Number.isFinite);
   return prices.length > 0 ? Math.min(...prices) : 0;

@@ -14,7 +14,7 @@ const HANDSHAKE_MS = 10_000;
 
 export interface AutoscalerServerOptions {
   sources: Sources;
-  /** Its own certificate and key, and the authority of its callers. */
+  /** Its own certificate and key, and the CA of its callers. */
   tls: SecureContextOptions;
   /** Whether what this replica knows of the cluster may be out of date. */
   isCutOff: () => boolean;

@@ -13,14 +13,14 @@ function subcommand(name: string): Command {
 
 export function caCommand(): Command {
   const show = subcommand('show')
-    .description("Print the authority's certificate, for clients that log in with a password")
+    .description("Print the CA's certificate, for clients that log in with a password")
     .addHelpText('after', '\nExample:\n  motelet ca show > ca.crt')
     .action(async (flags: CaFlags) => (await import('../admin/ca.ts')).showCa(flags));
   const rotate = subcommand('rotate')
-    .description('Replace the authority. Devices move over by themselves, also those that are away')
-    .option('--ca-cert <file>', 'the new authority, in PEM (default: one is made)')
+    .description('Replace the CA. Devices move over by themselves, also those that are away')
+    .option('--ca-cert <file>', 'the new CA, in PEM (default: one is made)')
     .option('--ca-key <file>', 'its private key')
-    .option('--force', 'go on although the oldest authority is then dropped')
+    .option('--force', 'go on although the oldest CA is then dropped')
     .addHelpText('after', '\nExample:\n  motelet ca rotate')
     .action(async (flags: CaFlags) => (await import('../admin/ca.ts')).rotateCa(flags));
   return new Command('ca')

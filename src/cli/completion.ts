@@ -21,7 +21,9 @@ complete -c motelet -f -n '__motelet | string length -q' -a '(__motelet)'`,
 function valuesOf(option: Option, typed: string): string[] {
   if (!(option instanceof ChoicesOption)) return option.argChoices ?? [];
   const chosen = typed.split(',').slice(0, -1);
-  return option.words.filter((word) => !chosen.includes(word)).map((word) => [...chosen, word].join(','));
+  return option.allowed
+    .filter((value) => !chosen.includes(value))
+    .map((value) => [...chosen, value].join(','));
 }
 
 function candidatesFor(program: Command, words: string[]): string[] {

@@ -5,11 +5,11 @@ import type { ImportFlags } from '../importer/import-devices.ts';
 import { listOf } from '../command-line/flag-values.ts';
 import { namespaceName, deviceName, label } from '../command-line/resource-values.ts';
 import { withClusterFlags, gatewayNamespaceOption } from '../command-line/cluster-flags.ts';
-import { withDutyFlags } from '../command-line/role-flags.ts';
+import { withRoleFlags } from '../command-line/role-flags.ts';
 import { outputOption } from '../command-line/output.ts';
 
 function addCommand(): Command {
-  return withClusterFlags(withDutyFlags(new Command('add')), "the device's namespace")
+  return withClusterFlags(withRoleFlags(new Command('add')), "the device's namespace")
     .description('Register a device, and print its password once')
     .argument('<name>', 'the name of the EdgeDevice, and by default of its Node')
     .option('--label <key=value>', 'a label for its Node (repeatable)', listOf(label))

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { DNS_NAME_PATTERN } from '../resources/names.ts';
-import type { Account, DoctorFlags } from '../doctor/examination.ts';
+import type { Account, DoctorFlags } from '../doctor/check-context.ts';
 import { invalid, durationOption, listOf } from '../command-line/flag-values.ts';
 import { namespaceName } from '../command-line/resource-values.ts';
 import { withClusterFlags, gatewayNamespaceOption } from '../command-line/cluster-flags.ts';

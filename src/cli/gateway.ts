@@ -27,7 +27,7 @@ function addressRange(text: string): string {
 
 function budget(text: string): GatewayFlags['cordonBudget'] {
   const [, percent, number] =
-    /^(?:(100|\d\d?)%|(\d{1,9}))$/.exec(text) ?? invalid('a count, or a share such as 10%');
+    /^(?:(100|\d\d?)%|(\d{1,9}))$/.exec(text) ?? invalid('a count, or a percentage such as 10%');
   return percent ? { percent: Number(percent) } : { count: Number(number) };
 }
 
@@ -46,7 +46,7 @@ export function gatewayCommand(): Command {
     )
     .option(
       '--tls-cert <file>',
-      'the certificate chain for mqtts and wss, in PEM (default: one from its own authority)',
+      'the certificate chain for mqtts and wss, in PEM (default: one from its own CA)',
     )
     .option('--tls-key <file>', 'its private key')
     .option(
@@ -55,7 +55,7 @@ export function gatewayCommand(): Command {
       listOf(hostName),
     )
     .addOption(
-      durationOption('--cert-lifetime <duration>', 'of the certificates that its authority issues', {
+      durationOption('--cert-lifetime <duration>', 'of the certificates that its CA issues', {
         min: '5s',
         default: '2160h',
         max: '87600h',
@@ -80,7 +80,7 @@ export function gatewayCommand(): Command {
     .option('--broker-password-file <file>', "holds that user's password")
     .option(
       '--broker-ca-file <file>',
-      "the authority that signed the broker's certificate (default: Node.js's own list)",
+      "the CA that signed the broker's certificate (default: Node.js's own list)",
     )
     .option('--broker-cert <file>', "the gateway's client certificate")
     .option('--broker-key <file>', 'its private key')
@@ -114,7 +114,7 @@ export function gatewayCommand(): Command {
     .option('--autoscaler-key <file>', 'its private key')
     .option(
       '--autoscaler-client-ca <file>',
-      "the authority that signs the autoscaler's certificate, and no one else's",
+      "the CA that signs the autoscaler's certificate, and no one else's",
     )
     .addOption(addressOption('--http <host:port>', 'serves /healthz, /readyz and /metrics', '127.0.0.1:8080'))
     .option(

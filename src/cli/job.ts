@@ -59,8 +59,8 @@ export function runCommand(): Command {
     );
   return withFollowFlags(command)
     .addHelpText('after', `${EXIT_CODES}\n\nExample:\n  motelet run -l site=north -- df -h`)
-    .action(async (words: string[], flags: RunFlags) =>
-      (await import('../admin/run-job.ts')).runOnFleet(words, flags),
+    .action(async (argv: string[], flags: RunFlags) =>
+      (await import('../admin/run-job.ts')).runOnFleet(argv, flags),
     );
 }
 

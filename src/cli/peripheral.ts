@@ -6,7 +6,7 @@ import { outputOption } from '../command-line/output.ts';
 export function peripheralCommand(): Command {
   const run = withClusterFlags(new Command('run'), "the peripheral's namespace")
     .description(
-      "Perform one of a peripheral's operations, and print its result. It takes the right to exec in the device's host pod",
+      "Perform one of a peripheral's operations, and print its result. It takes the permission to exec in the device's host pod",
     )
     .argument('<name>', 'the Peripheral')
     .argument('<operation>', 'one of its spec.operations')

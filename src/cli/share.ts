@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { ALLOW_WORDS } from '../protocol/vocabulary.ts';
+import { ALLOWED_FEATURES } from '../protocol/vocabulary.ts';
 import { selectorFrom } from '../command-line/label-selector.ts';
 import { stopSignal } from '../command-line/stop-signal.ts';
 import type { ShareFlags } from '../admin/share.ts';
@@ -20,9 +20,9 @@ export function shareCommand(): Command {
     .option('-l, --selector <labels>', 'only devices with these Node labels', selectorFrom)
     .addOption(
       new ChoicesOption(
-        '--allow <words>',
-        "what guests may do, in the words of the agent's --allow (default: containers)",
-        ALLOW_WORDS,
+        '--allow <features>',
+        "what guests may do, as in the agent's --allow (default: containers)",
+        ALLOWED_FEATURES,
       ),
     )
     .option(

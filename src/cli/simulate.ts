@@ -16,7 +16,7 @@ export function simulateCommand(): Command {
     .option('--devices <count>', 'how many', count(1, 50_000), 10)
     .option('--prefix <name>', 'the start of their names', prefix, 'sim')
     .option('--label <key=value>', 'a label for their Nodes (repeatable)', listOf(label))
-    .option('--ca-file <file>', "the authority that signed the gateway's certificate")
+    .option('--ca-file <file>', "the CA that signed the gateway's certificate")
     .option('--basic', 'make them basic devices, which leave running their pods to the gateway')
     .option('--verbose', 'print a line whenever one starts a container')
     .option('--keep', 'leave the EdgeDevices in the cluster on exit')

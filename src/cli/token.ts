@@ -4,7 +4,7 @@ import { invalid, count, durationOption, listOf } from '../command-line/flag-val
 import { mqttUrl } from '../command-line/address-values.ts';
 import { deviceName, label } from '../command-line/resource-values.ts';
 import { withClusterFlags, gatewayNamespaceOption } from '../command-line/cluster-flags.ts';
-import { withDutyFlags } from '../command-line/role-flags.ts';
+import { withRoleFlags } from '../command-line/role-flags.ts';
 import { outputOption } from '../command-line/output.ts';
 
 function secureUrl(text: string): string {
@@ -14,7 +14,7 @@ function secureUrl(text: string): string {
 }
 
 function createCommand(): Command {
-  return withClusterFlags(withDutyFlags(new Command('create')), 'the namespace that devices join')
+  return withClusterFlags(withRoleFlags(new Command('create')), 'the namespace that devices join')
     .description('Make a token with which devices enrol, and print it once')
     .requiredOption('--url <url>', 'where devices dial: mqtts:// or wss://', secureUrl)
     .addOption(

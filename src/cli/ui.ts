@@ -5,13 +5,13 @@ import { invalid } from '../command-line/flag-values.ts';
 import { type HostPort, hostPort } from '../command-line/address-values.ts';
 import { withClusterFlags } from '../command-line/cluster-flags.ts';
 
-const USUAL_ADDRESS = '127.0.0.1:8780';
+const DEFAULT_ADDRESS = '127.0.0.1:8780';
 
 function loopbackAddress(text: string): HostPort {
   const address = hostPort(text);
   return isLoopback(address.host)
     ? address
-    : invalid(`a loopback address such as ${USUAL_ADDRESS}, since it has no TLS; from afar, use ssh -L`);
+    : invalid(`a loopback address such as ${DEFAULT_ADDRESS}, since it has no TLS; from afar, use ssh -L`);
 }
 
 export function uiCommand(): Command {
@@ -21,7 +21,7 @@ export function uiCommand(): Command {
     .addOption(
       new Option('--listen <host:port>', 'a loopback address; port 0 takes any that is free')
         .argParser(loopbackAddress)
-        .default(hostPort(USUAL_ADDRESS), USUAL_ADDRESS),
+        .default(hostPort(DEFAULT_ADDRESS), DEFAULT_ADDRESS),
     )
     .option(
       '--state-dir <path>',

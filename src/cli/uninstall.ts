@@ -12,7 +12,7 @@ export function uninstallCommand(): Command {
     .addOption(outputOption())
     .addHelpText(
       'after',
-      '\nThe Helm chart runs this by itself. EdgeDevices and the authority stay, so that devices can return.\n\nExample:\n  motelet uninstall -n motelet-system',
+      '\nThe Helm chart runs this by itself. EdgeDevices and the CA stay, so that devices can return.\n\nExample:\n  motelet uninstall -n motelet-system',
     )
     .action(async (flags: UninstallFlags) => (await import('../admin/uninstall.ts')).uninstall(flags));
 }

@@ -36,15 +36,15 @@ export function listOf<T>(parse: (text: string) => T): (text: string, earlier?: 
   return (text, earlier = []) => [...earlier, ...text.split(',').map((item) => parse(item.trim()))];
 }
 
-/** Takes any of its words, repeated or with commas. Completion offers them. */
+/** Takes any of the allowed values, repeated or with commas. Completion offers them. */
 export class ChoicesOption extends Option {
-  readonly words: readonly string[];
+  readonly allowed: readonly string[];
 
-  constructor(flags: string, help: string, words: readonly string[]) {
+  constructor(flags: string, help: string, allowed: readonly string[]) {
     super(flags, help);
-    this.words = words;
+    this.allowed = allowed;
     this.argParser(
-      listOf((word) => (words.includes(word) ? word : invalid(`words from: ${words.join(', ')}`))),
+      listOf((value) => (allowed.includes(value) ? value : invalid(`one or more of: ${allowed.join(', ')}`))),
     );
   }
 }

@@ -2,12 +2,12 @@ import type { Command } from 'commander';
 import { DNS_LABEL_PATTERN } from '../resources/names.ts';
 import { invalid, listOf } from './flag-values.ts';
 
-export interface DutyFlags {
+export interface RoleFlags {
   role?: string[];
   spec?: string;
 }
 
-export function withDutyFlags(command: Command): Command {
+export function withRoleFlags(command: Command): Command {
   const role = (text: string): string =>
     DNS_LABEL_PATTERN.test(text) ? text : invalid('a role of a-z, 0-9 and "-", such as "camera"');
   return command

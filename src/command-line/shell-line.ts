@@ -3,14 +3,14 @@ import type { ClusterFlags } from './cluster-flags.ts';
 
 const quoted = (word: string): string => (/^[\w./:=@+,-]+$/.test(word) ? word : shellQuote(word));
 
-export function shellLine(...words: string[]): string {
-  return words.map(quoted).join(' ');
+export function shellLine(...argv: string[]): string {
+  return argv.map(quoted).join(' ');
 }
 
 /** With the user's own flags, so that a pasted fix goes to the cluster that was examined. */
-export function clusterLine({ kubeconfig, context }: ClusterFlags, ...words: string[]): string {
+export function clusterLine({ kubeconfig, context }: ClusterFlags, ...argv: string[]): string {
   return shellLine(
-    ...words,
+    ...argv,
     ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
     ...(context ? [`--context=${context}`] : []),
   );

@@ -5,7 +5,7 @@ export interface Scope {
   server: string;
   /** Undefined for all of them. */
   namespace?: string;
-  /** What the user has no right to see, as sentences. */
+  /** What the user has no permission to see, as sentences. */
   leftOut: string[];
 }
 

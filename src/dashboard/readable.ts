@@ -17,11 +17,11 @@ const WITHOUT = {
   devicepools: 'You may not list and watch pools, so they are left out.',
   advertisements: 'You may not list and watch offers, so they are left out.',
 };
-type Dispensable = keyof typeof WITHOUT;
+type OptionalResource = keyof typeof WITHOUT;
 
 export interface Readable {
   scope: Scope;
-  selections: { edgedevices: Selection } & Partial<Record<Dispensable, Selection>>;
+  selections: { edgedevices: Selection } & Partial<Record<OptionalResource, Selection>>;
 }
 
 /** Tried beforehand, since a watch would retry a refusal for ever. */
@@ -43,7 +43,7 @@ async function devicesNamespace(
 }
 
 /** Where to look for a kind, the widest first. */
-function choicesFor(resource: Dispensable, namespace: string | undefined, own: string): Selection[] {
+function choicesFor(resource: OptionalResource, namespace: string | undefined, own: string): Selection[] {
   const within = (namespaces: (string | undefined)[], query?: Selection['query']): Selection[] =>
     [...new Set(namespaces)].map((each) => ({ path: pathOf(resource, { namespace: each }), query }));
   if (resource === 'nodes')
@@ -54,12 +54,12 @@ function choicesFor(resource: Dispensable, namespace: string | undefined, own: s
   return within([namespace, own]);
 }
 
-/** As much of the fleet as the user may see: a tenant need not have rights beyond its namespace. */
+/** As much of the fleet as the user may see: a tenant need not have permissions beyond its namespace. */
 export async function readableBy(client: KubeClient, own: string, wantsAll: boolean): Promise<Readable> {
   const namespace = await devicesNamespace(client, own, wantsAll);
   const selections: Readable['selections'] = { edgedevices: { path: pathOf('edgedevices', { namespace }) } };
   const leftOut = wantsAll && namespace ? [`You may not list every namespace, so this is only ${own}.`] : [];
-  for (const resource of Object.keys(WITHOUT) as Dispensable[]) {
+  for (const resource of Object.keys(WITHOUT) as OptionalResource[]) {
     const choices = choicesFor(resource, namespace, own);
     const allowed = await Promise.all(choices.map(({ path }) => mayFollow(client, path)));
     selections[resource] = choices[allowed.indexOf(true)];

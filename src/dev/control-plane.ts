@@ -14,7 +14,7 @@ import {
 } from './flags.ts';
 import { writeKubeconfig } from './kubeconfig.ts';
 import { claimDirectory, type Layout, planLayout } from './layout.ts';
-import { Parts } from './parts.ts';
+import { Processes } from './processes.ts';
 import { type Binaries, FILE_NAMES } from './programs.ts';
 
 export interface ControlPlaneOptions {
@@ -67,7 +67,7 @@ interface Setup {
   options: ControlPlaneOptions;
   layout: Layout;
   credentials: Credentials;
-  parts: Parts;
+  processes: Processes;
   admin: AdminClient;
 }
 
@@ -79,36 +79,36 @@ const TOKEN_LIFETIME_SECONDS = 365 * 24 * 3600;
 export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
   options.signal?.throwIfAborted();
   const layout = await planLayout(options.directory);
-  const parts = new Parts(layout.logs);
+  const processes = new Processes(layout.logs);
   const releaseDirectory = claimDirectory(options.directory);
   const removeState = (): Promise<void> => rm(layout.state, { recursive: true, force: true, maxRetries: 3 });
   let stopped: Promise<void> | undefined;
   const stop = (): Promise<void> =>
-    (stopped ??= parts.close(STOP_ORDER).then(removeState).finally(releaseDirectory));
+    (stopped ??= processes.close(STOP_ORDER).then(removeState).finally(releaseDirectory));
 
   try {
     await removeState();
     const credentials = await writeCredentials(join(layout.state, 'pki'));
     const admin = new AdminClient(layout, credentials, options.binaries.kubectl);
-    const setup = { options, layout, credentials, parts, admin };
+    const setup = { options, layout, credentials, processes, admin };
     await boot(setup);
     return {
       server: layout.server,
       authority: { cert: credentials.authority.cert, key: credentials.authority.key },
       caFile: credentials.authority.certFile,
       kubeconfig: layout.kubeconfig,
-      failed: parts.failed,
+      failed: processes.failed,
       kubectl: (args, { input } = {}) => admin.kubectl(args, input),
       writeServiceAccountKubeconfig: (account) => writeServiceAccountKubeconfig(setup, account),
-      stopApiServer: () => parts.stop(FILE_NAMES.apiServer),
+      stopApiServer: () => processes.stop(FILE_NAMES.apiServer),
       startApiServer: () => startApiServer(setup),
       async withEtcdStopped(change) {
-        await parts.stop(FILE_NAMES.etcd);
+        await processes.stop(FILE_NAMES.etcd);
         await change(etcdData(layout));
         await startEtcd(setup);
       },
       async stopControllers() {
-        for (const name of CONTROLLERS) await parts.stop(name);
+        for (const name of CONTROLLERS) await processes.stop(name);
       },
       startControllers(flags) {
         startControllers(setup, flags);
@@ -139,11 +139,11 @@ async function boot(setup: Setup): Promise<void> {
   signal?.throwIfAborted();
 }
 
-async function startEtcd({ options, layout, parts }: Setup): Promise<void> {
+async function startEtcd({ options, layout, processes }: Setup): Promise<void> {
   await mkdir(layout.etcd, { recursive: true, mode: 0o700 });
   // An etcd that was killed has left its socket.
   await rm(join(layout.etcd, ETCD_SOCKET), { force: true });
-  parts.start({
+  processes.start({
     name: FILE_NAMES.etcd,
     command: options.binaries.etcd,
     args: etcdFlags(layout),
@@ -151,14 +151,19 @@ async function startEtcd({ options, layout, parts }: Setup): Promise<void> {
     cwd: layout.etcd,
   });
   // An API server that finds no socket backs off for longer than etcd takes to start.
-  await parts.waitFor('etcd', () => access(join(layout.etcd, ETCD_SOCKET)), options.signal);
+  await processes.waitFor('etcd', () => access(join(layout.etcd, ETCD_SOCKET)), options.signal);
 }
 
 async function startApiServer(setup: Setup, signal?: AbortSignal): Promise<void> {
-  const { options, layout, credentials, parts, admin } = setup;
+  const { options, layout, credentials, processes, admin } = setup;
   const args = [...apiServerFlags(layout, credentials), ...(options.flags?.apiServer ?? [])];
-  parts.start({ name: FILE_NAMES.apiServer, command: options.binaries.apiServer, args, cwd: layout.etcd });
-  await parts.waitFor('the API server', () => admin.request('/readyz'), signal);
+  processes.start({
+    name: FILE_NAMES.apiServer,
+    command: options.binaries.apiServer,
+    args,
+    cwd: layout.etcd,
+  });
+  await processes.waitFor('the API server', () => admin.request('/readyz'), signal);
 }
 
 async function writeKubeconfigs({ layout, credentials }: Setup): Promise<void> {
@@ -172,15 +177,15 @@ async function writeKubeconfigs({ layout, credentials }: Setup): Promise<void> {
 }
 
 function startControllers(
-  { options: { binaries }, layout, credentials, parts }: Setup,
+  { options: { binaries }, layout, credentials, processes }: Setup,
   flags: ControlPlaneOptions['flags'],
 ): void {
-  parts.start({
+  processes.start({
     name: FILE_NAMES.controllerManager,
     command: binaries.controllerManager,
     args: [...controllerManagerFlags(layout, credentials), ...(flags?.controllerManager ?? [])],
   });
-  parts.start({
+  processes.start({
     name: FILE_NAMES.scheduler,
     command: binaries.scheduler,
     args: [...schedulerFlags(layout), ...(flags?.scheduler ?? [])],
@@ -196,16 +201,16 @@ async function allowKubeletAccess(admin: AdminClient): Promise<void> {
   });
 }
 
-async function waitUntilUsable({ parts, admin }: Setup, signal?: AbortSignal): Promise<void> {
+async function waitUntilUsable({ processes, admin }: Setup, signal?: AbortSignal): Promise<void> {
   async function clientCaPublished(): Promise<void> {
     const path = '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
     const { data } = JSON.parse(await admin.request(path)) as { data?: Record<string, string> };
     if (!data?.['client-ca-file']) throw new Error(`${path} has no client-ca-file`);
   }
-  await parts.waitFor('the client CA to be published', clientCaPublished, signal);
+  await processes.waitFor('the client CA to be published', clientCaPublished, signal);
   // Pods are refused until this exists. It also shows that the controllers are at work.
   const account = '/api/v1/namespaces/default/serviceaccounts/default';
-  await parts.waitFor('the default service account', () => admin.request(account), signal);
+  await processes.waitFor('the default service account', () => admin.request(account), signal);
 }
 
 async function writeServiceAccountKubeconfig(

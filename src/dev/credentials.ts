@@ -27,7 +27,7 @@ export const FRONT_PROXY_USER = 'front-proxy-client';
 
 const API_SERVER = { commonName: 'kube-apiserver', hosts: ['127.0.0.1', 'localhost'] };
 
-/** The front proxy has an authority of its own, so that a cluster client cannot pose as it. */
+/** The front proxy has a CA of its own, so that a cluster client cannot pose as it. */
 export async function writeCredentials(directory: string): Promise<Credentials> {
   await mkdir(directory, { recursive: true, mode: 0o700 });
 

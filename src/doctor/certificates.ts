@@ -7,7 +7,7 @@ import { connectPinned } from '../pki/pinned-connection.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import type { Replica } from '../sharding/find-replicas.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { failure, ok, unknown, warning, type Finding, type Remedy } from './finding.ts';
 
 const NOTICE_MS = 30 * 86_400_000;
@@ -31,7 +31,7 @@ export const checkCa: Check = async ({ client, flags }) => {
   const namespace = flags.gatewayNamespace;
   const path = pathOf('configmaps', { namespace, name: CA_NAME });
   const pem = (await ignoring([NOT_FOUND], client.get<DataObject>(path)))?.data?.[PUBLISHED_KEY];
-  if (!pem) return [unknown(`no gateway has published its authority in ${namespace}`)];
+  if (!pem) return [unknown(`no gateway has published its CA in ${namespace}`)];
   return [
     judgeExpiry('its certificate', new X509Certificate(pem), {
       fix: 'Replace it. Devices that have joined move over by themselves; give the others the new ca.crt:',

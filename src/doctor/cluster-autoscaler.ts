@@ -6,7 +6,7 @@ import { isOnGce } from '../kube/real-nodes.ts';
 import { findAddOns, flagRemedy } from './add-on-flags.ts';
 import type { ComponentFlags } from './component-flags.ts';
 import { deleteNodesLines } from './delete-nodes.ts';
-import type { Check, Examination } from './examination.ts';
+import type { Check, CheckContext } from './check-context.ts';
 import { failure, ok, warning, type Finding, type Remedy } from './finding.ts';
 import { someNames } from './placement.ts';
 import { isReady } from './replica-nodes.ts';
@@ -24,7 +24,7 @@ interface Autoscaler {
   remedy: (flag: string) => Remedy;
 }
 
-async function findAutoscalers({ client, flags, workloads }: Examination): Promise<Autoscaler[]> {
+async function findAutoscalers({ client, flags, workloads }: CheckContext): Promise<Autoscaler[]> {
   const addOns = findAddOns(await workloads(), 'cluster-autoscaler');
   const seen = addOns.map((addOn) => ({
     title: titleOf(addOn.workload),
@@ -95,17 +95,17 @@ function judgeProviderIds(flags: ClusterFlags, nodes: Node[], isAutoscaled: bool
 }
 
 /** An autoscaler looks at every Node of the cluster, also at those that it does not manage. */
-export const checkClusterAutoscaler: Check = async (examination) => {
-  const [nodes, autoscalers] = await Promise.all([examination.nodes(), findAutoscalers(examination)]);
+export const checkClusterAutoscaler: Check = async (context) => {
+  const [nodes, autoscalers] = await Promise.all([context.nodes(), findAutoscalers(context)]);
   const onCloud = autoscalers.filter(({ flags }) => flags?.get('cloud-provider') !== 'externalgrpc');
   const findings = [
-    judgeProviderIds(examination.flags, nodes, onCloud.length > 0),
+    judgeProviderIds(context.flags, nodes, onCloud.length > 0),
     ...autoscalers.map((each) => judgeUnready(each, nodes)),
     ...onCloud.map((each) => judgeMaxNodes(each, nodes)),
   ].flat();
   if (findings.length > 0) return findings;
   if (autoscalers.length === 0) return [ok('none was found')];
-  const realCount = (await examination.realNodes()).length;
+  const realCount = (await context.realNodes()).length;
   const bearable = Math.min(...autoscalers.map((each) => bearableDevices(each, realCount)));
   return [
     ok(

@@ -9,11 +9,11 @@ export type ComponentFlags = Map<string, string>;
 
 /** Split at spaces too, since some installers wrap the whole command in a shell's. */
 export function flagsOf({ command = [], args = [] }: Pick<Container, 'command' | 'args'>): ComponentFlags {
-  const words = [...command, ...args].flatMap((each) => each.split(/\s+/));
+  const argv = [...command, ...args].flatMap((each) => each.split(/\s+/));
   const flags: ComponentFlags = new Map();
-  for (const [at, word] of words.entries()) {
+  for (const [at, word] of argv.entries()) {
     const [, name, value] = /^--([\w-]+)(?:=(.*))?$/.exec(word) ?? [];
-    const next = words[at + 1];
+    const next = argv[at + 1];
     if (name) flags.set(name, value ?? (next && !next.startsWith('-') ? next : 'true'));
   }
   return flags;

@@ -5,7 +5,7 @@ import { pathOf } from '../kube/paths.ts';
 import { crdManifest } from '../resources/crds.ts';
 import { someOf } from '../views/columns.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { failure, ok, warning, type Finding, type Remedy } from './finding.ts';
 
 interface Schema {

@@ -1,7 +1,7 @@
 import { listAll } from '../kube/list-watch.ts';
 import { keyOf, type KubeObject, type Node, type PodSpec } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { failure, ok, warning, type Finding } from './finding.ts';
 import { affinityPatch, ANY_DEVICE, isForDevices, landsOn, someNames } from './placement.ts';
 import { patchLine } from './workloads.ts';

@@ -2,7 +2,7 @@ import { matchesSelector } from '../kube/selectors.ts';
 import { NAMESPACE_KEY } from '../resources/names.ts';
 import { selectorFrom } from '../command-line/label-selector.ts';
 import { findAddOns, flagRemedy } from './add-on-flags.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { ok, warning, type Finding } from './finding.ts';
 import { ANY_DEVICE } from './placement.ts';
 import { titleOf } from './workloads.ts';

@@ -4,7 +4,7 @@ import { checkClusterAutoscaler } from './cluster-autoscaler.ts';
 import { checkCrds } from './crds.ts';
 import { checkDaemonSets } from './daemon-sets.ts';
 import { checkDnsAutoscaler } from './dns-autoscaler.ts';
-import { examinationOf, type Check, type DoctorFlags } from './examination.ts';
+import { checkContextOf, type Check, type DoctorFlags } from './check-context.ts';
 import { unknown } from './finding.ts';
 import { checkGateway } from './gateway.ts';
 import { checkGracePeriod } from './grace-period.ts';
@@ -14,7 +14,7 @@ import { checkNodeCidrs } from './node-cidrs.ts';
 import { checkNodeNames } from './node-names.ts';
 import { checkNodeProxy } from './node-proxy.ts';
 import { describeResults, resultOf, type Result } from './report.ts';
-import { checkRights } from './rights.ts';
+import { checkPermissions } from './permissions.ts';
 import { checkSpread } from './spread.ts';
 import { checkStrayWorkloads } from './stray-workloads.ts';
 import { checkTopologyHints } from './topology-hints.ts';
@@ -22,10 +22,10 @@ import { print } from '../command-line/output.ts';
 import { explain } from '../kube/explain-error.ts';
 import { withCluster } from '../admin/with-cluster.ts';
 
-/** In the order in which to mend them. */
+/** In the order in which to fix them. */
 const CHECKS: Record<string, Check> = {
   crds: checkCrds,
-  rights: checkRights,
+  rights: checkPermissions,
   gateway: checkGateway,
   'kubelet-port': checkKubeletPorts,
   'kubelet-certificate': checkKubeletCertificates,
@@ -47,10 +47,10 @@ export function examine(flags: DoctorFlags): Promise<Result[]> {
   return withCluster(flags, async (client) => {
     // A cluster that is out of reach, or does not know us, is one error and not one for each check.
     await ignoring([FORBIDDEN], client.get('/version'));
-    const examination = examinationOf(client, flags);
+    const context = checkContextOf(client, flags);
     const byCheck = await Promise.all(
       Object.entries(CHECKS).map(async ([name, check]) => {
-        const findings = await check(examination).catch((error: unknown) => [
+        const findings = await check(context).catch((error: unknown) => [
           unknown(explain(error, client).message),
         ]);
         return findings.map((finding) => resultOf(name, finding));

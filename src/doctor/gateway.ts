@@ -7,7 +7,7 @@ import { inOrder, someOf } from '../views/columns.ts';
 import { confinementOf, type Replica } from '../sharding/find-replicas.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
 import { HOW_TO_SERVE, unservedAmong } from '../admin/unserved.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { failure, ok, warning, type Finding } from './finding.ts';
 
 const named = (replicas: Replica[]): string => someOf(inOrder(replicas.map(({ id }) => id)), 5);

@@ -2,7 +2,7 @@ import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import type { Lease } from '../kube/objects.ts';
 import { leasePath } from '../controllers/leases/leases.ts';
 import { parseDuration } from '../resources/duration.ts';
-import type { Check, Examination } from './examination.ts';
+import type { Check, CheckContext } from './check-context.ts';
 import { failure, ok, unknown, warning, type Finding } from './finding.ts';
 import { isReady, nodesOf } from './replica-nodes.ts';
 
@@ -30,7 +30,7 @@ export function judgeGrace({ seconds, isAssumed }: Grace, intervalSeconds: numbe
   return (isAssumed ? warning : failure)(`${facts}: Nodes turn Unknown between renewals`, remedy);
 }
 
-async function graceOf({ client, controllerManager }: Examination): Promise<Grace> {
+async function graceOf({ client, controllerManager }: CheckContext): Promise<Grace> {
   const flags = await controllerManager();
   const given = parseDuration(flags?.get(FLAG) ?? '');
   if (given >= 0) return { seconds: given / 1000, isAssumed: false };
@@ -39,7 +39,7 @@ async function graceOf({ client, controllerManager }: Examination): Promise<Grac
 }
 
 /** A Node's Lease lasts two of its replica's intervals, and replicas may differ. */
-async function intervalsOf({ client, replicas, deviceNodes }: Examination): Promise<number[]> {
+async function intervalsOf({ client, replicas, deviceNodes }: CheckContext): Promise<number[]> {
   const ready = (await deviceNodes()).filter(isReady);
   const samples = (await replicas()).flatMap(
     (replica) => (replica.isLive && nodesOf(replica, ready)[0]) || [],
@@ -50,9 +50,9 @@ async function intervalsOf({ client, replicas, deviceNodes }: Examination): Prom
   return leases.flatMap((lease) => lease?.spec.leaseDurationSeconds ?? []).map((seconds) => seconds / 2);
 }
 
-export const checkGracePeriod: Check = async (examination) => {
-  const intervals = await intervalsOf(examination);
+export const checkGracePeriod: Check = async (context) => {
+  const intervals = await intervalsOf(context);
   if (intervals.length === 0)
     return [unknown('no device is connected, so no Lease shows how often it is renewed')];
-  return [judgeGrace(await graceOf(examination), Math.max(...intervals))];
+  return [judgeGrace(await graceOf(context), Math.max(...intervals))];
 };

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { asciiJson, clusterLine, shellLine } from '../command-line/shell-line.ts';
-import type { Account } from './examination.ts';
-import type { Right } from './needed-rights.ts';
+import type { Account } from './check-context.ts';
+import type { Permission } from './needed-permissions.ts';
 import type { ClusterFlags } from '../command-line/cluster-flags.ts';
 
 const RBAC_GROUP = 'rbac.authorization.k8s.io';
@@ -14,9 +14,9 @@ export interface Rule {
 }
 
 /** One for each resource. */
-export function rulesOf(rights: Right[]): Rule[] {
+export function rulesOf(permissions: Permission[]): Rule[] {
   const rules = new Map<string, Rule>();
-  for (const { verb, group, resource, name } of rights) {
+  for (const { verb, group, resource, name } of permissions) {
     const key = [group, resource, name].join(' ');
     const verbs = [...(rules.get(key)?.verbs ?? []), verb];
     rules.set(key, {

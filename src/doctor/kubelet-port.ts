@@ -3,7 +3,7 @@ import { pathOf } from '../kube/paths.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import type { Replica } from '../sharding/find-replicas.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
-import type { Check, Examination } from './examination.ts';
+import type { Check, CheckContext } from './check-context.ts';
 import { failure, ok, unknown, type Finding } from './finding.ts';
 import { nodesOf } from './replica-nodes.ts';
 import type { ClusterFlags } from '../command-line/cluster-flags.ts';
@@ -14,7 +14,7 @@ function diagnoseForbidden(id: string, said: string, flags: ClusterFlags): Findi
   if (!user) return unknown(`${id}: ${said}`);
   const binding = ['clusterrolebinding', 'motelet-api-server', '--clusterrole=system:kubelet-api-admin'];
   return failure(`${id} answers 403: the API server's user ${user} may not use kubelets`, {
-    fix: "Check that this is the name in the API server's --kubelet-client-certificate, and give it the right:",
+    fix: "Check that this is the name in the API server's --kubelet-client-certificate, and give it the permission:",
     commands: [clusterLine(flags, 'kubectl', 'create', ...binding, `--user=${user}`)],
   });
 }
@@ -52,7 +52,7 @@ export function diagnose({ id, host, port }: Replica, error: unknown, flags: Clu
   });
 }
 
-async function probe({ client, flags, deviceNodes }: Examination, replica: Replica): Promise<Finding> {
+async function probe({ client, flags, deviceNodes }: CheckContext, replica: Replica): Promise<Finding> {
   const name = nodesOf(replica, await deviceNodes())[0]?.metadata.name;
   if (!name)
     return unknown(`${replica.id} has no Node yet, and the API server dials a kubelet only for a Node`);
@@ -65,8 +65,8 @@ async function probe({ client, flags, deviceNodes }: Examination, replica: Repli
   }
 }
 
-export const checkKubeletPorts: Check = async (examination) => {
-  const live = (await examination.replicas()).filter(({ isLive }) => isLive);
+export const checkKubeletPorts: Check = async (context) => {
+  const live = (await context.replicas()).filter(({ isLive }) => isLive);
   if (live.length === 0) return [unknown('no gateway is live')];
-  return Promise.all(live.map((replica) => probe(examination, replica)));
+  return Promise.all(live.map((replica) => probe(context, replica)));
 };

@@ -6,7 +6,7 @@ import { pathOf } from '../kube/paths.ts';
 import { NAMESPACE_KEY } from '../resources/names.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
 import { flagsOf } from './component-flags.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { ok, unknown, warning, type Remedy } from './finding.ts';
 import { isReady } from './replica-nodes.ts';
 import type { ClusterFlags } from '../command-line/cluster-flags.ts';

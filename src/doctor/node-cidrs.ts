@@ -5,13 +5,13 @@ import { rangesOf } from '../kube/shared-range.ts';
 import { formatRange, overlap, parseRange, type IpRange } from '../protocol/ip-range.ts';
 import { inOrder, someOf } from '../views/columns.ts';
 import type { ComponentFlags } from './component-flags.ts';
-import type { Check, Examination } from './examination.ts';
+import type { Check, CheckContext } from './check-context.ts';
 import { failure, ok, unknown, warning, type Finding, type Remedy } from './finding.ts';
 import { checkNodeRoutes } from './node-routes.ts';
 import { checkSharedRange } from './shared-range.ts';
 
 const NEARLY_FULL = 0.8;
-const FAMILIES = { 4: { bits: 32, usualMask: 24 }, 6: { bits: 128, usualMask: 64 } };
+const FAMILIES = { 4: { bits: 32, defaultMask: 24 }, 6: { bits: 128, defaultMask: 64 } };
 
 /** A Node whose range is outside the new one stops the controller manager from starting. */
 const widen = (example = ''): Remedy => ({
@@ -19,9 +19,9 @@ const widen = (example = ''): Remedy => ({
 });
 
 function judgeRange(range: IpRange, flags: ComponentFlags, nodes: Node[]): Finding {
-  const { bits, usualMask } = FAMILIES[range.family];
+  const { bits, defaultMask } = FAMILIES[range.family];
   const mask =
-    flags.get(`node-cidr-mask-size-ipv${range.family}`) ?? flags.get('node-cidr-mask-size') ?? usualMask;
+    flags.get(`node-cidr-mask-size-ipv${range.family}`) ?? flags.get('node-cidr-mask-size') ?? defaultMask;
   const total = Number(range.size) / 2 ** (bits - Number(mask));
   const text = formatRange(range);
   const used = new Set(nodes.flatMap(rangesOf).filter((each) => overlap(each, text))).size;
@@ -40,7 +40,7 @@ export function judgeCidrs(flags: ComponentFlags, nodes: Node[]): Finding[] {
 }
 
 /** Without the controller manager's flags, only running out shows. */
-async function judgeBySigns({ client }: Examination, nodes: Node[]): Promise<Finding> {
+async function judgeBySigns({ client }: CheckContext, nodes: Node[]): Promise<Finding> {
   const lacking = nodes.filter((node) => rangesOf(node).length === 0).map(({ metadata }) => metadata.name);
   if (lacking.length === nodes.length) return ok('no Node has one');
   const { items } = await listAll<{ involvedObject: { name: string } }>(client, {
@@ -56,9 +56,9 @@ async function judgeBySigns({ client }: Examination, nodes: Node[]): Promise<Fin
   );
 }
 
-export const checkNodeCidrs: Check = async (examination) => {
-  const [flags, nodes] = await Promise.all([examination.controllerManager(), examination.nodes()]);
-  const supply = flags ? judgeCidrs(flags, nodes) : [await judgeBySigns(examination, nodes)];
+export const checkNodeCidrs: Check = async (context) => {
+  const [flags, nodes] = await Promise.all([context.controllerManager(), context.nodes()]);
+  const supply = flags ? judgeCidrs(flags, nodes) : [await judgeBySigns(context, nodes)];
   if (flags && flags.get('allocate-node-cidrs') !== 'true') return supply;
-  return [...(await checkSharedRange(examination)), ...supply, ...(await checkNodeRoutes(examination))];
+  return [...(await checkSharedRange(context)), ...supply, ...(await checkNodeRoutes(context))];
 };

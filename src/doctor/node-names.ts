@@ -2,14 +2,14 @@ import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import type { Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { unshadowingName } from '../resources/names.ts';
-import type { Check, Examination } from './examination.ts';
+import type { Check, CheckContext } from './check-context.ts';
 import { failure, ok, type Finding } from './finding.ts';
 import { someNames } from './placement.ts';
 
 /** A kubelet puts this on the Node of its name, whoever made that. No EdgeDevice and no device can. */
 const KUBELET_ANNOTATION = 'volumes.kubernetes.io/controller-managed-attach-detach';
 
-async function judgeShadows({ client }: Examination, nodes: Node[]): Promise<Finding | []> {
+async function judgeShadows({ client }: CheckContext, nodes: Node[]): Promise<Finding | []> {
   const risky = nodes.filter(({ metadata: { name } }) => unshadowingName(name) !== name);
   if (risky.length === 0) return [];
   const path = pathOf('configmaps', { namespace: 'kube-system', name: 'coredns' });
@@ -28,8 +28,8 @@ function judgeKubelets(nodes: Node[]): Finding | [] {
   });
 }
 
-export const checkNodeNames: Check = async (examination) => {
-  const nodes = await examination.deviceNodes();
-  const findings = [await judgeShadows(examination, nodes), judgeKubelets(nodes)].flat();
+export const checkNodeNames: Check = async (context) => {
+  const nodes = await context.deviceNodes();
+  const findings = [await judgeShadows(context, nodes), judgeKubelets(nodes)].flat();
   return findings.length > 0 ? findings : [ok("no device's shadows a name in DNS, or is a machine's")];
 };

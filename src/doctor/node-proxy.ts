@@ -3,7 +3,7 @@ import type { KubeObject } from '../kube/objects.ts';
 import { printable } from '../protocol/text.ts';
 import { someOf } from '../views/columns.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { ok, warning } from './finding.ts';
 
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';

@@ -4,7 +4,7 @@ import type { Node } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
 import { rangesOf } from '../kube/shared-range.ts';
 import { KINDNET } from '../kube/address-type.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { failure, warning, type Finding } from './finding.ts';
 
 const hasInternalIp = ({ status }: Node): boolean =>

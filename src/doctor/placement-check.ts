@@ -1,5 +1,5 @@
 import type { Node, Pod } from '../kube/objects.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { ok, type Finding } from './finding.ts';
 import { isForDevices } from './placement.ts';
 import { podsOf, type Workload } from './workloads.ts';
@@ -18,13 +18,13 @@ export function placementCheck(
   judge: (workload: Workload, placement: Placement) => Finding | undefined,
   whenWell: string,
 ): Check {
-  return async (examination) => {
-    const { flags } = examination;
+  return async (context) => {
+    const { flags } = context;
     const [workloads, devices, realNodes, pods] = await Promise.all([
-      examination.workloads(),
-      examination.deviceNodes(),
-      examination.realNodes(),
-      examination.pendingPods(),
+      context.workloads(),
+      context.deviceNodes(),
+      context.realNodes(),
+      context.pendingPods(),
     ]);
     const findings = workloads
       .filter(({ template }) => !isForDevices(template.spec))

@@ -8,7 +8,7 @@ import { rangesOf, recordedRanges, SHARED_RANGE_RECORD } from '../kube/shared-ra
 import { RBAC_FILE } from '../package/rbac-file.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
 import { deleteNodesLines } from './delete-nodes.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { failure, warning, type Finding } from './finding.ts';
 import { someNames } from './placement.ts';
 import type { ClusterFlags } from '../command-line/cluster-flags.ts';
@@ -19,7 +19,7 @@ interface PolicyBinding {
   spec: { policyName: string; paramRef?: { name?: string } };
 }
 
-/** The gateway asks with a dry run, which the doctor may lack the right for. */
+/** The gateway asks with a dry run, which the doctor may lack the permission for. */
 async function hasPolicy(client: KubeClient): Promise<boolean> {
   const [policies, bindings] = await Promise.all([
     listAll<KubeObject>(client, { path: `${ADMISSION}/validatingadmissionpolicies` }),

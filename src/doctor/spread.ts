@@ -34,7 +34,7 @@ function spreadPatch(pod: PodSpec, skewed: Constraint[]): object {
   return { spec: { template: { spec: { topologySpreadConstraints } } } };
 }
 
-function isHeldBySpread({ status }: Pod): boolean {
+function isBlockedBySpread({ status }: Pod): boolean {
   return conditionOf(status.conditions, 'PodScheduled')?.message?.includes('topology spread') ?? false;
 }
 
@@ -46,9 +46,9 @@ function judge(workload: Workload, { flags, devices, realNodes, pending }: Place
   const remedy = templateRemedy(flags, workload, advice, spreadPatch(pod, skewed));
   const keys = skewed.map(({ topologyKey }) => topologyKey).join(' and ');
   const cause = `${titleOf(workload)} counts devices in its spread over ${keys}`;
-  const held = pending.filter(isHeldBySpread).length;
-  return held > 0 && devices.length > 0
-    ? failure(`${cause}, which leaves ${held} of its pods Pending`, remedy)
+  const blocked = pending.filter(isBlockedBySpread).length;
+  return blocked > 0 && devices.length > 0
+    ? failure(`${cause}, which leaves ${blocked} of its pods Pending`, remedy)
     : warning(`${cause}, which can leave pods Pending when it scales or rolls`, remedy);
 }
 

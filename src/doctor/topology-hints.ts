@@ -2,7 +2,7 @@ import { listAll } from '../kube/list-watch.ts';
 import { ZONE_LABEL } from '../kube/node-marks.ts';
 import { keyOf, type KubeObject } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
-import type { Check } from './examination.ts';
+import type { Check } from './check-context.ts';
 import { failure, ok, warning } from './finding.ts';
 import { isReady } from './replica-nodes.ts';
 import { patchLine } from './workloads.ts';

@@ -10,14 +10,14 @@ const CONFINED = {
   seccompProfile: { type: 'RuntimeDefault' },
 };
 
-export interface CommandOrder {
+export interface CommandRequest {
   command: string[];
   image?: string;
   asRoot?: boolean;
 }
 
 /** A pod that runs one command, and is given nothing from the cluster. */
-export function commandTemplate({ command, image = HOST_IMAGE, asRoot }: CommandOrder): PodTemplate {
+export function commandTemplate({ command, image = HOST_IMAGE, asRoot }: CommandRequest): PodTemplate {
   const securityContext = asRoot ? { runAsUser: 0 } : image === HOST_IMAGE ? CONFINED : undefined;
   // Kubernetes would take $(NAME) for a variable and $$ for $, and change the command.
   const literal = command.map((word) => word.replaceAll('$', () => '$$'));

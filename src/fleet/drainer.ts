@@ -5,7 +5,7 @@ import { isMirror } from '../kube/pod-facts.ts';
 import { tolerates } from '../kube/selectors.ts';
 import { printable } from '../protocol/text.ts';
 import type { Fleet } from './fleet.ts';
-import { isHeld } from './once-pod.ts';
+import { hasFinalizer } from './once-pod.ts';
 import { isAbsent, type FleetEntry } from './store/entry.ts';
 
 const RETRY_MS = 5000;
@@ -26,7 +26,7 @@ const isDaemon = ({ metadata }: Pod): boolean =>
 /** A DaemonSet's go last. One that has come since, and tolerates the taint, would only come again: it goes with the Node. */
 function nextToGo({ pods }: FleetEntry, taint: Taint, since: string): Pod[] {
   const isLate = (pod: Pod): boolean =>
-    (pod.metadata.creationTimestamp ?? '') > since && tolerates(pod.spec, taint) && !isHeld(pod);
+    (pod.metadata.creationTimestamp ?? '') > since && tolerates(pod.spec, taint) && !hasFinalizer(pod);
   const all = (pods as Pod[]).filter((pod) => !isMirror(pod) && !isLate(pod));
   const others = all.filter((pod) => !isDaemon(pod));
   return others.length > 0 ? others : all;
@@ -70,7 +70,7 @@ export class Drainer {
     if (deletionTimestamp)
       return isAbsent(entry) ? `it is offline, so pod ${keyOf(pod)} cannot be stopped` : undefined;
     // An evicted one would have failed here, for good. One that is only assumed has no UID yet.
-    if (isHeld(pod) || !uid) return `pod ${keyOf(pod)} runs once on this device, and is left to finish`;
+    if (hasFinalizer(pod) || !uid) return `pod ${keyOf(pod)} runs once on this device, and is left to finish`;
     const eviction = {
       apiVersion: 'policy/v1',
       kind: 'Eviction',

@@ -31,19 +31,19 @@ export interface PodTemplate {
 }
 
 /** One run on one device. */
-export interface Occasion {
+export interface RunRef {
   kind: 'FleetJob' | 'EdgeDevice';
   owner: KubeObject & { metadata: { namespace: string } };
   device: string;
   attempt: number;
 }
 
-export function isHeld({ metadata }: Pod): boolean {
+export function hasFinalizer({ metadata }: Pod): boolean {
   return metadata.finalizers?.includes(OUTCOME_FINALIZER) ?? false;
 }
 
 /** The key of what the pod runs for. Its label can be edited away, and counts only once it has no owner. */
-export function ownerKeyOf({ metadata }: Pod, kind: Occasion['kind']): string | undefined {
+export function ownerKeyOf({ metadata }: Pod, kind: RunRef['kind']): string | undefined {
   const { ownerReferences = [], labels, namespace } = metadata;
   const name =
     ownerReferences.length > 0
@@ -52,12 +52,12 @@ export function ownerKeyOf({ metadata }: Pod, kind: Occasion['kind']): string | 
   return name && `${namespace}/${name}`;
 }
 
-export function occasionOf({ metadata: { annotations = {} } }: Pod): Pick<Occasion, 'device' | 'attempt'> {
+export function occasionOf({ metadata: { annotations = {} } }: Pod): Pick<RunRef, 'device' | 'attempt'> {
   return { device: annotations[DEVICE_ANNOTATION] ?? '', attempt: Number(annotations[ATTEMPT_ANNOTATION]) };
 }
 
 /** The same for whoever asks, so that the API server refuses a second pod for one occasion. */
-export function podNameFor({ kind, owner: { metadata }, device, attempt }: Occasion): {
+export function podNameFor({ kind, owner: { metadata }, device, attempt }: RunRef): {
   namespace: string;
   name: string;
 } {
@@ -67,22 +67,22 @@ export function podNameFor({ kind, owner: { metadata }, device, attempt }: Occas
   return { namespace: metadata.namespace, name: `${readable}-${hash}` };
 }
 
-export function podOf({ pods }: Pick<Fleet, 'pods'>, occasion: Occasion): Pod | undefined {
-  return pods.get(keyOf({ metadata: podNameFor(occasion) }));
+export function podOf({ pods }: Pick<Fleet, 'pods'>, runRef: RunRef): Pod | undefined {
+  return pods.get(keyOf({ metadata: podNameFor(runRef) }));
 }
 
 /** Asks the API server, for when the watch's word that there is none would have consequences. */
-export async function lookFor({ client, pods }: Fleet, occasion: Occasion): Promise<Pod | undefined> {
-  const pod = await ignoring([NOT_FOUND], client.get<Pod>(pathOf('pods', podNameFor(occasion))));
+export async function lookFor({ client, pods }: Fleet, runRef: RunRef): Promise<Pod | undefined> {
+  const pod = await ignoring([NOT_FOUND], client.get<Pod>(pathOf('pods', podNameFor(runRef))));
   return pod && pods.remember(pod);
 }
 
-export interface Order extends Occasion {
+export interface RunRequest extends RunRef {
   template: PodTemplate;
   on: EdgeDevice;
 }
 
-function podFor(order: Order): Pick<Pod, 'spec'> & { metadata: { namespace: string; name: string } } {
+function podFor(order: RunRequest): Pick<Pod, 'spec'> & { metadata: { namespace: string; name: string } } {
   const { owner, kind, template, on } = order;
   const { labels, annotations = {} } = template.metadata ?? {};
   const { name, uid, namespace } = owner.metadata;
@@ -113,13 +113,13 @@ type Refusal = Failure & { isPassing: boolean };
  * Creates the pod as any other is created, through the namespace's admission. Resolves to the refusal,
  * if there is one. If it rejects, the pod may exist all the same; it is safe to repeat.
  */
-export async function createOnce(fleet: Fleet, order: Order): Promise<Refusal | undefined> {
+export async function createOnce(fleet: Fleet, order: RunRequest): Promise<Refusal | undefined> {
   const template = unconfinedCommand(order.template);
   const refusal = await create(fleet, { ...order, template: template ?? order.template });
   return template && refusal && !refusal.isPassing ? create(fleet, order) : refusal;
 }
 
-async function create(fleet: Fleet, order: Order): Promise<Refusal | undefined> {
+async function create(fleet: Fleet, order: RunRequest): Promise<Refusal | undefined> {
   const { client, pods, store } = fleet;
   const pod = podFor(order);
   const { namespace, name } = pod.metadata;

@@ -16,7 +16,7 @@ export const POD_LOST: Failure = {
   message: 'its pod was removed by force, so its outcome is unknown; it was not started again',
 };
 
-/** The reasons for which a pod stays Pending that no waiting will mend. */
+/** The reasons for which a pod stays Pending that no waiting will fix. */
 const HOPELESS = /^(Unsupported\w+|NoCommand|NotAllowed)$/;
 
 /** As far as its status shows. */
@@ -28,7 +28,7 @@ export function hasStartedContainer(pod: Pod): boolean {
   return storedStatuses(pod).some(({ containerID }) => containerID);
 }
 
-/** The last word of a device that held the pod: it was stopped while every container still waited. */
+/** The last report of a device that had the pod: it was stopped while every container still waited. */
 function endedUnstarted(pod: Pod): boolean {
   const statuses = storedStatuses(pod);
   return (

@@ -46,7 +46,7 @@ export async function binding<T>(flag: string, { host, port }: HostPort, listeni
   }
 }
 
-/** Waits for an API server that is away, and throws for what waiting will not mend. */
+/** Waits for an API server that is away, and throws for what waiting will not fix. */
 export async function checkCluster(
   client: KubeClient,
   { namespace: own, namespaces }: { namespace: string; namespaces?: string[] },

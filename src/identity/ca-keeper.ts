@@ -12,7 +12,7 @@ import { Authority } from './ca.ts';
 /** The operator must act; trying again will not help. */
 class CaError extends Error {}
 
-/** Follows the authority's Secret, makes it if there is none, and publishes its public part for `token create`. */
+/** Follows the CA's Secret, makes it if there is none, and publishes its public part for `token create`. */
 export class CaKeeper {
   /** A Secret that is deleted or spoilt leaves the last good one in use. */
   current: Authority | undefined;
@@ -53,12 +53,12 @@ export class CaKeeper {
   async sync(): Promise<void> {
     const { namespace } = this.#where;
     try {
-      const authority = await this.#adopt((await this.#get('secrets')) ?? (await this.#create()));
-      await this.#publish(authority);
+      const ca = await this.#adopt((await this.#get('secrets')) ?? (await this.#create()));
+      await this.#publish(ca);
     } catch (cause) {
       if (!hasStatus(cause, FORBIDDEN, NOT_FOUND)) throw cause;
       const advice = `give the gateway the Role of deploy/rbac.yaml in the namespace ${namespace}, or choose another with -n`;
-      throw new CaError(`the gateway cannot keep its authority: ${cause.message}; ${advice}`, {
+      throw new CaError(`the gateway cannot keep its CA: ${cause.message}; ${advice}`, {
         cause,
       });
     }
@@ -96,7 +96,7 @@ export class CaKeeper {
       );
       return create();
     });
-    if (created) this.#log.info(this.#where, this.current ? 'restored the authority' : 'made an authority');
+    if (created) this.#log.info(this.#where, this.current ? 'restored the CA' : 'made a CA');
     return created ?? this.#client.get(pathOf('secrets', this.#where));
   }
 
@@ -106,18 +106,18 @@ export class CaKeeper {
       if (this.current && isSame(stored, this.current.stored)) return this.current;
       this.current = await Authority.load(stored);
     } catch (cause) {
-      const message = `the Secret ${this.#where.namespace}/${CA_NAME} is no authority: ${messageOf(cause)}`;
+      const message = `the Secret ${this.#where.namespace}/${CA_NAME} is no CA: ${messageOf(cause)}`;
       throw new CaError(message, { cause });
     }
     for (const listener of this.#listeners) listener();
     return this.current;
   }
 
-  async #publish(authority: Authority): Promise<void> {
+  async #publish(ca: Authority): Promise<void> {
     const published = await this.#get('configmaps');
-    if (authority.isIn(published?.data?.[PUBLISHED_KEY] ?? '')) return;
+    if (ca.isIn(published?.data?.[PUBLISHED_KEY] ?? '')) return;
     const metadata = { name: CA_NAME, resourceVersion: published?.metadata.resourceVersion };
-    const body = { metadata, data: { [PUBLISHED_KEY]: authority.anchor } };
+    const body = { metadata, data: { [PUBLISHED_KEY]: ca.anchor } };
     const write = published
       ? this.#client.replace(pathOf('configmaps', this.#where), body)
       : this.#client.create(pathOf('configmaps', { namespace: this.#where.namespace }), body);

@@ -11,14 +11,14 @@ export const PUBLISHED_KEY = 'ca.crt';
 const FORMAT = `${GROUP}/format`;
 /** Each adds a certificate to every handshake. A device that has missed more rotations must join again. */
 export const MAX_RETIRED = 4;
-/** Devices trust an authority's key until it is rotated, whatever the dates in a supplied certificate. */
+/** Devices trust a CA's key until it is rotated, whatever the dates in a supplied certificate. */
 export const TRUSTED_FOR_MS = 50 * 365 * 86_400_000;
 
-/** The Secret's content. One of type kubernetes.io/tls with only the first two keys is a supplied authority. */
+/** The Secret's content. One of type kubernetes.io/tls with only the first two keys is a supplied CA. */
 export interface StoredCa extends KeyPair {
-  /** Newest first: each authority's key, signed by the one before it. */
+  /** Newest first: each CA's key, signed by the one before it. */
   links: string[];
-  /** Newest first: the earlier authorities, without their keys. */
+  /** Newest first: the earlier CAs, without their keys. */
   retired: string[];
 }
 
@@ -57,7 +57,7 @@ export function newCa(): Promise<KeyPair> {
   return createCa(`motelet-ca-${randomBytes(4).toString('hex')}`, sinceEpoch(TRUSTED_FOR_MS));
 }
 
-/** The old authority vouches for the new, so a device that knows only the old still trusts the gateway. */
+/** The old CA vouches for the new, so a device that knows only the old still trusts the gateway. */
 export async function rotated(old: StoredCa, next: KeyPair): Promise<StoredCa> {
   const link = await (await Signer.load(old)).vouchFor(await Signer.load(next), sinceEpoch(TRUSTED_FOR_MS));
   return {

@@ -13,7 +13,7 @@ export interface DeviceCertificate {
   key: string;
   issuedAt: number;
   expiresAt: number;
-  /** Two thirds through its life; 0 if a retired authority signed it. */
+  /** Two thirds through its life; 0 if a retired CA signed it. */
   renewAt: number;
 }
 
@@ -51,7 +51,7 @@ export class Authority {
     this.#keys = [stored.cert, ...stored.retired].map((pem) => new X509Certificate(pem).publicKey);
   }
 
-  /** Whether the PEM text is a certificate for this authority's present key. */
+  /** Whether the PEM text is a certificate for this CA's present key. */
   isIn(pem: string): boolean {
     try {
       return haveSameKey(pem, this.anchor);
@@ -74,7 +74,7 @@ export class Authority {
     return certifyKey(this.#signer, key, { subject, usage: 'client', validity });
   }
 
-  /** Undefined unless this authority, or one that it has succeeded, gave it to a device. It may have expired. */
+  /** Undefined unless this CA, or one that it has succeeded, gave it to a device. It may have expired. */
   read(certificate: X509Certificate): DeviceCertificate | undefined {
     const [, namespace, name] =
       new RegExp(`^O=${DEVICES}\\nOU=(.+)\\nCN=(.+)$`).exec(certificate.subject ?? '') ?? [];

@@ -25,7 +25,7 @@ type Outcome = {
 
 const FOREIGN: Cause = {
   reason: NOT_ENROLLED,
-  message: "the certificate is not from this gateway's authority",
+  message: "the certificate is not from this gateway's CA",
 };
 const UNAVAILABLE: Cause = {
   reason: 'Unavailable',
@@ -86,7 +86,7 @@ export class Enrolment {
       authority: { current },
       lifetimeMs,
     } = this.#options;
-    if (!current) throw new Error('there is no authority');
+    if (!current) throw new Error('there is no CA');
     return {
       device,
       topicNamespace,

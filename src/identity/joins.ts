@@ -49,7 +49,7 @@ export class Joins {
   readonly #options: JoinsOptions;
   readonly #uses: TokenUses;
   readonly #byKey = new Indexer<EdgeDevice>();
-  readonly #turns = new KeyedMutex();
+  readonly #mutex = new KeyedMutex();
 
   constructor(options: JoinsOptions) {
     this.#options = options;
@@ -73,7 +73,7 @@ export class Joins {
   /** `key` is a fingerprint. Rejects with TokenRefused, or with what the API server says. */
   async join(token: JoinToken, key: string, name: string): Promise<EdgeDevice> {
     try {
-      return await this.#turns.take(() => this.#join(token, key, name), key);
+      return await this.#mutex.take(() => this.#join(token, key, name), key);
     } catch (error) {
       // The last use may have been this key's own, on a replica whose news has yet to reach us.
       const isUsedUp = error instanceof TokenRefused && error.reason === USED_UP;
@@ -109,7 +109,7 @@ export class Joins {
     return this.#options.devices.remember(device);
   }
 
-  /** A tenant cannot read the gateway's log, and a quota is the tenant's to mend. */
+  /** A tenant cannot read the gateway's log, and a quota is the tenant's to fix. */
   #noteFailure({ metadata: { namespace, name, uid } }: JoinToken, error: unknown): never {
     const subject = { apiVersion: API_VERSION, kind: 'JoinToken', namespace, name, uid };
     if (error instanceof ApiError)
@@ -122,7 +122,7 @@ export class Joins {
     const { namespace } = token.metadata;
     const { labels, manualApproval } = token.spec;
     const taken = new Set<string>();
-    const choose = (held: string | undefined, reserved: string[]): string => {
+    const choose = (ownName: string | undefined, reserved: string[]): string => {
       const isFree = (name: string): boolean => {
         const holder = devices.get(keyOf({ metadata: { namespace, name } }));
         const revoked = records.get(deviceRecordName({ metadata: { namespace, name } }))?.spec.device
@@ -132,7 +132,7 @@ export class Joins {
           !taken.has(name) && !reserved.includes(name) && (holder?.spec.auth.publicKeys.includes(key) ?? true)
         );
       };
-      const name = held && !taken.has(held) ? held : candidates(wanted, key).find(isFree);
+      const name = ownName && !taken.has(ownName) ? ownName : candidates(wanted, key).find(isFree);
       if (!name) throw new TokenRefused('NameTaken', `the name "${wanted}" is taken; choose another`);
       return name;
     };

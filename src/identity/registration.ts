@@ -31,7 +31,7 @@ export async function registerDevice(client: KubeClient, registration: Registrat
     'apply',
     { ...body, metadata: { ...body.metadata, resourceVersion: NO_VERSION } },
   );
-  // The right to create is enough for this.
+  // The permission to create is enough for this.
   return (
     (await ignoring([FORBIDDEN], applying)) ??
     client.create(pathOf('edgedevices', { namespace }) + STRICT, body)

@@ -12,7 +12,7 @@ export interface ServerCertificateOptions {
   use: (pair: KeyPair) => void;
 }
 
-/** The certificate from the gateway's own authority. Each replica has its own, and its key stays in memory. */
+/** The certificate from the gateway's own CA. Each replica has its own, and its key stays in memory. */
 export class ServerCertificate {
   readonly #options: ServerCertificateOptions;
   readonly #queue: WorkQueue;

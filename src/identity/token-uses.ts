@@ -43,7 +43,7 @@ export class TokenUses {
   readonly #client: KubeClient;
   readonly #records: Records;
   /** Our own writes to one token take turns rather than conflict. */
-  readonly #turns = new KeyedMutex();
+  readonly #mutex = new KeyedMutex();
 
   constructor(client: KubeClient, records: Records) {
     this.#client = client;
@@ -57,19 +57,19 @@ export class TokenUses {
   async claim(
     token: JoinToken,
     key: string,
-    choose: (held: string | undefined, reserved: string[]) => string,
+    choose: (ownName: string | undefined, reserved: string[]) => string,
   ): Promise<string> {
     let device = '';
     await this.#change(token, (latest, used, joining) => {
-      const held = joining.find((each) => each.key === key)?.device;
+      const ownName = joining.find((each) => each.key === key)?.device;
       const others = joining.filter((each) => each.key !== key);
-      if (!held && used >= latest.spec.uses) throw usedUp(latest);
+      if (!ownName && used >= latest.spec.uses) throw usedUp(latest);
       device = choose(
-        held,
+        ownName,
         others.map((each) => each.device),
       );
-      if (device === held) return undefined;
-      return { used: held ? used : used + 1, joining: [...others, { key, device }].slice(-MAX_JOINING) };
+      if (device === ownName) return undefined;
+      return { used: ownName ? used : used + 1, joining: [...others, { key, device }].slice(-MAX_JOINING) };
     });
     return device;
   }
@@ -90,7 +90,7 @@ export class TokenUses {
   }
 
   #change(token: JoinToken, change: Change): Promise<void> {
-    return this.#turns.take(() => this.#write(token, change), keyOf(token));
+    return this.#mutex.take(() => this.#write(token, change), keyOf(token));
   }
 
   async #write({ metadata, spec }: JoinToken, change: Change): Promise<void> {

@@ -22,7 +22,7 @@ const REASONS: [field: RegExp, reason: string][] = [
   [/^spec\.node\.cert\b/, "all Nodes share the gateway's kubelet certificate"],
   [/^spec\.node\.fieldHooks\b/, 'set the label in spec.node.labels, or from the device as ext info'],
   [/^spec\.node\.taints\.\d+\.timeAdded$/, 'the cluster sets it'],
-  [/^spec\.(node|pod)\.rbac\b/, 'the gateway makes no roles; grant these rights with RBAC of your own'],
+  [/^spec\.(node|pod)\.rbac\b/, 'the gateway makes no roles; grant these permissions with RBAC of your own'],
   [/^spec\.pod\.timers\b/, 'pods are not polled'],
   [/^spec\.pod\.dns\b/, "a device has no DNS settings here; set each pod's dnsConfig"],
   [/^spec\.pod\.metrics\b/, "pods' usage needs no settings"],

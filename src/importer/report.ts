@@ -71,7 +71,7 @@ function summary(outcomes: Outcome[], dryRun: boolean): string[] {
 }
 
 export function textReport({ entries, findings }: ImportFile, dryRun: boolean): Report {
-  const width = entries.reduce((most, entry) => Math.max(most, keyOf(entry).length), 'NAME'.length);
+  const width = entries.reduce((max, entry) => Math.max(max, keyOf(entry).length), 'NAME'.length);
   const line = (kind: string, name: string, result: string, detail: string): string =>
     `${`${kind.padEnd(10)}  ${name.padEnd(width)}  ${result.padEnd(9)}  ${detail}`.trimEnd()}\n`;
   return {

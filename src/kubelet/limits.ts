@@ -24,7 +24,7 @@ export const LIMITS = {
 
   /** Background requests are repeated at intervals that double from the first to the second. */
   firstRetryMs: 100,
-  longestRetryMs: 10 * SECOND,
+  maxRetryMs: 10 * SECOND,
   /** The wait before asking again for a certificate that was denied or could not be signed. */
   refusedCertificateMs: 30 * MINUTE,
   /** The share of a certificate's remaining life after which it is replaced. */

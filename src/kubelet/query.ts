@@ -37,9 +37,9 @@ export function parseCommandQuery(query: URLSearchParams, kind: 'exec' | 'attach
 }
 
 /** `port` may be repeated, and may hold a list. */
-export function parsePorts(query: URLSearchParams, most: number): number[] {
+export function parsePorts(query: URLSearchParams, max: number): number[] {
   const ports = query.getAll('port').flatMap((list) => list.split(',').map(parsePort));
-  if (ports.length === 0 || ports.length > most) throw invalid(`you must specify from 1 to ${most} ports`);
+  if (ports.length === 0 || ports.length > max) throw invalid(`you must specify from 1 to ${max} ports`);
   return ports;
 }
 
@@ -65,11 +65,11 @@ function flag(query: URLSearchParams, name: string): boolean {
   return /^(true|1)$/i.test(value);
 }
 
-function count(query: URLSearchParams, name: string, least: number): number | undefined {
+function count(query: URLSearchParams, name: string, min: number): number | undefined {
   const value = query.get(name);
   if (value === null) return undefined;
-  if (!/^\d{1,19}$/.test(value) || Number(value) < least) {
-    throw invalid(`${name} must be a whole number, at least ${least}`);
+  if (!/^\d{1,19}$/.test(value) || Number(value) < min) {
+    throw invalid(`${name} must be a whole number, at least ${min}`);
   }
   return Math.min(Number(value), Number.MAX_SAFE_INTEGER);
 }

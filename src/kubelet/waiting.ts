@@ -17,5 +17,5 @@ export async function pause(ms: number, signal: AbortSignal): Promise<void> {
 }
 
 export function retryDelay(attempt: number, limits: Limits): number {
-  return Math.min(limits.firstRetryMs * 2 ** attempt, limits.longestRetryMs);
+  return Math.min(limits.firstRetryMs * 2 ** attempt, limits.maxRetryMs);
 }

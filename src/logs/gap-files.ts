@@ -102,7 +102,7 @@ export class GapFiles {
       for (const [position, file] of wanted) this.#name(position, file);
       this.#isBehind = false;
     } catch {
-      // They are still held here, and the next write tries again.
+      // They are still in memory, and the next write tries again.
     }
   }
 

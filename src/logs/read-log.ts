@@ -28,12 +28,12 @@ export async function* readLog(
   selection: LogSelection,
   signal: AbortSignal,
 ): AsyncGenerator<Buffer> {
-  let allowance = selection.limitBytes ?? Infinity;
-  if (allowance === 0) return;
+  let remainingBytes = selection.limitBytes ?? Infinity;
+  if (remainingBytes === 0) return;
   for await (const text of (selection.follow && log.live ? follow : readOnce)(log, selection, signal)) {
-    yield text.subarray(0, allowance);
-    allowance -= text.length;
-    if (allowance <= 0) return;
+    yield text.subarray(0, remainingBytes);
+    remainingBytes -= text.length;
+    if (remainingBytes <= 0) return;
   }
 }
 

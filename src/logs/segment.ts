@@ -33,9 +33,9 @@ export class Segment {
   #storedTimes: number;
   /** The time of bytes that were there before the first that has one. */
   readonly #foundAt: number;
-  /** Mended at the next write, so that reading changes nothing. */
+  /** Fixed at the next write, so that reading changes nothing. */
   #indexIsDamaged: boolean;
-  #held: { fd: number; holders: number } | undefined;
+  #pinned: { fd: number; holders: number } | undefined;
 
   constructor(path: string, start: number) {
     this.path = path;
@@ -97,12 +97,12 @@ export class Segment {
   /** Keeps it readable, even once it is removed, until the result is called. */
   hold(): () => void {
     if (this.size === 0) return () => {};
-    const held = (this.#held ??= { fd: openSync(this.path, 'r'), holders: 0 });
-    held.holders++;
+    const pinned = (this.#pinned ??= { fd: openSync(this.path, 'r'), holders: 0 });
+    pinned.holders++;
     return () => {
-      if (--held.holders > 0) return;
-      this.#held = undefined;
-      closeSync(held.fd);
+      if (--pinned.holders > 0) return;
+      this.#pinned = undefined;
+      closeSync(pinned.fd);
     };
   }
 
@@ -125,7 +125,7 @@ export class Segment {
     try {
       this.#storeTimes();
     } catch {
-      // The disk is full. The times are still held here, and the next write tries again.
+      // The disk is full. The times are still in memory, and the next write tries again.
       this.#indexIsDamaged = true;
     }
   }
@@ -145,11 +145,11 @@ export class Segment {
   read(offset: number, length: number): Buffer {
     if (offset < 0 || offset >= this.size) return Buffer.alloc(0);
     const bytes = Buffer.allocUnsafe(Math.min(length, this.size - offset));
-    const file = this.#held?.fd ?? openSync(this.path, 'r');
+    const file = this.#pinned?.fd ?? openSync(this.path, 'r');
     try {
       return bytes.subarray(0, readSync(file, bytes, 0, bytes.length, offset));
     } finally {
-      if (!this.#held) closeSync(file);
+      if (!this.#pinned) closeSync(file);
     }
   }
 

@@ -21,7 +21,7 @@ const HOUR_MS = 3_600_000;
 const LIFETIME_MS = 10 * 365 * 24 * HOUR_MS;
 const PURPOSES = { server: x509.ExtendedKeyUsage.serverAuth, client: x509.ExtendedKeyUsage.clientAuth };
 
-/** Valid from 1970, for peers that boot with no clock. */
+/** Valid from 1970, for hosts that boot with no clock. */
 export function sinceEpoch(lifetimeMs: number): Validity {
   return { notBefore: new Date(0), notAfter: new Date(Date.now() + lifetimeMs) };
 }
@@ -32,18 +32,18 @@ export function createCa(commonName: string, validity = tenYears()): Promise<Key
 
 /** With a new key. */
 export async function issueCertificate(
-  authority: KeyPair,
+  ca: KeyPair,
   subject: Subject,
   usage: Usage,
   validity = tenYears(),
 ): Promise<KeyPair> {
   const keys = await generateKeys();
-  const draft = {
+  const template = {
     ...validity,
     subject: distinguishedName(subject),
     extensions: leafExtensions(subject, usage),
   };
-  const cert = await (await Signer.load(authority)).sign({ ...draft, publicKey: keys.publicKey });
+  const cert = await (await Signer.load(ca)).sign({ ...template, publicKey: keys.publicKey });
   return { cert, key: await exportKey(keys) };
 }
 
@@ -122,7 +122,7 @@ function distinguishedName({ commonName, organizations = [], unit }: Subject): x
 }
 
 function tenYears(): Validity {
-  // Backdated for peers whose clock is behind.
+  // Backdated for hosts whose clock is behind.
   return { notBefore: new Date(Date.now() - HOUR_MS), notAfter: new Date(Date.now() + LIFETIME_MS) };
 }
 

@@ -20,7 +20,7 @@ export interface Validity {
   notAfter: Date;
 }
 
-export interface Draft extends Validity {
+export interface CertificateTemplate extends Validity {
   subject: x509.Name;
   publicKey: x509.PublicKey | CryptoKey;
   extensions: x509.Extension[];
@@ -57,7 +57,7 @@ export class Signer {
   /** Rejects with what is wrong with the pair. */
   static async load(pair: KeyPair): Promise<Signer> {
     const { key, certificate } = readKey(pair);
-    if (!certificate.ca) throw new Error("its certificate is not an authority's (CA:TRUE)");
+    if (!certificate.ca) throw new Error("its certificate is not a CA's (CA:TRUE)");
     if (!certificate.checkPrivateKey(key)) throw new Error('its key does not belong to its certificate');
     const algorithm = algorithmOf(key);
     const parsed = new x509.X509Certificate(certificate.raw);
@@ -86,9 +86,9 @@ export class Signer {
   }
 
   /** Resolves to PEM. */
-  async sign({ extensions, ...draft }: Draft): Promise<string> {
+  async sign({ extensions, ...template }: CertificateTemplate): Promise<string> {
     const certificate = await x509.X509CertificateGenerator.create({
-      ...draft,
+      ...template,
       issuer: this.#certificate.subjectName,
       signingKey: this.#key,
       signingAlgorithm: this.#algorithm,
@@ -97,7 +97,7 @@ export class Signer {
     return toPem(certificate);
   }
 
-  /** A certificate for the other authority's name and key. That of an authority for itself is a root. */
+  /** A certificate for the other CA's name and key. That of a CA for itself is a root. */
   vouchFor(other: Signer, validity: Validity): Promise<string> {
     const { subjectName: subject, publicKey } = other.#certificate;
     const extensions = [...caExtensions(), new x509.SubjectKeyIdentifierExtension(other.#keyId)];

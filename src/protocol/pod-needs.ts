@@ -1,5 +1,5 @@
 import { wire } from './envelope.ts';
-import { notAllowed, type AllowWord } from './vocabulary.ts';
+import { notAllowed, type AllowedFeature } from './vocabulary.ts';
 
 /** What is read of a pod's spec: the gateway has it in its own terms, and a device has it decoded. */
 interface Pod {
@@ -34,7 +34,7 @@ interface Action {
 }
 
 /** Whether the pod asks for it, the word that allows it, and what to call it. */
-type Need = [asked: unknown, word: AllowWord, what: string];
+type Need = [asked: unknown, feature: AllowedFeature, what: string];
 
 /** Every engine gives a container these unasked, so adding one back after dropping all gains nothing. */
 const USUAL_CAPABILITIES = [
@@ -102,12 +102,12 @@ function needsOf(pod: Pod): Need[] {
   return (pod.sandbox ? needsOfContainers(pod) : needsOfProcesses(pod)).filter(([asked]) => asked);
 }
 
-export function neededWords(pod: Pod): AllowWord[] {
-  return [...new Set(needsOf(pod).map(([, word]) => word))];
+export function neededFeatures(pod: Pod): AllowedFeature[] {
+  return [...new Set(needsOf(pod).map(([, feature]) => feature))];
 }
 
 /** What the pod needs that the device's owner has not allowed, if anything. The gateway and the agent both ask. */
 export function unmetNeed(pod: Pod, allow: readonly string[]): string | undefined {
-  const unmet = needsOf(pod).find(([, word]) => !allow.includes(word));
+  const unmet = needsOf(pod).find(([, feature]) => !allow.includes(feature));
   return unmet && notAllowed(unmet[2], unmet[1]);
 }

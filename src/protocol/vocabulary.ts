@@ -18,7 +18,7 @@ export type Capability =
   | 'slices';
 
 /** What a device's owner may allow. */
-export const ALLOW_WORDS = [
+export const ALLOWED_FEATURES = [
   'containers',
   'host',
   'exec',
@@ -29,14 +29,14 @@ export const ALLOW_WORDS = [
   'host-path',
   'privileged',
 ] as const;
-export type AllowWord = (typeof ALLOW_WORDS)[number];
+export type AllowedFeature = (typeof ALLOWED_FEATURES)[number];
 
-export function isAllowWord(word: string): word is AllowWord {
-  return (ALLOW_WORDS as readonly string[]).includes(word);
+export function isAllowedFeature(feature: string): feature is AllowedFeature {
+  return (ALLOWED_FEATURES as readonly string[]).includes(feature);
 }
 
-export function notAllowed(what: string, word: AllowWord): string {
-  return `the device does not allow ${what}: its owner must add "${word}" to the agent's --allow`;
+export function notAllowed(what: string, feature: AllowedFeature): string {
+  return `the device does not allow ${what}: its owner must add "${feature}" to the agent's --allow`;
 }
 
 export const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';

@@ -74,7 +74,7 @@ const install = z
   );
 
 /** What a device is for, and how it shows that it is fit for that. A JoinToken hands these to its devices. */
-export const duties = z.object({
+export const roleSpec = z.object({
   roles: z
     .array(
       word.meta(
@@ -88,5 +88,5 @@ export const duties = z.object({
   health: health.optional(),
 });
 
-export type Duties = z.input<typeof duties>;
+export type RoleSpec = z.input<typeof roleSpec>;
 export type HealthCheck = z.output<typeof check>;

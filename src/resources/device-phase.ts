@@ -1,7 +1,7 @@
 import type { PoolState } from './pool-member.ts';
 
 /** What decides a device's phase. */
-export interface LifeFacts {
+export interface PhaseInputs {
   isDisabled: boolean;
   awaitsApproval: boolean;
   /** A loss shorter than `offlineAfter` still counts as connected. */
@@ -38,13 +38,13 @@ const RULES = [
   ['Installing', ({ install }) => install === 'due'],
   ['Sleeping', ({ link }) => link === 'asleep'],
   ['Unhealthy', ({ isHealthy }) => !isHealthy],
-] as const satisfies [string, (facts: LifeFacts) => boolean][];
+] as const satisfies [string, (facts: PhaseInputs) => boolean][];
 
 export type Phase = (typeof RULES)[number][0] | 'Running';
 
 export const PHASES: Phase[] = ['Running', ...RULES.map(([phase]) => phase).reverse()];
 
-export function phaseOf(facts: LifeFacts): Phase {
+export function phaseOf(facts: PhaseInputs): Phase {
   return RULES.find(([, holds]) => holds(facts))?.[0] ?? 'Running';
 }
 

@@ -15,7 +15,7 @@ import {
 
 const MAX_DEVICES = 100_000;
 const size = z.int32().min(0).max(MAX_DEVICES);
-const share = z.number().min(0).max(1).optional();
+const fraction = z.number().min(0).max(1).optional();
 
 const template = z.object({
   labels: z.record(z.string(), labelValue).optional(),
@@ -28,8 +28,8 @@ const template = z.object({
 });
 
 const options = z.object({
-  scaleDownUtilizationThreshold: share,
-  scaleDownGpuUtilizationThreshold: share,
+  scaleDownUtilizationThreshold: fraction,
+  scaleDownGpuUtilizationThreshold: fraction,
   scaleDownUnneededTime: duration.optional(),
   scaleDownUnreadyTime: duration.optional(),
   maxNodeProvisionTime: duration.optional(),

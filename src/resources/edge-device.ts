@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { borrowingSpec } from './advertisement.ts';
-import { duties } from './device-duties.ts';
+import { roleSpec } from './device-duties.ts';
 import { PHASES } from './device-phase.ts';
 import { authStatus } from './enrolment-record.ts';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, RETIRE_ANNOTATION } from './names.ts';
@@ -25,7 +25,7 @@ const auth = z.object({
     .max(4)
     .default([])
     .describe(
-      "A certificate from the gateway's authority lets the device in if its key is among these, and was not revoked.",
+      "A certificate from the gateway's CA lets the device in if its key is among these, and was not revoked.",
     ),
   revoked: z
     .boolean()
@@ -94,15 +94,15 @@ const node = z.object({
     .prefault({}),
 });
 
-const podRange = (family: 4 | 6, shortest: number, longest: number): z.ZodOptional<z.ZodString> =>
+const podRange = (family: 4 | 6, minPrefix: number, maxPrefix: number): z.ZodOptional<z.ZodString> =>
   z
     .string()
     .max(49)
     .meta(
       rule(
         `isCIDR(self) && cidr(self).ip().family() == ${family} && cidr(self).ip().isGlobalUnicast() && ` +
-          `cidr(self).prefixLength() >= ${shortest} && cidr(self).prefixLength() <= ${longest}`,
-        `must be an IPv${family} unicast range from /${shortest} to /${longest}`,
+          `cidr(self).prefixLength() >= ${minPrefix} && cidr(self).prefixLength() <= ${maxPrefix}`,
+        `must be an IPv${family} unicast range from /${minPrefix} to /${maxPrefix}`,
       ),
     )
     .optional()
@@ -157,7 +157,7 @@ const spec = z
       .boolean()
       .default(false)
       .describe('It has joined, and is kept out until "motelet device approve".'),
-    ...duties.shape,
+    ...roleSpec.shape,
     ...borrowingSpec,
     auth: auth.prefault({}),
     connectivity: connectivity.prefault({}),
@@ -251,14 +251,14 @@ export type EdgeDeviceStatus = z.output<typeof status>;
 export type Advice = z.output<typeof advice>;
 export type TimedCause = z.output<typeof timedCause>;
 
-type Credited = Pick<EdgeDevice, 'spec' | 'status'>;
+type WithAuth = Pick<EdgeDevice, 'spec' | 'status'>;
 
-export function hasCredentials({ spec: { auth }, status }: Credited): boolean {
+export function hasCredentials({ spec: { auth }, status }: WithAuth): boolean {
   return (status?.auth?.accepted.length ?? auth.passwordHashes.length + auth.publicKeys.length) > 0;
 }
 
 /** Whether its spec alone says that it is revoked. */
-export function isMarkedRevoked({ spec }: Credited): boolean {
+export function isMarkedRevoked({ spec }: WithAuth): boolean {
   return spec.auth.revoked === true && !hasCredentials({ spec });
 }
 
@@ -266,7 +266,7 @@ export function isRetiring({ metadata }: EdgeDevice): boolean {
   return metadata.annotations?.[RETIRE_ANNOTATION] === 'true';
 }
 
-export function isRevoked(device: Credited): boolean {
+export function isRevoked(device: WithAuth): boolean {
   const auth = device.status?.auth;
   if (!auth) return isMarkedRevoked(device);
   return !hasCredentials(device) && !auth.approval && (auth.barred ?? auth.revoked.length > 0);

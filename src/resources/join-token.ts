@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { duties } from './device-duties.ts';
+import { roleSpec } from './device-duties.ts';
 import { DNS_NAME_PATTERN, GROUP } from './names.ts';
 import {
   condition,
@@ -22,7 +22,7 @@ const spec = z
     expires: timestamp,
     uses: z.int32().min(1).default(1).describe('How many devices may join with it.'),
     labels: z.record(z.string(), labelValue).default({}).describe('For the Nodes of the devices that join.'),
-    device: duties.optional().describe('For the spec of the devices that join.'),
+    device: roleSpec.optional().describe('For the spec of the devices that join.'),
     peer: z
       .boolean()
       .optional()

@@ -19,11 +19,11 @@ export function isOfferable(name: string): boolean {
 }
 
 function amountProblem([name, text]: [string, string]): string | undefined {
-  const most = MAX.get(name) ?? MAX_OF_OTHERS;
+  const max = MAX.get(name) ?? MAX_OF_OTHERS;
   if (!isOfferable(name)) return `"${name}" is not a resource`;
   if (text.startsWith('-')) return `${name} is negative (${text})`;
   if (!QUANTITY_PATTERN.test(text)) return `${name} is "${text}", which is not a quantity`;
-  if (parseQuantity(text) > parseQuantity(most)) return `${name} is ${text}, and at most ${most} is believed`;
+  if (parseQuantity(text) > parseQuantity(max)) return `${name} is ${text}, and at most ${max} is believed`;
   return name !== 'cpu' && parseQuantity(text) % ONE > 0n ? `${name} is ${text}, and not whole` : undefined;
 }
 

@@ -23,7 +23,7 @@ export const INTERVALS = {
 
 function interval(
   { min, max }: { min: string; max: string },
-  usual: string,
+  fallback: string,
   meaning: string,
 ): z.ZodDefault<z.ZodString> {
   const range = `from ${min} to ${max}`;
@@ -34,7 +34,7 @@ function interval(
         `must be ${range}`,
       ),
     )
-    .default(usual)
+    .default(fallback)
     .describe(`${meaning}; ${range}.`);
 }
 

@@ -1,4 +1,4 @@
-import type { AllowWord } from '../protocol/vocabulary.ts';
+import type { AllowedFeature } from '../protocol/vocabulary.ts';
 import type { Offer } from '../resources/advertisement.ts';
 
 export type Health = 'healthy' | 'unhealthy' | 'unknown';
@@ -7,7 +7,7 @@ export interface AgentInfo {
   name: string;
   version: string;
   capabilities: string[];
-  allow: AllowWord[];
+  allow: AllowedFeature[];
   bundle?: string;
   rollback?: { attempt: string; reason: string };
 }

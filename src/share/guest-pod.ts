@@ -2,7 +2,7 @@ import { ARCH_LABEL, namespaceTaint, OUTAGE_TAINTS } from '../kube/node-marks.ts
 import type { Container, PodSpec, Volume } from '../kube/objects.ts';
 import { toNumber, wire } from '../protocol/envelope.ts';
 import { shortHash } from '../protocol/pod-hashes.ts';
-import { neededWords } from '../protocol/pod-needs.ts';
+import { neededFeatures } from '../protocol/pod-needs.ts';
 import {
   ADVERTISEMENT_LABEL,
   ALLOW_PREFIX,
@@ -13,7 +13,7 @@ import {
 } from '../resources/names.ts';
 import { containerOf } from './guest-container.ts';
 import { GuestSecrets, type SecretBody } from './guest-secrets.ts';
-import type { Terms } from './lending.ts';
+import type { Terms } from './lender-context.ts';
 
 /** In the order of their numbers. */
 const RESTART_POLICIES = ['Always', 'OnFailure', 'Never'];
@@ -115,7 +115,7 @@ function placementOf(
   return {
     nodeSelector: {
       ...selector.matchLabels,
-      ...Object.fromEntries(neededWords(spec).map((word) => [ALLOW_PREFIX + word, 'true'])),
+      ...Object.fromEntries(neededFeatures(spec).map((feature) => [ALLOW_PREFIX + feature, 'true'])),
       [NAMESPACE_KEY]: namespace,
       [ARCH_LABEL]: architecture,
     },

@@ -7,7 +7,7 @@ import { pathOf } from '../kube/paths.ts';
 import { CmdKind, decodeBody, ErrorKind, MsgKind, toNumber, wire } from '../protocol/envelope.ts';
 import { MAX_TIMER_MS } from '../protocol/vocabulary.ts';
 import type { Guests } from './guests.ts';
-import type { Lending } from './lending.ts';
+import type { LenderContext } from './lender-context.ts';
 import { podTunnel } from './pod-tunnel.ts';
 import { carry } from '../../devices/client/carry.ts';
 
@@ -39,7 +39,7 @@ function inputTo(socket: WebSocket): Writable {
 
 /** Logs, exec, attach and port-forward, each passed on to the lender's API server. None reaches anything but a guest. */
 export function guestStreams(
-  { client, credentials, terms, guestPods }: Lending,
+  { client, credentials, terms, guestPods }: LenderContext,
   guests: Guests,
 ): Device['streams'] {
   function pathTo(uid: string, subresource: string): string {

@@ -4,11 +4,11 @@ import { CommandError, type Device, type Message } from '../../devices/client/de
 import { WorkQueue } from '../kube/work-queue.ts';
 import { CmdKind, decodeBody, ErrorKind, wire } from '../protocol/envelope.ts';
 import { shortHash } from '../protocol/pod-hashes.ts';
-import { neededWords } from '../protocol/pod-needs.ts';
+import { neededFeatures } from '../protocol/pod-needs.ts';
 import { wholeSpec } from '../protocol/spec-change.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import { forbiddenIn } from './guest-admission.ts';
-import { GuestKeeper, type KeeperContext } from './guest-keeper.ts';
+import { GuestReconciler, type ReconcilerContext } from './guest-reconciler.ts';
 import { Guest, type GuestRecord } from './guest.ts';
 
 /** What a borrower can make the lender's disk hold, for each architecture. */
@@ -24,11 +24,11 @@ function shapeOf(spec: wire.PodSpec): string {
     sandbox?.hostNetwork,
     sandbox?.ports?.length,
     names,
-    neededWords(spec),
+    neededFeatures(spec),
   ]);
 }
 
-export interface GuestsOptions extends Omit<KeeperContext, 'save'> {
+export interface GuestsOptions extends Omit<ReconcilerContext, 'save'> {
   directory: string;
   report: (message: Message) => void;
 }
@@ -55,9 +55,9 @@ export class Guests {
   readonly book: StatusManager;
   readonly #options: GuestsOptions;
   readonly #store: PodStore<GuestRecord>;
-  readonly #keeper: GuestKeeper;
+  readonly #reconciler: GuestReconciler;
   readonly #queue: WorkQueue;
-  readonly #held = new Map<string, Guest>();
+  readonly #guests = new Map<string, Guest>();
   /** Dropped, and not yet gone from the cluster. */
   readonly #leaving = new Map<string, Guest>();
   readonly #uids = new Map<string, string>();
@@ -65,19 +65,22 @@ export class Guests {
   constructor(options: GuestsOptions) {
     this.#options = options;
     this.#store = new PodStore(options.directory);
-    this.book = new StatusManager(this.#held, options.report);
-    this.#keeper = new GuestKeeper({ ...options, save: (guest, record) => this.#save(guest, record) });
+    this.book = new StatusManager(this.#guests, options.report);
+    this.#reconciler = new GuestReconciler({
+      ...options,
+      save: (guest, record) => this.#save(guest, record),
+    });
     this.#queue = new WorkQueue({
       name: 'guests',
       concurrency: 8,
-      log: options.lending.log,
+      log: options.lender.log,
       reconcile: (uid) => this.#reconcile(uid),
     });
   }
 
   /** Resumes the guests on disk, and looks after all until `signal` aborts. Call it once the watches are in. */
   run(signal: AbortSignal): Promise<void> {
-    const { guestPods, log } = this.#options.lending;
+    const { guestPods, log } = this.#options.lender;
     for (const uid of this.#store.uids()) {
       try {
         this.#hold(uid, this.#store.load(uid));
@@ -94,7 +97,7 @@ export class Guests {
     }
     guestPods.onChange((pod, previous) => {
       const uid = this.#uids.get((pod ?? previous)?.metadata.name ?? '');
-      const guest = this.#held.get(uid ?? '');
+      const guest = this.#guests.get(uid ?? '');
       if (!uid || !guest) return;
       // Here, since a pod's last status and its deletion may come before the next step.
       guest.pod = pod ?? previous;
@@ -109,20 +112,20 @@ export class Guests {
 
   /** Throws if there is none. */
   named(uid: string): Guest {
-    const guest = this.#held.get(uid);
+    const guest = this.#guests.get(uid);
     if (!guest) throw new CommandError('the lender does not have this pod', { kind: ErrorKind.NOT_FOUND });
     return guest;
   }
 
   dropAll(): void {
-    for (const uid of this.#held.keys()) this.#drop(uid);
+    for (const uid of this.#guests.keys()) this.#drop(uid);
   }
 
   #hold(uid: string, record: GuestRecord): Guest {
     const guest = new Guest(record, this.#options.architecture);
-    (record.dropped ? this.#leaving : this.#held).set(uid, guest);
+    (record.dropped ? this.#leaving : this.#guests).set(uid, guest);
     this.#uids.set(guest.name, uid);
-    const { allow, percent } = this.#options.lending.terms;
+    const { allow, percent } = this.#options.lender.terms;
     const forbidden = record.outcome || percent === 0 ? undefined : forbiddenIn(guest.spec, allow);
     if (forbidden)
       guest.record = {
@@ -140,19 +143,19 @@ export class Guests {
   }
 
   #put(put: wire.PodPutCmd): Message {
-    const all = [...this.#held.values()].map(({ record }) => record);
+    const all = [...this.#guests.values()].map(({ record }) => record);
     const bytes = wholeSpec(put, (hash) => {
       const base = all.find(({ specHash, outcome }) => specHash === hash && !outcome);
       return base && Buffer.from(base.spec, 'base64');
     });
     const decoded = decodeBody(wire.PodSpec, bytes);
-    const forbidden = forbiddenIn(decoded, this.#options.lending.terms.allow);
+    const forbidden = forbiddenIn(decoded, this.#options.lender.terms.allow);
     if (forbidden) throw new CommandError(forbidden, { kind: ErrorKind.NOT_SUPPORTED });
     const { uid } = decoded;
     const latest = { spec: Buffer.from(bytes).toString('base64'), specHash: shortHash(bytes) };
     if (all.reduce((sum, { spec }) => sum + spec.length, latest.spec.length) > MAX.bytes)
       throw new CommandError("the lender holds as much of this borrower's as it will; delete some pods");
-    if (this.#held.has(uid)) return this.#update(this.named(uid), decoded, latest);
+    if (this.#guests.has(uid)) return this.#update(this.named(uid), decoded, latest);
     if (this.#leaving.has(uid))
       throw new CommandError('the lender is still removing an earlier run of this pod');
     if (all.length >= MAX.guests)
@@ -176,25 +179,25 @@ export class Guests {
   }
 
   #drop(uid: string): void {
-    const guest = this.#held.get(uid);
+    const guest = this.#guests.get(uid);
     if (!guest) return;
     this.#save(guest, { ...guest.record, dropped: true });
-    this.#held.delete(uid);
+    this.#guests.delete(uid);
     this.#leaving.set(uid, guest);
     this.#queue.add(uid);
   }
 
   async #reconcile(uid: string): Promise<void> {
-    const guest = this.#held.get(uid);
+    const guest = this.#guests.get(uid);
     const leaving = this.#leaving.get(uid);
     if (leaving) {
-      await this.#keeper.remove(leaving);
+      await this.#reconciler.remove(leaving);
       this.#store.remove(uid);
       this.#leaving.delete(uid);
       this.#uids.delete(leaving.name);
     }
     if (!guest) return;
-    const delayMs = await this.#keeper.step(guest).finally(() => this.book.changed(uid));
+    const delayMs = await this.#reconciler.step(guest).finally(() => this.book.changed(uid));
     if (delayMs) this.#queue.addAfter(uid, delayMs);
   }
 }

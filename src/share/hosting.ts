@@ -7,31 +7,31 @@ import type { wire } from '../protocol/envelope.ts';
 import { ARCHITECTURE_PATTERN } from '../protocol/vocabulary.ts';
 import type { Platform } from '../resources/advertisement.ts';
 import { GUEST_LABEL } from '../resources/names.ts';
-import type { Lending } from './lending.ts';
+import type { LenderContext } from './lender-context.ts';
 import { GUESTS_DIRECTORY, LentNode } from './lent-node.ts';
-import { Premises } from './premises.ts';
+import { GuestNamespace } from './guest-namespace.ts';
 
 type WantedNode = wire.OfferVerdictCmd.Node.$Properties;
 
 export interface HostingOptions {
-  lending: Lending;
+  lender: LenderContext;
   stateDirectory: string;
   version: string;
   platforms: () => Platform[];
   uplinkFor: (node: WantedNode) => UplinkOptions;
 }
 
-/** Keeps what the borrower's verdict calls for: the premises, and a LentNode for each architecture. Calls must not overlap. */
+/** Keeps what the borrower's verdict calls for: the guests' namespace, and a LentNode for each architecture. Calls must not overlap. */
 export class Hosting {
   readonly #options: HostingOptions;
-  readonly #premises: Premises;
+  readonly #guestNamespace: GuestNamespace;
   readonly #nodes = new Map<string, LentNode>();
   readonly #stopping = new AbortController();
   readonly #running: Promise<void>[] = [];
 
   constructor(options: HostingOptions) {
     this.#options = options;
-    this.#premises = new Premises(options.lending);
+    this.#guestNamespace = new GuestNamespace(options.lender);
   }
 
   /** Guests that were there before a restart are looked after whether or not the borrower can be reached. */
@@ -42,9 +42,9 @@ export class Hosting {
   }
 
   async serve(wanted: WantedNode[]): Promise<void> {
-    const { lending, platforms, uplinkFor } = this.#options;
+    const { lender, platforms, uplinkFor } = this.#options;
     // A withdrawal need not repeat the flags, and must not change the terms.
-    if (lending.terms.percent > 0) await this.#premises.open(platforms());
+    if (lender.terms.percent > 0) await this.#guestNamespace.open(platforms());
     await this.#dismiss(wanted);
     for (const node of wanted) {
       const { architecture = '', device = '' } = node;
@@ -58,7 +58,7 @@ export class Hosting {
   /** Ends every guest. Resolves to whether nothing is left. */
   async clear(): Promise<boolean> {
     await this.#dismiss([]);
-    return this.#premises.close();
+    return this.#guestNamespace.close();
   }
 
   /** Guests run on. */
@@ -77,7 +77,7 @@ export class Hosting {
 
   /** Those whose record was lost. */
   async #removeStrays(): Promise<void> {
-    const { guestPods, client } = this.#options.lending;
+    const { guestPods, client } = this.#options.lender;
     for (const { metadata } of guestPods.values()) {
       const isKnown = [...this.#nodes.values()].some(({ guests }) => guests.has(metadata.name));
       if (!isKnown && metadata.labels?.[GUEST_LABEL] && !metadata.deletionTimestamp)

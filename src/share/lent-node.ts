@@ -7,7 +7,7 @@ import type { Capability } from '../protocol/vocabulary.ts';
 import type { Platform } from '../resources/advertisement.ts';
 import { guestStreams } from './guest-streams.ts';
 import { Guests } from './guests.ts';
-import type { Lending } from './lending.ts';
+import type { LenderContext } from './lender-context.ts';
 
 export const GUESTS_DIRECTORY = 'guests';
 const CAPABILITIES: Capability[] = [
@@ -27,7 +27,7 @@ export function statusMessage(status: wire.NodeStatusMsg.$Properties): Message {
 }
 
 export interface LentNodeOptions {
-  lending: Lending;
+  lender: LenderContext;
   architecture: string;
   stateDirectory: string;
   version: string;
@@ -40,10 +40,10 @@ export class LentNode {
   readonly #endpoint: Endpoint;
   #uplink: { device: string; stopping: AbortController; ended: Promise<void> } | undefined;
 
-  constructor({ lending, architecture, stateDirectory, version, platform }: LentNodeOptions) {
+  constructor({ lender, architecture, stateDirectory, version, platform }: LentNodeOptions) {
     const directory = join(stateDirectory, GUESTS_DIRECTORY, architecture);
     this.guests = new Guests({
-      lending,
+      lender,
       architecture,
       platform,
       directory,
@@ -52,7 +52,7 @@ export class LentNode {
     const status = {
       systemInfo: { os: 'linux', osImage: 'Borrowed devices', arch: architecture },
       conditions: { ready: HEALTHY, memory: HEALTHY, disk: HEALTHY, pid: HEALTHY, network: HEALTHY },
-      agent: { name: 'motelet-share', version, capabilities: CAPABILITIES, allow: lending.terms.allow },
+      agent: { name: 'motelet-share', version, capabilities: CAPABILITIES, allow: lender.terms.allow },
     };
     const device: Device = {
       calls: {
@@ -60,9 +60,9 @@ export class LentNode {
         [CmdKind.NODE_INFO_GET]: () =>
           statusMessage({ ...status, clockMs: Date.now(), podsDigest: this.guests.book.digest() }),
       },
-      streams: guestStreams(lending, this.guests),
+      streams: guestStreams(lender, this.guests),
     };
-    this.#endpoint = new Endpoint(device, lending.deviceLog);
+    this.#endpoint = new Endpoint(device, lender.deviceLog);
   }
 
   /** Stays connected as that EdgeDevice, until told otherwise. */

@@ -7,7 +7,7 @@ import { ARCHITECTURE_PATTERN, OFFER_LIMITS } from '../protocol/vocabulary.ts';
 import { isOwnDevice, type Platform } from '../resources/advertisement.ts';
 import { ALLOW_PREFIX, NAMESPACE_KEY, PERIPHERAL_PREFIX } from '../resources/names.ts';
 import { MILLI, ONE } from '../resources/quantity.ts';
-import type { Lending, Terms } from './lending.ts';
+import type { LenderContext, Terms } from './lender-context.ts';
 
 const NOTHING: Amounts = new Map(['cpu', 'memory', 'pods'].map((name) => [name, 0n]));
 
@@ -20,7 +20,7 @@ export function isLent({ selector }: Terms, entry: FleetEntry | undefined): entr
   );
 }
 
-export function lentEntries({ store, terms }: Pick<Lending, 'store' | 'terms'>): DeviceEntry[] {
+export function lentEntries({ store, terms }: Pick<LenderContext, 'store' | 'terms'>): DeviceEntry[] {
   return store.changesSince(0).changes.flatMap(({ value }) => (isLent(terms, value) ? value : []));
 }
 
@@ -50,7 +50,7 @@ function freeFor({ guestNamespace, allow }: Terms, entry: FleetEntry): Amounts {
 }
 
 /** What guests have on a device that has dropped out. The borrower counts them still, so they must not use up the rest. */
-function heldBy({ guestNamespace }: Terms, entry: FleetEntry): Amounts {
+function usedBy({ guestNamespace }: Terms, entry: FleetEntry): Amounts {
   return requestedOf({
     ...entry,
     pods: entry.pods.filter(({ metadata }) => metadata.namespace === guestNamespace),
@@ -69,13 +69,13 @@ function quantities(amounts: Amounts): Record<string, string> {
   );
 }
 
-function largestOf(free: Amounts[], share: Amounts): Amounts {
+function largestOf(free: Amounts[], offered: Amounts): Amounts {
   const clipped = free.map(
     (amounts) =>
       new Map(
-        [...share].map(([name, most]) => [
+        [...offered].map(([name, max]) => [
           name,
-          (amounts.get(name) ?? 0n) < most ? (amounts.get(name) ?? 0n) : most,
+          (amounts.get(name) ?? 0n) < max ? (amounts.get(name) ?? 0n) : max,
         ]),
       ),
   );
@@ -118,19 +118,19 @@ export function platformsOf(entries: DeviceEntry[], terms: Terms): Platform[] {
         (entry) => architectureOf(entry) === architecture && takesGuests(terms, entry),
       );
       const free = usable.map((entry) => freeFor(terms, entry));
-      const share = new Map(
+      const offered = new Map(
         [...sumOf([NOTHING, ...free])].map(([name, amount]) => [
           name,
           (amount * BigInt(terms.percent)) / 100n,
         ]),
       );
-      const held = entries
+      const used = entries
         .filter((entry) => architectureOf(entry) === architecture && !takesGuests(terms, entry))
-        .map((entry) => heldBy(terms, entry));
+        .map((entry) => usedBy(terms, entry));
       return {
         architecture,
-        resources: quantities(sumOf([share, ...held])),
-        largestPod: quantities(largestOf(free, share)),
+        resources: quantities(sumOf([offered, ...used])),
+        largestPod: quantities(largestOf(free, offered)),
         images: imagesOn(usable, terms),
       };
     });

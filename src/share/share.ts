@@ -11,8 +11,8 @@ import { printable } from '../protocol/text.ts';
 import { NOT_ENROLLED } from '../protocol/vocabulary.ts';
 import type { Platform } from '../resources/advertisement.ts';
 import { Hosting } from './hosting.ts';
-import { enter } from './ledger.ts';
-import type { Lending } from './lending.ts';
+import { recordAllocation } from './allocations.ts';
+import type { LenderContext } from './lender-context.ts';
 import { statusMessage } from './lent-node.ts';
 import { lentEntries, platformsOf } from './offer.ts';
 
@@ -27,7 +27,7 @@ const REFUSED_FOR_MS = 2000;
 const WITHDRAWAL_MS = { silent: 15_000, draining: 150_000 };
 
 export interface ShareOptions {
-  lending: Lending;
+  lender: LenderContext;
   identity: Omit<JoinOptions, 'log'>;
   stateDirectory: string;
   intervalMs: number;
@@ -53,12 +53,12 @@ export class Share {
   #end: (ending: Ending) => void = () => {};
 
   constructor(options: ShareOptions) {
-    const { lending, version } = options;
+    const { lender, version } = options;
     this.#options = options;
     this.#identity = new JoinedIdentity({
       ...options.identity,
       peer: true,
-      log: lending.deviceLog,
+      log: lender.deviceLog,
       onRefusal: (reason) => this.#onRefusal(reason),
     });
     this.#hosting = new Hosting({
@@ -79,11 +79,11 @@ export class Share {
       streams: {},
       notices: { [CmdKind.OFFER_VERDICT]: (body) => this.#onVerdict(decodeBody(wire.OfferVerdictCmd, body)) },
     };
-    this.#endpoint = new Endpoint(device, lending.deviceLog);
+    this.#endpoint = new Endpoint(device, lender.deviceLog);
     this.#queue = new WorkQueue({
       name: KEY,
       concurrency: 1,
-      log: lending.log,
+      log: lender.log,
       reconcile: () => this.#reconcile(),
     });
   }
@@ -96,7 +96,7 @@ export class Share {
     if (signal.aborted) return 'stopped';
     this.#reviseOffer();
     this.#hosting.resume();
-    this.#options.lending.store.onChange(() => this.#queue.addAfter(KEY, GATHER_MS));
+    this.#options.lender.store.onChange(() => this.#queue.addAfter(KEY, GATHER_MS));
     this.#queue.add(KEY);
     const renewals = setInterval(() => this.#sendOffer(), this.#options.intervalMs);
     const parts = [
@@ -115,33 +115,33 @@ export class Share {
 
   /** After `run`, removes all that the share has in the lender's cluster. Resolves to whether that is gone by now. */
   async clear(withinMs: number, signal: AbortSignal): Promise<boolean> {
-    const { client, terms } = this.#options.lending;
+    const { client, terms } = this.#options.lender;
     const giveUpAt = performance.now() + withinMs;
     let isGone = await this.#hosting.clear();
-    await enter(client, terms, undefined);
+    await recordAllocation(client, terms, undefined);
     while (!isGone && performance.now() < giveUpAt && (await sleep(500, true, { signal }).catch(() => false)))
       isGone = await this.#hosting.clear();
     return isGone;
   }
 
   get #isWithdrawing(): boolean {
-    return this.#options.lending.terms.percent === 0;
+    return this.#options.lender.terms.percent === 0;
   }
 
   #uplink(credentials: UplinkOptions['credentials']): UplinkOptions {
     return {
       credentials,
       keepaliveSeconds: this.#options.keepaliveSeconds,
-      log: this.#options.lending.deviceLog,
+      log: this.#options.lender.deviceLog,
     };
   }
 
   #offer(): Uint8Array {
-    const { lending, intervalMs } = this.#options;
+    const { lender, intervalMs } = this.#options;
     const validSeconds = Math.ceil((RENEWALS * intervalMs) / 1000);
     return encodeBody(wire.Offer, {
       platforms: this.#platforms,
-      prices: lending.terms.prices,
+      prices: lender.terms.prices,
       validSeconds,
       withdrawn: this.#isWithdrawing,
     });
@@ -152,11 +152,11 @@ export class Share {
   }
 
   #reviseOffer(): void {
-    const { lending } = this.#options;
-    const platforms = platformsOf(lentEntries(lending), lending.terms);
+    const { lender } = this.#options;
+    const platforms = platformsOf(lentEntries(lender), lender.terms);
     if (isSame(platforms, this.#platforms)) return;
     this.#platforms = platforms;
-    lending.log.info({ offer: describeOffer({ platforms }) }, 'offering');
+    lender.log.info({ offer: describeOffer({ platforms }) }, 'offering');
     this.#sendOffer();
   }
 
@@ -165,7 +165,7 @@ export class Share {
       printable(text, 300),
     );
     if (phase !== this.#verdict?.phase || message !== this.#verdict?.message)
-      this.#options.lending.log.info({ phase, reason, message }, 'the borrower has answered');
+      this.#options.lender.log.info({ phase, reason, message }, 'the borrower has answered');
     this.#verdict = Object.assign(verdict, { phase, reason, message });
     this.#heardAt = performance.now();
     this.#queue.add(KEY);
@@ -189,7 +189,7 @@ export class Share {
   }
 
   async #reconcile(): Promise<void> {
-    const { lending, identity } = this.#options;
+    const { lender, identity } = this.#options;
     this.#reviseOffer();
     const expired = {
       phase: 'Expired',
@@ -201,7 +201,7 @@ export class Share {
     if (!verdict) return;
     const { phase, reason, message, nodes } = verdict;
     const entry = {
-      percent: lending.terms.percent,
+      percent: lender.terms.percent,
       borrower: identity.file.enrolled?.url ?? '',
       phase,
       reason,
@@ -209,7 +209,7 @@ export class Share {
     };
     if (nodes.length > 0) await this.#hosting.serve(nodes);
     else await this.#hosting.clear();
-    if (JSON.stringify(entry) !== this.#entered) await enter(lending.client, lending.terms, entry);
+    if (JSON.stringify(entry) !== this.#entered) await recordAllocation(lender.client, lender.terms, entry);
     this.#entered = JSON.stringify(entry);
   }
 }

@@ -3,7 +3,7 @@ import { printableLines } from '../protocol/text.ts';
 /** Rows of cells as lines, with each column as wide as its widest cell. */
 export function columns(rows: string[][]): string[] {
   const widths = (rows[0] ?? []).map((_, at) =>
-    rows.reduce((most, row) => Math.max(most, row[at]?.length ?? 0), 0),
+    rows.reduce((max, row) => Math.max(max, row[at]?.length ?? 0), 0),
   );
   return rows.map((row) =>
     row
@@ -20,9 +20,9 @@ export function inOrder(names: Iterable<string>): string[] {
   return [...names].sort(byNumber.compare);
 }
 
-export function someOf(names: string[], most: number): string {
-  const rest = names.length - most;
-  return names.slice(0, most).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+export function someOf(names: string[], max: number): string {
+  const rest = names.length - max;
+  return names.slice(0, max).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
 }
 
 /** Paragraphs of lines as one text, in which nothing can drive a terminal. */

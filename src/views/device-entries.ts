@@ -11,7 +11,7 @@ import type { EdgeDevice } from '../resources/edge-device.ts';
 import { NAMESPACE_KEY } from '../resources/names.ts';
 import type { Peripheral } from '../resources/peripheral.ts';
 
-/** Undefined if the user may not list them: a tenant need not have rights beyond its namespace. */
+/** Undefined if the user may not list them: a tenant need not have permissions beyond its namespace. */
 export async function listed<T>(
   client: KubeClient,
   resource: Resource,

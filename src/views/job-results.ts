@@ -14,7 +14,7 @@ const NAMES_SHOWN = 12;
 const NEARLY_FULL_BYTES = 3900;
 
 /** Devices on which it ended alike. `output` is null where their pods are gone. */
-interface Alike {
+interface ResultGroup {
   devices: string[];
   output: string | null;
   reason?: string;
@@ -25,8 +25,8 @@ export interface Results {
   job: string;
   phase: string;
   message: string;
-  succeeded: Alike[];
-  failed: Alike[];
+  succeeded: ResultGroup[];
+  failed: ResultGroup[];
   running: string[];
   waiting: string[];
   waitingFor: Record<string, number>;
@@ -41,8 +41,8 @@ export function resultsOf(job: FleetJob, pods: Pod[]): Results {
   const inState = (wanted: RunState): typeof runs => runs.filter(([, { state }]) => state === wanted);
   const names = (state: RunState): string[] =>
     inOrder(inState(state).map(([device]) => printable(device, 63)));
-  const grouped = (state: RunState): Alike[] => {
-    const groups = new Map<string, Alike>();
+  const grouped = (state: RunState): ResultGroup[] => {
+    const groups = new Map<string, ResultGroup>();
     for (const [device, { attempt, failure }] of inState(state)) {
       const pod = byName.get(podNameFor({ kind: 'FleetJob', owner: job, device, attempt }).name);
       const alike = { ...failure, output: pod ? printableLines(outputOf(pod), Infinity) : null };

@@ -142,7 +142,7 @@ function streams(context: Context, fleet: SecureFleet): Work {
   };
 }
 
-function duties(fleet: SecureFleet): Work {
+function roleSpec(fleet: SecureFleet): Work {
   return {
     async "the pods' usage"() {
       const scrape = await scraperFor(fleet);
@@ -229,7 +229,7 @@ export async function fieldLink(context: Context) {
     [`${PODS - 1} more pods fill the device after`]: () => fill(fleet),
     'an edit of the ConfigMap reaches its pod': edit,
     ...streams(context, fleet),
-    ...duties(fleet),
+    ...roleSpec(fleet),
   };
   reportExecs(await execsDuring(fleet, () => runEach(work)));
   report('connections lost so far', agent.logged().filter(({ msg }) => msg === 'connected').length - 1, '', {

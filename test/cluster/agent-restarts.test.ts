@@ -181,7 +181,7 @@ test('the bundle runs by itself, and holds none of the gateway', async () => {
     assert.not.match(readFileSync(alone, 'utf8'), foreign);
 });
 
-/** A small file system of the test's own needs the right to mount one. */
+/** A small file system of the test's own needs the permission to mount one. */
 function mountSmallDisk(directory: string) {
   try {
     execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=1m', 'motelet-test', directory], { stdio: 'ignore' });
@@ -191,7 +191,7 @@ function mountSmallDisk(directory: string) {
   }
 }
 
-const FULL_DISK = 'a full disk is reported, stops no pod, crashes nothing, and mends itself';
+const FULL_DISK = 'a full disk is reported, stops no pod, crashes nothing, and fixes itself';
 const unmount = mountSmallDisk(sharedDirectory());
 unmount?.();
 if (unmount) {
@@ -218,7 +218,7 @@ if (unmount) {
     assert.ok(isAlive(agent.child.pid));
   });
 } else {
-  test.skip(FULL_DISK, 'needs the right to mount a tmpfs');
+  test.skip(FULL_DISK, 'needs the permission to mount a tmpfs');
 }
 
 test.run();

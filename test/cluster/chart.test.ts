@@ -119,7 +119,7 @@ async function uninstall(context: Context, gateway: Awaited<ReturnType<typeof in
   });
   assert.is((await listed('validatingadmissionpolicybindings')).length, 1);
   await until("the hook's policy to hold", () => isReserved(cluster.admin, ['10.244.8.0/24']));
-  // Helm has taken the gateway's rights, so its Lease would run out before a slow hook looks at it.
+  // Helm has taken the gateway's permissions, so its Lease would run out before a slow hook looks at it.
   const [lease] = await listed('leases', '-n', OWN, '-l', `${LEASE_LABEL}=replica`);
   const renewFor = (leaseDurationSeconds: number) =>
     cluster.patch('leases', `${OWN}/${lease.metadata.name}`, {
@@ -182,7 +182,7 @@ test('it renders with its defaults and with every option, and refuses a wrong va
   assert.match((await helm('template', 'deploy/chart', '--set', 'replica=3')).stderr, 'replica');
 });
 
-test('it runs without Helm and with an authority of its own, as the manual has it', async (context) => {
+test('it runs without Helm and with a CA of its own, as the manual has it', async (context) => {
   requirePrograms('openssl');
   const { shell, start } = operatorOf(cluster);
   const [resources, rights, gateway] = commandsOf(example('installing', 'motelet crds'));
@@ -236,7 +236,7 @@ test('the gateway runs as rendered, never on a device, and uninstalling leaves n
   );
 });
 
-test('confined, it has no rights in other namespaces, and leaves their Nodes alone', async (context) => {
+test('confined, it has no permissions in other namespaces, and leaves their Nodes alone', async (context) => {
   await Promise.all(['edge', 'shop'].map((name) => cluster.createNamespace(name)));
   await cluster.create('nodes', 'foreign', {
     metadata: { finalizers: ['motelet.dev/device'] },

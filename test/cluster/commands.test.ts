@@ -56,7 +56,7 @@ test('a busy port gives one line that names the port and its flag', async () => 
   }
 });
 
-test('missing rights and credentials that are not accepted each give one line', async () => {
+test('missing permissions and credentials that are not accepted each give one line', async () => {
   const file = join(fleet.directory, 'nobody.kubeconfig');
   await fleet.plane.writeServiceAccountKubeconfig({ namespace: 'default', name: 'default', file });
   await failsWith(/is forbidden.*apply deploy\/rbac.yaml/, gateway(`--kubeconfig=${file}`));

@@ -64,7 +64,7 @@ test("kubectl's failure is its standard error", async () => {
   );
 });
 
-test('a service account gets its own identity and no rights', async () => {
+test('a service account gets its own identity and no permissions', async () => {
   await kubectl('create serviceaccount probe');
   const account = { namespace: 'default', name: 'probe', file: join(directory, 'probe.kubeconfig') };
   const server = cluster.server.replace('127.0.0.1', 'localhost');
@@ -77,7 +77,7 @@ test('a service account gets its own identity and no rights', async () => {
   assert.match(await failureOf(cluster.writeServiceAccountKubeconfig({ ...account, name: 'absent' })), '404');
 });
 
-test('an approved serving request is signed by the cluster authority', async () => {
+test('an approved serving request is signed by the cluster CA', async () => {
   const subject = { commonName: 'system:node:any', organizations: ['system:nodes'], hosts: ['127.0.0.1'] };
   await create({
     apiVersion: 'certificates.k8s.io/v1',
@@ -96,7 +96,7 @@ test('an approved serving request is signed by the cluster authority', async () 
   assert.ok(new X509Certificate(atob(issued)).verify(new X509Certificate(cluster.authority.cert).publicKey));
 });
 
-test("a Job's pod is scheduled, and its logs are fetched by a client with only kubelet rights", async ({
+test("a Job's pod is scheduled, and its logs are fetched by a client with only kubelet permissions", async ({
   defer,
 }) => {
   const pair = await selfSignedCertificate({ commonName: 'kubelet', hosts: ['127.0.0.1'] });

@@ -1,4 +1,4 @@
-// A Node's proxy refuses loopback, so this needs addresses of its own. The tests mend one cluster, in order.
+// A Node's proxy refuses loopback, so this needs addresses of its own. The tests fix one cluster, in order.
 import { CLUSTER_ADDRESS, GATEWAY_ADDRESS, hasOwnNetwork } from '../support/own-network.ts';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
@@ -6,7 +6,7 @@ import type { RequestListener } from 'node:http';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import type { DoctorFlags } from '../../src/doctor/examination.ts';
+import type { DoctorFlags } from '../../src/doctor/check-context.ts';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import { KUBELET_CLIENT_USER } from '../../src/dev/credentials.ts';
 import { pathOf } from '../../src/kube/paths.ts';
@@ -95,7 +95,7 @@ test('a self-signed kubelet certificate that the API server does not trust is th
   assert.match(stdout, /\n\n14 ok, 1 with a warning, 1 failed, 1 not checked\n$/, stdout);
 });
 
-test('the printed commands mend CRDs, rights, a 403 from the kubelet port and DaemonSets', async () => {
+test('the printed commands fix CRDs, permissions, a 403 from the kubelet port and DaemonSets', async () => {
   await fleet.admin.delete(`${RBAC}/clusterrolebindings/${KUBELET_CLIENT_USER}`);
   const labels = { 'kubernetes.io/os': 'linux' };
   await fleet.create('nodes', 'server', { metadata: { labels } });
@@ -186,7 +186,7 @@ test('a confined account is granted namespaced resources only where it is confin
   found(wider.results(), 'rights', /^failure: .* may not, in lab: /);
 });
 
-test('a user with no rights is told what could not be checked, and why', async () => {
+test('a user with no permissions is told what could not be checked, and why', async () => {
   const file = join(directory, 'nobody');
   await fleet.plane.writeServiceAccountKubeconfig({ namespace: 'default', name: 'default', file });
   const results = await doctor.examine({ kubeconfig: file });
@@ -268,7 +268,7 @@ test('at a wrong advertised address, a refusal, a 401 and silence are told apart
   found(await doctor.examine({ timeout: 200 }), 'kubelet-port', /^failure: .* gets no answer from/);
 });
 
-test('a gateway that has died is not live, and an authority near its end is a warning', async () => {
+test('a gateway that has died is not live, and a CA near its end is a warning', async () => {
   await fleet.gateway.kill();
   const spec = { leaseDurationSeconds: 1, renewTime: '2020-01-01T00:00:00.000000Z' };
   await fleet.patch('leases', 'motelet-system/motelet-gateway-10-200-0-9-10250', { spec });

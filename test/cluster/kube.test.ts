@@ -44,7 +44,7 @@ async function setUp(context: Context, namespace: string) {
   const client = new KubeClient(Credentials.load({ kubeconfig }), metrics);
   context.defer(() => client.close());
   const path = pathOf('secrets', { namespace });
-  await until('its rights', () => client.get(path));
+  await until('its permissions', () => client.get(path));
   const answers = async (code: number) => {
     const { values } = await metrics.getSingleMetric('motelet_api_requests_total')!.get();
     return values.filter(({ labels }) => labels.code === code).reduce((sum, { value }) => sum + value, 0);

@@ -126,7 +126,7 @@ test('callers without valid credentials get 401, on upgrades too', async ({ defe
   assert.match(await kubelet.telemetry.metrics.metrics(), /kind="kubelet-unauthenticated"} 8$/m);
 });
 
-test('a caller without rights gets the same 403 whether or not the pod exists', async () => {
+test('a caller without permissions gets the same 403 whether or not the pod exists', async () => {
   const nobody = await issueCertificate(cluster.plane.authority, { commonName: 'nobody' }, 'client');
   const refusal = await kubelet.get(LOGS, nobody);
   assert.equal(refusal.status, 403);
@@ -197,7 +197,7 @@ test('a certificate that it may approve is requested, served and renewed', async
       verbs: ['approve'],
     },
   ]);
-  const limits = { renewAfter: 0, longestRetryMs: 300 };
+  const limits = { renewAfter: 0, maxRetryMs: 300 };
   const server = await cluster.startKubelet(context, 'approving', {
     api,
     limits,
@@ -210,7 +210,7 @@ test('a certificate that it may approve is requested, served and renewed', async
 
 for (const approve of [false, true]) {
   test(`a certificate waits for the operator if approving is ${approve ? 'forbidden' : 'off'}`, async (context) => {
-    const limits = { refusedCertificateMs: 1, longestRetryMs: 100 };
+    const limits = { refusedCertificateMs: 1, maxRetryMs: 100 };
     const server = await cluster.startKubelet(context, `waiting-${approve}`, {
       limits,
       certificate: { kind: 'csr', approve },

@@ -10,7 +10,7 @@ import { startFleet } from '../support/fleet.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
-const test = suite("the right to one Node's proxy");
+const test = suite("the permission to one Node's proxy");
 
 test('reaches only that Node, but for port-forward; doctor names each such binding, and its fix removes that', async (context) => {
   if (!hasOwnNetwork)

@@ -159,7 +159,7 @@ test('the agent names the flag that is missing or wrong', async () => {
   }
   await failsWith(/ENOENT.*--password-file/, ['agent', ...flags], { env });
   await failsWith(/is empty/, ['agent', ...flags, `--password-file=${fileOf('\n')}`], { env });
-  await failsWith(/words from: containers, host/, ['agent', ...flags, '--allow=host,root'], { env });
+  await failsWith(/one or more of: containers, host/, ['agent', ...flags, '--allow=host,root'], { env });
   await failsWith(/NAMESPACE\/NAME/, ['agent', ...flags, '--device=pi'], { env });
   await failsWith(
     /file-\d+:2: keepalive cannot be "60".*unit/,

@@ -6,7 +6,7 @@ import { failure } from '../../src/doctor/finding.ts';
 import { defaultGraceSeconds, judgeGrace } from '../../src/doctor/grace-period.ts';
 import { diagnose } from '../../src/doctor/kubelet-port.ts';
 import { scrapeRemedy } from '../../src/doctor/metrics-server.ts';
-import { neededRights } from '../../src/doctor/needed-rights.ts';
+import { neededPermissions } from '../../src/doctor/needed-permissions.ts';
 import { judgeCidrs } from '../../src/doctor/node-cidrs.ts';
 import { affinityPatch, isForDevices } from '../../src/doctor/placement.ts';
 import { describeResults, resultOf } from '../../src/doctor/report.ts';
@@ -21,7 +21,7 @@ import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite("the doctor's judgements");
-const REMEDY = { fix: 'Mend it.' };
+const REMEDY = { fix: 'Fix it.' };
 const REPLICA = { id: '10.0.0.7:10250', host: '10.0.0.7', port: 10250, isLive: true };
 
 test('it has help, and one line for a wrong flag or a cluster out of reach', async () => {
@@ -70,8 +70,8 @@ test('a CRD that is newer, or differs in its rules, is only a warning', () => {
   );
 });
 
-test("the rights in the gateway's own namespace move with it", () => {
-  const places = new Set(neededRights('gateways').map(({ namespace }) => namespace));
+test("the permissions in the gateway's own namespace move with it", () => {
+  const places = new Set(neededPermissions('gateways').map(({ namespace }) => namespace));
   assert.ok(places.has('gateways') && places.has('kube-node-lease') && !places.has('motelet-system'));
 });
 
@@ -99,7 +99,7 @@ test('a replica whose clock differs from ours is live while it renews', async ()
   );
 });
 
-test("the proxy's other errors, and our own lack of rights, are told apart", () => {
+test("the proxy's other errors, and our own lack of permissions, are told apart", () => {
   const said = (status: number, text: string) => {
     const finding = diagnose(REPLICA, new ApiError(status, text), {});
     return `${finding.status}: ${finding.message}`;

@@ -45,7 +45,7 @@ function agent({ allow = ['host'], passwd = [] as string[], state = scratchDirec
     workDirectory: state,
     runs: { ofPod: (uid) => join(state, uid) },
     rules: { allow: allow as any, accounts: { passwd, group: [] } },
-    isHeld: (uid) => held.has(uid),
+    hasPod: (uid) => held.has(uid),
     pathsOfSharedUsers: () => [],
   });
   async function start(...pod: Parameters<typeof specOf>) {

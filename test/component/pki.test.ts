@@ -43,7 +43,7 @@ test('issued certificates make a mutual TLS connection, each only in its own rol
   assert.is(await handshake(client, { ca }), 'INVALID_PURPOSE');
 });
 
-test('another authority of the same name does not vouch for a certificate', async () => {
+test('another CA of the same name does not vouch for a certificate', async () => {
   const server = await issueCertificate(await createCa('test'), loopback, 'server');
   const { cert: ca } = await createCa('test');
   assert.is(await handshake(server, { ca }), 'UNABLE_TO_VERIFY_LEAF_SIGNATURE');

@@ -275,7 +275,7 @@ test('our own .proto serves a client too', async () => {
   });
 });
 
-test("only a certificate of the client authority gets in, and the gateway's own can be replaced", async () => {
+test("only a certificate of the client CA gets in, and the gateway's own can be replaced", async () => {
   await certify(await createCa('autoscaler'), 'stranger', 'client');
   const attempts = [['-plaintext'], ['-cacert', file('ca.crt')], asClient('stranger')];
   for (const outcome of await Promise.all(attempts.map((tls) => grpcurl('Refresh', {}, { tls }))))

@@ -16,7 +16,7 @@ test.before(async (context) => {
 });
 
 for (const directory of ['state', 'work']) {
-  test(`with a full ${directory} disk it makes way, the command returns, and it runs once when mended`, async (context) => {
+  test(`with a full ${directory} disk it makes way, the command returns, and it runs once when fixed`, async (context) => {
     const [full, ...others] = await addSite(fleet, directory, 3);
     const disk = fillableDisk(context);
     fleet.startAgent(context, full!, ['--allow=host', `--${directory}-dir=${disk.path}/${directory}`]);

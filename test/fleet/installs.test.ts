@@ -36,7 +36,7 @@ test('no other pod runs until it has succeeded; a failure says why, and a retry 
   assert.equal(status.advice[0], {
     reason: 'InstallFailed',
     problem: 'its install job failed: exit code 4: no licence',
-    action: 'mend the cause, and run: motelet device retry-install pi -n default',
+    action: 'fix the cause, and run: motelet device retry-install pi -n default',
   });
   await fleet.event('pi', 'InstallFailed');
   assert.is((await fleet.kubectl(['logs', status.install.pod])).stdout, 'no licence\n');

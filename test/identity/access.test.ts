@@ -53,7 +53,7 @@ async function enrolled(context: Context, name: string, token?: string) {
   return agent;
 }
 
-test("mosquitto's client logs in with a certificate alone, or with a password, and trusts the gateway's own authority", async (context) => {
+test("mosquitto's client logs in with a certificate alone, or with a password, and trusts the gateway's own CA", async (context) => {
   const [agent, login] = [await enrolled(context, 'certified'), await fleet.addDevice('worded')];
   assert.is(
     (await subscribe('default/certified', withCertificate(agent))).stdout,
@@ -68,7 +68,7 @@ test("mosquitto's client logs in with a certificate alone, or with a password, a
   await assertRefused('default/certified', ['-u', 'default/certified']);
 });
 
-test('a certificate from another authority is worth nothing, though it has the right name and key', async (context) => {
+test('a certificate from another CA is worth nothing, though it has the right name and key', async (context) => {
   const agent = await enrolled(context, 'imitated');
   const other = await Authority.load({ ...(await newCa()), links: [], retired: [] });
   const flags = withCertificate(agent);

@@ -162,7 +162,7 @@ function opensslCa(...keyOptions: string[]) {
   return { cert, key };
 }
 
-test('the authority rotates, to a supplied one too, under an open stream, an absent device and an unused token', async (context) => {
+test('the CA rotates, to a supplied one too, under an open stream, an absent device and an unused token', async (context) => {
   const [present, absent, token] = [
     await fleet.join(context, 'present'),
     await fleet.join(context, 'absent'),
@@ -200,7 +200,7 @@ test('the authority rotates, to a supplied one too, under an open stream, an abs
 test('a Secret that is spoilt or deleted costs the running gateway nothing, and is put back', async (context) => {
   const { data } = await fleet.get('secrets', SECRET);
   await fleet.patch('secrets', SECRET, { data: { 'tls.key': btoa('oops') } });
-  await until('a warning', () => fleet.gateway.logText().includes('is no authority'));
+  await until('a warning', () => fleet.gateway.logText().includes('is no CA'));
   await fleet.join(context, 'unbothered');
   await fleet.remove('secrets', SECRET);
   assert.equal((await fleet.when('secrets', SECRET, Boolean)).data, data);
@@ -236,7 +236,7 @@ test('supplied certificates are served and replaced without a restart, while joi
   await stillAnswers();
 });
 
-test("a gateway that finds its authority's Secret gone does not make another", async ({ defer }) => {
+test("a gateway that finds its CA's Secret gone does not make another", async ({ defer }) => {
   await fleet.gateway.stop();
   const { metadata, ...secret } = await fleet.get('secrets', SECRET);
   defer(async () => {
@@ -250,7 +250,7 @@ test("a gateway that finds its authority's Secret gone does not make another", a
 });
 
 test(
-  'a backup brings the fleet back in an empty cluster, each device with its Node; a new token brings a device to another authority',
+  'a backup brings the fleet back in an empty cluster, each device with its Node; a new token brings a device to another CA',
   async (context) => {
     await fleet.kubectl(['delete', 'edgedevices', '--all']);
     await fleet.join(context, 'survivor');

@@ -136,7 +136,7 @@ test('a token that has expired, is used up, deleted or forged is refused with th
   assert.not(await fleet.tokenStatus(real!));
 });
 
-test("a device shows its token to no gateway but that of the token's authority", async (context) => {
+test("a device shows its token to no gateway but that of the token's CA", async (context) => {
   const real = await fleet.createToken();
   const agent = fleet.agentNamed(context, 'wary');
   agent.start([`--join=${formatToken({ ...parseToken(real), authority: (await createCa('other')).cert })}`]);
@@ -196,12 +196,12 @@ test('a join that broke off after its use was counted goes on without another', 
       ({ resources, verbs }: any) => !(resources[0] === 'edgedevices' && verbs.includes('create')),
     ),
   );
-  await until('the right to go', async () => !(await mayCreate()));
+  await until('the permission to go', async () => !(await mayCreate()));
   const { refusal, final } = await ask(token, 'patient', key);
   await setRules(rules);
   assert.equal([refusal, final, (await fleet.tokenStatus(token)).used], ['Unavailable', false, 1]);
   assert.match((await fleet.event(parseToken(token).id.split('/')[1]!, 'JoinFailed')).message, 'forbidden');
-  await until('the right to return', mayCreate);
+  await until('the permission to return', mayCreate);
   assert.is((await ask(token, 'thief')).refusal, 'TokenUsedUp');
   assert.is((await ask(token, 'patient', key)).identity.device, 'default/patient');
 });

@@ -254,7 +254,7 @@ test("the manual's boiler, and its examples of drivers, work as written", async 
   await shell('kubectl delete peripherals boiler hwmon unit-3');
 });
 
-test('an operation prints its result, and takes the right to exec in the host pod', async () => {
+test('an operation prints its result, and takes the permission to exec in the host pod', async () => {
   const operations = [{ name: 'get' }, { name: 'set' }, { name: 'reset', params: { value: '0' } }];
   await peripherals.add('relay', 'pi', { connector: put('relay', '1\n'), operations });
   await peripherals.inState('relay', 'Connected');

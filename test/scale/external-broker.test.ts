@@ -284,7 +284,7 @@ test("the example's ACL lets a device neither read another's commands nor speak 
   assert.is((await fleet.get('edgedevices', 'stale')).status.connection.lastRefusal, undefined);
 });
 
-test('wrong credentials, an unknown authority and plaintext each end the gateway with one line', async () => {
+test('wrong credentials, an unknown CA and plaintext each end the gateway with one line', async () => {
   for (const [flag, problem] of [
     ['--broker-username=nobody', /Not authorized.*check the --broker flags/i],
     [`--broker-ca-file=${fleet.plane.caFile}`, /certificate.*check the --broker flags/],

@@ -330,7 +330,7 @@ test("a tail goes with its pod, and a role for pods or for Motelet's resources c
   });
   await fleet.kubectl(['create', 'clusterrolebinding', 'fleet', '--clusterrole=fleet', '--user=tenant']);
   await until(
-    'its rights',
+    'its permissions',
     async () => (await fleet.kubectl(['get', 'edgedevices', '--as=tenant'])).code === 0,
   );
   assert.match((await fleet.kubectl(['get', 'joblogs', '--as=tenant'])).stderr, 'forbidden');

@@ -2,7 +2,7 @@ import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { examine } from '../../src/doctor/doctor.ts';
-import type { DoctorFlags } from '../../src/doctor/examination.ts';
+import type { DoctorFlags } from '../../src/doctor/check-context.ts';
 import type { Result } from '../../src/doctor/report.ts';
 import { GATEWAY_NAMESPACE } from '../../src/resources/names.ts';
 import type { Fleet } from './fleet.ts';

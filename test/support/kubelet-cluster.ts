@@ -48,7 +48,7 @@ export async function startKubeletCluster({ defer }: Context) {
     'client',
   );
 
-  /** A service account with these rights. */
+  /** A service account with these permissions. */
   async function account(name: string, rules: object[]) {
     const apiGroup = 'rbac.authorization.k8s.io';
     const metadata = { name };

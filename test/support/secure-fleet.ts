@@ -12,7 +12,7 @@ import { until } from './until.ts';
 export type SecureFleet = Awaited<ReturnType<typeof startSecureFleet>>;
 export type JoinedAgent = ReturnType<SecureFleet['agentNamed']>;
 
-/** A fleet whose gateway also listens on mqtts and wss, with its own authority. */
+/** A fleet whose gateway also listens on mqtts and wss, with its own CA. */
 export async function startSecureFleet(context: Context, options: FleetOptions = {}) {
   const urls = { mqtts: `mqtts://127.0.0.1:${await freePort()}`, wss: `wss://127.0.0.1:${await freePort()}` };
   const listen = Object.values(urls).map((url) => `--listen=${url}`);
@@ -50,7 +50,7 @@ export async function startSecureFleet(context: Context, options: FleetOptions =
           `${label} to log ${pattern}`,
           () => pattern.test(agent.logText()) || Promise.reject(new Error(agent.logText())),
         ),
-      /** Its key, certificate and authority as files, for another MQTT client. */
+      /** Its key, certificate and CA as files, for another MQTT client. */
       files() {
         const directory = join(fleet.directory, 'files', label);
         mkdirSync(directory, { recursive: true });

@@ -12,7 +12,7 @@ export function fillableDisk({ defer }: Context) {
   try {
     execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=1m,nr_inodes=200', 'motelet-test', path]);
   } catch {
-    throw new MissingProgramError('it takes the right to mount a tmpfs');
+    throw new MissingProgramError('it takes the permission to mount a tmpfs');
   }
   defer(() => execFileSync('umount', ['-l', path]));
   const fillers = Array.from({ length: 200 }, (_, at) => join(path, `filler-${at}`));

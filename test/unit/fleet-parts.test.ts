@@ -5,7 +5,7 @@ import { selectorFrom } from '../../src/command-line/label-selector.ts';
 import { JobRecord } from '../../src/controllers/fleet-jobs/job-record.ts';
 import { podNameFor } from '../../src/fleet/once-pod.ts';
 import { matchesSelector } from '../../src/kube/selectors.ts';
-import { phaseOf, type LifeFacts } from '../../src/resources/device-phase.ts';
+import { phaseOf, type PhaseInputs } from '../../src/resources/device-phase.ts';
 import { MAX_JOB_DEVICES } from '../../src/resources/fleet-job.ts';
 import { DNS_LABEL_PATTERN } from '../../src/resources/names.ts';
 import { suite } from '../support/suite.ts';
@@ -71,14 +71,14 @@ test("a pod's name is a host name, and differs with the job, the device and the 
 });
 
 test('each phase has its place in the life cycle', () => {
-  const well: LifeFacts = {
+  const well: PhaseInputs = {
     isDisabled: false,
     awaitsApproval: false,
     link: 'connected',
     install: 'done',
     isHealthy: true,
   };
-  const cases: [Partial<LifeFacts>, string][] = [
+  const cases: [Partial<PhaseInputs>, string][] = [
     [{}, 'Running'],
     [{ isHealthy: false }, 'Unhealthy'],
     [{ link: 'asleep', isHealthy: false }, 'Sleeping'],

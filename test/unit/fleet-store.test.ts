@@ -46,7 +46,7 @@ test('any order of events gives the same snapshot as a rebuild, however far a re
   const property = fc.property(
     fc.array(fc.tuple(event, fc.nat(5)), { maxLength: 60, size: 'max' }),
     (steps) => {
-      const { store, feed, objects } = fedStore({ mostTombstones: 2 });
+      const { store, feed, objects } = fedStore({ maxTombstones: 2 });
       const [eager, lagging, view] = [new Snapshot(store), new Snapshot(store), new Snapshot(store, hasNode)];
       for (const [{ kind, key, object }, dice] of steps) {
         feed(kind, key, object);

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { readConfigFile } from '../../devices/agent/cli/config-file.ts';
-import { dutiesFrom } from '../../src/admin/role-spec.ts';
+import { roleSpecFrom } from '../../src/admin/role-spec.ts';
 import { inBatches } from '../../src/importer/batches.ts';
 import { changedFields, merged } from '../../src/importer/merge.ts';
 import { readEntries } from '../../src/importer/read-entries.ts';
@@ -307,7 +307,7 @@ test('slow work says how far it is, and quick work says nothing', (context) => {
 });
 
 test('--spec takes each value as its field needs it, and names the line of a mistake', () => {
-  const specOf = (content: string) => dutiesFrom({ spec: fileOf(content) });
+  const specOf = (content: string) => roleSpecFrom({ spec: fileOf(content) });
   assert.equal(
     specOf(
       'install: {command: [sleep, 1.10]}\nhealth:\n  cordonAfter:\n  checks: [{name: a, port: "80", critical: Yes}]',

@@ -63,7 +63,7 @@ test('a tail adds just what a log lacks, and marks exactly what neither has', as
   assert.is(await second.shown(), lines(0, 1500));
 });
 
-test('a line that a gap cuts is not shown, in the log or in one that is mended from its tail', async () => {
+test('a line that a gap cuts is not shown, in the log or in one that is fixed from its tail', async () => {
   const [first, moved, mended] = [gateway(), gateway(), gateway()];
   const output = first.logs.record(ID);
   const write = (text: string) => output.write(Buffer.from(text));

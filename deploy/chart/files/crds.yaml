@@ -247,7 +247,7 @@ spec:
                   properties:
                     publicKeys:
                       default: []
-                      description: A certificate from the gateway's authority lets the device in if its key is among these, and was not revoked.
+                      description: A certificate from the gateway's CA lets the device in if its key is among these, and was not revoked.
                       maxItems: 4
                       type: array
                       items:

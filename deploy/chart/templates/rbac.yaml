@@ -9,15 +9,15 @@
 {{- else if eq .Values.kubeletCsr "approve" }}
 {{- $cluster = concat $cluster $rules.csrApproval }}
 {{- end }}
-{{- $authority := dict "apiGroups" (list "") "resources" (list "secrets" "configmaps") "resourceNames" (list "motelet-ca") "verbs" (list "get" "list" "watch") }}
+{{- $caRule := dict "apiGroups" (list "") "resources" (list "secrets" "configmaps") "resourceNames" (list "motelet-ca") "verbs" (list "get" "list" "watch") }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: { name: {{ $name }}, namespace: {{ quote $own }} }
 {{- include "motelet.grant" (dict "name" $name "account" $to "rules" (concat $cluster (ternary list $rules.namespaced (not (empty .Values.namespaces))))) }}
 {{- include "motelet.grant" (dict "name" $name "account" $to "namespace" "kube-node-lease" "rules" $rules.nodeLeases) }}
-{{- include "motelet.grant" (dict "name" (printf "%s-own" $name) "account" $to "namespace" $own "rules" (append $rules.own $authority)) }}
+{{- include "motelet.grant" (dict "name" (printf "%s-own" $name) "account" $to "namespace" $own "rules" (append $rules.own $caRule)) }}
 
-{{- /* Whoever makes a token reads the authority's certificate. */}}
+{{- /* Whoever makes a token reads the CA's certificate. */}}
 {{- $everyone := dict "apiGroup" "rbac.authorization.k8s.io" "kind" "Group" "name" "system:authenticated" }}
 {{- $reading := dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list "motelet-ca") "verbs" (list "get") }}
 {{- include "motelet.grant" (dict "name" (printf "%s-ca-reader" (include "motelet.name" .)) "account" $everyone "namespace" $own "rules" (list $reading)) }}

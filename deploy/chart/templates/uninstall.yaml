@@ -1,4 +1,4 @@
-{{- /* Runs once the gateways are gone, which would otherwise make their Nodes again. Its rights exist only meanwhile. */}}
+{{- /* Runs once the gateways are gone, which would otherwise make their Nodes again. Its permissions exist only meanwhile. */}}
 {{- $name := printf "%s-uninstall" (include "motelet.name" .) }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $to := dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace }}

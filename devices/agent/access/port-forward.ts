@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { decodeBody, wire } from '../../../src/protocol/envelope.ts';
-import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
+import type { AllowedFeature } from '../../../src/protocol/vocabulary.ts';
 import { CommandError, type Stream } from '../../client/device.ts';
 import { requireAllowed } from './permissions.ts';
 import { carry } from '../../client/carry.ts';
@@ -23,7 +23,7 @@ export async function dialLoopback(port: number, signal: AbortSignal): Promise<S
 }
 
 export interface PortForwardContext {
-  allow: readonly AllowWord[];
+  allow: readonly AllowedFeature[];
   dialPod: (podUid: string, port: number, signal: AbortSignal) => Promise<Socket>;
 }
 

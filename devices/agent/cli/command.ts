@@ -4,7 +4,7 @@ import { parseHostRule } from '../peripherals/allowed-hosts.ts';
 import { parsePathRule } from '../peripherals/allowed-paths.ts';
 import { parseDiscoveryRule } from '../peripherals/discovery.ts';
 import { DRIVER_NAMES } from '../peripherals/drivers.ts';
-import { ALLOW_WORDS } from '../../../src/protocol/vocabulary.ts';
+import { ALLOWED_FEATURES } from '../../../src/protocol/vocabulary.ts';
 import { divideUp, MILLI, ONE, parseQuantity } from '../../../src/resources/quantity.ts';
 import { startAgent } from './start.ts';
 import { invalid, durationOption, listOf, ChoicesOption } from '../../../src/command-line/flag-values.ts';
@@ -93,9 +93,9 @@ export function agentCommand(): Command {
     .option('--password-file <file>', "holds the device's password")
     .addOption(
       new ChoicesOption(
-        '--allow <words>',
-        `what the cluster may do here, from: ${ALLOW_WORDS.join(', ')}. Each of exec, upgrade, privileged and host-path amounts to root, if the agent or its engine runs as root. With host, a root agent gives each pod a user of its own; any other agent's pods run as its user, and so can read its key and each other's Secrets`,
-        ALLOW_WORDS,
+        '--allow <features>',
+        `what the cluster may do here, from: ${ALLOWED_FEATURES.join(', ')}. Each of exec, upgrade, privileged and host-path amounts to root, if the agent or its engine runs as root. With host, a root agent gives each pod a user of its own; any other agent's pods run as its user, and so can read its key and each other's Secrets`,
+        ALLOWED_FEATURES,
       ),
     )
     .option(
@@ -156,10 +156,7 @@ export function agentCommand(): Command {
     .option('--park-command <script>', 'a shell command to run when its pool parks it')
     .option('--wake-command <script>', 'one to run when its pool wakes it, before it takes pods')
     .option('--ephemeral', 'kill and forget its pods when it exits, as for a demo')
-    .option(
-      '--ca-file <file>',
-      "the authority that signed the gateway's certificate (default: Node.js's own list)",
-    )
+    .option('--ca-file <file>', "the CA that signed the gateway's certificate (default: Node.js's own list)")
     .option('--proxy <url>', 'an HTTP proxy for mqtts and wss (default: HTTPS_PROXY, with NO_PROXY)')
     .option('--topic-namespace <prefix>', 'if the EdgeDevice has its own')
     .addOption(

@@ -64,9 +64,9 @@ function directoriesOf(
   root: InstallRoot,
 ): { stateDirectory: string; workDirectory: string } {
   const unit = root.installedUnit();
-  const choose = (name: 'stateDir' | 'workDir', installed: string | undefined, usual: string): string => {
+  const choose = (name: 'stateDir' | 'workDir', installed: string | undefined, fallback: string): string => {
     const kept = isInherited(command, name, root) ? installed : undefined;
-    return resolve(kept ?? command.opts<InstallFlags>()[name] ?? usual);
+    return resolve(kept ?? command.opts<InstallFlags>()[name] ?? fallback);
   };
   return {
     stateDirectory: choose('stateDir', unit.stateDirectory, SERVICE.stateDirectory),

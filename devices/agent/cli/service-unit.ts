@@ -46,7 +46,7 @@ export function serviceUnit({
   stateDirectory = SERVICE.stateDirectory,
   workDirectory = SERVICE.workDirectory,
 }: UnitSettings = {}): string {
-  const words = [
+  const argv = [
     ...(node ? [node] : ['/usr/bin/env', 'node']),
     SERVICE.bundle,
     '--config',
@@ -64,7 +64,7 @@ After=local-fs.target
 StartLimitIntervalSec=0
 
 [Service]
-ExecStart=${words.map(word).join(' ')}
+ExecStart=${argv.map(word).join(' ')}
 Restart=always
 RestartSec=2
 # Pods outlive a restart or an upgrade of the agent, and one that is killed for memory takes nothing with it.

@@ -10,7 +10,7 @@ import { runSuccessor } from '../upgrade/launch.ts';
 import { describeError, probationOf } from '../upgrade/probation.ts';
 import { runUpgradable } from '../upgrade/upgrades.ts';
 import { defaultWorkDirectory, lockFormerWorkspaces } from '../process-runtime/work-directory.ts';
-import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
+import type { AllowedFeature } from '../../../src/protocol/vocabulary.ts';
 import type { CredentialFlags } from '../../identity/credentials.ts';
 import { SERVICE } from './service-unit.ts';
 import { stopSignal } from '../../../src/command-line/stop-signal.ts';
@@ -19,7 +19,7 @@ import { defaultStateDirectory } from '../../../src/command-line/state-directory
 
 interface AgentFlags extends CredentialFlags {
   config?: string;
-  allow?: AllowWord[];
+  allow?: AllowedFeature[];
   allowUser?: string[];
   allowGroup?: string[];
   stateDir?: string;
@@ -88,7 +88,7 @@ export async function startAgent(command: Command): Promise<void> {
 }
 
 async function runOwn(
-  flags: AgentFlags & { allow: AllowWord[] },
+  flags: AgentFlags & { allow: AllowedFeature[] },
   extInfo: ExtInfoRule[],
   bundles: Bundles,
 ): Promise<void> {

@@ -56,9 +56,9 @@ function userOf({ pod, container, image }: Setting): string {
 function commandOf({ container: { command, oci }, image: { Config } }: Setting): string[] {
   const args = oci?.args ?? [];
   if (command.length > 0) return [...command, ...args];
-  const words = [...(Config?.Entrypoint ?? []), ...(args.length > 0 ? args : (Config?.Cmd ?? []))];
-  if (words.length === 0) throw new Error('no command specified');
-  return words;
+  const argv = [...(Config?.Entrypoint ?? []), ...(args.length > 0 ? args : (Config?.Cmd ?? []))];
+  if (argv.length === 0) throw new Error('no command specified');
+  return argv;
 }
 
 function mountOf({ source, target, readOnly, propagation = 0 }: Bind): object {

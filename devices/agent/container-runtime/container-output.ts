@@ -15,7 +15,7 @@ import { lengthBefore, resumePosition, sharedLength } from './missed-output.ts';
 
 /** For output that the engine has logged to reach us as well. */
 const SETTLE_MS = 50;
-const MAX_HELD_BYTES = 4 * 1024 * 1024;
+const MAX_BUFFERED_BYTES = 4 * 1024 * 1024;
 
 export interface Console {
   id: string;
@@ -56,20 +56,20 @@ export class ContainerOutput {
 
   /** Resolves when the connection ends. */
   async copy({ catchUp }: { catchUp: boolean }): Promise<void> {
-    let held: Frame[] | undefined = catchUp ? [] : undefined;
-    let heldBytes = 0;
+    let buffered: Frame[] | undefined = catchUp ? [] : undefined;
+    let bufferedBytes = 0;
     const joinUp = async (): Promise<void> => {
       const theirs = await this.#enginesLog();
       await sleep(SETTLE_MS);
-      const live = Buffer.concat((held ?? []).map(({ bytes }) => bytes));
-      held = undefined;
+      const live = Buffer.concat((buffered ?? []).map(({ bytes }) => bytes));
+      buffered = undefined;
       await this.#pass({ isStderr: false, bytes: live.subarray(this.#fillIn(theirs, live)) });
     };
-    const joined = held && joinUp();
+    const joined = buffered && joinUp();
     for await (const frame of this.#socket ? framesOf(this.#socket, this.#console.tty) : []) {
-      if (held) held.push(frame);
+      if (buffered) buffered.push(frame);
       else await this.#pass(frame);
-      if (held && (heldBytes += frame.bytes.length) > MAX_HELD_BYTES) await joined;
+      if (buffered && (bufferedBytes += frame.bytes.length) > MAX_BUFFERED_BYTES) await joined;
     }
     await joined;
   }

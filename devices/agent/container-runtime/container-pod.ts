@@ -28,7 +28,7 @@ import { PodSandbox } from './pod-sandbox.ts';
 const RUNTIME_REFUSAL = /\bOCI\b|\brunc\b|\bcrun\b|unable to find user/;
 
 /** What the pods of one engine share. */
-export interface Workshop {
+export interface EngineContext {
   containers: Containers;
   limits: EngineLimits;
   networks: PodNetworks;
@@ -51,19 +51,19 @@ function sandboxFailure(error: unknown): unknown {
 export class ContainerPod {
   /** The running ones, by name. */
   readonly instances = new Map<string, ContainerInstance>();
-  readonly #workshop: Workshop;
+  readonly #engineContext: EngineContext;
   readonly #files: PodFiles;
   readonly #sandbox: PodSandbox;
   readonly #pulls = new Map<string, PullHistory>();
   #spec: wire.PodSpec;
   #loneNetwork: NetworkNamespace | undefined;
-  readonly #turns = new KeyedMutex();
+  readonly #mutex = new KeyedMutex();
 
-  constructor(spec: wire.PodSpec, workshop: Workshop) {
+  constructor(spec: wire.PodSpec, engineContext: EngineContext) {
     this.#spec = spec;
-    this.#workshop = workshop;
-    this.#files = new PodFiles(join(workshop.mountsDirectory, spec.uid));
-    this.#sandbox = new PodSandbox(spec.uid, workshop.containers, workshop.networks);
+    this.#engineContext = engineContext;
+    this.#files = new PodFiles(join(engineContext.mountsDirectory, spec.uid));
+    this.#sandbox = new PodSandbox(spec.uid, engineContext.containers, engineContext.networks);
   }
 
   get spec(): wire.PodSpec {
@@ -71,7 +71,7 @@ export class ContainerPod {
   }
 
   get #addresses(): string[] {
-    return this.#workshop.networks.addressesOf(this.#spec.uid) ?? [];
+    return this.#engineContext.networks.addressesOf(this.#spec.uid) ?? [];
   }
 
   async start(start: Start): Promise<ContainerInstance> {
@@ -79,9 +79,9 @@ export class ContainerPod {
     const history = this.#pulls.get(container.name) ?? {};
     this.#pulls.set(container.name, history);
     // Before the pull too, so that a pod that cannot have its volumes costs the link nothing.
-    await this.#turns.take(() => this.#files.provide(this.#spec));
-    const image = await this.#workshop.puller.provide(start, history);
-    return this.#turns.take(async () => {
+    await this.#mutex.take(() => this.#files.provide(this.#spec));
+    const image = await this.#engineContext.puller.provide(start, history);
+    return this.#mutex.take(async () => {
       signal.throwIfAborted();
       const namespaces = await this.#provideSandbox().catch((error) => Promise.reject(sandboxFailure(error)));
       for (const problem of await this.#offerServices()) start.note('Warning', 'ServiceUnavailable', problem);
@@ -90,7 +90,7 @@ export class ContainerPod {
   }
 
   adopt(id: RunId, handle: ContainerHandle, connected?: ContainerOutput): ContainerInstance {
-    const { containers, runs, usage } = this.#workshop;
+    const { containers, runs, usage } = this.#engineContext;
     const output = connected ?? new ContainerOutput(containers.client, handle, runs.logPathOf(id));
     const instance = new ContainerInstance(containers, handle, output, connected !== undefined);
     const untrack = usage.track(usageKey(id.podUid, id.container), () => containers.usageOf(handle.id));
@@ -108,15 +108,15 @@ export class ContainerPod {
     void this.review();
   }
 
-  /** Mends what changes under running containers: the sandbox, the Services and the device's resolver. */
+  /** Fixes what changes under running containers: the sandbox, the Services and the device's resolver. */
   async review(): Promise<void> {
-    const mend = async (): Promise<void> => {
+    const repair = async (): Promise<void> => {
       if (this.instances.size === 0) return;
       await this.#checkSandbox();
       await this.#offerServices();
       this.#files.writeNetworkFiles(this.#spec, this.#addresses);
     };
-    await this.#turns.take(mend).catch(() => {});
+    await this.#mutex.take(repair).catch(() => {});
   }
 
   async dialLoopback(port: number, signal: AbortSignal): Promise<Socket> {
@@ -127,13 +127,13 @@ export class ContainerPod {
 
   /** Ends all of it. Rejects if the engine is away, and then leaves the files, which a container may be using. */
   remove(): Promise<void> {
-    const { servicePorts, usage } = this.#workshop;
+    const { servicePorts, usage } = this.#engineContext;
     for (const [name, instance] of this.instances) {
       instance.release();
       usage.untrack(usageKey(this.#spec.uid, name));
     }
     this.instances.clear();
-    return this.#turns.take(async () => {
+    return this.#mutex.take(async () => {
       servicePorts.withdraw(this.#spec.uid);
       await this.#sandbox.clear();
       await this.#files.remove();
@@ -159,23 +159,23 @@ export class ContainerPod {
     const [lone] = this.instances.values();
     if (this.#sandbox.network || !lone) return this.#sandbox.network;
     if (this.#loneNetwork?.id === lone.handle.id) return this.#loneNetwork;
-    const state = await this.#workshop.containers.stateOf(lone.handle.id);
+    const state = await this.#engineContext.containers.stateOf(lone.handle.id);
     return (this.#loneNetwork = state?.Running ? new NetworkNamespace(lone.handle.id, state.Pid) : undefined);
   }
 
   async #offerServices(): Promise<string[]> {
     const { uid, services } = this.#spec;
     const network = services.length > 0 ? await this.#network() : DEVICE_NETWORK;
-    return network ? this.#workshop.servicePorts.offer(uid, services, network) : [];
+    return network ? this.#engineContext.servicePorts.offer(uid, services, network) : [];
   }
 
   async #run(start: Start, image: Image, namespaces: Config): Promise<ContainerInstance> {
-    const { containers, limits, runs } = this.#workshop;
+    const { containers, limits, runs } = this.#engineContext;
     const { id, record } = start;
     const pod = this.#spec;
     const addresses = this.#addresses;
     const container = withPodAddresses(start.container, addresses);
-    const deviceFiles = this.#workshop.deviceFilesOf(container.peripherals);
+    const deviceFiles = this.#engineContext.deviceFilesOf(container.peripherals);
     const messageFile = join(runs.fresh(id), 'message');
     this.#files.writeNetworkFiles(pod, addresses);
     const binds = await this.#files.bindsOf(pod, container, {

@@ -13,7 +13,7 @@ import { Containers, POD_LABEL } from '../engine/containers.ts';
 import { findImage } from '../engine/images.ts';
 import { CannotStart, type Instance, type RunId, type Runtime, type Start } from '../pods/runtime.ts';
 import type { ContainerHandle } from './container-instance.ts';
-import { ContainerPod, type Workshop } from './container-pod.ts';
+import { ContainerPod, type EngineContext } from './container-pod.ts';
 import { EngineStatus } from './engine-status.ts';
 import { ImagePuller } from './image-puller.ts';
 import { PodNetworks } from './pod-networks.ts';
@@ -24,7 +24,7 @@ const CHECK_MS = { up: 5000, down: 1000 };
 const IMAGES_MS = 60_000;
 
 export interface ContainerRuntimeOptions extends Pick<
-  Workshop,
+  EngineContext,
   'runs' | 'servicePorts' | 'usage' | 'deviceFilesOf'
 > {
   /** The first that answers is used. */
@@ -39,7 +39,7 @@ export interface ContainerRuntimeOptions extends Pick<
 export class ContainerRuntime implements Runtime {
   readonly engine: EngineStatus;
   readonly #options: ContainerRuntimeOptions;
-  readonly #workshop: Workshop;
+  readonly #engineContext: EngineContext;
   readonly #pulled: PulledImages;
   readonly #pods = new Map<string, ContainerPod>();
   readonly #removing = new Map<string, Promise<void>>();
@@ -54,7 +54,7 @@ export class ContainerRuntime implements Runtime {
     this.#options = options;
     this.#pulled = new PulledImages(join(stateDirectory, 'images.json'));
     this.engine = new EngineStatus(client);
-    this.#workshop = {
+    this.#engineContext = {
       containers,
       limits: this.engine.limits,
       networks: new PodNetworks(containers),
@@ -92,8 +92,8 @@ export class ContainerRuntime implements Runtime {
   }
 
   addPod(spec: wire.PodSpec, addresses: string[] | undefined): void {
-    this.#pods.set(spec.uid, new ContainerPod(spec, this.#workshop));
-    if (addresses) this.#workshop.networks.reserve(spec.uid, addresses);
+    this.#pods.set(spec.uid, new ContainerPod(spec, this.#engineContext));
+    if (addresses) this.#engineContext.networks.reserve(spec.uid, addresses);
   }
 
   async start(start: Start): Promise<Instance> {
@@ -115,7 +115,7 @@ export class ContainerRuntime implements Runtime {
   }
 
   addressesOf(podUid: string): string[] | undefined {
-    return this.#workshop.networks.addressesOf(podUid);
+    return this.#engineContext.networks.addressesOf(podUid);
   }
 
   dialLoopback(podUid: string, port: number, signal: AbortSignal): Promise<Socket> {
@@ -123,7 +123,7 @@ export class ContainerRuntime implements Runtime {
   }
 
   log(id: RunId): LogSource {
-    const path = this.#workshop.runs.logPathOf(id);
+    const path = this.#engineContext.runs.logPathOf(id);
     const live = this.#pods.get(id.podUid)?.instances.get(id.container)?.output.log;
     return live?.path === path ? live : new LogFile(path);
   }
@@ -145,18 +145,18 @@ export class ContainerRuntime implements Runtime {
   }
 
   #withFiles(): string[] {
-    const { mountsDirectory } = this.#workshop;
+    const { mountsDirectory } = this.#engineContext;
     return existsSync(mountsDirectory) ? readdirSync(mountsDirectory) : [];
   }
 
   #removeAllOf(
     uid: string,
-    pod = new ContainerPod(new wire.PodSpec({ uid }), this.#workshop),
+    pod = new ContainerPod(new wire.PodSpec({ uid }), this.#engineContext),
   ): Promise<void> {
     const remove = async (): Promise<void> => {
       try {
         await pod.remove();
-        if (!this.#pods.has(uid)) this.#workshop.networks.release(uid);
+        if (!this.#pods.has(uid)) this.#engineContext.networks.release(uid);
       } catch {
         this.#mayHaveLeftovers = true;
       } finally {
@@ -170,7 +170,7 @@ export class ContainerRuntime implements Runtime {
   async #keepHouse(): Promise<void> {
     if (this.#mayHaveLeftovers) await this.#removeLeftovers();
     for (const pod of this.#pods.values()) await pod.review();
-    const { client } = this.#workshop.containers;
+    const { client } = this.#engineContext.containers;
     const fullness = (): number => this.engine.fullness();
     const removed = await this.#pulled.collect(client, fullness, (id) => this.#isNeeded(id));
     if (removed.length === 0) return;
@@ -180,7 +180,7 @@ export class ContainerRuntime implements Runtime {
 
   /** Of pods that went while the engine or the agent was away. */
   async #removeLeftovers(): Promise<void> {
-    const listed = (await this.#workshop.containers.list()).flatMap(
+    const listed = (await this.#engineContext.containers.list()).flatMap(
       ({ Labels }) => Labels?.[POD_LABEL] ?? [],
     );
     this.#mayHaveLeftovers = false;
@@ -192,7 +192,7 @@ export class ContainerRuntime implements Runtime {
   async #isNeeded(imageId: string): Promise<boolean> {
     const containers = [...this.#pods.values()].flatMap(({ spec }) => spec.containers);
     for (const name of new Set(containers.flatMap(({ oci }) => parseImageName(oci?.image ?? '')?.full ?? [])))
-      if ((await findImage(this.#workshop.containers.client, name))?.Id === imageId) return true;
+      if ((await findImage(this.#engineContext.containers.client, name))?.Id === imageId) return true;
     return false;
   }
 }

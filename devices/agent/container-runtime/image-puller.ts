@@ -30,7 +30,7 @@ export class ImagePuller {
   readonly #client: EngineClient;
   readonly #pulled: PulledImages;
   /** By full name. Pods that want one image take turns, so that it crosses the link once. */
-  readonly #turns = new KeyedMutex();
+  readonly #mutex = new KeyedMutex();
   readonly #onPulled: () => void;
 
   constructor(client: EngineClient, pulled: PulledImages, onPulled: () => void) {
@@ -48,7 +48,7 @@ export class ImagePuller {
       throw new CannotStart(message, { reason: 'InvalidImageName', event: 'InspectFailed' });
     }
     const found = await unlessAborted(
-      this.#turns.take(() => this.#provide(name, start, history), name.full),
+      this.#mutex.take(() => this.#provide(name, start, history), name.full),
       start.signal,
     );
     this.#pulled.noteUse(found.Id);

@@ -66,7 +66,7 @@ export class PodFiles {
     writeFileSync(messageFile, '');
     chmodSync(messageFile, 0o666);
     const readOnly = container.oci?.readOnlyRoot;
-    const usual = [
+    const defaults = [
       ...['hosts', 'resolv.conf'].map((name) => ({
         source: join(this.#directory, name),
         target: `/etc/${name}`,
@@ -74,7 +74,7 @@ export class PodFiles {
       })),
       { source: messageFile, target: container.terminationMessagePath || DEFAULT_MESSAGE_PATH },
     ];
-    const all = [...binds, ...usual.filter(({ target }) => !binds.some((bind) => bind.target === target))];
+    const all = [...binds, ...defaults.filter(({ target }) => !binds.some((bind) => bind.target === target))];
     makeMountPoints(
       binds.filter(({ isFiles }) => isFiles),
       all,

@@ -37,7 +37,7 @@ function unusedRange(networks: ListedNetwork[]): string {
 export class PodNetworks {
   readonly #containers: Containers;
   readonly #addresses = new Map<string, string[]>();
-  readonly #turns = new KeyedMutex();
+  readonly #mutex = new KeyedMutex();
   /** An address that has just been given up is the last to be used again. */
   #next = 0n;
 
@@ -59,7 +59,7 @@ export class PodNetworks {
 
   /** The pod keeps the addresses that it has, if they are still in the ranges. */
   async attach(podUid: string, ranges: string[]): Promise<Attachment> {
-    const { network, subnets } = await this.#turns.take(() => this.#provide(ranges));
+    const { network, subnets } = await this.#mutex.take(() => this.#provide(ranges));
     const addresses = subnets.map(
       (subnet) =>
         this.#addresses.get(podUid)?.find((address) => overlap(subnet, address)) ??

@@ -37,7 +37,7 @@ export interface EngineRequest {
   signal?: AbortSignal;
 }
 
-export function usualSockets({ DOCKER_HOST, CONTAINER_HOST, XDG_RUNTIME_DIR } = process.env): string[] {
+export function defaultSockets({ DOCKER_HOST, CONTAINER_HOST, XDG_RUNTIME_DIR } = process.env): string[] {
   const named = [CONTAINER_HOST, DOCKER_HOST].flatMap((url) => /^unix:\/\/(.+)/.exec(url ?? '')?.[1] ?? []);
   const directories = XDG_RUNTIME_DIR ? ['/run', XDG_RUNTIME_DIR] : ['/run'];
   return [...named, ...directories.flatMap((run) => [`${run}/podman/podman.sock`, `${run}/docker.sock`])];

@@ -124,8 +124,8 @@ class Exec {
     );
   }
 
-  async #exitCode(patienceMs: number): Promise<number> {
-    for (let pause = 2, waited = 0; waited < patienceMs; waited += pause, pause *= 1.5) {
+  async #exitCode(timeoutMs: number): Promise<number> {
+    for (let pause = 2, waited = 0; waited < timeoutMs; waited += pause, pause *= 1.5) {
       const { Running, ExitCode } = await this.#state();
       if (!Running && ExitCode !== null) return ExitCode;
       await sleep(pause);

@@ -10,17 +10,17 @@ export interface Frame {
 
 /** The output in an engine's stream. That of a terminal has no frames. A stream that breaks just ends. */
 export async function* framesOf(source: Readable, isTerminal: boolean): AsyncGenerator<Frame> {
-  let held: Buffer = Buffer.alloc(0);
+  let buffered: Buffer = Buffer.alloc(0);
   try {
     for await (const chunk of source as AsyncIterable<Buffer>) {
       if (isTerminal) yield { isStderr: false, bytes: chunk };
-      else held = held.length > 0 ? Buffer.concat([held, chunk]) : chunk;
+      else buffered = buffered.length > 0 ? Buffer.concat([buffered, chunk]) : chunk;
       for (
         let end;
-        held.length >= HEADER_BYTES && held.length >= (end = HEADER_BYTES + held.readUInt32BE(4));
+        buffered.length >= HEADER_BYTES && buffered.length >= (end = HEADER_BYTES + buffered.readUInt32BE(4));
       ) {
-        yield { isStderr: held[0] === STDERR, bytes: held.subarray(HEADER_BYTES, end) };
-        held = held.subarray(end);
+        yield { isStderr: buffered[0] === STDERR, bytes: buffered.subarray(HEADER_BYTES, end) };
+        buffered = buffered.subarray(end);
       }
     }
   } catch {

@@ -1,11 +1,11 @@
 import { KeyedMutex } from '../../../src/protocol/keyed-mutex.ts';
 import { BadRequest, NoAnswer, type Connection } from './driver-kit/driver.ts';
 
-/** One open connection, held to the promises of the driver interface: calls take turns, and none takes too long. */
+/** One open connection, which enforces the driver interface: calls run one at a time, and none takes too long. */
 export class DriverSession {
   #connection: Connection | undefined;
   #failure: Error | undefined;
-  readonly #turns = new KeyedMutex();
+  readonly #mutex = new KeyedMutex();
   readonly #timeoutMs: number;
 
   constructor(open: () => Promise<Connection>, timeoutMs: number) {
@@ -14,7 +14,7 @@ export class DriverSession {
       this.#connection = await open();
       if (this.#failure) this.#connection.close();
     };
-    this.#turns.take(() => this.#inTime(opening())).catch((error: Error) => this.close(error));
+    this.#mutex.take(() => this.#inTime(opening())).catch((error: Error) => this.close(error));
   }
 
   get isBroken(): boolean {
@@ -31,7 +31,7 @@ export class DriverSession {
 
   /** Any failure but a BadRequest or NoAnswer closes it, and is that of every later call. */
   use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
-    return this.#turns.take(async () => {
+    return this.#mutex.take(async () => {
       if (this.#failure) throw this.#failure;
       try {
         return await this.#inTime(work(this.#connection as Connection));

@@ -17,7 +17,7 @@ import type { ReportQueue } from './report-queue.ts';
 
 const { State } = wire.PeripheralStatusMsg;
 const TYPES = ['untyped', 'counter', 'gauge'] as const;
-const RETRY_MS = { first: 500, longest: 10_000 };
+const RETRY_MS = { first: 500, max: 10_000 };
 /** About a minute of silence, after which the port is opened again: that revives some adapters and boards. */
 const SILENCES_BEFORE_REOPENING = 8;
 const REST_OF_BANNER_MS = 250;
@@ -172,7 +172,7 @@ export class PeripheralWorker {
       this.#report(problem, this.#writes !== writes);
       failures = problem ? failures + 1 : 0;
       if (isSilent && failures % SILENCES_BEFORE_REOPENING === 0) this.#session?.close();
-      const retryMs = Math.min(RETRY_MS.first * 2 ** (failures - 1), RETRY_MS.longest);
+      const retryMs = Math.min(RETRY_MS.first * 2 ** (failures - 1), RETRY_MS.max);
       const sampleMs = Math.max(spec.sampleMs || 1000, 10);
       await this.#rest(
         isSilent || this.#session?.isBroken

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../../../src/protocol/envelope.ts';
 import { readingsText } from '../../../src/protocol/readings.ts';
-import { MAX_DISCOVERED, type AllowWord } from '../../../src/protocol/vocabulary.ts';
+import { MAX_DISCOVERED, type AllowedFeature } from '../../../src/protocol/vocabulary.ts';
 import {
   CommandError,
   type CallContext,
@@ -26,7 +26,7 @@ const DISCOVERY_MS = 2000;
 
 export interface PeripheralsOptions {
   rules: PeripheralRules;
-  allow: readonly AllowWord[];
+  allow: readonly AllowedFeature[];
   stateDirectory: string;
   log: DeviceLog;
   /** Returns false if the link cannot take it now. */

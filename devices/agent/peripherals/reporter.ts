@@ -19,13 +19,13 @@ export async function openReporter(
   { access, timeoutMs }: DriverContext,
 ): Promise<Connection> {
   const url = URL.canParse(target) ? new URL(target) : undefined;
-  const usualPort = PORTS[url?.protocol ?? ''];
+  const defaultPort = PORTS[url?.protocol ?? ''];
   const unknown = Object.keys(params).find((name) => !PARAMS.includes(name));
-  if (method !== 'mqtt' || !url || !usualPort)
+  if (method !== 'mqtt' || !url || !defaultPort)
     throw new Error('a metrics reporter has the method mqtt, and a target such as mqtt://HOST:1883');
   if (unknown) throw new Error(`unknown param "${unknown}"; the params are ${PARAMS.join(', ')}`);
   const name = hostOf(url);
-  const port = Number(url.port || usualPort);
+  const port = Number(url.port || defaultPort);
   const { username, password } = params;
   const options = {
     host: await access.host(name, port),

@@ -5,7 +5,7 @@ import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../..
 import { shortHash } from '../../../src/protocol/pod-hashes.ts';
 import { unmetNeed } from '../../../src/protocol/pod-needs.ts';
 import { wholeSpec } from '../../../src/protocol/spec-change.ts';
-import type { AllowWord } from '../../../src/protocol/vocabulary.ts';
+import type { AllowedFeature } from '../../../src/protocol/vocabulary.ts';
 import { CommandError, type Device, type DeviceLog, type Message } from '../../client/device.ts';
 import { requireAllowed } from '../access/permissions.ts';
 import type { JobHistory, PastOutcome } from './job-history.ts';
@@ -31,7 +31,7 @@ export interface PodsOptions {
   shutdowns?: Shutdowns;
   history?: JobHistory;
   confirmTimeoutMs?: number;
-  allow: readonly AllowWord[];
+  allow: readonly AllowedFeature[];
   log: DeviceLog;
   /** Sends a message unasked, if there is a link. */
   report: (message: Message) => void;

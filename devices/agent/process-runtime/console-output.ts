@@ -13,7 +13,7 @@ import type { Stream } from '../../client/device.ts';
 import type { Wanted } from '../../system/command.ts';
 import { SEGMENT_BYTES } from '../pods/run-directories.ts';
 import { killHelper, startHelper } from '../../system/helper.ts';
-import type { Output, Plumbing } from './output.ts';
+import type { Output, Stdio } from './output.ts';
 import { CONTAINER_MARK } from './supervisor.ts';
 import type { User } from './user.ts';
 import { giveTo } from './workspace.ts';
@@ -24,16 +24,16 @@ const DRAIN_MS = 30_000;
 const READ_BYTES = 64 * 1024;
 
 /** For a container that takes input: named pipes, which two sleeping helpers hold open while no agent does. */
-export async function plumbToConsole(directory: string, podUid: string, user: User): Promise<Plumbing> {
+export async function plumbToConsole(directory: string, podUid: string, user: User): Promise<Stdio> {
   const paths = ['stdin', 'stdout', 'stderr'].map((name) => join(directory, name));
   await promisify(execFile)('mkfifo', ['-m', '600', ...paths], { env: { PATH: DEFAULT_PATH } });
   for (const path of paths) giveTo(path, user);
   // As the pod's and no container's, so that they are found even if the pod's record is lost.
   const marked = { env: { [CONTAINER_MARK]: `${podUid}/` } };
-  const held = paths.map((path) => openSync(path, O_RDWR));
+  const fds = paths.map((path) => openSync(path, O_RDWR));
   try {
-    const inputHolder = (await startHelper(HOLD, [held[0], 'ignore', 'ignore'], marked)).id;
-    const outputHolder = (await startHelper(HOLD, ['ignore', held[1], held[2]], marked)).id;
+    const inputHolder = (await startHelper(HOLD, [fds[0], 'ignore', 'ignore'], marked)).id;
+    const outputHolder = (await startHelper(HOLD, ['ignore', fds[1], fds[2]], marked)).id;
     const [stdin, stdout, stderr] = paths.map((path, fd) =>
       openSync(path, fd === 0 ? O_RDONLY : O_WRONLY),
     ) as [number, number, number];
@@ -45,7 +45,7 @@ export async function plumbToConsole(directory: string, podUid: string, user: Us
       close: () => [stdin, stdout, stderr].forEach((fd) => closeSync(fd)),
     };
   } finally {
-    for (const fd of held) closeSync(fd);
+    for (const fd of fds) closeSync(fd);
   }
 }
 
@@ -63,14 +63,14 @@ function openPipe(path: string, flags: number, onread?: OnReadOpts): Socket | un
 export class ConsoleOutput implements Output {
   readonly log: LogFile;
   readonly #directory: string;
-  readonly #helpers: Plumbing['helpers'];
+  readonly #helpers: Stdio['helpers'];
   readonly #stdinOnce: boolean;
   readonly #attached = new Map<Stream, Wanted>();
   readonly #sources: (Socket | undefined)[];
   readonly #copied: Promise<unknown>;
   #isDraining = false;
 
-  constructor(directory: string, helpers: Plumbing['helpers'], stdinOnce: boolean) {
+  constructor(directory: string, helpers: Stdio['helpers'], stdinOnce: boolean) {
     this.log = new LogFile(join(directory, 'log'), { live: true, segmentBytes: SEGMENT_BYTES });
     this.#directory = directory;
     this.#helpers = helpers;

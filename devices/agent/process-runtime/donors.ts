@@ -21,7 +21,7 @@ interface Context {
 }
 
 /** The other pods of its namespace that have mounted a part of the volume. */
-export function peersOf(heir: PodUser, volume: HostVolume, users: PodUsers): PodUser[] {
+export function siblingsOf(heir: PodUser, volume: HostVolume, users: PodUsers): PodUser[] {
   return users.all.filter(
     (user) =>
       user !== heir &&
@@ -70,7 +70,7 @@ export async function donorsOf(
     ...users.sharedUsersVolumes.filter(
       ({ namespace, uid }) => namespace === namespaceOf(heir) && isExpected(uid) && owners.has(uid),
     ),
-    ...peersOf(heir, volume, users).flatMap(({ id, volumes }) =>
+    ...siblingsOf(heir, volume, users).flatMap(({ id, volumes }) =>
       volumes.map(({ path }) => ({ uid: id, path })),
     ),
   ]

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { O_PATH } from '../volumes/sub-path.ts';
 
-const ENTRIES_PER_TURN = 100;
+const BATCH_SIZE = 100;
 const MAX_DEPTH = 200;
 /** It has gone, or its file system has no owners to change. The pod meets what is there. */
 const HARMLESS_ERRORS = ['ENOENT', 'EPERM', 'EROFS', 'EACCES', 'ENOTSUP', 'ESTALE'];
@@ -22,7 +22,7 @@ const bytesOf = (path: string): Buffer => Buffer.from(path, 'latin1');
 /** The directory's entries, with pauses in which the agent does its other work. */
 async function* namesIn(directory: string): AsyncGenerator<string> {
   for (const [index, name] of (await fs.promises.readdir(directory, 'latin1')).entries()) {
-    if ((index + 1) % ENTRIES_PER_TURN === 0) await nextTurn();
+    if ((index + 1) % BATCH_SIZE === 0) await yieldToEventLoop();
     yield name;
   }
 }

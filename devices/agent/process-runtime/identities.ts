@@ -16,7 +16,7 @@ import {
   type PodUser,
   type PodUsersOptions,
 } from './pod-users.ts';
-import { agentsUser, givenUids, podsUser, type Asked, type User } from './user.ts';
+import { agentsUser, givenUids, podsUser, type UserRequest, type User } from './user.ts';
 import type { Workspace } from './workspace.ts';
 import { shellQuote } from '../../../src/formats/shell-quote.ts';
 import { killAll } from '../../system/process-table.ts';
@@ -56,7 +56,7 @@ export class Identities {
   ): Promise<Identity> {
     const { uid, gid, privileged, runAsNonRoot } = container;
     const { groups, strictGroups, noAccounts } = pod;
-    const asked: Asked = { uid, gid, privileged, runAsNonRoot, groups, strictGroups, noAccounts };
+    const asked: UserRequest = { uid, gid, privileged, runAsNonRoot, groups, strictGroups, noAccounts };
     if (!isRoot()) return agentsUser(asked);
     const own = await this.#users.userOf(pod.uid, workloadOf(pod), workspace.group);
     const user = await podsUser(asked, own.id, this.#options.rules);
@@ -136,7 +136,7 @@ export class Identities {
   }
 
   async #receive(own: PodUser, data: HostVolume[]): Promise<Withheld[]> {
-    await receiveLeftovers(own, this.#users, this.#options.isHeld);
+    await receiveLeftovers(own, this.#users, this.#options.hasPod);
     return this.#inheritance.receive(own, data);
   }
 

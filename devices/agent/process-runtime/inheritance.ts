@@ -2,7 +2,7 @@ import { statSync, type Stats } from 'node:fs';
 import { dirname } from 'node:path';
 import { runSystemProgram } from '../../system/system-program.ts';
 import { NOBODY } from './accounts.ts';
-import { donorsOf, peersOf } from './donors.ts';
+import { donorsOf, siblingsOf } from './donors.ts';
 import { reassignTree, type Ownership } from './file-owners.ts';
 import { isIn } from './id-range.ts';
 import { shared, taken } from './ownership.ts';
@@ -16,7 +16,7 @@ export interface InheritanceOptions {
   rules: AccountRules;
   workDirectory: string;
   /** Whether the pod may yet start a container. */
-  isHeld: (podUid: string) => boolean;
+  hasPod: (podUid: string) => boolean;
   /** The host paths of the pods that have no user of their own. */
   pathsOfSharedUsers: () => string[];
 }
@@ -46,7 +46,7 @@ const flush = (path: string): Promise<boolean> =>
  */
 export class Inheritance {
   readonly #options: InheritanceOptions;
-  readonly #turns = new Set<{ path: string; done: Promise<unknown> }>();
+  readonly #operations = new Set<{ path: string; done: Promise<unknown> }>();
 
   constructor(options: InheritanceOptions) {
     this.#options = options;
@@ -67,34 +67,36 @@ export class Inheritance {
   async receive(heir: PodUser, volumes: HostVolume[]): Promise<Withheld[]> {
     const withheld: Withheld[] = [];
     for (const volume of volumes)
-      withheld.push(...(await this.#inTurn(volume.path, () => this.#receiveVolume(heir, volume))));
+      withheld.push(...(await this.#serially(volume.path, () => this.#receiveVolume(heir, volume))));
     return withheld;
   }
 
   /** Call when a pod with these host paths has ended: those that run on may need its files. Never rejects. */
   async passOn(paths: string[]): Promise<void> {
-    const { users, isHeld } = this.#options;
-    for (const heir of users.all.filter(({ podUid }) => isHeld(podUid))) {
+    const { users, hasPod } = this.#options;
+    for (const heir of users.all.filter(({ podUid }) => hasPod(podUid))) {
       const volumes = heir.volumes.filter(({ path }) => paths.some((other) => overlap(path, other)));
       await this.receive(heir, volumes).catch(() => {});
     }
   }
 
   /** A large volume holds up only the pods that mount it. */
-  #inTurn<T>(path: string, work: () => Promise<T>): Promise<T> {
-    const before = [...this.#turns].filter((turn) => overlap(turn.path, path)).map(({ done }) => done);
-    const turn = { path, done: Promise.allSettled(before).then(work) };
-    this.#turns.add(turn);
-    return turn.done.finally(() => this.#turns.delete(turn));
+  #serially<T>(path: string, work: () => Promise<T>): Promise<T> {
+    const before = [...this.#operations]
+      .filter((operation) => overlap(operation.path, path))
+      .map(({ done }) => done);
+    const operation = { path, done: Promise.allSettled(before).then(work) };
+    this.#operations.add(operation);
+    return operation.done.finally(() => this.#operations.delete(operation));
   }
 
   async #receiveVolume(heir: PodUser, volume: HostVolume): Promise<Withheld[]> {
-    const { users, rules, isHeld, pathsOfSharedUsers } = this.#options;
+    const { users, rules, hasPod, pathsOfSharedUsers } = this.#options;
     // Between two of its steps, a pod of plain EXECs may have been taken for ended.
     users.addVolumes(heir, [volume]);
     const running = runningUids();
-    const peers = peersOf(heir, volume, users);
-    const live = peers.filter(({ podUid, id }) => isHeld(podUid) || running.has(id));
+    const siblings = siblingsOf(heir, volume, users);
+    const live = siblings.filter(({ podUid, id }) => hasPod(podUid) || running.has(id));
     const hasSharedUser = realPaths(pathsOfSharedUsers()).some((path) => overlap(path, volume.path));
     const isLive = (uid: number): boolean =>
       isIn(users.range, uid)
@@ -117,7 +119,7 @@ export class Inheritance {
       if (await reassignTree(path, (stat) => (uids.has(stat.uid) ? change(stat) : undefined)))
         hasChanged = true;
     }
-    const ended = peers.filter((peer) => !live.includes(peer));
+    const ended = siblings.filter((sibling) => !live.includes(sibling));
     // If a power cut undid the change, the files would be those of a user that has been forgotten.
     if (ended.length > 0 && (!hasChanged || (await flush(volume.path)))) forgetVolume(ended, volume);
     return withheld.map((uid) => ({ path: volume.path, uid }));

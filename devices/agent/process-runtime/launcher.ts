@@ -86,7 +86,7 @@ async function namespacesFor(setting: Setting): Promise<Namespaces | undefined> 
   }
 }
 
-/** The words that take privileges away for good. */
+/** The command prefix that takes privileges away for good. */
 async function restrictions({ uid, confinement = {} }: Setting): Promise<string[]> {
   const { dropCapabilities = [], keepCapabilities = [] } = confinement;
   const canDrop = dropCapabilities.length > 0 && isRoot() && (await deviceHas('boundingSet'));
@@ -137,7 +137,7 @@ async function asUser(
 /** Starts a container's processes, be they its own, an exec, a probe or a hook, with one user and one view of the device. */
 export class Launcher {
   readonly #setting: Setting;
-  #held: { version: string; namespaces: Promise<Namespaces | undefined> } | undefined;
+  #cached: { version: string; namespaces: Promise<Namespaces | undefined> } | undefined;
 
   constructor(setting: Setting) {
     this.#setting = setting;
@@ -164,19 +164,19 @@ export class Launcher {
 
   /** What it has started runs on. Safe to repeat. */
   close(): void {
-    void this.#held?.namespaces.then(
+    void this.#cached?.namespaces.then(
       (namespaces) => setTimeout(() => namespaces?.close(), LINGER_MS).unref(),
       () => {},
     );
-    this.#held = undefined;
+    this.#cached = undefined;
   }
 
   #namespaces(): Promise<Namespaces | undefined> {
     const version = systemFilesVersion();
-    if (this.#held?.version !== version) this.close();
-    this.#held ??= { version, namespaces: namespacesFor(this.#setting) };
-    return this.#held.namespaces.catch((error: unknown) => {
-      this.#held = undefined;
+    if (this.#cached?.version !== version) this.close();
+    this.#cached ??= { version, namespaces: namespacesFor(this.#setting) };
+    return this.#cached.namespaces.catch((error: unknown) => {
+      this.#cached = undefined;
       throw error;
     });
   }

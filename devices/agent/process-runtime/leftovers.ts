@@ -17,10 +17,10 @@ export function workloadOf({ namespace, name, onceByName }: wire.PodSpec): strin
 export async function receiveLeftovers(
   heir: PodUser,
   users: PodUsers,
-  isHeld: (podUid: string) => boolean,
+  hasPod: (podUid: string) => boolean,
 ): Promise<void> {
   const earlier = users.all.filter(
-    (user) => user !== heir && user.workload === heir.workload && !isHeld(user.podUid),
+    (user) => user !== heir && user.workload === heir.workload && !hasPod(user.podUid),
   );
   if (earlier.length === 0) return;
   const isInherited = ({ mode }: Stats): boolean => !heir.workload.endsWith('/') || (mode & 0o004) !== 0;

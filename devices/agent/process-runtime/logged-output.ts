@@ -9,12 +9,12 @@ import type { Wanted } from '../../system/command.ts';
 import type { Pipes } from '../../system/pipes.ts';
 import { isRunning, killHelper, startHelper, type ProcessId } from '../../system/helper.ts';
 import { LOGGER } from './logger-script.ts';
-import type { Output, Plumbing } from './output.ts';
+import type { Output, Stdio } from './output.ts';
 
 const DRAIN_MS = 5000;
 
 /** For a container that takes no input: both its outputs share one pipe to the logger, so they stay in order. */
-export async function plumbToLogger(directory: string, pipes: Pipes): Promise<Plumbing> {
+export async function plumbToLogger(directory: string, pipes: Pipes): Promise<Stdio> {
   const pipe = await pipes.take('write', { blocking: true });
   const args = ['-c', LOGGER, 'motelet-logger', join(directory, 'log')];
   try {

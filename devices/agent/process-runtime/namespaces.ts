@@ -20,7 +20,7 @@ export interface View extends Access {
 /** A shell that keeps namespaces alive while they are being set up. */
 interface Holder {
   pid: number;
-  /** A command behind these words runs in them. */
+  /** A command with this prefix runs in them. */
   enter: string[];
 }
 
@@ -103,7 +103,7 @@ async function nestUsers(shells: Shells, outer: Holder, { uid }: View): Promise<
  * of the pod's, which could lead root into namespaces of its own making.
  */
 export class Namespaces {
-  /** A command behind these words runs in them, with the agent's rights. */
+  /** A command with this prefix runs in them, with the agent's permissions. */
   readonly enter: string[];
   readonly #fds: number[];
 

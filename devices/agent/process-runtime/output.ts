@@ -5,7 +5,7 @@ import type { Wanted } from '../../system/command.ts';
 import type { ProcessId } from '../../system/helper.ts';
 
 /** The standard streams to start a container with, and the helpers that keep them open without the agent. */
-export interface Plumbing {
+export interface Stdio {
   stdin: number | 'ignore';
   stdout: number | NodeStream;
   stderr: number | NodeStream;

@@ -42,7 +42,7 @@ export interface SharedUsersVolume {
 /** `<state>/users.json`. */
 interface Stored {
   version: 1;
-  /** Ids are issued in turn from this place in the range. It is random, so that a lost file repeats none. */
+  /** Ids are issued in sequence from this place in the range. It is random, so that a lost file repeats none. */
   offset: number;
   issued: number;
   users: PodUser[];
@@ -108,13 +108,13 @@ export class PodUsers {
   /** A pod's id that this record never issued: it has been lost, or the disk comes from another device. */
   isForeign(id: number): boolean {
     const { offset, issued } = this.#stored;
-    const turn = (id - this.range.first - 1 - offset + this.#size) % this.#size;
-    return isIn(this.range, id) && turn >= issued && !this.all.some((user) => user.id === id);
+    const serial = (id - this.range.first - 1 - offset + this.#size) % this.#size;
+    return isIn(this.range, id) && serial >= issued && !this.all.some((user) => user.id === id);
   }
 
   /** The same for every call. `earlierId` is taken if the pod's files show that it has had one. Call `save` before using it. */
   userOf(podUid: string, workload: string, earlierId?: number): Promise<PodUser> {
-    return this.#inTurn(async () => {
+    return this.#serially(async () => {
       const known = this.find(podUid);
       if (known) return known;
       const running = runningUids();
@@ -129,7 +129,7 @@ export class PodUsers {
   /** The group of the pod's namespace. Call `save` before using it. */
   groupOf(user: PodUser): Promise<number> {
     const namespace = namespaceOf(user);
-    return this.#inTurn(async () => {
+    return this.#serially(async () => {
       const known = this.#stored.groups.find((group) => group.namespace === namespace);
       const group = known ?? { namespace, id: await this.#freeId(runningUids()) };
       if (!known) this.#stored.groups.push(group);
@@ -156,7 +156,7 @@ export class PodUsers {
     return this.range.end - this.range.first - 1;
   }
 
-  #inTurn<T>(issue: () => Promise<T>): Promise<T> {
+  #serially<T>(issue: () => Promise<T>): Promise<T> {
     const issued = this.#issuing.then(issue, issue);
     this.#issuing = issued;
     return issued;
@@ -176,13 +176,13 @@ export class PodUsers {
 
   async #freeId(running: Set<number>): Promise<number> {
     for (let tries = 0; tries < this.#size; tries++) {
-      const turn = this.#stored.issued++;
-      const id = this.range.first + 1 + ((this.#stored.offset + turn) % this.#size);
+      const serial = this.#stored.issued++;
+      const id = this.range.first + 1 + ((this.#stored.offset + serial) % this.#size);
       const isTaken =
         running.has(id) ||
         [...this.all, ...this.#stored.groups].some((holder) => holder.id === id) ||
         (localAccount('passwd', id) ?? localAccount('group', id));
-      if (!isTaken && (turn < this.#size || !(await this.#ownsFiles(id)))) return id;
+      if (!isTaken && (serial < this.#size || !(await this.#ownsFiles(id)))) return id;
     }
     throw new Error(
       `no user is free for the pod: all from ${this.range.first} to ${this.range.end - 1} are in use`,

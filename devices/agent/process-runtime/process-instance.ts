@@ -14,7 +14,7 @@ import { ConsoleOutput } from './console-output.ts';
 import { isRunning, killHelper, type ProcessId } from '../../system/helper.ts';
 import type { Launcher, Setting } from './launcher.ts';
 import { LoggedOutput } from './logged-output.ts';
-import type { Output, Plumbing } from './output.ts';
+import type { Output, Stdio } from './output.ts';
 import { CONTAINER_MARK, containerProcesses, readNotes } from './supervisor.ts';
 
 /** A supervisor that is killed leaves no note, and only its parent is told. */
@@ -25,7 +25,7 @@ const SETTLE_MS = 5;
 /** All that a later agent needs to take the container over. It is stored in the pod's record. */
 export interface ProcessHandle {
   supervisor: ProcessId;
-  helpers: Plumbing['helpers'];
+  helpers: Stdio['helpers'];
   launch: Setting;
   messageFile: string;
   startedAt: number;

@@ -21,7 +21,7 @@ import { killHelper, startHelper, type Helper } from '../../system/helper.ts';
 import { Identities } from './identities.ts';
 import { Launcher } from './launcher.ts';
 import { plumbToLogger } from './logged-output.ts';
-import type { Plumbing } from './output.ts';
+import type { Stdio } from './output.ts';
 import { prepare, type Prepared } from './preparation.ts';
 import { ProcessInstance, type ProcessHandle } from './process-instance.ts';
 import { containerProcesses, supervisorScript } from './supervisor.ts';
@@ -56,7 +56,7 @@ export class ProcessRuntime implements Runtime {
     this.#options = options;
     this.identities = new Identities({
       ...options,
-      isHeld: (podUid) => this.#specs.has(podUid),
+      hasPod: (podUid) => this.#specs.has(podUid),
       pathsOfSharedUsers: () => this.#pathsOfSharedUsers(),
     });
   }
@@ -85,14 +85,14 @@ export class ProcessRuntime implements Runtime {
     const tty = spec.tty;
     const script = supervisorScript(tty ? onTerminal(launch) : launch, tty);
     const directory = this.#options.runs.fresh(id);
-    const plumbing =
+    const streams =
       spec.stdin || tty
         ? await plumbToConsole(directory, id.podUid, launch)
         : await plumbToLogger(directory, this.#options.pipes);
     let supervisor: Helper | undefined;
     try {
-      supervisor = await startSupervisor(id, directory, launcher, plumbing);
-      const { helpers } = plumbing;
+      supervisor = await startSupervisor(id, directory, launcher, streams);
+      const { helpers } = streams;
       const handle = {
         supervisor: supervisor.id,
         helpers,
@@ -108,7 +108,7 @@ export class ProcessRuntime implements Runtime {
       void supervisor.exited.then(() => instance.look());
       return instance;
     } catch (error) {
-      for (const helper of [supervisor?.id, ...Object.values(plumbing.helpers)]) killHelper(helper);
+      for (const helper of [supervisor?.id, ...Object.values(streams.helpers)]) killHelper(helper);
       throw error;
     }
   }
@@ -217,7 +217,7 @@ async function startSupervisor(
   { podUid, container }: RunId,
   directory: string,
   { wrap }: Launcher,
-  plumbing: Plumbing,
+  streams: Stdio,
 ): Promise<Helper> {
   const opened: number[] = [];
   try {
@@ -225,18 +225,18 @@ async function startSupervisor(
     opened.push(notes);
     // This takes the file's block now, so that the exit code finds room on a disk that has filled.
     writeSync(notes, '\n');
-    if (plumbing.stdin === 'ignore') opened.push(openSync('/dev/null', 'r'));
+    if (streams.stdin === 'ignore') opened.push(openSync('/dev/null', 'r'));
     const stdio = [
       'pipe',
-      plumbing.stdout,
+      streams.stdout,
       'ignore',
       notes,
-      opened[1] ?? plumbing.stdin,
-      plumbing.stderr,
+      opened[1] ?? streams.stdin,
+      streams.stderr,
     ] as const;
     return await startHelper(['-s', 'motelet-supervisor', `${podUid}/${container}`], [...stdio], { wrap });
   } finally {
     for (const fd of opened) closeSync(fd);
-    plumbing.close();
+    streams.close();
   }
 }

@@ -1,5 +1,5 @@
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { notAllowed, type AllowWord } from '../../../src/protocol/vocabulary.ts';
+import { notAllowed, type AllowedFeature } from '../../../src/protocol/vocabulary.ts';
 import { CannotStart } from '../pods/runtime.ts';
 import { readSystemFile } from '../../system/system-info.ts';
 import { findAccount, localAccount, NOBODY, type Account, type Database } from './accounts.ts';
@@ -22,18 +22,21 @@ export interface User {
 
 /** What the device's owner lets pods be. Accounts are listed by name or by number. */
 export interface AccountRules {
-  allow: readonly AllowWord[];
+  allow: readonly AllowedFeature[];
   accounts: Record<Database, readonly string[]>;
 }
 
-export type Asked = Pick<wire.ContainerSpec.$Properties, 'uid' | 'gid' | 'privileged' | 'runAsNonRoot'> &
+export type UserRequest = Pick<
+  wire.ContainerSpec.$Properties,
+  'uid' | 'gid' | 'privileged' | 'runAsNonRoot'
+> &
   Pick<wire.PodSpec.$Properties, 'groups' | 'strictGroups' | 'noAccounts'>;
 
-const uidAskedBy = ({ uid, privileged, runAsNonRoot }: Asked): number | undefined =>
+const uidAskedBy = ({ uid, privileged, runAsNonRoot }: UserRequest): number | undefined =>
   uid ?? (privileged && !runAsNonRoot ? 0 : undefined);
 
 /** For an agent that is not root. */
-export function agentsUser({ uid, gid, privileged, groups = [], strictGroups }: Asked): User {
+export function agentsUser({ uid, gid, privileged, groups = [], strictGroups }: UserRequest): User {
   const ownUid = process.getuid?.();
   const ownGid = process.getgid?.();
   const refusal = (fields: string): Error =>
@@ -49,7 +52,7 @@ export function agentsUser({ uid, gid, privileged, groups = [], strictGroups }: 
 }
 
 /** A pod that began before pods had users of their own stays what it was, since its files are that user's. */
-export function sharedUser(asked: Asked, { allow }: AccountRules): User {
+export function sharedUser(asked: UserRequest, { allow }: AccountRules): User {
   const uid = uidAskedBy(asked) ?? NOBODY;
   const gid = asked.gid ?? localAccount('passwd', uid)?.primaryGroup ?? NOBODY;
   const mighty = new RegExp(`^(${MIGHTY_GROUPS.join('|')}):[^:]*:${gid}:`, 'm');
@@ -73,7 +76,7 @@ export function givenUids(namedUid: number | undefined, rules: AccountRules): nu
 async function permitted(
   database: Database,
   id: number,
-  { noAccounts }: Asked,
+  { noAccounts }: UserRequest,
   { allow, accounts }: AccountRules,
 ): Promise<Account | undefined> {
   const { noun, flag } = NAMING[database];
@@ -97,7 +100,7 @@ async function permitted(
 }
 
 /** Who a container runs as under a root agent: the pod's own user, unless it names an account and may. */
-export async function podsUser(asked: Asked, ownId: number, rules: AccountRules): Promise<User> {
+export async function podsUser(asked: UserRequest, ownId: number, rules: AccountRules): Promise<User> {
   const uid = uidAskedBy(asked);
   const account = uid === undefined ? undefined : await permitted('passwd', uid, asked, rules);
   const gid = asked.gid ?? account?.primaryGroup ?? ownId;

@@ -20,7 +20,7 @@ process.on('message', ({ id, listen, host, port }) => {
 export interface Network {
   /** The same for as long as its sockets stay usable. */
   readonly id: string;
-  /** A command behind these words runs in it. */
+  /** A command with this prefix runs in it. */
   readonly enter: string[];
   listen(host: string, port: number): Promise<Server>;
   dialLoopback(port: number, signal: AbortSignal): Promise<Socket>;

@@ -12,7 +12,7 @@ export interface Redirect {
 /**
  * Has the kernel send what is meant for a Service's port to a spare one. Listening on the port itself would keep
  * every server in that network from binding it on all addresses; without iptables it comes to that.
- * `enter` are the words that run a command in the network.
+ * `enter` is the prefix that runs a command in the network.
  */
 export async function redirect(enter: string[], address: string, port: number): Promise<Redirect> {
   const spare = SPARE_PORTS.first + (port % SPARE_PORTS.count);

@@ -46,14 +46,14 @@ export class ServicePorts {
           return detour.remove();
         };
       };
-      const held = this.#ports.get(id) ?? { opened: open(), users: new Set<string>() };
-      this.#ports.set(id, held);
-      held.users.add(podUid);
+      const shared = this.#ports.get(id) ?? { opened: open(), users: new Set<string>() };
+      this.#ports.set(id, shared);
+      shared.users.add(podUid);
       try {
-        await held.opened;
+        await shared.opened;
         return [];
       } catch (error) {
-        if (this.#ports.get(id) === held) this.#ports.delete(id);
+        if (this.#ports.get(id) === shared) this.#ports.delete(id);
         return [`Port ${port} of Service ${key} cannot be offered: ${(error as Error).message}`];
       }
     });

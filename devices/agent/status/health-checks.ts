@@ -1,5 +1,5 @@
 import { decodeBody, encodeBody, MsgKind, wire } from '../../../src/protocol/envelope.ts';
-import { DEFAULT_PATH, notAllowed, type AllowWord } from '../../../src/protocol/vocabulary.ts';
+import { DEFAULT_PATH, notAllowed, type AllowedFeature } from '../../../src/protocol/vocabulary.ts';
 import type { Message } from '../../client/device.ts';
 import type { Target } from '../pods/actions.ts';
 import { verdicts } from '../pods/probes.ts';
@@ -12,7 +12,7 @@ const MESSAGE_LENGTH = 256;
 type Result = wire.HealthReport.Result.$Properties;
 
 export interface HealthChecksOptions {
-  allow: readonly AllowWord[];
+  allow: readonly AllowedFeature[];
   report: (message: Message) => void;
   /** By default the device itself. */
   target?: Target;
@@ -29,7 +29,10 @@ const HOST: Target = {
 };
 
 /** A check may do what the owner lets kubectl do. */
-function objection({ http, tcp }: wire.Action.$Properties, allow: readonly AllowWord[]): string | undefined {
+function objection(
+  { http, tcp }: wire.Action.$Properties,
+  allow: readonly AllowedFeature[],
+): string | undefined {
   const dialled = http ?? tcp;
   if (allow.includes('exec')) return undefined;
   if (!dialled) return notAllowed('commands on the host', 'exec');

@@ -13,7 +13,7 @@ export interface NodeStatusOptions {
   log: DeviceLog;
   reserved: wire.Reserved.$Properties | undefined;
   /** How far it is with what the gateway has asked of it. */
-  duties: () => Pick<wire.NodeStatusMsg.$Properties, 'podsDigest' | 'checks' | 'standby'>;
+  roleSpec: () => Pick<wire.NodeStatusMsg.$Properties, 'podsDigest' | 'checks' | 'standby'>;
   engine: () => wire.EngineStatus.$Properties | undefined;
 }
 
@@ -38,7 +38,7 @@ export class NodeStatus {
   }
 
   async answer(request: Uint8Array): Promise<Message> {
-    const { stateDirectory, extInfo, agent, log, reserved, duties } = this.#options;
+    const { stateDirectory, extInfo, agent, log, reserved, roleSpec } = this.#options;
     const isFull = decodeBody(wire.NodeInfoGetCmd, request).kind === wire.NodeInfoGetCmd.Kind.ALL;
     const rest = isFull && {
       systemInfo: systemInfo(),
@@ -47,7 +47,7 @@ export class NodeStatus {
       agent,
       reserved,
       instances: [this.#instance],
-      ...duties(),
+      ...roleSpec(),
     };
     this.news();
     return asMessage({ conditions: this.#conditions, clockMs: Date.now(), engine: this.#engine, ...rest });

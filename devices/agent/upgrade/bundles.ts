@@ -7,7 +7,7 @@ import { bootId } from '../../system/system-info.ts';
 import { upgradesIn, withPass, withStart, type Rollback, type Stored } from './succession.ts';
 
 const RECORD = 'bundles.json';
-const USUAL_TRIAL_MS = 120_000;
+const DEFAULT_TRIAL_MS = 120_000;
 
 /** One start of an agent on a device that has been upgraded. */
 export interface Start {
@@ -118,7 +118,7 @@ export class Bundles {
   beginStart(failed?: FailedStart): Start {
     const id = randomUUID();
     const record = withStart(this.#afterLastStart(failed), { id, bootId: bootId() });
-    const { current, installed = '', trialMs = USUAL_TRIAL_MS } = record;
+    const { current, installed = '', trialMs = DEFAULT_TRIAL_MS } = record;
     const file = current ? this.fileOf(current) : this.installedFile();
     const start = {
       id,

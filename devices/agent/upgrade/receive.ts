@@ -10,15 +10,14 @@ import { checksumOf, type Bundles } from './bundles.ts';
 export const RECEIVED_QUERY = 'received';
 const KEPT_MS = 3_600_000;
 
-export interface UpgradeOrder {
+export interface UpgradeRequest {
   checksum: string;
   attempt: string;
   /** How long the new agent has to connect. */
   trialMs: number;
 }
 
-const isWithin = (text: string | undefined, most: number): boolean =>
-  Number(text) >= 1 && Number(text) <= most;
+const isWithin = (text: string | undefined, max: number): boolean => Number(text) >= 1 && Number(text) <= max;
 
 /** Takes bundles in. What has come of one is kept for a while, so that a lost link does not cost it again. */
 export class BundleReceiver {
@@ -35,8 +34,8 @@ export class BundleReceiver {
   }
 
   /** Serves `<UPGRADE_COMMAND> SHA256 SIZE SECONDS ATTEMPT [OFFSET]`. The bundle is SIZE bytes in gzip; the input has those from OFFSET on. */
-  async receive(words: string[], stream: Stream): Promise<UpgradeOrder> {
-    const [checksum = '', size, seconds, attempt = '', offset = '0'] = words;
+  async receive(argv: string[], stream: Stream): Promise<UpgradeRequest> {
+    const [checksum = '', size, seconds, attempt = '', offset = '0'] = argv;
     if (!/^[0-9a-f]{64}$/.test(checksum) || !isWithin(size, MAX_BUNDLE) || !isWithin(seconds, 86_400))
       throw new CommandError('not an upgrade; use "motelet upgrade"');
     const { total, available } = diskSpace(this.#bundles.stateDirectory);

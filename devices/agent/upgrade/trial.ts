@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Every later agent must honour these two, since an earlier one tries it. */
 const TRIAL_VARIABLE = 'MOTELET_ON_TRIAL';
-const GREETED = 'greeted';
+const HANDSHAKE_DONE = 'greeted';
 /** One that crashes on its first commands has not passed. */
 const PROBATION_MS = 2000;
 const STOP_MS = 5000;
@@ -18,11 +18,11 @@ export function isOnTrial(): boolean {
   return Boolean(process.env[TRIAL_VARIABLE] && process.channel);
 }
 
-/** In an agent that is on trial: what to call when a gateway has greeted it. It stops if its judge goes. */
+/** In an agent that is on trial: what to call after its handshake with a gateway. It stops if its judge goes. */
 export function trialWitness(): (() => void) | undefined {
   if (!isOnTrial()) return undefined;
   process.on('disconnect', () => process.kill(process.pid, 'SIGTERM')).channel?.unref();
-  return () => process.connected && process.send?.(GREETED);
+  return () => process.connected && process.send?.(HANDSHAKE_DONE);
 }
 
 /** Logs a trial's output as ours. Nobody can visit the device, so the error that ended it goes into the report. */
@@ -60,13 +60,15 @@ export async function tryOut(
     ([code, name]) => `it ${name ? `was ended by ${name}` : `exited with ${code}`}`,
     (error: Error) => `it did not start: ${error.message}`,
   );
-  const greeted = once(child, 'message', waiting).then(() => sleep(PROBATION_MS, undefined, waiting));
+  const onHandshake = once(child, 'message', waiting).then(() => sleep(PROBATION_MS, undefined, waiting));
   const late = sleep(
     withinMs + PROBATION_MS,
     `it did not reach the gateway within ${withinMs / 1000} s`,
     waiting,
   );
-  const failure = await Promise.race([ended, greeted, late]).catch(() => 'the agent was stopped meanwhile');
+  const failure = await Promise.race([ended, onHandshake, late]).catch(
+    () => 'the agent was stopped meanwhile',
+  );
   over.abort();
   child.kill('SIGTERM');
   const kill = setTimeout(() => child.kill('SIGKILL'), STOP_MS);

@@ -4,7 +4,7 @@ import { agentLog as log } from '../../client/log.ts';
 import type { Bundles } from './bundles.ts';
 import { launch } from './launch.ts';
 import { probationOf } from './probation.ts';
-import { BundleReceiver, RECEIVED_QUERY, type UpgradeOrder } from './receive.ts';
+import { BundleReceiver, RECEIVED_QUERY, type UpgradeRequest } from './receive.ts';
 import { trialWitness, tryOut } from './trial.ts';
 
 /** For the end of the stream to leave before the link closes. */
@@ -13,8 +13,8 @@ const FAREWELL_MS = 500;
 /** What a running agent has to do with upgrades. */
 export interface Upgrading {
   info(): Pick<wire.AgentInfo.$Properties, 'bundle' | 'rollback'>;
-  serve(words: string[], stream: Stream): Promise<void>;
-  greeted?: () => void;
+  serve(argv: string[], stream: Stream): Promise<void>;
+  onHandshake?: () => void;
   /** It stops only for another to take its pods over. */
   isHandingOver(): boolean;
 }
@@ -25,10 +25,10 @@ export async function runUpgradable(
   run: (upgrading: Upgrading, signal: AbortSignal) => Promise<void>,
   signal: AbortSignal,
 ): Promise<void> {
-  const greeted = trialWitness();
+  const onHandshake = trialWitness();
   let { rollback } = bundles;
   while (!signal.aborted) {
-    const order = await runUntilOrdered({ bundles, rollback, greeted }, run, signal);
+    const order = await runUntilRequested({ bundles, rollback, onHandshake }, run, signal);
     if (!order || signal.aborted) return;
     const { checksum, attempt, trialMs } = order;
     // It has taken an upgrade, so it is good enough to go back to.
@@ -53,28 +53,28 @@ function failureOf(write: () => void): string | undefined {
   }
 }
 
-async function runUntilOrdered(
+async function runUntilRequested(
   {
     bundles,
     rollback,
-    greeted,
-  }: { bundles: Bundles } & Pick<Bundles, 'rollback'> & Pick<Upgrading, 'greeted'>,
+    onHandshake,
+  }: { bundles: Bundles } & Pick<Bundles, 'rollback'> & Pick<Upgrading, 'onHandshake'>,
   run: (upgrading: Upgrading, signal: AbortSignal) => Promise<void>,
   signal: AbortSignal,
-): Promise<UpgradeOrder | undefined> {
+): Promise<UpgradeRequest | undefined> {
   const ordered = new AbortController();
   const receiver = new BundleReceiver(bundles);
-  let order: UpgradeOrder | undefined;
-  let isBusy = greeted !== undefined;
+  let order: UpgradeRequest | undefined;
+  let isBusy = onHandshake !== undefined;
   const upgrading: Upgrading = {
-    greeted,
-    info: () => (greeted ? {} : { bundle: bundles.own, rollback }),
-    isHandingOver: () => greeted !== undefined || !signal.aborted,
-    async serve(words, stream) {
+    onHandshake,
+    info: () => (onHandshake ? {} : { bundle: bundles.own, rollback }),
+    isHandingOver: () => onHandshake !== undefined || !signal.aborted,
+    async serve(argv, stream) {
       if (isBusy) throw new CommandError('another upgrade is under way');
-      if (words[0] === RECEIVED_QUERY) return receiver.answerQuery(words, stream);
+      if (argv[0] === RECEIVED_QUERY) return receiver.answerQuery(argv, stream);
       isBusy = true;
-      order = await receiver.receive(words, stream).finally(() => (isBusy = false));
+      order = await receiver.receive(argv, stream).finally(() => (isBusy = false));
       isBusy = true;
       setTimeout(() => ordered.abort(), FAREWELL_MS);
     },

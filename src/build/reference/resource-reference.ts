@@ -32,10 +32,10 @@ function typeOf({
 
 function rowsOf({ properties = {}, required = [] }: Schema, path: string): string[] {
   return Object.entries(properties).flatMap(([name, field]) => {
-    const usual = JSON.stringify(field.default ?? {});
+    const fallback = JSON.stringify(field.default ?? {});
     const needed = path.startsWith('spec') && required.includes(name) ? 'required' : '';
     const meaning = (field.description ?? '').replace(/[<|*]/g, '\\$&');
-    const row = `| \`${path}.${name}\` | ${typeOf(field)} | ${['{}', '[]'].includes(usual) ? needed : `\`${usual}\``} | ${meaning} |`;
+    const row = `| \`${path}.${name}\` | ${typeOf(field)} | ${['{}', '[]'].includes(fallback) ? needed : `\`${fallback}\``} | ${meaning} |`;
     const inner =
       name === 'conditions' ? [] : rowsOf(field.items ?? field, `${path}.${name}${field.items ? '[]' : ''}`);
     // An object that only groups others says nothing.

@@ -124,10 +124,10 @@ export class Cordons {
   #objection({ device }: Registered): string | undefined {
     this.#registered.refresh();
     const all = this.#registered;
-    const most =
+    const max =
       'count' in this.#budget ? this.#budget.count : Math.ceil((all.size * this.#budget.percent) / 100);
-    if (this.#entries().filter(isOurs).length >= most)
-      return `It is unhealthy, but the gateway's --cordon-budget of ${most} is spent; look for a common cause`;
+    if (this.#entries().filter(isOurs).length >= max)
+      return `It is unhealthy, but the gateway's --cordon-budget of ${max} is spent; look for a common cause`;
     const others = all
       .values()
       .filter(

@@ -98,7 +98,7 @@ function ofInstall({ spec, status: { install, phase }, named }: Case): Advice[] 
       },
     ];
   if (installStateOf({ spec, status: { install } }) !== 'failed') return [];
-  const action = `mend the cause, and run: motelet device retry-install ${named}`;
+  const action = `fix the cause, and run: motelet device retry-install ${named}`;
   return [{ reason: 'InstallFailed', problem: `its install job failed: ${install?.message}`, action }];
 }
 
@@ -130,8 +130,8 @@ function ofCordon({ spec, status: { phase, conditions }, node }: Case): Advice[]
   if (phase !== 'Unhealthy' || node?.spec.unschedulable) return [];
   const problem = `it is not Ready: ${conditionOf(conditions, 'Ready')?.message}`;
   const action = spec.health?.cordonAfter
-    ? `mend it; after ${spec.health.cordonAfter} it is cordoned, if the fleet's budget allows`
-    : `mend it, or move its pods: kubectl drain ${name} --ignore-daemonsets`;
+    ? `fix it; after ${spec.health.cordonAfter} it is cordoned, if the fleet's budget allows`
+    : `fix it, or move its pods: kubectl drain ${name} --ignore-daemonsets`;
   return [{ reason: 'Unhealthy', problem, action }];
 }
 
@@ -140,7 +140,7 @@ function ofPool({ status: { pool, power, commandFailure }, node }: Case): Advice
     pool?.state === 'WakeFailed' && [
       'WakeFailed',
       `it did not wake: ${pool.failure}`,
-      "mend the cause; it is tried again after its pool's retryAfter",
+      "fix the cause; it is tried again after its pool's retryAfter",
     ],
     pool?.state === 'Parking' &&
       pool.message && [
@@ -156,7 +156,7 @@ function ofPool({ status: { pool, power, commandFailure }, node }: Case): Advice
     commandFailure && [
       'CommandFailed',
       commandFailure.message,
-      "mend the agent's --park-command or --wake-command",
+      "fix the agent's --park-command or --wake-command",
     ],
   ];
   return all

@@ -4,7 +4,7 @@ import { askedNodeName } from '../../kube/device-nodes.ts';
 import type { Node } from '../../kube/objects.ts';
 import { printable } from '../../protocol/text.ts';
 import { AWAITING_APPROVAL } from '../../protocol/vocabulary.ts';
-import { installStateOf, phaseOf, type LifeFacts, type Phase } from '../../resources/device-phase.ts';
+import { installStateOf, phaseOf, type PhaseInputs, type Phase } from '../../resources/device-phase.ts';
 import type { EdgeDeviceStatus } from '../../resources/edge-device.ts';
 import { isParkedState } from '../../resources/pool-member.ts';
 import { adviceFor, PARKED, PEER } from './advice.ts';
@@ -18,7 +18,7 @@ import type { Cause } from '../../formats/cause.ts';
 
 type Explained = Required<Condition>;
 
-function linkState({ presence }: VirtualNode): LifeFacts['link'] {
+function linkState({ presence }: VirtualNode): PhaseInputs['link'] {
   if (presence.state === 'unseen') return 'never';
   if (presence.state === 'offline') return presence.cause.reason === GOODBYE.reason ? 'goodbye' : 'silent';
   return presence.state === 'away' && presence.wakeBy ? 'asleep' : 'connected';

@@ -9,7 +9,7 @@ import { WorkQueue } from '../../kube/work-queue.ts';
 import type { FleetJob } from '../../resources/fleet-job.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
-import { isHeld, occasionOf, ownerKeyOf, release, withdraw } from '../../fleet/once-pod.ts';
+import { hasFinalizer, occasionOf, ownerKeyOf, release, withdraw } from '../../fleet/once-pod.ts';
 import { JobRunner } from './job-runner.ts';
 import { isFinal, isObserved, withVerdict } from './job-status.ts';
 import { BEGUN_ANNOTATION, markBegun, removeJob, storeStatus } from './job-writes.ts';
@@ -72,8 +72,8 @@ export class FleetJobs {
       this.#queue.add(key);
     }, fleet.term);
     pods.onChange((pod, previous) => {
-      if (previous && isHeld(previous)) this.#note(previous, 'delete');
-      if (pod && isHeld(pod)) this.#note(pod, 'add');
+      if (previous && hasFinalizer(previous)) this.#note(previous, 'delete');
+      if (pod && hasFinalizer(pod)) this.#note(pod, 'add');
     }, fleet.term);
     store.onChange((entry, previous) => {
       const namespace = (entry ?? previous)?.device?.metadata.namespace;
@@ -164,7 +164,7 @@ export class FleetJobs {
   /** A pod that outlives its job is stopped, which is how a job is cancelled. One that was orphaned runs on. */
   async #releasePod(key: string): Promise<void> {
     const pod = this.#fleet.pods.get(key);
-    if (!pod || !isHeld(pod)) return;
+    if (!pod || !hasFinalizer(pod)) return;
     const uid = ownerUidOf(pod);
     const job = uid && (await this.#jobOf(pod, uid));
     const isLeftRunning = uid && !isOver(pod) && !pod.metadata.deletionTimestamp;

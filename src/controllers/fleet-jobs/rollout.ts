@@ -3,7 +3,7 @@ import type { Pod } from '../../kube/objects.ts';
 import { MAX_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
 import { QUEUED } from '../../resources/names.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
-import { podOf, type Occasion } from '../../fleet/once-pod.ts';
+import { podOf, type RunRef } from '../../fleet/once-pod.ts';
 import { outcomeOf, type Outcome } from '../../fleet/outcome.ts';
 import { isAbsent, type FleetEntry } from '../../fleet/store/entry.ts';
 import { Snapshot } from '../../fleet/store/snapshot.ts';
@@ -71,7 +71,7 @@ export class Rollout {
     return this.#fleet.store.get(`${this.job.metadata.namespace}/${device}`);
   }
 
-  occasionOf(device: string): Occasion {
+  occasionOf(device: string): RunRef {
     return { kind: 'FleetJob', owner: this.job, device, attempt: this.record.runs.get(device)?.attempt ?? 0 };
   }
 

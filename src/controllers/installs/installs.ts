@@ -14,13 +14,13 @@ import { commandTemplate } from '../../fleet/command-template.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
 import {
   createOnce,
-  isHeld,
+  hasFinalizer,
   lookFor,
   ownerKeyOf,
   podOf,
   release,
   withdraw,
-  type Occasion,
+  type RunRef,
   type PodTemplate,
 } from '../../fleet/once-pod.ts';
 import { hindranceOf, isHopeless, outcomeOf, outputOf, POD_LOST, type Failure } from '../../fleet/outcome.ts';
@@ -93,24 +93,24 @@ export class Installs {
     const device = this.#fleet.devices.get(key);
     const isAway = isAbsent(this.#fleet.store.get(key));
     const install = device && installStateOf(device) === 'due' ? installOf(device) : undefined;
-    const occasion = device &&
+    const runRef = device &&
       install && {
         kind: 'EdgeDevice' as const,
         owner: device,
         device: device.metadata.name,
         attempt: install.attempt,
       };
-    const current = occasion && podOf(this.#fleet, occasion);
+    const current = runRef && podOf(this.#fleet, runRef);
     const others = [...this.#podKeys.get(key)]
       .flatMap((each) => this.#fleet.pods.get(each) ?? [])
       .filter((pod) => pod !== current);
     const isGone = (pod: Pod): boolean => outcomeOf(pod, isAway) !== undefined;
     for (const pod of others) await this.#tidy(pod, device, isGone(pod));
     // Two attempts must not overlap on the device.
-    if (!occasion || !others.filter(isHeld).every(isGone)) return;
+    if (!runRef || !others.filter(hasFinalizer).every(isGone)) return;
     const progress = current
       ? await this.#follow(key, install, current, isAway)
-      : await this.#begin(device, install, occasion);
+      : await this.#begin(device, install, runRef);
     if (progress) await this.#store(device, { attempt: install.attempt, ...progress });
   }
 
@@ -118,21 +118,21 @@ export class Installs {
     // Without an install job, a pod that is left could be taken for that of the next.
     const isLeftOver =
       device && !device.spec.install && pod.metadata.ownerReferences?.[0]?.uid === device.metadata.uid;
-    if (isLeftOver || (isHeld(pod) && !hasEnded)) await withdraw(this.#fleet, pod);
-    if (isHeld(pod) && hasEnded) await release(this.#fleet, pod);
+    if (isLeftOver || (hasFinalizer(pod) && !hasEnded)) await withdraw(this.#fleet, pod);
+    if (hasFinalizer(pod) && hasEnded) await release(this.#fleet, pod);
   }
 
-  async #begin(device: EdgeDevice, install: Install, occasion: Occasion): Promise<Progress | undefined> {
+  async #begin(device: EdgeDevice, install: Install, runRef: RunRef): Promise<Progress | undefined> {
     const { phase, install: stored } = device.status ?? {};
     if (stored?.attempt === install.attempt && stored.state === 'Running')
-      return (await lookFor(this.#fleet, occasion)) ? undefined : failed(POD_LOST);
+      return (await lookFor(this.#fleet, runRef)) ? undefined : failed(POD_LOST);
     if (phase !== 'Installing') return undefined;
     const earlier = stored ? undefined : this.#fleet.records.of(device).inherited?.install;
     if (earlier && earlier.attempt >= install.attempt) return inherited(earlier);
     const template = await this.#templateOf(device, install);
     const refusal = template
       ? await createOnce(this.#fleet, {
-          ...occasion,
+          ...runRef,
           template,
           on: device,
         })

@@ -17,7 +17,7 @@ import type { VirtualNode } from '../../node/virtual-node.ts';
 /** Taints that describe one Node object's condition, and do not carry over to the next. */
 const CONDITION_TAINT_DOMAINS = ['node.kubernetes.io', 'node.cloudprovider.kubernetes.io'];
 
-/** An offline device's Node would only be deleted again, but a providerID can be mended in no other way. */
+/** An offline device's Node would only be deleted again, but a providerID can be fixed in no other way. */
 function mayBeRemade({ presence, realNodes }: VirtualNode, node: Node): boolean {
   return presence.state === 'online' || (realNodes.areOnGce && !isReadableByGce(node));
 }

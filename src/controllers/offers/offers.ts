@@ -12,7 +12,7 @@ import type { Fleet } from '../../fleet/fleet.ts';
 import { Snapshot } from '../../fleet/store/snapshot.ts';
 import { BorrowedDevices } from './borrowed-devices.ts';
 import { describeOffer, problemOf } from '../../resources/offer-check.ts';
-import { REVOKED, verdictsFor, type Case, type OfferPolicy, type Verdict } from './verdict.ts';
+import { REVOKED, verdictsFor, type OfferFacts, type OfferPolicy, type Verdict } from './verdict.ts';
 
 /** One key for all, since the maximum is shared. */
 const ALL = 'all';
@@ -84,7 +84,7 @@ export class Offers {
     return this.#queue.run(signal);
   }
 
-  #caseOf(advertisement: Advertisement): Case {
+  #caseOf(advertisement: Advertisement): OfferFacts {
     const { received, validSeconds } = advertisement.spec.offer;
     const validMs = validSeconds * 1000;
     const graceMs = advertisement.status?.phase === 'Expired' ? 0 : this.#graceMs;
@@ -107,7 +107,7 @@ export class Offers {
     const cases = [...advertisements.values()].sort(byAge).map((each) => this.#caseOf(each));
     const work = [
       ...verdictsFor(cases, this.#policy).map((verdict, at) => {
-        const each = cases[at] as Case;
+        const each = cases[at] as OfferFacts;
         return this.#carryOut(
           each,
           verdict,
@@ -127,7 +127,11 @@ export class Offers {
   }
 
   /** The verdict is stored first, so that the next leader counts it. */
-  async #carryOut({ advertisement, peer }: Case, verdict: Verdict, devices: EdgeDevice[]): Promise<void> {
+  async #carryOut(
+    { advertisement, peer }: OfferFacts,
+    verdict: Verdict,
+    devices: EdgeDevice[],
+  ): Promise<void> {
     await this.#store(advertisement, statusOf(advertisement, verdict, devices), verdict);
     const platforms = verdict.phase === 'Accepted' ? advertisement.spec.offer.platforms : [];
     const unwanted = new Set(devices);

@@ -16,7 +16,7 @@ export interface Verdict {
   message: string;
 }
 
-export interface Case {
+export interface OfferFacts {
   advertisement: Advertisement;
   peer: EdgeDevice | undefined;
   isExpired: boolean;
@@ -38,7 +38,10 @@ function overCap(
 }
 
 /** Undefined for one that only needs room. */
-function onItsMerits({ advertisement, peer, isExpired }: Case, policy: OfferPolicy): Verdict | undefined {
+function onItsMerits(
+  { advertisement, peer, isExpired }: OfferFacts,
+  policy: OfferPolicy,
+): Verdict | undefined {
   const { offer, decision } = advertisement.spec;
   if (offer.withdrawn)
     return { phase: 'Withdrawn', reason: 'Withdrawn', message: 'the lender has withdrawn it' };
@@ -52,7 +55,7 @@ function onItsMerits({ advertisement, peer, isExpired }: Case, policy: OfferPoli
 }
 
 /** One for each case, in their order. The count is derived each time, and nobody is put out for want of room. */
-export function verdictsFor(cases: Case[], policy: OfferPolicy): Verdict[] {
+export function verdictsFor(cases: OfferFacts[], policy: OfferPolicy): Verdict[] {
   const automatic = accepted('Automatic', 'it is within the maximum and the price cap');
   const known = cases.map(
     (each) =>

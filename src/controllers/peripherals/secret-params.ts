@@ -38,7 +38,7 @@ function valueOf({ name: param, secretKeyRef: { name, key } }: ParamSource, secr
     throw new Error(`param ${param}: ${why}`);
   };
   const secret = secrets.get(name);
-  // Whoever writes a Peripheral may have no right to pods or Secrets, so the Secret consents. Until it does, not even its existence shows.
+  // Whoever writes a Peripheral may have no permission to pods or Secrets, so the Secret consents. Until it does, not even its existence shows.
   if (secret?.metadata.labels?.[SECRET_LABEL] !== 'true')
     return refuse(`there is no Secret "${name}" with the label ${SECRET_LABEL}=true`);
   const encoded = new Map(Object.entries(secret.data ?? {})).get(key);

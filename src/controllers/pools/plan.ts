@@ -29,7 +29,7 @@ export interface Plan {
 type Why = Pick<Member, 'reason' | 'failure'>;
 type Move = (member: Member, state: PoolState, why?: Why) => void;
 
-export interface Circumstances {
+export interface PlanInputs {
   podsOn: (member: Member) => number;
   /** A wake's time does not run while no gateway does. */
   leadingSince: number;
@@ -118,7 +118,7 @@ function fill(view: PoolView, move: Move): void {
 }
 
 /** What should become of each of a pool's devices now. The drain takes one from Parking to Standby. */
-export function planFor(current: PoolView, { podsOn, leadingSince }: Circumstances): Plan {
+export function planFor(current: PoolView, { podsOn, leadingSince }: PlanInputs): Plan {
   const view = { ...current, members: current.members.map((member) => ({ ...member })) };
   const { pool, members, now } = view;
   const released = new Set(pool.spec.release);

@@ -142,9 +142,9 @@ export function sparesOf({ pool, members, now }: PoolView): { spares: Member[]; 
   );
   const budgets = LIMITED.filter((name) => limits[name]).map((name) => {
     const reported = ({ device }: Member): string | undefined => device.status?.machine?.capacity[name];
-    const usual = template?.capacity?.[name] ?? members.map(reported).find(Boolean);
+    const fallback = template?.capacity?.[name] ?? members.map(reported).find(Boolean);
     // One of unknown size may take it all.
-    const costOf = (member: Member): bigint => parseQuantity(reported(member) ?? usual ?? limits[name]);
+    const costOf = (member: Member): bigint => parseQuantity(reported(member) ?? fallback ?? limits[name]);
     return {
       costOf,
       left: members.filter(isUp).reduce((left, member) => left - costOf(member), parseQuantity(limits[name])),

@@ -32,8 +32,7 @@ function inAll(all: Strings[], choose: (a: string, b: string) => string | undefi
   return all.length > 0 ? all.reduce(both) : {};
 }
 
-const least = (all: Strings[]): Strings =>
-  inAll(all, (a, b) => (parseQuantity(b) < parseQuantity(a) ? b : a));
+const min = (all: Strings[]): Strings => inAll(all, (a, b) => (parseQuantity(b) < parseQuantity(a) ? b : a));
 
 /** What holds for the Node of whichever device wakes, under what the pool declares. */
 export function templateOf({ pool, members }: PoolView): NodeTemplate {
@@ -53,7 +52,7 @@ export function templateOf({ pool, members }: PoolView): NodeTemplate {
     ...(declared.taints ?? []),
     namespaceTaint(pool.metadata.namespace),
   ];
-  const pods = least(all.map(({ spec: { pod } }) => ({ pods: String(pod.allocatable) })));
+  const pods = min(all.map(({ spec: { pod } }) => ({ pods: String(pod.allocatable) })));
   const stated = { ...pods, ...(gpu && { [GPU_RESOURCE]: String(gpu.count) }), ...declared.capacity };
   return {
     labels: {
@@ -64,7 +63,7 @@ export function templateOf({ pool, members }: PoolView): NodeTemplate {
       [HOSTNAME_LABEL]: pool.metadata.name,
     },
     taints: [...new Map(taints.map((taint) => [taintId(taint), taint])).values()],
-    capacity: { ...least(machines.map(({ capacity }) => capacity)), ...stated },
-    allocatable: { ...least(machines.map(({ allocatable }) => allocatable)), ...stated },
+    capacity: { ...min(machines.map(({ capacity }) => capacity)), ...stated },
+    allocatable: { ...min(machines.map(({ allocatable }) => allocatable)), ...stated },
   };
 }

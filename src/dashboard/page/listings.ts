@@ -11,11 +11,13 @@ const byKey = (a: { key: string }, b: { key: string }): number => a.key.localeCo
 export const jobBadge = (phase: string): HTMLElement =>
   badge(phase, phase === 'Running' ? 'busy' : undefined);
 
-function progress(shares: [tone: Tone, count: number, word: string][]): HTMLElement {
-  const words = shares.filter(([, count]) => count > 0).map(([, count, word]) => `${counted(count)} ${word}`);
+function progress(segments: [tone: Tone, count: number, word: string][]): HTMLElement {
+  const words = segments
+    .filter(([, count]) => count > 0)
+    .map(([, count, word]) => `${counted(count)} ${word}`);
   return element(
     'div.progress',
-    bar(shares.map(([tone, count]) => [tone, count])),
+    bar(segments.map(([tone, count]) => [tone, count])),
     words.join(', ') || 'no devices',
   );
 }

@@ -29,9 +29,9 @@ export function time(timestamp: string | undefined): string {
 }
 
 /** Only an ornament: the numbers are always beside it. */
-export function bar(shares: [tone: Tone, amount: number][]): HTMLElement {
-  const total = shares.reduce((sum, [, amount]) => sum + amount, 0);
-  const segments = shares
+export function bar(parts: [tone: Tone, amount: number][]): HTMLElement {
+  const total = parts.reduce((sum, [, amount]) => sum + amount, 0);
+  const segments = parts
     .filter(([, amount]) => amount > 0)
     .map(([tone, amount]) => {
       const segment = element(`span.${tone}`);

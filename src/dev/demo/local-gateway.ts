@@ -29,7 +29,7 @@ export function writeGatewayKubeconfig(
 
 /** Runs a motelet command as its own process, out of reach of the user's MOTELET_ settings. */
 export function startMotelet(name: string, args: string[], directory: string, through: string[] = []): Child {
-  const [command = '', ...words] = [
+  const [command = '', ...argv] = [
     ...through,
     process.execPath,
     packageFile('dist/src/cli/main.js'),
@@ -39,7 +39,7 @@ export function startMotelet(name: string, args: string[], directory: string, th
   return startChild({
     name,
     command,
-    args: words,
+    args: argv,
     env: Object.fromEntries(unset.map((variable) => [variable, undefined])),
     logFile: join(directory, 'logs', `${name}.log`),
   });

@@ -1,7 +1,7 @@
 import { decodeBody, toNumber, wire } from '../../protocol/envelope.ts';
 import { hex } from '../../protocol/pod-hashes.ts';
 import { printable } from '../../protocol/text.ts';
-import { isAllowWord } from '../../protocol/vocabulary.ts';
+import { isAllowedFeature } from '../../protocol/vocabulary.ts';
 import { engineReport } from './engine-report.ts';
 import type { AgentInfo, Health, NodeInfo } from '../../session/node-info.ts';
 import type { ExtInfoEntry } from '../../session/ext-info.ts';
@@ -125,7 +125,7 @@ function agentInfo({
     name: text(name),
     version: text(version),
     capabilities: capabilities.slice(0, MAX_CAPABILITIES).map((word) => printable(word, 32)),
-    allow: [...new Set(allow.filter(isAllowWord))],
+    allow: [...new Set(allow.filter(isAllowedFeature))],
     ...(bundle && { bundle: printable(bundle, 64) }),
     ...(rollback && { rollback: { attempt: text(rollback.attempt), reason: text(rollback.reason) } }),
   };

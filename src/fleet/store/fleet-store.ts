@@ -12,17 +12,17 @@ import { IndexedStore } from './indexed-store.ts';
 const ASSUMED_FOR_MS = 45_000;
 
 /** What a watch tells: one side is undefined for a new or a deleted object. */
-type Take<T> = (current: T | undefined, previous?: T) => void;
+type Handler<T> = (current: T | undefined, previous?: T) => void;
 
 interface Source<T> {
-  onChange(listener: Take<T>, until?: AbortSignal): void;
+  onChange(handler: Handler<T>, until?: AbortSignal): void;
 }
 
 export interface FleetStoreOptions {
   /** Ends its listening. */
   until?: AbortSignal;
   scheduler?: SchedulerLike;
-  mostTombstones?: number;
+  maxTombstones?: number;
 }
 
 export interface FleetSources {
@@ -45,12 +45,12 @@ export class FleetStore {
   /** By their node's name; assumed ones too. */
   readonly #pods = new IndexedStore<PlacedPod>();
   readonly #expiries = new Map<string, Subscription>();
-  readonly #listeners: Take<FleetEntry>[] = [];
+  readonly #listeners: Handler<FleetEntry>[] = [];
   readonly #scheduler: SchedulerLike;
 
   constructor(sources: FleetSources, options: FleetStoreOptions = {}) {
     this.#scheduler = options.scheduler ?? asyncScheduler;
-    this.#entries = new Generations(options.mostTombstones);
+    this.#entries = new Generations(options.maxTombstones);
     sources.nodes.onChange((node, previous) => {
       const { name } = ((node ?? previous) as Node).metadata;
       if (node) this.#nodes.set(name, node);
@@ -87,8 +87,8 @@ export class FleetStore {
   }
 
   /** The listener must not block or throw. */
-  onChange(listener: Take<FleetEntry>): void {
-    this.#listeners.push(listener);
+  onChange(handler: Handler<FleetEntry>): void {
+    this.#listeners.push(handler);
   }
 
   /** Counts a pod that is about to be created, until the watch brings it, it is forgotten, or it expires. */
@@ -121,8 +121,8 @@ export class FleetStore {
     const holder = node ? ownerOf(node) : hadIt && keyOf(hadIt);
     for (const device of devices) {
       const key = keyOf(device);
-      const held = key === holder ? { node, pods } : { node: undefined, pods: [] };
-      this.#put(key, { key, nodeName, device, peripherals: this.#peripherals.on(key), ...held });
+      const owned = key === holder ? { node, pods } : { node: undefined, pods: [] };
+      this.#put(key, { key, nodeName, device, peripherals: this.#peripherals.on(key), ...owned });
     }
     const isLeftBehind =
       !devices.some((device) => keyOf(device) === holder) && (node ? holder !== undefined : pods.length > 0);
@@ -134,6 +134,6 @@ export class FleetStore {
     const previous = this.#entries.get(key);
     if (!entry && !previous) return;
     this.#entries.set(key, entry);
-    for (const listener of this.#listeners) listener(entry, previous);
+    for (const handler of this.#listeners) handler(entry, previous);
   }
 }

@@ -8,10 +8,10 @@ export interface Change<T> {
   readonly index: number;
 }
 
-interface Slot<T> extends Change<T> {
+interface ListNode<T> extends Change<T> {
   generation: number;
-  older?: Slot<T>;
-  newer?: Slot<T>;
+  older?: ListNode<T>;
+  newer?: ListNode<T>;
 }
 
 export interface Changes<T> {
@@ -24,17 +24,17 @@ export interface Changes<T> {
 
 /** A map that can tell what has changed since an earlier generation, at the cost of just those changes. */
 export class Generations<T> {
-  readonly #slots = new Map<string, Slot<T>>();
+  readonly #nodes = new Map<string, ListNode<T>>();
   /** The oldest first. */
-  readonly #tombstones = new Set<Slot<T>>();
+  readonly #tombstones = new Set<ListNode<T>>();
   /** A reader that has missed the tombstone of one of these starts afresh, so they can be used again. */
   readonly #freeIndexes: number[] = [];
-  readonly #mostTombstones: number;
-  #newest: Slot<T> | undefined;
+  readonly #maxTombstones: number;
+  #newest: ListNode<T> | undefined;
   #forgottenThrough = 0;
 
-  constructor(mostTombstones = MAX_TOMBSTONES) {
-    this.#mostTombstones = mostTombstones;
+  constructor(maxTombstones = MAX_TOMBSTONES) {
+    this.#maxTombstones = maxTombstones;
   }
 
   get generation(): number {
@@ -42,14 +42,14 @@ export class Generations<T> {
   }
 
   get(key: string): T | undefined {
-    return this.#slots.get(key)?.value;
+    return this.#nodes.get(key)?.value;
   }
 
   set(key: string, value: T | undefined): void {
-    const earlier = this.#slots.get(key);
+    const earlier = this.#nodes.get(key);
     if (earlier?.value === value) return;
-    const index = earlier?.index ?? this.#freeIndexes.pop() ?? this.#slots.size;
-    const slot: Slot<T> = {
+    const index = earlier?.index ?? this.#freeIndexes.pop() ?? this.#nodes.size;
+    const node: ListNode<T> = {
       key,
       value,
       index,
@@ -57,36 +57,36 @@ export class Generations<T> {
       older: this.#newest,
       newer: undefined,
     };
-    if (this.#newest) this.#newest.newer = slot;
-    this.#newest = slot;
-    this.#slots.set(key, slot);
+    if (this.#newest) this.#newest.newer = node;
+    this.#newest = node;
+    this.#nodes.set(key, node);
     if (earlier) this.#unlink(earlier);
-    if (value === undefined) this.#bury(slot);
+    if (value === undefined) this.#bury(node);
   }
 
   since(generation: number): Changes<T> {
     const isWhole = generation < this.#forgottenThrough;
     const changes: Change<T>[] = [];
-    for (let slot = this.#newest; slot && (isWhole || slot.generation > generation); slot = slot.older)
-      changes.push({ key: slot.key, value: slot.value, index: slot.index });
+    for (let node = this.#newest; node && (isWhole || node.generation > generation); node = node.older)
+      changes.push({ key: node.key, value: node.value, index: node.index });
     return { generation: this.generation, changes: changes.reverse(), isWhole };
   }
 
-  #bury(slot: Slot<T>): void {
-    if (this.#tombstones.add(slot).size <= this.#mostTombstones) return;
+  #bury(node: ListNode<T>): void {
+    if (this.#tombstones.add(node).size <= this.#maxTombstones) return;
     // Half at a time: taking a Set's first member again and again is slow.
     for (const oldest of [...this.#tombstones].slice(0, this.#tombstones.size / 2)) {
       this.#forgottenThrough = oldest.generation;
-      this.#slots.delete(oldest.key);
+      this.#nodes.delete(oldest.key);
       this.#freeIndexes.push(oldest.index);
       this.#unlink(oldest);
     }
   }
 
   /** Never the newest. */
-  #unlink(slot: Slot<T>): void {
-    this.#tombstones.delete(slot);
-    if (slot.older) slot.older.newer = slot.newer;
-    if (slot.newer) slot.newer.older = slot.older;
+  #unlink(node: ListNode<T>): void {
+    this.#tombstones.delete(node);
+    if (node.older) node.older.newer = node.newer;
+    if (node.newer) node.newer.older = node.older;
   }
 }

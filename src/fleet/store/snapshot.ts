@@ -35,10 +35,10 @@ export class Snapshot {
     if (isWhole) this.#entries.length = 0;
     for (const { key, value, index } of changes) {
       const entry = value && this.#selects(value) ? value : undefined;
-      const wasHeld = this.#entries[index] !== undefined;
-      if (!entry && !wasHeld) continue;
+      const wasPresent = this.#entries[index] !== undefined;
+      if (!entry && !wasPresent) continue;
       if (!entry) this.#indexes.delete(key);
-      else if (!wasHeld) this.#indexes.set(key, index);
+      else if (!wasPresent) this.#indexes.set(key, index);
       this.#entries[index] = entry;
       touched.push(key);
     }

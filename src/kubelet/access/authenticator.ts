@@ -4,7 +4,7 @@ import type { TLSSocket } from 'node:tls';
 import { RequestError, type ClusterApi } from '../backend.ts';
 import type { Limits } from '../limits.ts';
 import { HttpError } from '../refusal.ts';
-import { ReviewCache, type Verdict } from './review-cache.ts';
+import { ReviewCache, type Decision } from './review-cache.ts';
 
 export interface Caller {
   username: string;
@@ -66,7 +66,7 @@ export class Authenticator {
     throw new HttpError(401, 'Unauthorized');
   }
 
-  async #review(token: string): Promise<Verdict<Caller | undefined>> {
+  async #review(token: string): Promise<Decision<Caller | undefined>> {
     const { status } = await this.#api.create<{ status?: { authenticated?: boolean; user?: Caller } }>(
       '/apis/authentication.k8s.io/v1/tokenreviews',
       { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenReview', spec: { token } },

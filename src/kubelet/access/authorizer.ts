@@ -3,7 +3,7 @@ import type { Limits } from '../limits.ts';
 import { HttpError } from '../refusal.ts';
 import type { Route } from '../route.ts';
 import type { Caller } from './authenticator.ts';
-import { ReviewCache, type Verdict } from './review-cache.ts';
+import { ReviewCache, type Decision } from './review-cache.ts';
 
 /** Asks the API server what a kubelet would ask: may this caller use this subresource of the node? */
 export class Authorizer {
@@ -32,7 +32,7 @@ export class Authorizer {
     throw new HttpError(403, `Forbidden (${asked})`);
   }
 
-  async #review(spec: object): Promise<Verdict<boolean>> {
+  async #review(spec: object): Promise<Decision<boolean>> {
     const { status } = await this.#api.create<{ status?: { allowed?: boolean } }>(
       '/apis/authorization.k8s.io/v1/subjectaccessreviews',
       { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec },

@@ -3,7 +3,7 @@ import { RequestError } from '../backend.ts';
 import type { Limits } from '../limits.ts';
 import { unlessAborted } from '../../protocol/unless-aborted.ts';
 
-export interface Verdict<T> {
+export interface Decision<T> {
   value: T;
   keepMs: number;
 }
@@ -19,7 +19,7 @@ export class ReviewCache<T> {
     this.#limits = limits;
   }
 
-  async get(key: string, review: () => Promise<Verdict<T>>): Promise<T> {
+  async get(key: string, review: () => Promise<Decision<T>>): Promise<T> {
     const known = this.#verdicts.get(key);
     this.#verdicts.delete(key);
     if (known && known.expiresAt > performance.now()) {
@@ -29,7 +29,7 @@ export class ReviewCache<T> {
     return this.#pending.get(key) ?? this.#begin(key, review);
   }
 
-  #begin(key: string, review: () => Promise<Verdict<T>>): Promise<T> {
+  #begin(key: string, review: () => Promise<Decision<T>>): Promise<T> {
     if (this.#pending.size >= this.#limits.pendingReviews) {
       throw new RequestError('too-many', 'too many callers are waiting to be checked');
     }
@@ -45,7 +45,7 @@ export class ReviewCache<T> {
     return answer;
   }
 
-  #remember(key: string, { value, keepMs }: Verdict<T>): T {
+  #remember(key: string, { value, keepMs }: Decision<T>): T {
     this.#verdicts.set(key, { value, expiresAt: performance.now() + keepMs });
     if (this.#verdicts.size > this.#limits.cachedReviews) {
       this.#verdicts.delete(this.#verdicts.keys().next().value!);

@@ -128,7 +128,7 @@ export class KubeletServer {
   }
 
   #secure(pair: KeyPair | undefined, clientCa: string | undefined): void {
-    // Without a list, even an empty one, Node would trust the public web's authorities.
+    // Without a list, even an empty one, Node would trust the public web's CAs.
     this.#server.setSecureContext({ ...pair, ca: clientCa ? [clientCa] : [] });
     if (clientCa !== this.#authenticator.clientCa) this.#server.closeIdleConnections();
     if (pair && pair !== this.#pair)

@@ -71,10 +71,10 @@ export class ServingCertificate {
   }
 
   #use(pair: KeyPair): void {
-    const { renewAfter, longestRetryMs } = this.#options.limits;
+    const { renewAfter, maxRetryMs } = this.#options.limits;
     const remainingMs = Date.parse(new X509Certificate(pair.cert).validTo) - Date.now();
     this.#options.use(pair);
     // The floor keeps a wrong clock from becoming a stream of requests.
-    this.#renewInMs = Math.max(remainingMs * renewAfter, longestRetryMs);
+    this.#renewInMs = Math.max(remainingMs * renewAfter, maxRetryMs);
   }
 }

@@ -15,7 +15,7 @@ interface SigningRequest {
   };
 }
 
-export interface Applicant {
+export interface CsrContext {
   api: ClusterApi;
   log: Logger;
   limits: Limits;
@@ -27,9 +27,9 @@ export interface Applicant {
 export class CertificateRefused extends Error {}
 
 /** Makes one CertificateSigningRequest and follows it to its end, however long that takes. */
-export async function requestCertificate(applicant: Applicant, signal: AbortSignal): Promise<KeyPair> {
-  const { api, log, limits } = applicant;
-  const { request, key } = await createSigningRequest(applicant.subject);
+export async function requestCertificate(context: CsrContext, signal: AbortSignal): Promise<KeyPair> {
+  const { api, log, limits } = context;
+  const { request, key } = await createSigningRequest(context.subject);
   let latest = await unlessAborted(api.create<SigningRequest>(REQUESTS, manifest(request)), signal);
   const { name } = latest.metadata;
   let leftToOperator = false;
@@ -38,7 +38,7 @@ export async function requestCertificate(applicant: Applicant, signal: AbortSign
     if (cert) return { cert, key };
     try {
       const undecided = !leftToOperator && !condition(latest, 'Approved');
-      if (undecided && !(applicant.approve && (await unlessAborted(approve(api, latest), signal)))) {
+      if (undecided && !(context.approve && (await unlessAborted(approve(api, latest), signal)))) {
         leftToOperator = true;
         log.warn({ run: `kubectl certificate approve ${name}` }, 'the kubelet certificate awaits approval');
       }
@@ -79,7 +79,7 @@ function condition(request: SigningRequest, type: string): string | undefined {
   return found && `${type} (${found.message ?? found.reason ?? 'no reason given'})`;
 }
 
-/** False if we lack the right. */
+/** False if we lack the permission. */
 async function approve(api: ClusterApi, request: SigningRequest): Promise<boolean> {
   const conditions = [
     { type: 'Approved', status: 'True', reason: 'MoteletGateway', message: 'Approved by its requester.' },

@@ -54,8 +54,8 @@ export class FrameReader {
     const isControl = (first & CONTROL_BIT) !== 0;
     const length = bytes.readUIntBE(5, 3);
     if (isControl && first !== (CONTROL_BIT | VERSION)) throw new Error('a frame is not of SPDY version 3');
-    const most = isControl ? this.#limits.headerBytes : this.#limits.frameBytes;
-    if (length > most) throw new Error(`a frame of ${length} bytes is over the limit of ${most}`);
+    const max = isControl ? this.#limits.headerBytes : this.#limits.frameBytes;
+    if (length > max) throw new Error(`a frame of ${length} bytes is over the limit of ${max}`);
     const control = isControl ? bytes.readUInt16BE(2) : undefined;
     return { control, id: bytes.readUInt32BE(0), fin: (bytes.readUInt8(4) & FIN) !== 0, length };
   }
@@ -94,7 +94,7 @@ export class FrameReader {
   }
 }
 
-function streamId(body: Buffer, leastBytes: number): number {
-  if (body.length < leastBytes) throw new Error('a control frame is cut short');
+function streamId(body: Buffer, minBytes: number): number {
+  if (body.length < minBytes) throw new Error('a control frame is cut short');
   return body.readUInt32BE() & 0x7fffffff;
 }

@@ -11,11 +11,11 @@ export type Headers = ReadonlyMap<string, string>;
  * synchronous, where a zlib stream would make every later frame wait for the thread pool.
  */
 export class HeaderBlockReader {
-  readonly #mostBytes: number;
+  readonly #maxBytes: number;
   #window: Buffer | undefined;
 
-  constructor(mostBytes: number) {
-    this.#mostBytes = mostBytes;
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
   }
 
   read(compressed: Buffer): Headers {
@@ -26,10 +26,10 @@ export class HeaderBlockReader {
       block = inflate(compressed, {
         dictionary,
         finishFlush: constants.Z_SYNC_FLUSH,
-        maxOutputLength: this.#mostBytes,
+        maxOutputLength: this.#maxBytes,
       });
     } catch (cause) {
-      throw new Error(`a header block is corrupt, or larger than ${this.#mostBytes} bytes`, { cause });
+      throw new Error(`a header block is corrupt, or larger than ${this.#maxBytes} bytes`, { cause });
     }
     this.#window = Buffer.concat([dictionary, block]).subarray(-WINDOW_BYTES);
     return parse(block);

@@ -112,7 +112,7 @@ export class SpdySession {
     if (this.#state !== 'open' || this.#call.signal.aborted) return;
     this.#reply(replyFrame(id, emptyHeaderBlock(this.#lastId === 0)));
     this.#lastId = id;
-    const outlet = {
+    const writer = {
       send: (bytes: Buffer) => {
         this.#write(dataHead(id, bytes.length));
         this.#write(bytes);
@@ -123,7 +123,7 @@ export class SpdySession {
       },
     };
     const stream: Stream = {
-      channel: new Channel(outlet, this.#flow, this.#call.limits),
+      channel: new Channel(writer, this.#flow, this.#call.limits),
       outputEnded: false,
     };
     this.#streams.set(id, stream);

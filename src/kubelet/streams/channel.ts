@@ -4,7 +4,7 @@ import type { Limits } from '../limits.ts';
 import type { Flow } from './flow.ts';
 
 /** How a protocol carries one channel's output. None of these waits. */
-export interface Outlet {
+export interface ChannelWriter {
   send(bytes: Buffer): void;
   /** There will be no more output. */
   finish(): void;
@@ -19,16 +19,16 @@ type Done = (error?: Error | null) => void;
  * just before it is destroyed, if the caller gives it up.
  */
 export class Channel extends Duplex {
-  readonly #outlet: Outlet;
+  readonly #writer: ChannelWriter;
   readonly #flow: Flow;
   readonly #frameBytes: number;
   #inputEnded = false;
   #owesOutput = true;
   #waiting: Done | undefined;
 
-  constructor(outlet: Outlet, flow: Flow, limits: Limits) {
+  constructor(writer: ChannelWriter, flow: Flow, limits: Limits) {
     super({ highWaterMark: limits.streamBufferBytes });
-    this.#outlet = outlet;
+    this.#writer = writer;
     this.#flow = flow;
     // Leaves room for a channel byte and base64, so that we could accept our own frames.
     this.#frameBytes = limits.frameBytes / 2;
@@ -74,21 +74,21 @@ export class Channel extends Duplex {
   override _write(bytes: Buffer, _encoding: string, done: Done): void {
     this.#flow.batch();
     for (let at = 0; at < bytes.length; at += this.#frameBytes) {
-      this.#outlet.send(bytes.subarray(at, at + this.#frameBytes));
+      this.#writer.send(bytes.subarray(at, at + this.#frameBytes));
     }
     this.#waiting = done;
     this.#flow.whenWritable(this.#proceed);
   }
 
   override _final(done: Done): void {
-    if (this.#owesOutput) this.#outlet.finish();
+    if (this.#owesOutput) this.#writer.finish();
     this.#owesOutput = false;
     done();
   }
 
   override _destroy(error: Error | null, done: Done): void {
     this.#flow.releaseInput(this);
-    this.#outlet.close(this.#owesOutput);
+    this.#writer.close(this.#owesOutput);
     if (this.#waiting) this.#proceed(error ?? new Error('the stream is closed'));
     done(error);
   }

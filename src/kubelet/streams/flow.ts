@@ -3,7 +3,7 @@ import type { Call } from '../call.ts';
 import { abortOnStall } from '../stall.ts';
 
 /** How a protocol stops reading, and how it writes something harmless. */
-export interface Valve {
+export interface FlowControl {
   pause(): void;
   resume(): void;
   ping(): void;
@@ -12,16 +12,16 @@ export interface Valve {
 /** Back-pressure for the channels of one socket. Neither protocol has windows: only TCP pushes back. */
 export class Flow {
   readonly #socket: Socket;
-  readonly #valve: Valve;
+  readonly #control: FlowControl;
   readonly #call: Call;
   readonly #fullChannels = new Set<object>();
   #waitingWriters: (() => void)[] = [];
   #unreadReplies = 0;
   #pings: NodeJS.Timeout | undefined;
 
-  constructor(socket: Socket, valve: Valve, call: Call) {
+  constructor(socket: Socket, control: FlowControl, call: Call) {
     this.#socket = socket;
-    this.#valve = valve;
+    this.#control = control;
     this.#call = call;
     const stopWatching = abortOnStall(socket, call);
     socket.on('drain', () => this.#wakeWriters());
@@ -53,14 +53,14 @@ export class Flow {
 
   holdInput(channel: object): void {
     if (this.#fullChannels.size === 0 && !this.#socket.destroyed) {
-      this.#valve.pause();
+      this.#control.pause();
       this.#pings ??= setInterval(() => this.#pingIfPaused(), this.#call.limits.pausedPingMs);
     }
     this.#fullChannels.add(channel);
   }
 
   releaseInput(channel: object): void {
-    if (this.#fullChannels.delete(channel) && this.#fullChannels.size === 0) this.#valve.resume();
+    if (this.#fullChannels.delete(channel) && this.#fullChannels.size === 0) this.#control.resume();
   }
 
   get #congested(): boolean {
@@ -70,7 +70,7 @@ export class Flow {
   }
 
   #pingIfPaused(): void {
-    if (this.#fullChannels.size > 0 && this.#socket.writableLength === 0) this.#valve.ping();
+    if (this.#fullChannels.size > 0 && this.#socket.writableLength === 0) this.#control.ping();
   }
 
   #wakeWriters(): void {

@@ -45,8 +45,8 @@ export class WebSocketSession {
   }
 
   open(number: number): Channel {
-    const outlet = { send: (bytes: Buffer) => this.send(number, bytes), finish() {}, close() {} };
-    const channel = new Channel(outlet, this.#flow, this.#call.limits);
+    const writer = { send: (bytes: Buffer) => this.send(number, bytes), finish() {}, close() {} };
+    const channel = new Channel(writer, this.#flow, this.#call.limits);
     this.#channels.set(number, channel);
     return channel;
   }

@@ -9,14 +9,14 @@ import { TimedOut, within } from './timeout.ts';
 const MAX_ANSWER_LENGTH = 64 * 1024;
 const KEPT_STDERR_LENGTH = 300;
 /** How long the last of stderr is waited for, which an escaped child could keep open for ever. */
-const LAST_WORDS_MS = 200;
+const STDERR_WAIT_MS = 200;
 const ENVIRONMENT = { PATH: DEFAULT_PATH, LANG: 'C.UTF-8' };
 
 interface Question {
   line: string;
   ms: number;
   /** Named if no answer comes. */
-  peer: string;
+  remote: string;
   /** Whether the output so far is a whole answer. */
   isComplete: (output: string) => boolean;
   beforeSend?: BeforeSend;
@@ -65,7 +65,7 @@ export function startLineProcess(name: string, [program = '', ...args]: string[]
     killGroup();
     const report = (): Error => end(signal ? `was killed by ${signal}` : `exited with code ${code}`);
     child.on('close', report);
-    setTimeout(report, LAST_WORDS_MS).unref();
+    setTimeout(report, STDERR_WAIT_MS).unref();
   });
   // Its exit says more than EPIPE does.
   child.stdin.on('error', () => {});

@@ -30,16 +30,21 @@ export function choice<const T extends string>(params: Params, name: string, cho
   throw new BadRequest(`param ${name} must be one of ${choices.join(', ')}, not ${quoted(text)}`);
 }
 
-export function integer(params: Params, name: string, [min, max]: [number, number], usual?: number): number {
-  const text = params[name] ?? usual?.toString();
+export function integer(
+  params: Params,
+  name: string,
+  [min, max]: [number, number],
+  fallback?: number,
+): number {
+  const text = params[name] ?? fallback?.toString();
   if (text === undefined) throw new BadRequest(`param ${name} is required`);
   if (/^(\d+|0x[\da-f]+)$/i.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
   throw new BadRequest(`param ${name} must be a whole number from ${min} to ${max}, not ${quoted(text)}`);
 }
 
-export function decimal(params: Params, name: string, usual: number): number {
+export function decimal(params: Params, name: string, fallback: number): number {
   const text = params[name];
-  if (text === undefined) return usual;
+  if (text === undefined) return fallback;
   if (finiteDecimal(text)) return Number(text);
   throw new BadRequest(`param ${name} must be a number, not ${quoted(text)}`);
 }

@@ -10,11 +10,11 @@ interface Limits {
   ended: AbortSignal;
   ms?: number;
   /** Who is waited for. */
-  peer?: string;
+  remote?: string;
 }
 
 /** Starts the work unless the connection has ended, and waits for it within the limits. */
-export function within<T>({ ended, ms, peer }: Limits, work: () => Promise<T>): Promise<T> {
+export function within<T>({ ended, ms, remote }: Limits, work: () => Promise<T>): Promise<T> {
   let timer: ReturnType<typeof setTimeout> | undefined;
   let onEnd = (): void => {};
   return new Promise<T>((resolve, reject) => {
@@ -22,7 +22,7 @@ export function within<T>({ ended, ms, peer }: Limits, work: () => Promise<T>): 
     onEnd = () => reject(ended.reason);
     ended.addEventListener('abort', onEnd);
     if (ms !== undefined)
-      timer = setTimeout(() => reject(new TimedOut(`no answer from ${peer} in ${ms} ms`)), ms);
+      timer = setTimeout(() => reject(new TimedOut(`no answer from ${remote} in ${ms} ms`)), ms);
     work().then(resolve, reject);
   }).finally(() => {
     clearTimeout(timer);

@@ -70,7 +70,7 @@ export async function openFile(
     const answer = await shell.ask({
       line: [op, real, value].join('\n'),
       ms: driverTimeoutFor(timeoutMs),
-      peer: path,
+      remote: path,
       beforeSend,
       isComplete: (output) => output.includes(mark) && output.endsWith('\n'),
     });

@@ -21,8 +21,8 @@ export async function openProgram(
   { target, params }: Connector,
   context: DriverContext,
 ): Promise<Connection> {
-  const peer = `the driver program ${target}`;
-  const child = startLineProcess(peer, context.access.program(target));
+  const remote = `the driver program ${target}`;
+  const child = startLineProcess(remote, context.access.program(target));
 
   async function ask(
     request: object,
@@ -32,7 +32,7 @@ export async function openProgram(
     const line = await child.ask({
       line: JSON.stringify(request),
       ms: driverTimeoutFor(context.timeoutMs),
-      peer,
+      remote,
       beforeSend,
       isComplete: (output) => output.includes('\n'),
     });
@@ -54,7 +54,7 @@ export async function openProgram(
     },
     async read(params) {
       const { value } = await ask({ op: 'read', params }, Refused);
-      if (value == null) throw new BadRequest(`${peer} answered a read without a value`);
+      if (value == null) throw new BadRequest(`${remote} answered a read without a value`);
       return textOf(value);
     },
     async write(params, value) {

@@ -40,7 +40,7 @@ export async function openSerial(
   const lineEnd = LINE_ENDS[choice(params, 'lineEnd', ['lf', 'crlf', 'cr', 'none'])];
   const startMs = integer(params, 'startMs', [0, 60_000], START_MS);
   const port = await openPort(target, portSettingsFrom(params), access);
-  const limits = { ended: port.ended, ms: driverTimeoutFor(timeoutMs), peer: target };
+  const limits = { ended: port.ended, ms: driverTimeoutFor(timeoutMs), remote: target };
   const lines = new RecentLines();
   const owed = new OwedAnswers<Question>();
   let silentUntil = performance.now() + startMs;

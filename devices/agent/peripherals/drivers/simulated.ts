@@ -3,7 +3,7 @@ import { BadRequest, type Connection, type Connector, type Params } from '../dri
 import { decimal, refuseUnknown } from '../driver-kit/params.ts';
 
 const PARAMS = ['name', 'min', 'max'];
-/** The most that one read moves a value, as a share of its range. */
+/** The most that one read moves a value, as a fraction of its range. */
 const STEP = 0.05;
 
 export async function openSimulated({ target, params: connectorParams }: Connector): Promise<Connection> {

@@ -49,18 +49,18 @@ export async function openRtuLink(
   const gapMs = Math.max(Math.ceil(38_500 / settings.baudRate), 2) + 1;
 
   function queue<T>(send: () => Promise<T>, isProbe = false): Promise<T> {
-    const turn = bus.free.then(() => {
+    const exchange = bus.free.then(() => {
       closing.signal.throwIfAborted();
       client.setID(unit);
       frames.isProbing = isProbe;
       // Closing does not cut a turn short, since the answer is still on its way.
-      return within({ ended: port.ended, ms, peer: `unit ${unit} on ${target}` }, send);
+      return within({ ended: port.ended, ms, remote: `unit ${unit} on ${target}` }, send);
     });
-    bus.free = turn.then(
+    bus.free = exchange.then(
       () => sleep(gapMs),
       () => sleep(gapMs + QUIET_AFTER_FAILURE_MS),
     );
-    return turn;
+    return exchange;
   }
 
   /** Harmless, and with another function than those owed. Not the diagnostic echo, whose frame libmodbus misreads. */

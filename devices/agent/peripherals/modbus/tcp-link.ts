@@ -32,7 +32,7 @@ export async function openTcpLink(target: string, unit: number, context: DriverC
   socket.on('error', (error) => end(`the connection to ${target} failed: ${error.message}`));
   socket.on('close', () => end(`${target} closed the connection`));
 
-  const limits = { ended: ending.signal, ms: driverTimeoutFor(context.timeoutMs), peer: target };
+  const limits = { ended: ending.signal, ms: driverTimeoutFor(context.timeoutMs), remote: target };
   const request: Link['request'] = (send, beforeSend) =>
     within(limits, () => {
       beforeSend?.();

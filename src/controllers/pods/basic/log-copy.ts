@@ -25,7 +25,7 @@ export const bookmarkSchema = z.object({
   version: z.literal(1),
   /** All the bytes so far, also those that this copy lacks. */
   written: count,
-  /** This copy was mended from a tail, which began after that many of them. */
+  /** This copy was fixed from a tail, which began after that many of them. */
   mendedAt: count.default(0),
   /** What `written` was when the cluster last got the tail. */
   saved: count.default(0),

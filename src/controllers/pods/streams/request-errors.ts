@@ -1,6 +1,6 @@
 import { RequestError } from '../../../kubelet/backend.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
-import { notAllowed, type AllowWord } from '../../../protocol/vocabulary.ts';
+import { notAllowed, type AllowedFeature } from '../../../protocol/vocabulary.ts';
 import type { DeviceSession } from '../../../session/device-session.ts';
 import { DeviceError, LinkError, ProtocolError } from '../../../session/errors.ts';
 import type { ExecFacet } from '../../../session/exec.ts';
@@ -20,7 +20,7 @@ export function execOf({ exec }: DeviceSession): ExecFacet {
 }
 
 /** The device checks this too; asking here gives kubectl a plain error. */
-export function checkAllowed({ agent }: DeviceSession, word: AllowWord, what: string): void {
+export function checkAllowed({ agent }: DeviceSession, word: AllowedFeature, what: string): void {
   if (agent && !agent.allow.includes(word)) throw new RequestError('forbidden', notAllowed(what, word));
 }
 

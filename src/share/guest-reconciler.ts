@@ -11,12 +11,12 @@ import { GUEST_LABEL } from '../resources/names.ts';
 import { forbiddenToStart, misfitOf } from './guest-admission.ts';
 import { guestPodOf } from './guest-pod.ts';
 import type { Guest, GuestRecord } from './guest.ts';
-import type { Lending } from './lending.ts';
+import type { LenderContext } from './lender-context.ts';
 import type { Cause } from '../formats/cause.ts';
 
 const RETRY_MS = 500;
 /** A guest that has just ended frees its room and its quota a moment later. */
-const PATIENCE_MS = 2000;
+const ADMISSION_TIMEOUT_MS = 2000;
 const SCHEDULING_MS = 10_000;
 /** A ReplicaSet replaces a failed pod at once, and would fill the borrower's cluster with them. */
 const SERVICE_REFUSALS = { burst: 3, perSecond: 1 / 60 };
@@ -27,8 +27,8 @@ const VANISHED: Cause = {
 
 const EVICTED: Cause = { reason: INTERRUPTED, message: 'the lender evicted it, or its device was lost' };
 
-export interface KeeperContext {
-  lending: Lending;
+export interface ReconcilerContext {
+  lender: LenderContext;
   architecture: string;
   platform: () => Platform | undefined;
   /** Returns once the record is on the medium. */
@@ -42,18 +42,18 @@ function configProblemOf({ containers, volumes }: wire.PodSpec): string | undefi
 }
 
 /** Closes the gap between a guest's record and the lender's cluster. */
-export class GuestKeeper {
-  readonly #context: KeeperContext;
+export class GuestReconciler {
+  readonly #context: ReconcilerContext;
   readonly #serviceRefusals = new TokenBucket(SERVICE_REFUSALS);
 
-  constructor(context: KeeperContext) {
+  constructor(context: ReconcilerContext) {
     this.#context = context;
   }
 
   /** Resolves to the time until its next step, if it needs one that no change will bring. */
   async step(guest: Guest): Promise<number | void> {
-    const { lending } = this.#context;
-    const pod = lending.guestPods.get(`${lending.terms.guestNamespace}/${guest.name}`);
+    const { lender } = this.#context;
+    const pod = lender.guestPods.get(`${lender.terms.guestNamespace}/${guest.name}`);
     guest.pod = pod ?? guest.pod;
     if (pod) this.#noteExistence(guest);
     const { record } = guest;
@@ -68,7 +68,7 @@ export class GuestKeeper {
 
   /** Removes all that it has in the lender's cluster. */
   async remove(guest: Guest): Promise<void> {
-    const { client, terms } = this.#context.lending;
+    const { client, terms } = this.#context.lender;
     await ignoring(
       [NOT_FOUND],
       client.delete(pathOf('pods', { namespace: terms.guestNamespace, name: guest.name })),
@@ -94,7 +94,7 @@ export class GuestKeeper {
   }
 
   async #follow(guest: Guest, pod: Pod): Promise<number | void> {
-    const { client } = this.#context.lending;
+    const { client } = this.#context.lender;
     const { stopGraceSeconds, specHash, applied } = guest.record;
     const path = pathOf('pods', pod.metadata);
     if (stopGraceSeconds !== undefined) {
@@ -118,9 +118,9 @@ export class GuestKeeper {
 
   /** Files and variables follow through the Secrets. Of the pod itself, Kubernetes lets only these change. */
   async #update(guest: Guest, path: string): Promise<void> {
-    const { lending, architecture, save } = this.#context;
+    const { lender, architecture, save } = this.#context;
     const { specHash: applied } = guest.record;
-    const { pod, secrets } = guestPodOf(guest.spec, architecture, lending.terms);
+    const { pod, secrets } = guestPodOf(guest.spec, architecture, lender.terms);
     const images = (containers: Pod['spec']['containers'] = []): object[] | undefined =>
       containers.length > 0 ? containers.map(({ name, image }) => ({ name, image })) : undefined;
     const { containers, initContainers, activeDeadlineSeconds } = pod.spec;
@@ -131,33 +131,33 @@ export class GuestKeeper {
     };
     try {
       await this.#putSecrets(guest, secrets);
-      await lending.client.patch(path, 'strategic', { spec });
+      await lender.client.patch(path, 'strategic', { spec });
     } catch (error) {
       if (!hasStatus(error, BAD_REQUEST, INVALID)) throw error;
-      lending.log.warn({ pod: guest.name, error: error.message }, 'a guest was not updated');
+      lender.log.warn({ pod: guest.name, error: error.message }, 'a guest was not updated');
     }
     save(guest, { ...guest.record, applied });
   }
 
   async #create(guest: Guest): Promise<number | void> {
-    const { lending, architecture, platform, save } = this.#context;
+    const { lender, architecture, platform, save } = this.#context;
     const { spec } = guest;
     const { specHash: applied } = guest.record;
     const problem = configProblemOf(spec);
     if (problem) return void this.#wait(guest, { reason: 'CreateContainerConfigError', message: problem });
-    const forbidden = forbiddenToStart(spec, lending.terms.allow);
+    const forbidden = forbiddenToStart(spec, lender.terms.allow);
     if (forbidden) return this.#finish(guest, { reason: 'NotAllowed', message: forbidden });
-    const { pod, secrets } = guestPodOf(spec, architecture, lending.terms);
-    const misfit = misfitOf(pod, platform(), lending);
+    const { pod, secrets } = guestPodOf(spec, architecture, lender.terms);
+    const misfit = misfitOf(pod, platform(), lender);
     if (misfit) return this.#refuse(guest, misfit);
     const { namespace } = pod.metadata;
     try {
       // A refusal then costs no write.
-      await lending.client.create(`${pathOf('pods', { namespace })}?dryRun=All`, pod);
+      await lender.client.create(`${pathOf('pods', { namespace })}?dryRun=All`, pod);
       save(guest, { ...guest.record, applied });
       await this.#putSecrets(guest, secrets);
       save(guest, { ...guest.record, mayExist: true });
-      guest.pod = lending.guestPods.remember(await lending.client.create(pathOf('pods', { namespace }), pod));
+      guest.pod = lender.guestPods.remember(await lender.client.create(pathOf('pods', { namespace }), pod));
       guest.waiting = undefined;
       guest.isFresh = false;
     } catch (error) {
@@ -185,12 +185,12 @@ export class GuestKeeper {
   }
 
   async #refuse(guest: Guest, why: Cause): Promise<number | void> {
-    if (this.#wait(guest, why) < PATIENCE_MS) return RETRY_MS;
+    if (this.#wait(guest, why) < ADMISSION_TIMEOUT_MS) return RETRY_MS;
     return guest.isService && !this.#serviceRefusals.allows() ? SCHEDULING_MS : this.#finish(guest, why);
   }
 
   async #putSecrets(guest: Guest, secrets: ReturnType<typeof guestPodOf>['secrets']): Promise<void> {
-    const { client, terms } = this.#context.lending;
+    const { client, terms } = this.#context.lender;
     const namespace = terms.guestNamespace;
     for (const [name, body] of secrets) {
       const secret = { metadata: { name, labels: { [GUEST_LABEL]: guest.name } }, ...body };
@@ -200,12 +200,10 @@ export class GuestKeeper {
   }
 
   async #removeSecrets(guest: Guest): Promise<void> {
-    const { lending, save } = this.#context;
+    const { lender, save } = this.#context;
     if (!guest.record.applied) return;
-    const path = pathOf('secrets', { namespace: lending.terms.guestNamespace });
-    await lending.client.delete(
-      `${path}?labelSelector=${encodeURIComponent(`${GUEST_LABEL}=${guest.name}`)}`,
-    );
+    const path = pathOf('secrets', { namespace: lender.terms.guestNamespace });
+    await lender.client.delete(`${path}?labelSelector=${encodeURIComponent(`${GUEST_LABEL}=${guest.name}`)}`);
     save(guest, { ...guest.record, applied: undefined });
   }
 }

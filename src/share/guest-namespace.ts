@@ -4,16 +4,16 @@ import { ignoring, NOT_FOUND } from '../kube/errors.ts';
 import { keyOf, type KubeObject } from '../kube/objects.ts';
 import { specPatch } from '../kube/overrides.ts';
 import { pathOf } from '../kube/paths.ts';
-import type { AllowWord } from '../protocol/vocabulary.ts';
+import type { AllowedFeature } from '../protocol/vocabulary.ts';
 import type { Platform } from '../resources/advertisement.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { DEVICE_NAMESPACES_ANNOTATION, MANAGED_BY_LABEL } from '../resources/names.ts';
 import { MILLI, parseQuantity } from '../resources/quantity.ts';
-import type { Lending } from './lending.ts';
+import type { LenderContext } from './lender-context.ts';
 import { isLent } from './offer.ts';
 
 const QUOTA = 'offer';
-const BEYOND_BASELINE: AllowWord[] = ['host', 'host-network', 'host-path', 'privileged'];
+const BEYOND_BASELINE: AllowedFeature[] = ['host', 'host-network', 'host-path', 'privileged'];
 
 function quotaFor(platforms: Platform[]): Record<string, string> {
   const totals = new Map([['pods', 0n]]);
@@ -25,11 +25,11 @@ function quotaFor(platforms: Platform[]): Record<string, string> {
 }
 
 /** What guests need in the lender's cluster: their namespace, its quota, and the consent of the devices. */
-export class Premises {
-  readonly #lending: Lending;
+export class GuestNamespace {
+  readonly #lender: LenderContext;
 
-  constructor(lending: Lending) {
-    this.#lending = lending;
+  constructor(lender: LenderContext) {
+    this.#lender = lender;
   }
 
   /** Safe to repeat. Rejects while an earlier namespace is still being deleted. */
@@ -43,13 +43,13 @@ export class Premises {
   async close(): Promise<boolean> {
     const current = await this.#namespace();
     if (current && !current.metadata.deletionTimestamp)
-      await ignoring([NOT_FOUND], this.#lending.client.delete(pathOf('namespaces', current.metadata)));
+      await ignoring([NOT_FOUND], this.#lender.client.delete(pathOf('namespaces', current.metadata)));
     await this.#setConsent(false);
     return current === undefined;
   }
 
   #namespace(): Promise<KubeObject | undefined> {
-    const { client, terms } = this.#lending;
+    const { client, terms } = this.#lender;
     return ignoring(
       [NOT_FOUND],
       client.get<KubeObject>(pathOf('namespaces', { name: terms.guestNamespace })),
@@ -57,8 +57,10 @@ export class Premises {
   }
 
   async #makeNamespace(): Promise<void> {
-    const { client, terms } = this.#lending;
-    const level = terms.allow.some((word) => BEYOND_BASELINE.includes(word)) ? 'privileged' : 'baseline';
+    const { client, terms } = this.#lender;
+    const level = terms.allow.some((feature) => BEYOND_BASELINE.includes(feature))
+      ? 'privileged'
+      : 'baseline';
     const metadata = {
       name: terms.guestNamespace,
       labels: { [MANAGED_BY_LABEL]: 'motelet-share', 'pod-security.kubernetes.io/enforce': level },
@@ -75,7 +77,7 @@ export class Premises {
   }
 
   async #setQuota(hard: Record<string, string>): Promise<void> {
-    const { client, terms } = this.#lending;
+    const { client, terms } = this.#lender;
     const namespace = terms.guestNamespace;
     const path = pathOf('resourcequotas', { namespace, name: QUOTA });
     const current = await ignoring(
@@ -95,7 +97,7 @@ export class Premises {
   }
 
   async #setConsent(isOpen: boolean): Promise<void> {
-    const { devices, store, terms, client } = this.#lending;
+    const { devices, store, terms, client } = this.#lender;
     const lists = ({ spec }: EdgeDevice): boolean =>
       spec.pod.allowedNamespaces.includes(terms.guestNamespace);
     const wrong = [...devices.values()].filter(

@@ -4,7 +4,7 @@ import type { KubeClient } from '../kube/client.ts';
 import type { Credentials } from '../kube/credentials.ts';
 import type { Pod } from '../kube/objects.ts';
 import type { Informer } from '../kube/informer.ts';
-import type { AllowWord } from '../protocol/vocabulary.ts';
+import type { AllowedFeature } from '../protocol/vocabulary.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { LabelSelector } from '../resources/schema.ts';
 import type { Logger } from '../telemetry/logger.ts';
@@ -17,14 +17,14 @@ export interface Terms {
   guestNamespace: string;
   selector: LabelSelector;
   percent: number;
-  allow: AllowWord[];
+  allow: AllowedFeature[];
   prices: Record<string, string>;
   /** Only images that begin with one of these are named in the offer. */
   imagePrefixes: string[];
 }
 
 /** What the parts of `motelet share` work with, all of it in the lender's own cluster. */
-export interface Lending {
+export interface LenderContext {
   terms: Terms;
   credentials: Credentials;
   client: KubeClient;

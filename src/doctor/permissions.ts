@@ -6,13 +6,13 @@ import { someOf } from '../views/columns.ts';
 import { confinementOf } from '../sharding/find-replicas.ts';
 import { RBAC_FILE } from '../package/rbac-file.ts';
 import { clusterLine } from '../command-line/shell-line.ts';
-import type { Account, Check, DoctorFlags } from './examination.ts';
+import type { Account, Check, DoctorFlags } from './check-context.ts';
 import { failure, ok, type Finding, type Remedy } from './finding.ts';
 import { grantLine, rulesOf, type Rule } from './grant.ts';
-import { confined, GATEWAY_ACCOUNT, neededRights, type Right } from './needed-rights.ts';
+import { confined, GATEWAY_ACCOUNT, neededPermissions, type Permission } from './needed-permissions.ts';
 
 /** Only `--kubelet-csr` uses these. */
-const isOptional = ({ group }: Right): boolean => group === 'certificates.k8s.io';
+const isOptional = ({ group }: Permission): boolean => group === 'certificates.k8s.io';
 
 /** As `<group>/<resource>`. A group that has no v1 is ours, which has none. */
 async function clusterScopedIn(client: KubeClient, group: string): Promise<string[]> {
@@ -21,24 +21,26 @@ async function clusterScopedIn(client: KubeClient, group: string): Promise<strin
   return (found?.resources ?? []).flatMap(({ name, namespaced }) => (namespaced ? [] : `${group}/${name}`));
 }
 
-async function rightsFor(client: KubeClient, flags: DoctorFlags): Promise<Right[]> {
-  const rights = neededRights(flags.gatewayNamespace);
-  if (!flags.namespaces) return rights;
-  const groups = [...new Set(rights.map(({ group }) => group))];
+async function permissionsFor(client: KubeClient, flags: DoctorFlags): Promise<Permission[]> {
+  const permissions = neededPermissions(flags.gatewayNamespace);
+  if (!flags.namespaces) return permissions;
+  const groups = [...new Set(permissions.map(({ group }) => group))];
   const scoped = (await Promise.all(groups.map((group) => clusterScopedIn(client, group)))).flat();
-  return confined(rights, flags.namespaces, ({ group, resource }) => scoped.includes(`${group}/${resource}`));
+  return confined(permissions, flags.namespaces, ({ group, resource }) =>
+    scoped.includes(`${group}/${resource}`),
+  );
 }
 
 async function isAllowed(
   client: KubeClient,
   { namespace, name }: Required<Account>,
-  right: Right,
+  permission: Permission,
 ): Promise<boolean> {
-  const [resource, subresource] = right.resource.split('/');
+  const [resource, subresource] = permission.resource.split('/');
   const spec = {
     user: `system:serviceaccount:${namespace}:${name}`,
     groups: ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'],
-    resourceAttributes: { ...right, resource, subresource },
+    resourceAttributes: { ...permission, resource, subresource },
   };
   // A review is only a question: nothing is stored.
   const review = await client.create<{ status: { allowed: boolean } }>(pathOf('subjectaccessreviews'), {
@@ -54,7 +56,7 @@ function stockRemedy(flags: DoctorFlags, { namespace, name }: Required<Account>)
     [namespace, flags.gatewayNamespace].every((each) => each === GATEWAY_NAMESPACE);
   if (!isStock || flags.namespaces) return undefined;
   return {
-    fix: "Upgrade the Helm chart; if no gateway is live and it has --namespaces, give this command the same. Without Helm, apply this release's rights:",
+    fix: "Upgrade the Helm chart; if no gateway is live and it has --namespaces, give this command the same. Without Helm, apply this release's permissions:",
     commands: [clusterLine(flags, 'kubectl', 'apply', '-f', RBAC_FILE)],
   };
 }
@@ -63,9 +65,9 @@ function describeRule({ verbs, resources, resourceNames = [''] }: Rule): string 
   return `${verbs.join('/')} ${resources[0]} ${resourceNames[0]}`.trim();
 }
 
-function describeDenied(flags: DoctorFlags, account: Required<Account>, denied: Right[]): Finding[] {
+function describeDenied(flags: DoctorFlags, account: Required<Account>, denied: Permission[]): Finding[] {
   return [...new Set(denied.map(({ namespace }) => namespace))].map((namespace) => {
-    const rules = rulesOf(denied.filter((right) => right.namespace === namespace));
+    const rules = rulesOf(denied.filter((permission) => permission.namespace === namespace));
     const where = namespace ? `in ${namespace}` : 'across the cluster';
     return failure(
       `${account.namespace}/${account.name} may not, ${where}: ${someOf(rules.map(describeRule), 5)}`,
@@ -77,7 +79,7 @@ function describeDenied(flags: DoctorFlags, account: Required<Account>, denied: 
   });
 }
 
-export const checkRights: Check = async ({ client, flags: given, replicas }) => {
+export const checkPermissions: Check = async ({ client, flags: given, replicas }) => {
   const served = confinementOf(await replicas().catch(() => []));
   const flags = { ...given, namespaces: given.namespaces ?? served };
   const { namespace = flags.gatewayNamespace, name = GATEWAY_ACCOUNT } = flags.serviceAccount ?? {};
@@ -95,10 +97,10 @@ export const checkRights: Check = async ({ client, flags: given, replicas }) => 
         ],
       }),
     ];
-  const rights = await rightsFor(client, flags);
-  const verdicts = await Promise.all(rights.map((right) => isAllowed(client, account, right)));
-  const denied = rights.filter((_, at) => !verdicts[at]);
-  const essential = denied.filter((right) => !isOptional(right));
+  const permissions = await permissionsFor(client, flags);
+  const verdicts = await Promise.all(permissions.map((permission) => isAllowed(client, account, permission)));
+  const denied = permissions.filter((_, at) => !verdicts[at]);
+  const essential = denied.filter((permission) => !isOptional(permission));
   if (essential.length > 0) return describeDenied(flags, account, essential);
   return [
     ok(

@@ -23,7 +23,7 @@ export interface DoctorFlags extends ClusterFlags {
 }
 
 /** What the checks share. Each lookup is made once, and its failure is that of every check that needs it. */
-export interface Examination {
+export interface CheckContext {
   client: KubeClient;
   flags: DoctorFlags;
   /** All of the cluster's. */
@@ -39,7 +39,7 @@ export interface Examination {
 }
 
 /** Only reads, and gives at least one finding. A rejection means that the check could not be made. */
-export type Check = (examination: Examination) => Promise<Finding[]>;
+export type Check = (context: CheckContext) => Promise<Finding[]>;
 
 function once<T>(look: () => Promise<T>): () => Promise<T> {
   let result: Promise<T> | undefined;
@@ -55,16 +55,16 @@ function slim({ metadata, spec, status }: Node): Node {
   };
 }
 
-export function examinationOf(client: KubeClient, flags: DoctorFlags): Examination {
+export function checkContextOf(client: KubeClient, flags: DoctorFlags): CheckContext {
   const nodes = once(async () => (await listAll(client, { path: pathOf('nodes') }, slim)).items);
-  const isExamined = (node: Node): boolean =>
+  const isInScope = (node: Node): boolean =>
     ownerOf(node)?.startsWith(flags.namespace ? `${flags.namespace}/` : '') ?? false;
   const pending = { path: pathOf('pods'), query: { fieldSelector: 'status.phase=Pending' } };
   return {
     client,
     flags,
     nodes,
-    deviceNodes: once(async () => (await nodes()).filter(isExamined)),
+    deviceNodes: once(async () => (await nodes()).filter(isInScope)),
     realNodes: once(async () => (await nodes()).filter((node) => !isDeviceNode(node))),
     workloads: once(() => listWorkloads(client)),
     pendingPods: once(async () => (await listAll<Pod>(client, pending)).items),

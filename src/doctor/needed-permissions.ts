@@ -3,7 +3,7 @@ import { manifestsIn, RBAC_FILE, type Rule } from '../package/rbac-file.ts';
 
 export const GATEWAY_ACCOUNT = 'motelet-gateway';
 
-export interface Right {
+export interface Permission {
   verb: string;
   group: string;
   /** With its subresource, as in `pods/status`. */
@@ -13,7 +13,7 @@ export interface Right {
   namespace?: string;
 }
 
-function rightsIn({ apiGroups, resources, verbs, resourceNames }: Rule): Right[] {
+function permissionsIn({ apiGroups, resources, verbs, resourceNames }: Rule): Permission[] {
   return apiGroups.flatMap((group) =>
     resources.flatMap((resource) =>
       (resourceNames ?? [undefined]).flatMap((name) =>
@@ -24,7 +24,7 @@ function rightsIn({ apiGroups, resources, verbs, resourceNames }: Rule): Right[]
 }
 
 /** All that deploy/rbac.yaml binds to the gateway's account, were the gateway in that namespace. */
-export function neededRights(gatewayNamespace: string): Right[] {
+export function neededPermissions(gatewayNamespace: string): Permission[] {
   const manifests = manifestsIn(RBAC_FILE);
   const bindings = manifests.filter(({ subjects }) =>
     subjects?.some(({ kind, name }) => kind === 'ServiceAccount' && name === GATEWAY_ACCOUNT),
@@ -37,19 +37,19 @@ export function neededRights(gatewayNamespace: string): Right[] {
         (kind === 'ClusterRole' || metadata.namespace === boundIn),
     );
     const namespace = boundIn === GATEWAY_NAMESPACE ? gatewayNamespace : boundIn;
-    return (role?.rules ?? []).flatMap(rightsIn).map((right) => ({ ...right, namespace }));
+    return (role?.rules ?? []).flatMap(permissionsIn).map((permission) => ({ ...permission, namespace }));
   });
 }
 
 /** What a gateway with `--namespaces` needs instead. */
 export function confined(
-  rights: Right[],
+  permissions: Permission[],
   namespaces: string[],
-  isClusterScoped: (right: Right) => boolean,
-): Right[] {
-  return rights.flatMap((right) =>
-    right.namespace || isClusterScoped(right)
-      ? right
-      : namespaces.map((namespace) => ({ ...right, namespace })),
+  isClusterScoped: (permission: Permission) => boolean,
+): Permission[] {
+  return permissions.flatMap((permission) =>
+    permission.namespace || isClusterScoped(permission)
+      ? permission
+      : namespaces.map((namespace) => ({ ...permission, namespace })),
   );
 }

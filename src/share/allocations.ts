@@ -2,12 +2,12 @@ import type { KubeClient } from '../kube/client.ts';
 import { CONFLICT, hasStatus, ignoring, NOT_FOUND } from '../kube/errors.ts';
 import type { DataObject } from '../kube/objects.ts';
 import { pathOf } from '../kube/paths.ts';
-import type { Terms } from './lending.ts';
+import type { Terms } from './lender-context.ts';
 
 const NAME = 'motelet-shares';
 
 /** The ConfigMap has one as JSON for each share of its namespace, under the name of the guests' namespace. */
-export interface LedgerEntry {
+export interface Allocation {
   percent: number;
   borrower: string;
   phase?: string;
@@ -19,7 +19,7 @@ export class Overcommitted extends Error {}
 
 function percentIn(text: string): number {
   try {
-    return Math.max(0, Number((JSON.parse(text) as LedgerEntry).percent) || 0);
+    return Math.max(0, Number((JSON.parse(text) as Allocation).percent) || 0);
   } catch {
     return 0;
   }
@@ -34,10 +34,10 @@ function checkTotal(others: Record<string, string>, percent: number, namespace: 
 }
 
 /** Sets or removes this share's entry. All are in one object, so two shares cannot both take the last percent. */
-export async function enter(
+export async function recordAllocation(
   client: KubeClient,
   { namespace, guestNamespace: key }: Terms,
-  entry: LedgerEntry | undefined,
+  entry: Allocation | undefined,
 ): Promise<void> {
   const path = pathOf('configmaps', { namespace, name: NAME });
   for (;;) {

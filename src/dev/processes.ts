@@ -7,7 +7,7 @@ const READY_TIMEOUT_MS = 120_000;
 const POLL_INTERVAL_MS = 120;
 
 /** The processes of one control plane. None of them may exit unasked. */
-export class Parts {
+export class Processes {
   /** Resolves when the first one does. */
   readonly failed: Promise<Error>;
   readonly #logs: string;

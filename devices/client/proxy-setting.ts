@@ -1,3 +1,4 @@
+// Follows curl's rules. proxy-from-env knows no ranges or parent domains in NO_PROXY, and takes a bare proxy for https.
 import { hostOf } from '../../src/formats/url-host.ts';
 import { overlap } from '../../src/protocol/ip-range.ts';
 

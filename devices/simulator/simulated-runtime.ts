@@ -25,7 +25,8 @@ export class SimulatedRuntime implements Runtime {
   async start({ id, container: { command }, record }: Start): Promise<Instance> {
     record({});
     this.#onStart(command);
-    const [log, stopping] = [new MemoryLog(LOG_BYTES), new AbortController()];
+    const log = new MemoryLog(LOG_BYTES);
+    const stopping = new AbortController();
     const logs = this.#logs.get(id.podUid) ?? new Map<string, MemoryLog>();
     this.#logs.set(id.podUid, logs.set(`${id.container}/${id.run}`, log));
     logs.delete(`${id.container}/${id.run - 2}`);

@@ -24,7 +24,7 @@ function isRefusal(error: unknown): boolean {
   );
 }
 
-/** Only a refusal, or the gateway's own word, shows what became of an operation that was asked for. */
+/** Only a refusal, or the gateway's own answer, shows what became of an operation that was asked for. */
 function withOutcome(cause: unknown, deviceName: string): unknown {
   const message = hasStatus(cause, NOT_FOUND)
     ? `${deviceName} has no host pod, which operations go through; see kubectl describe edgedevice`

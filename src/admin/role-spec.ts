@@ -1,6 +1,6 @@
 import { readTextFile } from '../formats/text-file.ts';
 import { printable } from '../protocol/text.ts';
-import { roleSpec, type RoleSpec } from '../resources/device-duties.ts';
+import { roleSpec, type RoleSpec } from '../resources/role-spec.ts';
 import { Findings } from '../input/findings.ts';
 import { fieldName, readFields } from '../input/typed-fields.ts';
 import { yamlDocuments } from '../input/yaml-documents.ts';

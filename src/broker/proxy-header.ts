@@ -1,3 +1,4 @@
+// The packages for this cannot tell a header that is still arriving from a broken one, and do not check the address.
 import { once } from 'node:events';
 import { isIP, type Socket } from 'node:net';
 

@@ -71,7 +71,7 @@ export function podOf({ pods }: Pick<Fleet, 'pods'>, runRef: RunRef): Pod | unde
   return pods.get(keyOf({ metadata: podNameFor(runRef) }));
 }
 
-/** Asks the API server, for when the watch's word that there is none would have consequences. */
+/** Asks the API server, for when the informer's cache has none and acting on that would have consequences. */
 export async function lookFor({ client, pods }: Fleet, runRef: RunRef): Promise<Pod | undefined> {
   const pod = await ignoring([NOT_FOUND], client.get<Pod>(pathOf('pods', podNameFor(runRef))));
   return pod && pods.remember(pod);

@@ -14,7 +14,3 @@ export function parseDecimal(text: string, limits = DEFAULT_LIMITS): Big | undef
   if (!match || Math.abs(Number(match[1] ?? 0)) > limits.exponent) return undefined;
   return new Big(text.replace(/^\+/, ''));
 }
-
-export const addDecimals = (a: Big, b: Big): Big => a.plus(b);
-export const negate = (number: Big): Big => number.neg();
-export const formatDecimal = (number: Big): string => number.toFixed();

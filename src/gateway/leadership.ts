@@ -8,7 +8,7 @@ import { Pools } from '../controllers/pools/pools.ts';
 import { restoreWarnings } from '../controllers/restores/restore-warnings.ts';
 import { FleetStore } from '../fleet/store/fleet-store.ts';
 import { staleOverrides } from '../controllers/edge-devices/stale-overrides.ts';
-import { RecordKeeper } from '../controllers/enrolment-records/record-keeper.ts';
+import { EnrolmentRecordController } from '../controllers/enrolment-records/enrolment-record-controller.ts';
 import { abandonedNodes } from '../controllers/nodes/abandoned-nodes.ts';
 import type { Cluster } from '../controllers/cluster.ts';
 import { runtimeClasses } from '../controllers/runtime-classes/runtime-classes.ts';
@@ -39,7 +39,7 @@ export function leaderRunnables(
     runtimeClasses(cluster, virtualNodes, log, term),
     restoreWarnings(fleet, (nodeName) => virtualNodes.behind(nodeName) !== undefined),
     new DaemonSetAdvice(fleet, cluster.confinedTo),
-    new RecordKeeper(fleet),
+    new EnrolmentRecordController(fleet),
     staleOverrides(fleet),
     new Installs(fleet),
     new Cordons(fleet, settings.cordonBudget),

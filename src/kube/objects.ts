@@ -66,7 +66,7 @@ export function timestamp(time: number = Date.now()): string {
 }
 
 /** The end of a stored time's second. It was cut short, so a wait that counts from it would end early. */
-export function latestMomentOf(stored: string): number {
+export function latestTimeOf(stored: string): number {
   return Date.parse(stored) + 1000;
 }
 

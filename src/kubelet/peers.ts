@@ -39,7 +39,7 @@ export class Peers {
   /** Whether another takes this one for dead. That tells being cut off from an outage of the API server. */
   async haveGivenUsUp(signal: AbortSignal): Promise<boolean> {
     const answers = await Promise.all(
-      this.#others.map((peer) => this.#ask(peer, { path: '/healthz', signal }).catch(() => undefined)),
+      this.#others.map((replica) => this.#ask(replica, { path: '/healthz', signal }).catch(() => undefined)),
     );
     return answers.map((response) => response?.destroy().statusCode).includes(FORBIDDEN);
   }
@@ -54,11 +54,11 @@ export class Peers {
   }
 
   /** Resolves to what that replica's `answerPeer` gives. */
-  async post(peer: Peer, verb: string, body: Buffer): Promise<Buffer> {
-    const response = await this.#ask(peer, { method: 'POST', path: REPLICA_PATH + verb }, body);
+  async post(replica: Peer, verb: string, body: Buffer): Promise<Buffer> {
+    const response = await this.#ask(replica, { method: 'POST', path: REPLICA_PATH + verb }, body);
     const answer = await buffer(response);
     if (response.statusCode !== 200)
-      throw new Error(`the replica ${peer.id} answered ${response.statusCode}`);
+      throw new Error(`the replica ${replica.id} answered ${response.statusCode}`);
     return answer;
   }
 

@@ -1,4 +1,4 @@
-import { addDecimals, formatDecimal, negate, parseDecimal } from '../formats/decimal.ts';
+import { parseDecimal } from '../formats/decimal.ts';
 import { printable } from '../protocol/text.ts';
 import { isLabelValue, isQualifiedName } from '../resources/names.ts';
 import { isReservedKey } from '../resources/node-keys.ts';
@@ -74,8 +74,8 @@ function evaluate(entry: ExtInfoEntry, old: string | undefined): string {
 function calculate(operator: ExtInfoEntry['operator'], old: string, value: string): string {
   const operand = parseDecimal(value);
   if (!operand) throw new ExtInfoError(`"${printable(value, 100)}" is not a number`);
-  if (operator === 'set') return formatDecimal(operand);
+  if (operator === 'set') return operand.toFixed();
   const start = parseDecimal(old);
   if (!start) throw new ExtInfoError('its present value is not a number');
-  return formatDecimal(addDecimals(start, operator === 'minus' ? negate(operand) : operand));
+  return (operator === 'minus' ? start.minus(operand) : start.plus(operand)).toFixed();
 }

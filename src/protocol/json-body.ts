@@ -1,3 +1,5 @@
+// Not protobufjs/ext/protojson, which refuses what devices may send, such as "offline" for OFFLINE or 21.5 for a
+// string, and names a wrong field by its type and not by its path.
 import { createRequire } from 'node:module';
 import protobuf from 'protobufjs/light.js';
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { borrowingSpec } from './advertisement.ts';
-import { roleSpec } from './device-duties.ts';
+import { roleSpec } from './role-spec.ts';
 import { PHASES } from './device-phase.ts';
 import { authStatus } from './enrolment-record.ts';
 import { DNS_LABEL_PATTERN, DNS_NAME_PATTERN, RETIRE_ANNOTATION } from './names.ts';

@@ -33,7 +33,7 @@ const device = z.object({
   isWaiting: z.boolean().optional().describe('A device has dialled with one of the former.'),
   isMarked: z.boolean().optional().describe('spec.auth had `revoked`.'),
   isHeld: z.boolean().optional().describe('The spec had `awaitingApproval`.'),
-  isBarred: z.boolean().optional().describe("An external broker's word does not let it in."),
+  isBarred: z.boolean().optional().describe('A login at an external broker does not let it in.'),
   certifiedSince: timestamp
     .optional()
     .describe('Earlier certificates were revoked before there was a record.'),

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { roleSpec } from './device-duties.ts';
+import { roleSpec } from './role-spec.ts';
 import { DNS_NAME_PATTERN, GROUP } from './names.ts';
 import {
   condition,

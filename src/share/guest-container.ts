@@ -94,7 +94,7 @@ function restartRulesOf({ restartPolicyRules = [] }: Spec): Container['restartPo
   }));
 }
 
-/** A container of a resolved pod, as Kubernetes has it. `hasImage` is the pod's word, which the checks went by. */
+/** A container of a resolved pod, as Kubernetes has it. `hasImage` is what the pod declares, which the checks went by. */
 export function containerOf(spec: Spec, hasImage: boolean, secrets: GuestSecrets): Container {
   const { name = '', command = [], mounts = [], workingDir, stdin, stdinOnce, tty } = spec;
   const oci = hasImage ? (spec.oci ?? {}) : undefined;

@@ -11,7 +11,8 @@ const SAMPLES = 20;
 const REST_MS = 1500;
 
 await measure(async (context) => {
-  const [fleet, box] = [await startContainerFleet(context), await startBox(context)];
+  const fleet = await startContainerFleet(context);
+  const box = await startBox(context);
   await fleet.addBoxDevice(context, box, 'box');
   const untilPods = await observe(context, fleet, 'pods');
 

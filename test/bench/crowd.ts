@@ -24,7 +24,8 @@ export function startCrowd({ defer }: Context) {
 export async function register(fleet: Fleet, prefix: string, count: number, spec = {}) {
   const devices: Order['devices'] = [];
   await inParallel(count, async (at) => {
-    const [name, { password, hash }] = [`${prefix}-${at}`, generatePassword()];
+    const name = `${prefix}-${at}`;
+    const { password, hash } = generatePassword();
     await registerDevice(fleet.admin, { namespace: 'default', name, passwordHash: hash, spec });
     devices[at] = { username: `default/${name}`, password };
   });

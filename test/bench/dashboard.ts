@@ -7,7 +7,10 @@ import { device, fedStore, node, pod } from '../support/fed-store.ts';
 import type { Context } from '../support/suite.ts';
 import { median, percentile, report, timed } from './report.ts';
 
-const [DEVICES, CHANGES_A_SECOND, FRAMES, SEARCHES] = [10_000, 500, 600, 50];
+const DEVICES = 10_000;
+const CHANGES_A_SECOND = 500;
+const FRAMES = 600;
+const SEARCHES = 50;
 const ADVICE = [{ reason: 'Silent', problem: 'it fell silent', action: 'check its power and network' }];
 
 /** The real server over a store that is fed directly. `churn` changes devices' phases until the end. */

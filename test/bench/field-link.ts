@@ -112,7 +112,8 @@ async function fill(fleet: SecureFleet) {
 
 function streams(context: Context, fleet: SecureFleet): Work {
   const file = randomBytes(FILE_BYTES);
-  const [here, there] = [join(fleet.directory, 'here'), `${NAME}:${join(fleet.directory, 'there')}`];
+  const here = join(fleet.directory, 'here');
+  const there = `${NAME}:${join(fleet.directory, 'there')}`;
   return {
     logs: async () =>
       expect((await kubectl(fleet, ['logs', 'pod-1'])).stdout.endsWith('\n5000\n'), 'a log is cut'),

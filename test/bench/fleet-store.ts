@@ -4,7 +4,8 @@ import { Snapshot } from '../../src/fleet/store/snapshot.ts';
 import { device, fedStore, node, pod } from '../support/fed-store.ts';
 import { median, report } from './report.ts';
 
-const [CHANGES, ROUNDS] = [10, 5000];
+const CHANGES = 10;
+const ROUNDS = 5000;
 
 /** Returns a function that changes ten entries at random, and times the refresh in microseconds. */
 function storeOf(size: number, selects?: (entry: FleetEntry) => boolean) {

@@ -61,7 +61,8 @@ export async function flood(context: Context) {
   for (const [index, [name, { fault, ...how }]] of Object.entries(FLOODS).entries()) {
     const faults = () => fleet.metric('motelet_bad_input_total', new RegExp(`"${fault}"`));
     const login = await fleet.addDevice(`flooder-${index}`);
-    const [faultsBefore, usual] = [await faults(), descriptors()];
+    const faultsBefore = await faults();
+    const usual = descriptors();
     const order: Order = { ...how, login, port: fleet.ports.mqtt, idleSockets: IDLE_SOCKETS };
     const flooder = fork(new URL('flooder.ts', import.meta.url), [JSON.stringify(order)]);
     context.defer(() => flooder.kill());

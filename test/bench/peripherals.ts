@@ -12,7 +12,8 @@ const setpoint = (value: number) => ({
 });
 
 export async function peripherals(context: Context) {
-  const [fleet, server] = [await startFleet(context), await startModbusServer(context)];
+  const fleet = await startFleet(context);
+  const server = await startModbusServer(context);
   const untilPeripherals = await observe(context, fleet, 'peripherals');
   const shows = (value: number) =>
     untilPeripherals((all) => [...all.values()].some((each) => reported(each, 'setpoint') === String(value)));

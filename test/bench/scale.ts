@@ -14,7 +14,8 @@ import { register, startCrowd, type Order } from './crowd.ts';
 import { idleCosts, peakBytes, quiet, settled } from './gateway-costs.ts';
 import { report, timed } from './report.ts';
 
-const [KIB, MIB] = [2 ** 10, 2 ** 20];
+const KIB = 2 ** 10;
+const MIB = 2 ** 20;
 /** Two cores cannot renew 10,000 Leases at the default pace. */
 export const SLOW_LEASES = {
   gateway: ['--lease-interval=10m'],
@@ -30,7 +31,8 @@ async function emptyCosts(fleet: Fleet, holdings: Awaited<ReturnType<typeof insp
 
 export async function idleFleet(context: Context) {
   const fleet = await startFleet(context);
-  const [holdings, crowd] = [await inspect(fleet), startCrowd(context)];
+  const holdings = await inspect(fleet);
+  const crowd = startCrowd(context);
   const empty = await emptyCosts(fleet, holdings);
   async function growTo(size: number, by: number) {
     crowd.connect({ url: fleet.url, devices: await register(fleet, `to-${size}`, by) });
@@ -45,7 +47,8 @@ export async function idleFleet(context: Context) {
       live: live / size,
     };
   }
-  const [few, many] = [await growTo(200, 200), await growTo(2000, 1800)];
+  const few = await growTo(200, 200);
+  const many = await growTo(2000, 1800);
   report('resident memory per device, at 2,000', many.resident / KIB, 'KiB', { under: 80 });
   report('the gateway with no device', empty.residentBytes / MIB, 'MiB');
   report('live heap and buffers per device', many.live / KIB, 'KiB');
@@ -59,16 +62,15 @@ export async function idleFleet(context: Context) {
 }
 
 export async function mutualTls(context: Context) {
-  const [count, url] = [2000, `mqtts://127.0.0.1:${await freePort()}`];
+  const count = 2000;
+  const url = `mqtts://127.0.0.1:${await freePort()}`;
   const fleet = await startFleet(context, { gateway: [`--listen=${url}`] });
   const authority = await Authority.load(readCa(await fleet.get('secrets', 'motelet-system/motelet-ca')));
   const empty = await emptyCosts(fleet, await inspect(fleet));
   const devices: Order['devices'] = [];
   await inParallel(count, async (at) => {
-    const [name, { publicKey, privateKey }] = [
-      `tls-${at}`,
-      generateKeyPairSync('ec', { namedCurve: 'P-256' }),
-    ];
+    const name = `tls-${at}`;
+    const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
     await registerDevice(fleet.admin, {
       namespace: 'default',
       name,

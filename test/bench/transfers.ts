@@ -19,7 +19,8 @@ const sha256 = (bytes: Buffer) => createHash('sha256').update(bytes).digest('hex
 async function countIntact(fleet: Fleet, pod: string, { count, mib }: { count: number; mib: number }) {
   const intact = { in: 0, out: 0 };
   for (let index = 0; index < count; index++) {
-    const [input, file] = [randomBytes(mib * MIB), join(fleet.directory, 'payload')];
+    const input = randomBytes(mib * MIB);
+    const file = join(fleet.directory, 'payload');
     const sent = await fleet.kubectl(['exec', '-i', pod, '--', 'sha256sum'], { input });
     if (sent.code === 0 && sent.stdout.startsWith(sha256(input))) intact.in++;
     writeFileSync(file, input);
@@ -90,7 +91,8 @@ export async function slowLink(context: Context) {
   const fleet = await startFleet(context);
   const url = `mqtt://127.0.0.1:${await startSlowLink(context, fleet.ports.mqtt, SLOW_LINK)}`;
   await startDevice(context, fleet, 'agent', { ...(await fleet.addDevice('agent')), url });
-  const [here, there] = [join(fleet.directory, 'here'), `agent:${join(fleet.directory, 'there')}`];
+  const here = join(fleet.directory, 'here');
+  const there = `agent:${join(fleet.directory, 'there')}`;
   const bytes = 24 * MIB;
   writeFileSync(here, randomBytes(bytes));
   const typist = fleet.spawnKubectl(context, ['exec', '-i', 'agent', '--', 'cat']);

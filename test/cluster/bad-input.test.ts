@@ -163,10 +163,8 @@ test('slices that never add up are dropped, and the next report counts', async (
 });
 
 test("a message for another device's stream does not reach that job", async (context) => {
-  const [worker, stranger] = [
-    await online(context, fleet, 'worker'),
-    await online(context, fleet, 'stranger'),
-  ];
+  const worker = await online(context, fleet, 'worker');
+  const stranger = await online(context, fleet, 'stranger');
   await fleet.runPod('addressed', 'worker', 'true');
   const { sid } = await until('the command', () => worker.execs[0]);
   await counted('UnknownStream', 2, () => {

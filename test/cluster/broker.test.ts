@@ -68,10 +68,8 @@ for (const scheme of ['mqtts', 'wss']) {
 }
 
 test('unknown, anonymous and disabled logins, and those with no password, get the same answer', async (context) => {
-  const [login, disabled] = [
-    await fleet.addDevice('known'),
-    await fleet.addDevice('off', { disabled: true }),
-  ];
+  const login = await fleet.addDevice('known');
+  const disabled = await fleet.addDevice('off', { disabled: true });
   const codes = await Promise.all([
     refusalCode(context, login, { username: 'default/nobody' }),
     refusalCode(context, login, { username: 'known' }),
@@ -91,8 +89,10 @@ test('MQTT 5 is refused, and named as the cause', async (context) => {
 });
 
 test("another device's topics, wildcards and $SYS cannot be subscribed to", async (context) => {
-  const [other, device] = [await online(context, fleet, 'heard'), await online(context, fleet, 'listener')];
-  const [theirs, own] = [other.login.topicNamespace, device.login.topicNamespace];
+  const other = await online(context, fleet, 'heard');
+  const device = await online(context, fleet, 'listener');
+  const theirs = other.login.topicNamespace;
+  const own = device.login.topicNamespace;
   const topics = [
     `${theirs}/cmd`,
     `${theirs}/msg`,
@@ -116,8 +116,10 @@ test("another device's topics, wildcards and $SYS cannot be subscribed to", asyn
 });
 
 test("publishing to another device's topics, a wildcard or $SYS ends only the sender's connection", async (context) => {
-  const [other, device] = [await online(context, fleet, 'target'), await online(context, fleet, 'sender')];
-  const [theirs, own] = [other.login.topicNamespace, device.login.topicNamespace];
+  const other = await online(context, fleet, 'target');
+  const device = await online(context, fleet, 'sender');
+  const theirs = other.login.topicNamespace;
+  const own = device.login.topicNamespace;
   const payload = wire.NodeStatusMsg.encode({ capacity: { cpuCount: 99 } }).finish();
   const report = Buffer.from(encodeEnvelope({ kind: Msg.NODE_STATUS, complete: true, payload }));
   const commands = other.commands.length;

@@ -101,7 +101,9 @@ test('with the API server away a command says so, and a gateway waits: alive, no
 });
 
 test('a gateway can be set up by variables', async ({ defer }) => {
-  const [first, second, http] = [await freePort(), await freePort(), await freePort()];
+  const first = await freePort();
+  const second = await freePort();
+  const http = await freePort();
   const listen = [`mqtt://127.0.0.1:${first}`, `ws://127.0.0.1:${second}`];
   const env = {
     KUBECONFIG: join(fleet.directory, 'missing'),

@@ -22,7 +22,8 @@ test.before(() => findBinaries());
 /** Runs it as a user would: in a directory, with a space in its name, and beside a kubeconfig of their own. */
 function startDemo({ defer }: Context, ...flags: string[]) {
   const root = scratchDirectory();
-  const [home, project] = [join(root, 'home'), join(root, 'my project')];
+  const home = join(root, 'home');
+  const project = join(root, 'my project');
   for (const directory of [join(home, '.kube'), project]) mkdirSync(directory, { recursive: true });
   const kubeconfig = join(home, '.kube', 'config');
   writeFileSync(kubeconfig, CANARY);

@@ -74,7 +74,8 @@ for (const node of DEVICE_KINDS) {
   });
 
   test(`${node}: cp copies files and directories both ways, also to a new name`, async () => {
-    const [here, there] = [sharedDirectory(), sharedDirectory()];
+    const here = sharedDirectory();
+    const there = sharedDirectory();
     const content = randomBytes(300_000);
     mkdirSync(join(here, 'tree', 'deep'), { recursive: true });
     writeFileSync(join(here, 'tree', 'deep', 'a b'), content, { mode: 0o755 });

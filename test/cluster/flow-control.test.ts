@@ -67,7 +67,8 @@ test('a reader that stalls stops the process, while other streams go on and no b
 });
 
 test('a process that does not read stops the caller, and then gets every byte', async (context) => {
-  const [before, go] = [link.bytes.down, join(sharedDirectory(), 'go')];
+  const before = link.bytes.down;
+  const go = join(sharedDirectory(), 'go');
   const caller = fleet.spawnKubectl(context, [
     'exec',
     '-i',
@@ -118,7 +119,8 @@ test('a reader that holds up a basic device for long fails with the reason, and 
 
 for (const node of ['agent', 'basic']) {
   test(`${node}: an attach that is not read holds up nothing else on the device`, async (context) => {
-    const [name, go] = [`${node}-chatty`, join(sharedDirectory(), 'go')];
+    const name = `${node}-chatty`;
+    const go = join(sharedDirectory(), 'go');
     const container = hostContainer(`read _; head -c 60M /dev/zero; touch ${go}`, { stdin: true });
     await fleet.runPod(name, node, '', { containers: [container] });
     await fleet.when('pods', name, isReady);

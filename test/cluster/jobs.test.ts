@@ -106,7 +106,8 @@ for (const node of ['agent', 'basic']) {
     ['when its pod is deleted by force', 0],
   ] as const) {
     test(`${node}: a job that ignores SIGTERM is killed ${how}`, async () => {
-      const [name, pid] = [`${node}-stubborn-${gracePeriodSeconds}`, join(sharedDirectory(), 'pid')];
+      const name = `${node}-stubborn-${gracePeriodSeconds}`;
+      const pid = join(sharedDirectory(), 'pid');
       await fleet.runPod(name, node, `trap '' TERM; echo $$$$ > ${pid}; sleep 600`);
       const shell = await until('its pid', () => Number(readFileSync(pid, 'utf8')));
       assert.ok(isAlive(shell));
@@ -172,7 +173,8 @@ for (const node of ['agent', 'basic']) {
   });
 
   test(`${node}: logs follow, and take tail, limit-bytes, since and timestamps`, async (context) => {
-    const [name, go] = [`${node}-logs`, join(sharedDirectory(), 'go')];
+    const name = `${node}-logs`;
+    const go = join(sharedDirectory(), 'go');
     await fleet.runPod(name, node, `echo one; echo two; ${waitFor(go)}; echo three >&2`);
     await until('the first lines', async () => (await logsOf(name)) === 'one\ntwo\n');
     const follower = fleet.spawnKubectl(context, ['logs', '-f', '--tail=1', name]);

@@ -90,10 +90,8 @@ test('requests share a bounded pool of connections', async (context) => {
 
 test("a refusal carries the server's status and words, and closing fails what is in flight", async (context) => {
   const { proxy, client, path } = await setUp(context, 'refused');
-  const [missing, forbidden] = [
-    await rejection(client.get(`${path}/none`)),
-    await rejection(client.get(pathOf('nodes'))),
-  ];
+  const missing = await rejection(client.get(`${path}/none`));
+  const forbidden = await rejection(client.get(pathOf('nodes')));
   assert.equal([missing.status, missing.message, forbidden.status], [404, 'secrets "none" not found', 403]);
   proxy.freeze();
   const stuck = rejection(client.get(path));
@@ -164,7 +162,8 @@ test('the answer to a write is not undone by the older events that follow it', a
 
 test('requests that the API server throttles with 429 are retried until they pass', async (context) => {
   const { client, path, answers } = await setUp(context, 'throttled');
-  const [flowControl, metadata] = ['/apis/flowcontrol.apiserver.k8s.io/v1', { name: 'tiny' }];
+  const flowControl = '/apis/flowcontrol.apiserver.k8s.io/v1';
+  const metadata = { name: 'tiny' };
   const limited = {
     nominalConcurrencyShares: 1,
     borrowingLimitPercent: 0,

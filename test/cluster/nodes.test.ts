@@ -125,7 +125,8 @@ test('a device that reports nothing, or nonsense, is Ready all the same', async 
 });
 
 test('a device is asked once, unless forceSyncInterval is set', async (context) => {
-  const [quiet, polled] = [await online(context, fleet, 'quiet'), await online(context, fleet, 'polled')];
+  const quiet = await online(context, fleet, 'quiet');
+  const polled = await online(context, fleet, 'polled');
   const questions = ({ commands }: WireDevice) =>
     commands
       .filter(({ kind }) => kind === Cmd.NODE_INFO_GET)

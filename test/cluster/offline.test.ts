@@ -110,7 +110,9 @@ test('a pod that is created and deleted while the device is away never runs, and
 test('what was deleted, by force too, and what was changed meanwhile converges', async (context) => {
   const { link, goOffline } = await linkedAgent(context, fleet, 'behind');
   const file = (name: string, directory = sharedDirectory()) => join(directory, name);
-  const [graceful, forced, values] = [file('a'), file('b'), file('c')];
+  const graceful = file('a');
+  const forced = file('b');
+  const values = file('c');
   await fleet.create('configmaps', 'behind', { data: { VALUE: 'old' } });
   await fleet.runPod('graceful', 'behind', `echo $$$$ > ${graceful}; exec sleep 600`);
   await fleet.runPod('forced', 'behind', `echo $$$$ > ${forced}; exec sleep 600`);

@@ -70,7 +70,8 @@ test('a deleted Secret holds up new pods, and takes no probe or hook from one th
 });
 
 test("the next agent keeps a probe's initial delay, a pod's readiness, and the time at which a job ended", async () => {
-  const [go, pid] = [file(), file()];
+  const go = file();
+  const pid = file();
   await start('slow', IDLE, {
     livenessProbe: { ...QUICK, ...shell('false'), initialDelaySeconds: 300 },
     readinessProbe: { ...shell('true'), periodSeconds: 2, successThreshold: 2 },
@@ -110,7 +111,8 @@ test('a stop that an agent restart interrupts runs no hook and sends no SIGTERM 
 });
 
 test("a sidecar's preStop runs at once, and its SIGTERM after the main container has ended", async () => {
-  const [steps, drained] = [file(), file()];
+  const steps = file();
+  const drained = file();
   const sidecar = hostContainer(`trap 'echo sidecar >> ${steps}; exit' TERM; echo up >> ${steps}; ${IDLE}`, {
     name: 'proxy',
     restartPolicy: 'Always',

@@ -40,7 +40,8 @@ async function watch(context: Context, resource: Resource, namespace: string, si
   const client = new KubeClient(Credentials.load({ kubeconfig }));
   client.restores = new RestoreDetector(300);
   const requests = { watches: 0, lists: 0 };
-  const [stream, get] = [client.stream.bind(client), client.get.bind(client)];
+  const stream = client.stream.bind(client);
+  const get = client.get.bind(client);
   client.stream = (...args) => (requests.watches++, stream(...args));
   client.get = (path, ...rest) => (
     (requests.lists += Number(path.includes('limit=500'))),

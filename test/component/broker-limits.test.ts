@@ -8,7 +8,8 @@ import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
 const test = suite('broker limits');
-const [PING, PONG] = [Buffer.of(0xc0, 0), Buffer.of(0xd0, 0)];
+const PING = Buffer.of(0xc0, 0);
+const PONG = Buffer.of(0xd0, 0);
 
 function lower({ defer }: Context, limits: Partial<typeof BROKER_LIMITS>) {
   const usual = { ...BROKER_LIMITS };
@@ -20,7 +21,9 @@ test('a socket that is silent, stops halfway or never subscribes runs out of tim
   const broker = await startLocalBroker(context);
   lower(context, { loginMs: 1500 });
   const prompt = await (await broker.dial()).logIn('a/prompt');
-  const [silent, halfway, unsubscribed] = [await broker.dial(), await broker.dial(), await broker.dial()];
+  const silent = await broker.dial();
+  const halfway = await broker.dial();
+  const unsubscribed = await broker.dial();
   const login = connectPacket({ username: 'a/slow', password: PASSWORD });
   halfway.socket.write(login.subarray(0, -1));
   unsubscribed.socket.write(login);
@@ -57,7 +60,8 @@ test('one unauthenticated socket too many sends the oldest away, and a device fr
 
 test('one connection too many that a device leaves unsubscribed sends its oldest away, and no other', async (context) => {
   const broker = await startLocalBroker(context);
-  const [other, settled] = [await broker.dial(), await (await broker.dial()).logIn('a/many')];
+  const other = await broker.dial();
+  const settled = await (await broker.dial()).logIn('a/many');
   await other.ask(connectPacket({ username: 'a/other', password: PASSWORD }));
   const clients = [];
   for (let count = 0; count <= BROKER_LIMITS.unsubscribedConnections; count++) {

@@ -93,10 +93,8 @@ test('a missing, empty or broken kubeconfig gives one line that says what to do'
 });
 
 test('a KUBECONFIG of several files is merged as kubectl does: the first wins, and a missing one is skipped', (context) => {
-  const [first, second] = [
-    kubeconfigOf('a', 'https://127.0.0.1:1'),
-    kubeconfigOf('b', 'https://127.0.0.1:2'),
-  ];
+  const first = kubeconfigOf('a', 'https://127.0.0.1:1');
+  const second = kubeconfigOf('b', 'https://127.0.0.1:2');
   const list = [MISSING, fileOf(''), first, second, kubeconfigOf('a', 'https://127.0.0.1:3')];
   setVariable(context, 'KUBECONFIG', list.join(delimiter));
   const chosen = [{}, { context: 'b' }, { kubeconfig: second }].map((choice) => Credentials.load(choice));

@@ -215,11 +215,9 @@ test('a forwarded connection that fails or is reset leaves the others, and write
     await echo(streams, signal);
   };
   const { client } = await (await serve(context, { forward })).spdy('/portForward');
-  const [kept, reset, failed] = [
-    forwardConnection(client, 0),
-    forwardConnection(client, 1),
-    forwardConnection(client, 2, '1'),
-  ];
+  const kept = forwardConnection(client, 0);
+  const reset = forwardConnection(client, 1);
+  const failed = forwardConnection(client, 2, '1');
   client.send(resetFrame(reset.data));
   await until('both to end', () => client.hasEnded(reset.error) && client.hasEnded(failed.error));
   assert.deepEqual(

@@ -20,7 +20,8 @@ test.before(async (context) => {
 
 /** A device on a box of its own. Its pods share `directory` with the test, at the same path. */
 async function device(context: Context, name: string) {
-  const [box, directory] = [await startBox(context), sharedDirectory()];
+  const box = await startBox(context);
+  const directory = sharedDirectory();
   const agent = await fleet.addBoxDevice(context, box, name, { allow: 'containers,host,host-path' });
   const mounts = { volumeMounts: [{ name: 'shared', mountPath: directory }] };
   const volumes = [{ name: 'shared', hostPath: { path: directory } }];

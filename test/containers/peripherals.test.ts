@@ -59,7 +59,8 @@ test('each camera goes to one pod; a pod beyond them waits, and gets the one tha
   await Promise.all(['left', 'right'].map((name) => fleet.runPod(name, 'box', '', { containers: [holder] })));
   const assigned = async (name: string) =>
     condition(await fleet.when('pods', name, isReady), 'motelet.dev/PeripheralsAssigned').message;
-  const [left, right] = [await assigned('left'), await assigned('right')];
+  const left = await assigned('left');
+  const right = await assigned('right');
   assert.is.not(left, right);
   await fleet.gateway.stop();
   await fleet.startGateway();

@@ -57,7 +57,8 @@ function describe(envelope: Envelope) {
 /** Runs wire-host.c. Each method resolves to all that the client did in that call. */
 export async function startWireHost({ defer }: Context, program: string) {
   const child = spawn(program);
-  const [report, closed] = [text(child.stderr), once(child, 'close')];
+  const report = text(child.stderr);
+  const closed = once(child, 'close');
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   child.stdin.on('error', () => {});
   defer(async () => {

@@ -100,7 +100,8 @@ for (const [generation, replica] of [
     until(`${method} to answer`, async () => (assert.equal(part(await call(method, request)), wanted), true));
 
   test(`${generation} fields, on the ${replica}: groups, templates, prices, GPUs and options`, async (context) => {
-    const [name, id] = [`${generation}-look`, `default/${generation}-look`];
+    const name = `${generation}-look`;
+    const id = `default/${generation}-look`;
     const autoscaler = { scaleDownUnneededTime: '90s', scaleDownUtilizationThreshold: 0.25 };
     await pools.create(name, {
       maxSize: 5,
@@ -192,7 +193,8 @@ for (const [generation, replica] of [
   });
 
   test(`${generation} fields, on the ${replica}: sizes, instances, failed wakes and bad input`, async (context) => {
-    const [name, id] = [`${generation}-size`, `default/${generation}-size`];
+    const name = `${generation}-size`;
+    const id = `default/${generation}-size`;
     const stored = async () => (await fleet.get('devicepools', name)).spec.replicas;
     const states = ({ instances = [] }: any) =>
       instances.map((each: any) => `${each.id.split('-').at(-1)} ${each.status.instanceState}`).sort();

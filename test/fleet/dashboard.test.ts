@@ -59,7 +59,9 @@ async function visit(context: Context, place = '', { printed } = ui) {
   await page.goto(printed + place);
   context.defer(() => assert.equal(complaints, []));
   await reads(page.getByRole('status'), /^Live$/);
-  const [names, tiles, detail] = [page.locator('.name'), page.locator('.tile'), page.getByLabel('Details')];
+  const names = page.locator('.name');
+  const tiles = page.locator('.tile');
+  const detail = page.getByLabel('Details');
   return { names, tiles, detail };
 }
 

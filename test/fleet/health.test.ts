@@ -58,7 +58,8 @@ test('checks that make no sense are refused', async () => {
 });
 
 test('a command, a port and a URL become conditions; only critical ones decide Ready, the first with its reason', async (context) => {
-  const [flag, port] = [join(scratchDirectory(), 'broken'), await freePort()];
+  const flag = join(scratchDirectory(), 'broken');
+  const port = await freePort();
   const checks = [
     { name: 'minor', command: ['no-such-program'], ...QUICK },
     {

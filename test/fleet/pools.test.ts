@@ -93,7 +93,8 @@ test('a pool that makes no sense is refused', async () => {
 
 test('parking drains first, and waits for a disruption budget and a fleet job', async (context) => {
   const [login] = await addSite(fleet, 'drain', 1);
-  const [log, done] = [join(scratchDirectory(), 'log'), join(scratchDirectory(), 'done')];
+  const log = join(scratchDirectory(), 'log');
+  const done = join(scratchDirectory(), 'done');
   fleet.startAgent(context, login!, ['--allow=host,privileged', `--park-command=echo parked >> ${log}`]);
   await fleet.nodeReady('drain-1');
   const script = `trap 'echo stopped >> ${log}; exit' TERM; echo began >> ${log}; sleep 1000 & wait`;
@@ -137,7 +138,8 @@ test('parking drains first, and waits for a disruption budget and a fleet job', 
 test("the owner's commands run once each, and a device whose wake fails is replaced", async (context) => {
   await pools.create('hooked', { retryAfter: '1h' });
   const [one, two] = await addSite(fleet, 'hooked', 2);
-  const [log, broken] = [join(scratchDirectory(), 'log'), join(scratchDirectory(), 'broken')];
+  const log = join(scratchDirectory(), 'log');
+  const broken = join(scratchDirectory(), 'broken');
   const config = join(scratchDirectory(), 'agent.yaml');
   writeFileSync(
     config,

@@ -196,7 +196,8 @@ test('a Deployment runs across, with logs, exec and port-forward', async (contex
   );
   assert.equal([stdout, stderr.split('\n')[0], code], ['1048576\n', 'oh', 3]);
 
-  const [remote, local] = [await freePort(), await freePort()];
+  const remote = await freePort();
+  const local = await freePort();
   const server = createServer({ allowHalfOpen: true }, (socket) => {
     let count = 0;
     socket.on('data', (chunk) => (count += chunk.length)).on('end', () => socket.end(`got ${count}`));
@@ -290,11 +291,10 @@ test("an eviction by the lender is no success, and a cordoned device's guests ta
 });
 
 test('a token of the wrong kind is refused and not spent', async (context) => {
-  const [forDevice, forPeer] = [await borrower.createToken(), await borrower.createToken('--peer')];
-  const [mistaken, agent] = [
-    shareNamed(context, 'mistaken', [`--join=${forDevice}`, '--percent=1']),
-    borrower.agentNamed(context, 'mistaken'),
-  ];
+  const forDevice = await borrower.createToken();
+  const forPeer = await borrower.createToken('--peer');
+  const mistaken = shareNamed(context, 'mistaken', [`--join=${forDevice}`, '--percent=1']);
+  const agent = borrower.agentNamed(context, 'mistaken');
   agent.start([`--join=${forPeer}`]);
   await Promise.all([mistaken.child.exited, agent.child.exited]);
   assert.match(mistaken.logText(), 'that token is for a device');

@@ -63,10 +63,8 @@ test('agents are replaced with their pods running, stay so after a restart, and 
     busyDevice(context, 'shy', 'north', 'host,exec'),
   ]);
   await fleet.addDevice('away', { node: { labels: { site: 'north' } } });
-  const [next, checksum] = [
-    bundleOf(release('9.0.0')),
-    createHash('sha256').update(release('9.0.0')).digest('hex'),
-  ];
+  const next = bundleOf(release('9.0.0'));
+  const checksum = createHash('sha256').update(release('9.0.0')).digest('hex');
   assert.match(
     (await fleet.command('upgrade', '-l', 'site=north', next, `--sha256=${'0'.repeat(64)}`)).stderr,
     `has the SHA-256 ${checksum}`,
@@ -197,7 +195,8 @@ test('one command joins the device and installs the service, which then connects
 
 test('a wrong password or peripheral rule installs nothing; a gateway out of reach is only reported', async () => {
   requirePrograms('systemctl');
-  const [root, { username, password }] = [scratchDirectory(), await fleet.addDevice('typed')];
+  const root = scratchDirectory();
+  const { username, password } = await fleet.addDevice('typed');
   const file = join(root, 'password');
   const login = [`--device=${username}`, `--password-file=${file}`, '--allow=exec'];
   const install = (url: string, ...flags: string[]) =>

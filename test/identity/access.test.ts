@@ -54,7 +54,8 @@ async function enrolled(context: Context, name: string, token?: string) {
 }
 
 test("mosquitto's client logs in with a certificate alone, or with a password, and trusts the gateway's own CA", async (context) => {
-  const [agent, login] = [await enrolled(context, 'certified'), await fleet.addDevice('worded')];
+  const agent = await enrolled(context, 'certified');
+  const login = await fleet.addDevice('worded');
   assert.is(
     (await subscribe('default/certified', withCertificate(agent))).stdout,
     'motelet/default/certified/cmd\n',
@@ -81,10 +82,8 @@ test('a certificate from another CA is worth nothing, though it has the right na
 
 test("a device can neither read nor write another tenant's topics", async (context) => {
   await fleet.createNamespace('other');
-  const [victim, agent] = [
-    await fleet.join(context, 'victim', await fleet.createToken('-n', 'other')),
-    await enrolled(context, 'nosy'),
-  ];
+  const victim = await fleet.join(context, 'victim', await fleet.createToken('-n', 'other'));
+  const agent = await enrolled(context, 'nosy');
   const flags = [...address(), ...withCertificate(agent)];
   for (const topic of [
     'motelet/other/victim/cmd',

@@ -55,7 +55,8 @@ test('device and server certificates renew again and again under an open exec, a
   const agent = await fleet.join(context, 'steady');
   await works('steady');
   const stillAnswers = openStream(context, 'steady');
-  const [devices, servers] = [new Set<string>(), new Set<string>()];
+  const devices = new Set<string>();
+  const servers = new Set<string>();
   await until(
     'three lifetimes to pass',
     async () => {
@@ -163,11 +164,9 @@ function opensslCa(...keyOptions: string[]) {
 }
 
 test('the CA rotates, to a supplied one too, under an open stream, an absent device and an unused token', async (context) => {
-  const [present, absent, token] = [
-    await fleet.join(context, 'present'),
-    await fleet.join(context, 'absent'),
-    await fleet.createToken(),
-  ];
+  const present = await fleet.join(context, 'present');
+  const absent = await fleet.join(context, 'absent');
+  const token = await fleet.createToken();
   await absent.stop();
   await works('present');
   const stillAnswers = openStream(context, 'present');
@@ -207,7 +206,8 @@ test('a Secret that is spoilt or deleted costs the running gateway nothing, and 
 });
 
 test('supplied certificates are served and replaced without a restart, while joined devices get the own one', async (context) => {
-  const [directory, authority] = [scratchDirectory(), await createCa('public')];
+  const directory = scratchDirectory();
+  const authority = await createCa('public');
   async function supply(commonName: string) {
     const pair = await issueCertificate(authority, { commonName, hosts: ['127.0.0.1'] }, 'server');
     for (const [name, text] of Object.entries({ ...pair, ca: authority.cert }))

@@ -147,10 +147,8 @@ test("a device shows its token to no gateway but that of the token's CA", async 
 test('use counts hold when many race on two replicas, and one key spends one use', async (context) => {
   const urls = [fleet.urls.mqtts, (await fleet.startReplica(context)).url];
   await fleet.createNamespace('race');
-  const [token, single] = [
-    await fleet.createToken('-n', 'race', '--uses=5'),
-    await fleet.createToken('-n', 'race'),
-  ];
+  const token = await fleet.createToken('-n', 'race', '--uses=5');
+  const single = await fleet.createToken('-n', 'race');
   const replies = await Promise.all(
     Array.from({ length: 20 }, (_, index) => ask(token, 'racer', newKey(), urls[index % 2])),
   );
@@ -176,7 +174,8 @@ test('use counts hold when many race on two replicas, and one key spends one use
 });
 
 test('a join that broke off after its use was counted goes on without another', async () => {
-  const [token, key] = [await fleet.createToken(), newKey()];
+  const token = await fleet.createToken();
+  const key = newKey();
   const rights = ['clusterrole', 'motelet-gateway'];
   const { rules } = JSON.parse((await fleet.kubectl(['get', ...rights, '-o', 'json'])).stdout);
   const setRules = (list: object[]) =>

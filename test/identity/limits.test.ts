@@ -82,7 +82,8 @@ const guess = (username: string, times: number) =>
   );
 
 async function withChosenPassword(name: string): Promise<Login> {
-  const [login, password] = [await fleet.addDevice(name), `chosen for ${name}`];
+  const login = await fleet.addDevice(name);
+  const password = `chosen for ${name}`;
   const auth = { passwordHashes: [await hashChosenPassword(password)] };
   const { metadata } = await fleet.patch('edgedevices', name, { spec: { auth } });
   await fleet.when('edgedevices', name, ({ status }) => status.observedGeneration === metadata.generation);
@@ -202,7 +203,8 @@ test('failed logins under its name do not keep out a device with a certificate',
 });
 
 test('guesses at a chosen password keep out neither that device nor another with one', async (context) => {
-  const [besieged, other] = [await withChosenPassword('besieged'), await withChosenPassword('neighbour')];
+  const besieged = await withChosenPassword('besieged');
+  const other = await withChosenPassword('neighbour');
   const guesses = guess(besieged.username, 45);
   await Promise.all([besieged, other].map((login) => new WireDevice(context, login).connect()));
   await guesses;
@@ -216,7 +218,8 @@ test('packets past their rate are slowed and named, and none is lost', async (co
   const device = await online(context, fleet, 'chatty');
   const stray = Buffer.from(encodeEnvelope({ kind: Msg.DATA, sid: 7 }));
   const one = packet(0x30, mqttString(`${device.login.topicNamespace}/msg`), stray);
-  const [{ burst, perSecond }, before] = [BROKER_LIMITS.packetRate, await counted('UnknownStream')];
+  const { burst, perSecond } = BROKER_LIMITS.packetRate;
+  const before = await counted('UnknownStream');
   async function send(count: number) {
     device.client.stream.write(Buffer.concat(Array(count).fill(one)));
     await isHeard(fleet, device);
@@ -239,7 +242,8 @@ test('unasked messages just under their limit are all served', async (context) =
 
 test('mosquitto is slowed by name when it publishes too fast, and the log says that it has not subscribed', async () => {
   const login = await fleet.addDevice('hasty');
-  const [count, before] = [2 * BROKER_LIMITS.packetRate.burst, await counted('NotSubscribed')];
+  const count = 2 * BROKER_LIMITS.packetRate.burst;
+  const before = await counted('NotSubscribed');
   const flags = ['-t', `${login.topicNamespace}/msg`, '-l'];
   const publish = () => run('mosquitto_pub', [...mosquitto(login), ...flags], { input: 'x\n'.repeat(count) });
   assert.is((await overdraw('PacketRate', publish)).code, 0);

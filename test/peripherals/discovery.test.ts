@@ -81,7 +81,8 @@ test('rules pick by vendor and product, and the first to match wins', () => {
 test('an id follows the serial number, or else the port', () => {
   const before = sysfsWith({ at: '1-1', ttys: ['ttyUSB0'], serial: 'A5' }, { at: '1-2', ttys: ['ttyUSB1'] });
   const after = sysfsWith({ at: '2-2', ttys: ['ttyUSB0'] }, { at: '2-4.1', ttys: ['ttyUSB1'], serial: 'A5' });
-  const [first, second] = [find(before, 'a=serial'), find(after, 'a=serial')];
+  const first = find(before, 'a=serial');
+  const second = find(after, 'a=serial');
   assert.deepEqual(second, { '/dev/ttyUSB0': first['/dev/ttyUSB1'], '/dev/ttyUSB1': first['/dev/ttyUSB0'] });
 });
 
@@ -96,7 +97,8 @@ test('clones, the ports of one adapter and long names all get ids of their own',
 });
 
 test('a glob finds device files only, each once, and knows those on USB by their serial number', () => {
-  const [dev, sysfs] = [scratchDirectory(), sysfsWith({ at: '1-1', ttys: ['ttyUSB0'], serial: 'CAM7' })];
+  const dev = scratchDirectory();
+  const sysfs = sysfsWith({ at: '1-1', ttys: ['ttyUSB0'], serial: 'CAM7' });
   const links = { video0: '/dev/null', video1: '/dev/zero', video2: '/dev/null', video3: join(dev, 'gone') };
   for (const [name, target] of Object.entries(links)) symlinkSync(target, join(dev, name));
   writeFileSync(join(dev, 'video.txt'), '');

@@ -60,7 +60,8 @@ export async function pseudoTerminal(
   { defer }: Context,
   { pair = false, directory = scratchDirectory() } = {},
 ) {
-  const [path, far] = [join(directory, 'tty'), join(directory, 'far')];
+  const path = join(directory, 'tty');
+  const far = join(directory, 'far');
   const socat = spawn('socat', [
     `pty,raw,echo=0,link=${path}`,
     pair ? `pty,raw,echo=0,link=${far}` : 'stdio',

@@ -167,7 +167,8 @@ rtu('a unit that is not there does not keep the others from the bus', async (con
   await server.set('holding', 0, 7);
   const absent = await open(context, 'modbus', path, { params: { unit: '9', responseMs: '500' } });
   const present = await open(context, 'modbus', path);
-  const [failure, reading] = [absent.read({ address: '0' }), present.read({ address: '0' })];
+  const failure = absent.read({ address: '0' });
+  const reading = present.read({ address: '0' });
   await isBroken(failure, /no answer from unit 9/);
   assert.equal(await reading, '7');
 });

@@ -26,10 +26,8 @@ let fleet: Fleet;
 let peripherals: ReturnType<typeof peripheralsOf>;
 
 async function startDevice(context: Context, name: string) {
-  const [login, link] = [
-    await fleet.addDevice(name, { connectivity: { offlineAfter: '100ms' } }),
-    await startProxy(context, fleet.ports.mqtt),
-  ];
+  const login = await fleet.addDevice(name, { connectivity: { offlineAfter: '100ms' } });
+  const link = await startProxy(context, fleet.ports.mqtt);
   const flags = [
     '--allow=peripherals',
     '--peripheral-host=127.0.0.1',
@@ -62,7 +60,8 @@ const run = (kubeconfig: string, ...args: string[]) =>
   motelet(['peripheral', 'run', `--kubeconfig=${kubeconfig}`, ...args]);
 
 test('a desired value reaches a Modbus register; of three that are set while the device is away, the last does', async (context) => {
-  const [server, { link }] = [await startModbusServer(context), await startDevice(context, 'plc')];
+  const server = await startModbusServer(context);
+  const { link } = await startDevice(context, 'plc');
   const connector = { method: 'modbus', target: `tcp://127.0.0.1:${server.port}` };
   await peripherals.add('kettle', 'plc', { class: 'boiler', connector, ...setpoint('21.5') });
   await peripherals.reports('kettle', 'setpoint', '21.5');
@@ -95,7 +94,8 @@ test("a desired value is written again when its property's params are corrected"
 });
 
 test('a peripheral that goes away is Errored with the cause, and is given its value again when it returns, link or none', async (context) => {
-  const [server, agent] = [await startModbusServer(context), await startDevice(context, 'cabinet')];
+  const server = await startModbusServer(context);
+  const agent = await startDevice(context, 'cabinet');
   await peripherals.add('valve', 'cabinet', {
     connector: { method: 'modbus', target: `tcp://127.0.0.1:${server.port}` },
     ...setpoint('5'),
@@ -168,7 +168,8 @@ test('a move within the dead band is in the metrics, and not in the status', asy
 });
 
 test("a 100 Hz sensor's readings go to a reporter on the site's broker, and cost the link and the API server next to nothing", async (context) => {
-  const [port, { link }] = [await freePort(), await startDevice(context, 'mill')];
+  const port = await freePort();
+  const { link } = await startDevice(context, 'mill');
   const config = join(files, 'mosquitto.conf');
   writeFileSync(config, `listener ${port} 127.0.0.1\nallow_anonymous true\n`);
   const broker = startChild({
@@ -192,7 +193,8 @@ test("a 100 Hz sensor's readings go to a reporter on the site's broker, and cost
     metrics,
   });
   const { metadata } = await peripherals.inState('shaker', 'Connected');
-  const [before, values] = [link.bytes.up, new Set<number>()];
+  const before = link.bytes.up;
+  const values = new Set<number>();
   const subscriber = spawn('mosquitto_sub', [
     '-h',
     '127.0.0.1',
@@ -227,7 +229,8 @@ test("a 100 Hz sensor's readings go to a reporter on the site's broker, and cost
 });
 
 test("the manual's boiler, and its examples of drivers, work as written", async (context) => {
-  const [{ shell }, modbus] = [operatorOf(fleet), await startModbusServer(context)];
+  const { shell } = operatorOf(fleet);
+  const modbus = await startModbusServer(context);
   const onLoopback = { '192.168.1.20': `127.0.0.1:${modbus.port}` };
   await modbus.set('input', 3, 583);
   const input = example('peripherals', 'name: boiler', { ...onLoopback, 'pi-1': 'pi' });

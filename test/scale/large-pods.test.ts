@@ -147,7 +147,8 @@ test('an agent that takes no slices gets such a pod in small packets too, and no
 });
 
 test('a device that floods is not listened to for a while, and the others keep their links', async (context) => {
-  const [flooder, quiet] = [new WireDevice(context, logins.flooder!), new WireDevice(context, logins.quiet!)];
+  const flooder = new WireDevice(context, logins.flooder!);
+  const quiet = new WireDevice(context, logins.quiet!);
   for (const device of [flooder, quiet]) {
     (await device.connect()).report({});
     await fleet.nodeReady(device.login.name);

@@ -105,7 +105,8 @@ test('behind haproxy, 100 log calls and exec reach the right replica, and there 
 });
 
 test("the newest connection wins, and a basic device's log is fetched from the replica that kept it", async (context) => {
-  const [[first, second], login] = [await followers(), await added('mover')];
+  const [first, second] = await followers();
+  const login = await added('mover');
   const old = await new BasicDevice(context, at(first, login)).connect();
   await fleet.runPod('kept', 'mover', 'echo one; echo two');
   await fleet.podPhase('kept', 'Succeeded');
@@ -121,7 +122,8 @@ test("the newest connection wins, and a basic device's log is fetched from the r
 });
 
 test('a refusal on any replica shows in the status, and so do two devices with one identity', async (context) => {
-  const [[first, second], login] = [await followers(), await added('twin')];
+  const [first, second] = await followers();
+  const login = await added('twin');
   await rejection(new WireDevice(context, { ...at(first, login), password: 'wrong' }).connect());
   await incident(fleet, 'twin', 'lastRefusal', 'WrongPassword');
   for (let turn = 0; turn < 7; turn++) {
@@ -136,10 +138,8 @@ test('a refusal on any replica shows in the status, and so do two devices with o
 });
 
 test('when the leader is killed, no Node turns NotReady, no pod restarts and no job repeats', async (context) => {
-  const [balancer, logins] = [
-    await startBalancer(context, replicas),
-    await addSite(fleet, 'kill', 30, { connectivity: {} }),
-  ];
+  const balancer = await startBalancer(context, replicas);
+  const logins = await addSite(fleet, 'kill', 30, { connectivity: {} });
   const { starts } = await simulate(
     context,
     fleet,
@@ -158,10 +158,8 @@ test('when the leader is killed, no Node turns NotReady, no pod restarts and no 
 });
 
 test("the leader renews the Lease of a dead replica's device, and in the end calls it offline", async (context) => {
-  const [[holder], login] = [
-    await followers(),
-    await added('orphan', { connectivity: { offlineAfter: '1s' } }),
-  ];
+  const [holder] = await followers();
+  const login = await added('orphan', { connectivity: { offlineAfter: '1s' } });
   await new WireDevice(context, at(holder, login)).connect();
   await heldBy('orphan', holder);
   await holder.kill();
@@ -172,7 +170,8 @@ test("the leader renews the Lease of a dead replica's device, and in the end cal
 });
 
 test('a leader that was frozen and wakes overwrites nothing, and starts no job again', async (context) => {
-  const [frozen, [heir]] = [await leader(), await followers()];
+  const frozen = await leader();
+  const [heir] = await followers();
   const login = await added('thawed', {
     node: { labels: { site: 'thawed' } },
     connectivity: { offlineAfter: '100ms' },
@@ -192,7 +191,8 @@ test('a leader that was frozen and wakes overwrites nothing, and starts no job a
         async (kind) => (await fleet.get(kind, 'thawed')).metadata.resourceVersion,
       ),
     );
-  const [before, ports] = [await versions(), new Set<number>()];
+  const before = await versions();
+  const ports = new Set<number>();
   await observe(
     context,
     fleet,
@@ -211,11 +211,10 @@ test('a leader that was frozen and wakes overwrites nothing, and starts no job a
 
 test('a replica that alone loses the API server lets its devices go, and claims none that only passed by', async (context) => {
   const { api, flag } = await cuttableApi(context, fleet);
-  const [lonely, [other]] = [await startReplica(context, fleet, [...FLAGS, flag]), await followers()];
-  const [stranded, passing] = [
-    await added('stranded'),
-    await added('passing', { connectivity: { offlineAfter: '100ms' } }),
-  ];
+  const lonely = await startReplica(context, fleet, [...FLAGS, flag]);
+  const [other] = await followers();
+  const stranded = await added('stranded');
+  const passing = await added('passing', { connectivity: { offlineAfter: '100ms' } });
   const device = await new WireDevice(context, at(lonely, stranded)).connect();
   await new WireDevice(context, at(other, passing)).connect();
   await Promise.all([heldBy('stranded', lonely), heldBy('passing', other)]);
@@ -239,10 +238,8 @@ test('a replica that alone loses the API server lets its devices go, and claims 
 });
 
 test('the leader becomes the kubelet of a sleeping device whose replica has gone', async (context) => {
-  const [[holder], login] = [
-    await followers(),
-    await added('sleeper', { connectivity: { wakeInterval: '1h' } }),
-  ];
+  const [holder] = await followers();
+  const login = await added('sleeper', { connectivity: { wakeInterval: '1h' } });
   const device = await new WireDevice(context, at(holder, login)).connect();
   await fleet.when('pods', 'sleeper', isReady);
   device.drop();
@@ -253,7 +250,8 @@ test('the leader becomes the kubelet of a sleeping device whose replica has gone
 });
 
 test('a rolling upgrade hands devices over a few at a time, and makes no Node NotReady', async (context) => {
-  const [balancer, logins] = [await startBalancer(context, replicas), await addSite(fleet, 'roll', 30)];
+  const balancer = await startBalancer(context, replicas);
+  const logins = await addSite(fleet, 'roll', 30);
   await simulate(
     context,
     fleet,
@@ -277,7 +275,9 @@ test('a rolling upgrade hands devices over a few at a time, and makes no Node No
 });
 
 test('an outage of the API server moves no device and changes no leader', async (context) => {
-  const [first, [holder], login] = [await leader(), await followers(), await added('patient')];
+  const first = await leader();
+  const [holder] = await followers();
+  const login = await added('patient');
   const device = await new WireDevice(context, at(holder, login)).connect();
   await heldBy('patient', holder);
   await fleet.plane.stopApiServer();

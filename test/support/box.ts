@@ -82,7 +82,8 @@ function busyboxTree() {
 /** With `diskMib`, its images lie on a disk of that size, which is `disk` inside it. */
 export async function startBox({ defer }: Context, { diskMib = 0 } = {}) {
   requireBoxes();
-  const [directory, index] = [scratchDirectory(), ++boxes];
+  const directory = scratchDirectory();
+  const index = ++boxes;
   const children: Child[] = [];
   const child = (name: string, [command, ...args]: string[]) => {
     const started = startChild({ name, command: command!, args, logFile: join(directory, `${name}.log`) });

@@ -30,7 +30,8 @@ export type Fault = (scene: Scene) => Promise<boolean>;
 
 /** Our agent, on a machine of its own and behind a link of its own. */
 export async function startTroubledDevice(context: Context, fleet: Fleet, login: Login) {
-  const [stateDirectory, workDirectory] = [join(scratchDirectory(), 'state'), sharedDirectory()];
+  const stateDirectory = join(scratchDirectory(), 'state');
+  const workDirectory = sharedDirectory();
   // Hundreds of pods leave more than the process can remove in the moment of its exit.
   for (const each of [stateDirectory, workDirectory])
     context.defer(() => rm(each, { recursive: true, force: true }));

@@ -48,11 +48,9 @@ export async function measureIdleLink(
   fleet: Fleet,
   { reports, speedUp }: { reports: number; speedUp: number },
 ) {
-  const [port, cert, key] = [
-    await freePort(),
-    join(fleet.directory, 'tls.crt'),
-    join(fleet.directory, 'tls.key'),
-  ];
+  const port = await freePort();
+  const cert = join(fleet.directory, 'tls.crt');
+  const key = join(fleet.directory, 'tls.key');
   const pair = await issueCertificate(
     fleet.plane.authority,
     { commonName: 'gateway', hosts: ['127.0.0.1'] },

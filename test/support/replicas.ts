@@ -17,11 +17,9 @@ let count = 0;
 /** One more gateway on the fleet's cluster, with ports and a state directory of its own. */
 export async function startReplica({ defer }: Context, fleet: Fleet, flags: string[] = [], scheme = 'mqtt') {
   const ports = { mqtt: await freePort(), kubelet: await freePort(), http: await freePort() };
-  const [name, url, id] = [
-    `replica-${++count}`,
-    `${scheme}://127.0.0.1:${ports.mqtt}`,
-    `127.0.0.1:${ports.kubelet}`,
-  ];
+  const name = `replica-${++count}`;
+  const url = `${scheme}://127.0.0.1:${ports.mqtt}`;
+  const id = `127.0.0.1:${ports.kubelet}`;
   const own = [
     `--listen=${url}`,
     `--kubelet=${id}`,
@@ -58,7 +56,8 @@ export async function startBalancer(
   balance = 'roundrobin',
 ) {
   requirePrograms('haproxy');
-  const [port, file] = [await freePort(), join(scratchDirectory(), 'haproxy.cfg')];
+  const port = await freePort();
+  const file = join(scratchDirectory(), 'haproxy.cfg');
   const lines = [
     'global\n maxconn 8000',
     'defaults\n mode tcp\n retries 3\n option redispatch 1\n timeout connect 1s\n timeout client 1h\n timeout server 1h',

@@ -58,7 +58,8 @@ export function taintsOf(node: any): string[] {
 
 /** Resolves to the gateway's count of writes, once that has stood still for longer than it coalesces them. */
 export async function settledWrites(fleet: Fleet) {
-  let [count, since] = [-1, 0];
+  let count = -1;
+  let since = 0;
   await until('the writes to settle', async () => {
     const latest = await fleet.apiWrites();
     if (latest !== count) [count, since] = [latest, performance.now()];

@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
 import { credentialPatch } from '../../src/identity/credentials.ts';
 import { authStatusOf, MAX_REVOKED, recordFor } from '../../src/identity/device-record.ts';
-import { surplusOf } from '../../src/controllers/enrolment-records/record-keeper.ts';
+import { surplusOf } from '../../src/controllers/enrolment-records/enrolment-record-controller.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite("a device's record");

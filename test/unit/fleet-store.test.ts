@@ -47,7 +47,9 @@ test('any order of events gives the same snapshot as a rebuild, however far a re
     fc.array(fc.tuple(event, fc.nat(5)), { maxLength: 60, size: 'max' }),
     (steps) => {
       const { store, feed, objects } = fedStore({ maxTombstones: 2 });
-      const [eager, lagging, view] = [new Snapshot(store), new Snapshot(store), new Snapshot(store, hasNode)];
+      const eager = new Snapshot(store);
+      const lagging = new Snapshot(store);
+      const view = new Snapshot(store, hasNode);
       for (const [{ kind, key, object }, dice] of steps) {
         feed(kind, key, object);
         eager.refresh();
@@ -55,7 +57,8 @@ test('any order of events gives the same snapshot as a rebuild, however far a re
       }
       const rebuilt = fedStore();
       for (const { kind, key, object } of [...objects.values()].reverse()) rebuilt.feed(kind, key, object);
-      const [whole, wholeView] = [new Snapshot(rebuilt.store), new Snapshot(rebuilt.store, hasNode)];
+      const whole = new Snapshot(rebuilt.store);
+      const wholeView = new Snapshot(rebuilt.store, hasNode);
       [lagging, view, whole, wholeView].forEach((each) => each.refresh());
       assert.equal(contents(eager), contents(whole));
       assert.equal(contents(lagging), contents(whole));

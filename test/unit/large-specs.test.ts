@@ -81,7 +81,8 @@ test('a staging pod brings the largest spec', () => {
 
 test('a device takes slices in any order and twice, and runs no command of which one is wrong or missing', () => {
   const uploads = new Uploads();
-  const [a, b] = [seededBytes(3000, 'a'), seededBytes(3000, 'b')];
+  const a = seededBytes(3000, 'a');
+  const b = seededBytes(3000, 'b');
   const begin = (sid: number, ...blocks: Buffer[]) => {
     const body = encodeBody(wire.UploadCmd, {
       blocks: blocks.map((bytes) => ({ hash: Buffer.from(blockHash(bytes), 'hex'), size: bytes.length })),

@@ -13,7 +13,10 @@ const test = suite('pacing and credit');
 /** Copies over a modelled link for a minute of its time, and tells how its second half went. */
 async function copyOver(bitsPerSecond: number, roundTripMs: number) {
   const acknowledgements: { at: number; deliver: () => void }[] = [];
-  let [now, busyUntil, bytes, longestQueueMs] = [0, 0, 0, 0];
+  let now = 0;
+  let busyUntil = 0;
+  let bytes = 0;
+  let longestQueueMs = 0;
   const outbox = new Outbox(
     (payload, deliver = () => {}) => {
       if (now > 30_000)

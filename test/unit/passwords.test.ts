@@ -9,7 +9,8 @@ const SHA256_OF_ABC = 'ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f
 const match = (password: string, hashes: string[]) => matchingHash(Buffer.from(password), hashes);
 
 test('a generated password has 192 bits, and fits its own hash only', async () => {
-  const [one, other] = [generatePassword(), generatePassword()];
+  const one = generatePassword();
+  const other = generatePassword();
   assert.match(one.password, /^[0-9a-f]{48}$/);
   assert.is(await match(one.password, [other.hash, one.hash]), one.hash);
   for (const wrong of [other.password, '', `${one.password}\n`, one.hash]) {

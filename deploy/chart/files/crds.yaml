@@ -2476,7 +2476,7 @@ spec:
                       description: The spec had `awaitingApproval`.
                       type: boolean
                     isBarred:
-                      description: An external broker's word does not let it in.
+                      description: A login at an external broker does not let it in.
                       type: boolean
                     certifiedSince:
                       description: Earlier certificates were revoked before there was a record.

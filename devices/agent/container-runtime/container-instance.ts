@@ -46,7 +46,7 @@ export class ContainerInstance implements Instance {
   readonly output: ContainerOutput;
   readonly #containers: Containers;
   readonly #stopped = new AbortController();
-  /** Then no word of the engine's proves that it never ran: one that dies in a start has not noted it. */
+  /** Then nothing that the engine says proves that it never ran: one that dies in a start has not noted it. */
   readonly #wasStartedByUs: boolean;
   #wasKilled = false;
 

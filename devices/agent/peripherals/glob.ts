@@ -1,3 +1,4 @@
+// Not picomatch or minimatch: these patterns grant access, and there `?` cannot be made literal, nor the `\x20` of udev.
 /** The names in a path, without empty ones and `.`. */
 export function namesIn(path: string): string[] {
   return path.split('/').filter((name) => name !== '' && name !== '.');

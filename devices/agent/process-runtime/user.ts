@@ -61,11 +61,11 @@ export function sharedUser(asked: UserRequest, { allow }: AccountRules): User {
   return { uid, gid };
 }
 
-/** Whether the owner has given pods a word that reaches every file. */
+/** Whether the owner has given pods a feature that reaches every file. */
 export const allowsAnyFile = ({ allow }: AccountRules): boolean =>
   allow.includes('host-path') || allow.includes('privileged');
 
-/** Those of `nobody` and the uid that a container names whose files its pod may have, by the owner's word. */
+/** Those of `nobody` and the uid that a container names whose files its pod may have, with the owner's consent. */
 export function givenUids(namedUid: number | undefined, rules: AccountRules): number[] {
   if (allowsAnyFile(rules)) return [NOBODY, namedUid ?? []].flat();
   const names = [String(NOBODY), localAccount('passwd', NOBODY)?.name];

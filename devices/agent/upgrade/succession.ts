@@ -31,7 +31,7 @@ export function upgradesIn({ upgrades, current }: Stored): string[] {
 
 function failuresBefore({ failures = 0, start }: Stored, bootId: string): number {
   if (start?.isHopeless) return (Math.floor(failures / STARTS_EACH) + 1) * STARTS_EACH;
-  // One that ended without a word in another boot has met a power cut.
+  // One that left no record of its end in another boot has met a power cut.
   return start && (start.failure || start.bootId === bootId) ? failures + 1 : failures;
 }
 

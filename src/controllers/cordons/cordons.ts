@@ -2,7 +2,7 @@ import { conditionOf } from '../../kube/conditions.ts';
 import { ownerOf } from '../../kube/device-nodes.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { subjectOf, type EventText } from '../../kube/events.ts';
-import { latestMomentOf, type Node, type Pod } from '../../kube/objects.ts';
+import { latestTimeOf, type Node, type Pod } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
 import { parseDuration } from '../../resources/duration.ts';
@@ -40,7 +40,7 @@ function dueAt({ device }: Registered): number {
     device.status?.connection?.since,
   ];
   return (
-    Math.max(...times.map((time) => latestMomentOf(time ?? '') || 0)) +
+    Math.max(...times.map((time) => latestTimeOf(time ?? '') || 0)) +
     parseDuration(device.spec.health?.cordonAfter ?? '')
   );
 }

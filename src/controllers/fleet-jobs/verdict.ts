@@ -1,5 +1,5 @@
 import { conditionOf } from '../../kube/conditions.ts';
-import { latestMomentOf } from '../../kube/objects.ts';
+import { latestTimeOf } from '../../kube/objects.ts';
 import { MAX_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
 import { QUEUED } from '../../resources/names.ts';
 import { hindranceOf, hasBegun } from '../../fleet/outcome.ts';
@@ -26,7 +26,7 @@ export interface Verdict {
 export const devices = (count: number): string => `${count} ${count === 1 ? 'device' : 'devices'}`;
 
 export function deadlineOf({ metadata, spec }: FleetJob): number {
-  return latestMomentOf(metadata.creationTimestamp) + (spec.activeDeadlineSeconds ?? Infinity) * 1000;
+  return latestTimeOf(metadata.creationTimestamp) + (spec.activeDeadlineSeconds ?? Infinity) * 1000;
 }
 
 /** A pod still shows these briefly after its device is back. */

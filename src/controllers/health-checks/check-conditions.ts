@@ -1,5 +1,5 @@
 import { conditionOf, type Condition } from '../../kube/conditions.ts';
-import type { HealthCheck } from '../../resources/device-duties.ts';
+import type { HealthCheck } from '../../resources/role-spec.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { CHECK_PREFIX } from '../../resources/names.ts';
 import { isParked } from '../../resources/pool-member.ts';

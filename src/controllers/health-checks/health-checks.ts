@@ -1,6 +1,6 @@
 import { hostOf } from '../../formats/url-host.ts';
 import type { WorkQueue } from '../../kube/work-queue.ts';
-import type { HealthCheck } from '../../resources/device-duties.ts';
+import type { HealthCheck } from '../../resources/role-spec.ts';
 import { parseDuration } from '../../resources/duration.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import { isParked } from '../../resources/pool-member.ts';

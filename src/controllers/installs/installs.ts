@@ -2,7 +2,7 @@ import { storeDeviceStatus } from '../../kube/device-status.ts';
 import { isSame } from '../../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { Indexer } from '../../kube/indexer.ts';
-import { keyOf, latestMomentOf, timestamp, type Pod } from '../../kube/objects.ts';
+import { keyOf, latestTimeOf, timestamp, type Pod } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
 import { printable } from '../../protocol/text.ts';
@@ -56,7 +56,7 @@ const installOf = (device: EdgeDevice): Install | undefined =>
   device.spec.install && { ...device.spec.install, attempt: installAttemptOf(device) };
 
 const msLeft = (since: string, deadline: string): number =>
-  latestMomentOf(since) + parseDuration(deadline) - Date.now();
+  latestTimeOf(since) + parseDuration(deadline) - Date.now();
 
 /** Runs each device's install job, once for each attempt, and keeps its outcome in the EdgeDevice. */
 export class Installs {

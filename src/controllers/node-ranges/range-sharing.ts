@@ -26,7 +26,7 @@ import type { Cluster } from '../cluster.ts';
 import { RangeIndex } from './range-index.ts';
 
 const POLL_MS = 50;
-/** How long the API server's word stands that the range is reserved, and that it is not. */
+/** How long to cache the API server's answer that the range is reserved, and that it is not. */
 const VERDICT_MS = { usable: 1000, unusable: 10_000 };
 /** The API server takes up a new policy or record within this. */
 const POLICY_DELAY_MS = 5000;

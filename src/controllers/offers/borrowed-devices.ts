@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { ownerOf } from '../../kube/device-nodes.ts';
 import { isSame } from '../../kube/difference.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../../kube/errors.ts';
-import { keyOf, latestMomentOf, timestamp } from '../../kube/objects.ts';
+import { keyOf, latestTimeOf, timestamp } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import type { Platform } from '../../resources/advertisement.ts';
 import { MAX_PODS, type EdgeDevice } from '../../resources/edge-device.ts';
@@ -69,7 +69,7 @@ export class BorrowedDevices {
         });
         return 0;
       }
-      const leftMs = latestMomentOf(since) + DRAIN_MS - Date.now();
+      const leftMs = latestTimeOf(since) + DRAIN_MS - Date.now();
       const { isDone, againInMs } = await this.#drainer.step(entry, since);
       if (!isDone && leftMs > 0) return Math.min(againInMs, leftMs);
     }

@@ -3,7 +3,7 @@ import { mergeConditions, truth } from '../../kube/conditions.ts';
 import { isSame } from '../../kube/difference.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { subjectOf } from '../../kube/events.ts';
-import { byAge, keyOf, latestMomentOf } from '../../kube/objects.ts';
+import { byAge, keyOf, latestTimeOf } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
 import { isOwnDevice, type Advertisement, type AdvertisementStatus } from '../../resources/advertisement.ts';
@@ -89,7 +89,7 @@ export class Offers {
     const validMs = validSeconds * 1000;
     const graceMs = advertisement.status?.phase === 'Expired' ? 0 : this.#graceMs;
     const expiresAt = Math.max(
-      latestMomentOf(received) + validMs,
+      latestTimeOf(received) + validMs,
       this.#startedAt + Math.min(graceMs, validMs),
     );
     if (expiresAt > Date.now()) this.#queue.addAfter(ALL, expiresAt - Date.now());

@@ -127,7 +127,8 @@ export class PeripheralController {
   }
 
   #touch(device: string): void {
-    const [virtual, wanted] = [this.#virtualNodes.get(device), this.#byDevice.get(device)];
+    const virtual = this.#virtualNodes.get(device);
+    const wanted = this.#byDevice.get(device);
     for (const peripheral of wanted) this.#statusQueue.add(keyOf(peripheral));
     if (!virtual) return;
     const hadSome = conditionOf(virtual.device.status?.conditions, CONDITION)?.status === 'True';
@@ -163,9 +164,11 @@ export class PeripheralController {
 
   /** Tells the virtual node what it has, for its Node's resources and its pods. */
   #show(virtual: VirtualNode): void {
-    const [peripherals, wanted] = [this.#of(virtual), [...this.#byDevice.get(virtual.key)]];
+    const peripherals = this.#of(virtual);
+    const wanted = [...this.#byDevice.get(virtual.key)];
     const attached = wanted.flatMap((peripheral) => {
-      const [{ name }, { class: kind }] = [peripheral.metadata, peripheral.spec];
+      const { name } = peripheral.metadata;
+      const { class: kind } = peripheral.spec;
       const { state } = stateOf(peripheral, virtual, peripherals.reports.get(name));
       return kind ? { name, class: kind, isConnected: state === 'Connected' } : [];
     });

@@ -33,7 +33,8 @@ function valuesOf({ spec, status }: Peripheral, reported: Reported | undefined):
     ...(reported?.values.keys() ?? stored.map(({ name }) => name)),
   ]);
   return [...names].flatMap((name) => {
-    const [earlier, value] = [stored.find((each) => each.name === name), reported?.values.get(name)];
+    const earlier = stored.find((each) => each.name === name);
+    const value = reported?.values.get(name);
     const { deadBand, desired } = spec.properties.find((each) => each.name === name) ?? {};
     // Reaching the desired value is news, however small the step.
     const isNews =
@@ -72,10 +73,8 @@ export function peripheralStatus(
   virtual: VirtualNode | undefined,
   reported: Reported | undefined,
 ): PeripheralStatus {
-  const [{ state, message }, values] = [
-    stateOf(peripheral, virtual, reported),
-    valuesOf(peripheral, reported),
-  ];
+  const { state, message } = stateOf(peripheral, virtual, reported);
+  const values = valuesOf(peripheral, reported);
   const connected = {
     type: 'Connected',
     status: truth(state === 'Connected'),

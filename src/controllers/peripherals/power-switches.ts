@@ -1,7 +1,7 @@
 import { storeDeviceStatus } from '../../kube/device-status.ts';
 import { isSame } from '../../kube/difference.ts';
 import { Indexer } from '../../kube/indexer.ts';
-import { keyOf, latestMomentOf } from '../../kube/objects.ts';
+import { keyOf, latestTimeOf } from '../../kube/objects.ts';
 import type { WorkQueue } from '../../kube/work-queue.ts';
 import type { Cluster } from '../cluster.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
@@ -34,7 +34,7 @@ function orderFor(device: EdgeDevice): Order | undefined {
   const { pool, power: last } = device.status ?? {};
   if (!power) return undefined;
   if (pool && isParked(device)) {
-    const dueAt = latestMomentOf(pool.since) + parseDuration(power.parkDelay);
+    const dueAt = latestTimeOf(pool.since) + parseDuration(power.parkDelay);
     return last?.state === 'Off' ? undefined : { state: 'Off', operation: power.park ?? '', dueAt };
   }
   // One that leaves its pool must not stay dark.
@@ -62,7 +62,8 @@ export function powerSwitches(
   peripherals: PeripheralController,
 ): WorkQueue {
   /** The keys of the devices that each Peripheral switches, and of the switches on each device. */
-  const [switched, switches] = [new Indexer<string>(), new Indexer<string>()];
+  const switched = new Indexer<string>();
+  const switches = new Indexer<string>();
   const notBefore = new Map<string, { at: number; delayMs: number; turn: number | undefined }>();
   const underWay = new Map<string, { order: Order; takeBack: AbortController }>();
 

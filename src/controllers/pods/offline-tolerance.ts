@@ -1,7 +1,7 @@
 import { conditionOf } from '../../kube/conditions.ts';
 import { CONFLICT, ignoring, NOT_FOUND } from '../../kube/errors.ts';
 import { NOT_READY, UNREACHABLE } from '../../kube/node-marks.ts';
-import { latestMomentOf, type Pod } from '../../kube/objects.ts';
+import { latestTimeOf, type Pod } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import { isOver } from '../../kube/pod-facts.ts';
 import type { WorkQueue } from '../../kube/work-queue.ts';
@@ -69,7 +69,8 @@ export function offlineTolerance({ cluster, virtualNodes, index }: OfflineTolera
     if (!since) return;
     const { name, namespace, uid, creationTimestamp = '' } = pod.metadata;
     const { offlineTolerance: tolerance } = virtual.device.spec.pod;
-    const [troubledAt, createdAt] = [latestMomentOf(since), latestMomentOf(creationTimestamp)];
+    const troubledAt = latestTimeOf(since);
+    const createdAt = latestTimeOf(creationTimestamp);
     const dueAt =
       createdAt > troubledAt
         ? createdAt + Math.max(parseDuration(tolerance), MIN_LIFE_MS)

@@ -1,5 +1,5 @@
 import { nodeNameOf, ownerOf } from '../../kube/device-nodes.ts';
-import { keyOf, latestMomentOf, type Node } from '../../kube/objects.ts';
+import { keyOf, latestTimeOf, type Node } from '../../kube/objects.ts';
 import { installStateOf } from '../../resources/device-phase.ts';
 import type { DevicePool } from '../../resources/device-pool.ts';
 import { parseDuration } from '../../resources/duration.ts';
@@ -53,7 +53,7 @@ export function memberOf(
   const named = nodes.get(nodeNameOf(device));
   const node = named && ownerOf(named) === keyOf(device) ? named : undefined;
   const { pool } = device.status ?? {};
-  if (pool) return { ...pool, device, node, since: latestMomentOf(pool.since) };
+  if (pool) return { ...pool, device, node, since: latestTimeOf(pool.since) };
   const joined = poolMembers.poolOf(keyOf(device));
   const isUnsized = joined !== undefined && !hasSize(joined);
   if (isUnsized && wasPrunedAwake(device, records)) return { device, node, state: 'Active', since: now };

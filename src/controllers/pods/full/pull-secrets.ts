@@ -29,7 +29,8 @@ export function loginsIn(secret: Partial<DataObject>, image: ImageName): Registr
   const values = valuesOf('Secret', secret);
   let parsed: z.infer<typeof entries>;
   try {
-    const [modern, legacy] = [values.get('.dockerconfigjson'), values.get('.dockercfg')];
+    const modern = values.get('.dockerconfigjson');
+    const legacy = values.get('.dockercfg');
     const json = JSON.parse(new TextDecoder().decode(modern ?? legacy)) as { auths?: unknown };
     parsed = entries.parse(modern ? json.auths : json);
   } catch {

@@ -27,7 +27,7 @@ import { TokenUses } from '../../identity/token-uses.ts';
 /** For the records of what has been deleted: so many in a namespace, and for so long unless they revoke something. */
 export const RETENTION = { records: 10_000, ms: 365 * 86_400_000 };
 
-export interface RecordKeeperOptions {
+export interface EnrolmentRecordControllerOptions {
   client: KubeClient;
   devices: Informer<EdgeDevice>;
   tokens: Informer<JoinToken>;
@@ -85,8 +85,8 @@ function wholeRecordFor(device: EdgeDevice, stored: DeviceRecord | undefined): D
 }
 
 /** Keeps a record of each EdgeDevice and of each JoinToken that has been used, also after they are deleted. */
-export class RecordKeeper {
-  readonly #options: RecordKeeperOptions;
+export class EnrolmentRecordController {
+  readonly #options: EnrolmentRecordControllerOptions;
   readonly #queue: WorkQueue;
   readonly #uses: TokenUses;
   /** By record, as are the next two. */
@@ -97,7 +97,7 @@ export class RecordKeeper {
   /** By namespace. */
   readonly #deletedRecords = new Indexer<EnrolmentRecord>();
 
-  constructor(options: RecordKeeperOptions) {
+  constructor(options: EnrolmentRecordControllerOptions) {
     const { client, devices, tokens, records, log, term } = options;
     this.#options = options;
     this.#uses = new TokenUses(client, records);

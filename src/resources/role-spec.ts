@@ -5,13 +5,13 @@ import { atLeastASecond, duration, rule } from './schema.ts';
 /** The cluster's own workloads select on these. */
 const RESERVED_ROLES = ['control-plane', 'master', 'etcd'];
 
-const word = z.string().max(63).regex(DNS_LABEL_PATTERN);
+const dnsLabel = z.string().max(63).regex(DNS_LABEL_PATTERN);
 const command = z.array(z.string().max(16384)).min(1).max(64);
 const threshold = z.int32().min(1).max(100);
 
 const check = z
   .object({
-    name: word.describe('Its condition is health.motelet.dev/<name>.'),
+    name: dnsLabel.describe('Its condition is health.motelet.dev/<name>.'),
     command: command.optional().describe('Passes if it exits with 0.'),
     port: z
       .int32()
@@ -77,7 +77,7 @@ const install = z
 export const roleSpec = z.object({
   roles: z
     .array(
-      word.meta(
+      dnsLabel.meta(
         rule(`!(self in ${JSON.stringify(RESERVED_ROLES)})`, "is reserved for the cluster's own nodes"),
       ),
     )

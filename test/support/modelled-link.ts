@@ -1,4 +1,5 @@
 // The gateway's Link and a device's Endpoint, joined by a link that exists only in virtual time.
+import { syncBuiltinESMExports } from 'node:module';
 import { install } from '@sinonjs/fake-timers';
 import type { Device } from '../../devices/client/device.ts';
 import { Endpoint, ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
@@ -22,9 +23,14 @@ export function virtualTime({ defer }: Context) {
   const clock = install({
     now: Date.now(),
     shouldClearNativeTimers: true,
-    toFake: ['setTimeout', 'clearTimeout', 'setImmediate', 'clearImmediate', 'performance', 'Date'],
+    toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'setImmediate', 'clearImmediate', 'performance', 'Date'],
   });
-  defer(() => clock.uninstall());
+  // For what is imported by name from node:timers/promises.
+  syncBuiltinESMExports();
+  defer(() => {
+    clock.uninstall();
+    syncBuiltinESMExports();
+  });
   return {
     pass: (ms: number) => clock.tickAsync(ms),
     /** Lets time pass until the promise settles, and gives its value or its error, and how long that took. */

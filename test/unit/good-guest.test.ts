@@ -3,12 +3,13 @@ import { nodeNameOf } from '../../src/kube/device-nodes.ts';
 import { RealNodes } from '../../src/kube/real-nodes.ts';
 import { KubeletVersion } from '../../src/controllers/nodes/kubelet-version.ts';
 import { createLogger } from '../../src/telemetry/logger.ts';
+import { virtualTime } from '../support/modelled-link.ts';
 import { suite } from '../support/suite.ts';
-import { until } from '../support/until.ts';
 
 const test = suite('a good guest, in parts');
 
-test('kubeletVersion follows an upgrade of the API server, and outlasts its outage', async ({ defer }) => {
+test('kubeletVersion follows an upgrade of the API server, and outlasts its outage', async (context) => {
+  const time = virtualTime(context);
   const answers = [
     new Error('away'),
     { major: '1', minor: '31+' },
@@ -24,11 +25,11 @@ test('kubeletVersion follows an upgrade of the API server, and outlasts its outa
   }
   const changed = () => seen.push(version.current);
   const log = createLogger('error');
-  const version = new KubeletVersion({ client: { get }, release: '0.2.0', changed, log, refreshMs: 1 });
+  const version = new KubeletVersion({ client: { get }, release: '0.2.0', changed, log, refreshMs: 1000 });
   const running = new AbortController();
-  defer(() => running.abort());
+  context.defer(() => running.abort());
   void version.run(running.signal);
-  await until('two versions', () => seen.length === 2);
+  await time.pass(60_000);
   assert.equal(seen, ['v1.31.0-motelet.0.2.0', 'v1.37.0-motelet.0.2.0']);
 });
 

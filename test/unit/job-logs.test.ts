@@ -11,7 +11,6 @@ import { StoredTails, TAIL_WRITES } from '../../src/controllers/pods/basic/store
 import { recordingLog } from '../support/recording-log.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
-import { until } from '../support/until.ts';
 
 const test = suite("copies of basic devices' job logs");
 const ID = { podUid: 'pod', container: 'main', run: 0 };
@@ -159,8 +158,8 @@ test('a job that never stops writing costs its burst of writes, and one more at 
   const tail = new StoredTails(client, recordingLog().log).follow(pod, output);
   for (let line = 0; line < 200; line++) {
     output.write(Buffer.from(lines(line, line + 1)));
-    if (line < 3) await until('a write', () => output.log.bookmark.saved === output.log.bookmark.written);
-    else await new Promise(setImmediate);
+    do await new Promise(setImmediate);
+    while (line < 3 && output.log.bookmark.saved !== output.log.bookmark.written);
   }
   await Promise.all([tail.flush(), tail.flush()]);
   const second = gateway();

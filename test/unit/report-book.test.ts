@@ -2,8 +2,8 @@ import * as assert from 'uvu/assert';
 import { StatusManager } from '../../devices/client/status-manager.ts';
 import { decodePodReports } from '../../src/dialects/motelet/pod-reports.ts';
 import { wire } from '../../src/protocol/envelope.ts';
+import { virtualTime } from '../support/modelled-link.ts';
 import { suite } from '../support/suite.ts';
-import { until } from '../support/until.ts';
 
 const test = suite("the agent's reports");
 
@@ -13,7 +13,8 @@ const QUESTIONS = {
 };
 
 for (const [name, ask] of Object.entries(QUESTIONS)) {
-  test(`a change is sent unasked although another replica has just had the ${name}, and no change is not`, async () => {
+  test(`a change is sent unasked although another replica has just had the ${name}, and no change is not`, async (context) => {
+    const time = virtualTime(context);
     const finished = new Set<string>();
     const pods = new Map(
       ['still', 'ended'].map((uid) => [uid, { report: () => ({ uid, finished: finished.has(uid) }) }]),
@@ -26,7 +27,7 @@ for (const [name, ask] of Object.entries(QUESTIONS)) {
     finished.add('ended');
     for (const uid of pods.keys()) book.changed(uid);
     ask(book);
-    await until('a report', () => sent.length);
+    await time.pass(1000);
     assert.equal(sent, ['ended']);
   });
 }

@@ -1,14 +1,13 @@
 import * as assert from 'uvu/assert';
 import { RestoreDetector } from '../../src/kube/restores.ts';
 import { recordingLog } from '../support/recording-log.ts';
+import { virtualTime } from '../support/modelled-link.ts';
 import { suite } from '../support/suite.ts';
-import { until } from '../support/until.ts';
 
 const test = suite('noticing a restore');
 
-test('a revision that falls has every watch list again, and recovery lasts until the last has', async ({
-  defer,
-}) => {
+test('a revision that falls has every watch list again, and recovery lasts until the last has', async (context) => {
+  const time = virtualTime(context);
   const detector = new RestoreDetector(5);
   const { log, lines } = recordingLog();
   const revisions = [100n, 100n, 2100n];
@@ -21,18 +20,20 @@ test('a revision that falls has every watch list again, and recovery lasts until
     listAgain: () => new Promise<void>((resolve) => lists.push(resolve)),
   }));
   for (const subject of subjects) detector.add(subject);
-  defer(() => subjects.forEach((subject) => detector.delete(subject)));
+  context.defer(() => subjects.forEach((subject) => detector.delete(subject)));
   let recoveries = 0;
   detector.onRecovered(() => recoveries++, new AbortController().signal);
-  await until('both to list', () => lists.length === 2);
-  assert.is(revisions.length, 0);
+  await time.pass(100);
+  assert.equal([lists.length, revisions.length], [2, 0]);
   lists[0]!();
-  await new Promise(setImmediate);
+  await time.pass(0);
   assert.equal([detector.isRecovering, recoveries], [true, 0]);
   lists[1]!();
-  await until('the end of it', () => !detector.isRecovering);
+  await time.pass(100);
+  assert.not(detector.isRecovering);
   revisions.push(120n, 120n);
-  await until('more checks', () => revisions.length === 0);
+  await time.pass(100);
+  assert.is(revisions.length, 0);
   assert.equal([recoveries, lists.length, lines.length], [1, 2, 1]);
 });
 

@@ -2,7 +2,8 @@ import * as assert from 'uvu/assert';
 import { withPass, withStart, type Stored } from '../../devices/agent/upgrade/succession.ts';
 import { sendBundle } from '../../src/admin/upgrade/send-bundle.ts';
 import { ApiError } from '../../src/kube/errors.ts';
-import { suite } from '../support/suite.ts';
+import { virtualTime } from '../support/modelled-link.ts';
+import { suite, type Context } from '../support/suite.ts';
 
 const test = suite('which agent starts, and how a bundle is sent');
 const UPGRADED: Stored = { version: 1, installed: 'installed', current: 'new', upgrades: ['new', 'old'] };
@@ -37,20 +38,27 @@ test('the record of an agent that keeps only one upgrade falls back to the insta
   );
 });
 
-function send(exec: (command: string[], input?: Buffer) => Promise<string>) {
+async function send(context: Context, exec: (command: string[], input?: Buffer) => Promise<string>) {
   const bundle = { checksum: 'c', packed: Buffer.from('0123456789') };
   const delivery = { bundle, attempt: 'a', trialMs: 1000, isDecided: () => false, stalledMs: 1500 };
-  return sendBundle({ ...delivery, exec: async (...args) => Buffer.from(await exec(...args)) });
+  const { value, error } = await virtualTime(context).until(
+    sendBundle({ ...delivery, exec: async (...args) => Buffer.from(await exec(...args)) }),
+  );
+  if (error) throw error;
+  return value;
 }
 
-test('a device that stays away is passed over, and a lack of rights is a failure', async () => {
-  assert.is((await send(() => Promise.reject(new Error('the device is offline'))))?.result, 'PassedOver');
-  assert.is((await send(() => Promise.reject(new ApiError(403, 'forbidden'))))?.result, 'Failed');
+test('a device that stays away is passed over', async (context) => {
+  assert.is((await send(context, () => Promise.reject(new Error('the device is offline'))))?.result, 'PassedOver');
 });
 
-test('a transfer goes on past the limit while it gets further', async () => {
+test('a lack of rights is a failure', async (context) => {
+  assert.is((await send(context, () => Promise.reject(new ApiError(403, 'forbidden'))))?.result, 'Failed');
+});
+
+test('a transfer goes on past the limit while it gets further', async (context) => {
   let received = '';
-  const setback = await send(async (_, input) => {
+  const setback = await send(context, async (_, input) => {
     if (!input) return String(received.length);
     received += String(input.subarray(0, 3));
     if (received.length < 10) throw new Error('the link was lost');
@@ -59,9 +67,9 @@ test('a transfer goes on past the limit while it gets further', async () => {
   assert.equal([setback, received], [undefined, '0123456789']);
 });
 
-test('an agent that cannot resume is sent the bundle only once', async () => {
+test('an agent that cannot resume is sent the bundle only once', async (context) => {
   let sent = 0;
-  const setback = await send(async (_, input) => {
+  const setback = await send(context, async (_, input) => {
     if (input) sent++;
     throw new Error(input ? 'the link was lost' : 'not an upgrade; use "motelet upgrade"');
   });

@@ -1,14 +1,16 @@
-import { setImmediate as settle } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { ApiError } from '../../src/kube/errors.ts';
 import { Semaphore, type Priority } from '../../src/kube/semaphore.ts';
 import { backoffMs, WorkQueue } from '../../src/kube/work-queue.ts';
+import { virtualTime } from '../support/modelled-link.ts';
 import { recordingLog } from '../support/recording-log.ts';
 import { suite, type Context } from '../support/suite.ts';
-import { until } from '../support/until.ts';
 
 const test = suite('work queue');
 const HOUR_MS = 3_600_000;
+// Virtual time replaces the global one.
+const realSetImmediate = setImmediate;
+const settle = () => new Promise(realSetImmediate);
 
 /** Work that lasts until the test ends it. */
 function heldWork() {
@@ -71,12 +73,14 @@ test('a key never runs twice at once, even with workers to spare', async (contex
 });
 
 test('failures are retried and logged once, and a conflict is not logged', async (context) => {
+  const time = virtualTime(context);
   const { add, run, started, end, lines } = setUp(context);
   void run();
   await add('a');
   for (const [index, error] of [new ApiError(409, 'stale'), new Error('one'), new Error('two')].entries()) {
     await end('a', error);
-    await until('the retry', () => started.length === index + 2);
+    await time.pass(1000);
+    assert.is(started.length, index + 2);
   }
   assert.equal(
     lines.map(({ queue, key, error }) => [queue, key, error]),
@@ -85,6 +89,7 @@ test('failures are retried and logged once, and a conflict is not logged', async
 });
 
 test('of two delays the earlier holds, and a run cancels it', async (context) => {
+  const time = virtualTime(context);
   const { queue, add, run, started, end } = setUp(context, 8);
   void run();
   queue.addAfter('cancelled', 1);
@@ -93,7 +98,7 @@ test('of two delays the earlier holds, and a run cancels it', async (context) =>
   for (const delay of [HOUR_MS, 30, HOUR_MS]) queue.addAfter('soon', delay);
   await add();
   await end('cancelled');
-  await until('the delayed key', () => started.includes('soon'));
+  await time.pass(30);
   assert.equal(started, ['cancelled', 'soon']);
 });
 

@@ -1,13 +1,14 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { startChild } from '../../src/dev/child.ts';
+import { encodeBody, wire } from '../../src/protocol/envelope.ts';
 import { API_VERSION } from '../../src/resources/names.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { commandsOf, example, wordsOf } from '../support/manual.ts';
 import { motelet } from '../support/motelet.ts';
 import { condition, ending, hostContainer } from '../support/objects.ts';
+import { linesOf } from '../support/processes.ts';
 import { scratchDirectory } from '../support/scratch.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { startProxy, type TcpProxy } from '../support/tcp-proxy.ts';
@@ -152,25 +153,27 @@ test('deleting a pod cancels its job', async () => {
   assert.is(ending(await fleet.podPhase('endless', 'Failed')).exitCode, 143);
 });
 
+/** The link dies as the board sends these bytes, and stays down until the board has dialled in vain. */
+async function outageAt(bytes: Buffer, pod: string, command: string[]) {
+  const losses = () => linesOf(join(fleet.directory, 'heater.log')).length;
+  const earlierLosses = losses();
+  await Promise.all([link.freezeAt((chunk) => chunk.includes(bytes)).then(() => link.cut()), runPod(pod, command)]);
+  await until('the board to dial in vain', () => losses() >= earlierLosses + 2);
+  assert.is(ending(await fleet.get('pods', pod)), undefined);
+  link.restore();
+}
+
 test('a job goes on across a lost link, runs once, and keeps its exit code', async () => {
-  await runPod('outage', ['count', '4', '1000', '3']);
-  await untilLogged('outage');
-  const { connections } = link;
-  link.reset();
+  await outageAt(Buffer.from('2\n'), 'outage', ['count', '5', '1000', '3']);
   assert.is(ending(await fleet.podPhase('outage', 'Failed')).exitCode, 3);
-  await until('another connection', () => link.connections > connections);
-  // A line may have been on its way.
-  assert.match(await logsOf('outage'), /^1\n(2\n)?(3\n)?(\[motelet: [^\n]*\n)?(3\n)?(4\n)?$/);
+  // The third line is lost too, if the board was slow to learn of the cut.
+  assert.match(await logsOf('outage'), /^1\n\[motelet: [^\n]*\n(3\n)?4\n5\n$/);
 });
 
 test('an exit code that was sent into a dead link still arrives', async () => {
-  await runPod('unheard', ['count', '1', '1000', '4']);
-  await untilLogged('unheard');
-  link.freeze();
-  // Nothing shows when the job ends, and the outcome must be the same if it has not.
-  await sleep(1500);
-  link.reset();
-  assert.is(ending(await fleet.podPhase('unheard', 'Failed')).exitCode, 4);
+  const exitCode = Buffer.from(encodeBody(wire.ErrorMsg, { code: 204 }));
+  await outageAt(exitCode, 'unheard', ['count', '1', '1000', '204']);
+  assert.is(ending(await fleet.podPhase('unheard', 'Failed')).exitCode, 204);
 });
 
 test('a Peripheral gets its desired values, performs an operation and reports unasked', async () => {

@@ -137,11 +137,13 @@ test('a bundle crosses a link that keeps breaking about once', async (context) =
   const size = gzipSync(OURS, { level: 9 }).length;
   const upgrading = upgrade('breaks', textOf('9.0.0'));
   for (const share of [0.3, 0.6]) {
-    await until('more of the bundle', () => link.bytes.down > share * size);
+    await link.freezeAt(() => link.bytes.down > share * size);
+    assert.ok(link.bytes.down < size, 'the bundle had crossed before the link broke');
     link.reset();
   }
   const { code, stdout } = await upgrading;
   assert.is(code, 0, stdout);
+  assert.is(link.connections, 3);
   assert.ok(link.bytes.down < 1.3 * size, `${link.bytes.down} bytes for ${size}`);
 });
 

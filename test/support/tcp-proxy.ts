@@ -13,6 +13,7 @@ export async function startProxy({ defer }: Context, targetPort: number, host = 
   const farSockets = new WeakSet<Socket>();
   /** What waits for the end of a stall, in order. */
   let stalled: (() => unknown)[] | undefined;
+  let trap: { isLost: (chunk: Buffer) => boolean; sprung: () => void } | undefined;
   const link = {
     port: 0,
     /** Bytes towards the target, and back. */
@@ -40,6 +41,8 @@ export async function startProxy({ defer }: Context, targetPort: number, host = 
     freeze() {
       for (const socket of sockets) socket.removeAllListeners('data').removeAllListeners('end').pause();
     },
+    /** Freezes at the first chunk towards the target that passes the check, which is lost too. Resolves then. */
+    freezeAt: (isLost: (chunk: Buffer) => boolean) => new Promise<void>((sprung) => (trap = { isLost, sprung })),
     /** Nothing arrives, also on new connections, until the result is called. That returns how many pieces came late. */
     stall() {
       const held: NonNullable<typeof stalled> = (stalled = []);
@@ -78,6 +81,11 @@ export async function startProxy({ defer }: Context, targetPort: number, host = 
     }
     sockets.add(from);
     from.on('data', (chunk) => {
+      if (direction === 'up' && trap?.isLost(chunk)) {
+        trap.sprung();
+        trap = undefined;
+        return link.freeze();
+      }
       link.bytes[direction] += chunk.length;
       link.segments++;
       later(() => to.write(chunk) || from.pause(), chunk.length);

@@ -1,168 +1,89 @@
-// Bundles each test/**/*.test.ts, and runs it in a process of its own.
-// Arguments select files by a part of their path.
-import { spawnSync } from 'node:child_process';
-import { appendFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+// Usage: run.ts unit|main|all [FILTER...]. Runs the tier's files whose path has one of the filters.
+import { existsSync, readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { findBinaries } from '../src/dev/binaries.ts';
-import { type Child, describeExit, type Exit, startChild } from '../src/dev/child.ts';
-import { POOL_VARIABLE } from './support/borrowed-plane.ts';
-import { bundleTests } from './support/bundle-tests.ts';
-import { startLender } from './support/plane-lender.ts';
-import { planePool } from './support/plane-pool.ts';
+import { bundleTests } from './runner/bundle-tests.ts';
+import { planePool } from './runner/plane-pool.ts';
+import { runFile } from './runner/run-file.ts';
+import { filesOf, LAST_FILE, TIERS } from './runner/tiers.ts';
 import { builtRelease } from './support/release.ts';
 import { scratchDirectory } from './support/scratch.ts';
-import {
-  type Entry,
-  formatResult,
-  JOURNAL_VARIABLE,
-  readJournal,
-  type Result,
-} from './support/suite-journal.ts';
-import { threadStates } from './support/thread-states.ts';
+import { formatResult, journalOf, JOURNALS_VARIABLE, resultsIn } from './support/suite-journal.ts';
 
 // A file spends much of its time waiting.
 const FILES_AT_ONCE = 4;
-// Small files that run long. Started last, they would leave a core idle at the end.
-const LONG_FILES = /\/(faults|storms|rollout|dev|runner|metrics|kubelet-cases|cluster\/manual)\.test\.ts$/;
-const LOAD_TIMEOUT_MS = 120_000;
-// A file enforces its own deadlines, unless its event loop is blocked.
-const OVERDUE_MS = 10_000;
-// Node.js would parse the public authorities at each of a thousand starts, and tests trust only their own.
-const WITHOUT_PUBLIC_ROOTS = {
-  NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ''} --use-openssl-ca`,
-  NODE_EXTRA_CA_CERTS: undefined,
-  SSL_CERT_FILE: undefined,
-};
 
-const totals = { passed: 0, failed: 0, skipped: 0 };
-const failures: string[] = [];
-const running = new Set<Child>();
 const interruption = new AbortController();
-const pool = planePool();
+const { signal } = interruption;
+for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
 
-/** The heaviest start first. Unit tests are short, and fill the gaps at the end. */
-function weightOf(path: string) {
-  if (path.startsWith('test/containers/') || LONG_FILES.test(path)) return 10_000 + statSync(path).size;
-  return statSync(path).size / (path.startsWith('test/unit/') ? 4 : 1);
+process.env[JOURNALS_VARIABLE] = resolve(process.env[JOURNALS_VARIABLE] || scratchDirectory());
+
+function selectFiles([tier = '', ...filters]: string[]) {
+  if (!(tier in TIERS)) throw new Error(`Name a tier first: ${Object.keys(TIERS).join(', ')}.`);
+  return filesOf(tier as keyof typeof TIERS).filter(
+    (path) => filters.length === 0 || filters.some((filter) => path.includes(filter)),
+  );
 }
 
-function selectFiles(filters: string[]) {
-  return readdirSync('test', { recursive: true, encoding: 'utf8' })
-    .map((path) => join('test', path))
-    .filter((path) => path.endsWith('.test.ts'))
-    .filter((path) => filters.length === 0 || filters.some((filter) => path.includes(filter)))
-    .sort((a, b) => weightOf(b) - weightOf(a));
-}
-
-async function runFile(file: string, args: string[]) {
-  const directory = scratchDirectory();
-  const journal = join(directory, 'journal');
-  const logFile = join(directory, 'output');
-  const socket = join(directory, 'planes');
-  const lender = await startLender(pool, socket);
-  const startedAt = Date.now();
-  const child = startChild({
-    name: file,
-    command: process.execPath,
-    args,
-    env: {
-      [JOURNAL_VARIABLE]: journal,
-      [POOL_VARIABLE]: socket,
-      ...WITHOUT_PUBLIC_ROOTS,
-    },
-    logFile,
-  });
-  running.add(child);
-  let hung = false;
-  const watch = setInterval(() => {
-    const entries = readJournal(journal);
-    const deadline = entries.findLast((entry) => entry.deadline)?.deadline;
-    if (hung || Date.now() <= (deadline ? deadline + OVERDUE_MS : startedAt + LOAD_TIMEOUT_MS)) return;
-    hung = true;
-    const stage = entries.some((entry) => entry.finished) ? 'after' : 'before';
-    appendFileSync(logFile, `Hung ${stage} its exit event. Threads: ${threadStates(child.pid).join('; ')}\n`);
-    void child.stop(1000);
-  }, 1000);
-  const exit = await child.exited;
-  clearInterval(watch);
-  lender.close();
-  running.delete(child);
-  printFile(file, resultsOf(readJournal(journal), exit, hung), Date.now() - startedAt, logFile);
-}
-
-function resultsOf(journal: Entry[], exit: Exit, hung: boolean): Result[] {
-  const results = journal.flatMap((entry) => entry.result ?? []);
-  const finished = journal.some((entry) => entry.finished);
-  const explained = exit.code === 0 || results.some(({ outcome }) => outcome === 'failed');
-  if (finished && explained && !hung) return results;
-  const ending = exit.code === 0 ? 'ran no suite' : describeExit(exit);
-  return [
-    ...results,
-    { name: 'the file', outcome: 'failed', reason: hung ? 'hung and was stopped' : ending },
-  ];
-}
-
-function printFile(file: string, results: Result[], durationMs: number, logFile: string) {
-  if (results.length === 0) return;
-  console.log(`${file} (${(durationMs / 1000).toFixed(1)} s)`);
-  for (const result of results) {
-    totals[result.outcome]++;
-    console.log(formatResult(result));
-  }
-  const failed = results.filter(({ outcome }) => outcome === 'failed');
-  failures.push(...failed.map(({ name }) => `${file}: ${name}`));
-  if (failed.length > 0) console.log(readFileSync(logFile, 'utf8').trimEnd().replace(/^/gm, '  | '));
-}
-
-function failRun(reason: string) {
-  totals.failed++;
-  failures.push(reason);
-}
-
-/** All that starts afterwards inherits this. */
-function tuneForBusyCores() {
-  // Kubernetes's programs spend much of their time collecting garbage, and waking threads that find no free core.
-  Object.assign(process.env, { GOGC: '400', GOMAXPROCS: '1' });
-  // A process that wakes then waits for its turn, which more than halves the context switches. Only Linux has chrt.
-  spawnSync('chrt', ['--batch', '--pid', '0', String(process.pid)]);
-  // Go's monitor thread wakes every 20 µs while a program works. This lets the kernel put off a timer by 2 ms.
-  try {
-    writeFileSync('/proc/self/timerslack_ns', '2000000');
-  } catch {
-    // Only Linux has it.
-  }
-}
-
-async function runAll(files: string[]) {
-  const { signal } = interruption;
-  // Fetched here so that no file spends its deadline on it. Files that need them report a failure themselves.
-  await findBinaries({ progress: console.log, signal }).catch((error: Error) => console.log(error.message));
+/** So that no file spends its deadline on it. Where this fails, the files that need the program say so. */
+async function fetchPrograms(files: string[]) {
+  const print = (error: Error) => console.log(error.message);
+  if (files.some((file) => !/^test\/(unit|component)\//.test(file)))
+    await findBinaries({ progress: console.log, signal }).catch(print);
   if (files.some((file) => readFileSync(file, 'utf8').includes('/release.ts')))
-    await builtRelease().catch((error: Error) => console.log(error.message));
-  const argumentsFor = await bundleTests(files);
-  tuneForBusyCores();
-  async function takeFiles() {
-    for (let file = files.shift(); file && !signal.aborted; file = files.shift())
-      await runFile(file, argumentsFor(file));
-  }
-  await Promise.all(Array.from({ length: FILES_AT_ONCE }, takeFiles)).finally(pool.close);
+    await builtRelease().catch(print);
 }
 
-for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
-  process.on(signal, () => {
-    interruption.abort();
-    for (const child of running) void child.stop(3000);
-  });
+function printFile(file: string, durationMs: number, output: string) {
+  const results = resultsIn(journalOf(file));
+  if (results.length === 0) return;
+  console.log([`${file} (${(durationMs / 1000).toFixed(1)} s)`, ...results.map(formatResult)].join('\n'));
+  if (results.some(({ outcome }) => outcome === 'failed'))
+    console.log(output.trimEnd().replace(/^/gm, '  | '));
+}
+
+async function runFiles(files: string[]) {
+  await fetchPrograms(files);
+  const argumentsFor = await bundleTests(files);
+  const pool = planePool();
+  async function work(queue: string[]) {
+    for (let file = queue.shift(); file && !signal.aborted; file = queue.shift()) {
+      const startedAt = Date.now();
+      const output = await runFile(file, {
+        args: argumentsFor(file),
+        journal: journalOf(file),
+        pool,
+        signal,
+      });
+      printFile(file, Date.now() - startedAt, output);
+    }
+  }
+  const queue = files.filter((file) => file !== LAST_FILE);
+  await Promise.all(Array.from({ length: FILES_AT_ONCE }, () => work(queue))).finally(pool.close);
+  await work(files.filter((file) => file === LAST_FILE));
+}
+
+function printTotals(files: string[], failuresOfRun: string[]) {
+  const results = files.flatMap((file) => resultsIn(journalOf(file)).map((result) => ({ file, ...result })));
+  const [passed, failed, skipped] = ['passed', 'failed', 'skipped'].map((outcome) =>
+    results.filter((result) => result.outcome === outcome),
+  );
+  const failures = [...failed!.map(({ file, name }) => `${file}: ${name}`), ...failuresOfRun];
+  if (results.length + failures.length === 0) failures.push('No test matched.');
+  if (failures.length > 0) console.log(`\nFailed:\n  ${failures.join('\n  ')}`);
+  const skips = skipped!.length > 0 ? `, ${skipped!.length} skipped` : '';
+  console.log(`\n${passed!.length} passed, ${failures.length} failed${skips}`);
+  process.exitCode = failures.length > 0 ? 1 : 0;
 }
 
 const files = selectFiles(process.argv.slice(2));
-if (process.env.CI === 'true' && process.env.ONLY) failRun('ONLY is for local work; unset it when CI=true.');
-else if (files.length > 0) await runAll(files).catch((error: Error) => failRun(error.message));
-
-if (interruption.signal.aborted) failRun('The run was interrupted.');
-if (totals.passed + totals.failed + totals.skipped === 0) failRun('No test matched.');
-if (failures.length > 0) console.log(`\nFailed:\n${failures.map((failure) => `  ${failure}`).join('\n')}`);
-console.log(
-  `\n${totals.passed} passed, ${totals.failed} failed${totals.skipped ? `, ${totals.skipped} skipped` : ''}`,
-);
-process.exitCode = totals.failed > 0 ? 1 : 0;
+try {
+  if (process.env.CI === 'true' && process.env.ONLY)
+    throw new Error('ONLY is for local work; unset it when CI=true.');
+  // A file that has a journal from an earlier run is only counted.
+  await runFiles(files.filter((file) => !existsSync(journalOf(file))));
+  printTotals(files, signal.aborted ? ['The run was interrupted.'] : []);
+} catch (error) {
+  printTotals(files, [(error as Error).message]);
+}

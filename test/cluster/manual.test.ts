@@ -35,8 +35,8 @@ const needEdge = () => fleet.kubectl(['create', 'namespace', 'edge']);
 test('getting started works as written, from the token to the revocation', async (context) => {
   await shell(example('getting-started', 'token create', ourGateway));
   // The service and the chart have tests of their own.
-  const install = example('getting-started', '--install', { 'join-token': tokenFile() });
-  fleet.agentNamed(context, 'pi-1').start(wordsOf(install.split('--install ')[1]!));
+  const ours = { 'sudo node motelet-agent.mjs --install': '', 'join-token': tokenFile() };
+  fleet.agentNamed(context, 'pi-1').start(wordsOf(example('getting-started', '--install', ours)));
   await fleet.when('pods', 'pi-1', ({ status }) => status.phase === 'Running');
   const output = await shell(example('getting-started', 'kubectl wait'));
   for (const shown of [

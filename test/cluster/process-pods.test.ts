@@ -105,7 +105,7 @@ if (IS_ROOT) {
     assert.is(ending(await fleet.get('pods', 'nosy')).message, undefined);
   });
 } else {
-  test.optional('pods under a root agent', 'the tests do not run as root');
+  test.skip('pods under a root agent', 'the tests do not run as root');
 }
 
 test('a termination message comes from the file in the environment, or from the path that the pod names', async () => {

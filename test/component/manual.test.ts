@@ -1,34 +1,12 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { leavesOf } from '../../src/build/reference/cli-reference.ts';
 import { createProgram } from '../../src/cli/program.ts';
-import { examplesIn, findExample, PAGES, RUNNABLE, wordsOf } from '../support/manual.ts';
+import { examplesIn, PAGES, wordsOf } from '../support/manual.ts';
 import { suite } from '../support/suite.ts';
 
 const test = suite("the manual's text");
-
-const codeOfTests = readdirSync('test', { recursive: true, encoding: 'utf8' })
-  .filter((path) => path.endsWith('.ts'))
-  .map((path) => readFileSync(join('test', path), 'utf8'))
-  .join('');
-const runnable = PAGES.flatMap((page) => examplesIn(page, ...RUNNABLE));
-
-test('every example is taken from its page by a test', () => {
-  const taken = [...codeOfTests.matchAll(/\bexample\(\s*'([\w-]+)',\s*'([^']+)'/g)].map(([, page, words]) =>
-    findExample(page!, words!),
-  );
-  assert.equal(
-    runnable.filter((text) => !taken.includes(text)),
-    [findExample('README', 'npm test')],
-  );
-});
-
-test('every file in deploy/examples is named by a test, or by an example that one runs', () => {
-  const users = codeOfTests + runnable.join('');
-  const unused = readdirSync('deploy/examples').filter((name) => !users.includes(name));
-  assert.equal(unused, []);
-});
 
 test('every command line is one that the program takes', () => {
   const text = PAGES.flatMap((page) => examplesIn(page, 'sh', 'console', 'text'))

@@ -121,7 +121,7 @@ if (process.getuid?.() === 0) {
     assert.is(fs.statSync(paths[0]!).mode & 0o7777, 0o755);
   });
 } else {
-  test.optional('ids that are in use, and changing owners', 'the tests do not run as root');
+  test.skip('ids that are in use, and changing owners', 'the tests do not run as root');
 }
 
 test.run();

@@ -1,7 +1,9 @@
 import '../support/own-network.ts';
+import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import * as assert from 'uvu/assert';
 import { BUSYBOX, startBox } from '../support/box.ts';
 import { busybox, IDLE, startContainerFleet, type ContainerFleet } from '../support/container-fleet.ts';
@@ -304,10 +306,8 @@ test("a process's fsGroup is given a local volume only where the owner allows ho
 
 test('the example of a local volume runs', async () => {
   const path = scratchDirectory();
-  const input = readFileSync('deploy/examples/local-volume.yaml', 'utf8')
-    .replace('/srv/readings', path)
-    .replace('[pi-1]', '[box]')
-    .replace('busybox:1.37', BUSYBOX);
+  const ours = `s|/srv/readings|${path}|; s|\\[pi-1]|[box]|; s|busybox:1.37|${BUSYBOX}|`;
+  const { stdout: input } = await promisify(execFile)('sed', [ours, 'deploy/examples/local-volume.yaml']);
   await fleet.plane.kubectl(['apply', '-f', '-'], { input });
   await fleet.podPhase('recorder', 'Succeeded', 55_000);
   assert.is(await fleet.outputOf('recorder'), readFileSync(join(path, 'log'), 'utf8'));

@@ -157,7 +157,10 @@ test('deleting a pod cancels its job', async () => {
 async function outageAt(bytes: Buffer, pod: string, command: string[]) {
   const losses = () => linesOf(join(fleet.directory, 'heater.log')).length;
   const earlierLosses = losses();
-  await Promise.all([link.freezeAt((chunk) => chunk.includes(bytes)).then(() => link.cut()), runPod(pod, command)]);
+  await Promise.all([
+    link.freezeAt((chunk) => chunk.includes(bytes)).then(() => link.cut()),
+    runPod(pod, command),
+  ]);
   await until('the board to dial in vain', () => losses() >= earlierLosses + 2);
   assert.is(ending(await fleet.get('pods', pod)), undefined);
   link.restore();

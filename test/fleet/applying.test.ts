@@ -128,7 +128,9 @@ for (const [namespace, flags] of Object.entries(PRUNES))
       annotations: { 'argocd.argoproj.io/tracking-id': 'fleet' },
     };
     const { password, hash } = generatePassword();
-    const { spec } = parse(example('git', 'kind: EdgeDevice'));
+    const { spec } = parse(
+      example('git', 'kind: EdgeDevice', { 'pi-1': name, 'namespace: edge': `namespace: ${namespace}` }),
+    );
     const properties = [{ name: 'on', desired: 'true' }];
     const wanted = [
       manifest(

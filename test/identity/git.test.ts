@@ -210,7 +210,7 @@ test("a pruned device needs one approval, keeps its services meanwhile and its t
   await until('the job to end', () => !isAlive(job));
   assert.ok(isAlive(service));
   assert.match((await joinWith(token, 'till')).identity!.device, /^default\/till-/);
-  await operatorOf(fleet).shell(example('git', 'xargs').replaceAll(' -n edge', ''));
+  await operatorOf(fleet).shell(example('git', 'xargs', { ' -n edge': '' }));
   await inPhase('till', 'Running');
   await fleet.when(
     'nodes',
@@ -305,7 +305,7 @@ test('retiring stops all pods and peripherals, also with a password and by a del
   const agent = fleet.startAgent(context, await fleet.addDevice('pi-1'), ['--allow=host,peripherals']);
   const peripheralGoes = await givePeripheral('pi-1', agent);
   const pids = [await pidOfNewPod('pi-1', 'Always'), await pidOfNewPod('pi-1', 'Never')];
-  const script = example('devices', 'motelet.dev/retire').replaceAll(' -n edge', '');
+  const script = example('devices', 'motelet.dev/retire', { ' -n edge': '' });
   await operatorOf(fleet).shell(`${script.trimEnd()} --cascade=foreground`);
   await until('its pods to end', () => !pids.some(isAlive));
   await peripheralGoes();

@@ -70,10 +70,13 @@ test("the manual's shell script is a device that runs a Job and has a sensor", a
   assert.is(example('shell-device', '#!/bin/sh'), readFileSync(SCRIPT, 'utf8'));
   const { shell, start } = operatorOf(fleet);
   const ourGateway = { 'gateway.example.com': '127.0.0.1', '8883': new URL(fleet.urls.mqtts).port };
-  const [add, showCa, storePassword, script] = commandsOf(example('shell-device', 'device add', ourGateway));
+  const linesWith = (more = {}) =>
+    commandsOf(example('shell-device', 'device add', { ...ourGateway, ...more }));
+  const [add, showCa] = linesWith();
   const [, password] = /^ +password +(\S+)/m.exec(await shell(`${add}; ${showCa}; cp ${SCRIPT} .`))!;
   await fleet.when('edgedevices', 'shell-1', ({ status }) => status);
-  await shell(storePassword!.replace('PASSWORD', password!));
+  const [, , storePassword, script] = linesWith({ PASSWORD: password });
+  await shell(storePassword!);
   const device = start(context, script!);
   await fleet.nodeReady('shell-1');
   assert.match(

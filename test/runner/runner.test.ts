@@ -7,8 +7,10 @@ import * as assert from 'uvu/assert';
 import { packageFile } from '../../src/package/package-file.ts';
 import { findBinaries } from '../../src/dev/binaries.ts';
 import { scratchDirectory } from '../support/scratch.ts';
+import { sentByPassedTests } from '../support/suite-journal.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
+import { MAIN_PATHS } from './tiers.ts';
 
 const test = suite('test runner');
 
@@ -22,17 +24,22 @@ const PREAMBLE = `
 const PASSING = `test('fine', () => {}); test.run();`;
 
 /** Runs the real runner in a project made of these test files. */
-function run(files: Record<string, string>, { env = {}, args = [] as string[] } = {}) {
+function run(
+  files: Record<string, string>,
+  { env = {}, tier = 'all', args = [] as string[], readme = '' } = {},
+) {
   const cwd = scratchDirectory();
-  mkdirSync(join(cwd, 'test'));
+  for (const folder of ['test/unit', 'test/component', 'docs'])
+    mkdirSync(join(cwd, folder), { recursive: true });
+  writeFileSync(join(cwd, 'README.md'), readme);
   writeFileSync(join(cwd, 'package.json'), '{"type":"module"}');
   for (const [name, body] of Object.entries(files))
     writeFileSync(join(cwd, 'test', `${name}.test.ts`), PREAMBLE + body);
   const runner = packageFile('test/run.ts');
-  const child = spawn(process.execPath, ['--import', import.meta.resolve('tsx'), runner, ...args], {
+  const child = spawn(process.execPath, ['--import', import.meta.resolve('tsx'), runner, tier, ...args], {
     cwd,
     // The setting keeps the runner from fetching anything.
-    env: { ...process.env, CI: '', ONLY: '', MOTELET_KUBE_BIN: cwd, ...env },
+    env: { ...process.env, CI: '', ONLY: '', MOTELET_TEST_JOURNALS: '', MOTELET_KUBE_BIN: cwd, ...env },
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const ended = Promise.all([text(child.stdout), once(child, 'close')]).then(([output, [code]]) => ({
@@ -56,6 +63,48 @@ test('arguments select files and ONLY selects tests; no match is a failure', asy
     (await run(files, { env: { ONLY: 'fine', CI: 'true' } }).ended).verdict,
     '0 passed, 1 failed; exit 1',
   );
+});
+
+test('with shared journals each tier runs only what it adds, and counts what ran before', async () => {
+  const files = {
+    'unit/a': `test('wrong', () => { throw 1; }); test.run();`,
+    'component/b': PASSING,
+    c: PASSING,
+  };
+  const env = { MOTELET_TEST_JOURNALS: scratchDirectory() };
+  for (const [tier, file, passed] of [
+    ['unit', 'test/unit/a.test.ts', 0],
+    ['main', 'test/component/b.test.ts', 1],
+    ['all', 'test/c.test.ts', 2],
+  ] as const) {
+    const { output, verdict } = await run(files, { env, tier }).ended;
+    assert.equal(output.match(/^test\/\S+/gm), [file]);
+    assert.is(verdict, `${passed} passed, 1 failed; exit 1`);
+  }
+});
+
+test('every main path is a file', () => {
+  assert.equal(
+    MAIN_PATHS.filter((path) => !existsSync(path)),
+    [],
+  );
+});
+
+test('a line of the manual counts as run only when a test that passed has sent it to a program', async () => {
+  const body = `import { example } from '${packageFile('test/support/manual.ts')}';
+    import { run } from '${packageFile('test/support/motelet.ts')}';
+    test('runs one line of two', () => run('sh', ['-c', example('README', 'first').split('\\n')[0]]));
+    test('only takes it', () => example('README', 'taken'));
+    test('fails', async () => { await run('sh', ['-c', example('README', 'failed')]); throw 1; });
+    test('gives it as input', () => run('sh', [], { input: example('README', 'theirs', { theirs: 'ours' }) }));
+    test.run();`;
+  const scripts = ['echo first\necho second', 'echo taken', 'echo failed', 'echo theirs'];
+  const readme = scripts.map((script) => `\`\`\`sh\n${script}\n\`\`\`\n`).join('');
+  const journals = scratchDirectory();
+  const { verdict } = await run({ manual: body }, { env: { MOTELET_TEST_JOURNALS: journals }, readme }).ended;
+  assert.is(verdict, '3 passed, 1 failed; exit 1');
+  const sent = sentByPassedTests(join(journals, 'test/manual.test.ts.jsonl'));
+  assert.equal([...new Set(sent)], ['README.md:2', 'README.md:12']);
 });
 
 test('cleanups run in reverse after a failure or a timeout, and later tests and suites still run', async () => {
@@ -112,8 +161,6 @@ test(
         output.split(/^(?=test\/)/m).find((each) => each.startsWith(`test/${name}.test.ts`)) ?? '';
       assert.match(section.match(/^ {2}FAIL .*/gm)?.join('\n') ?? '', expected, `${name}:\n${section}`);
     }
-    assert.match(output, 'Hung before its exit event.');
-    if (process.platform === 'linux') assert.match(output, / main S \(sleeping\)/);
     assert.is(verdict, '3 passed, 12 failed; exit 1');
   },
   { timeoutMs: 180_000 },

@@ -12,6 +12,7 @@ import { KubeClient } from '../../src/kube/client.ts';
 import { Credentials } from '../../src/kube/credentials.ts';
 import type { EdgeDeviceSpecInput } from '../../src/resources/edge-device.ts';
 import { borrowPlane, type BorrowedPlane } from './borrowed-plane.ts';
+import { noteSent } from './examples-sent.ts';
 import { run, service, type RunOptions } from './motelet.ts';
 import { objects } from './objects.ts';
 import { killProcessesOf, sharedDirectory } from './processes.ts';
@@ -35,6 +36,19 @@ export async function metricAt(port: number, name: string, labels = /./) {
   return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
 
+/** What it writes may be one of the manual's examples. */
+function adminOf(kubeconfig: string) {
+  const admin = new KubeClient(Credentials.load({ kubeconfig }));
+  for (const method of ['create', 'patch'] as const) {
+    const write: (...args: any[]) => Promise<any> = admin[method].bind(admin);
+    admin[method] = (...args: any[]) => {
+      noteSent(JSON.stringify(args));
+      return write(...args);
+    };
+  }
+  return admin;
+}
+
 /** A real control plane with nothing of ours in it, unless it is borrowed. */
 export async function startCluster(
   { defer }: Context,
@@ -45,7 +59,7 @@ export async function startCluster(
   const binaries = await findBinaries();
   const plane = borrowed ?? (await startControlPlane({ directory, binaries, flags }));
   defer(() => plane.stop());
-  const admin = new KubeClient(Credentials.load({ kubeconfig: plane.kubeconfig }));
+  const admin = adminOf(plane.kubeconfig);
   defer(() => admin.close());
   const cache = join(dirname(plane.kubeconfig), 'kubectl-cache');
   const kubectlFlags = ['--kubeconfig', plane.kubeconfig, '--cache-dir', cache];

@@ -23,7 +23,16 @@ export function virtualTime({ defer }: Context) {
   const clock = install({
     now: Date.now(),
     shouldClearNativeTimers: true,
-    toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'setImmediate', 'clearImmediate', 'performance', 'Date'],
+    toFake: [
+      'setTimeout',
+      'clearTimeout',
+      'setInterval',
+      'clearInterval',
+      'setImmediate',
+      'clearImmediate',
+      'performance',
+      'Date',
+    ],
   });
   // For what is imported by name from node:timers/promises.
   syncBuiltinESMExports();

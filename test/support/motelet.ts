@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
 import { packageFile } from '../../src/package/package-file.ts';
 import { startMotelet } from '../../src/dev/demo/local-gateway.ts';
+import { noteSent } from './examples-sent.ts';
 
 export const BIN = packageFile('dist/src/cli/main.js');
 
@@ -13,10 +14,10 @@ export interface RunOptions {
   input?: Buffer | string;
 }
 
-/** Runs a program to its end, with only PATH, the runner's tuning and `env` in its environment. */
+/** Runs a program to its end, with only PATH and `env` in its environment. */
 export async function run(program: string, args: string[], { env, input }: RunOptions = {}) {
-  const { PATH, GOGC, GOMAXPROCS, NODE_OPTIONS } = process.env;
-  const child = spawn(program, args, { env: { PATH, GOGC, GOMAXPROCS, NODE_OPTIONS, ...env } });
+  const child = spawn(program, args, { env: { PATH: process.env.PATH, ...env } });
+  if (typeof input === 'string') noteSent(input);
   child.stdin.on('error', () => {}).end(input);
   const [bytes, stderr, [code]] = await Promise.all([
     buffer(child.stdout),

@@ -16,7 +16,7 @@ mkdir -p "$(dirname "$1")"
 staging=$(mktemp -d "$1.XXXXXX")
 trap 'rm -rf "$staging"' EXIT
 git archive "$0" | tar -x -C "$staging"
-(cd "$staging" && npm ci --include=dev --prefer-offline --no-audit --no-fund)
+(cd "$staging" && npm ci --ignore-scripts=false --include=dev --prefer-offline --no-audit --no-fund)
 [ -d "$1" ] || mv "$staging" "$1"`;
 
 /** Resolves to the directory of its built tree. The first call needs the repository's history and npm's registry. */

@@ -1,4 +1,5 @@
-// uvu, plus deadlines, cleanups and named skips. Hooks run outside uvu, which hides their errors.
+// uvu, plus deadlines, cleanups and named skips. No hook throws into uvu, which would hide the error.
+import * as uvu from 'uvu';
 import { MissingProgramError } from '../../src/dev/binaries.ts';
 import {
   announce,
@@ -42,18 +43,10 @@ interface Plan {
 const TEST_TIMEOUT_MS = 120_000;
 const HOOK_TIMEOUT_MS = 180_000;
 const IN_CI = process.env.CI === 'true';
-const ONLY = process.env.ONLY ?? '';
-
-if (IN_CI && ONLY) throw new Error('ONLY is for local work; unset it when CI=true.');
-
-// As uvu's own command does: with these set before it loads, uvu waits for `exec()`.
-const uvuQueue: unknown[][] = [];
-Object.assign(globalThis, { UVU_DEFER: true, UVU_QUEUE: uvuQueue });
-const uvu = await import('uvu');
+const ONLY = (process.env.ONLY ?? '').split('|');
 
 const firstSuite = { name: 'a file without suites' };
 unfinished.add(firstSuite);
-let earlierSuites = Promise.resolve();
 
 export function suite(name: string, { timeoutMs: testTimeoutMs = TEST_TIMEOUT_MS }: Options = {}) {
   const plan: Plan = { name, tests: [], skips: [], before: [], after: [], afterEach: [] };
@@ -83,57 +76,52 @@ export function suite(name: string, { timeoutMs: testTimeoutMs = TEST_TIMEOUT_MS
     optional: (title: string, reason: string) =>
       void plan.skips.push({ name: title, reason, optional: true }),
     run: () => {
-      earlierSuites = earlierSuites.then(async () => {
-        await runSuite(plan);
-        unfinished.delete(awaitingRun);
-        expectExit();
-      });
+      unfinished.delete(awaitingRun);
+      register(plan);
     },
   });
 }
 
-async function runSuite(plan: Plan) {
+function register(plan: Plan) {
   if (plan.tests.length + plan.skips.length === 0) {
     announce({ name: plan.name, outcome: 'failed', reason: 'has no tests' });
   }
-  const selected = ({ name }: { name: string }) => name.includes(ONLY);
+  const selected = ({ name }: { name: string }) => ONLY.some((part) => name.includes(part));
   for (const { name, reason, optional } of plan.skips.filter(selected)) skip(name, reason, optional);
   for (const test of plan.tests) if (!selected(test)) unfinished.delete(test);
   const tests = plan.tests.filter(selected);
-  if (tests.length === 0) return;
+  if (tests.length === 0) return expectExit();
 
   const cleanups: Step[] = [];
   let setUpError: Error | undefined;
-  for (const hook of plan.before) setUpError ??= await attempt(hook, cleanups);
-  if (setUpError) abandon(tests, setUpError);
-  else await runWithUvu(plan, tests);
-
-  const errors = [...(await attemptAll(plan.after)), ...(await attemptAll(cleanups.reverse()))];
-  // After a failed set-up, hooks trip over what was never started.
-  if (!setUpError) for (const error of errors) announceFailure(`${plan.name}: after hook`, error);
-}
-
-function skip(name: string, reason: string, optional = false) {
-  if (IN_CI && !optional) announce({ name, outcome: 'failed', reason: `CI allows no skip: ${reason}` });
-  else announce({ name, outcome: 'skipped', reason });
-}
-
-function abandon(tests: Test[], error: Error) {
-  const missing = error instanceof MissingProgramError;
-  if (!missing) console.log(error);
-  for (const test of tests) {
-    unfinished.delete(test);
-    if (missing) skip(test.name, error.message);
-    else announce({ name: test.name, outcome: 'failed', reason: `before hook: ${error.message}` });
-  }
-}
-
-async function runWithUvu(plan: Plan, tests: Test[]) {
+  const ending = { name: `${plan.name}: after hook` };
+  unfinished.add(ending);
   const uvuSuite = uvu.suite(plan.name);
-  for (const test of tests) uvuSuite(test.name, () => runTest(test, plan.afterEach));
-  uvuQueue[0] = [null];
+  uvuSuite.before(async () => {
+    for (const hook of plan.before) setUpError ??= await attempt(hook, cleanups);
+  });
+  for (const test of tests)
+    uvuSuite(test.name, () => (setUpError ? abandon(test, setUpError) : runTest(test, plan.afterEach)));
+  uvuSuite.after(async () => {
+    const errors = [...(await attemptAll(plan.after)), ...(await attemptAll(cleanups.reverse()))];
+    // After a failed set-up, hooks trip over what was never started.
+    if (!setUpError) for (const error of errors) announceFailure(ending.name, error);
+    unfinished.delete(ending);
+    expectExit();
+  });
   uvuSuite.run();
-  await uvu.exec();
+}
+
+function skip(name: string, reason: string, isOptional = false) {
+  if (IN_CI && !isOptional) announce({ name, outcome: 'failed', reason: `CI allows no skip: ${reason}` });
+  else announce({ name, outcome: 'skipped', reason, isOptional });
+}
+
+function abandon(test: Test, error: Error) {
+  unfinished.delete(test);
+  if (error instanceof MissingProgramError) return skip(test.name, error.message);
+  report({ name: test.name, outcome: 'failed', reason: `before hook: ${error.message}` });
+  throw error;
 }
 
 async function runTest(test: Test, afterEach: Step[]) {

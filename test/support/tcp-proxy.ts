@@ -42,7 +42,8 @@ export async function startProxy({ defer }: Context, targetPort: number, host = 
       for (const socket of sockets) socket.removeAllListeners('data').removeAllListeners('end').pause();
     },
     /** Freezes at the first chunk towards the target that passes the check, which is lost too. Resolves then. */
-    freezeAt: (isLost: (chunk: Buffer) => boolean) => new Promise<void>((sprung) => (trap = { isLost, sprung })),
+    freezeAt: (isLost: (chunk: Buffer) => boolean) =>
+      new Promise<void>((sprung) => (trap = { isLost, sprung })),
     /** Nothing arrives, also on new connections, until the result is called. That returns how many pieces came late. */
     stall() {
       const held: NonNullable<typeof stalled> = (stalled = []);

@@ -49,7 +49,10 @@ async function send(context: Context, exec: (command: string[], input?: Buffer) 
 }
 
 test('a device that stays away is passed over', async (context) => {
-  assert.is((await send(context, () => Promise.reject(new Error('the device is offline'))))?.result, 'PassedOver');
+  assert.is(
+    (await send(context, () => Promise.reject(new Error('the device is offline'))))?.result,
+    'PassedOver',
+  );
 });
 
 test('a lack of rights is a failure', async (context) => {

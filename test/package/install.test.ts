@@ -6,18 +6,22 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import * as assert from 'uvu/assert';
-import { packageFile } from '../src/package/package-file.ts';
-import { findBinaries } from '../src/dev/binaries.ts';
-import { startChild } from '../src/dev/child.ts';
-import { example } from './support/manual.ts';
-import { scratchDirectory } from './support/scratch.ts';
-import { until } from './support/until.ts';
+import { packageFile } from '../../src/package/package-file.ts';
+import { findBinaries } from '../../src/dev/binaries.ts';
+import { startChild } from '../../src/dev/child.ts';
+import { example } from '../support/manual.ts';
+import { requirePrograms } from '../support/programs.ts';
+import { scratchDirectory } from '../support/scratch.ts';
+import { suite } from '../support/suite.ts';
+import { until } from '../support/until.ts';
 
 const STEP_TIMEOUT_MS = 300_000;
+const test = suite('the package', { timeoutMs: 2 * STEP_TIMEOUT_MS });
 /** A git hook sets variables that would point git at the checkout. */
 const env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('GIT_'))),
   npm_config_prefer_offline: 'true',
+  npm_config_ignore_scripts: 'false',
   npm_config_audit: 'false',
   npm_config_fund: 'false',
 };
@@ -69,18 +73,16 @@ async function runMainJob(bin: string, project: string): Promise<void> {
   assert.is((await demo.exited).code, 0, output());
 }
 
-await findBinaries({ progress: console.log });
-const source = await copyOfCheckout();
-await Promise.all(
-  Object.entries({ 'a tarball': fromTarball, 'a git URL': fromGit }).map(async ([origin, install]) => {
+test.before(() => {
+  requirePrograms('git', 'npm');
+  return findBinaries();
+});
+
+for (const [origin, install] of Object.entries({ 'a tarball': fromTarball, 'a git URL': fromGit }))
+  test(`installed from ${origin}, motelet dev runs the example job`, async () => {
     const project = join(scratchDirectory(), 'my project');
     mkdirSync(project);
-    try {
-      await runMainJob(await install(source, project), project);
-      console.log(`Installed from ${origin}, motelet dev runs the example job.`);
-    } catch (error) {
-      console.error(`Installed from ${origin}, it fails:`, error);
-      process.exitCode = 1;
-    }
-  }),
-);
+    await runMainJob(await install(await copyOfCheckout(), project), project);
+  });
+
+test.run();

@@ -4,7 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { build, stop, transform, type Plugin } from 'esbuild';
 import { FOR_NODE, withoutUnusedApi } from '../../src/build/bundle-options.ts';
 import { packageFile } from '../../src/package/package-file.ts';
-import { scratchDirectory } from './scratch.ts';
+import { scratchDirectory } from '../support/scratch.ts';
 
 const OWN_NETWORK = 'test/support/own-network.ts';
 
@@ -21,7 +21,10 @@ const ownUrls: Plugin = {
     }),
 };
 
-/** Loading a thousand modules one by one would take longer than most tests. Resolves to what Node.js needs to run a file. */
+/**
+ * Loading a thousand modules one by one, in each file's process, would take longer than most tests.
+ * Resolves to the arguments with which Node.js runs a file.
+ */
 export async function bundleTests(files: string[]) {
   const outdir = scratchDirectory();
   symlinkSync(packageFile('node_modules'), join(outdir, 'node_modules'));

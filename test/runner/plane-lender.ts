@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import type { ControlPlaneOptions } from '../../src/dev/control-plane.ts';
-import { offerBridge } from './plane-bridge.ts';
+import { offerBridge } from '../support/plane-bridge.ts';
 import type { PlanePool } from './plane-pool.ts';
 import type { Stocked } from './stocked-plane.ts';
 

@@ -4,7 +4,7 @@ import { startControlPlane } from '../../src/dev/control-plane.ts';
 import { KubeClient } from '../../src/kube/client.ts';
 import { Credentials } from '../../src/kube/credentials.ts';
 import { restore, takeStock } from './cluster-contents.ts';
-import { scratchDirectory } from './scratch.ts';
+import { scratchDirectory } from '../support/scratch.ts';
 
 export type Stocked = Awaited<ReturnType<typeof startStocked>>;
 

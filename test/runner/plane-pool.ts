@@ -1,4 +1,4 @@
-// Starting an API server costs more than most test files do.
+// Starting an API server and installing the CRDs costs more than most test files do, so files take turns with a few.
 import { setMaxListeners } from 'node:events';
 import type { Stocked } from './stocked-plane.ts';
 

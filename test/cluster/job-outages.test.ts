@@ -265,6 +265,23 @@ test('a job that is deleted while the device is away is stopped when it returns'
   assert.not.ok(isAlive(job.pids()[0]!));
 });
 
+test('a job whose grace period ends while the device is away still gets SIGTERM first', async (context) => {
+  const device = await basicDevice(context, 'overdue');
+  const marks = join(sharedDirectory(), 'marks');
+  const script = `trap 'echo term >> ${marks}' TERM; echo up >> ${marks}; while :; do sleep 1 & wait; done`;
+  await fleet.runPod('overdue-job', 'overdue', script, { terminationGracePeriodSeconds: 1 });
+  await until('the job to start', () => linesOf(marks).length === 1);
+  device.drop();
+  await fleet.when('nodes', 'overdue', (node) => !isReady(node));
+  await fleet.remove('pods', 'overdue-job');
+  const { metadata } = await fleet.when('pods', 'overdue-job', (pod) => pod.metadata.deletionTimestamp);
+  // The timestamp is in whole seconds.
+  await until('the grace period to end', () => Date.now() > Date.parse(metadata.deletionTimestamp) + 1500);
+  await device.connect();
+  await fleet.gone('pods', 'overdue-job');
+  assert.equal(linesOf(marks), ['up', 'term']);
+});
+
 test('the start is in the cluster before the device hears of it', async (context) => {
   const device = await new WireDevice(context, await fleet.addDevice('witness')).connect();
   const seen = new Promise<any>(

@@ -161,4 +161,27 @@ test("a container's own restart policy and rules overrule the pod's", async (con
   }
 });
 
+test('a job that is Interrupted leaves the service beside it running', async (context) => {
+  const device = await wireDevice(context, 'mixed', { capabilities: ['kill'] });
+  const containers = [
+    hostContainer('job', { name: 'job', restartPolicy: 'OnFailure' }),
+    hostContainer('service', { name: 'service' }),
+  ];
+  await fleet.runPod('beside', 'mixed', '', { restartPolicy: 'Always', containers });
+  await until('both commands', () => device.execs.length === 2);
+  const service = device.execs.find(({ command }) => command[2] === 'service')!.sid;
+  const signalled: number[] = [];
+  device.onCommand = ({ kind, sid }) => {
+    if (kind !== Cmd.SIGNAL) return;
+    signalled.push(sid);
+    device.fail(sid, { kind: NOT_FOUND });
+  };
+  device.send({ kind: Msg.DATA, sid: service });
+  await fleet.when('pods', 'beside', (pod) => statusOf(pod)?.state.terminated?.reason === 'Interrupted');
+  device.send({ kind: Msg.DATA, sid: service, seq: 1, complete: true });
+  await until('the service to be restarted', () => device.execs.length === 3);
+  const { status } = await fleet.podPhase('beside', 'Running');
+  assert.equal([device.execs[2]!.command[2], status.reason, signalled.length], ['service', undefined, 1]);
+});
+
 test.run();

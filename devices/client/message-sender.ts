@@ -78,7 +78,7 @@ export class MessageSender {
         header: { ...this.#headerFor(sid), kind, seq, complete },
         pieces: [payload.subarray(start, end)],
       };
-      await this.outbox.inTurn(chunk);
+      await this.outbox.enqueue(chunk);
       start = end;
     }
   }

@@ -1,5 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
-import { CREDIT_WINDOW, CreditLedger } from '../../src/protocol/credit.ts';
+import { CREDIT_WINDOW, ReceiveWindow } from '../../src/protocol/credit.ts';
 import { encodeEnvelope, MsgKind, type Envelope } from '../../src/protocol/envelope.ts';
 import type { Outbox } from '../../src/protocol/outbox.ts';
 import type { Chunk } from '../../src/protocol/chunk.ts';
@@ -15,7 +15,7 @@ export class OpenStream implements Stream {
   readonly #closing = new AbortController();
   readonly #writer: StreamWriter;
   readonly #reorderer = new Reorderer({ envelopes: 1024, bytes: CREDIT_WINDOW });
-  readonly #ledger: CreditLedger | undefined;
+  readonly #window: ReceiveWindow | undefined;
   #input: Writable | undefined;
 
   /** `nextOutbox` resolves to that of the present connection, or else of the next. */
@@ -31,7 +31,7 @@ export class OpenStream implements Stream {
     this.#writer = new StreamWriter({ data, chunkSize: () => outbox.chunkSize }, sid, credit || Infinity);
     const grant = (bytes: number): void =>
       outbox.control(encodeEnvelope({ kind: MsgKind.CREDIT, sid, credit: bytes }));
-    this.#ledger = credit > 0 ? new CreditLedger(grant) : undefined;
+    this.#window = credit > 0 ? new ReceiveWindow(grant) : undefined;
   }
 
   get signal(): AbortSignal {
@@ -41,7 +41,7 @@ export class OpenStream implements Stream {
   start(input?: Writable): void {
     // A process may stop reading whenever it likes.
     this.#input = input?.on('error', () => {});
-    void this.#writer.mark({ kind: MsgKind.DATA, credit: input && this.#ledger ? CREDIT_WINDOW : 0 });
+    void this.#writer.mark({ kind: MsgKind.DATA, credit: input && this.#window ? CREDIT_WINDOW : 0 });
   }
 
   write(kind: MsgKind, bytes: Uint8Array): Promise<void> {
@@ -66,9 +66,9 @@ export class OpenStream implements Stream {
 
   receiveInput(envelope: Envelope): void {
     for (const { payload } of this.#reorderer.push(envelope)) {
-      this.#ledger?.received(payload.length);
+      this.#window?.received(payload.length);
       if (payload.length === 0) this.#input?.end();
-      else this.#input?.write(payload, () => this.#ledger?.consumed(payload.length));
+      else this.#input?.write(payload, () => this.#window?.consumed(payload.length));
     }
   }
 

@@ -14,7 +14,7 @@ const CROWDED: Cause = {
 
 /** A socket that has yet to log in and subscribe. */
 export interface PendingConnection {
-  /** The balancer's word for it, if there is one. */
+  /** As the balancer's PROXY header gives it, if there is one. */
   address: string;
   /** Reports the cause and ends it. Replaced by whoever knows more about it. */
   reject: (cause: Cause) => void;

@@ -14,8 +14,8 @@ export interface ClusterChoice {
   context?: string;
 }
 
-const word = z.union([z.string(), z.number().transform(String)]);
-const text = word.nullish().transform((value) => value || undefined);
+const scalar = z.union([z.string(), z.number().transform(String)]);
+const text = scalar.nullish().transform((value) => value || undefined);
 const flag = z.boolean().nullish();
 
 const clusterSchema = z.object({
@@ -32,8 +32,8 @@ const clusterSchema = z.object({
 const execSchema = z.object({
   apiVersion: z.enum(['client.authentication.k8s.io/v1', 'client.authentication.k8s.io/v1beta1']),
   command: z.string().min(1),
-  args: z.array(word).nullish(),
-  env: z.array(z.object({ name: word, value: text })).nullish(),
+  args: z.array(scalar).nullish(),
+  env: z.array(z.object({ name: scalar, value: text })).nullish(),
   installHint: text,
   provideClusterInfo: flag,
   interactiveMode: z.enum(['Never', 'IfAvailable', 'Always']).nullish(),
@@ -50,8 +50,8 @@ const userSchema = z.object({
   password: text,
   as: text,
   'as-uid': text,
-  'as-groups': z.array(word).nullish(),
-  'as-user-extra': z.record(z.string(), z.array(word)).nullish(),
+  'as-groups': z.array(scalar).nullish(),
+  'as-user-extra': z.record(z.string(), z.array(scalar)).nullish(),
   'auth-provider': z.looseObject({ name: z.string() }).nullish(),
   exec: execSchema.nullish(),
 });

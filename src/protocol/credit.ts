@@ -4,7 +4,7 @@ import { ProtocolError } from './envelope.ts';
 export const CREDIT_WINDOW = 1024 * 1024;
 
 /** The receiving side of flow control: credit goes back as bytes are consumed, in few messages. */
-export class CreditLedger {
+export class ReceiveWindow {
   readonly #grant: (bytes: number) => void;
   #outstanding = CREDIT_WINDOW;
   #consumed = 0;

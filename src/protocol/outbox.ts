@@ -62,7 +62,7 @@ export class Outbox {
 
   /**
    * Resolves when the chunk has been sent (or acknowledged), or the outbox closed. Streams that
-   * each await one chunk at a time take turns.
+   * each await one chunk at a time are served round-robin.
    */
   data(chunk: Chunk, until: Waiting['until'] = 'sent'): Promise<void> {
     if (this.#closed) return Promise.resolve();
@@ -76,8 +76,8 @@ export class Outbox {
     });
   }
 
-  /** As `data`, for a chunk that nobody has typed, and that waits its turn however small it is. */
-  inTurn(chunk: Chunk, onAcknowledged?: () => void, signal?: AbortSignal): Promise<void> {
+  /** As `data`, for a chunk that nobody has typed, and that is queued however small it is. */
+  enqueue(chunk: Chunk, onAcknowledged?: () => void, signal?: AbortSignal): Promise<void> {
     if (this.#closed) return Promise.resolve();
     return new Promise((resolve) => {
       this.#waiting.push({ chunk, until: 'sent', resolve, onAcknowledged, signal });

@@ -33,7 +33,7 @@ interface Action {
   tcp?: { host?: string };
 }
 
-/** Whether the pod asks for it, the word that allows it, and what to call it. */
+/** Whether the pod asks for it, the feature that allows it, and what to call it. */
 type Need = [asked: unknown, feature: AllowedFeature, what: string];
 
 /** Every engine gives a container these unasked, so adding one back after dropping all gains nothing. */

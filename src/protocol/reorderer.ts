@@ -24,7 +24,7 @@ export class Reorderer {
   }
 
   /** What waits behind a gap. */
-  get held(): ReorderLimits {
+  get buffered(): ReorderLimits {
     return { envelopes: this.#early.size, bytes: this.#earlyBytes };
   }
 

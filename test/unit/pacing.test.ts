@@ -1,7 +1,7 @@
 import { setImmediate as turn } from 'node:timers/promises';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
-import { CREDIT_WINDOW, CreditLedger } from '../../src/protocol/credit.ts';
+import { CREDIT_WINDOW, ReceiveWindow } from '../../src/protocol/credit.ts';
 import { decodeEnvelope, encodeEnvelope } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
 import { encodeChunk, MAX_CHUNK } from '../../src/protocol/chunk.ts';
@@ -97,14 +97,14 @@ test('whatever the writes and grants, a stream never exceeds its credit and deli
 
 test('credit returns only for what was consumed, and an overdraft throws', () => {
   const grants: number[] = [];
-  const ledger = new CreditLedger((bytes) => grants.push(bytes));
-  ledger.received(CREDIT_WINDOW);
-  ledger.consumed(10);
+  const window = new ReceiveWindow((bytes) => grants.push(bytes));
+  window.received(CREDIT_WINDOW);
+  window.consumed(10);
   assert.equal(grants, []);
-  ledger.consumed(CREDIT_WINDOW / 2);
+  window.consumed(CREDIT_WINDOW / 2);
   assert.equal(grants, [CREDIT_WINDOW / 2 + 10]);
-  ledger.received(grants[0]!);
-  assert.throws(() => ledger.received(1), /credit/);
+  window.received(grants[0]!);
+  assert.throws(() => window.received(1), /credit/);
 });
 
 test.run();

@@ -128,7 +128,7 @@ test('any order, with duplicates, is delivered once and in order up to the lowes
     const reorderer = new Reorderer(ROOMY);
     const delivered = arrivals.flatMap((envelope) => reorderer.push(envelope));
     assert.equal(delivered, sent.slice(0, sent.findIndex(({ complete }) => complete) + 1 || undefined));
-    assert.equal(reorderer.held, { envelopes: 0, bytes: 0 });
+    assert.equal(reorderer.buffered, { envelopes: 0, bytes: 0 });
   });
   fc.assert(property, SEEDED);
 });

@@ -72,7 +72,7 @@ export class ContainerRuntime implements Runtime {
     return this.#pods.size + this.#withFiles().length > 0;
   }
 
-  /** Informers the engine and keeps house. Call it once the pods are loaded, or they would count as leftovers. */
+  /** Watches the engine and keeps house. Call it once the pods are loaded, or they would count as leftovers. */
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       if (this.engine.isUp) await this.#keepHouse().catch(() => {});

@@ -27,7 +27,7 @@ export class CommandLane {
   send(chunk: Chunk, { remaining, signal, onAcknowledged }: Passage): Promise<void> {
     return new Promise((resolve) => {
       const take = async (): Promise<void> => {
-        if (!signal.aborted) await this.#outbox.inTurn(chunk, onAcknowledged, signal);
+        if (!signal.aborted) await this.#outbox.enqueue(chunk, onAcknowledged, signal);
         resolve();
       };
       this.#waiting.splice(this.#waiting.findLastIndex((turn) => turn.remaining <= remaining) + 1, 0, {

@@ -42,9 +42,9 @@ export class Inbound {
   }
 
   push(envelope: Envelope): void {
-    const held = this.#reorderer.held;
+    const buffered = this.#reorderer.buffered;
     // Rather than overflow, a stream that can bear the loss moves on.
-    if (this.#receiver.skipped && isHalfFull(held)) this.#skipGap();
+    if (this.#receiver.skipped && isHalfFull(buffered)) this.#skipGap();
     this.#deliver(() => this.#reorderer.push(envelope));
   }
 

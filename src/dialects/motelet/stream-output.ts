@@ -1,5 +1,5 @@
 import type { Writable } from 'node:stream';
-import { CreditLedger } from '../../protocol/credit.ts';
+import { ReceiveWindow } from '../../protocol/credit.ts';
 import { CmdKind, encodeEnvelope, MsgKind, type Envelope } from '../../protocol/envelope.ts';
 import { LINK_LIMITS } from './limits.ts';
 import type { Link } from './link.ts';
@@ -19,7 +19,7 @@ export class StreamOutput {
   readonly #sinks: Sinks;
   readonly #onStall: (error: Error) => void;
   readonly #mayPause: boolean;
-  readonly #ledger: CreditLedger | undefined;
+  readonly #window: ReceiveWindow | undefined;
   #unread = 0;
   #paused: { resume: () => void; deadline: NodeJS.Timeout } | undefined;
   #closed = false;
@@ -32,14 +32,14 @@ export class StreamOutput {
     this.#onStall = onStall;
     const grant = (credit: number): void =>
       link.channel.outbox.control(encodeEnvelope({ kind: CmdKind.CREDIT, sid: creditFor, credit }));
-    this.#ledger = creditFor === undefined ? undefined : new CreditLedger(grant);
+    this.#window = creditFor === undefined ? undefined : new ReceiveWindow(grant);
   }
 
   /** Throws if the device overdraws its credit. */
   take({ kind, payload }: Envelope): void {
     if (kind === MsgKind.OUTPUT_END) return void this.#sinks.stdout?.end();
     if ((kind !== MsgKind.DATA && kind !== MsgKind.STDERR) || payload.length === 0) return;
-    this.#ledger?.received(payload.length);
+    this.#window?.received(payload.length);
     const sink = kind === MsgKind.DATA ? this.#sinks.stdout : this.#sinks.stderr;
     this.#unread += payload.length;
     if (sink?.writable) sink.write(payload, () => this.#consumed(payload.length));
@@ -54,7 +54,7 @@ export class StreamOutput {
 
   #consumed(bytes: number): void {
     this.#unread -= bytes;
-    if (!this.#closed) this.#ledger?.consumed(bytes);
+    if (!this.#closed) this.#window?.consumed(bytes);
     if (this.#unread <= LINK_LIMITS.unreadBytes) this.#resume();
   }
 

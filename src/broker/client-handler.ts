@@ -13,10 +13,12 @@ import type {
 } from './aedes/contract.ts';
 import { EmbeddedConnection } from './embedded-connection.ts';
 import type { RateLimiter, RateLimiters } from './rate-limiters.ts';
-import { GOODBYE, type AuthHooks, type OneReply, type LoginFailure } from './connection.ts';
+import { GOODBYE, type OneReply, type LoginFailure } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import type { PendingConnection } from './pending-connections.ts';
 import type { Cause } from '../formats/cause.ts';
+import type { AuthHooks } from './auth-hooks.ts';
+import type { TopicScheme } from './topic-scheme.ts';
 
 const TCP_KEEPALIVE_MS = 120_000;
 const CLOSED: Cause = { reason: 'ConnectionLost', message: 'the connection closed without a DISCONNECT' };
@@ -41,6 +43,8 @@ const ANSWERED: Cause = { reason: 'Answered', message: 'it has had its answer' }
 
 export interface HandlerContext {
   authHooks: AuthHooks;
+  /** Of the dialects, in their order. */
+  schemes: readonly TopicScheme[];
   faults: Faults;
   rateLimiters: RateLimiters;
 }
@@ -56,6 +60,8 @@ export class ClientHandler implements PacketHandler {
   #rateLimiter: RateLimiter | undefined;
   #releaseRateLimiter: (() => void) | undefined;
   #reply: OneReply | undefined;
+  /** The one in which it has opened its connection. */
+  #scheme: TopicScheme | undefined;
   #username: string | undefined;
   /** The failure that follows a refusal is no second fault. */
   #refused = false;
@@ -106,7 +112,7 @@ export class ClientHandler implements PacketHandler {
     if ('payload' in outcome) this.#reply = outcome;
     if (this.#reply?.refusal) this.#report(this.#reply.refusal);
     const identity =
-      'payload' in outcome ? { topicNamespace: outcome.topicNamespace, device: '', credential: '' } : outcome;
+      'payload' in outcome ? { topicNamespace: outcome.topicNamespace, device: '' } : outcome;
     this.#username = identity.device || undefined;
     if (identity.device && !(await this.#awaitRateLimiter(identity.device))) {
       // Only counted: a note in each device's status would add to the storm.
@@ -126,46 +132,52 @@ export class ClientHandler implements PacketHandler {
   }
 
   maySubscribe(topic: string): boolean {
-    if (this.connection?.mayUse(topic, ['cmd'])) return true;
+    const identity = this.connection?.identity;
+    if (identity && this.#schemes.some((scheme) => scheme.maySubscribe(identity, topic))) return true;
     this.#report(this.#wrongTopic('subscribe', topic));
     return false;
   }
 
   subscribed(subscriptions: Subscription[]): void {
     const { connection } = this;
-    const granted = subscriptions.find(({ topic }) => connection?.mayUse(topic, ['cmd']));
-    if (!connection || !granted || connection.subscribedQos !== undefined || this.#client.isClosed) return;
-    connection.subscribedQos = granted.qos;
-    connection.speaksJson = granted.topic === connection.topic('cmd', true);
-    if (this.#reply) {
-      connection.publish(this.#reply.payload);
-      return connection.close(ANSWERED);
+    for (const { topic, qos } of subscriptions) {
+      if (!connection || this.#client.isClosed) return;
+      const schemes = this.#schemes.filter((each) => each.maySubscribe(connection.identity, topic));
+      if (schemes.length > 0) connection.subscribedQos = Math.min(connection.subscribedQos ?? qos, qos);
+      const opening = this.#scheme ? undefined : schemes.find((each) => !each.isBirth);
+      if (!opening) continue;
+      if (!this.#reply) this.#open(connection, opening);
+      else {
+        connection.publish(topic, this.#reply.payload);
+        connection.close(ANSWERED);
+      }
     }
-    this.#pending.settle();
-    this.#rateLimiter?.settle(this.#pending);
-    this.#context.authHooks.connected(connection);
   }
 
+  /** A connection that a subscription has opened ends with it. */
   unsubscribed(topics: string[]): void {
-    if (this.connection && topics.includes(this.connection.commandTopic)) this.connection.close(UNSUBSCRIBED);
-  }
-
-  mayReceive(topic: string): boolean {
-    return topic === this.connection?.commandTopic;
+    const { connection } = this;
+    const scheme = this.#scheme;
+    if (!connection || !scheme || scheme.isBirth) return;
+    if (topics.some((topic) => scheme.maySubscribe(connection.identity, topic))) connection.close(UNSUBSCRIBED);
   }
 
   publish(packet: InboundPublish): boolean | Promise<void> {
     const { connection } = this;
-    const { payload } = packet;
-    if (!connection?.mayUse(packet.topic, ['msg', 'status'])) {
-      this.#disconnect(this.#wrongTopic('publish', packet.topic));
+    const { topic, payload } = packet;
+    const schemes = this.#schemes.filter((each) => connection && each.mayPublish(connection.identity, topic));
+    const [scheme] = schemes;
+    if (!connection || !scheme) {
+      this.#disconnect(this.#wrongTopic('publish', topic));
       return false;
     }
-    const isJson = packet.topic === connection.topic('msg', true);
-    if (this.#isResend(packet, isJson)) return true;
-    if (this.#relaying || (isJson && connection.subscribedQos === undefined))
-      return this.#relay(connection, payload);
-    connection.deliver(payload);
+    const { identity } = connection;
+    if (this.#isResend(packet, scheme.resendWindow?.(identity, topic))) return true;
+    const isRelayed = !this.#scheme && scheme.isRelayed?.(identity, topic);
+    if (this.#relaying || isRelayed) return this.#relay(connection, packet, scheme);
+    const opening = this.#scheme ? undefined : schemes.find((each) => each.isBirth?.(identity, packet));
+    if (opening) this.#open(connection, opening);
+    connection.deliver(topic, payload);
     return true;
   }
 
@@ -205,13 +217,31 @@ export class ClientHandler implements PacketHandler {
     this.#releaseRateLimiter?.();
   }
 
+  /** Those whose topics it may use. A client that only asks something is no device, and has no birth. */
+  get #schemes(): readonly TopicScheme[] {
+    if (this.#scheme) return [this.#scheme];
+    const { schemes } = this.#context;
+    return this.#reply ? schemes.filter((each) => !each.isBirth) : schemes;
+  }
+
+  #open(connection: EmbeddedConnection, scheme: TopicScheme): void {
+    this.#scheme = scheme;
+    this.#pending.settle();
+    this.#rateLimiter?.settle(this.#pending);
+    this.#context.authHooks.connected(connection, scheme);
+  }
+
   /** One at a time, to keep their order. */
-  async #relay(connection: EmbeddedConnection, payload: Buffer): Promise<void> {
+  async #relay(
+    connection: EmbeddedConnection,
+    { topic, payload }: InboundPublish,
+    scheme: TopicScheme,
+  ): Promise<void> {
     const resume = connection.pause();
     const relayed = Promise.resolve(this.#relaying).then(async () => {
-      const onlyPublishes = connection.subscribedQos === undefined;
-      if (onlyPublishes && (await this.#context.authHooks.relay(connection, payload))) this.#pending.settle();
-      else connection.deliver(payload);
+      if (!this.#scheme && (await this.#context.authHooks.relay(connection, payload, scheme)))
+        this.#pending.settle();
+      else connection.deliver(topic, payload);
     });
     this.#relaying = relayed;
     await relayed;
@@ -219,9 +249,9 @@ export class ClientHandler implements PacketHandler {
     resume();
   }
 
-  #isResend(packet: InboundPublish, isJson: boolean): boolean {
+  #isResend(packet: InboundPublish, window: number | undefined): boolean {
     if (packet.isUnreleased) return true;
-    return packet.qos > 0 && this.#rateLimiter?.resends.isRepeat(packet, isJson) === true;
+    return packet.qos > 0 && this.#rateLimiter?.resends.isRepeat(packet, window) === true;
   }
 
   /** A device that is being slowed must not get ahead by reconnecting. False if it must come back later. */
@@ -246,9 +276,8 @@ export class ClientHandler implements PacketHandler {
   }
 
   #wrongTopic(verb: string, topic: string): Cause {
-    const own = this.connection
-      ? `its topics are ${this.connection.commandTopic}, /msg and /status`
-      : 'log in first';
+    const identity = this.connection?.identity;
+    const own = identity ? `its topics are ${this.#schemes[0]?.describe(identity)}` : 'log in first';
     return {
       reason: 'WrongTopic',
       message: `may not ${verb} to ${JSON.stringify(topic.slice(0, 100))}; ${own}`,

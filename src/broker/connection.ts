@@ -43,21 +43,21 @@ export interface Traffic {
 }
 
 export interface ConnectionListener {
-  /** Payloads come in the order that they were sent. Must not throw. */
-  message(payload: Uint8Array): void;
-  /** Instead of `message`, for a payload that is known to be no envelope. */
-  unreadable?(payload: Uint8Array, why: string): void;
+  /**
+   * Messages come in the order that they were sent. One from before the connection opened may be on a topic of
+   * another scheme. Must not throw.
+   */
+  message(payload: Uint8Array, topic: string): void;
   /** Called once, and last. */
   closed(cause: Cause): void;
 }
 
-/** A device that has logged in and subscribed to its commands. */
+/** A device's MQTT connection, as a dialect gets it. */
 export interface Connection {
   readonly identity: Identity;
-  readonly transport?: Transport;
+  readonly transport: Transport;
   readonly remoteAddress: string;
   readonly traffic: Traffic;
-  readonly speaksJson: boolean;
   readonly isOpen: boolean;
   /** Whether `onAcknowledged` means that the device has the payload, and not only a broker or our socket. */
   readonly confirmsArrival: boolean;
@@ -66,7 +66,7 @@ export interface Connection {
   /** Call before returning to the event loop. A later listener replaces it. */
   listen(listener: ConnectionListener): void;
   /** Never blocks or throws. `onAcknowledged` is not called if the connection ends first. */
-  publish(payload: Uint8Array, onAcknowledged?: () => void): void;
+  publish(topic: string, payload: Uint8Array, onAcknowledged?: () => void): void;
   /** Stops reading until the result is called, which stalls every stream of the device, and its pings. */
   pause(): () => void;
   /** So many of its bytes were of no use. A device that sends too many of those is read from more slowly. */
@@ -75,17 +75,6 @@ export interface Connection {
   unanswered?(): void;
   /** Reports `closed` at once, and lets what was published leave first. Safe to repeat. */
   close(cause: Cause): void;
-}
-
-/** The broker's view of the rest of the gateway. */
-export interface AuthHooks {
-  /** Decides on a login. Must not reject. */
-  login(attempt: Attempt): Promise<Identity | OneReply | LoginFailure>;
-  /** Hears of every refusal; `device` is unchecked, and may name none. */
-  refused(device: string, cause: Cause): void;
-  connected(connection: Connection): void;
-  /** JSON from a connection that has not subscribed, as mosquitto_pub's. Resolves to whether another one took it. */
-  relay(publisher: Connection, payload: Uint8Array): Promise<boolean>;
 }
 
 export const GOODBYE: Cause = { reason: 'Goodbye', message: 'the device said goodbye' };

@@ -5,11 +5,12 @@ import type { ConnectedClient } from './aedes/contract.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import { tcpSocketOf } from './listeners.ts';
 import type { Cause } from '../formats/cause.ts';
+import type { Message } from './topic-scheme.ts';
 
 const NOT_READING: Cause = { reason: 'NotReading', message: 'the device stopped reading its commands' };
 const NOT_SUBSCRIBED = `only ${BROKER_LIMITS.earlyMessages} messages are kept until it subscribes to its commands`;
 
-interface Transport extends Pick<Connection, 'wasted'> {
+interface Endpoint extends Pick<Connection, 'wasted'> {
   socket: Socket;
   address: string;
 }
@@ -17,18 +18,17 @@ interface Transport extends Pick<Connection, 'wasted'> {
 /** A logged-in client of the embedded broker. */
 export class EmbeddedConnection implements Connection {
   readonly identity: Identity;
+  readonly transport = 'direct';
   readonly remoteAddress: string;
   readonly wasted: Connection['wasted'];
-  /** The QoS that the device subscribed with; undefined until it has. */
+  /** The lowest QoS that the device has subscribed with; undefined until it has. */
   subscribedQos: number | undefined;
-  /** The topic that it subscribes to decides. */
-  speaksJson = false;
   readonly #client: ConnectedClient;
   readonly #faults: Faults;
   /** [MQTT-4.6.0-2]: acknowledgements come in the order of the packets. */
   readonly #awaitingAck: (() => void)[] = [];
   /** What came before the subscription: a job's output may, from a device that has just reconnected. */
-  readonly #undelivered: Uint8Array[] = [];
+  readonly #undelivered: Message[] = [];
   #listener: ConnectionListener | undefined;
   readonly #socket: Socket;
   #traffic: Traffic = { received: 0, sent: 0 };
@@ -38,7 +38,7 @@ export class EmbeddedConnection implements Connection {
   constructor(
     client: ConnectedClient,
     identity: Identity,
-    { socket, address, wasted }: Transport,
+    { socket, address, wasted }: Endpoint,
     faults: Faults,
   ) {
     this.#faults = faults;
@@ -68,27 +68,13 @@ export class EmbeddedConnection implements Connection {
     return Boolean(this.subscribedQos);
   }
 
-  get commandTopic(): string {
-    return this.topic('cmd', this.speaksJson);
-  }
-
-  topic(name: 'cmd' | 'msg' | 'status', isJson: boolean): string {
-    return `${this.identity.topicNamespace}/${isJson ? 'json/' : ''}${name}`;
-  }
-
-  /** Either form of the protocol, until it has subscribed to one. */
-  mayUse(topic: string, names: ('cmd' | 'msg' | 'status')[]): boolean {
-    const forms = this.subscribedQos === undefined ? [false, true] : [this.speaksJson];
-    return forms.some((isJson) => names.some((name) => topic === this.topic(name, isJson)));
-  }
-
   listen(listener: ConnectionListener): void {
     this.#listener = listener;
     // Not at once: the listener's owner may still be under construction.
     queueMicrotask(() => this.#flush());
   }
 
-  publish(bytes: Uint8Array, onAcknowledged?: () => void): void {
+  publish(topic: string, bytes: Uint8Array, onAcknowledged?: () => void): void {
     if (this.#closed) return;
     if (this.#unsentBytes > BROKER_LIMITS.unsentBytes) {
       this.#faults.report(NOT_READING.reason, this.identity.device, NOT_READING.message);
@@ -98,7 +84,7 @@ export class EmbeddedConnection implements Connection {
     if (onAcknowledged && qos === 1) this.#awaitingAck.push(onAcknowledged);
     const payload = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     this.#unsentBytes += payload.length;
-    this.#client.publish(this.commandTopic, payload, qos, () => {
+    this.#client.publish(topic, payload, qos, () => {
       this.#unsentBytes -= payload.length;
       if (!this.#closed && qos === 0) onAcknowledged?.();
       if (this.#closed && this.#unsentBytes === 0) this.#client.close();
@@ -117,10 +103,10 @@ export class EmbeddedConnection implements Connection {
     else setTimeout(() => this.#client.close(), BROKER_LIMITS.lingerMs).unref();
   }
 
-  deliver(payload: Uint8Array): void {
+  deliver(topic: string, payload: Uint8Array): void {
     const isKept =
       !this.#closed && (this.#listener || this.#undelivered.length < BROKER_LIMITS.earlyMessages);
-    if (isKept) this.#undelivered.push(payload);
+    if (isKept) this.#undelivered.push({ topic, payload });
     else if (!this.#closed)
       this.#faults.report('NotSubscribed', this.identity.device || this.remoteAddress, NOT_SUBSCRIBED);
     if (!isKept || !this.#listener) this.wasted(payload.length);
@@ -135,7 +121,7 @@ export class EmbeddedConnection implements Connection {
   }
 
   #flush(): void {
-    for (let payload; this.#listener && !this.#closed && (payload = this.#undelivered.shift());)
-      this.#listener.message(payload);
+    for (let next; this.#listener && !this.#closed && (next = this.#undelivered.shift());)
+      this.#listener.message(next.payload, next.topic);
   }
 }

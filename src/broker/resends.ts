@@ -1,7 +1,7 @@
 import type { InboundPublish } from './aedes/contract.ts';
 
-/** How far back a packet is recognised. JSON output need not be numbered, so a job's burst of it must fit. */
-const REMEMBERED = { json: 1024, protobuf: 32 };
+/** How many packets back one is recognised, unless its topic asks for more. */
+const USUAL_WINDOW = 32;
 const SAMPLED_BYTES = 256;
 
 function fingerprintOf({ messageId = 0, payload }: InboundPublish): number {
@@ -18,11 +18,11 @@ export class Resends {
   readonly #fingerprints: number[] = [];
 
   /** Call for each packet above QoS 0. */
-  isRepeat(packet: InboundPublish, isJson: boolean): boolean {
+  isRepeat(packet: InboundPublish, window = USUAL_WINDOW): boolean {
     const fingerprint = fingerprintOf(packet);
     // [MQTT-3.3.1-1]: a resend has DUP, though its first try may have been lost.
     if (packet.dup && this.#fingerprints.includes(fingerprint)) return true;
-    if (this.#fingerprints.push(fingerprint) > REMEMBERED[isJson ? 'json' : 'protobuf'])
+    if (this.#fingerprints.push(fingerprint) > window)
       this.#fingerprints.shift();
     return false;
   }

@@ -1,5 +1,4 @@
 import { hostname } from 'node:os';
-import type { AuthHooks } from '../broker/connection.ts';
 import { EmbeddedBroker } from '../broker/embedded-broker.ts';
 import { ExternalBroker, type ConnectionHandler } from '../broker/external/external-broker.ts';
 import type { CaKeeper } from '../identity/ca-keeper.ts';
@@ -9,12 +8,13 @@ import { ServerCertificate } from '../identity/server-certificate.ts';
 import { followShare } from './broker-shard.ts';
 import { certificateRenewals } from '../controllers/certificates/certificate-renewals.ts';
 import type { Cluster } from '../controllers/cluster.ts';
-import type { PeerRelay } from './peer-relay.ts';
 import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 import { ENROL_USER } from '../protocol/join-token.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { isSecure, type GatewaySettings } from './settings.ts';
 import type { Runnable } from './manager.ts';
+import type { AuthHooks } from '../broker/auth-hooks.ts';
+import type { Dialects } from './dialects.ts';
 
 export interface DevicePortParts {
   settings: GatewaySettings;
@@ -22,7 +22,7 @@ export interface DevicePortParts {
   cluster: Cluster;
   authority: CaKeeper;
   virtualNodes: VirtualNodes;
-  peerRelay: PeerRelay;
+  dialects: Dialects;
 }
 
 /** For clients that check the name that they dial. A device that has joined checks none of these. */
@@ -44,7 +44,7 @@ function serverNames({ tlsName = [], listen, advertiseAddress }: GatewaySettings
 export async function prepareBroker(
   parts: DevicePortParts,
 ): Promise<{ broker: EmbeddedBroker; keepers: Runnable[] }> {
-  const { settings, telemetry, cluster, authority, virtualNodes, peerRelay } = parts;
+  const { settings, telemetry, cluster, authority, virtualNodes, dialects } = parts;
   const [{ log, faults }, { tls: supplied, certLifetime: lifetimeMs }] = [telemetry, settings];
   const joins = new Joins({
     ...cluster,
@@ -55,10 +55,10 @@ export async function prepareBroker(
     login: (attempt) =>
       attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.admission.login(attempt),
     refused: (device, cause) => virtualNodes.get(device)?.dispatch({ type: 'refused', cause }),
-    connected: (connection) => peerRelay.connected(connection, telemetry.faults),
-    relay: (publisher, payload) => peerRelay.relay(publisher, payload),
+    connected: (connection, scheme) => dialects.connected(connection, scheme),
+    relay: (publisher, payload, scheme) => dialects.relay(publisher, payload, scheme),
   };
-  const broker = new EmbeddedBroker({ authHooks, faults, balancers: settings.proxyProtocolFrom ?? [] });
+  const broker = new EmbeddedBroker({ authHooks, schemes: dialects.schemes, faults, balancers: settings.proxyProtocolFrom ?? [] });
   await authority.sync().catch((error: unknown) => {
     // Devices with passwords can do without it, and it is tried again.
     if (!supplied && settings.listen.some(isSecure)) throw error;
@@ -90,11 +90,12 @@ export async function prepareExternalBroker({
   telemetry,
   cluster,
   virtualNodes,
-  peerRelay,
+  dialects,
 }: DevicePortParts): Promise<Runnable | undefined> {
   if (!settings.externalBroker) return undefined;
   const handler: ConnectionHandler = {
-    connected: (connection) => peerRelay.connected(connection, telemetry.faults),
+    schemes: dialects.schemes,
+    connected: (connection, scheme) => dialects.connected(connection, scheme),
     reachesBroker(reachesBroker) {
       cluster.replicas.announce({ reachesBroker });
       if (!reachesBroker)

@@ -15,7 +15,6 @@ import { createInformers, type Cluster } from '../controllers/cluster.ts';
 import { healthChecks } from '../controllers/health-checks/health-checks.ts';
 import { EdgeDeviceController } from '../controllers/edge-devices/edge-device-controller.ts';
 import { peerOffers } from '../controllers/offers/peer-offers.ts';
-import { PeerRelay } from './peer-relay.ts';
 import { standbyOrders } from '../controllers/standby/standby.ts';
 import { VirtualNodes } from '../registry/virtual-nodes.ts';
 import { PeripheralController } from '../controllers/peripherals/peripheral-controller.ts';
@@ -45,6 +44,8 @@ import { binding, checkCluster, checkStateDirectory } from './preflight.ts';
 import type { GatewaySettings } from './settings.ts';
 import { Manager } from './manager.ts';
 import { replicaId } from '../sharding/claims.ts';
+import { BUILT_IN_DIALECTS, Dialects } from './dialects.ts';
+import type { DialectFactory } from '../dialects/dialect.ts';
 
 /** Beyond a stage's usual time. */
 const JOB_LOGS_MS = 5000;
@@ -56,7 +57,7 @@ interface Setup {
 }
 
 /** Runs the gateway until `signal` aborts, then stops it in order. */
-export async function runGateway(settings: GatewaySettings, signal: AbortSignal): Promise<void> {
+export async function runGateway(settings: GatewaySettings, signal: AbortSignal, dialectFactories = BUILT_IN_DIALECTS): Promise<void> {
   const telemetry = createTelemetry(createLogger(settings.logLevel));
   const { log, metrics } = telemetry;
   const manager = new Manager(log);
@@ -70,7 +71,7 @@ export async function runGateway(settings: GatewaySettings, signal: AbortSignal)
     manager.onStop('health', () => health.close());
     const cluster = await Promise.race([watchCluster(setup, signal), stopped]);
     if (signal.aborted) return;
-    const addresses = await serve(setup, cluster as Cluster);
+    const addresses = await serve(setup, cluster as Cluster, dialectFactories);
     const { replicas, client } = cluster as Cluster;
     health.state = () => {
       if (replicas.state === 'cutOff') return 'cut off';
@@ -124,7 +125,7 @@ async function watchCluster(
   };
 }
 
-async function serve({ settings, telemetry, manager }: Setup, cluster: Cluster): Promise<object> {
+async function serve({ settings, telemetry, manager }: Setup, cluster: Cluster, dialectFactories: readonly DialectFactory[]): Promise<object> {
   const [{ log, metrics }, { replicas }] = [telemetry, cluster];
   const { advertiseAddress: address } = settings;
   const authority = new CaKeeper(cluster.client, settings.namespace, log);
@@ -138,8 +139,8 @@ async function serve({ settings, telemetry, manager }: Setup, cluster: Cluster):
   const index = new PodIndex(cluster.pods);
   const [logs, peers] = [new JobLogs(settings.stateDir, log), new Peers(replicas)];
   const keeper = new LogKeeper({ cluster, namespace: settings.namespace, index, logs, peers, log });
-  const peerRelay = new PeerRelay(virtualNodes, peers);
-  const devicePort = { settings, telemetry, cluster, authority, virtualNodes, peerRelay };
+  const dialects = new Dialects(dialectFactories, virtualNodes, { faults: telemetry.faults, peers });
+  const devicePort = { settings, telemetry, cluster, authority, virtualNodes, dialects };
   const { broker, keepers } = await prepareBroker(devicePort);
   const externalBroker = await prepareExternalBroker(devicePort);
   const peripherals = new PeripheralController(
@@ -160,7 +161,7 @@ async function serve({ settings, telemetry, manager }: Setup, cluster: Cluster):
     certificate: settings.kubeletCertificate,
     advertiseAddress: address,
     api: cluster.client,
-    backend: kubeletBackend({ cluster, virtualNodes, index, keeper, peers, peerRelay, pods, peripherals }),
+    backend: kubeletBackend({ cluster, virtualNodes, index, keeper, peers, dialects, pods, peripherals }),
     telemetry,
     onCertificate: (fingerprint) => replicas.announce({ fingerprint }),
   });

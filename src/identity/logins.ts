@@ -154,7 +154,7 @@ export class Logins {
     if (typeof standing !== 'string') return standing;
     if (certificate && !accepted.includes(keyCredential(credential))) return REVOKED;
     if (transport === 'brokered' && isBarred) return BARRED;
-    if (!certificate && transport !== 'brokered' && !accepted.includes(passwordCredential(credential)))
+    if (!certificate && transport === 'direct' && !accepted.includes(passwordCredential(credential)))
       return {
         reason: 'PasswordRemoved',
         message: 'its password was revoked, or removed from spec.auth.passwordHashes',

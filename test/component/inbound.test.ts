@@ -5,6 +5,7 @@ import { encodeEnvelope, MsgKind } from '../../src/protocol/envelope.ts';
 import { recordingFaults } from '../support/local-broker.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
+import { PROTOBUF } from '../../src/dialects/motelet/protobuf.ts';
 
 const test = suite('gaps in a stream');
 
@@ -17,6 +18,7 @@ test('a gap is not given up on while the gateway itself does not read the link',
     let listener: any;
     const connection = {
       identity: { topicNamespace: 'a' },
+      encoding: PROTOBUF,
       traffic: { received: 0 },
       listen: (given: unknown) => (listener = given),
       pause: () => () => {},

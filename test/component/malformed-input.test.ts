@@ -3,7 +3,6 @@ import { isIP } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { merge } from 'rxjs';
 import * as assert from 'uvu/assert';
-import type { Connection, ConnectionListener } from '../../src/broker/connection.ts';
 import { PacketSizes } from '../../src/broker/aedes/packet-sizes.ts';
 import { BadProxyHeader, parseProxyHeader } from '../../src/broker/proxy-header.ts';
 import { newCa } from '../../src/identity/ca-secret.ts';
@@ -42,6 +41,8 @@ import { until } from '../support/until.ts';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import { FLOODING } from '../../src/session/flooding.ts';
 import { DeviceError } from '../../src/session/errors.ts';
+import type { EnvelopeConnection, EnvelopeListener } from '../../src/dialects/motelet/envelope-connection.ts';
+import { PROTOBUF } from '../../src/dialects/motelet/protobuf.ts';
 
 const test = suite('malformed input');
 /** A mutation may still be valid, so only what was refused counts as malformed. */
@@ -179,13 +180,13 @@ const UNASKED = [
 /** A Link on a connection in memory, which is made anew whenever the rate limit has closed it. */
 function linkedDevice() {
   const { reported, faults } = recordingFaults();
-  let listener: ConnectionListener;
+  let listener: EnvelopeListener;
   const device = { reported, heard: 0, lastSid: 0, link: undefined as unknown as Link, send, connect };
   function connect() {
     let isOpen = true;
-    const connection: Connection = {
+    const connection: EnvelopeConnection = {
       identity: { device: 'a/b', topicNamespace: 'a/b', credential: '' },
-      remoteAddress: '',
+      encoding: PROTOBUF,
       traffic: { received: 0, sent: 0 },
       listen: (each) => (listener = each),
       publish: (bytes) => (device.lastSid = decodeEnvelope(bytes).sid),

@@ -7,11 +7,11 @@ import * as assert from 'uvu/assert';
 import { dial } from '../../devices/client/dial.ts';
 import { BrokerClient } from '../../src/broker/external/broker-client.ts';
 import { ExternalBroker } from '../../src/broker/external/external-broker.ts';
-import { Link } from '../../src/dialects/motelet/link.ts';
 import { encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { PASSWORD, recordingFaults, startLocalBroker, subscribePacket } from '../support/local-broker.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
+import { BUILT_IN_DIALECTS } from '../../src/gateway/dialects.ts';
 
 const test = suite("MQTT's rules on a slow link");
 
@@ -193,9 +193,10 @@ for (const [name, [ending, payload, count]] of Object.entries(FLOODS)) {
     context.defer(() => clock.uninstall());
     const { url, accepted } = await startBareBroker(context, 4);
     const { faults } = recordingFaults();
+    const dialects = BUILT_IN_DIALECTS.map((create) => create({ faults } as any));
     const gateway = new ExternalBroker(
       { url, protocolVersion: 4, credentials: () => ({}), stallMs: Infinity },
-      { connected: (connection) => new Link(connection, faults), reachesBroker() {} },
+      { schemes: dialects.map(({ topics }) => topics), connected: (connection, scheme) => dialects.find(({ topics }) => topics === scheme)!.open(connection), reachesBroker() {} },
       { faults, log: { info() {}, warn() {} } } as any,
     );
     const stopping = new AbortController();

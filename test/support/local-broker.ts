@@ -1,12 +1,13 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import type { AuthHooks } from '../../src/broker/connection.ts';
 import { EmbeddedBroker } from '../../src/broker/embedded-broker.ts';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import type { Faults } from '../../src/telemetry/faults.ts';
 import { connectPacket, mqttString, packet } from './mqtt-bytes.ts';
 import type { Context } from './suite.ts';
 import type { Cause } from '../../src/formats/cause.ts';
+import type { AuthHooks } from '../../src/broker/auth-hooks.ts';
+import { BUILT_IN_DIALECTS } from '../../src/gateway/dialects.ts';
 
 export const PASSWORD = 'right';
 export const subscribePacket = (device: string) =>
@@ -41,6 +42,7 @@ export function recordingFaults() {
 export async function startLocalBroker({ defer }: Context) {
   const { reported, faults } = recordingFaults();
   const connections = { opened: 0, closed: [] as Cause[] };
+  const schemes = BUILT_IN_DIALECTS.map((create) => create({ faults } as any).topics);
   const authHooks: AuthHooks = {
     login: async ({ username, password }) =>
       String(password) === PASSWORD
@@ -51,12 +53,12 @@ export async function startLocalBroker({ defer }: Context) {
     connected(connection) {
       connections.opened++;
       connection.listen({
-        message: (payload) => connection.publish(payload),
+        message: (payload) => connection.publish(`${connection.identity.topicNamespace}/cmd`, payload),
         closed: (cause) => connections.closed.push(cause),
       });
     },
   };
-  const broker = new EmbeddedBroker({ authHooks, faults, balancers: [] });
+  const broker = new EmbeddedBroker({ authHooks, schemes, faults, balancers: [] });
   defer(() => broker.close());
   const port = Number(new URL(await broker.listen({ scheme: 'mqtt', host: '127.0.0.1', port: 0 })).port);
 

@@ -3,7 +3,6 @@ import { syncBuiltinESMExports } from 'node:module';
 import { install } from '@sinonjs/fake-timers';
 import type { Device } from '../../devices/client/device.ts';
 import { Endpoint, ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
-import { type Connection, type ConnectionListener } from '../../src/broker/connection.ts';
 import { Link } from '../../src/dialects/motelet/link.ts';
 import { CmdKind, decodeEnvelope, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
@@ -12,6 +11,8 @@ import type { LinkShape } from './slow-link.ts';
 import type { Context } from './suite.ts';
 import type { Cause } from '../../src/formats/cause.ts';
 import type { Operation } from '../../src/session/peripherals.ts';
+import type { EnvelopeConnection, EnvelopeListener } from '../../src/dialects/motelet/envelope-connection.ts';
+import { PROTOBUF } from '../../src/dialects/motelet/protobuf.ts';
 
 export const FIELD_LINK: LinkShape = { bitsPerSecond: 50_000, roundTripMs: 1500 };
 const SEGMENT_BYTES = 1400;
@@ -122,7 +123,7 @@ export function connectModel(endpoint: Endpoint, shape: LinkShape = FIELD_LINK, 
   const up = new Wire(shape);
   const down = new Wire(shape);
   const kinds: number[] = [];
-  let listener: ConnectionListener;
+  let listener: EnvelopeListener;
   const carry = (there: Wire, back: Wire, receive: (payload: Buffer) => void) => {
     return (bytes: Uint8Array, onAcknowledged?: () => void) => {
       const payload = Buffer.from(bytes);
@@ -133,11 +134,11 @@ export function connectModel(endpoint: Endpoint, shape: LinkShape = FIELD_LINK, 
     };
   };
   const toDevice = carry(down, up, (payload) => endpoint.receive(payload));
-  const connection: Connection = {
+  const connection: EnvelopeConnection = {
     identity: { device: 'a/b', topicNamespace: 'a/b' },
     transport: isBrokered ? 'brokered' : 'direct',
     remoteAddress: '',
-    speaksJson: false,
+    encoding: PROTOBUF,
     confirmsArrival: !isBrokered,
     maxPacketBytes: isBrokered ? 65_536 : undefined,
     get isOpen() {

@@ -55,7 +55,6 @@ async function startServer({ defer }: Context) {
         maySubscribe: (topic) => topic !== 'denied',
         subscribed: (granted) => heard.subscribed.push(...granted.map(({ topic, qos }) => `${topic}:${qos}`)),
         unsubscribed: (topics) => heard.events.push(`unsubscribed ${topics.join()}`),
-        mayReceive: (topic) => topic !== 'denied',
         publish: (packet) => heard.published.push(packet) > 0 && packet.topic !== 'denied',
         acknowledged: () => heard.events.push('acknowledged'),
         smallPacketsRead: (count) => (heard.small += count),
@@ -170,14 +169,19 @@ test('no will is published, and no message is retained', async (context) => {
   assert.equal([leaver.payloads(), later.commands()], [['retained'], ['suback']]);
 });
 
-test('a denied subscription fails beside a granted one, and a denied topic is not written', async (context) => {
+test('a denied subscription fails beside a granted one', async (context) => {
   const device = await (await startServer(context)).logIn();
   await device.send(subscribe('denied', 'down'));
   assert.equal([device.received.shift().granted, device.heard.subscribed], [[128, 1], ['down:1']]);
-  let written = 0;
-  for (const qos of [0, 1] as const) device.client.publish('denied', Buffer.from('x'), qos, () => written++);
-  await settle();
-  assert.equal([device.received, written], [[], 2]);
+});
+
+test('what a client publishes reaches no subscriber, not even itself', async (context) => {
+  const { logIn } = await startServer(context);
+  const sender = await logIn();
+  const listener = await logIn();
+  for (const device of [sender, listener]) await device.send(subscribe('up', '#'));
+  await sender.send(publish('x'), publish('y', { qos: 1 }));
+  assert.equal([sender.commands(), listener.commands()], [['suback', 'puback'], ['suback']]);
 });
 
 test('a command that is published as soon as a client has subscribed follows the SUBACK', async (context) => {

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
-import { stateIn } from '../../src/broker/external/signs.ts';
 import { FieldError } from '../../src/protocol/json-body.ts';
 import { commandToJson, messageFromJson } from '../../src/protocol/json-envelopes.ts';
 import {
@@ -14,6 +13,7 @@ import {
   wire,
 } from '../../src/protocol/envelope.ts';
 import { suite } from '../support/suite.ts';
+import { jsonDialect } from '../../src/dialects/motelet/json/dialect.ts';
 
 const test = suite('the JSON form');
 const read = (message: unknown) => messageFromJson(Buffer.from(JSON.stringify(message)));
@@ -147,7 +147,7 @@ test('a will behind another broker is read as forgivingly as any other message',
     '{"kind":"STATE","body":{"Kind":" Offline"}}\r\n',
   ];
   assert.equal(
-    [...wills, '{"kind":"DONE"}', 'offline'].map((text) => stateIn(Buffer.from(text), true)),
+    [...wills, '{"kind":"DONE"}', 'offline'].map((text) => jsonDialect({} as any).topics.brokered!.presenceIn({ topic: 'a/json/msg', payload: Buffer.from(text) })),
     ['offline', 'offline', undefined, undefined],
   );
 });

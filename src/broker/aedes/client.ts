@@ -32,6 +32,8 @@ function kindOf({ code, message }: NodeJS.ErrnoException): FailureKind {
 /** Stands between one client of aedes and its handler. */
 export class AedesClient implements ConnectedClient {
   readonly handler: PacketHandler;
+  /** aedes asks whether to forward a message within the call that gives it one, so this tells ours from a client's. */
+  isPublishing = false;
   readonly #client: Client & PrivateFields;
   readonly #stream: Duplex;
   readonly #sizes: PacketSizes;
@@ -66,8 +68,10 @@ export class AedesClient implements ConnectedClient {
   }
 
   publish(topic: string, payload: Buffer, qos: 0 | 1, onWritten: () => void): void {
+    this.isPublishing = true;
     // Past the broker's shared queue, which one stalled reader would block for all.
     this.#client.publish({ cmd: 'publish', topic, payload, qos, retain: false, dup: false }, onWritten);
+    this.isPublishing = false;
   }
 
   pause(): () => void {

@@ -29,7 +29,10 @@ export interface InboundPublish {
 /** `transport` is an error of the stream below, and `protocol` is a breach of MQTT. */
 export type FailureKind = 'keepalive' | 'transport' | 'protocol';
 
-/** One client of the broker. Its session is always clean, and has no will, retained message or id that another shares. */
+/**
+ * One client of the broker. Its session is always clean, and has no will, retained message or id that another shares.
+ * It is sent only what `publish` is given, and never what a client has published, whatever it subscribes to.
+ */
 export interface ConnectedClient {
   readonly isClosed: boolean;
   /**
@@ -54,8 +57,6 @@ export interface PacketHandler {
   subscribed(subscriptions: Subscription[]): void;
   /** Only for an UNSUBSCRIBE, not for the end of the connection. */
   unsubscribed(topics: string[]): void;
-  /** Asked for each message that is about to be written to it. */
-  mayReceive(topic: string): boolean;
   /** False ends the connection. A promise holds the acknowledgement back. */
   publish(packet: InboundPublish): boolean | Promise<void>;
   /** For each PUBACK, whether or not one was due. */

@@ -44,7 +44,7 @@ export class AedesServer {
         if (taken instanceof Promise) taken.then(() => done(null), done);
         else done(taken ? null : new Error('not authorized'));
       },
-      authorizeForward: (client, packet) => (handlerOf(client)?.mayReceive(packet.topic) ? packet : null),
+      authorizeForward: (client, packet) => (clients.get(client)?.isPublishing ? packet : null),
     })
       .on('subscribe', (subscriptions, client) =>
         handlerOf(client)?.subscribed(subscriptions.filter(({ qos }) => Number(qos) !== SUBSCRIBE_FAILURE)),

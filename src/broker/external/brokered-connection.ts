@@ -2,6 +2,7 @@ import type { Connection, ConnectionListener, Identity, Traffic } from '../conne
 import { BROKER_LIMITS } from '../limits.ts';
 import type { BrokerClient } from './broker-client.ts';
 import type { Cause } from '../../formats/cause.ts';
+import type { Message, TopicScheme } from '../topic-scheme.ts';
 
 const SILENT: Cause = { reason: 'NoAnswer', message: 'it has stopped answering' };
 const TOO_FAST: Cause = {
@@ -14,7 +15,7 @@ export class BrokeredConnection implements Connection {
   readonly transport = 'brokered';
   readonly remoteAddress = 'the broker';
   readonly identity: Identity;
-  readonly speaksJson: boolean;
+  readonly scheme: TopicScheme;
   /** Payloads only: the rest is between the device and its broker. */
   readonly traffic: Traffic = { received: 0, sent: 0 };
   readonly confirmsArrival = false;
@@ -28,12 +29,12 @@ export class BrokeredConnection implements Connection {
 
   constructor(
     client: BrokerClient,
-    { identity, speaksJson, wasted }: Pick<Connection, 'identity' | 'speaksJson' | 'wasted'>,
+    { identity, scheme, wasted }: Pick<BrokeredConnection, 'identity' | 'scheme' | 'wasted'>,
     onClose: (cause: Cause) => void,
   ) {
     this.#client = client;
     this.identity = identity;
-    this.speaksJson = speaksJson;
+    this.scheme = scheme;
     this.wasted = wasted;
     this.#onClose = onClose;
   }
@@ -46,10 +47,9 @@ export class BrokeredConnection implements Connection {
     this.#listener = listener;
   }
 
-  publish(payload: Uint8Array, onAcknowledged?: () => void): void {
+  publish(topic: string, payload: Uint8Array, onAcknowledged?: () => void): void {
     if (!this.isOpen) return;
     this.traffic.sent += payload.length;
-    const topic = `${this.identity.topicNamespace}/${this.speaksJson ? 'json/' : ''}cmd`;
     this.#client.publish(topic, payload, onAcknowledged && ((): unknown => this.isOpen && onAcknowledged()));
   }
 
@@ -60,11 +60,11 @@ export class BrokeredConnection implements Connection {
     };
   }
 
-  deliver(payload: Uint8Array): void {
+  deliver({ topic, payload }: Message): void {
     this.traffic.received += payload.length;
     if (this.#pauses > 0 && (this.#bytesWhilePaused += payload.length) > BROKER_LIMITS.unsentBytes)
       this.close(TOO_FAST);
-    if (this.isOpen) this.#listener?.message(payload);
+    if (this.isOpen) this.#listener?.message(payload, topic);
   }
 
   unanswered(): void {

@@ -4,14 +4,14 @@ import { BROKER_LOST, CUT_OFF, GOODBYE, REPLACED, type Connection } from '../con
 import { BROKER_LIMITS } from '../limits.ts';
 import { BrokerClient, type BrokerSettings } from './broker-client.ts';
 import { BrokeredConnection } from './brokered-connection.ts';
-import { PROBES, stateIn } from './signs.ts';
 import type { Cause } from '../../formats/cause.ts';
+import type { Message, PresenceSign, TopicScheme } from '../topic-scheme.ts';
 
-const ENDINGS = ['msg', 'status', 'json/msg', 'json/status'];
-const TOPIC = /^(.+?)(\/json)?\/(msg|status)$/;
 /** For a device that neither announces itself nor sends anything unasked. */
 const PROBE_MS = { first: 1000, longest: 60_000 };
 const WILL: Cause = { reason: 'ConnectionLost', message: 'the broker sent its will' };
+/** One that is online has connected anew, and all that was open on its old connection is gone. */
+const CAUSES: Record<PresenceSign, Cause> = { online: REPLACED, offline: GOODBYE, will: WILL };
 const TOO_WASTEFUL: Cause = {
   reason: 'StrayRate',
   message: `it sent more than the limit of ${BROKER_LIMITS.strayRate.perSecond} bytes a second that nobody listens to`,
@@ -31,8 +31,10 @@ const FLOODS = ['MessageRate', TOO_WASTEFUL.reason, 'NotPaced'];
 
 /** The rest of the gateway, as the external broker sees it. */
 export interface ConnectionHandler {
+  /** Of the dialects, in their order. */
+  schemes: readonly TopicScheme[];
   /** It may refuse, by closing the connection. */
-  connected(connection: Connection): void;
+  connected(connection: Connection, scheme: TopicScheme): void;
   reachesBroker(isReached: boolean): void;
 }
 
@@ -75,7 +77,7 @@ export class ExternalBroker {
         for (const line of this.#lines.values()) this.#cut(line);
         handler.reachesBroker(false);
       },
-      message: (topic: string, payload: Buffer) => this.#receive(topic, payload),
+      message: (topic: string, payload: Buffer) => this.#route({ topic, payload }),
     };
     this.client = new BrokerClient(settings, listener, telemetry.log);
   }
@@ -103,9 +105,12 @@ export class ExternalBroker {
     this.#cut(line);
   }
 
+  #filtersOf({ topicNamespace }: Line): string[] {
+    return this.#handler.schemes.flatMap(({ brokered }) => brokered?.filters(topicNamespace) ?? []);
+  }
+
   #unsubscribe(line: Line): void {
-    if (line.isSubscribed)
-      this.client.unsubscribe(ENDINGS.map((ending) => `${line.topicNamespace}/${ending}`));
+    if (line.isSubscribed) this.client.unsubscribe(this.#filtersOf(line));
     line.isSubscribed = false;
   }
 
@@ -135,9 +140,7 @@ export class ExternalBroker {
 
   async #open(line: Line): Promise<void> {
     line.isSubscribed = true;
-    const isGranted = await this.client.subscribe(
-      ENDINGS.map((ending) => `${line.topicNamespace}/${ending}`),
-    );
+    const isGranted = await this.client.subscribe(this.#filtersOf(line));
     if (!line.isSubscribed) return;
     if (!isGranted)
       this.#telemetry.faults.report(
@@ -151,8 +154,8 @@ export class ExternalBroker {
 
   #probe(line: Line): void {
     if (line.connection) return;
-    for (const [ending, payload] of Object.entries(PROBES))
-      this.client.publish(`${line.topicNamespace}/${ending}`, payload);
+    const probes = this.#handler.schemes.flatMap(({ brokered }) => brokered?.probes(line.topicNamespace) ?? []);
+    for (const { topic, payload } of probes) this.client.publish(topic, payload);
     this.#probeAfter(line, PROBE_MS.first * 2 ** line.probes++);
   }
 
@@ -164,10 +167,15 @@ export class ExternalBroker {
     );
   }
 
-  #receive(topic: string, payload: Buffer): void {
-    const [, topicNamespace = '', json, ending] = TOPIC.exec(topic) ?? [];
-    const line = this.#lines.get(topicNamespace);
-    if (!line?.isSubscribed) return;
+  #route(message: Message): void {
+    for (const scheme of this.#handler.schemes) {
+      const line = this.#lines.get(scheme.brokered?.namespaceOf(message.topic) ?? '');
+      if (line?.isSubscribed) return this.#receive(line, scheme, message);
+    }
+  }
+
+  #receive(line: Line, scheme: TopicScheme, message: Message): void {
+    const { payload } = message;
     // An empty payload only clears a retained one.
     if (payload.length === 0) return this.#waste(line, 0);
     if (payload.length > BROKER_LIMITS.packetBytes) {
@@ -178,24 +186,23 @@ export class ExternalBroker {
         `a message is larger than the limit of ${BROKER_LIMITS.packetBytes} bytes`,
       );
     }
-    this.#take(line, payload, Boolean(json), ending === 'status' ? WILL : GOODBYE);
+    this.#take(line, scheme, message);
   }
 
-  #take(line: Line, payload: Buffer, isJson: boolean, ifOffline: Cause): void {
-    const state = stateIn(payload, isJson);
-    // One that is online has connected anew, and all that was open on its old connection is gone.
-    if (state) line.connection?.close(state === 'online' ? REPLACED : ifOffline);
-    const isNew = !line.connection && line.isWanted && state !== 'offline';
-    const connection = isNew ? this.#connect(line, isJson) : line.connection;
-    if (!state && connection?.speaksJson === isJson) connection.deliver(payload);
-    else this.#waste(line, payload.length);
+  #take(line: Line, scheme: TopicScheme, message: Message): void {
+    const sign = scheme.brokered?.presenceIn(message);
+    if (sign) line.connection?.close(CAUSES[sign]);
+    const isNew = !line.connection && line.isWanted && (sign === undefined || sign === 'online');
+    const connection = isNew ? this.#connect(line, scheme) : line.connection;
+    if (!sign && connection?.scheme === scheme) connection.deliver(message);
+    else this.#waste(line, message.payload.length);
     if (isNew) this.#waste(line, STRAY_BYTES.link);
   }
 
-  #connect(line: Line, speaksJson: boolean): BrokeredConnection {
+  #connect(line: Line, scheme: TopicScheme): BrokeredConnection {
     const identity = { device: line.device, topicNamespace: line.topicNamespace };
     const wasted = (bytes: number): void => this.#waste(line, bytes);
-    const connection = new BrokeredConnection(this.client, { identity, speaksJson, wasted }, (cause) => {
+    const connection = new BrokeredConnection(this.client, { identity, scheme, wasted }, (cause) => {
       line.connection = undefined;
       line.probes = 1;
       if (!line.isWanted) this.#remove(line);
@@ -205,7 +212,7 @@ export class ExternalBroker {
     clearTimeout(line.timer);
     line.timer = undefined;
     line.connection = connection;
-    this.#handler.connected(connection);
+    this.#handler.connected(connection, scheme);
     return connection;
   }
 }

@@ -1,4 +1,3 @@
-import { type Connection } from '../../broker/connection.ts';
 import { TokenBucket } from '../../protocol/token-bucket.ts';
 import {
   CmdKind,
@@ -27,6 +26,7 @@ import type { Cause } from '../../formats/cause.ts';
 import { LinkError } from '../../session/errors.ts';
 import { FLOOD_LIMITS, FLOODING } from '../../session/flooding.ts';
 import { nextStreamId } from '../../session/stream-id.ts';
+import type { EnvelopeConnection } from './envelope-connection.ts';
 
 const MESSAGE_BYTES = 4096;
 /** A fast sensor is no flood: a reading only replaces a value in memory. */
@@ -58,7 +58,7 @@ export class Channel {
   readonly #sender: CommandSender;
   readonly #calls = new Calls(this);
   readonly #pings: Pings;
-  readonly #connection: Connection;
+  readonly #connection: EnvelopeConnection;
   readonly #faults: Faults;
   readonly #listener: ChannelListener;
   /** By stream id; an unasked message that is being joined is under its negated kind. */
@@ -72,7 +72,7 @@ export class Channel {
   #resumedAt = -Infinity;
   #lost: LinkError | undefined;
 
-  constructor(connection: Connection, faults: Faults, listener: ChannelListener) {
+  constructor(connection: EnvelopeConnection, faults: Faults, listener: ChannelListener) {
     this.#connection = connection;
     this.#faults = faults;
     this.#listener = listener;
@@ -220,8 +220,8 @@ export class Channel {
       this.progress.acknowledged(length);
       onAcknowledged();
     };
-    // A script that speaks JSON may answer nothing while it runs a command.
-    const isPinged = !connection.confirmsArrival && (!connection.speaksJson || this.can('ping'));
+    // A script may answer nothing while it runs a command.
+    const isPinged = !connection.confirmsArrival && (!connection.encoding.isForScripts || this.can('ping'));
     if (!isPinged) return connection.publish(payload, onArrival);
     // A copy: the outbox uses its buffer again after a ping that fails, when the broker's client may still hold it.
     connection.publish(Buffer.from(payload), () => {});

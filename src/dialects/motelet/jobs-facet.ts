@@ -45,7 +45,7 @@ export class MoteletJobs implements JobsFacet {
   }
 
   get mayLoseResults(): boolean {
-    return this.#link.speaksJson && !this.tracksJobs;
+    return this.#link.mayBeScript && !this.tracksJobs;
   }
 
   get pause(): JobsFacet['pause'] {

@@ -1,8 +1,8 @@
-import type { Connection } from '../../broker/connection.ts';
 import { CmdKind, decodeEnvelope, encodeEnvelope } from '../../protocol/envelope.ts';
 import type { Channel } from './channel.ts';
 import { LINK_LIMITS } from './limits.ts';
 import { nextStreamId } from '../../session/stream-id.ts';
+import type { EnvelopeConnection } from './envelope-connection.ts';
 
 function sidOf(payload: Uint8Array): number | undefined {
   try {
@@ -16,7 +16,7 @@ function sidOf(payload: Uint8Array): number | undefined {
  * Takes over a connection that has been replaced, and resolves to whether a device is still at its other end.
  * One that publishes over other connections is heard on the successor.
  */
-export function isStillAnswered(connection: Connection, successor: Channel | undefined): Promise<boolean> {
+export function isStillAnswered(connection: EnvelopeConnection, successor: Channel | undefined): Promise<boolean> {
   const sid = nextStreamId();
   return new Promise((resolve) => {
     const settle = (isAnswered: boolean): void => {

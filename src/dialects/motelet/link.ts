@@ -1,7 +1,6 @@
 import { merge, Subject, type Observable } from 'rxjs';
 import {
   GOODBYE,
-  type Connection,
   type Identity,
   type Traffic,
   type Transport,
@@ -12,7 +11,6 @@ import type { Faults } from '../../telemetry/faults.ts';
 import { Channel } from './channel.ts';
 import { skewAfter } from './clock-skew.ts';
 import { decodeImages } from './engine-report.ts';
-import { JsonConnection } from './json-connection.ts';
 import { isStillAnswered } from './last-question.ts';
 import { decodePeripheralList, decodePeripheralStatus } from './peripheral-reports.ts';
 import { decodePodEvent, decodePodReports } from './pod-reports.ts';
@@ -45,6 +43,7 @@ import { MoteletPods } from './pods-facet.ts';
 import { MoteletExec } from './exec-facet.ts';
 import { MoteletJobs } from './jobs-facet.ts';
 import { decodeServiceDial } from './service-dial.ts';
+import type { EnvelopeConnection } from './envelope-connection.ts';
 
 /** The session of a device that speaks Motelet's protocol. Facets are made on demand, so an idle device holds none. */
 export class Link implements DeviceSession {
@@ -60,7 +59,7 @@ export class Link implements DeviceSession {
   openStreams = 0;
   cause: Cause | undefined;
   agent: AgentInfo | undefined;
-  readonly #connection: Connection;
+  readonly #connection: EnvelopeConnection;
   readonly #nodeInfo = new Subject<NodeInfoUpdate>();
   readonly #extInfo = new Subject<ExtInfoEntry[]>();
   readonly #work = new Subject<void>();
@@ -73,7 +72,7 @@ export class Link implements DeviceSession {
   #isSleepy = false;
   #isAskingClock = false;
 
-  constructor(connection: Connection, faults: Faults) {
+  constructor(connection: EnvelopeConnection, faults: Faults) {
     this.identity = connection.identity;
     this.#connection = connection;
     this.nodeInfo$ = this.#nodeInfo.asObservable();
@@ -114,20 +113,21 @@ export class Link implements DeviceSession {
   }
 
   get transport(): Transport {
-    return this.#connection.transport ?? 'direct';
+    return this.#connection.transport;
   }
 
   get isOpen(): boolean {
     return this.channel.isOpen;
   }
 
-  get speaksJson(): boolean {
-    return this.#connection.speaksJson;
+  /** It may answer nothing while it runs a command. */
+  get mayBeScript(): boolean {
+    return this.#connection.encoding.isForScripts;
   }
 
   /** Whether the device leaves numbering that stream's envelopes to us. Such numbers mean nothing to another gateway. */
   numbers(sid: number): boolean {
-    return this.#connection instanceof JsonConnection && this.#connection.numbers(sid);
+    return this.#connection.numbers?.(sid) ?? false;
   }
 
   get remoteAddress(): string {
@@ -170,7 +170,7 @@ export class Link implements DeviceSession {
 
   get peripherals(): PeripheralsFacet {
     const facet = peripheralsFacet(this.channel, this.#peripheralNews.asObservable());
-    return this.agent || this.speaksJson ? facet : guardPeripherals(facet, this.channel);
+    return this.agent || this.mayBeScript ? facet : guardPeripherals(facet, this.channel);
   }
 
   get metrics(): MetricsFacet | undefined {
@@ -229,8 +229,10 @@ export class Link implements DeviceSession {
   }
 
   async start(): Promise<void> {
+    const answered = this.#requestStatus('ALL');
+    this.#connection.started?.();
     try {
-      await this.#requestStatus('ALL');
+      await answered;
     } catch (error) {
       // A device that answers with an error is there all the same.
       if (!(error instanceof DeviceError)) throw error;
@@ -271,7 +273,7 @@ export class Link implements DeviceSession {
   }
 
   #requestStatus(extent: 'ALL' | 'DYN'): Promise<void> {
-    const isCapped = extent === 'ALL' && this.transport === 'brokered' && !this.#connection.speaksJson;
+    const isCapped = extent === 'ALL' && this.transport === 'brokered' && !this.#connection.encoding.isForScripts;
     const payload = encodeBody(wire.NodeInfoGetCmd, {
       kind: wire.NodeInfoGetCmd.Kind[extent],
       maxChunkBytes: isCapped ? this.channel.packetLimit.maxChunk : undefined,

@@ -1,17 +1,13 @@
-import type { Connection } from '../../broker/connection.ts';
-import { encodeEnvelope, type Envelope } from '../../protocol/envelope.ts';
-import { commandToJson } from '../../protocol/json-envelopes.ts';
+import type { Envelope } from '../../protocol/envelope.ts';
 import { MAX_CHUNK } from '../../protocol/chunk.ts';
 import { TooLargeError } from '../../session/errors.ts';
+import type { EnvelopeConnection } from './envelope-connection.ts';
+import { topicOf } from './topics.ts';
 
 /** [MQTT-3.3]: a PUBLISH's fixed header, and its topic's length. */
 const HEADER_BYTES = 7;
-/** More than a chunk's envelope and packet id take. */
-const ENVELOPE_BYTES = { protobuf: 40, json: 100 };
-/** What JSON makes of a control character. */
-const JSON_GROWTH = 6;
 
-type Route = Pick<Connection, 'identity' | 'speaksJson' | 'maxPacketBytes'>;
+type Route = Pick<EnvelopeConnection, 'identity' | 'encoding' | 'maxPacketBytes'>;
 
 /** The largest packet that reaches a device. A larger one would be dropped in silence, or cost us the broker. */
 export class PacketLimit {
@@ -25,10 +21,7 @@ export class PacketLimit {
 
   /** The most bytes of a stream or an upload that are sure to fit in one packet. */
   get maxChunk(): number {
-    const room = this.#bytes - this.#headerBytes;
-    const fitting = this.#route.speaksJson
-      ? (room - ENVELOPE_BYTES.json) / JSON_GROWTH
-      : room - ENVELOPE_BYTES.protobuf;
+    const fitting = this.#route.encoding.chunkFitting(this.#bytes - this.#headerBytes);
     return Math.max(1, Math.min(MAX_CHUNK, Math.floor(fitting)));
   }
 
@@ -49,12 +42,11 @@ export class PacketLimit {
   }
 
   get #headerBytes(): number {
-    const { identity, speaksJson } = this.#route;
-    return HEADER_BYTES + Buffer.byteLength(`${identity.topicNamespace}/${speaksJson ? 'json/' : ''}cmd`);
+    const { identity, encoding } = this.#route;
+    return HEADER_BYTES + Buffer.byteLength(topicOf(encoding, identity.topicNamespace, 'cmd'));
   }
 
   #sizeOf(envelope: Envelope): number {
-    const payload = this.#route.speaksJson ? commandToJson(envelope) : encodeEnvelope(envelope);
-    return this.#headerBytes + Buffer.byteLength(payload);
+    return this.#headerBytes + this.#route.encoding.encodeCommand(envelope).length;
   }
 }

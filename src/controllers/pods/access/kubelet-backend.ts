@@ -20,7 +20,7 @@ export interface BackendParts {
   index: PodIndex;
   keeper: LogKeeper;
   peers: Peers;
-  peerRelay: { answer(verb: string, body: Buffer): Buffer | undefined };
+  dialects: { answer(verb: string, body: Buffer): Buffer | undefined };
   pods: PodController;
   peripherals: Operator & { readingsOf(virtual: VirtualNode): Reading[] };
 }
@@ -32,7 +32,7 @@ export function kubeletBackend({
   index,
   keeper,
   peers,
-  peerRelay,
+  dialects,
   pods,
   peripherals,
 }: BackendParts): KubeletBackend {
@@ -50,7 +50,7 @@ export function kubeletBackend({
         : podHandle(pod, virtual, { cluster, keeper, lifetimes, run: pods.runOf(pod) });
     },
     isPeer: (secret) => peers.isPeer(secret),
-    answerPeer: async (verb, body) => peerRelay.answer(verb, body) ?? keeper.answer(verb, body),
+    answerPeer: async (verb, body) => dialects.answer(verb, body) ?? keeper.answer(verb, body),
     node(name) {
       const virtual = virtualNodes.behind(name);
       return virtual && nodeHandle(virtual, index, () => peripherals.readingsOf(virtual));

@@ -1,5 +1,5 @@
-import type { Connection } from '../../broker/connection.ts';
-import { messageFromJson } from '../../protocol/json-envelopes.ts';
+import type { Connection } from '../../../broker/connection.ts';
+import { messageFromJson } from '../../../protocol/json-envelopes.ts';
 
 const MIB = 1024 * 1024;
 /** Longer than a replica keeps a busy device when it stops. */
@@ -8,8 +8,13 @@ const MAX_BYTES = { ofDevice: 4 * MIB, inAll: 64 * MIB };
 /** What holding a message costs, with the connection that it came on. */
 const OVERHEAD_BYTES = 8192;
 
-interface Held {
-  messages: { publisher: Connection; payload: Uint8Array }[];
+export interface EarlyMessage {
+  publisher: Connection;
+  payload: Uint8Array;
+}
+
+interface Queue {
+  messages: EarlyMessage[];
   bytes: number;
   expiry: NodeJS.Timeout;
 }
@@ -27,7 +32,7 @@ function isOfStream(payload: Uint8Array): boolean {
  * own sends a job's result to the new replica, while its subscription is still with the one that is stopping.
  */
 export class EarlyMessages {
-  readonly #byDevice = new Map<string, Held>();
+  readonly #byDevice = new Map<string, Queue>();
   #bytes = 0;
 
   hold(publisher: Connection, payload: Uint8Array): void {
@@ -36,23 +41,23 @@ export class EarlyMessages {
     const known = this.#byDevice.get(device);
     const fits = (known?.bytes ?? 0) + bytes <= MAX_BYTES.ofDevice && this.#bytes + bytes <= MAX_BYTES.inAll;
     if (!fits || !isOfStream(payload)) return;
-    const held = known ?? {
+    const queue = known ?? {
       messages: [],
       bytes: 0,
       expiry: setTimeout(() => this.take(device), KEEP_MS).unref(),
     };
-    held.messages.push({ publisher, payload: Buffer.from(payload) });
-    held.bytes += bytes;
-    held.expiry.refresh();
+    queue.messages.push({ publisher, payload: Buffer.from(payload) });
+    queue.bytes += bytes;
+    queue.expiry.refresh();
     this.#bytes += bytes;
-    this.#byDevice.set(device, held);
+    this.#byDevice.set(device, queue);
   }
 
-  take(device: string): Held['messages'] {
-    const held = this.#byDevice.get(device);
-    clearTimeout(held?.expiry);
+  take(device: string): EarlyMessage[] {
+    const queue = this.#byDevice.get(device);
+    clearTimeout(queue?.expiry);
     this.#byDevice.delete(device);
-    this.#bytes -= held?.bytes ?? 0;
-    return held?.messages ?? [];
+    this.#bytes -= queue?.bytes ?? 0;
+    return queue?.messages ?? [];
   }
 }

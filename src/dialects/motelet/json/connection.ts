@@ -1,20 +1,23 @@
 import {
   REPLACED,
   type Connection,
-  type ConnectionListener,
   type Identity,
   type Traffic,
-} from '../../broker/connection.ts';
-import { decodeEnvelope, encodeEnvelope, MsgKind } from '../../protocol/envelope.ts';
-import { FieldError } from '../../protocol/json-body.ts';
-import { commandToJson, messageFromJson } from '../../protocol/json-envelopes.ts';
-import { printable } from '../../protocol/text.ts';
-import type { Cause } from '../../formats/cause.ts';
+} from '../../../broker/connection.ts';
+import { decodeEnvelope, encodeEnvelope, MsgKind } from '../../../protocol/envelope.ts';
+import { FieldError } from '../../../protocol/json-body.ts';
+import { messageFromJson } from '../../../protocol/json-envelopes.ts';
+import { printable } from '../../../protocol/text.ts';
+import type { Cause } from '../../../formats/cause.ts';
+import type { EnvelopeConnection, EnvelopeListener } from '../envelope-connection.ts';
+import { topicOf } from '../topics.ts';
+import type { EarlyMessage } from './early-messages.ts';
+import { JSON_ENCODING, JSON_GROWTH } from './encoding.ts';
 
 const MAX_STREAMS = 1024;
 const STREAM_KINDS: number[] = [MsgKind.DATA, MsgKind.STDERR, MsgKind.ERROR];
 /** JSON needs no more than this for an envelope's bytes; the rest is padding. */
-const mostBytesFor = (envelope: Uint8Array): number => 1024 + 6 * envelope.length;
+const maxBytesFor = (envelope: Uint8Array): number => 1024 + JSON_GROWTH * envelope.length;
 
 const sum = (a: Traffic, b: Traffic): Traffic => ({
   received: a.received + b.received,
@@ -25,8 +28,8 @@ const sum = (a: Traffic, b: Traffic): Traffic => ({
 type Publisher = Pick<Connection, 'traffic' | 'isOpen' | 'wasted' | 'close'>;
 
 /** A device that speaks JSON, as one that speaks protobuf. Everything above it, limits included, is the same. */
-export class JsonConnection implements Connection {
-  readonly speaksJson = true;
+export class JsonConnection implements EnvelopeConnection {
+  readonly encoding = JSON_ENCODING;
   readonly identity: Identity;
   readonly transport: Connection['transport'];
   readonly remoteAddress: string;
@@ -37,12 +40,14 @@ export class JsonConnection implements Connection {
   readonly #counts: Map<number, number>;
   /** The latest streams in which the device has left `seq` out. */
   readonly #numbered: Set<number>;
+  readonly #takeEarly: () => EarlyMessage[];
   #pastTraffic: Traffic = { received: 0, sent: 0 };
   #sender: Publisher;
   #pauses = 0;
-  #listener: ConnectionListener | undefined;
+  #listener: EnvelopeListener | undefined;
 
-  constructor(subscriber: Connection, previous: JsonConnection | undefined) {
+  constructor(subscriber: Connection, previous: JsonConnection | undefined, takeEarly: () => EarlyMessage[]) {
+    this.#takeEarly = takeEarly;
     this.#subscriber = this.#sender = subscriber;
     this.identity = subscriber.identity;
     this.transport = subscriber.transport;
@@ -75,7 +80,7 @@ export class JsonConnection implements Connection {
     return this.#numbered.has(sid);
   }
 
-  listen(listener: ConnectionListener): void {
+  listen(listener: EnvelopeListener): void {
     this.#listener = listener;
     const closed = (cause: Cause): void => {
       this.#listener = undefined;
@@ -83,6 +88,12 @@ export class JsonConnection implements Connection {
       if (cause !== REPLACED) for (const publisher of this.#publishers) publisher.close(cause);
     };
     this.#subscriber.listen({ message: (payload) => this.#receive(this.#subscriber, payload), closed });
+  }
+
+  started(): void {
+    // The connection that has now subscribed kept its own.
+    for (const { publisher, payload } of this.#takeEarly())
+      if (publisher !== this.#subscriber) this.relay(publisher, payload);
   }
 
   relay(publisher: Publisher, payload: Uint8Array): void {
@@ -97,7 +108,7 @@ export class JsonConnection implements Connection {
   }
 
   publish(payload: Uint8Array, onAcknowledged?: () => void): void {
-    this.#subscriber.publish(Buffer.from(commandToJson(decodeEnvelope(payload))), onAcknowledged);
+    this.#send(JSON_ENCODING.encodeCommand(decodeEnvelope(payload)), onAcknowledged);
   }
 
   pause(): () => void {
@@ -117,6 +128,10 @@ export class JsonConnection implements Connection {
     this.#subscriber.close(cause);
   }
 
+  #send(json: Uint8Array, onAcknowledged?: () => void): void {
+    this.#subscriber.publish(topicOf(JSON_ENCODING, this.identity.topicNamespace, 'cmd'), json, onAcknowledged);
+  }
+
   #receive(sender: Publisher, payload: Uint8Array): void {
     this.#sender = sender;
     let message: ReturnType<typeof messageFromJson>;
@@ -134,14 +149,14 @@ export class JsonConnection implements Connection {
     if (message.seq === undefined && STREAM_KINDS.includes(kind)) this.#numbered.add(sid);
     if (this.#numbered.size > MAX_STREAMS) this.#numbered.delete(this.#numbered.keys().next().value ?? sid);
     const envelope = encodeEnvelope({ ...message, seq });
-    if (payload.length > mostBytesFor(envelope)) sender.wasted(payload.length);
+    if (payload.length > maxBytesFor(envelope)) sender.wasted(payload.length);
     this.#listener?.message(envelope);
   }
 
   #refuse(payload: Uint8Array, error: Error): void {
     const field = printable(error instanceof FieldError ? error.field : '', 200);
     const message = printable(error.message, 600);
-    this.#subscriber.publish(Buffer.from(JSON.stringify({ kind: 'BAD_MESSAGE', body: { field, message } })));
+    this.#send(Buffer.from(JSON.stringify({ kind: 'BAD_MESSAGE', body: { field, message } })));
     this.#listener?.unreadable?.(payload, message);
   }
 }

@@ -1,7 +1,7 @@
 import { provider } from '#autoscaler';
 import { keyOf } from '../kube/objects.ts';
 import { RealNodes } from '../kube/real-nodes.ts';
-import { decodeBody, encodeBody } from '../protocol/envelope.ts';
+import { decodeBody, encodeBody } from '../protocol/protobuf.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import { GPU_LABEL } from '../resources/names.ts';
 import { targetOf, viewOf, type PoolView } from '../controllers/pools/pool-view.ts';

@@ -1,5 +1,5 @@
 import type { provider } from '#autoscaler';
-import { toNumber } from '../protocol/envelope.ts';
+import { toNumber } from '../protocol/protobuf.ts';
 import type { DevicePool } from '../resources/device-pool.ts';
 import { parseDuration } from '../resources/duration.ts';
 import { Refused } from './refused.ts';

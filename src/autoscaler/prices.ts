@@ -1,7 +1,7 @@
 import { provider } from '#autoscaler';
 import type { Container } from '../kube/objects.ts';
 import { requestOf } from '../kube/pod-facts.ts';
-import { decodeBody, toNumber } from '../protocol/envelope.ts';
+import { decodeBody, toNumber } from '../protocol/protobuf.ts';
 import { GPU_RESOURCE } from '../resources/names.ts';
 import { parseQuantity } from '../resources/quantity.ts';
 import { viewOf } from '../controllers/pools/pool-view.ts';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { createServer, type SecureContextOptions, type Server as TlsServer } from 'node:tls';
 import { Server, ServerCredentials, status, type handleUnaryCall } from '@grpc/grpc-js';
-import { ProtocolError } from '../protocol/envelope.ts';
+import { ProtocolError } from '../protocol/protobuf.ts';
 import { printable } from '../protocol/text.ts';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
 import type { Sources } from './groups.ts';

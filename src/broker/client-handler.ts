@@ -111,8 +111,7 @@ export class ClientHandler implements PacketHandler {
     }
     if ('payload' in outcome) this.#reply = outcome;
     if (this.#reply?.refusal) this.#report(this.#reply.refusal);
-    const identity =
-      'payload' in outcome ? { topicNamespace: outcome.topicNamespace, device: '' } : outcome;
+    const identity = 'payload' in outcome ? { topicNamespace: outcome.topicNamespace, device: '' } : outcome;
     this.#username = identity.device || undefined;
     if (identity.device && !(await this.#awaitRateLimiter(identity.device))) {
       // Only counted: a note in each device's status would add to the storm.
@@ -159,7 +158,8 @@ export class ClientHandler implements PacketHandler {
     const { connection } = this;
     const scheme = this.#scheme;
     if (!connection || !scheme || scheme.isBirth) return;
-    if (topics.some((topic) => scheme.maySubscribe(connection.identity, topic))) connection.close(UNSUBSCRIBED);
+    if (topics.some((topic) => scheme.maySubscribe(connection.identity, topic)))
+      connection.close(UNSUBSCRIBED);
   }
 
   publish(packet: InboundPublish): boolean | Promise<void> {

@@ -22,8 +22,7 @@ export class Resends {
     const fingerprint = fingerprintOf(packet);
     // [MQTT-3.3.1-1]: a resend has DUP, though its first try may have been lost.
     if (packet.dup && this.#fingerprints.includes(fingerprint)) return true;
-    if (this.#fingerprints.push(fingerprint) > window)
-      this.#fingerprints.shift();
+    if (this.#fingerprints.push(fingerprint) > window) this.#fingerprints.shift();
     return false;
   }
 }

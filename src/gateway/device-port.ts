@@ -58,7 +58,12 @@ export async function prepareBroker(
     connected: (connection, scheme) => dialects.connected(connection, scheme),
     relay: (publisher, payload, scheme) => dialects.relay(publisher, payload, scheme),
   };
-  const broker = new EmbeddedBroker({ authHooks, schemes: dialects.schemes, faults, balancers: settings.proxyProtocolFrom ?? [] });
+  const broker = new EmbeddedBroker({
+    authHooks,
+    schemes: dialects.schemes,
+    faults,
+    balancers: settings.proxyProtocolFrom ?? [],
+  });
   await authority.sync().catch((error: unknown) => {
     // Devices with passwords can do without it, and it is tried again.
     if (!supplied && settings.listen.some(isSecure)) throw error;

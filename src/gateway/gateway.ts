@@ -57,7 +57,11 @@ interface Setup {
 }
 
 /** Runs the gateway until `signal` aborts, then stops it in order. */
-export async function runGateway(settings: GatewaySettings, signal: AbortSignal, dialectFactories = BUILT_IN_DIALECTS): Promise<void> {
+export async function runGateway(
+  settings: GatewaySettings,
+  signal: AbortSignal,
+  dialectFactories = BUILT_IN_DIALECTS,
+): Promise<void> {
   const telemetry = createTelemetry(createLogger(settings.logLevel));
   const { log, metrics } = telemetry;
   const manager = new Manager(log);
@@ -125,7 +129,11 @@ async function watchCluster(
   };
 }
 
-async function serve({ settings, telemetry, manager }: Setup, cluster: Cluster, dialectFactories: readonly DialectFactory[]): Promise<object> {
+async function serve(
+  { settings, telemetry, manager }: Setup,
+  cluster: Cluster,
+  dialectFactories: readonly DialectFactory[],
+): Promise<object> {
   const [{ log, metrics }, { replicas }] = [telemetry, cluster];
   const { advertiseAddress: address } = settings;
   const authority = new CaKeeper(cluster.client, settings.namespace, log);

@@ -1,5 +1,8 @@
 import { motelet as wire } from '#wire';
+import { decodeBody, ProtocolError, toNumber } from './protobuf.ts';
 
+// One import for all who read or write the wire.
+export * from './protobuf.ts';
 export { wire };
 export const CmdKind = wire.Cmd.Kind;
 export type CmdKind = wire.Cmd.Kind;
@@ -23,14 +26,6 @@ export interface Envelope {
   uploadSid?: number;
 }
 
-/** The other side broke a rule of the protocol. */
-export class ProtocolError extends Error {}
-
-/** protobufjs gives 64-bit fields as Long objects. Beyond 2^53 the result is approximate. */
-export function toNumber(value: number | { toNumber(): number } | undefined): number {
-  return typeof value === 'object' ? value.toNumber() : (value ?? 0);
-}
-
 export function encodeEnvelope(envelope: Partial<Envelope>): Uint8Array {
   const { timeMs } = envelope;
   return wire.Cmd.encode(timeMs ? { ...envelope, expiresAtMs: timeMs } : envelope).finish();
@@ -45,19 +40,4 @@ export function decodeEnvelope(bytes: Uint8Array): Envelope {
     throw new ProtocolError('sid and seq must be below 2^53');
   }
   return envelope;
-}
-
-export function decodeBody<Body>(type: { decode(bytes: Uint8Array): Body }, bytes: Uint8Array): Body {
-  try {
-    return type.decode(bytes);
-  } catch (cause) {
-    throw new ProtocolError(`undecodable protobuf: ${(cause as Error).message}`, { cause });
-  }
-}
-
-export function encodeBody<Body>(
-  type: { encode(body: Body): { finish(): Uint8Array } },
-  body: NoInfer<Body>,
-): Uint8Array {
-  return type.encode(body).finish();
 }

@@ -1,5 +1,5 @@
 /** The device broke a rule of its protocol. */
-export { ProtocolError } from '../protocol/envelope.ts';
+export { ProtocolError } from '../protocol/protobuf.ts';
 
 export type DeviceErrorKind =
   | 'Failed'

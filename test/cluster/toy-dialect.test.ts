@@ -26,8 +26,22 @@ import { peripheralsOf } from '../support/peripherals.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
-const HEALTHY = { ready: 'healthy', memory: 'healthy', disk: 'healthy', pid: 'healthy', network: 'healthy' } as const;
-const NO_SYSTEM = { os: '', osImage: '', arch: '', kernelVersion: '', bootId: '', machineId: '', systemUuid: '' };
+const HEALTHY = {
+  ready: 'healthy',
+  memory: 'healthy',
+  disk: 'healthy',
+  pid: 'healthy',
+  network: 'healthy',
+} as const;
+const NO_SYSTEM = {
+  os: '',
+  osImage: '',
+  arch: '',
+  kernelVersion: '',
+  bootId: '',
+  machineId: '',
+  systemUuid: '',
+};
 
 const rootOf = ({ device }: Identity) => `toy/${device.split('/')[1]}`;
 
@@ -50,9 +64,12 @@ class ToySession implements DeviceSession {
     revisionOf: () => 1,
     list: async (onList) => {
       const sensors = [...this.#sensors.keys()];
-      onList({ reports: [], discovered: sensors.map((id) => ({ id, class: id, method: 'own', target: id })) });
+      onList({
+        reports: [],
+        discovered: sensors.map((id) => ({ id, class: id, method: 'own', target: id })),
+      });
     },
-    ensure: async ({ name, connector: { target = '' } }, onReport) => {
+    ensure: async ({ name, connector: { target } }, onReport) => {
       this.#sensors.set(target, name);
       onReport({ name, state: 'Created', message: '', values: [], revision: 1 });
       this.#ask(target);
@@ -135,12 +152,17 @@ class ToySession implements DeviceSession {
       this.#hello = words;
       const [, colour = '', ...sensors] = words;
       for (const each of sensors) this.#sensors.set(each, undefined);
-      this.extInfo$.next([{ target: 'label', key: 'colour', value: colour, valueType: 'string', operator: 'set' }]);
+      this.extInfo$.next([
+        { target: 'label', key: 'colour', value: colour, valueType: 'string', operator: 'set' },
+      ]);
       this.#describe(true);
     } else if (name) {
       const [value = '', unit = ''] = words;
       const values = [{ name: unit, value }];
-      this.#news.next({ reports: [{ name, state: 'Connected', message: '', values, revision: 1 }], discovered: [] });
+      this.#news.next({
+        reports: [{ name, state: 'Connected', message: '', values, revision: 1 }],
+        discovered: [],
+      });
     }
   }
 }
@@ -164,7 +186,11 @@ async function restartWithToys({ defer }: Context, fleet: Fleet) {
   const stopping = new AbortController();
   const running = runGateway(settings, stopping.signal, [...BUILT_IN_DIALECTS, toyDialect]);
   defer(() => (stopping.abort(), running));
-  const isUp = () => getFromLoopback(fleet.ports.http, '/readyz').then((body) => body === 'ok\n', () => false);
+  const isUp = () =>
+    getFromLoopback(fleet.ports.http, '/readyz').then(
+      (body) => body === 'ok\n',
+      () => false,
+    );
   await Promise.race([running, until('the gateway', isUp)]);
 }
 

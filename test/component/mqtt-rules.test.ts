@@ -196,7 +196,11 @@ for (const [name, [ending, payload, count]] of Object.entries(FLOODS)) {
     const dialects = BUILT_IN_DIALECTS.map((create) => create({ faults } as any));
     const gateway = new ExternalBroker(
       { url, protocolVersion: 4, credentials: () => ({}), stallMs: Infinity },
-      { schemes: dialects.map(({ topics }) => topics), connected: (connection, scheme) => dialects.find(({ topics }) => topics === scheme)!.open(connection), reachesBroker() {} },
+      {
+        schemes: dialects.map(({ topics }) => topics),
+        connected: (connection, scheme) => dialects.find(({ topics }) => topics === scheme)!.open(connection),
+        reachesBroker() {},
+      },
       { faults, log: { info() {}, warn() {} } } as any,
     );
     const stopping = new AbortController();

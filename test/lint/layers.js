@@ -35,13 +35,44 @@ const FOR_DEVICES = ['formats', 'package', 'logs', 'protocol', 'lifecycle', 'res
 /** Those that play a device, or ship one. The gateway reaches devices only over MQTT. */
 const USING_DEVICES = ['share', 'admin', 'cli', 'build'].map((name) => `src/${name}`);
 
+/** The modules that show Motelet's wire format: its generated types, and what takes or gives them. */
+const WIRE = [
+  '#wire',
+  '#descriptor',
+  'protos',
+  ...[
+    'envelope',
+    'json-body',
+    'json-envelopes',
+    'chunk',
+    'credit',
+    'outbox',
+    'reorderer',
+    'stream-writer',
+    'spec-change',
+  ].map((name) => `src/protocol/${name}.ts`),
+];
+/** The two ends of the wire. src/share plays a device, and enrolment is an exchange from before there is a session. */
+const USING_WIRE = ['src/protocol', 'src/dialects', 'devices', 'src/share', 'src/identity/enrolment.ts'];
+/** The gateway is given a list of dialects, and one file of it names them. All else sees a DeviceSession. */
+const DIALECTS = { contract: 'src/dialects/dialect.ts', wiring: 'src/gateway/dialects.ts' };
+
 const ROOT = resolve(import.meta.dirname, '../..');
 const folderOf = (path) => path.split('/').slice(0, 2).join('/');
 const layerOf = (folder) => LAYERS.findIndex((layer) => layer.includes(folder));
 const isDevice = (folder) => folder.startsWith('devices/');
+const isIn = (path, places) => places.some((place) => path === place || path.startsWith(`${place}/`));
 
-/** Why the file may not import the target, if it may not. Both are paths from the repository's root. */
-export function violation(file, target) {
+function seamViolation(file, target) {
+  if (isIn(target, WIRE) && !isIn(file, USING_WIRE))
+    return `${target} is the wire format, which stays behind src/session`;
+  const users = ['src/dialects', target === DIALECTS.contract ? 'src/gateway' : DIALECTS.wiring];
+  if (isIn(target, ['src/dialects']) && !isIn(file, users))
+    return `${target} is a dialect's, and stays behind src/session`;
+  return undefined;
+}
+
+function layerViolation(file, target) {
   const from = folderOf(file);
   const to = folderOf(target);
   if (from === to) return undefined;
@@ -52,16 +83,23 @@ export function violation(file, target) {
   return undefined;
 }
 
+/** Why the file may not import the target, if it may not. Each is a path from the repository's root, or an `#alias`. */
+export function violation(file, target) {
+  return seamViolation(file, target) ?? (target.startsWith('#') ? undefined : layerViolation(file, target));
+}
+
 function create(context) {
   function check({ source }) {
-    if (typeof source?.value !== 'string' || !source.value.startsWith('.')) return;
-    const target = resolve(dirname(context.filename), source.value);
-    const why = violation(relative(ROOT, context.filename), relative(ROOT, target));
+    const path = source?.value;
+    if (typeof path !== 'string' || !/^[.#]/.test(path)) return;
+    const target = path.startsWith('#') ? path : relative(ROOT, resolve(dirname(context.filename), path));
+    const why = violation(relative(ROOT, context.filename), target);
     if (why) context.report({ node: source, message: `${why}; see "Layers" in docs/architecture.md` });
   }
   return {
     ImportDeclaration: check,
     ImportExpression: check,
+    TSImportType: check,
     ExportNamedDeclaration: check,
     ExportAllDeclaration: check,
   };

@@ -147,7 +147,9 @@ test('a will behind another broker is read as forgivingly as any other message',
     '{"kind":"STATE","body":{"Kind":" Offline"}}\r\n',
   ];
   assert.equal(
-    [...wills, '{"kind":"DONE"}', 'offline'].map((text) => jsonDialect({} as any).topics.brokered!.presenceIn({ topic: 'a/json/msg', payload: Buffer.from(text) })),
+    [...wills, '{"kind":"DONE"}', 'offline'].map((text) =>
+      jsonDialect({} as any).topics.brokered!.presenceIn({ topic: 'a/json/msg', payload: Buffer.from(text) }),
+    ),
     ['offline', 'offline', undefined, undefined],
   );
 });

@@ -39,7 +39,11 @@ async function logIn(outcome: object = { device: 'a/b', topicNamespace: 'n' }) {
       heard.push(`relayed ${nameOf(scheme)} ${String(payload)}`) > 0,
   };
   const faults = { report: (_: string, __: string, message: string) => heard.push(message) };
-  const client = { publish: (topic: string) => heard.push(`sent ${topic}`), pause: () => () => {}, close() {} };
+  const client = {
+    publish: (topic: string) => heard.push(`sent ${topic}`),
+    pause: () => () => {},
+    close() {},
+  };
   const context = { authHooks, faults, schemes: Object.values(SCHEMES), rateLimiters: new RateLimiters() };
   const pending = { address: '', settle() {} };
   const handler = new ClientHandler(client as any, new PassThrough() as any, pending as any, context as any);
@@ -100,7 +104,7 @@ test('a client that only enrols gets its reply, and opens no dialect', async () 
   assert.not(other.heard.includes('opened plug'));
 });
 
-test("through an external broker, each of our topics names one device and one encoding", () => {
+test('through an external broker, each of our topics names one device and one encoding', () => {
   const owners = (topic: string) =>
     [SCHEMES.protobuf, SCHEMES.json].map(({ brokered }) => brokered!.namespaceOf(topic));
   assert.equal(['a/b/msg', 'a/b/json/status', 'a/b/cmd'].map(owners), [

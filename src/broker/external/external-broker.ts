@@ -154,7 +154,9 @@ export class ExternalBroker {
 
   #probe(line: Line): void {
     if (line.connection) return;
-    const probes = this.#handler.schemes.flatMap(({ brokered }) => brokered?.probes(line.topicNamespace) ?? []);
+    const probes = this.#handler.schemes.flatMap(
+      ({ brokered }) => brokered?.probes(line.topicNamespace) ?? [],
+    );
     for (const { topic, payload } of probes) this.client.publish(topic, payload);
     this.#probeAfter(line, PROBE_MS.first * 2 ** line.probes++);
   }

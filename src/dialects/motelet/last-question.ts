@@ -16,7 +16,10 @@ function sidOf(payload: Uint8Array): number | undefined {
  * Takes over a connection that has been replaced, and resolves to whether a device is still at its other end.
  * One that publishes over other connections is heard on the successor.
  */
-export function isStillAnswered(connection: EnvelopeConnection, successor: Channel | undefined): Promise<boolean> {
+export function isStillAnswered(
+  connection: EnvelopeConnection,
+  successor: Channel | undefined,
+): Promise<boolean> {
   const sid = nextStreamId();
   return new Promise((resolve) => {
     const settle = (isAnswered: boolean): void => {

@@ -1,10 +1,5 @@
 import { merge, Subject, type Observable } from 'rxjs';
-import {
-  GOODBYE,
-  type Identity,
-  type Traffic,
-  type Transport,
-} from '../../broker/connection.ts';
+import { GOODBYE, type Identity, type Traffic, type Transport } from '../../broker/connection.ts';
 import { CmdKind, decodeBody, encodeBody, encodeEnvelope, MsgKind, wire } from '../../protocol/envelope.ts';
 import type { Capability } from '../../protocol/vocabulary.ts';
 import type { Faults } from '../../telemetry/faults.ts';
@@ -273,7 +268,8 @@ export class Link implements DeviceSession {
   }
 
   #requestStatus(extent: 'ALL' | 'DYN'): Promise<void> {
-    const isCapped = extent === 'ALL' && this.transport === 'brokered' && !this.#connection.encoding.isForScripts;
+    const isCapped =
+      extent === 'ALL' && this.transport === 'brokered' && !this.#connection.encoding.isForScripts;
     const payload = encodeBody(wire.NodeInfoGetCmd, {
       kind: wire.NodeInfoGetCmd.Kind[extent],
       maxChunkBytes: isCapped ? this.channel.packetLimit.maxChunk : undefined,

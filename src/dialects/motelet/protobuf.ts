@@ -55,7 +55,11 @@ class ProtobufConnection implements EnvelopeConnection {
   }
 
   publish(envelope: Uint8Array, onAcknowledged?: () => void): void {
-    this.#connection.publish(topicOf(PROTOBUF, this.identity.topicNamespace, 'cmd'), envelope, onAcknowledged);
+    this.#connection.publish(
+      topicOf(PROTOBUF, this.identity.topicNamespace, 'cmd'),
+      envelope,
+      onAcknowledged,
+    );
   }
 
   pause(): () => void {

@@ -1,9 +1,4 @@
-import {
-  REPLACED,
-  type Connection,
-  type Identity,
-  type Traffic,
-} from '../../../broker/connection.ts';
+import { REPLACED, type Connection, type Identity, type Traffic } from '../../../broker/connection.ts';
 import { decodeEnvelope, encodeEnvelope, MsgKind } from '../../../protocol/envelope.ts';
 import { FieldError } from '../../../protocol/json-body.ts';
 import { messageFromJson } from '../../../protocol/json-envelopes.ts';
@@ -129,7 +124,11 @@ export class JsonConnection implements EnvelopeConnection {
   }
 
   #send(json: Uint8Array, onAcknowledged?: () => void): void {
-    this.#subscriber.publish(topicOf(JSON_ENCODING, this.identity.topicNamespace, 'cmd'), json, onAcknowledged);
+    this.#subscriber.publish(
+      topicOf(JSON_ENCODING, this.identity.topicNamespace, 'cmd'),
+      json,
+      onAcknowledged,
+    );
   }
 
   #receive(sender: Publisher, payload: Uint8Array): void {

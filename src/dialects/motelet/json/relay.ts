@@ -46,7 +46,10 @@ export class Relay {
     if (!subscriber) return Buffer.alloc(0);
     let wastedBytes = 0;
     const wasted = (bytes: number): void => void (wastedBytes += bytes);
-    subscriber.relay({ traffic: { received: body.length, sent: 0 }, isOpen: false, wasted, close() {} }, body);
+    subscriber.relay(
+      { traffic: { received: body.length, sent: 0 }, isOpen: false, wasted, close() {} },
+      body,
+    );
     return Buffer.from(String(wastedBytes));
   }
 

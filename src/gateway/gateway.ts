@@ -96,7 +96,8 @@ async function watchCluster(
   signal: AbortSignal,
 ): Promise<Cluster> {
   const credentials = Credentials.load(settings);
-  const [client, leaseClient] = [new KubeClient(credentials, metrics), new KubeClient(credentials)];
+  const client = new KubeClient(credentials, metrics);
+  const leaseClient = new KubeClient(credentials);
   manager.onStop('clients', () => [client, leaseClient].forEach((each) => each.close()));
   await checkCluster(client, settings, log, signal);
   signal.throwIfAborted();
@@ -134,7 +135,8 @@ async function serve(
   cluster: Cluster,
   dialectFactories: readonly DialectFactory[],
 ): Promise<object> {
-  const [{ log, metrics }, { replicas }] = [telemetry, cluster];
+  const { log, metrics } = telemetry;
+  const { replicas } = cluster;
   const { advertiseAddress: address } = settings;
   const authority = new CaKeeper(cluster.client, settings.namespace, log);
   const virtualNodes = new VirtualNodes({
@@ -145,7 +147,8 @@ async function serve(
     usesBroker: settings.broker !== undefined,
   });
   const index = new PodIndex(cluster.pods);
-  const [logs, peers] = [new JobLogs(settings.stateDir, log), new Peers(replicas)];
+  const logs = new JobLogs(settings.stateDir, log);
+  const peers = new Peers(replicas);
   const keeper = new LogKeeper({ cluster, namespace: settings.namespace, index, logs, peers, log });
   const dialects = new Dialects(dialectFactories, virtualNodes, { faults: telemetry.faults, peers });
   const devicePort = { settings, telemetry, cluster, authority, virtualNodes, dialects };

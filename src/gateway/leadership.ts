@@ -50,12 +50,12 @@ export function leaderRunnables(
 }
 
 /**
- * Runs parts for as long as this replica is the leader. They are made anew for each term, so that
+ * Runs runnables for as long as this replica is the leader. They are made anew for each term, so that
  * they know nothing from before another leader's work, and a follower spends no memory on them.
  */
 export function whileLeading(
   { replicas, catchUp }: Cluster,
-  partsFor: (term: AbortSignal) => Runnable[],
+  runnablesFor: (term: AbortSignal) => Runnable[],
 ): Runnable {
   const changes = new EventEmitter();
   replicas.onChange(() => changes.emit('change'));
@@ -68,8 +68,8 @@ export function whileLeading(
   async function serveTerm(signal: AbortSignal): Promise<void> {
     const term = new AbortController();
     setMaxListeners(0, term.signal);
-    const parts = partsFor(term.signal).map((part) => part.run(term.signal));
-    await Promise.all([...parts, until(false, signal).then(() => term.abort())]);
+    const runnables = runnablesFor(term.signal).map((runnable) => runnable.run(term.signal));
+    await Promise.all([...runnables, until(false, signal).then(() => term.abort())]);
   }
 
   return {

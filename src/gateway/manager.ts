@@ -4,14 +4,14 @@ import type { Logger } from '../telemetry/logger.ts';
 
 const STAGE_DEADLINE_MS = 5000;
 
-/** A long-lived part. `run` settles after the signal aborts, once all that it started has ended. */
+/** Something long-lived. `run` settles after the signal aborts, once all that it started has ended. */
 export interface Runnable {
   run(signal: AbortSignal): Promise<void>;
 }
 
-/** Starts parts in stages, and stops the stages in reverse, each under a deadline. */
+/** Starts runnables in stages, and stops the stages in reverse, each under a deadline. */
 export class Manager {
-  /** Rejects when a part does. */
+  /** Rejects when a runnable does. */
   readonly failed: Promise<never>;
   readonly #stages: { name: string; stop: () => unknown; extraMs: number }[] = [];
   readonly #log: Logger;
@@ -23,14 +23,14 @@ export class Manager {
     this.failed.catch(() => {});
   }
 
-  start(name: string, parts: Runnable[]): void {
-    this.reserve(name, parts)();
+  start(name: string, runnables: Runnable[]): void {
+    this.reserve(name, runnables)();
   }
 
   /** Takes its place in the order of stopping now, and starts when the result is called. */
-  reserve(name: string, parts: Runnable[]): () => void {
+  reserve(name: string, runnables: Runnable[]): () => void {
     const stopping = new AbortController();
-    // Each part listens.
+    // Each runnable listens.
     setMaxListeners(0, stopping.signal);
     let ended: Promise<unknown> | undefined;
     this.onStop(name, () => {
@@ -38,7 +38,7 @@ export class Manager {
       return ended;
     });
     return () => {
-      ended = Promise.all(parts.map((part) => part.run(stopping.signal).catch(this.#fail)));
+      ended = Promise.all(runnables.map((runnable) => runnable.run(stopping.signal).catch(this.#fail)));
     };
   }
 

@@ -27,7 +27,7 @@ function devicesByState(virtualNodes: VirtualNodes): Samples {
 export function registerMetrics(metrics: Registry, virtualNodes: VirtualNodes, replicas: Replicas): void {
   const definitions: Record<string, Definition> = {
     devices: {
-      help: 'Devices that this replica looks after, by presence; "away" is a lost link that has not yet lasted offlineAfter.',
+      help: 'Devices that this replica owns, by presence; "away" is a lost link that has not yet lasted offlineAfter.',
       labelNames: ['state'],
       samples: () => devicesByState(virtualNodes),
     },

@@ -30,6 +30,7 @@ import { reduce } from './reducer.ts';
 import { retirement, sessionEvents } from './session-events.ts';
 import { initialSnapshot, nextDeadline, type Snapshot } from './snapshot.ts';
 import type { VirtualNode } from './virtual-node.ts';
+import { INTERNAL_ERROR, internalError } from '../session/internal-error.ts';
 
 /** What all pipelines share. */
 export interface PipelineContext {
@@ -42,10 +43,6 @@ export interface PipelineContext {
   nodeOf(virtual: VirtualNode): Node | undefined;
   /** Called in the tick of the event, with the new snapshot in place. It may dispatch, and must not throw. */
   changed(virtual: VirtualNode, what: SnapshotChange): void;
-}
-
-export function internalError(error: unknown): Cause {
-  return { reason: 'InternalError', message: messageOf(error) };
 }
 
 function timerEvents(snapshots$: Observable<Snapshot>, clock: Clock): Observable<NodeEvent> {
@@ -104,6 +101,12 @@ export class NodePipeline implements VirtualNode {
     const before = this.snapshot;
     if (after === before) return;
     this.#snapshots.next(after);
+    const cause = after.newestSession ? undefined : before.newestSession?.cause;
+    if (cause?.reason === INTERNAL_ERROR)
+      this.#context.log.error(
+        { device: this.key, error: cause.message },
+        'a session ended on an internal error',
+      );
     for (const what of changesBetween(before, after)) this.#context.changed(this, what);
   }
 

@@ -1,7 +1,7 @@
 import type { SnapshotChange } from '../node/changes.ts';
-import { internalError } from '../node/pipeline.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import { internalError } from '../session/internal-error.ts';
 
 export interface VirtualNodeChange {
   virtual: VirtualNode;

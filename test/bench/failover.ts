@@ -8,7 +8,7 @@ import type { Context } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 import { inParallel } from './bare-client.ts';
 import { register, startCrowd } from './crowd.ts';
-import { PATIENCE, settled } from './gateway-costs.ts';
+import { LONG_WAIT, settled } from './gateway-costs.ts';
 import { report, timed } from './report.ts';
 
 const [DEVICES, SERVICES] = [2000, 500];
@@ -28,21 +28,21 @@ export async function failover(context: Context) {
   await inParallel(SERVICES, (at) =>
     fleet.runPod(`service-${at}`, `d-${at}`, 'sleep infinity', { restartPolicy: 'Always' }),
   );
-  await until('the services to start', () => crowd.starts.length === SERVICES, PATIENCE);
+  await until('the services to start', () => crowd.starts.length === SERVICES, LONG_WAIT);
   const notReady = new Set<string>();
   await observe(context, fleet, 'nodes', (node) => isReady(node) || notReady.add(node.metadata.name));
   await createJob(fleet, 'once', 'echo once', { selector: {} });
-  await until('a part of the job', () => crowd.starts.length >= SERVICES + DEVICES / 4, PATIENCE);
+  await until('a part of the job', () => crowd.starts.length >= SERVICES + DEVICES / 4, LONG_WAIT);
 
   await fleet.gateway.kill();
   const allAt = (replica: Pick<typeof heir, 'metric'>) =>
     until(
       'all to move',
       async () => (await sleep(500), (await replica.metric('motelet_devices', /online/)) === DEVICES),
-      PATIENCE,
+      LONG_WAIT,
     );
   const [movedMs] = await Promise.all([timed(() => allAt(heir)), sleep(HOLD_MS)]);
-  await jobShows(fleet, 'once', { phase: 'Succeeded', succeeded: DEVICES }, PATIENCE.timeoutMs);
+  await jobShows(fleet, 'once', { phase: 'Succeeded', succeeded: DEVICES }, LONG_WAIT.timeoutMs);
   report(`with its gateway killed, the last of ${DEVICES} is claimed after`, movedMs / 1000, 's');
   report('Nodes that were ever not Ready', notReady.size, 'Nodes', { under: 1 });
   report('pods restarted, and jobs repeated', crowd.starts.length - SERVICES - DEVICES, 'starts', {

@@ -12,7 +12,7 @@ import { median, report, timed } from './report.ts';
 
 const [ONLINE, OFFLINE] = [800, 200];
 const DEVICES = ONLINE + OFFLINE;
-const PATIENCE = { timeoutMs: 180_000 };
+const LONG_WAIT = { timeoutMs: 180_000 };
 
 function simulator(context: Context, fleet: Fleet, prefix: string, count: number) {
   const flags = [
@@ -49,7 +49,7 @@ export async function fleetJob(context: Context) {
     until(
       `${count} devices`,
       async () => (await fleet.metric('motelet_devices', /online/)) === count,
-      PATIENCE,
+      LONG_WAIT,
     );
   const settled = async () => {
     for (let before = -1, now; (now = await fleet.apiWrites()) !== before; before = now) await sleep(2000);
@@ -62,17 +62,17 @@ export async function fleetJob(context: Context) {
   await until(
     'them to be offline',
     async () => (await fleet.metric('motelet_devices', /offline/)) === OFFLINE,
-    PATIENCE,
+    LONG_WAIT,
   );
   await settled();
 
   await createJob(fleet, 'once', 'echo once', { selector: {} });
-  await until('half of them to start', () => starts().length >= ONLINE / 2, PATIENCE);
+  await until('half of them to start', () => starts().length >= ONLINE / 2, LONG_WAIT);
   await fleet.gateway.kill();
   await fleet.startGateway();
-  await jobShows(fleet, 'once', { succeeded: ONLINE, waiting: OFFLINE }, PATIENCE.timeoutMs);
+  await jobShows(fleet, 'once', { succeeded: ONLINE, waiting: OFFLINE }, LONG_WAIT.timeoutMs);
   off.start();
-  await jobShows(fleet, 'once', { phase: 'Succeeded' }, PATIENCE.timeoutMs);
+  await jobShows(fleet, 'once', { phase: 'Succeeded' }, LONG_WAIT.timeoutMs);
   report('devices that ran it, with a fifth offline and a crash', new Set(starts()).size, 'devices', {
     atLeast: DEVICES,
   });

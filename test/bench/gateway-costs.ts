@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Fleet } from '../support/fleet.ts';
 import { until } from '../support/until.ts';
 
-export const PATIENCE = { timeoutMs: 900_000 };
+export const LONG_WAIT = { timeoutMs: 900_000 };
 
 /** From the scheduler's own count for each thread, which is finer than a tick. */
 function cpuMs({ gateway }: Fleet) {
@@ -31,7 +31,7 @@ export async function settled(fleet: Fleet, online: number) {
       (await fleet.metric('motelet_queue_depth')) + (await fleet.metric('motelet_queue_failing')) === 0
     );
   };
-  for (let times = 0; times < 2; times++) await until(`${online} devices to settle`, isSettled, PATIENCE);
+  for (let times = 0; times < 2; times++) await until(`${online} devices to settle`, isSettled, LONG_WAIT);
 }
 
 /** The controller manager annotates each new Node, at 20 a second, and first renewals come early. Neither is idleness. */

@@ -6,7 +6,7 @@ import { observe } from '../support/observer.ts';
 import type { Context } from '../support/suite.ts';
 import { gatewaysClient, inParallel } from './bare-client.ts';
 import { register, startCrowd } from './crowd.ts';
-import { PATIENCE, settled } from './gateway-costs.ts';
+import { LONG_WAIT, settled } from './gateway-costs.ts';
 import { measure, report, timed } from './report.ts';
 import { SLOW_LEASES } from './scale.ts';
 
@@ -30,8 +30,8 @@ async function watchJoining(context: Context, fleet: Fleet) {
     (pod) => isReady(pod) && pods.add(pod.metadata.name),
   );
   return async () => {
-    await untilNodes(() => nodes.size >= DEVICES, PATIENCE.timeoutMs);
-    await untilPods(() => pods.size >= DEVICES, PATIENCE.timeoutMs);
+    await untilNodes(() => nodes.size >= DEVICES, LONG_WAIT.timeoutMs);
+    await untilPods(() => pods.size >= DEVICES, LONG_WAIT.timeoutMs);
   };
 }
 

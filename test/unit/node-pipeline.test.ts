@@ -15,6 +15,7 @@ import {
   scriptedSession,
   virtualClock,
 } from '../support/virtual-node.ts';
+import { subscribeOrClose } from '../../src/session/internal-error.ts';
 
 const test = suite("a virtual node's pipeline, in its registry");
 
@@ -181,6 +182,10 @@ const FAILURES = {
         throw new Error('broken');
       },
     }),
+  'a subscriber of its session'(session: any) {
+    subscribeOrClose(session, session.work$, () => assert.unreachable());
+    session.work$.next();
+  },
   'a stream of its session': (session: any) => session.extInfo$.error(new Error('broken')),
 };
 
@@ -196,10 +201,7 @@ for (const [where, fail] of Object.entries(FAILURES))
       [session.cause.reason, one.presence.state, one.status.health],
       ['InternalError', 'away', 'before'],
     );
-    assert.equal(
-      lines.map(({ device }) => device),
-      ['site/one'],
-    );
+    assert.equal([...new Set(lines.map(({ device }) => device))], ['site/one']);
     other.report({ health: 'after' });
     assert.equal([two.session === other, two.status.health], [true, 'after']);
     connect('one').close(LOST);

@@ -108,7 +108,8 @@ export function wantedMetadata(virtual: VirtualNode, node: Node | undefined): No
     );
     return { all: { ...ext, ...operators }, ext };
   };
-  const [labels, annotations] = [merge('labels'), merge('annotations')];
+  const labels = merge('labels');
+  const annotations = merge('annotations');
   const taints = ownTaints(virtual.device);
   const managed: Managed = {
     version: 1,

@@ -13,6 +13,7 @@ import type {
 } from '../../session/peripherals.ts';
 import { DeviceError, NotRunError, TooLargeError, isDeviceError } from '../../session/errors.ts';
 import type { DeviceSession } from '../../session/device-session.ts';
+import { subscribeOrClose } from '../../session/internal-error.ts';
 
 /** The key of the list command among the retries. No peripheral has this name. */
 const LIST = '';
@@ -83,8 +84,9 @@ export class DevicePeripherals {
         ownRetries: new Set(),
         undelivered: new Map(),
       };
-      this.#subscription =
-        session?.peripherals?.news$.subscribe((news) => this.#takeUnasked(news)) ?? Subscription.EMPTY;
+      this.#subscription = session?.peripherals
+        ? subscribeOrClose(session, session.peripherals.news$, (news) => this.#takeUnasked(news))
+        : Subscription.EMPTY;
     }
     if (!this.#isBusy) void this.#work();
   }

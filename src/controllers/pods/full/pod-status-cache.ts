@@ -4,6 +4,7 @@ import type { DeviceSession } from '../../../session/device-session.ts';
 import type { PodEvent, PodReport } from '../../../session/pod-report.ts';
 import type { PodListChanges, PodsFacet } from '../../../session/pods.ts';
 import { messageOf } from '../../../telemetry/logger.ts';
+import { subscribeOrClose } from '../../../session/internal-error.ts';
 
 const MAX_PODS = 10_000;
 
@@ -57,7 +58,7 @@ export class PodStatusCache {
     this.#session = session;
     this.#doubts = new WeakMap();
     this.#subscription.unsubscribe();
-    if (pods) this.#subscribe(pods);
+    if (pods) this.#subscribe(session, pods);
     else this.reports.clear();
     this.#isSynced = !pods || pods.matchesHandshake([...this.reports.values()]);
     if (pods && !this.#isSynced) this.#list(session, pods);
@@ -92,12 +93,12 @@ export class PodStatusCache {
     return true;
   }
 
-  #subscribe(pods: PodsFacet): void {
-    this.#subscription = pods.reports$.subscribe((reports) => {
+  #subscribe(session: DeviceSession, pods: PodsFacet): void {
+    this.#subscription = subscribeOrClose(session, pods.reports$, (reports) => {
       // A pod enters only through an answer, so a device cannot fill our memory unasked.
       for (const report of reports) if (this.reports.has(report.uid)) this.store(report);
     });
-    this.#subscription.add(pods.events$.subscribe((event) => this.#listener.event(event)));
+    this.#subscription.add(subscribeOrClose(session, pods.events$, (event) => this.#listener.event(event)));
   }
 
   #list(session: DeviceSession, pods: PodsFacet): void {

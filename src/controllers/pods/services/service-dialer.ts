@@ -12,6 +12,7 @@ import { listedServices, reachableService, tcpPorts, type ListedService } from '
 import { ServiceEndpoints, type Endpoint } from './service-endpoints.ts';
 import type { DeviceSession } from '../../../session/device-session.ts';
 import type { ServiceDial } from '../../../session/services.ts';
+import { subscribeOrClose } from '../../../session/internal-error.ts';
 
 /** Half of a device's streams, so that its pods cannot lock kubectl out. */
 const MAX_CONNECTIONS = 128;
@@ -76,7 +77,7 @@ export class ServiceDialer {
     const { session } = virtual;
     if (!session?.services || this.#followed.has(session)) return;
     this.#followed.add(session);
-    session.services.dials$.subscribe((dial) => void this.#connect(virtual, dial));
+    subscribeOrClose(session, session.services.dials$, (dial) => void this.#connect(virtual, dial));
   }
 
   #listed({ device }: VirtualNode, key: string): ListedService | undefined {

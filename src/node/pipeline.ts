@@ -6,6 +6,7 @@ import {
   merge,
   scan,
   Subject,
+  Subscription,
   switchAll,
   switchMap,
   timer,
@@ -47,13 +48,14 @@ export interface PipelineContext {
 
 function timerEvents(snapshots$: Observable<Snapshot>, clock: Clock): Observable<NodeEvent> {
   const timerFor = (dueAt: number): Observable<NodeEvent> =>
-    timer(Math.max(0, dueAt - clock.now().monotonicMs), clock.scheduler).pipe(
-      map(() => ({ type: 'timer', dueAt })),
-    );
+    dueAt === Infinity
+      ? EMPTY
+      : timer(Math.max(0, dueAt - clock.now().monotonicMs), clock.scheduler).pipe(
+          map(() => ({ type: 'timer', dueAt })),
+        );
   return snapshots$.pipe(
-    map(nextDeadline),
-    distinctUntilChanged(),
-    switchMap((dueAt) => (dueAt < Infinity ? timerFor(dueAt) : EMPTY)),
+    distinctUntilChanged(Object.is, nextDeadline),
+    switchMap((snapshot) => timerFor(nextDeadline(snapshot))),
   );
 }
 
@@ -73,9 +75,9 @@ export class NodePipeline implements VirtualNode {
   readonly #context: PipelineContext;
   readonly #snapshots: BehaviorSubject<Snapshot>;
   readonly #dispatched = new Subject<NodeEvent>();
-  /** Each of these two replaces the one before it. */
+  /** Each replaces the one before it. */
   readonly #sessions = new Subject<Observable<NodeEvent>>();
-  readonly #retirements = new Subject<Observable<NodeEvent>>();
+  #retirement = Subscription.EMPTY;
 
   constructor(device: EdgeDevice, context: PipelineContext) {
     this.key = keyOf(device);
@@ -90,7 +92,7 @@ export class NodePipeline implements VirtualNode {
     merge(
       this.#dispatched,
       this.#sessions.pipe(switchAll()),
-      this.#retirements.pipe(switchAll()),
+
       timerEvents(this.#snapshots, clock),
     )
       .pipe(scan((snapshot, event) => reduce(snapshot, event, clock.now()), this.snapshot))
@@ -114,10 +116,23 @@ export class NodePipeline implements VirtualNode {
   #recover(error: unknown): void {
     const cause = internalError(error);
     const session = this.newestSession;
-    this.#context.log.error({ device: this.key, error: cause.message }, "a device's pipeline failed");
+    this.#logFailure(error);
     this.#fold();
     session?.close(cause);
     this.dispatch({ type: 'failed', cause, traffic: session?.traffic });
+  }
+
+  /** Outside the merge, as few devices ever have a session to retire. */
+  #retire(events$: Observable<NodeEvent>): void {
+    this.#retirement.unsubscribe();
+    this.#retirement = events$.subscribe({
+      next: (event) => this.dispatch(event),
+      error: (error) => this.#logFailure(error),
+    });
+  }
+
+  #logFailure(error: unknown): void {
+    this.#context.log.error({ device: this.key, error: messageOf(error) }, "a device's pipeline failed");
   }
 
   dispatch(event: NodeEvent): void {
@@ -127,11 +142,11 @@ export class NodePipeline implements VirtualNode {
   /** Takes over from the session that it has, if any, and begins the handshake. */
   attach(session: DeviceSession): void {
     const old = this.newestSession;
-    if (old) this.#retirements.next(retirement(old, REPLACED, { session, address: session.remoteAddress }));
+    if (old) this.#retire(retirement(old, REPLACED, { session, address: session.remoteAddress }));
     this.#sessions.next(
       sessionEvents(session, {
         snapshots$: this.#snapshots,
-        latest: () => this.snapshot,
+
         node: () => this.#context.nodeOf(this),
         scheduler: this.#context.clock.scheduler,
       }),
@@ -145,7 +160,7 @@ export class NodePipeline implements VirtualNode {
     const address = observation.device.status?.connection?.address ?? '';
     // Through a broker, it is we who pass a device around, so that is no takeover.
     if (old?.transport === 'brokered') old.drop(MOVED);
-    else if (old) this.#retirements.next(retirement(old, MOVED, { address }));
+    else if (old) this.#retire(retirement(old, MOVED, { address }));
     this.dispatch({ type: 'observed', ...observation });
   }
 
@@ -158,7 +173,7 @@ export class NodePipeline implements VirtualNode {
   /** Ends its timers and stops following its session, which it leaves to the caller. It still takes what is dispatched. */
   stop(): void {
     this.#sessions.next(EMPTY);
-    this.#retirements.next(EMPTY);
+    this.#retirement.unsubscribe();
     this.dispatch({ type: 'stopped' });
   }
 

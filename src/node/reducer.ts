@@ -23,7 +23,7 @@ import { NO_CONDITIONS, type Snapshot } from './snapshot.ts';
 import { extInfoOf, NO_STATUS, withExtInfo, withNodeInfo } from './status-cache.ts';
 import { withReport } from './status-window.ts';
 import * as takeovers from './takeovers.ts';
-import { addTraffic, NO_TRAFFIC } from './traffic.ts';
+import { addTraffic, NO_TRAFFIC, withWork } from './traffic.ts';
 
 type EventOf<Type> = Extract<NodeEvent, { type: Type }>;
 
@@ -48,8 +48,9 @@ export function reduce(state: Snapshot, event: NodeEvent, now: Instant): Snapsho
     case 'images':
       return { ...state, status: { ...state.status, images: { hash: event.hash, list: event.list } } };
     case 'worked':
+      return { ...state, traffic: withWork(state.traffic, now.monotonicMs) };
     case 'trafficShown':
-      return withWork(state, event.type === 'worked');
+      return { ...state, traffic: { ...state.traffic, hasWorked: false } };
     case 'sessionClosed':
       return afterAbsence(sessionClosed(state, event, now), now);
     case 'takeover':
@@ -149,12 +150,6 @@ function reported(state: Snapshot, now: Instant): Snapshot {
   return { ...state, statusWindow: withReport(state.statusWindow, now.monotonicMs) };
 }
 
-function withWork(state: Snapshot, hasWorked: boolean): Snapshot {
-  return hasWorked === state.traffic.hasWorked
-    ? state
-    : { ...state, traffic: { ...state.traffic, hasWorked } };
-}
-
 // Presence
 
 function waitFor({ device }: Snapshot, graceMs: number, now: Instant): presences.Wait {
@@ -177,7 +172,11 @@ function wentOnline(before: Snapshot, from: string, now: Instant): Snapshot {
 
 function withoutSession(state: Snapshot, traffic: Traffic | undefined): Snapshot {
   const ofEndedSessions = addTraffic(state.traffic.ofEndedSessions, traffic);
-  return { ...state, newestSession: undefined, traffic: { ...state.traffic, ofEndedSessions } };
+  return {
+    ...state,
+    newestSession: undefined,
+    traffic: { ...state.traffic, ofEndedSessions, workDueAt: undefined },
+  };
 }
 
 function sessionClosed(
@@ -240,6 +239,8 @@ function timePassed(before: Snapshot, now: Instant): Snapshot {
   const { presence, statusWindow } = before;
   let state = before;
   if (statusWindow.hasPending && isDue(statusWindow.endsAt)) state = reported(state, now);
+  if (isDue(state.traffic.workDueAt))
+    state = { ...state, traffic: { ...state.traffic, hasWorked: true, workDueAt: undefined } };
   if (isDue(state.takeovers.suspectedUntil))
     state = withCondition({ ...state, takeovers: { times: state.takeovers.times } }, takeovers.NO_DUPLICATE);
   if (presence.state === 'away' && isDue(presence.offlineAt)) state = wentOffline(state, presence.left, now);

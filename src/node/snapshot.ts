@@ -81,11 +81,12 @@ export function initialSnapshot(device: EdgeDevice, restartGraceMs: number): Sna
 }
 
 /** When the snapshot next changes by itself; Infinity if it does not. The pipeline's one timer is set to this. */
-export function nextDeadline({ presence, statusWindow, takeovers, isStopped }: Snapshot): number {
+export function nextDeadline({ presence, statusWindow, takeovers, traffic, isStopped }: Snapshot): number {
   if (isStopped) return Infinity;
   return Math.min(
     presence.state === 'away' ? presence.offlineAt : Infinity,
     statusWindow.hasPending ? statusWindow.endsAt : Infinity,
     takeovers.suspectedUntil ?? Infinity,
+    traffic.workDueAt ?? Infinity,
   );
 }

@@ -20,7 +20,8 @@ export class Meter {
   count(session: DeviceSession): void {
     this.#sessions++;
     this.#open.add(session);
-    session.nodeInfo$.subscribe({ complete: () => this.#end(session), error: () => this.#end(session) });
+    const end = (): void => this.#end(session);
+    session.nodeInfo$.subscribe({ complete: end, error: end });
   }
 
   #end(session: DeviceSession): void {

@@ -189,6 +189,8 @@ export class ContainerWorker {
       this.#pod.save();
     };
     try {
+      if (this.runsToCompletion) await this.#pod.shutdowns?.watch();
+      signal.throwIfAborted();
       const instance = await this.#pod.runtime.start({
         id: { ...this.#id, run: next.restartCount },
         container: withHostAddresses(container),
@@ -230,7 +232,7 @@ export class ContainerWorker {
     });
     this.run = run;
     this.record.imageId = instance.imageId;
-    if (this.runsToCompletion) this.#pod.shutdowns?.watch();
+    if (isAdopted && this.runsToCompletion) void this.#pod.shutdowns?.watch();
     void instance.ended.then(async (ending) => {
       run.close();
       const verdict = await this.#judge(ending, run);

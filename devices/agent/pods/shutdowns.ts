@@ -78,12 +78,11 @@ export class Shutdowns {
     }
   }
 
-  /** Call when a job runs. */
-  watch(): void {
-    if (this.#witness.isPosted) return;
+  /** A job must wait for this before it starts, or a shutdown in its first moments would leave no sign. */
+  async watch(): Promise<void> {
     try {
       mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
-      this.#witness.post();
+      await this.#witness.post();
     } catch {
       // The next job tries again.
     }

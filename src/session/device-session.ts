@@ -3,18 +3,18 @@ import type { Identity, Traffic, Transport } from '../broker/connection.ts';
 import type { Cause } from '../formats/cause.ts';
 import type { Capability } from '../protocol/vocabulary.ts';
 import type { CertificatesFacet } from './certificates.ts';
+import type { ExecFacet } from './exec.ts';
 import type { ExtInfoEntry } from './ext-info.ts';
 import type { HealthChecksFacet } from './health-checks.ts';
 import type { ImagesFacet } from './images.ts';
+import type { JobsFacet } from './jobs.ts';
 import type { MetricsFacet, UsageFacet } from './metrics.ts';
 import type { AgentInfo, NodeInfoUpdate } from './node-info.ts';
 import type { OffersFacet } from './offers.ts';
 import type { PeripheralsFacet } from './peripherals.ts';
-import type { SleepFacet, StandbyFacet } from './power.ts';
 import type { PodsFacet } from './pods.ts';
+import type { SleepFacet, StandbyFacet } from './power.ts';
 import type { ServicesFacet } from './services.ts';
-import type { ExecFacet } from './exec.ts';
-import type { JobsFacet } from './jobs.ts';
 
 /**
  * One connection of one device, whatever it speaks: the one contract between a dialect and the rest of the gateway.

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
-import { LINK_LIMITS } from '../../src/dialects/motelet/limits.ts';
+import { LINK_LIMITS } from '../../src/dialects/motelet/channel/limits.ts';
 import { startDevice } from '../support/devices.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { hostContainer, isReady } from '../support/objects.ts';

@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
-import { Channel } from '../../src/dialects/motelet/channel.ts';
-import { LINK_LIMITS } from '../../src/dialects/motelet/limits.ts';
+import { Channel } from '../../src/dialects/motelet/channel/channel.ts';
+import { LINK_LIMITS } from '../../src/dialects/motelet/channel/limits.ts';
 import { encodeEnvelope, MsgKind } from '../../src/protocol/envelope.ts';
 import { recordingFaults } from '../support/local-broker.ts';
 import { suite } from '../support/suite.ts';

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { PAUSE_SCRIPT } from '../../src/dialects/motelet/arhat-pause.ts';
+import { PAUSE_SCRIPT } from '../../src/dialects/motelet/arhat/pause.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 

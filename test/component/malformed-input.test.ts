@@ -1,7 +1,6 @@
 import { createHash, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { gzipSync } from 'node:zlib';
-import { merge } from 'rxjs';
 import * as assert from 'uvu/assert';
 import { PacketSizes } from '../../src/broker/aedes/packet-sizes.ts';
 import { BadProxyHeader, parseProxyHeader } from '../../src/broker/proxy-header.ts';
@@ -9,15 +8,13 @@ import { newCa } from '../../src/identity/ca-secret.ts';
 import { Authority } from '../../src/identity/ca.ts';
 import { Enrolment } from '../../src/identity/enrolment.ts';
 import { hashOfSecret, Joins } from '../../src/identity/joins.ts';
-import { decodeMetrics } from '../../src/dialects/motelet/device-metrics.ts';
+import { decodeMetrics } from '../../src/dialects/motelet/metrics/metrics-facet.ts';
 import { decodeImages } from '../../src/dialects/motelet/engine-report.ts';
-import { Link } from '../../src/dialects/motelet/link.ts';
-import { decodePeripheralList } from '../../src/dialects/motelet/peripheral-reports.ts';
-import { decodePodReports } from '../../src/dialects/motelet/pod-reports.ts';
+import { decodePeripheralList } from '../../src/dialects/motelet/peripherals/peripheral-reports.ts';
+import { decodePodReports } from '../../src/dialects/motelet/pods/pod-reports.ts';
 import { createCa } from '../../src/pki/certificates.ts';
 import {
   CmdKind,
-  decodeEnvelope,
   encodeBody,
   encodeEnvelope,
   MsgKind,
@@ -26,13 +23,7 @@ import {
 } from '../../src/protocol/envelope.ts';
 import { formatToken, parseToken } from '../../src/protocol/join-token.ts';
 import { isDeviceName } from '../../src/resources/names.ts';
-import {
-  announcesTooMuch,
-  PASSWORD,
-  recordingFaults,
-  startLocalBroker,
-  subscribePacket,
-} from '../support/local-broker.ts';
+import { announcesTooMuch, PASSWORD, startLocalBroker, subscribePacket } from '../support/local-broker.ts';
 import { connectPacket, mqttString, packet } from '../support/mqtt-bytes.ts';
 import { mutations } from '../support/mutations.ts';
 import { recordingLog } from '../support/recording-log.ts';
@@ -41,8 +32,7 @@ import { until } from '../support/until.ts';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import { FLOODING } from '../../src/session/flooding.ts';
 import { DeviceError } from '../../src/session/errors.ts';
-import type { EnvelopeConnection, EnvelopeListener } from '../../src/dialects/motelet/envelope-connection.ts';
-import { PROTOBUF } from '../../src/dialects/motelet/protobuf.ts';
+import { linkedDevice } from '../support/linked-device.ts';
 
 const test = suite('malformed input');
 /** A mutation may still be valid, so only what was refused counts as malformed. */
@@ -176,44 +166,6 @@ const UNASKED = [
   [MsgKind.SERVICE_DIAL, encodeBody(wire.ServiceDialMsg, { ticket: 300, key: 'a/b', port: 8080 })],
   [MsgKind.STATE, encodeBody(wire.StateMsg, { kind: 1, deviceId: 'device' })],
 ] as const;
-
-/** A Link on a connection in memory, which is made anew whenever the rate limit has closed it. */
-function linkedDevice() {
-  const { reported, faults } = recordingFaults();
-  let listener: EnvelopeListener;
-  const device = { reported, heard: 0, lastSid: 0, link: undefined as unknown as Link, send, connect };
-  function connect() {
-    let isOpen = true;
-    const connection: EnvelopeConnection = {
-      identity: { device: 'a/b', topicNamespace: 'a/b', credential: '' },
-      encoding: PROTOBUF,
-      traffic: { received: 0, sent: 0 },
-      listen: (each) => (listener = each),
-      publish: (bytes) => (device.lastSid = decodeEnvelope(bytes).sid),
-      pause: () => () => {},
-      wasted() {},
-      close(cause) {
-        if (isOpen) listener.closed(cause);
-        isOpen = false;
-      },
-    };
-    const link = (device.link = new Link(connection, faults));
-    link.channel.adaptTo(['usage', 'pods'], undefined);
-    const streams = [link.nodeInfo$, link.usage!.reports$, link.pods!.reports$, link.pods!.events$];
-    merge(...streams, link.services!.dials$).subscribe(() => device.heard++);
-  }
-  /** Gives the kinds of fault that it caused. */
-  function send(bytes: Uint8Array): string[] {
-    listener.message(bytes);
-    const kinds = reported.splice(0).map(({ kind }) => kind);
-    if (device.link.channel.isOpen) return kinds;
-    assert.ok(kinds.includes(FLOODING.reason));
-    connect();
-    return send(bytes);
-  }
-  connect();
-  return device;
-}
 
 test('a damaged envelope is at worst a named fault, and the next report is heard', () => {
   const { below, pick, mutate } = mutations(4);

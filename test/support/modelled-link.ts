@@ -1,9 +1,9 @@
-// The gateway's Link and a device's Endpoint, joined by a link that exists only in virtual time.
+// The gateway's MoteletSession and a device's Endpoint, joined by a link that exists only in virtual time.
 import { syncBuiltinESMExports } from 'node:module';
 import { install } from '@sinonjs/fake-timers';
 import type { Device } from '../../devices/client/device.ts';
 import { Endpoint, ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
-import { Link } from '../../src/dialects/motelet/link.ts';
+import { MoteletSession } from '../../src/dialects/motelet/session.ts';
 import { CmdKind, decodeEnvelope, encodeBody, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import { Outbox } from '../../src/protocol/outbox.ts';
 import { recordingFaults } from './local-broker.ts';
@@ -11,7 +11,10 @@ import type { LinkShape } from './slow-link.ts';
 import type { Context } from './suite.ts';
 import type { Cause } from '../../src/formats/cause.ts';
 import type { Operation } from '../../src/session/peripherals.ts';
-import type { EnvelopeConnection, EnvelopeListener } from '../../src/dialects/motelet/envelope-connection.ts';
+import type {
+  EnvelopeConnection,
+  EnvelopeListener,
+} from '../../src/dialects/motelet/channel/envelope-connection.ts';
 import { PROTOBUF } from '../../src/dialects/motelet/protobuf.ts';
 
 export const FIELD_LINK: LinkShape = { bitsPerSecond: 50_000, roundTripMs: 1500 };
@@ -165,7 +168,7 @@ export function connectModel(endpoint: Endpoint, shape: LinkShape = FIELD_LINK, 
   };
   const toGateway = carry(up, down, (payload) => listener.message(payload));
   endpoint.connected(new Outbox(toGateway));
-  const link = new Link(connection, recordingFaults().faults);
+  const link = new MoteletSession(connection, recordingFaults().faults);
   return {
     link,
     up,
@@ -181,7 +184,12 @@ export function connectModel(endpoint: Endpoint, shape: LinkShape = FIELD_LINK, 
   };
 }
 
-export function operate(link: Link, peripheral: string, operation: string, more: Partial<Operation> = {}) {
+export function operate(
+  link: MoteletSession,
+  peripheral: string,
+  operation: string,
+  more: Partial<Operation> = {},
+) {
   const { signal } = new AbortController();
   return link.peripherals.operate({ peripheral, operation, signal, redact: (message) => message, ...more });
 }

@@ -3,8 +3,8 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import { motelet as wire } from '#wire';
-import { decodeMetrics } from '../../src/dialects/motelet/device-metrics.ts';
-import { metricsText } from '../../src/dialects/motelet/metrics-text.ts';
+import { decodeMetrics } from '../../src/dialects/motelet/metrics/metrics-facet.ts';
+import { metricsText } from '../../src/dialects/motelet/metrics/metrics-text.ts';
 import { ProtocolError } from '../../src/protocol/envelope.ts';
 import { suite } from '../support/suite.ts';
 

@@ -1,10 +1,10 @@
 import { NEVER } from 'rxjs';
 import * as assert from 'uvu/assert';
 import type { Device } from '../../devices/client/device.ts';
-import { DeviceClock } from '../../src/dialects/motelet/device-clock.ts';
-import type { Link } from '../../src/dialects/motelet/link.ts';
-import { signalProcess } from '../../src/dialects/motelet/remote-process.ts';
-import { runStream } from '../../src/dialects/motelet/stream.ts';
+import { DeviceClock } from '../../src/dialects/motelet/channel/device-clock.ts';
+import type { MoteletSession } from '../../src/dialects/motelet/session.ts';
+import { signalProcess } from '../../src/dialects/motelet/exec/remote-process.ts';
+import { runStream } from '../../src/dialects/motelet/exec/stream.ts';
 import { CmdKind, MsgKind } from '../../src/protocol/envelope.ts';
 import {
   connectModel,
@@ -16,7 +16,7 @@ import {
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { nextStreamId } from '../../src/session/stream-id.ts';
-import { MoteletPods } from '../../src/dialects/motelet/pods-facet.ts';
+import { MoteletPods } from '../../src/dialects/motelet/pods/pods-facet.ts';
 
 const test = suite('commands that act, in virtual time');
 
@@ -50,7 +50,7 @@ async function startLink(context: Context, options: ModelOptions = {}, busyMs = 
   return { ...model, time, acted };
 }
 
-const exec = (link: Link, payload?: Buffer, signal = new AbortController().signal) =>
+const exec = (link: MoteletSession, payload?: Buffer, signal = new AbortController().signal) =>
   runStream(link, { sid: nextStreamId(), command: { kind: CmdKind.EXEC, payload } }, signal);
 
 for (const [name, options] of Object.entries({

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import { Uploads } from '../../devices/client/uploads.ts';
-import { joined, type SharedBytes } from '../../src/dialects/motelet/shared-bytes.ts';
-import { StagingPod } from '../../src/dialects/motelet/staging-pod.ts';
+import { joined, type SharedBytes } from '../../src/dialects/motelet/channel/shared-bytes.ts';
+import { StagingPod } from '../../src/dialects/motelet/pods/staging-pod.ts';
 import { PodStatusCache } from '../../src/controllers/pods/full/pod-status-cache.ts';
 import { SpecDelivery } from '../../src/controllers/pods/full/spec-delivery.ts';
 import { blockHash } from '../../src/protocol/blocks.ts';
@@ -12,7 +12,7 @@ import { changeFrom, MAX_SPEC, wholeSpec } from '../../src/protocol/spec-change.
 import { connectModel, modelledDevice, virtualTime } from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite } from '../support/suite.ts';
-import { encodePodSpec, podSpecBytes, type SpecBytes } from '../../src/dialects/motelet/pod-spec.ts';
+import { encodePodSpec, podSpecBytes, type SpecBytes } from '../../src/dialects/motelet/pods/pod-spec.ts';
 import { ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
 
 const test = suite('large specs');

@@ -2,7 +2,7 @@ import * as assert from 'uvu/assert';
 import { resolvePod } from '../../src/controllers/pods/full/resolve-pod.ts';
 import { shortHash } from '../../src/protocol/pod-hashes.ts';
 import { suite } from '../support/suite.ts';
-import { podSpecBytes } from '../../src/dialects/motelet/pod-spec.ts';
+import { podSpecBytes } from '../../src/dialects/motelet/pods/pod-spec.ts';
 
 // Devices store these bytes and report their hash. If one changes, a new gateway sends every such pod again.
 const test = suite("the bytes of a pod's spec");

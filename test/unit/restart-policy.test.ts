@@ -8,7 +8,7 @@ import { HOSTEXEC_IMAGE } from '../../src/resources/names.ts';
 import { guestPodOf } from '../../src/share/guest-pod.ts';
 import { hostContainer } from '../support/objects.ts';
 import { suite } from '../support/suite.ts';
-import { podSpecBytes } from '../../src/dialects/motelet/pod-spec.ts';
+import { podSpecBytes } from '../../src/dialects/motelet/pods/pod-spec.ts';
 
 const test = suite("a container's own restart policy");
 const AGENT = { capabilities: ['pods', 'restart-rules'], allow: ['host'] };

@@ -1,8 +1,8 @@
 import { Readable, Writable } from 'node:stream';
 import * as assert from 'uvu/assert';
 import type { Device } from '../../devices/client/device.ts';
-import type { Link } from '../../src/dialects/motelet/link.ts';
-import { runStream } from '../../src/dialects/motelet/stream.ts';
+import type { MoteletSession } from '../../src/dialects/motelet/session.ts';
+import { runStream } from '../../src/dialects/motelet/exec/stream.ts';
 import { CmdKind, encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
 import {
   connectModel,
@@ -42,16 +42,21 @@ async function startLink(
   return { ...model, time, endpoint, received };
 }
 
-const put = (link: Link, payload: Uint8Array, signal?: AbortSignal) =>
+const put = (link: MoteletSession, payload: Uint8Array, signal?: AbortSignal) =>
   link.channel.call(
     { kind: CmdKind.POD_PUT, payload, signal, isPatient: true },
     MsgKind.POD_REPORTS,
     () => {},
   );
-const exec = (link: Link) => runStream(link, { sid: nextStreamId(), command: { kind: CmdKind.EXEC } }, NEVER);
+const exec = (link: MoteletSession) =>
+  runStream(link, { sid: nextStreamId(), command: { kind: CmdKind.EXEC } }, NEVER);
 
 /** Runs one exec after another until the work is done, and gives the longest that one took. */
-async function slowestExecDuring(time: ReturnType<typeof virtualTime>, link: Link, work: Promise<unknown>) {
+async function slowestExecDuring(
+  time: ReturnType<typeof virtualTime>,
+  link: MoteletSession,
+  work: Promise<unknown>,
+) {
   let isDone = false;
   let slowestMs = 0;
   const done = work.finally(() => (isDone = true));

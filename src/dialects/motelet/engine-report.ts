@@ -1,8 +1,8 @@
 import { decodeBody, toNumber, wire } from '../../protocol/envelope.ts';
 import { hex } from '../../protocol/pod-hashes.ts';
 import { printable } from '../../protocol/text.ts';
-import type { EngineReport } from '../../session/node-info.ts';
 import type { ImageReport } from '../../session/images.ts';
+import type { EngineReport } from '../../session/node-info.ts';
 
 const MAX = { images: 50, names: 5, nameLength: 512 };
 /** In the order of their numbers. */

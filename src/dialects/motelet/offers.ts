@@ -5,7 +5,7 @@ import { OFFER_LIMITS } from '../../protocol/vocabulary.ts';
 import type { Offer, Platform } from '../../resources/advertisement.ts';
 import type { OffersFacet } from '../../session/offers.ts';
 import { messageOf } from '../../telemetry/logger.ts';
-import type { Channel } from './channel.ts';
+import type { Channel } from './channel/channel.ts';
 
 /** With one entry too many, if it has that, for which it is refused. */
 function bounded(amounts: Record<string, string> = {}): Record<string, string> {

@@ -2,9 +2,9 @@ import type { Connection, Identity, Traffic, Transport } from '../../broker/conn
 import type { Cause } from '../../formats/cause.ts';
 import { CmdKind, decodeEnvelope, encodeEnvelope } from '../../protocol/envelope.ts';
 import type { Dialect, DialectContext } from '../dialect.ts';
-import type { Encoding, EnvelopeConnection, EnvelopeListener } from './envelope-connection.ts';
-import { Link } from './link.ts';
-import { moteletTopics, PROBE_SID, topicOf } from './topics.ts';
+import type { Encoding, EnvelopeConnection, EnvelopeListener } from './channel/envelope-connection.ts';
+import { moteletTopics, PROBE_SID, topicOf } from './channel/topics.ts';
+import { MoteletSession } from './session.ts';
 
 /** More than a chunk's envelope and packet id take. */
 const ENVELOPE_BYTES = 40;
@@ -80,6 +80,6 @@ export function protobufDialect({ faults }: Pick<DialectContext, 'faults'>): Dia
   const probe = encodeEnvelope({ kind: CmdKind.NODE_INFO_GET, sid: PROBE_SID, complete: true });
   return {
     topics: moteletTopics(PROTOBUF, probe),
-    open: (connection) => new Link(new ProtobufConnection(connection), faults),
+    open: (connection) => new MoteletSession(new ProtobufConnection(connection), faults),
   };
 }

@@ -2,9 +2,9 @@ import { decodeBody, toNumber, wire } from '../../protocol/envelope.ts';
 import { hex } from '../../protocol/pod-hashes.ts';
 import { printable } from '../../protocol/text.ts';
 import { isAllowedFeature } from '../../protocol/vocabulary.ts';
-import { engineReport } from './engine-report.ts';
-import type { AgentInfo, Health, NodeInfo } from '../../session/node-info.ts';
 import type { ExtInfoEntry } from '../../session/ext-info.ts';
+import type { AgentInfo, Health, NodeInfo } from '../../session/node-info.ts';
+import { engineReport } from './engine-report.ts';
 import { decodeOffer } from './offers.ts';
 
 const TEXT_LENGTH = 256;

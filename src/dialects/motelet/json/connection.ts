@@ -1,11 +1,11 @@
 import { REPLACED, type Connection, type Identity, type Traffic } from '../../../broker/connection.ts';
+import type { Cause } from '../../../formats/cause.ts';
 import { decodeEnvelope, encodeEnvelope, MsgKind } from '../../../protocol/envelope.ts';
 import { FieldError } from '../../../protocol/json-body.ts';
 import { messageFromJson } from '../../../protocol/json-envelopes.ts';
 import { printable } from '../../../protocol/text.ts';
-import type { Cause } from '../../../formats/cause.ts';
-import type { EnvelopeConnection, EnvelopeListener } from '../envelope-connection.ts';
-import { topicOf } from '../topics.ts';
+import type { EnvelopeConnection, EnvelopeListener } from '../channel/envelope-connection.ts';
+import { topicOf } from '../channel/topics.ts';
 import type { EarlyMessage } from './early-messages.ts';
 import { JSON_ENCODING, JSON_GROWTH } from './encoding.ts';
 

@@ -1,7 +1,7 @@
 import type { Identity } from '../../../broker/connection.ts';
 import type { Dialect, DialectContext } from '../../dialect.ts';
-import { Link } from '../link.ts';
-import { moteletTopics, PROBE_SID, topicOf } from '../topics.ts';
+import { moteletTopics, PROBE_SID, topicOf } from '../channel/topics.ts';
+import { MoteletSession } from '../session.ts';
 import { JSON_ENCODING } from './encoding.ts';
 import { Relay } from './relay.ts';
 
@@ -22,7 +22,7 @@ export function jsonDialect(context: DialectContext): Dialect {
       isRelayed: isMessageTopic,
       resendWindow: (identity, topic) => (isMessageTopic(identity, topic) ? RESEND_WINDOW : undefined),
     },
-    open: (connection) => new Link(relay.subscribe(connection), context.faults),
+    open: (connection) => new MoteletSession(relay.subscribe(connection), context.faults),
     relay: (publisher, payload) => relay.relay(publisher, payload),
     answerPeer: (verb, body) => relay.answerPeer(verb, body),
     forget: (device) => relay.forget(device),

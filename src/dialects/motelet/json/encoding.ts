@@ -1,5 +1,5 @@
 import { commandToJson, messageFromJson } from '../../../protocol/json-envelopes.ts';
-import type { Encoding } from '../envelope-connection.ts';
+import type { Encoding } from '../channel/envelope-connection.ts';
 
 /** More than a chunk's envelope and packet id take. */
 const ENVELOPE_BYTES = 100;

@@ -17,10 +17,10 @@ export class AdminClient {
   readonly #kubectl: string;
   readonly #closing = new AbortController();
 
-  constructor(layout: Layout, { authority, admin }: Credentials, kubectl: string) {
+  constructor(layout: Layout, { ca, admin }: Credentials, kubectl: string) {
     this.#layout = layout;
     this.#tls = {
-      secureContext: createSecureContext({ ca: authority.cert, cert: admin.cert, key: admin.key }),
+      secureContext: createSecureContext({ ca: ca.cert, cert: admin.cert, key: admin.key }),
     };
     this.#kubectl = kubectl;
   }

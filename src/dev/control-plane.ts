@@ -39,7 +39,7 @@ export interface ServiceAccountKubeconfig {
 export interface ControlPlane {
   readonly server: string;
   /** Signs the API server's certificate, client certificates and approved CSRs. */
-  readonly authority: KeyPair;
+  readonly ca: KeyPair;
   readonly caFile: string;
   /** The path of the administrator's kubeconfig. */
   readonly kubeconfig: string;
@@ -94,8 +94,8 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     await boot(setup);
     return {
       server: layout.server,
-      authority: { cert: credentials.authority.cert, key: credentials.authority.key },
-      caFile: credentials.authority.certFile,
+      ca: { cert: credentials.ca.cert, key: credentials.ca.key },
+      caFile: credentials.ca.certFile,
       kubeconfig: layout.kubeconfig,
       failed: processes.failed,
       kubectl: (args, { input } = {}) => admin.kubectl(args, input),
@@ -167,7 +167,7 @@ async function startApiServer(setup: Setup, signal?: AbortSignal): Promise<void>
 }
 
 async function writeKubeconfigs({ layout, credentials }: Setup): Promise<void> {
-  const cluster = { server: layout.server, ca: credentials.authority.cert };
+  const cluster = { server: layout.server, ca: credentials.ca.cert };
   await writeKubeconfig(layout.kubeconfig, { ...cluster, user: credentials.admin });
   await writeKubeconfig(layout.controllerManagerKubeconfig, {
     ...cluster,
@@ -221,6 +221,6 @@ async function writeServiceAccountKubeconfig(
     spec: { expirationSeconds: TOKEN_LIFETIME_SECONDS },
   });
   const { token } = (JSON.parse(answer) as { status: { token: string } }).status;
-  await writeKubeconfig(file, { server, ca: credentials.authority.cert, user: { token }, namespace });
+  await writeKubeconfig(file, { server, ca: credentials.ca.cert, user: { token }, namespace });
   return file;
 }

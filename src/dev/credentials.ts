@@ -9,7 +9,7 @@ export interface StoredPair extends KeyPair {
 }
 
 type Holder =
-  | 'authority'
+  | 'ca'
   | 'apiServer'
   | 'admin'
   | 'controllerManager'
@@ -47,7 +47,7 @@ export async function writeCredentials(directory: string): Promise<Credentials> 
   const client = (issuer: KeyPair, subject: Subject): Promise<StoredPair> =>
     store(subject.commonName.replace('system:', ''), issueCertificate(issuer, subject, 'client'));
 
-  const authority = await store('ca', createCa('motelet-dev-ca'));
+  const ca = await store('ca', createCa('motelet-dev-ca'));
   const frontProxyCa = await store('front-proxy-ca', createCa('motelet-dev-front-proxy-ca'));
   const tokenKeys = generateKeyPairSync('ec', {
     namedCurve: 'P-256',
@@ -57,16 +57,16 @@ export async function writeCredentials(directory: string): Promise<Credentials> 
   const organizations = ['system:masters'];
 
   return {
-    authority,
-    apiServer: await store(API_SERVER.commonName, issueCertificate(authority, API_SERVER, 'server')),
-    admin: await client(authority, { commonName: 'admin', organizations }),
+    ca,
+    apiServer: await store(API_SERVER.commonName, issueCertificate(ca, API_SERVER, 'server')),
+    admin: await client(ca, { commonName: 'admin', organizations }),
     // One identity for all controllers spares start-up a service account and a token for each.
-    controllerManager: await client(authority, {
+    controllerManager: await client(ca, {
       commonName: 'system:kube-controller-manager',
       organizations,
     }),
-    scheduler: await client(authority, { commonName: 'system:kube-scheduler' }),
-    kubeletClient: await client(authority, { commonName: KUBELET_CLIENT_USER }),
+    scheduler: await client(ca, { commonName: 'system:kube-scheduler' }),
+    kubeletClient: await client(ca, { commonName: KUBELET_CLIENT_USER }),
     frontProxyCa,
     frontProxyClient: await client(frontProxyCa, { commonName: FRONT_PROXY_USER }),
     tokenSigning: {

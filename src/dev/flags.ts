@@ -53,7 +53,7 @@ export function apiServerFlags(layout: Layout, credentials: Credentials): string
     `--tls-private-key-file=${apiServer.keyFile}`,
     `--etcd-servers=${ETCD_URL}`,
 
-    `--client-ca-file=${credentials.authority.certFile}`,
+    `--client-ca-file=${credentials.ca.certFile}`,
     '--authorization-mode=Node,RBAC',
     '--enable-admission-plugins=NodeRestriction',
     '--service-account-issuer=https://kubernetes.default.svc.cluster.local',
@@ -76,14 +76,14 @@ export function apiServerFlags(layout: Layout, credentials: Credentials): string
   ];
 }
 
-export function controllerManagerFlags(layout: Layout, { authority, tokenSigning }: Credentials): string[] {
+export function controllerManagerFlags(layout: Layout, { ca, tokenSigning }: Credentials): string[] {
   return [
     `--kubeconfig=${layout.controllerManagerKubeconfig}`,
     '--leader-elect=false',
     '--secure-port=0',
-    `--root-ca-file=${authority.certFile}`,
-    `--cluster-signing-cert-file=${authority.certFile}`,
-    `--cluster-signing-key-file=${authority.keyFile}`,
+    `--root-ca-file=${ca.certFile}`,
+    `--cluster-signing-cert-file=${ca.certFile}`,
+    `--cluster-signing-key-file=${ca.keyFile}`,
     `--service-account-private-key-file=${tokenSigning.privateKeyFile}`,
     // It creates this directory, by default under /usr.
     `--flex-volume-plugin-dir=${join(layout.state, 'volume-plugins')}`,

@@ -14,23 +14,23 @@ export interface Dialect {
   /** For a message on a topic that `topics.isRelayed`. Resolves to whether a session took it. Must not reject. */
   relay?(publisher: Connection, payload: Uint8Array): Promise<boolean>;
   /** Answers what the same dialect on another replica has posted. Undefined for a verb that is not its own. */
-  answerPeer?(verb: string, body: Buffer): Buffer | undefined;
+  answerReplica?(verb: string, body: Buffer): Buffer | undefined;
   /** The EdgeDevice of this key is deleted. May be repeated. */
   forget?(device: string): void;
 }
 
 /** The gateway's other replicas. */
-export interface Peers<Peer = unknown> {
-  readonly leaving: Peer[];
-  readonly staying: Peer[];
-  /** Resolves to what `answerPeer` gives there. */
-  post(peer: Peer, verb: string, body: Buffer): Promise<Buffer>;
+export interface ReplicaClient<ReplicaAddress = unknown> {
+  readonly leaving: ReplicaAddress[];
+  readonly staying: ReplicaAddress[];
+  /** Resolves to what `answerReplica` gives there. */
+  post(replica: ReplicaAddress, verb: string, body: Buffer): Promise<Buffer>;
 }
 
 /** What the gateway gives to a dialect. */
 export interface DialectContext {
   faults: Faults;
-  peers: Peers;
+  replicaClient: ReplicaClient;
   /** Whether a client that has logged in may still be here. If not, this closes it. */
   admit(connection: Connection): boolean;
 }

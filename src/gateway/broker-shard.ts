@@ -16,7 +16,7 @@ function replicaFor(device: string, ids: string[]): string | undefined {
 }
 
 /** Has the external broker listen for this replica's share of the devices. */
-export function followShare(broker: ExternalBroker, virtualNodes: VirtualNodes, replicas: Replicas): void {
+export function followShard(broker: ExternalBroker, virtualNodes: VirtualNodes, replicas: Replicas): void {
   let ids: string[] = [];
 
   function assign(virtual: VirtualNode): void {

@@ -1,11 +1,11 @@
 import { hostname } from 'node:os';
 import { EmbeddedBroker } from '../broker/embedded-broker.ts';
 import { ExternalBroker, type ConnectionHandler } from '../broker/external/external-broker.ts';
-import type { CaKeeper } from '../identity/ca-keeper.ts';
+import type { CaController } from '../identity/ca-controller.ts';
 import { Enrolment } from '../identity/enrolment.ts';
 import { Joins } from '../identity/joins.ts';
 import { ServerCertificate } from '../identity/server-certificate.ts';
-import { followShare } from './broker-shard.ts';
+import { followShard } from './broker-shard.ts';
 import { certificateRenewals } from '../controllers/certificates/certificate-renewals.ts';
 import type { Cluster } from '../controllers/cluster.ts';
 import type { VirtualNodes } from '../registry/virtual-nodes.ts';
@@ -20,7 +20,7 @@ export interface DevicePortParts {
   settings: GatewaySettings;
   telemetry: Telemetry;
   cluster: Cluster;
-  authority: CaKeeper;
+  ca: CaController;
   virtualNodes: VirtualNodes;
   dialects: Dialects;
 }
@@ -44,13 +44,14 @@ function serverNames({ tlsName = [], listen, advertiseAddress }: GatewaySettings
 export async function prepareBroker(
   parts: DevicePortParts,
 ): Promise<{ broker: EmbeddedBroker; keepers: Runnable[] }> {
-  const { settings, telemetry, cluster, authority, virtualNodes, dialects } = parts;
-  const [{ log, faults }, { tls: supplied, certLifetime: lifetimeMs }] = [telemetry, settings];
+  const { settings, telemetry, cluster, ca, virtualNodes, dialects } = parts;
+  const { log, faults } = telemetry;
+  const { tls: supplied, certLifetime: lifetimeMs } = settings;
   const joins = new Joins({
     ...cluster,
     isNodeNameTaken: (name) => cluster.nodes.get(name) !== undefined || virtualNodes.wanting(name).size > 0,
   });
-  const enrolment = new Enrolment({ authority, logins: virtualNodes.logins, joins, lifetimeMs, log });
+  const enrolment = new Enrolment({ ca, logins: virtualNodes.logins, joins, lifetimeMs, log });
   const authHooks: AuthHooks = {
     login: (attempt) =>
       attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.admission.login(attempt),
@@ -64,24 +65,20 @@ export async function prepareBroker(
     faults,
     balancers: settings.proxyProtocolFrom ?? [],
   });
-  await authority.sync().catch((error: unknown) => {
+  await ca.sync().catch((error: unknown) => {
     // Devices with passwords can do without it, and it is tried again.
     if (!supplied && settings.listen.some(isSecure)) throw error;
   });
   const use = broker.identity.useOwn.bind(broker.identity);
   const certificate = new ServerCertificate({
-    authority,
+    ca,
     hosts: serverNames(settings),
     lifetimeMs,
     log,
     use,
   });
   await certificate.renew();
-  const keepers: Runnable[] = [
-    authority,
-    certificate,
-    certificateRenewals({ virtualNodes, authority, enrolment, log }),
-  ];
+  const keepers: Runnable[] = [ca, certificate, certificateRenewals({ virtualNodes, ca, enrolment, log })];
   if (supplied) {
     broker.identity.useSupplied(supplied.pair);
     keepers.push(supplied.following((pair) => broker.identity.useSupplied(pair), log));
@@ -109,6 +106,6 @@ export async function prepareExternalBroker({
   };
   const broker = new ExternalBroker(settings.externalBroker, handler, telemetry);
   await broker.client.check();
-  followShare(broker, virtualNodes, cluster.replicas);
+  followShard(broker, virtualNodes, cluster.replicas);
   return broker.client;
 }

@@ -41,7 +41,7 @@ export class Dialects {
   /** Undefined if no dialect knows the verb. */
   answer(verb: string, body: Buffer): Buffer | undefined {
     for (const dialect of this.#byScheme.values()) {
-      const answer = dialect.answerPeer?.(verb, body);
+      const answer = dialect.answerReplica?.(verb, body);
       if (answer) return answer;
     }
     return undefined;

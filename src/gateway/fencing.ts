@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CUT_OFF } from '../broker/connection.ts';
 import type { Replicas } from '../sharding/replicas.ts';
-import type { Peers } from '../kubelet/peers.ts';
+import type { ReplicaClient } from '../kubelet/replica-client.ts';
 import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Runnable } from './manager.ts';
@@ -9,11 +9,16 @@ import type { Runnable } from './manager.ts';
 const LOOK_MS = 1000;
 
 /** A replica that alone has lost the API server sends its devices to the others, and takes none until it is back. */
-export function fencing(replicas: Replicas, peers: Peers, virtualNodes: VirtualNodes, log: Logger): Runnable {
+export function fencing(
+  replicas: Replicas,
+  replicaClient: ReplicaClient,
+  virtualNodes: VirtualNodes,
+  log: Logger,
+): Runnable {
   return {
     async run(signal) {
       while (await sleep(LOOK_MS, true, { signal }).catch(() => false)) {
-        if (replicas.state !== 'fenced' || !(await peers.haveGivenUsUp(signal))) continue;
+        if (replicas.state !== 'fenced' || !(await replicaClient.haveGivenUsUp(signal))) continue;
         // It may have caught up meanwhile.
         if (!replicas.isFenced) continue;
         replicas.noteGivenUp();

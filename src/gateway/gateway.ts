@@ -1,14 +1,14 @@
 import { once } from 'node:events';
 import { collectDefaultMetrics } from 'prom-client';
 import { warnOfSilence } from '../controllers/restores/restore-warnings.ts';
-import { CaKeeper } from '../identity/ca-keeper.ts';
+import { CaController } from '../identity/ca-controller.ts';
 import { Records } from '../identity/records.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Credentials } from '../kube/credentials.ts';
 import { EventRecorder } from '../kube/events.ts';
 import { PoolMembers } from '../kube/pool-members.ts';
 import { Replicas } from '../sharding/replicas.ts';
-import { Peers } from '../kubelet/peers.ts';
+import { ReplicaClient } from '../kubelet/replica-client.ts';
 import { KubeletServer } from '../kubelet/server/server.ts';
 import { addressTypeFor } from '../kube/address-type.ts';
 import { createInformers, type Cluster } from '../controllers/cluster.ts';
@@ -138,20 +138,20 @@ async function serve(
   const { log, metrics } = telemetry;
   const { replicas } = cluster;
   const { advertiseAddress: address } = settings;
-  const authority = new CaKeeper(cluster.client, settings.namespace, log);
+  const ca = new CaController(cluster.client, settings.namespace, log);
   const virtualNodes = new VirtualNodes({
     ...cluster,
-    authority,
+    ca,
     telemetry,
     restartGraceMs: settings.restartGrace,
     usesBroker: settings.broker !== undefined,
   });
   const index = new PodIndex(cluster.pods);
   const logs = new JobLogs(settings.stateDir, log);
-  const peers = new Peers(replicas);
-  const keeper = new LogKeeper({ cluster, namespace: settings.namespace, index, logs, peers, log });
-  const dialects = new Dialects(dialectFactories, virtualNodes, { faults: telemetry.faults, peers });
-  const devicePort = { settings, telemetry, cluster, authority, virtualNodes, dialects };
+  const replicaClient = new ReplicaClient(replicas);
+  const keeper = new LogKeeper({ cluster, namespace: settings.namespace, index, logs, replicaClient, log });
+  const dialects = new Dialects(dialectFactories, virtualNodes, { faults: telemetry.faults, replicaClient });
+  const devicePort = { settings, telemetry, cluster, ca, virtualNodes, dialects };
   const { broker, keepers } = await prepareBroker(devicePort);
   const externalBroker = await prepareExternalBroker(devicePort);
   const peripherals = new PeripheralController(
@@ -172,7 +172,16 @@ async function serve(
     certificate: settings.kubeletCertificate,
     advertiseAddress: address,
     api: cluster.client,
-    backend: kubeletBackend({ cluster, virtualNodes, index, keeper, peers, dialects, pods, peripherals }),
+    backend: kubeletBackend({
+      cluster,
+      virtualNodes,
+      index,
+      keeper,
+      replicaClient,
+      dialects,
+      pods,
+      peripherals,
+    }),
     telemetry,
     onCertificate: (fingerprint) => replicas.announce({ fingerprint }),
   });
@@ -209,7 +218,7 @@ async function serve(
     standbyOrders(virtualNodes),
     peerOffers(cluster, virtualNodes),
     powerSwitches(cluster, virtualNodes, peripherals),
-    fencing(replicas, peers, virtualNodes, log),
+    fencing(replicas, replicaClient, virtualNodes, log),
     whileLeading(cluster, (term) => leaderRunnables({ cluster, virtualNodes, pods, settings, log }, term)),
   ];
 
@@ -236,7 +245,7 @@ async function serve(
   // Only now, so that a gateway that cannot have its ports touches no Node or pod.
   await replicas.join({
     id: replicaId(kubelet),
-    secretHash: peers.secretHash,
+    secretHash: replicaClient.secretHash,
     namespaces: settings.namespaces,
   });
   cluster.client.isFenced = () => replicas.isFenced;

@@ -30,7 +30,7 @@ export function haveSameKey(certificate: string, other: string): boolean {
 }
 
 /** One state of the gateway's certificate authority. */
-export class Authority {
+export class CertificateAuthority {
   readonly stored: StoredCa;
   /** What devices trust: its name and key in a root that is valid from 1970, for those with no clock. */
   readonly anchor: string;
@@ -39,9 +39,13 @@ export class Authority {
   readonly #keys: KeyObject[];
 
   /** Rejects with what is wrong with it. */
-  static async load(stored: StoredCa): Promise<Authority> {
+  static async load(stored: StoredCa): Promise<CertificateAuthority> {
     const signer = await Signer.load(stored);
-    return new Authority(stored, signer, await signer.vouchFor(signer, sinceEpoch(TRUSTED_FOR_MS)));
+    return new CertificateAuthority(
+      stored,
+      signer,
+      await signer.vouchFor(signer, sinceEpoch(TRUSTED_FOR_MS)),
+    );
   }
 
   private constructor(stored: StoredCa, signer: Signer, anchor: string) {

@@ -7,7 +7,7 @@ import { ENROL_TOPICS } from '../protocol/join-token.ts';
 import { defaultTopicNamespace, NOT_ENROLLED } from '../protocol/vocabulary.ts';
 import { isDeviceName } from '../resources/names.ts';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
-import type { CaKeeper } from './ca-keeper.ts';
+import type { CaController } from './ca-controller.ts';
 import { fingerprintOf } from './ca.ts';
 import type { Joins } from './joins.ts';
 import type { Logins } from './logins.ts';
@@ -33,7 +33,7 @@ const UNAVAILABLE: Cause = {
 };
 
 export interface EnrolmentOptions {
-  authority: CaKeeper;
+  ca: CaController;
   logins: Logins;
   joins: Joins;
   lifetimeMs: number;
@@ -83,7 +83,7 @@ export class Enrolment {
   /** A new certificate for a key that the caller has found good. */
   async identityFor(device: string, key: KeyObject, topicNamespace: string): Promise<IssuedIdentity> {
     const {
-      authority: { current },
+      ca: { current },
       lifetimeMs,
     } = this.#options;
     if (!current) throw new Error('there is no CA');

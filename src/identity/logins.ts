@@ -8,7 +8,7 @@ import { AWAITING_APPROVAL, NOT_ENROLLED } from '../protocol/vocabulary.ts';
 import { parseDuration } from '../resources/duration.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { DeviceRecord } from '../resources/enrolment-record.ts';
-import type { CaKeeper } from './ca-keeper.ts';
+import type { CaController } from './ca-controller.ts';
 import type { DeviceCertificate } from './ca.ts';
 import { keyCredential, passwordCredential, passwordHashesIn, union } from './credentials.ts';
 import { PasswordChecks } from './password-checks.ts';
@@ -55,18 +55,18 @@ export async function withSecondLooks<T>(
 export class Logins {
   readonly #devices: Informer<EdgeDevice>;
   readonly #records: Records;
-  readonly #authority: CaKeeper;
+  readonly #ca: CaController;
   readonly #topics: TopicClaims;
   readonly #passwords = new PasswordChecks();
   readonly #failures = new Map<string, TokenBucket>();
 
   constructor(
-    { devices, records, authority }: { devices: Informer<EdgeDevice>; records: Records; authority: CaKeeper },
+    { devices, records, ca }: { devices: Informer<EdgeDevice>; records: Records; ca: CaController },
     onStandingChange: (device: string) => void,
   ) {
     this.#devices = devices;
     this.#records = records;
-    this.#authority = authority;
+    this.#ca = ca;
     this.#topics = new TopicClaims(devices, onStandingChange);
     devices.onChange((current, previous) => {
       if (current || !previous) return;
@@ -110,7 +110,7 @@ export class Logins {
   }
 
   readCertificate(certificate: X509Certificate | undefined): DeviceCertificate | undefined {
-    return certificate && this.#authority.current?.read(certificate);
+    return certificate && this.#ca.current?.read(certificate);
   }
 
   /** The device's topic namespace, or why it may not have a new certificate for this one. */

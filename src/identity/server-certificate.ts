@@ -1,10 +1,10 @@
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { KeyPair } from '../pki/signer.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import type { CaKeeper } from './ca-keeper.ts';
+import type { CaController } from './ca-controller.ts';
 
 export interface ServerCertificateOptions {
-  authority: CaKeeper;
+  ca: CaController;
   hosts: string[];
   lifetimeMs: number;
   log: Logger;
@@ -25,7 +25,7 @@ export class ServerCertificate {
       log: options.log,
       reconcile: () => this.renew(),
     });
-    options.authority.onChange(() => this.#queue.add('server'));
+    options.ca.onChange(() => this.#queue.add('server'));
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -33,8 +33,8 @@ export class ServerCertificate {
   }
 
   async renew(): Promise<void> {
-    const { authority, hosts, lifetimeMs, use } = this.#options;
-    if (authority.current) use(await authority.current.serverCertificate(hosts, lifetimeMs));
+    const { ca, hosts, lifetimeMs, use } = this.#options;
+    if (ca.current) use(await ca.current.serverCertificate(hosts, lifetimeMs));
     this.#queue.addAfter('server', lifetimeMs / 2);
   }
 }

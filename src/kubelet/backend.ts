@@ -97,9 +97,9 @@ export const REPLICA_PATH = '/replica/';
 export interface KubeletBackend {
   pod(namespace: string, name: string): PodHandle | undefined;
   node(name: string): NodeHandle | undefined;
-  isPeer?(secret: string): boolean;
+  isReplica?(secret: string): boolean;
   /** For another replica. The kubelet server only carries the bodies. */
-  answerPeer?(verb: string, body: Buffer): Promise<Buffer>;
+  answerReplica?(verb: string, body: Buffer): Promise<Buffer>;
 }
 
 /** The API server, as the kubelet server needs it. A refusal rejects with an error that has `status`. */

@@ -1,5 +1,5 @@
 import type { Cause } from '../formats/cause.ts';
-import type { CaKeeper } from '../identity/ca-keeper.ts';
+import type { CaController } from '../identity/ca-controller.ts';
 import { authStatusOf } from '../identity/device-record.ts';
 import { Logins } from '../identity/logins.ts';
 import { subjectOfRecord, type Records } from '../identity/records.ts';
@@ -32,7 +32,7 @@ export interface VirtualNodesOptions {
   poolMembers: PoolMembers;
   /** An external broker may let in a device that has no password and no key here. */
   usesBroker: boolean;
-  authority: CaKeeper;
+  ca: CaController;
   telemetry: Telemetry;
   restartGraceMs: number;
   clock?: Clock;

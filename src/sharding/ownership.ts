@@ -43,7 +43,7 @@ export interface Ownership {
 /** What this replica has of the device. `asleep` is a session that ended as planned, with a time to wake. */
 export type Contact = 'session' | 'asleep' | 'none';
 
-/** What a queue's reconciler can do. By default it needs the device to be ours, and the right to write. */
+/** What a queue's reconciler can do. By default it needs the device to be ours, and the permission to write. */
 export interface OwnershipRule {
   /** It also runs for a device that has connected here and whose claim is not yet stored. */
   whileClaiming?: boolean;

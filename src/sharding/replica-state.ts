@@ -10,13 +10,13 @@ export type ReplicaState =
   /** It is fenced, and knows that the others go on without it. It takes no device. */
   | 'cutOff';
 
-export type ReplicaEvent = 'joined' | 'stopping' | 'leaseLapsed' | 'givenUpByPeer' | 'caughtUp';
+export type ReplicaEvent = 'joined' | 'stopping' | 'leaseLapsed' | 'givenUpByOthers' | 'caughtUp';
 
 const TRANSITIONS: Record<ReplicaState, Partial<Record<ReplicaEvent, ReplicaState>>> = {
   joining: { joined: 'active' },
   active: { stopping: 'leaving', leaseLapsed: 'fenced' },
   leaving: { leaseLapsed: 'fenced' },
-  fenced: { givenUpByPeer: 'cutOff', caughtUp: 'active' },
+  fenced: { givenUpByOthers: 'cutOff', caughtUp: 'active' },
   cutOff: { caughtUp: 'active' },
 };
 

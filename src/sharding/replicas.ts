@@ -16,7 +16,7 @@ export const PROFILE_ANNOTATION = `${GROUP}/replica`;
 const LEADER = 'motelet-leader';
 const RENEWALS_PER_TERM = 5;
 /** A replica stops writing this far into its term, so before any other may take its place. */
-const SAFE_SHARE = 0.8;
+const SAFE_FRACTION = 0.8;
 
 /** What a replica tells the others. Stored as JSON. */
 export interface Profile {
@@ -110,7 +110,7 @@ export class Replicas {
 
   /** A lapse is noticed on asking, since after a freeze no timer would come first. */
   get state(): ReplicaState {
-    if (since(this.#renewedAt) > SAFE_SHARE * this.#options.termMs) this.#transition('leaseLapsed');
+    if (since(this.#renewedAt) > SAFE_FRACTION * this.#options.termMs) this.#transition('leaseLapsed');
     return this.#state;
   }
 
@@ -137,7 +137,7 @@ export class Replicas {
 
   /** Another replica takes this one for dead. That counts only while it is fenced. */
   noteGivenUp(): void {
-    this.#transition('givenUpByPeer');
+    this.#transition('givenUpByOthers');
   }
 
   isAlive(id: string | undefined): boolean {

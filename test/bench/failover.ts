@@ -11,7 +11,8 @@ import { register, startCrowd } from './crowd.ts';
 import { LONG_WAIT, settled } from './gateway-costs.ts';
 import { report, timed } from './report.ts';
 
-const [DEVICES, SERVICES] = [2000, 500];
+const DEVICES = 2000;
+const SERVICES = 500;
 /** Longer than the control plane waits for a Lease. */
 const HOLD_MS = 60_000;
 

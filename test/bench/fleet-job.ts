@@ -10,7 +10,8 @@ import { until } from '../support/until.ts';
 import { gatewaysClient, inParallel } from './bare-client.ts';
 import { median, report, timed } from './report.ts';
 
-const [ONLINE, OFFLINE] = [800, 200];
+const ONLINE = 800;
+const OFFLINE = 200;
 const DEVICES = ONLINE + OFFLINE;
 const LONG_WAIT = { timeoutMs: 180_000 };
 
@@ -54,7 +55,8 @@ export async function fleetJob(context: Context) {
   const settled = async () => {
     for (let before = -1, now; (now = await fleet.apiWrites()) !== before; before = now) await sleep(2000);
   };
-  const [on, off] = [simulator(context, fleet, 'on', ONLINE), simulator(context, fleet, 'off', OFFLINE)];
+  const on = simulator(context, fleet, 'on', ONLINE);
+  const off = simulator(context, fleet, 'off', OFFLINE);
   const starts = () =>
     (on.logText() + off.logText()).split('\n').filter((line) => line.endsWith('echo once'));
   await connected(DEVICES);

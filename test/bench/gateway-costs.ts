@@ -49,7 +49,8 @@ export async function idleCosts(fleet: Fleet, seconds: number) {
   const writes = await allWrites(fleet);
   const cpu = cpuMs(fleet);
   await sleep(seconds * 1000);
-  const [cpuAfter, residentBytes] = [cpuMs(fleet), fleet.gateway.residentBytes()];
+  const cpuAfter = cpuMs(fleet);
+  const residentBytes = fleet.gateway.residentBytes();
   return {
     cpuMs: ((cpuAfter - cpu) * 60) / seconds,
     writes: (((await allWrites(fleet)) - writes) * 60) / seconds,

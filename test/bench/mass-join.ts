@@ -16,7 +16,8 @@ const isSchedulable = (node: any) => isReady(node) && node.spec.taints.length ==
 
 /** Resolves to a function that waits until every Node is schedulable and has its host pod. */
 async function watchJoining(context: Context, fleet: Fleet) {
-  const [nodes, pods] = [new Set<string>(), new Set<string>()];
+  const nodes = new Set<string>();
+  const pods = new Set<string>();
   const untilNodes = await observe(
     context,
     fleet,
@@ -39,7 +40,8 @@ async function watchJoining(context: Context, fleet: Fleet) {
 async function bareJoin(context: Context, sample: Record<'node' | 'device' | 'pod', any>) {
   const fleet = await startFleet(context, SLOW_LEASES);
   await fleet.gateway.stop();
-  const [client, joined] = [gatewaysClient(context, fleet), await watchJoining(context, fleet)];
+  const client = gatewaysClient(context, fleet);
+  const joined = await watchJoining(context, fleet);
   return timed(async () => {
     await register(fleet, 'bare', DEVICES);
     const { items } = await fleet.admin.get<any>(pathOf('edgedevices'));
@@ -73,10 +75,12 @@ async function bareJoin(context: Context, sample: Record<'node' | 'device' | 'po
 }
 
 export async function massJoin() {
-  let [ours, sample] = [0, {} as Parameters<typeof bareJoin>[1]];
+  let ours = 0;
+  let sample = {} as Parameters<typeof bareJoin>[1];
   await measure(async (context) => {
     const fleet = await startFleet(context, SLOW_LEASES);
-    const [crowd, joined] = [startCrowd(context), await watchJoining(context, fleet)];
+    const crowd = startCrowd(context);
+    const joined = await watchJoining(context, fleet);
     ours = await timed(async () => {
       crowd.connect({ url: fleet.url, devices: await register(fleet, 'mass', DEVICES) });
       await joined();

@@ -24,7 +24,8 @@ export async function peripherals(context: Context) {
   const connector = { method: 'modbus', target: `tcp://127.0.0.1:${server.port}` };
   await peripheralsOf(fleet).add('boiler', 'plc', { connector, ...setpoint(0) });
   await shows(0);
-  const [written, shown]: [number[], number[]] = [[], []];
+  const written: number[] = [];
+  const shown: number[] = [];
   for (let value = 1; value <= SAMPLES; value++) {
     const write = async () => {
       await fleet.patch('peripherals', 'boiler', { spec: setpoint(value) });

@@ -2,7 +2,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort } from '../../src/dev/ports.ts';
 import { readCa } from '../../src/identity/ca-secret.ts';
-import { Authority, fingerprintOf } from '../../src/identity/ca.ts';
+import { CertificateAuthority, fingerprintOf } from '../../src/identity/ca.ts';
 import { registerDevice } from '../../src/identity/registration.ts';
 import { startFleet, type Fleet } from '../support/fleet.ts';
 import { inspect } from '../support/inspector.ts';
@@ -65,7 +65,7 @@ export async function mutualTls(context: Context) {
   const count = 2000;
   const url = `mqtts://127.0.0.1:${await freePort()}`;
   const fleet = await startFleet(context, { gateway: [`--listen=${url}`] });
-  const authority = await Authority.load(readCa(await fleet.get('secrets', 'motelet-system/motelet-ca')));
+  const ca = await CertificateAuthority.load(readCa(await fleet.get('secrets', 'motelet-system/motelet-ca')));
   const empty = await emptyCosts(fleet, await inspect(fleet));
   const devices: Order['devices'] = [];
   await inParallel(count, async (at) => {
@@ -76,13 +76,13 @@ export async function mutualTls(context: Context) {
       name,
       spec: { auth: { publicKeys: [fingerprintOf(publicKey)] } },
     });
-    const cert = await authority.deviceCertificate(`default/${name}`, publicKey, 86_400_000);
+    const cert = await ca.deviceCertificate(`default/${name}`, publicKey, 86_400_000);
     devices.push({
       username: `default/${name}`,
       tls: { cert, key: privateKey.export({ type: 'pkcs8', format: 'pem' }) },
     });
   });
-  startCrowd(context).connect({ url, ca: authority.anchor, devices });
+  startCrowd(context).connect({ url, ca: ca.anchor, devices });
   await settled(fleet, count);
   await quiet(fleet);
   const { residentBytes, cpuMs } = await idleCosts(fleet, 50);

@@ -50,8 +50,8 @@ test('it is usable as soon as it has started, through a private kubeconfig', asy
   const { data } = JSON.parse(
     await kubectl('-n kube-system get configmap extension-apiserver-authentication -o json'),
   );
-  assert.is(data['client-ca-file'], cluster.authority.cert);
-  assert.is(readFileSync(cluster.caFile, 'utf8'), cluster.authority.cert);
+  assert.is(data['client-ca-file'], cluster.ca.cert);
+  assert.is(readFileSync(cluster.caFile, 'utf8'), cluster.ca.cert);
   assert.match(data['requestheader-allowed-names'], 'front-proxy-client');
   assert.is(cluster.kubeconfig, join(directory, 'kubeconfig'));
   assert.is(statSync(cluster.kubeconfig).mode & 0o777, 0o600);
@@ -93,20 +93,17 @@ test('an approved serving request is signed by the cluster CA', async () => {
   const issued = await until('a certificate', () =>
     kubectl('get csr serving -o jsonpath={.status.certificate}'),
   );
-  assert.ok(new X509Certificate(atob(issued)).verify(new X509Certificate(cluster.authority.cert).publicKey));
+  assert.ok(new X509Certificate(atob(issued)).verify(new X509Certificate(cluster.ca.cert).publicKey));
 });
 
 test("a Job's pod is scheduled, and its logs are fetched by a client with only kubelet permissions", async ({
   defer,
 }) => {
   const pair = await selfSignedCertificate({ commonName: 'kubelet', hosts: ['127.0.0.1'] });
-  const kubelet = createServer(
-    { ...pair, ca: cluster.authority.cert, requestCert: true },
-    (request, response) => {
-      response.setHeader('connection', 'close');
-      response.end(JSON.stringify((request.socket as TLSSocket).getPeerCertificate().subject));
-    },
-  );
+  const kubelet = createServer({ ...pair, ca: cluster.ca.cert, requestCert: true }, (request, response) => {
+    response.setHeader('connection', 'close');
+    response.end(JSON.stringify((request.socket as TLSSocket).getPeerCertificate().subject));
+  });
   await once(kubelet.listen(0, '127.0.0.1'), 'listening');
   defer(() => kubelet.close());
   await create({

@@ -36,7 +36,8 @@ async function basicDevice(context: Context, name: string, offlineAfter = '300ms
 /** Starts a job on the device of the same name, which exits with 5 when told to. */
 async function startJob(name: string) {
   const directory = sharedDirectory();
-  const [runs, go] = [join(directory, 'runs'), join(directory, 'go')];
+  const runs = join(directory, 'runs');
+  const go = join(directory, 'go');
   const pod = `${name}-job`;
   await fleet.runPod(pod, name, `echo before; echo $$$$ >> ${runs}; ${waitFor(go)}; echo after; exit 5`);
   const pids = () => readFileSync(runs, 'utf8').trim().split('\n').map(Number);
@@ -98,7 +99,8 @@ test('a job that ends while the link is down fails as Interrupted, and is not st
 test("a Job with the manual's failure policy makes no second pod after such an end", async (context) => {
   const device = await basicDevice(context, 'once');
   const directory = sharedDirectory();
-  const [runs, go] = [join(directory, 'runs'), join(directory, 'go')];
+  const runs = join(directory, 'runs');
+  const go = join(directory, 'go');
   const containers = [hostContainer(`echo $$$$ >> ${runs}; ${waitFor(go)}`)];
   const template = { spec: { nodeName: 'once', restartPolicy: 'Never', containers } };
   const jobs = '/apis/batch/v1/namespaces/default/jobs';

@@ -111,7 +111,7 @@ test('a log that fails midway keeps its lines and does not end cleanly', async (
 test('callers without valid credentials get 401, on upgrades too', async ({ defer }) => {
   const subject = { commonName: 'root', organizations: ['system:masters'] };
   const foreign = await issueCertificate(await createCa('other'), subject, 'client');
-  const forServers = await issueCertificate(cluster.plane.authority, subject, 'server');
+  const forServers = await issueCertificate(cluster.plane.ca, subject, 'server');
   // Its second connection resumes the first one's TLS session.
   const agent = new Agent();
   defer(() => agent.destroy());
@@ -127,7 +127,7 @@ test('callers without valid credentials get 401, on upgrades too', async ({ defe
 });
 
 test('a caller without permissions gets the same 403 whether or not the pod exists', async () => {
-  const nobody = await issueCertificate(cluster.plane.authority, { commonName: 'nobody' }, 'client');
+  const nobody = await issueCertificate(cluster.plane.ca, { commonName: 'nobody' }, 'client');
   const refusal = await kubelet.get(LOGS, nobody);
   assert.equal(refusal.status, 403);
   assert.deepEqual(await kubelet.get('/containerLogs/default/absent/main', nobody), refusal);
@@ -177,7 +177,7 @@ async function signedSerial({ port }: Kubelet) {
   const socket = connect({
     host: '127.0.0.1',
     port,
-    ca: cluster.plane.authority.cert,
+    ca: cluster.plane.ca.cert,
     rejectUnauthorized: false,
   });
   await once(socket, 'secureConnect');
@@ -228,9 +228,9 @@ for (const approve of [false, true]) {
 
 test('a client CA that is added later is picked up', async (context) => {
   const server = await cluster.startKubelet(context, 'reloading', { limits: { clientCaReloadMs: 50 } });
-  const authority = await createCa('added');
+  const ca = await createCa('added');
   const caller = await issueCertificate(
-    authority,
+    ca,
     { commonName: 'new', organizations: ['system:masters'] },
     'client',
   );
@@ -239,7 +239,7 @@ test('a client CA that is added later is picked up', async (context) => {
     '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication',
     'merge',
     {
-      data: { 'client-ca-file': cluster.plane.authority.cert + authority.cert },
+      data: { 'client-ca-file': cluster.plane.ca.cert + ca.cert },
     },
   );
   await until('the new CA', async () => (await server.get('/healthz', caller)).status === 200);

@@ -156,7 +156,7 @@ for (const webSockets of ['true', 'false']) {
 /** The API server translates v5 into SPDY, and passes older protocols through to us. */
 function openWebSocket({ defer }: Context, path: string, protocol: string) {
   const url = `${cluster.plane.server.replace('https', 'wss')}/api/v1/namespaces/default/pods/a/${path}`;
-  const socket = new WebSocket(url, protocol, { ca: cluster.plane.authority.cert, ...cluster.master });
+  const socket = new WebSocket(url, protocol, { ca: cluster.plane.ca.cert, ...cluster.master });
   defer(() => socket.terminate());
   const channels: string[] = [];
   socket.on(

@@ -91,7 +91,8 @@ test("a pool is scaled, and the autoscaler's certificates are made, as written",
 test('each kubectl line reaches a device as written', async (context) => {
   fleet.startAgent(context, await fleet.addDevice('pi-3'));
   await fleet.when('pods', 'pi-3', isReady);
-  const [copy, port] = [join(scratchDirectory(), 'firmware'), await freePort()];
+  const copy = join(scratchDirectory(), 'firmware');
+  const port = await freePort();
   const [uptime, exec, attach, cp, forward, logs, debug] = commandsOf(
     example('kubectl', 'uptime', {
       'pi-1': 'pi-3',
@@ -169,7 +170,7 @@ test('simulated devices are lent, and shown by the dashboard and the doctor, as 
   );
 });
 
-test('the example config connects an agent, whose ext info and rights reach its Node', async (context) => {
+test('the example config connects an agent, whose ext info and permissions reach its Node', async (context) => {
   await needEdge();
   const { password } = await fleet.addDevice('edge/pi-5');
   await shell(`echo ${password} > password; echo 4.2 > firmware-version

@@ -5,7 +5,7 @@ import * as assert from 'uvu/assert';
 import { PacketSizes } from '../../src/broker/aedes/packet-sizes.ts';
 import { BadProxyHeader, parseProxyHeader } from '../../src/broker/proxy-header.ts';
 import { newCa } from '../../src/identity/ca-secret.ts';
-import { Authority } from '../../src/identity/ca.ts';
+import { CertificateAuthority } from '../../src/identity/ca.ts';
 import { Enrolment } from '../../src/identity/enrolment.ts';
 import { hashOfSecret, Joins } from '../../src/identity/joins.ts';
 import { decodeMetrics } from '../../src/dialects/motelet/metrics/metrics-facet.ts';
@@ -74,7 +74,8 @@ test('in a damaged MQTT stream, cut anywhere, just the oversized packets are not
   const { below, pick, mutate } = mutations(1);
   for (let run = 0; run < 30_000; run++) {
     const bytes = Buffer.concat([run % 2 ? CONNECT : mutate(CONNECT), mutate(pick(PACKETS)), pick(PACKETS)]);
-    const [sizes, cut] = [new PacketSizes(BROKER_LIMITS), below(bytes.length)];
+    const sizes = new PacketSizes(BROKER_LIMITS);
+    const cut = below(bytes.length);
     const isRefused = Boolean(sizes.inspect(bytes.subarray(0, cut)) ?? sizes.inspect(bytes.subarray(cut)));
     assert.is(isRefused, announcesTooMuch(bytes), bytes.toString('hex'));
     tally(isRefused);
@@ -86,7 +87,8 @@ test('damaged MQTT packets, before and after a login, cost only their own connec
   const broker = await startLocalBroker(context);
   const bystander = await (await broker.dial()).logIn('a/bystander');
   for (let run = 0; run < 2000; run++) {
-    const [client, faults] = [await broker.dial(), broker.reported.length];
+    const client = await broker.dial();
+    const faults = broker.reported.length;
     if (run % 2) await client.logIn('a/b');
     client.socket.end(Buffer.concat([mutate(run % 2 ? pick(PACKETS) : CONNECT), pick(PACKETS)]));
     await client.closed;
@@ -198,7 +200,8 @@ test('a damaged body that comes unasked is either heard or named as a fault, nev
   for (const [kind, valid] of UNASKED) {
     for (let run = 0; run <= 6000; run++) {
       const damaged = kind === MsgKind.POD_REPORTS && run % 2 ? inReports() : mutate(valid);
-      const [payload, { heard }] = [run < 6000 ? damaged : valid, device];
+      const payload = run < 6000 ? damaged : valid;
+      const { heard } = device;
       const kinds = device.send(encodeEnvelope({ kind, complete: true, payload }));
       const isRefused = payload !== valid && kinds.length > 0;
       // Most kinds of STATE are only remembered.
@@ -274,7 +277,8 @@ test('a damaged join token is refused without being quoted; with a fitting check
     id: 'default/t',
     secret: SECRET,
   });
-  const [token, body] = [parseToken(text), Buffer.from(text.slice(4), 'base64url').subarray(0, -4)];
+  const token = parseToken(text);
+  const body = Buffer.from(text.slice(4), 'base64url').subarray(0, -4);
   const sealed = (bytes: Buffer) =>
     `mt1.${Buffer.concat([bytes, createHash('sha256').update(bytes).digest().subarray(0, 4)]).toString('base64url')}`;
   assert.is(sealed(body), text);
@@ -301,10 +305,10 @@ test('a damaged EnrolRequest is refused by name, and only the right secret with 
   const tokens = new Map([['default/t', token]]);
   const joins = new Joins({ tokens, devices: { onChange() {} } } as any);
   joins.join = async (_token, _key, name) => ({ metadata: { namespace: 'default', name } }) as any;
-  const current = await Authority.load({ ...(await newCa()), links: [], retired: [] });
+  const current = await CertificateAuthority.load({ ...(await newCa()), links: [], retired: [] });
   const logins = { standing: () => 'topics', readCertificate() {} };
   const enrolment = new Enrolment({
-    authority: { current },
+    ca: { current },
     logins,
     joins,
     lifetimeMs: 60_000,

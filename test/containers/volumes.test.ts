@@ -187,7 +187,8 @@ for (const [runtime, container] of Object.entries(RUNTIMES)) {
   });
 
   test(`${runtime}: a hostPath is checked against its type, and keeps its files when the pod goes`, async () => {
-    const [name, path] = [`${runtime}-host`, join(sharedDirectory(), 'made')];
+    const name = `${runtime}-host`;
+    const path = join(sharedDirectory(), 'made');
     await run(`${name}-strict`, { hostPath: { path, type: 'File' } }, 'true');
     assert.match(
       (await fleet.waitsWith(`${name}-strict`, 'ContainerCreating')).message,

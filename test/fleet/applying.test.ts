@@ -81,7 +81,8 @@ for (const [way, flags] of Object.entries(APPLIES)) {
   });
 
   test(`a pool's list to release, and a decision on an offer, do not fight with a manifest (${way})`, async (context) => {
-    const [name, pools] = [`pool-${way}`, poolsOf(fleet)];
+    const name = `pool-${way}`;
+    const pools = poolsOf(fleet);
     await simulate(context, fleet, await addSite(fleet, name, 2));
     const selector = { matchLabels: { site: name } };
     const pool = manifest('DevicePool', name, { selector, replicas: 1, release: [`${name}-1`] });

@@ -44,7 +44,8 @@ test.before(async (context) => {
   const lines = readFileSync('test/fixtures/autoscaler.proto', 'utf8').split('\n');
   writeFileSync(file('old.proto'), lines.filter((line) => !line.endsWith('// new')).join('\n'));
   writeFileSync(file('new.proto'), lines.filter((line) => !line.endsWith('// old')).join('\n'));
-  [ports.leader, ports.follower] = [await freePort(), await freePort()];
+  ports.leader = await freePort();
+  ports.follower = await freePort();
   fleet = await startFleet(context, { gateway: [`--autoscaler=127.0.0.1:${ports.leader}`, ...TLS_FLAGS] });
   await startReplica(context, fleet, [`--autoscaler=127.0.0.1:${ports.follower}`, ...TLS_FLAGS]);
   pools = poolsOf(fleet);

@@ -5,7 +5,7 @@ import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { newCa } from '../../src/identity/ca-secret.ts';
-import { Authority } from '../../src/identity/ca.ts';
+import { CertificateAuthority } from '../../src/identity/ca.ts';
 import { run } from '../support/motelet.ts';
 import { condition, isReady } from '../support/objects.ts';
 import { requirePrograms } from '../support/programs.ts';
@@ -71,7 +71,7 @@ test("mosquitto's client logs in with a certificate alone, or with a password, a
 
 test('a certificate from another CA is worth nothing, though it has the right name and key', async (context) => {
   const agent = await enrolled(context, 'imitated');
-  const other = await Authority.load({ ...(await newCa()), links: [], retired: [] });
+  const other = await CertificateAuthority.load({ ...(await newCa()), links: [], retired: [] });
   const flags = withCertificate(agent);
   writeFileSync(
     flags[1]!,

@@ -113,8 +113,9 @@ test('JSON is read as people write it, and what cannot be read is answered with 
   assert.ok(device.client.connected);
 });
 
-test('a JSON device has the same rights and limits: its own topics, its own login, and no flood', async (context) => {
-  const [login, other] = [await fleet.addDevice('bounded'), await fleet.addDevice('neighbour')];
+test('a JSON device has the same permissions and limits: its own topics, its own login, and no flood', async (context) => {
+  const login = await fleet.addDevice('bounded');
+  const other = await fleet.addDevice('neighbour');
   const device = await jsonDevice(context, login);
   await fleet.nodeReady('bounded');
   const flags = [

@@ -27,8 +27,8 @@ export async function startLender(pool: PlanePool, socket: string) {
       end(loan);
       throw error;
     });
-    const { server, authority, caFile, kubeconfig } = stocked.plane;
-    return { loan, server, authority, caFile, kubeconfig };
+    const { server, ca, caFile, kubeconfig } = stocked.plane;
+    return { loan, server, ca, caFile, kubeconfig };
   }
 
   function giveBack(loan: number) {

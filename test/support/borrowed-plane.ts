@@ -18,7 +18,7 @@ const METHODS = [
 
 export type BorrowedPlane = Pick<
   ControlPlane,
-  'server' | 'authority' | 'caFile' | 'kubeconfig' | (typeof METHODS)[number]
+  'server' | 'ca' | 'caFile' | 'kubeconfig' | (typeof METHODS)[number]
 > & {
   /** In a network of its own, the one port there that the API server reaches. */
   kubeletPort?: number;

@@ -21,7 +21,7 @@ const WARM_UP_REPORTS = 3;
 /** Resolves to a function that asks the kubelet port directly, as metrics-server does. */
 export async function scraperFor(fleet: Fleet) {
   const identity = await issueCertificate(
-    fleet.plane.authority,
+    fleet.plane.ca,
     { commonName: 'scraper', organizations: ['system:masters'] },
     'client',
   );
@@ -52,7 +52,7 @@ export async function measureIdleLink(
   const cert = join(fleet.directory, 'tls.crt');
   const key = join(fleet.directory, 'tls.key');
   const pair = await issueCertificate(
-    fleet.plane.authority,
+    fleet.plane.ca,
     { commonName: 'gateway', hosts: ['127.0.0.1'] },
     'server',
   );

@@ -43,7 +43,7 @@ export async function startKubeletCluster({ defer }: Context) {
   const admin = new KubeClient(Credentials.load({ kubeconfig: plane.kubeconfig }));
   defer(() => admin.close());
   const master = await issueCertificate(
-    plane.authority,
+    plane.ca,
     { commonName: 'root', organizations: ['system:masters'] },
     'client',
   );
@@ -87,7 +87,7 @@ export async function startKubeletCluster({ defer }: Context) {
       advertiseAddress: '127.0.0.1',
       certificate: {
         kind: 'supplied',
-        pair: await issueCertificate(plane.authority, { commonName: name, hosts: ['127.0.0.1'] }, 'server'),
+        pair: await issueCertificate(plane.ca, { commonName: name, hosts: ['127.0.0.1'] }, 'server'),
       },
       api,
       backend: localBackend({ nodeName: name }),

@@ -23,12 +23,8 @@ export async function startMosquitto(context: Context) {
   );
   const deployed = (name: string) => readFileSync(packageFile(`deploy/mosquitto/${name}`), 'utf8');
   const ports = { devices: await freePort(), gateways: await freePort(), plain: await freePort() };
-  const authority = await createCa('authority');
-  const { cert, key } = await issueCertificate(
-    authority,
-    { commonName: 'broker', hosts: ['127.0.0.1'] },
-    'server',
-  );
+  const ca = await createCa('authority');
+  const { cert, key } = await issueCertificate(ca, { commonName: 'broker', hosts: ['127.0.0.1'] }, 'server');
   for (const [name, content] of Object.entries({
     'server.crt': cert,
     'server.key': key,
@@ -45,7 +41,7 @@ export async function startMosquitto(context: Context) {
     execFileSync('mosquitto_passwd', ['-U', write('passwords', `${users.join('\n')}\n`)]);
   writeUsers();
   const daemon = await startDaemon(context, ['mosquitto', '-c', file], ports.plain);
-  const caFile = write('ca.crt', authority.cert);
+  const caFile = write('ca.crt', ca.cert);
   const gatewayLine = example('scaling', '--broker', {
     'broker.example.com:8884': `127.0.0.1:${ports.gateways}`,
     'ca.crt': caFile,

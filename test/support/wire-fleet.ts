@@ -62,7 +62,10 @@ export async function settledWrites(fleet: Fleet) {
   let since = 0;
   await until('the writes to settle', async () => {
     const latest = await fleet.apiWrites();
-    if (latest !== count) [count, since] = [latest, performance.now()];
+    if (latest !== count) {
+      count = latest;
+      since = performance.now();
+    }
     return performance.now() - since > 1500;
   });
   return count;

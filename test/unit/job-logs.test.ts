@@ -39,7 +39,8 @@ function gateway(totalBytes = Infinity) {
 }
 
 test('a copy reads as its original, rotation and all, and an older one changes nothing', async () => {
-  const [first, second] = [gateway(), gateway()];
+  const first = gateway();
+  const second = gateway();
   const older = first.write(lines(0, 100));
   const [copy] = await unpackParcel(await packParcel([first.write(lines(100, 9000)).whole]));
   for (const each of [copy!, older.whole, older.tail]) second.logs.adopt(each);
@@ -48,7 +49,8 @@ test('a copy reads as its original, rotation and all, and an older one changes n
 });
 
 test('a tail adds just what a log lacks, and marks exactly what neither has', async () => {
-  const [first, second] = [gateway(), gateway()];
+  const first = gateway();
+  const second = gateway();
   second.logs.adopt(first.write('line 0\nli').whole);
   second.logs.adopt(first.write(`ne 1\n${lines(2, 50)}`).tail);
   assert.is(await second.shown(), lines(0, 50));
@@ -63,7 +65,9 @@ test('a tail adds just what a log lacks, and marks exactly what neither has', as
 });
 
 test('a line that a gap cuts is not shown, in the log or in one that is fixed from its tail', async () => {
-  const [first, moved, mended] = [gateway(), gateway(), gateway()];
+  const first = gateway();
+  const moved = gateway();
+  const mended = gateway();
   const output = first.logs.record(ID);
   const write = (text: string) => output.write(Buffer.from(text));
   const lose = (messages: number, next: string) => (
@@ -99,7 +103,8 @@ test('a device that leaves a gap before every message costs a bounded number of 
 });
 
 test('a log that ends within a line, and lacks more than a tail has, shows no part of that line', async () => {
-  const [first, second] = [gateway(), gateway()];
+  const first = gateway();
+  const second = gateway();
   second.logs.adopt(first.write('line 0\nli').whole);
   second.logs.adopt(first.write(`ne 1\n${lines(2, 1500)}`).tail);
   const [, missing, after] = /^line 0\n\[motelet: (\d+) bytes .*\]\n(line [^]*)$/.exec(await second.shown())!;

@@ -139,14 +139,14 @@ test('a fenced replica runs nothing that writes, whatever it owns', () => {
 });
 
 test('a replica whose Lease has lapsed writes again only after it has caught up, and is cut off only while fenced', () => {
-  const event = fc.constantFrom<ReplicaEvent>('stopping', 'leaseLapsed', 'givenUpByPeer', 'caughtUp');
+  const event = fc.constantFrom<ReplicaEvent>('stopping', 'leaseLapsed', 'givenUpByOthers', 'caughtUp');
   const property = fc.property(fc.array(event), (events) => {
     assert.is(events.reduce(nextReplicaState, 'joining'), 'joining');
     const state = events.reduce(nextReplicaState, nextReplicaState('joining', 'joined'));
     const sinceCatchUp = events.slice(events.lastIndexOf('caughtUp') + 1);
     const lapse = sinceCatchUp.indexOf('leaseLapsed');
     assert.is(mayWrite(state), lapse < 0);
-    assert.is(state === 'cutOff', lapse >= 0 && sinceCatchUp.includes('givenUpByPeer', lapse));
+    assert.is(state === 'cutOff', lapse >= 0 && sinceCatchUp.includes('givenUpByOthers', lapse));
   });
   fc.assert(property, SEEDED);
 });

@@ -19,8 +19,10 @@ async function copyOver(bitsPerSecond: number, roundTripMs: number) {
   let longestQueueMs = 0;
   const outbox = new Outbox(
     (payload, deliver = () => {}) => {
-      if (now > 30_000)
-        [bytes, longestQueueMs] = [bytes + payload.length, Math.max(longestQueueMs, busyUntil - now)];
+      if (now > 30_000) {
+        bytes += payload.length;
+        longestQueueMs = Math.max(longestQueueMs, busyUntil - now);
+      }
       busyUntil = Math.max(busyUntil, now) + (payload.length * 8000) / bitsPerSecond;
       acknowledgements.push({ at: busyUntil + roundTripMs, deliver });
     },

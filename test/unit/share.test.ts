@@ -30,7 +30,8 @@ function fleetOf() {
     name: string,
     { arch = 'arm64', spec = {}, phase = 'Running', nodeSpec = {}, images = [] as string[] } = {},
   ) {
-    const [made, own]: any[] = [device(`edge/${name}`, { phase }), node(name, `edge/${name}`, CAPACITY)];
+    const made: any = device(`edge/${name}`, { phase });
+    const own: any = node(name, `edge/${name}`, CAPACITY);
     own.metadata.labels = { 'kubernetes.io/arch': arch, 'allow.motelet.dev/containers': 'true' };
     own.status.images = images.map((image) => ({ names: [image] }));
     feed('devices', name, { ...made, spec: { ...made.spec, ...spec } });

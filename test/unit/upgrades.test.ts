@@ -55,7 +55,7 @@ test('a device that stays away is passed over', async (context) => {
   );
 });
 
-test('a lack of rights is a failure', async (context) => {
+test('a lack of permissions is a failure', async (context) => {
   assert.is((await send(context, () => Promise.reject(new ApiError(403, 'forbidden'))))?.result, 'Failed');
 });
 

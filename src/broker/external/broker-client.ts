@@ -53,7 +53,7 @@ export class BrokerClient {
     return this.#publisher?.maxPacketBytes ?? BROKER_LIMITS.brokeredPacketBytes;
   }
 
-  /** Throws for what waiting will not mend. */
+  /** Throws for what waiting will not fix. */
   async check(): Promise<void> {
     try {
       (await this.#dial()).client.end(true);

@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import type { CaKeeper } from '../../identity/ca-keeper.ts';
+import type { CaController } from '../../identity/ca-controller.ts';
 import type { Enrolment } from '../../identity/enrolment.ts';
 import type { WorkQueue } from '../../kube/work-queue.ts';
 import { messageOf, type Logger } from '../../telemetry/logger.ts';
@@ -16,13 +16,13 @@ const EXPIRED = {
 
 export interface RenewalOptions {
   virtualNodes: VirtualNodes;
-  authority: CaKeeper;
+  ca: CaController;
   enrolment: Enrolment;
   log: Logger;
 }
 
 /** Sends connected devices their next certificate. The gateway decides when, because a device's clock may be wrong. */
-export function certificateRenewals({ virtualNodes, authority, enrolment, log }: RenewalOptions): WorkQueue {
+export function certificateRenewals({ virtualNodes, ca, enrolment, log }: RenewalOptions): WorkQueue {
   /** What the device has stored since it logged in. */
   const renewed = new WeakMap<DeviceSession, X509Certificate>();
 
@@ -36,7 +36,7 @@ export function certificateRenewals({ virtualNodes, authority, enrolment, log }:
   function renew({ key }: VirtualNode, session: DeviceSession): Promise<number> | undefined {
     const certificate = renewed.get(session) ?? session.identity.certificate;
     if (!certificate) return undefined;
-    const { renewAt = 0, expiresAt = 0 } = authority.current?.read(certificate) ?? {};
+    const { renewAt = 0, expiresAt = 0 } = ca.current?.read(certificate) ?? {};
     const now = Date.now();
     const dueAt = session.certificates ? renewAt : expiresAt + 1;
     if (now > expiresAt) session.close(EXPIRED);
@@ -62,7 +62,7 @@ export function certificateRenewals({ virtualNodes, authority, enrolment, log }:
     ({ virtual, what }) =>
       what === 'presence' && virtual.session?.identity.certificate && queue.add(virtual.key),
   );
-  authority.onChange(() => {
+  ca.onChange(() => {
     for (const { key, session } of virtualNodes.values()) if (session?.identity.certificate) queue.add(key);
   });
   return queue;

@@ -34,7 +34,7 @@ export class Endpoints {
 
   async serve(route: Route, response: ServerResponse, call: Call): Promise<void> {
     const secret = response.req.headers[REPLICA_HEADER];
-    if (typeof secret === 'string') return this.#servePeer(secret, response, call);
+    if (typeof secret === 'string') return this.#serveReplica(secret, response, call);
     const { node } = await unlessAborted(this.#admit(route, response.req), call.signal);
     if (route.kind === 'unknown') throw new HttpError(404, 'no such endpoint');
     if (isStreaming(route)) throw new RequestError('invalid', 'upgrade to SPDY/3.1 or WebSocket');
@@ -79,14 +79,14 @@ export class Endpoints {
     return runCommand(transfer, connection, query.tty, audited);
   }
 
-  async #servePeer(secret: string, response: ServerResponse, call: Call): Promise<void> {
-    if (!this.#backend.isPeer?.(secret))
+  async #serveReplica(secret: string, response: ServerResponse, call: Call): Promise<void> {
+    if (!this.#backend.isReplica?.(secret))
       throw new RequestError('forbidden', 'that is no live replica of this gateway');
     const { url = '' } = response.req;
-    if (!url.startsWith(REPLICA_PATH) || !this.#backend.answerPeer) return void response.end();
+    if (!url.startsWith(REPLICA_PATH) || !this.#backend.answerReplica) return void response.end();
     const body = await unlessAborted(buffer(response.req), call.signal);
     response.end(
-      await unlessAborted(this.#backend.answerPeer(url.slice(REPLICA_PATH.length), body), call.signal),
+      await unlessAborted(this.#backend.answerReplica(url.slice(REPLICA_PATH.length), body), call.signal),
     );
   }
 

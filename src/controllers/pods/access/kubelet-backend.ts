@@ -1,5 +1,5 @@
 import type { KubeletBackend } from '../../../kubelet/backend.ts';
-import type { Peers } from '../../../kubelet/peers.ts';
+import type { ReplicaClient } from '../../../kubelet/replica-client.ts';
 import type { Cluster } from '../../cluster.ts';
 import type { VirtualNode } from '../../../node/virtual-node.ts';
 import type { VirtualNodes } from '../../../registry/virtual-nodes.ts';
@@ -19,7 +19,7 @@ export interface BackendParts {
   virtualNodes: VirtualNodes;
   index: PodIndex;
   keeper: LogKeeper;
-  peers: Peers;
+  replicaClient: ReplicaClient;
   dialects: { answer(verb: string, body: Buffer): Buffer | undefined };
   pods: PodController;
   peripherals: Operator & { readingsOf(virtual: VirtualNode): Reading[] };
@@ -31,7 +31,7 @@ export function kubeletBackend({
   virtualNodes,
   index,
   keeper,
-  peers,
+  replicaClient,
   dialects,
   pods,
   peripherals,
@@ -49,8 +49,8 @@ export function kubeletBackend({
         ? hostPodHandle(pod, virtual, cluster, peripherals)
         : podHandle(pod, virtual, { cluster, keeper, lifetimes, run: pods.runOf(pod) });
     },
-    isPeer: (secret) => peers.isPeer(secret),
-    answerPeer: async (verb, body) => dialects.answer(verb, body) ?? keeper.answer(verb, body),
+    isReplica: (secret) => replicaClient.isReplica(secret),
+    answerReplica: async (verb, body) => dialects.answer(verb, body) ?? keeper.answer(verb, body),
     node(name) {
       const virtual = virtualNodes.behind(name);
       return virtual && nodeHandle(virtual, index, () => peripherals.readingsOf(virtual));

@@ -3,7 +3,7 @@ import type { Pod } from '../../../kube/objects.ts';
 import { storedStatuses } from '../../../kube/pod-facts.ts';
 import { WorkQueue } from '../../../kube/work-queue.ts';
 import { RequestError } from '../../../kubelet/backend.ts';
-import type { Peers } from '../../../kubelet/peers.ts';
+import type { ReplicaClient } from '../../../kubelet/replica-client.ts';
 import type { Cluster } from '../../cluster.ts';
 import { messageOf, type Logger } from '../../../telemetry/logger.ts';
 import type { PodIndex } from '../../../kube/pod-index.ts';
@@ -42,7 +42,7 @@ export interface LogKeeperOptions {
   namespace: string;
   index: PodIndex;
   logs: JobLogs;
-  peers: Peers;
+  replicaClient: ReplicaClient;
   log: Logger;
 }
 
@@ -135,10 +135,10 @@ export class LogKeeper {
     if (this.logs.outputOf(id)?.hasBegun || isComplete(own())) return;
     await this.#collect().catch(() => {});
     // One by one, since a log that is being passed on goes from those that are leaving to the rest.
-    for (const peer of [...this.#options.peers.leaving, ...this.#options.peers.staying]) {
+    for (const replica of [...this.#options.replicaClient.leaving, ...this.#options.replicaClient.staying]) {
       if (isComplete(own())) return;
       const question = Buffer.from(JSON.stringify({ id, bookmark: own() }));
-      const answer = this.#options.peers.post(peer, ASK, question).then(unpackParcel);
+      const answer = this.#options.replicaClient.post(replica, ASK, question).then(unpackParcel);
       for (const copy of await answer.catch(() => [])) this.#adopt({ ...copy, id });
     }
     if (own().isFinal) return;
@@ -210,11 +210,11 @@ export class LogKeeper {
 
   /** Returns whether another replica has taken them. */
   async #give(copies: LogCopy[]): Promise<boolean> {
-    const { peers } = this.#options;
+    const { replicaClient } = this.#options;
     let parcel: Buffer | undefined;
-    for (const peer of peers.staying) {
+    for (const replica of replicaClient.staying) {
       parcel ??= await packParcel(copies);
-      if ((await peers.post(peer, GIVE, parcel).then(String, () => '')) === TAKEN) return true;
+      if ((await replicaClient.post(replica, GIVE, parcel).then(String, () => '')) === TAKEN) return true;
     }
     return false;
   }

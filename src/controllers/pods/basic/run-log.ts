@@ -89,7 +89,7 @@ export class RunLog {
   adopt({ bookmark, files, tail }: LogCopy): void {
     const own = this.bookmark;
     if (files && hasMoreOutput(bookmark, own)) this.#replace(files, bookmark);
-    else if (tail && bookmark.written > own.written) this.#mend(LogTail.from(tail), bookmark);
+    else if (tail && bookmark.written > own.written) this.#restore(LogTail.from(tail), bookmark);
     else if (bookmark.written === own.written && isLater(bookmark, own))
       this.bookmark = { ...bookmark, mendedAt: own.mendedAt };
     if (this.bookmark !== own) this.storeBookmark();
@@ -115,7 +115,7 @@ export class RunLog {
     }
   }
 
-  #mend(tail: LogTail, bookmark: Bookmark): void {
+  #restore(tail: LogTail, bookmark: Bookmark): void {
     const { bookmark: own } = this;
     tail.keepLast(bookmark.written - own.written);
     const missing = bookmark.written - own.written - tail.length;

@@ -24,7 +24,7 @@ export function jsonDialect(context: DialectContext): Dialect {
     },
     open: (connection) => new MoteletSession(relay.subscribe(connection), context.faults),
     relay: (publisher, payload) => relay.relay(publisher, payload),
-    answerPeer: (verb, body) => relay.answerPeer(verb, body),
+    answerReplica: (verb, body) => relay.answerReplica(verb, body),
     forget: (device) => relay.forget(device),
   };
 }

@@ -10,12 +10,12 @@ const VERB = 'relay/';
  * whichever replica the balancer picks, so that one may have to pass the message to another.
  */
 export class Relay {
-  readonly #context: Pick<DialectContext, 'peers' | 'admit'>;
+  readonly #context: Pick<DialectContext, 'replicaClient' | 'admit'>;
   /** The latest of each device, open or not: the next one carries on its streams. */
   readonly #subscribers = new Map<string, JsonConnection>();
   readonly #earlyMessages = new EarlyMessages();
 
-  constructor(context: Pick<DialectContext, 'peers' | 'admit'>) {
+  constructor(context: Pick<DialectContext, 'replicaClient' | 'admit'>) {
     this.#context = context;
   }
 
@@ -32,7 +32,7 @@ export class Relay {
   async relay(publisher: Connection, payload: Uint8Array): Promise<boolean> {
     const { device } = publisher.identity;
     if (!device || !this.#context.admit(publisher)) return false;
-    if (!this.#subscriberOf(device) && (await this.#postToPeers(publisher, payload))) return true;
+    if (!this.#subscriberOf(device) && (await this.#postToReplicas(publisher, payload))) return true;
     const subscriber = this.#subscriberOf(device);
     if (subscriber) subscriber.relay(publisher, payload);
     else this.#earlyMessages.hold(publisher, payload);
@@ -40,7 +40,7 @@ export class Relay {
   }
 
   /** Undefined for another verb. Else empty if the device is not subscribed here, or how many bytes were of no use. */
-  answerPeer(verb: string, body: Buffer): Buffer | undefined {
+  answerReplica(verb: string, body: Buffer): Buffer | undefined {
     if (!verb.startsWith(VERB)) return undefined;
     const subscriber = this.#subscriberOf(verb.slice(VERB.length));
     if (!subscriber) return Buffer.alloc(0);
@@ -63,10 +63,14 @@ export class Relay {
   }
 
   /** All are asked, since the answer to a handshake may come before the cluster says who has the device. */
-  #postToPeers(publisher: Connection, payload: Uint8Array): Promise<boolean> {
-    const { peers } = this.#context;
-    const posts = [...peers.leaving, ...peers.staying].map(async (peer) => {
-      const answer = await peers.post(peer, VERB + publisher.identity.device, Buffer.from(payload));
+  #postToReplicas(publisher: Connection, payload: Uint8Array): Promise<boolean> {
+    const { replicaClient } = this.#context;
+    const posts = [...replicaClient.leaving, ...replicaClient.staying].map(async (replica) => {
+      const answer = await replicaClient.post(
+        replica,
+        VERB + publisher.identity.device,
+        Buffer.from(payload),
+      );
       if (answer.length === 0) throw new Error('the device is not subscribed there');
       publisher.wasted(Number(answer));
       return true;

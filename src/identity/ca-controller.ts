@@ -7,15 +7,15 @@ import { Informer } from '../kube/informer.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { messageOf, type Logger } from '../telemetry/logger.ts';
 import { CA_NAME, caSecret, newCa, PUBLISHED_KEY, readCa } from './ca-secret.ts';
-import { Authority } from './ca.ts';
+import { CertificateAuthority } from './ca.ts';
 
 /** The operator must act; trying again will not help. */
 class CaError extends Error {}
 
 /** Follows the CA's Secret, makes it if there is none, and publishes its public part for `token create`. */
-export class CaKeeper {
+export class CaController {
   /** A Secret that is deleted or spoilt leaves the last good one in use. */
-  current: Authority | undefined;
+  current: CertificateAuthority | undefined;
   readonly #client: KubeClient;
   readonly #log: Logger;
   readonly #where: { namespace: string; name: string };
@@ -100,11 +100,11 @@ export class CaKeeper {
     return created ?? this.#client.get(pathOf('secrets', this.#where));
   }
 
-  async #adopt(secret: DataObject): Promise<Authority> {
+  async #adopt(secret: DataObject): Promise<CertificateAuthority> {
     try {
       const stored = readCa(secret);
       if (this.current && isSame(stored, this.current.stored)) return this.current;
-      this.current = await Authority.load(stored);
+      this.current = await CertificateAuthority.load(stored);
     } catch (cause) {
       const message = `the Secret ${this.#where.namespace}/${CA_NAME} is no CA: ${messageOf(cause)}`;
       throw new CaError(message, { cause });
@@ -113,7 +113,7 @@ export class CaKeeper {
     return this.current;
   }
 
-  async #publish(ca: Authority): Promise<void> {
+  async #publish(ca: CertificateAuthority): Promise<void> {
     const published = await this.#get('configmaps');
     if (ca.isIn(published?.data?.[PUBLISHED_KEY] ?? '')) return;
     const metadata = { name: CA_NAME, resourceVersion: published?.metadata.resourceVersion };

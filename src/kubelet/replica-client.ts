@@ -8,7 +8,7 @@ import { REPLICA_HEADER, REPLICA_PATH } from './backend.ts';
 const ANSWER_MS = 5000;
 const FORBIDDEN = 403;
 
-interface Peer {
+interface ReplicaAddress {
   /** Its kubelet's `<address>:<port>`. */
   id: string;
   isLeaving?: boolean;
@@ -19,11 +19,11 @@ interface Peer {
 const hashOf = (secret: string): string => createHash('sha256').update(secret).digest('hex');
 
 /** The little that one replica asks of another, on its kubelet port. Each knows the others from their Leases. */
-export class Peers {
-  readonly #replicas: { id: string; members: Peer[] };
+export class ReplicaClient {
+  readonly #replicas: { id: string; members: ReplicaAddress[] };
   readonly #secret = randomBytes(32).toString('hex');
 
-  constructor(replicas: { id: string; members: Peer[] }) {
+  constructor(replicas: { id: string; members: ReplicaAddress[] }) {
     this.#replicas = replicas;
   }
 
@@ -32,7 +32,7 @@ export class Peers {
     return hashOf(this.#secret);
   }
 
-  isPeer(secret: string): boolean {
+  isReplica(secret: string): boolean {
     return this.#replicas.members.some(({ secretHash }) => secretHash === hashOf(secret));
   }
 
@@ -44,17 +44,17 @@ export class Peers {
     return answers.map((response) => response?.destroy().statusCode).includes(FORBIDDEN);
   }
 
-  get leaving(): Peer[] {
+  get leaving(): ReplicaAddress[] {
     return this.#others.filter(({ isLeaving }) => isLeaving);
   }
 
   /** Each replica has them in the same order. */
-  get staying(): Peer[] {
+  get staying(): ReplicaAddress[] {
     return this.#others.filter(({ isLeaving }) => !isLeaving).sort((a, b) => a.id.localeCompare(b.id));
   }
 
-  /** Resolves to what that replica's `answerPeer` gives. */
-  async post(replica: Peer, verb: string, body: Buffer): Promise<Buffer> {
+  /** Resolves to what that replica's `answerReplica` gives. */
+  async post(replica: ReplicaAddress, verb: string, body: Buffer): Promise<Buffer> {
     const response = await this.#ask(replica, { method: 'POST', path: REPLICA_PATH + verb }, body);
     const answer = await buffer(response);
     if (response.statusCode !== 200)
@@ -62,12 +62,12 @@ export class Peers {
     return answer;
   }
 
-  get #others(): Peer[] {
+  get #others(): ReplicaAddress[] {
     return this.#replicas.members.filter(({ id }) => id !== this.#replicas.id);
   }
 
   async #ask(
-    { id, fingerprint }: Peer,
+    { id, fingerprint }: ReplicaAddress,
     options: http.RequestOptions,
     body?: Buffer,
   ): Promise<http.IncomingMessage> {

@@ -15,7 +15,7 @@ test("offlineTolerance replaces them, and a pod's own limit still counts", async
     },
     gateway: ['--lease-interval=500ms'],
   });
-  const { goOffline } = await linkedAgent(context, fleet, 'far');
+  const { goUnreachable } = await linkedAgent(context, fleet, 'far');
   const own = { key: UNREACHABLE, operator: 'Exists', effect: 'NoExecute', tolerationSeconds: 3 };
   await fleet.runPod('own', 'far', 'sleep 600', { tolerations: [own] });
   await fleet.runPod('stock', 'far', 'sleep 600', { tolerations: [{ key: 'other', operator: 'Exists' }] });
@@ -26,7 +26,7 @@ test("offlineTolerance replaces them, and a pod's own limit still counts", async
   assert.equal(await limitsOf('own'), [3, undefined]);
   assert.equal(await limitsOf('stock'), [undefined, undefined, undefined]);
 
-  await goOffline();
+  await goUnreachable();
   await fleet.when('pods', 'own', ({ metadata }) => metadata.deletionTimestamp);
   assert.is((await fleet.get('pods', 'stock')).metadata.deletionTimestamp, undefined);
   await fleet.patch('edgedevices', 'far', { spec: { pod: { offlineTolerance: '1s' } } });

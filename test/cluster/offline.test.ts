@@ -32,7 +32,7 @@ function deploy(name: string, script: string) {
 }
 
 test('a stock workload has no eviction timer, and is the same process when the link returns', async (context) => {
-  const { link, goOffline } = await linkedAgent(context, fleet, 'steady');
+  const { link, goUnreachable } = await linkedAgent(context, fleet, 'steady');
   const pids = join(sharedDirectory(), 'pids');
   await deploy('steady', `echo $$$$ >> ${pids}; exec sleep 600`);
   const before = await until('its tolerations to be taken over', async () => {
@@ -45,10 +45,7 @@ test('a stock workload has no eviction timer, and is the same process when the l
     'node.kubernetes.io/not-ready',
     'node.kubernetes.io/unreachable',
   ]);
-  await goOffline();
-  await fleet.when('nodes', 'steady', ({ spec }) =>
-    spec.taints.some(({ key }: any) => key.endsWith('/unreachable')),
-  );
+  await goUnreachable();
   await fleet.when('pods', before.metadata.name, (pod) => !isReady(pod));
   link.restore();
   const after = await fleet.when('pods', before.metadata.name, isReady);

@@ -25,8 +25,8 @@ export const TIERS = {
 /** It reads the journals of all the others, so it runs when they have ended. */
 export const LAST_FILE = 'test/manual/examples.test.ts';
 
-/** The short files of these folders come last, so that no long one runs alone at the end. */
-const QUICK_FOLDERS = /^test\/(peripherals|component|unit)\//;
+/** These folders have short files. They come last, so that no long one runs alone at the end. */
+const QUICK_FOLDERS = /^test\/(fleet|peripherals|component|unit)\//;
 
 export function filesOf(tier: keyof typeof TIERS) {
   return readdirSync('test', { recursive: true, encoding: 'utf8' })

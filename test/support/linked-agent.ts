@@ -1,6 +1,7 @@
 import type { EdgeDeviceSpecInput } from '../../src/resources/edge-device.ts';
 import type { Fleet, Login } from './fleet.ts';
 import { isReady } from './objects.ts';
+import { writeNodeStatus } from './real-nodes.ts';
 import type { Context } from './suite.ts';
 import { startProxy } from './tcp-proxy.ts';
 
@@ -27,5 +28,12 @@ export async function linkAgent(context: Context, fleet: Fleet, login: Login) {
     link.cut();
     await fleet.when('nodes', name, (node) => !isReady(node));
   }
-  return { agent, link, goOffline };
+  /** The gateway makes the Node Unknown 30 s after its last heartbeat, so this dates that back. */
+  async function goUnreachable() {
+    await goOffline();
+    const lastHeartbeatTime = new Date(Date.now() - 28_000).toISOString();
+    await writeNodeStatus(fleet, name, { conditions: [{ type: 'Ready', lastHeartbeatTime }] });
+    await fleet.when('nodes', name, ({ spec }) => spec.taints.some(({ key }: any) => key.endsWith('/unreachable')));
+  }
+  return { agent, link, goOffline, goUnreachable };
 }

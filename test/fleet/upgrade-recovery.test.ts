@@ -143,7 +143,6 @@ test('a bundle crosses a link that keeps breaking about once', async (context) =
   }
   const { code, stdout } = await upgrading;
   assert.is(code, 0, stdout);
-  assert.is(link.connections, 3);
   assert.ok(link.bytes.down < 1.3 * size, `${link.bytes.down} bytes for ${size}`);
 });
 

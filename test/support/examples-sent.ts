@@ -11,7 +11,7 @@ const MAX_FILE_BYTES = 16_384;
 const taken = new Map<string, { place: string; words: string[] }>();
 
 export function expectLine(place: string, line: string) {
-  taken.set(`${place} ${line}`, { place, words: line.match(/[\w.-]+/g) ?? [] });
+  taken.set(`${place} ${line}`, { place, words: line.match(/-*\w[\w.-]*/g) ?? [] });
 }
 
 /** Tests turn YAML into JSON and add flags, so a line counts when one text has all its words. */

@@ -15,7 +15,7 @@ import { scratchDirectory } from '../support/scratch.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
-const STEP_TIMEOUT_MS = 300_000;
+const STEP_TIMEOUT_MS = 600_000;
 const test = suite('the package', { timeoutMs: 2 * STEP_TIMEOUT_MS });
 /** A git hook sets variables that would point git at the checkout. */
 const env = {

@@ -25,13 +25,16 @@ export const TIERS = {
 /** It reads the journals of all the others, so it runs when they have ended. */
 export const LAST_FILE = 'test/manual/examples.test.ts';
 
-/** These folders have short files. They come last, so that no long one runs alone at the end. */
-const QUICK_FOLDERS = /^test\/(fleet|peripherals|component|unit)\//;
+/** Folders of long files start first and those of short ones last, so that no file runs alone for long at the end. */
+function rankOf(path: string) {
+  if (/^test\/(package|scale)\//.test(path)) return 0;
+  return /^test\/(fleet|peripherals|component|unit)\//.test(path) ? 2 : 1;
+}
 
 export function filesOf(tier: keyof typeof TIERS) {
   return readdirSync('test', { recursive: true, encoding: 'utf8' })
     .map((path) => join('test', path))
     .filter((path) => path.endsWith('.test.ts') && TIERS[tier].some((start) => path.startsWith(start)))
     .sort()
-    .sort((a, b) => Number(QUICK_FOLDERS.test(a)) - Number(QUICK_FOLDERS.test(b)));
+    .sort((a, b) => rankOf(a) - rankOf(b));
 }

@@ -33,7 +33,9 @@ export async function linkAgent(context: Context, fleet: Fleet, login: Login) {
     await goOffline();
     const lastHeartbeatTime = new Date(Date.now() - 28_000).toISOString();
     await writeNodeStatus(fleet, name, { conditions: [{ type: 'Ready', lastHeartbeatTime }] });
-    await fleet.when('nodes', name, ({ spec }) => spec.taints.some(({ key }: any) => key.endsWith('/unreachable')));
+    await fleet.when('nodes', name, ({ spec }) =>
+      spec.taints.some(({ key }: any) => key.endsWith('/unreachable')),
+    );
   }
   return { agent, link, goOffline, goUnreachable };
 }

@@ -140,7 +140,7 @@ test('an agent that takes no slices gets such a pod in small packets too, and no
   assert.ok(link.bytes.down < 1.1 * 2 * SIZE, `${link.bytes.down} bytes`);
   assert.ok(seen.largestPacket <= 65_536, `${seen.largestPacket} bytes`);
   await until(
-    'the carrier to go',
+    'the staging pod to go',
     () => decodeBody(wire.PodReportsMsg, list(Buffer.alloc(0)).payload).reports.length === 1,
   );
   assert.is(seen.connections, 0);

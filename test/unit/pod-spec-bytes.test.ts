@@ -152,7 +152,7 @@ const plain = (image: string) => ({ restartPolicy: 'Always', containers: [{ name
 const HOST = 'motelet.internal/host';
 const IMAGE = 'registry.example/till:1';
 
-test('are those that released gateways send', async () => {
+test('stay the same', async () => {
   assert.equal(
     {
       process: await hashOf(plain(HOST)),

@@ -3,9 +3,9 @@ import type { VirtualNode } from '../../../node/virtual-node.ts';
 import type { UsageReport, UsageFacet } from '../../../session/metrics.ts';
 import type { DeviceSession } from '../../../session/device-session.ts';
 
-const INTERVAL_MS = { least: 1000, most: 3_600_000 };
+const INTERVAL_MS = { min: 1000, max: 3_600_000 };
 /** Reports stop when no scrape has come for three intervals, or three of the scraper's own, within these bounds. */
-const IDLE_MS = { least: 5000, most: 180_000 };
+const IDLE_MS = { min: 5000, max: 180_000 };
 
 export interface UsageSample extends UsageReport {
   /** By the gateway's clock. */
@@ -20,7 +20,7 @@ export class UsageCache {
   readonly #usage: UsageFacet;
   #intervalMs = 0;
   #scrapedAt: number | undefined;
-  #longestGapMs = 0;
+  #maxGapMs = 0;
   #idle: NodeJS.Timeout | undefined;
 
   /** For a scrape: never waits for the device, and keeps its reports coming. */
@@ -29,9 +29,7 @@ export class UsageCache {
     const cache = UsageCache.#bySession.get(session) ?? new UsageCache(session.usage);
     UsageCache.#bySession.set(session, cache);
     const wanted = parseDuration(device.spec.node.metrics.interval);
-    cache.#demand(
-      wanted > 0 ? Math.round(Math.min(Math.max(wanted, INTERVAL_MS.least), INTERVAL_MS.most)) : 0,
-    );
+    cache.#demand(wanted > 0 ? Math.round(Math.min(Math.max(wanted, INTERVAL_MS.min), INTERVAL_MS.max)) : 0);
     return cache;
   }
 
@@ -57,9 +55,8 @@ export class UsageCache {
 
   #idleTimeoutMs(): number {
     const now = performance.now();
-    if (this.#scrapedAt !== undefined)
-      this.#longestGapMs = Math.max(this.#longestGapMs, now - this.#scrapedAt);
+    if (this.#scrapedAt !== undefined) this.#maxGapMs = Math.max(this.#maxGapMs, now - this.#scrapedAt);
     this.#scrapedAt = now;
-    return Math.min(Math.max(3 * this.#longestGapMs, 3 * this.#intervalMs, IDLE_MS.least), IDLE_MS.most);
+    return Math.min(Math.max(3 * this.#maxGapMs, 3 * this.#intervalMs, IDLE_MS.min), IDLE_MS.max);
   }
 }

@@ -24,16 +24,16 @@ export function attachToJob(
     );
     // As on a kubelet, the end of the caller's input ends the container's only with stdinOnce.
     const attachment = jobs.attach(process.sid, streams, { input, tty, stdinOnce, onStall: leave });
-    const spectator = (message: JobMessage | undefined): void =>
+    const onMessage = (message: JobMessage | undefined): void =>
       message ? attachment.show(message) : leave();
     const onAbort = (): void => leave(signal.reason);
-    process.spectators.add(spectator);
+    process.attached.add(onMessage);
     signal.addEventListener('abort', onAbort);
     if (signal.aborted || process.outcome) onAbort();
     try {
       await explained(left);
     } finally {
-      process.spectators.delete(spectator);
+      process.attached.delete(onMessage);
       signal.removeEventListener('abort', onAbort);
       attachment.close();
     }

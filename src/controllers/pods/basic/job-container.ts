@@ -213,11 +213,11 @@ export class JobContainer {
 
   #plan({ command, args, env }: ResolvedCommand, step: number): void {
     const { name, image, stdin = false, tty = false } = this.spec;
-    const words = [...command, ...(image === HOSTEXEC_IMAGE ? args.slice(step, step + 1) : args)];
+    const argv = [...command, ...(image === HOSTEXEC_IMAGE ? args.slice(step, step + 1) : args)];
     const exec = {
       podUid: this.#pod.metadata.uid,
       container: name,
-      command: words.length > 0 ? words : SHELL_COMMAND,
+      command: argv.length > 0 ? argv : SHELL_COMMAND,
       env: { PATH: DEFAULT_PATH, ...env },
       stdin,
       tty,

@@ -40,7 +40,7 @@ export class JobProcess {
   /** The size of the command, once the device has been silent about it for a while. */
   unconfirmedBytes: number | undefined;
   /** Each is given its messages as they come, and nothing once it has ended or lost its session. */
-  readonly spectators = new Set<(message: JobMessage | undefined) => void>();
+  readonly attached = new Set<(message: JobMessage | undefined) => void>();
   readonly #takesInput: boolean;
   #input: JobInput | undefined;
   readonly #output: JobOutput;
@@ -50,12 +50,12 @@ export class JobProcess {
   /** Until it is known which message is next. */
   #inherited: InheritedStream | undefined;
   /** What the last gateway knew of this stream. Undefined while its log is being gathered. */
-  #legacy: Partial<Bookmark> | undefined;
+  #predecessor: Partial<Bookmark> | undefined;
   #session: JobSession | undefined;
   #stopListening = (): void => {};
   #nextSeq = 0;
   #sentSignal: 'TERM' | 'KILL' | undefined;
-  #giveUp: { stop(): void } | undefined;
+  #deadline: { stop(): void } | undefined;
   #isDisposed = false;
 
   constructor(origin: Origin, output: JobOutput, onChange: () => void) {
@@ -68,7 +68,7 @@ export class JobProcess {
       this.startedAt = origin.hasStarted ? 0 : undefined;
     } else {
       this.#unsent = origin.exec;
-      this.#legacy = {};
+      this.#predecessor = {};
       output.begin();
     }
     this.#takesInput = this.#unsent?.stdin ?? false;
@@ -79,7 +79,7 @@ export class JobProcess {
   }
 
   get awaitsLog(): boolean {
-    return !this.#legacy;
+    return !this.#predecessor;
   }
 
   /** Undefined for one without standard input, and for one whose input an earlier gateway numbered. */
@@ -100,15 +100,15 @@ export class JobProcess {
     if (this.#inherited) this.#peek(session, this.#inherited);
     else this.#listen(session);
     if (exec) void this.#send(session, exec);
-    else if (this.#legacy) void this.#inquire(session);
+    else if (this.#predecessor) void this.#inquire(session);
   }
 
   /** Call once its log has been gathered: it goes on where that ends. Safe to repeat. */
   inherit(): void {
-    if (this.#legacy || this.#isDisposed) return;
+    if (this.#predecessor || this.#isDisposed) return;
     const bookmark = this.#output.begin();
-    this.#legacy = bookmark.sid === this.sid ? bookmark : {};
-    const { outcome, nextSeq = 0 } = this.#legacy;
+    this.#predecessor = bookmark.sid === this.sid ? bookmark : {};
+    const { outcome, nextSeq = 0 } = this.#predecessor;
     if (bookmark.saved < bookmark.written) this.#output.onWrite();
     // A later stream shows that the pod's status has gone back in time.
     if (bookmark.notRunSid === this.sid && bookmark.sid <= this.sid)
@@ -156,10 +156,10 @@ export class JobProcess {
     if (this.#unsent) this.#output.note({ notRunSid: this.sid });
     if (this.#session?.transport === 'brokered' && this.#session.cause === MOVED)
       this.#noteStream({ handover: 'overlap' });
-    this.#giveUp?.stop();
+    this.#deadline?.stop();
     this.#stopListening();
     this.#input?.close();
-    this.#tellSpectators(undefined);
+    this.#tellAttached(undefined);
   }
 
   async #send(session: JobSession, exec: JobRequest): Promise<void> {
@@ -202,9 +202,9 @@ export class JobProcess {
   #pickUp(): void {
     const session = this.#session;
     const inherited = this.#inherited;
-    if (!session || !this.#legacy || !inherited?.messages.length) return;
+    if (!session || !this.#predecessor || !inherited?.messages.length) return;
     this.#inherited = undefined;
-    const bookmark = this.#legacy.sid ? (this.#legacy as Bookmark) : undefined;
+    const bookmark = this.#predecessor.sid ? (this.#predecessor as Bookmark) : undefined;
     const hasStarted = this.startedAt !== undefined;
     const isUnnumbered = session.jobs.isUnnumbered(this.sid);
     this.#nextSeq = isUnnumbered
@@ -229,20 +229,20 @@ export class JobProcess {
   }
 
   #lose(): void {
-    this.#giveUp?.stop();
-    this.#tellSpectators(undefined);
-    this.#legacy &&= { ...this.#legacy, handover: undefined };
+    this.#deadline?.stop();
+    this.#tellAttached(undefined);
+    this.#predecessor &&= { ...this.#predecessor, handover: undefined };
   }
 
-  #tellSpectators(message: JobMessage | undefined): void {
-    for (const spectator of this.spectators) spectator(message);
+  #tellAttached(message: JobMessage | undefined): void {
+    for (const onMessage of this.attached) onMessage(message);
   }
 
   #receive(message: JobMessage): void {
     const { output } = message;
-    this.#tellSpectators(message);
+    this.#tellAttached(message);
     this.#nextSeq = message.seq + 1;
-    if (this.#sentSignal !== 'KILL') this.#giveUp?.stop();
+    if (this.#sentSignal !== 'KILL') this.#deadline?.stop();
     if (output.length > 0) this.#output.write(output);
     this.#noteStream({ mayBeBehind: undefined });
     if (message.isLast) this.#end(outcomeIn(message, this.startedAt !== undefined));
@@ -250,7 +250,7 @@ export class JobProcess {
   }
 
   #noteStream(change: Partial<Bookmark>): void {
-    if (!this.#legacy) return;
+    if (!this.#predecessor) return;
     const isNew = this.#output.log.bookmark.sid !== this.sid;
     this.#output.note({
       ...(isNew && {
@@ -273,10 +273,10 @@ export class JobProcess {
 
   /** What a device sends while the session is down is lost, the exit code included. */
   async #inquire(session: JobSession): Promise<void> {
-    const { handover, pauseSid } = this.#legacy ?? {};
+    const { handover, pauseSid } = this.#predecessor ?? {};
     if (this.outcome) return;
     if (pauseSid) void session.jobs.signal(pauseSid, 'TERM');
-    this.#legacy = { ...this.#legacy, pauseSid: undefined };
+    this.#predecessor = { ...this.#predecessor, pauseSid: undefined };
     if (handover ?? pauseSid) this.#noteStream({ handover: undefined, pauseSid: undefined });
     const why = 'the link was lost, and the device could not say whether it still runs';
     if (handover !== 'overlap' && this.#sentSignal !== 'KILL')
@@ -286,7 +286,7 @@ export class JobProcess {
     const liveness = await session.jobs.signal(this.sid, 'NONE');
     if (this.outcome || this.#session !== session || this.#sentSignal === 'KILL') return;
     if (liveness === 'alive') {
-      this.#giveUp?.stop();
+      this.#deadline?.stop();
       this.#confirm();
     }
     if (liveness === 'gone')
@@ -296,9 +296,9 @@ export class JobProcess {
   }
 
   #wait(session: JobSession, silenceMs: number, then: () => void): void {
-    this.#giveUp?.stop();
+    this.#deadline?.stop();
     if (this.#isDisposed) return;
-    this.#giveUp = session.jobs.afterSilence(silenceMs, () => session.isOpen && then());
+    this.#deadline = session.jobs.afterSilence(silenceMs, () => session.isOpen && then());
   }
 
   #waitThenWriteOff(session: JobSession, silenceMs: number, why: string, { afterGap = false } = {}): void {

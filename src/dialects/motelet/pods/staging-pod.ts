@@ -6,7 +6,7 @@ import { encodeBody, wire } from '../../../protocol/envelope.ts';
 import { takeBytes } from '../../../protocol/stream-writer.ts';
 import { SharedBytes } from '../channel/shared-bytes.ts';
 
-/** Devices hold pods with it, and the protocol's manual calls them carriers. */
+/** Devices keep such pods across a gateway's upgrade, so it stays as it is. */
 const SUFFIX = '-carrier';
 /** A length-delimited field of PodSpec that no device knows, and so keeps without reading it. */
 const CONTENT_TAG = (2047 << 3) | 2;

@@ -1,6 +1,4 @@
 // The gateway's MoteletSession and a device's Endpoint, joined by a link that exists only in virtual time.
-import { syncBuiltinESMExports } from 'node:module';
-import { install } from '@sinonjs/fake-timers';
 import type { Device } from '../../devices/client/device.ts';
 import { Endpoint, ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
 import { MoteletSession } from '../../src/dialects/motelet/session.ts';
@@ -8,7 +6,6 @@ import { CmdKind, decodeEnvelope, encodeBody, MsgKind, wire } from '../../src/pr
 import { Outbox } from '../../src/protocol/outbox.ts';
 import { recordingFaults } from './local-broker.ts';
 import type { LinkShape } from './slow-link.ts';
-import type { Context } from './suite.ts';
 import type { Cause } from '../../src/formats/cause.ts';
 import type { Operation } from '../../src/session/peripherals.ts';
 import type {
@@ -22,44 +19,6 @@ const SEGMENT_BYTES = 1400;
 /** MQTT's and TLS's share of a PUBLISH and of a PUBACK. */
 const OVERHEAD = { publish: 55, acknowledgement: 26 };
 const CUT: Cause = { reason: 'ConnectionLost', message: 'cut' };
-
-export function virtualTime({ defer }: Context) {
-  const clock = install({
-    now: Date.now(),
-    shouldClearNativeTimers: true,
-    toFake: [
-      'setTimeout',
-      'clearTimeout',
-      'setInterval',
-      'clearInterval',
-      'setImmediate',
-      'clearImmediate',
-      'performance',
-      'Date',
-    ],
-  });
-  // For what is imported by name from node:timers/promises.
-  syncBuiltinESMExports();
-  defer(() => {
-    clock.uninstall();
-    syncBuiltinESMExports();
-  });
-  return {
-    pass: (ms: number) => clock.tickAsync(ms),
-    /** Lets time pass until the promise settles, and gives its value or its error, and how long that took. */
-    async until<T>(promise: Promise<T>, limitMs = 3_600_000) {
-      const startedAt = performance.now();
-      let result: { value?: T; error?: any; ms: number } | undefined;
-      promise.then(
-        (value) => (result = { value, ms: performance.now() - startedAt }),
-        (error) => (result = { error, ms: performance.now() - startedAt }),
-      );
-      while (!result && performance.now() - startedAt < limitMs) await clock.tickAsync(100);
-      if (!result) throw new Error(`still waiting after ${limitMs} ms`);
-      return result;
-    },
-  };
-}
 
 /** One direction. Its queue has no bound, and what is in it arrives once a stall is over. */
 class Wire {

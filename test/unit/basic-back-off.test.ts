@@ -1,9 +1,9 @@
 import * as assert from 'uvu/assert';
 import { JobContainer } from '../../src/controllers/pods/basic/job-container.ts';
 import { timestamp } from '../../src/kube/objects.ts';
-import { virtualTime } from '../support/modelled-link.ts';
 import { hostContainer } from '../support/objects.ts';
 import { suite } from '../support/suite.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('the back-off of a container on a basic device');
 const spec = hostContainer('false');

@@ -6,17 +6,12 @@ import type { MoteletSession } from '../../src/dialects/motelet/session.ts';
 import { signalProcess } from '../../src/dialects/motelet/exec/remote-process.ts';
 import { runStream } from '../../src/dialects/motelet/exec/stream.ts';
 import { CmdKind, MsgKind } from '../../src/protocol/envelope.ts';
-import {
-  connectModel,
-  modelledDevice,
-  virtualTime,
-  type ModelOptions,
-  operate,
-} from '../support/modelled-link.ts';
+import { connectModel, modelledDevice, type ModelOptions, operate } from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { nextStreamId } from '../../src/session/stream-id.ts';
 import { MoteletPods } from '../../src/dialects/motelet/pods/pods-facet.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('commands that act, in virtual time');
 

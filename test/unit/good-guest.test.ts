@@ -3,8 +3,8 @@ import { nodeNameOf } from '../../src/kube/device-nodes.ts';
 import { RealNodes } from '../../src/kube/real-nodes.ts';
 import { KubeletVersion } from '../../src/controllers/nodes/kubelet-version.ts';
 import { createLogger } from '../../src/telemetry/logger.ts';
-import { virtualTime } from '../support/modelled-link.ts';
 import { suite } from '../support/suite.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('a good guest, in parts');
 

@@ -9,11 +9,12 @@ import { blockHash } from '../../src/protocol/blocks.ts';
 import { CmdKind, decodeBody, encodeBody, ErrorKind, wire, MsgKind } from '../../src/protocol/envelope.ts';
 import { shortHash } from '../../src/protocol/pod-hashes.ts';
 import { changeFrom, MAX_SPEC, wholeSpec } from '../../src/protocol/spec-change.ts';
-import { connectModel, modelledDevice, virtualTime } from '../support/modelled-link.ts';
+import { connectModel, modelledDevice } from '../support/modelled-link.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite } from '../support/suite.ts';
 import { encodePodSpec, podSpecBytes, type SpecBytes } from '../../src/dialects/motelet/pods/pod-spec.ts';
 import { ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('large specs');
 

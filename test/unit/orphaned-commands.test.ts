@@ -3,8 +3,9 @@ import * as assert from 'uvu/assert';
 import type { Stream } from '../../devices/client/device.ts';
 import { killOrphans, runCommand } from '../../src/controllers/pods/streams/commands.ts';
 import { CmdKind, decodeBody, wire } from '../../src/protocol/envelope.ts';
-import { connectModel, modelledDevice, virtualTime } from '../support/modelled-link.ts';
+import { connectModel, modelledDevice } from '../support/modelled-link.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('commands whose stream breaks off');
 

@@ -12,9 +12,9 @@ import {
   type Contact,
 } from '../../src/sharding/ownership.ts';
 import { mayWrite, nextReplicaState, type ReplicaEvent } from '../../src/sharding/replica-state.ts';
-import { virtualTime } from '../support/modelled-link.ts';
 import { recordingLog } from '../support/recording-log.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('shard ownership');
 

@@ -1,13 +1,14 @@
 import * as assert from 'uvu/assert';
 import { Backoff, type Attempt } from '../../devices/client/backoff.ts';
 import { REPLACED } from '../../src/broker/connection.ts';
-import { connectModel, modelledDevice, virtualTime } from '../support/modelled-link.ts';
+import { connectModel, modelledDevice } from '../support/modelled-link.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { systemClock } from '../../src/node/clock.ts';
 import { reduce } from '../../src/node/reducer.ts';
 import { retirement } from '../../src/node/session-events.ts';
 import { initialSnapshot } from '../../src/node/snapshot.ts';
 import { edgeDevice } from '../support/virtual-node.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('reconnects');
 

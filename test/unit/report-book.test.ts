@@ -2,8 +2,8 @@ import * as assert from 'uvu/assert';
 import { StatusManager } from '../../devices/client/status-manager.ts';
 import { decodePodReports } from '../../src/dialects/motelet/pods/pod-reports.ts';
 import { wire } from '../../src/protocol/envelope.ts';
-import { virtualTime } from '../support/modelled-link.ts';
 import { suite } from '../support/suite.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite("the agent's reports");
 

@@ -1,8 +1,8 @@
 import * as assert from 'uvu/assert';
 import { RestoreDetector } from '../../src/kube/restores.ts';
 import { recordingLog } from '../support/recording-log.ts';
-import { virtualTime } from '../support/modelled-link.ts';
 import { suite } from '../support/suite.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('noticing a restore');
 

@@ -8,7 +8,6 @@ import {
   connectModel,
   FIELD_LINK,
   modelledDevice,
-  virtualTime,
   type ModelOptions,
   operate,
 } from '../support/modelled-link.ts';
@@ -16,6 +15,7 @@ import { seededBytes } from '../support/seeded-bytes.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { TooLargeError } from '../../src/session/errors.ts';
 import { nextStreamId } from '../../src/session/stream-id.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('a slow link, in virtual time');
 

@@ -2,8 +2,8 @@ import * as assert from 'uvu/assert';
 import { withPass, withStart, type Stored } from '../../devices/agent/upgrade/succession.ts';
 import { sendBundle } from '../../src/admin/upgrade/send-bundle.ts';
 import { ApiError } from '../../src/kube/errors.ts';
-import { virtualTime } from '../support/modelled-link.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('which agent starts, and how a bundle is sent');
 const UPGRADED: Stored = { version: 1, installed: 'installed', current: 'new', upgrades: ['new', 'old'] };

@@ -2,9 +2,9 @@ import * as assert from 'uvu/assert';
 import { ApiError } from '../../src/kube/errors.ts';
 import { Semaphore, type Priority } from '../../src/kube/semaphore.ts';
 import { backoffMs, WorkQueue } from '../../src/kube/work-queue.ts';
-import { virtualTime } from '../support/modelled-link.ts';
 import { recordingLog } from '../support/recording-log.ts';
 import { suite, type Context } from '../support/suite.ts';
+import { virtualTime } from '../support/virtual-time.ts';
 
 const test = suite('work queue');
 const HOUR_MS = 3_600_000;

@@ -1,6 +1,7 @@
 import { Readable, Writable } from 'node:stream';
 import * as assert from 'uvu/assert';
 import type { Device } from '../../devices/client/device.ts';
+import { ENDPOINT_CAPABILITIES } from '../../devices/client/endpoint.ts';
 import type { MoteletSession } from '../../src/dialects/motelet/session.ts';
 import { runStream } from '../../src/dialects/motelet/exec/stream.ts';
 import { CmdKind, encodeBody, encodeEnvelope, MsgKind, wire } from '../../src/protocol/envelope.ts';
@@ -311,9 +312,10 @@ test('late answers that never end are not all kept', async (context) => {
 });
 
 test('readings give way while reports wait for the link, and reports keep their order', async (context) => {
-  const { time, link, endpoint } = await startLink(context);
+  const capabilities = ['pods', 'credit', ...ENDPOINT_CAPABILITIES];
+  const { time, link, endpoint } = await startLink(context, {}, { capabilities });
   const heard: string[] = [];
-  link.podEvents$.subscribe(({ uid }) => heard.push(uid));
+  link.pods!.events$.subscribe(({ uid }) => heard.push(uid));
   const uids = Array.from({ length: 60 }, (_, index) => `${index}`);
   for (const uid of uids) {
     const message = 'x'.repeat(Number(uid) % 7 ? 300 : 9000);

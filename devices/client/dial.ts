@@ -21,7 +21,10 @@ export interface Route {
   proxy?: URL;
 }
 
-/** Resolves to a socket that leads to `hostPort`. No error quotes the proxy's password. */
+/**
+ * Resolves to a socket that leads to `hostPort`. No error quotes the proxy's password. Node.js speaks the CONNECT:
+ * the proxy libraries are HTTP agents, and MQTT needs the bare socket.
+ */
 async function tunnel(proxy: URL, hostPort: string, signal: AbortSignal): Promise<Socket> {
   const login = [proxy.username, proxy.password].map(decodeURIComponent).join(':');
   const headers = {

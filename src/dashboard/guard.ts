@@ -27,7 +27,7 @@ export const PROTECTIVE_HEADERS = {
 };
 
 /** A request that is answered with this status and text. */
-export class Refusal extends Error {
+export class HttpError extends Error {
   readonly status: number;
 
   constructor(status: number, message: string) {
@@ -42,11 +42,11 @@ export function admit({ method, url, headers }: IncomingMessage): void {
   // A site that rebinds its name to loopback still sends that name. The port may be a tunnel's.
   const [, bracketed, plain] = /^(?:\[(.+)\]|([^:]+))(?::\d+)?$/.exec(host) ?? [];
   if (!isLoopback(bracketed ?? plain ?? ''))
-    throw new Refusal(403, 'Open the dashboard as localhost, or by its loopback address.');
-  if (method !== 'GET') throw new Refusal(405, 'The dashboard is read-only.');
+    throw new HttpError(403, 'Open the dashboard as localhost, or by its loopback address.');
+  if (method !== 'GET') throw new HttpError(405, 'The dashboard is read-only.');
   const isOwn =
     ['none', 'same-origin'].includes(String(site)) && [undefined, `http://${host}`].includes(origin);
   // Following a link shows the page to the user, and nothing to the site that links to it.
   const isFollowedLink = /^\/(\w+\/)?(\?|$)/.test(url ?? '') && destination === 'document';
-  if (!isOwn && !isFollowedLink) throw new Refusal(403, 'The dashboard answers no other site.');
+  if (!isOwn && !isFollowedLink) throw new HttpError(403, 'The dashboard answers no other site.');
 }

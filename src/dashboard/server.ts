@@ -10,7 +10,7 @@ import type { LabelSelector } from '../resources/schema.ts';
 import { messageOf } from '../telemetry/logger.ts';
 import { feed } from './feed.ts';
 import { devicesMatching, type FleetView } from './fleet-view.ts';
-import { admit, PROTECTIVE_HEADERS, Refusal } from './guard.ts';
+import { admit, PROTECTIVE_HEADERS, HttpError } from './guard.ts';
 import { Login } from './login.ts';
 import { deviceDetail } from './rows.ts';
 import type { HostPort } from '../command-line/address-values.ts';
@@ -32,14 +32,14 @@ function selectorIn(query: URLSearchParams): LabelSelector {
   try {
     return text ? selectorFrom(text) : {};
   } catch (error) {
-    throw new Refusal(400, messageOf(error));
+    throw new HttpError(400, messageOf(error));
   }
 }
 
 async function factsAt(view: FleetView, { pathname, searchParams }: URL): Promise<object> {
   const key = searchParams.get('key') ?? '';
   const missing = (what: string): never => {
-    throw new Refusal(404, `There is no ${what}.`);
+    throw new HttpError(404, `There is no ${what}.`);
   };
   switch (pathname) {
     case '/api/device': {
@@ -76,7 +76,8 @@ async function answerStranger({ pathname }: URL, response: http.ServerResponse):
   if (pathname === '/readyz') begin(response, 200, TEXT).end('ok\n');
   else if (pathname === '/locked.js') await sendFile(response, 200, ['locked.js', SCRIPT]);
   else if (pathname.endsWith('/')) await sendFile(response, 401, ['locked.html', HTML]);
-  else throw new Refusal(401, 'The dashboard needs its secret. Open the address that "motelet ui" printed.');
+  else
+    throw new HttpError(401, 'The dashboard needs its secret. Open the address that "motelet ui" printed.');
 }
 
 /** The page's files, its feed, and the details that it asks for. */
@@ -98,7 +99,7 @@ export class DashboardServer {
     this.#server.on('request', (request, response) => {
       this.#answer(login, request, response).catch((error: unknown) => {
         if (response.headersSent) response.destroy();
-        else begin(response, error instanceof Refusal ? error.status : 500, TEXT).end(messageOf(error));
+        else begin(response, error instanceof HttpError ? error.status : 500, TEXT).end(messageOf(error));
       });
     });
     const address = bound.family === 'IPv6' ? `[${bound.address}]` : bound.address;

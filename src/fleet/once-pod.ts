@@ -1,3 +1,4 @@
+import type { Cause } from '../formats/cause.ts';
 import { createHash } from 'node:crypto';
 import { nodeNameOf } from '../kube/device-nodes.ts';
 import { BAD_REQUEST, CONFLICT, FORBIDDEN, hasStatus, ignoring, INVALID, NOT_FOUND } from '../kube/errors.ts';
@@ -9,7 +10,6 @@ import type { EdgeDevice } from '../resources/edge-device.ts';
 import { API_VERSION, FLEET_JOB_LABEL, GROUP, INSTALL_LABEL } from '../resources/names.ts';
 import { unconfinedCommand } from './command-template.ts';
 import type { Fleet } from './fleet.ts';
-import type { Failure } from './outcome.ts';
 
 /** Keeps a pod until its outcome is on record, so that neither a crash nor a deletion can lose that. */
 const OUTCOME_FINALIZER = `${GROUP}/outcome`;
@@ -107,19 +107,19 @@ function podFor(order: RunRequest): Pick<Pod, 'spec'> & { metadata: { namespace:
   };
 }
 
-type Refusal = Failure & { isPassing: boolean };
+type CreateFailure = Cause & { isPassing: boolean };
 
 /**
  * Creates the pod as any other is created, through the namespace's admission. Resolves to the refusal,
  * if there is one. If it rejects, the pod may exist all the same; it is safe to repeat.
  */
-export async function createOnce(fleet: Fleet, order: RunRequest): Promise<Refusal | undefined> {
+export async function createOnce(fleet: Fleet, order: RunRequest): Promise<CreateFailure | undefined> {
   const template = unconfinedCommand(order.template);
   const refusal = await create(fleet, { ...order, template: template ?? order.template });
   return template && refusal && !refusal.isPassing ? create(fleet, order) : refusal;
 }
 
-async function create(fleet: Fleet, order: RunRequest): Promise<Refusal | undefined> {
+async function create(fleet: Fleet, order: RunRequest): Promise<CreateFailure | undefined> {
   const { client, pods, store } = fleet;
   const pod = podFor(order);
   const { namespace, name } = pod.metadata;

@@ -1,17 +1,13 @@
+import type { Cause } from '../formats/cause.ts';
 import { isUnconfirmed } from '../kube/basic-starts.ts';
 import type { Pod } from '../kube/objects.ts';
 import { isOver, storedStatuses, wasDelivered } from '../kube/pod-facts.ts';
 import { INTERRUPTED } from '../protocol/vocabulary.ts';
 
-export interface Failure {
-  reason: string;
-  message: string;
-}
-
 /** `withdrawn` means that nothing of it ran, and that it may be tried again. */
-export type Outcome = 'succeeded' | 'withdrawn' | Failure;
+export type Outcome = 'succeeded' | 'withdrawn' | Cause;
 
-export const POD_LOST: Failure = {
+export const POD_LOST: Cause = {
   reason: INTERRUPTED,
   message: 'its pod was removed by force, so its outcome is unknown; it was not started again',
 };
@@ -43,7 +39,7 @@ export function isHopeless(pod: Pod): boolean {
 }
 
 /** Why a pod that has not finished is getting nowhere, if it says so. */
-export function hindranceOf(pod: Pod): Failure | undefined {
+export function hindranceOf(pod: Pod): Cause | undefined {
   const { reason = '', message } =
     storedStatuses(pod).find((each) => each.state?.waiting?.message && !isUnconfirmed(each))?.state
       ?.waiting ?? {};
@@ -65,7 +61,7 @@ function isForced(pod: Pod): boolean {
   return hasBegun(pod) && pod.metadata.deletionGracePeriodSeconds === 0;
 }
 
-function failedContainer(pod: Pod, isDeleted: boolean): Failure {
+function failedContainer(pod: Pod, isDeleted: boolean): Cause {
   const ending = storedStatuses(pod).find(({ state }) => state?.terminated?.exitCode)?.state?.terminated;
   if (!ending) return { reason: 'Stopped', message: 'its pod was stopped before it had run' };
   const { exitCode, reason = 'Error', message } = ending;

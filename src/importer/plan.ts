@@ -92,7 +92,7 @@ async function rehearse(client: KubeClient, step: Step, findings: Findings): Pro
   } catch (error) {
     if (!hasStatus(error, BAD_REQUEST, FORBIDDEN, NOT_FOUND, CONFLICT, INVALID)) throw error;
     const { message } = explain(error, client);
-    // A missing namespace or right is said once, not for every row.
+    // A missing namespace or permission is said once, not for every row.
     if (findings.problems.at(-1)?.cause !== message) findings.refuse(entry.line, message);
   }
 }

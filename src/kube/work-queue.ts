@@ -14,7 +14,7 @@ export interface WorkQueueOptions {
   name: string;
   concurrency: number;
   log: Logger;
-  mostBackoffMs?: number;
+  maxBackoffMs?: number;
   /** Reads the current state for the key and closes the gap. If it throws, it is run again later. */
   reconcile: (key: string) => Promise<void>;
 }
@@ -116,7 +116,7 @@ export class WorkQueue {
     } catch (error) {
       const failures = (this.#failures.get(key) ?? 0) + 1;
       this.#failures.set(key, failures);
-      this.addAfter(key, backoffMs(failures, this.#options.mostBackoffMs ?? MAX_BACKOFF_MS));
+      this.addAfter(key, backoffMs(failures, this.#options.maxBackoffMs ?? MAX_BACKOFF_MS));
       // A conflict only says that the watch is a step behind.
       if (!hasStatus(error, CONFLICT) || failures > 5) this.#report(key, error);
     }

@@ -24,6 +24,8 @@ import type { ServicesFacet } from './services.ts';
  * - Whatever waits for the device rejects, with one of the errors of errors.ts, when the session ends.
  * - Text from the device has been bounded and made printable, unless a type says that it is unchecked.
  * - A facet is absent if the device cannot do that. Which ones it has is settled by its first full NodeInfo.
+ * - With `pods` or `healthChecks`, that NodeInfo's agent must list the capability "pods" or "health". The cluster keeps
+ *   that list, and controllers go by it also while there is no session.
  */
 export interface DeviceSession {
   readonly identity: Identity;

@@ -88,7 +88,7 @@ export class Replicas {
       name: 'replicas',
       concurrency: 3,
       log,
-      mostBackoffMs: 500,
+      maxBackoffMs: 500,
       reconcile: (task) => tasks[task as keyof typeof tasks](),
     });
     this.leases.onChange((current, previous) => this.#observe(current, previous));

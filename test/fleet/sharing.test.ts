@@ -35,7 +35,7 @@ const guestNamespaces = async () =>
 const offerOf = (name: string, holds: (offer: any) => unknown) =>
   borrower.when('advertisements', name, holds);
 const inPhase = (name: string, phase: string) => offerOf(name, ({ status }) => status.phase === phase);
-const ledger = async () =>
+const shareRecords = async () =>
   Object.values((await lender.get('configmaps', 'motelet-shares'))?.data ?? {}).map((each: any) =>
     JSON.parse(each),
   );
@@ -299,7 +299,7 @@ test('a token of the wrong kind is refused and not spent', async (context) => {
   await Promise.all([mistaken.child.exited, agent.child.exited]);
   assert.match(mistaken.logText(), 'that token is for a device');
   assert.match(agent.logText(), 'not for a device');
-  assert.equal([(await borrower.tokenStatus(forDevice))?.used ?? 0, (await ledger()).length], [0, 1]);
+  assert.equal([(await borrower.tokenStatus(forDevice))?.used ?? 0, (await shareRecords()).length], [0, 1]);
 });
 
 test('further offers wait for room or a lower price, the lender hears why, and revoking cleans up', async (context) => {
@@ -310,7 +310,7 @@ test('further offers wait for room or a lower price, the lender hears why, and r
   const south = await lend(context, 'south', '--percent=10', '--price=cpu=0.6', '--interval=1s');
   assert.is(condition(await inPhase('south', 'Refused'), 'Accepted').reason, 'TooExpensive');
   await until('the lender to hear', async () =>
-    (await ledger()).some(({ message }) => message === 'its price for cpu is 0.6, and the cap is 0.5'),
+    (await shareRecords()).some(({ message }) => message === 'its price for cpu is 0.6, and the cap is 0.5'),
   );
   await south.stop();
   south.start(['--price=cpu=0.4']);
@@ -323,7 +323,7 @@ test('further offers wait for room or a lower price, the lender hears why, and r
   assert.is((await south.child.exited).code, 0);
   assert.match(south.logText(), 'The borrower has revoked this peer');
   await Promise.all([borrower.gone('nodes', `south-${ARCH}`), borrower.gone('advertisements', 'south')]);
-  assert.equal([await guestNamespaces(), (await ledger()).length], [[guests], 1]);
+  assert.equal([await guestNamespaces(), (await shareRecords()).length], [[guests], 1]);
   await borrower.remove('edgedevices', 'south');
 });
 

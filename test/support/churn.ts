@@ -4,7 +4,7 @@ import type { Context } from './suite.ts';
 import { startProxy } from './tcp-proxy.ts';
 import { until } from './until.ts';
 
-const PATIENCE = { timeoutMs: 120_000 };
+const TIMEOUT = { timeoutMs: 120_000 };
 
 /** Devices that stay, behind a link that can be cut, and a round of all that comes and goes around them. */
 export async function churnAround(context: Context, fleet: Fleet, size: number) {
@@ -16,7 +16,7 @@ export async function churnAround(context: Context, fleet: Fleet, size: number) 
     logins.map((login) => ({ ...login, url: `mqtt://127.0.0.1:${link.port}` })),
   );
   const allBack = () =>
-    until('all to be back', async () => (await fleet.metric('motelet_devices', /online/)) >= size, PATIENCE);
+    until('all to be back', async () => (await fleet.metric('motelet_devices', /online/)) >= size, TIMEOUT);
 
   async function round(name: string) {
     const visitors = await addSite(fleet, `guest-${name}`, Math.ceil(size / 10));
@@ -25,7 +25,7 @@ export async function churnAround(context: Context, fleet: Fleet, size: number) 
     await fleet.runPod(`service-${name}`, visitors[0]!.name, 'sleep infinity');
     await createJob(fleet, `job-${name}`, 'echo hello', { selector: { matchLabels: { site: 'stay' } } });
     link.reset();
-    await jobShows(fleet, `job-${name}`, { phase: 'Succeeded', succeeded: size }, PATIENCE.timeoutMs);
+    await jobShows(fleet, `job-${name}`, { phase: 'Succeeded', succeeded: size }, TIMEOUT.timeoutMs);
     await fleet.kubectl(['exec', logins[0]!.name, '--', 'true']);
     await stop();
     await Promise.all(visitors.map((visitor) => fleet.remove('edgedevices', visitor.name)));

@@ -10,13 +10,22 @@ const MAX_FILE_BYTES = 16_384;
 /** Each line that a test has taken, by its place, as its words after the test's replacements. */
 const taken = new Map<string, { place: string; words: string[] }>();
 
-export function expectLine(place: string, line: string) {
-  taken.set(`${place} ${line}`, { place, words: line.match(/-*\w[\w.-]*/g) ?? [] });
+/** JSON's escapes end a word, as the white space that they stand for does. */
+const wordsIn = (text: string): string[] => text.replace(/\\+[nt]/g, ' ').match(/-*\w[\w.-]*/g) ?? [];
+
+function hasInOrder(words: string[], text: string[]) {
+  let next = 0;
+  return words.every((word) => (next = text.indexOf(word, next) + 1) > 0);
 }
 
-/** Tests turn YAML into JSON and add flags, so a line counts when one text has all its words. */
+export function expectLine(place: string, line: string) {
+  taken.set(`${place} ${line}`, { place, words: wordsIn(line) });
+}
+
+/** Tests turn YAML into JSON and add flags, so a line counts when one text has all its words, in their order. */
 export function noteSent(text: string) {
-  const lines = [...taken.values()].filter(({ words }) => words.every((word) => text.includes(word)));
+  const sentWords = taken.size > 0 ? wordsIn(text) : [];
+  const lines = [...taken.values()].filter(({ words }) => hasInOrder(words, sentWords));
   const sent = [...lines.map(({ place }) => place), ...(text.match(/deploy\/examples\/[\w.-]+/g) ?? [])];
   if (sent.length > 0) record({ sent });
 }

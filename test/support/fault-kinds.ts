@@ -15,7 +15,7 @@ import type { Context } from './suite.ts';
 import { startProxy } from './tcp-proxy.ts';
 import { until } from './until.ts';
 
-export const PATIENCE = { timeoutMs: 120_000 };
+export const TIMEOUT = { timeoutMs: 120_000 };
 
 export type TroubledDevice = Awaited<ReturnType<typeof startTroubledDevice>>;
 
@@ -64,7 +64,7 @@ function halfOpen(end: 'near' | 'far'): Fault {
   return async ({ device: { link } }) => {
     const { connections } = link;
     if (link.closeOnly(end) === 0) return false;
-    return until('the device to connect anew', () => link.connections > connections, PATIENCE);
+    return until('the device to connect anew', () => link.connections > connections, TIMEOUT);
   };
 }
 
@@ -105,7 +105,7 @@ async function addTarget({ fleet, device }: Scene, script: string, needs?: strin
   });
   return {
     runs: () => linesOf(runs).length,
-    when: (check: (pod: any) => unknown) => fleet.when('pods', name, check, PATIENCE.timeoutMs),
+    when: (check: (pod: any) => unknown) => fleet.when('pods', name, check, TIMEOUT.timeoutMs),
   };
 }
 

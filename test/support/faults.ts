@@ -6,7 +6,7 @@ import { Semaphore } from '../../src/kube/semaphore.ts';
 import {
   LINK_FAULTS,
   MACHINE_FAULTS,
-  PATIENCE,
+  TIMEOUT,
   startTroubledDevice,
   type Fault,
   type Scene,
@@ -72,7 +72,7 @@ async function runHello(fleet: Fleet, devices: TroubledDevice[]) {
   const job = await until(
     'hello to end',
     () => fleet.admin.get<any>(`${BATCH}/hello`).then((each) => isSettled(each) && each),
-    PATIENCE,
+    TIMEOUT,
   );
   const { items } = await fleet.admin.get<any>(`${PODS}?labelSelector=controller-uid=${job.metadata.uid}`);
   assert.is(items.length, 1);
@@ -81,7 +81,7 @@ async function runHello(fleet: Fleet, devices: TroubledDevice[]) {
   if (hasSucceeded) {
     const greets = async () =>
       (await logOf(fleet, pod)).startsWith(`Hello from ${pod.spec.nodeName}, running Linux`);
-    await until("hello's greeting", () => wasAtRisk(pod, devices, ['restore']) || greets(), PATIENCE);
+    await until("hello's greeting", () => wasAtRisk(pod, devices, ['restore']) || greets(), TIMEOUT);
   } else {
     assert.equal([pod.status.reason, condition(job, 'Failed').reason], ['Interrupted', 'PodFailurePolicy']);
   }
@@ -174,8 +174,8 @@ export async function runJobsUnderFaults(
       (await fleet.admin.get<any>(`${PODS}?fieldSelector=status.phase=Pending`)).items.length;
     for (let job = 0; job < jobs && !isCalm; job++) {
       // The jobs last until every kind has had its turns.
-      await until('more faults', () => isCalm || (job + 1) / jobs <= progress(), PATIENCE);
-      if (job % 10 === 0) await until('room for more', async () => (await unsettled()) < AT_ONCE, PATIENCE);
+      await until('more faults', () => isCalm || (job + 1) / jobs <= progress(), TIMEOUT);
+      if (job % 10 === 0) await until('room for more', async () => (await unsettled()) < AT_ONCE, TIMEOUT);
       await fleet.admin.create(BATCH, jobOf(job, directory, duration(10)));
       await sleep(duration(200));
     }
@@ -199,13 +199,13 @@ export async function runJobsUnderFaults(
   await until(
     'every Job to end',
     async () => (await sleep(500), (await fleet.admin.get<any>(BATCH)).items.every(isSettled)),
-    PATIENCE,
+    TIMEOUT,
   );
   for (const { name } of devices)
     await until(
       'a call to pass',
       async () => (await fleet.kubectl(['exec', name, '--', 'true'])).code === 0,
-      PATIENCE,
+      TIMEOUT,
     );
   const tally = await checkOutcomes(fleet, devices, jobs, directory);
   console.log(`Faults with seed ${SEED}: ${JSON.stringify({ ...struck, ...tally, hellos: hellos.length })}`);

@@ -25,7 +25,13 @@ export function linkedDevice() {
   function connect() {
     let isOpen = true;
     const connection: EnvelopeConnection = {
-      identity: { device: 'a/b', topicNamespace: 'a/b', credential: '' },
+      identity: { device: 'a/b', topicNamespace: 'a/b' },
+      transport: 'direct',
+      remoteAddress: '',
+      confirmsArrival: true,
+      get isOpen() {
+        return isOpen;
+      },
       encoding: PROTOBUF,
       traffic: { received: 0, sent: 0 },
       listen: (each) => (listener = each),

@@ -46,10 +46,10 @@ export async function startLocalBroker({ defer }: Context) {
   const authHooks: AuthHooks = {
     login: async ({ username, password }) =>
       String(password) === PASSWORD
-        ? { device: username, topicNamespace: username, credential: '' }
+        ? { device: username, topicNamespace: username }
         : { reason: 'WrongPassword', message: 'wrong' },
     refused() {},
-    relay: () => false,
+    relay: async () => false,
     connected(connection) {
       connections.opened++;
       connection.listen({

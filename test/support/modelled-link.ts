@@ -136,7 +136,7 @@ export function connectModel(endpoint: Endpoint, shape: LinkShape = FIELD_LINK, 
     kinds,
     /** Past the device's pacing. */
     toGateway,
-    greeted: link.start(),
+    handshake: link.start(),
     cut: () => connection.close(CUT),
     stall: () => void (up.isStalled = down.isStalled = true),
     resume: () => [down, up].forEach((wire) => wire.resume()),

@@ -22,7 +22,7 @@ const refusalOf = (work: unknown) =>
 
 function podsWith(allow: 'host'[]) {
   const store = new PodStore<PodRecord>(scratchDirectory());
-  const pods = new Pods({ store, allow, runtime: {} as any, log: { info() {}, warn() {} }, report() {} });
+  const pods = new Pods({ store, allow, runtimes: {} as any, log: { info() {}, warn() {} }, report() {} });
   const put = (spec: wire.PodSpec.$Properties) =>
     pods.calls[CmdKind.POD_PUT]!(encodeBody(wire.PodPutCmd, { spec: encodeBody(wire.PodSpec, spec) }));
   return { store, put };

@@ -41,7 +41,7 @@ async function startLink(context: Context, options: ModelOptions = {}, busyMs = 
     },
   };
   const model = connectModel(modelledDevice(device, options));
-  await time.until(model.greeted);
+  await time.until(model.handshake);
   return { ...model, time, acted };
 }
 
@@ -154,12 +154,12 @@ test('a command whose caller has gone before it left is never sent', async (cont
 
 test('behind a broker, an exec that a busy script leaves unanswered does not end its link, as a status request does', async (context) => {
   const time = virtualTime(context);
-  const { link, greeted, stall } = connectModel(
+  const { link, handshake, stall } = connectModel(
     modelledDevice({}, { capabilities: [], givesUptime: false }),
     undefined,
     true,
   );
-  await time.until(greeted);
+  await time.until(handshake);
   stall();
   assert.equal([(await time.until(exec(link))).error.message, link.channel.isOpen], [NOT_RUN, true]);
   await time.until(link.refresh());

@@ -75,6 +75,8 @@ test('each phase has its place in the life cycle', () => {
     isDisabled: false,
     awaitsApproval: false,
     link: 'connected',
+    pool: undefined,
+    hasPowerSwitch: false,
     install: 'done',
     isHealthy: true,
   };

@@ -112,13 +112,13 @@ test('a large pod that its device refuses is offered ever more seldom, and at on
     offers++;
     throw new Error('no space left on device');
   };
-  const { link, greeted } = connectModel(
+  const { link, handshake } = connectModel(
     modelledDevice(
       { calls: { [CmdKind.POD_PUT]: refuse } },
       { capabilities: ['pods', 'kill', 'credit', ...ENDPOINT_CAPABILITIES] },
     ),
   );
-  await time.until(greeted);
+  await time.until(handshake);
   const device = { metadata: { name: 'b', namespace: 'a' }, spec: { services: [], pod: {} } };
   let wakeMs = 0;
   const delivery = new SpecDelivery('uid', new PodStatusCache({ changed() {}, synced() {}, event() {} }), {
@@ -165,13 +165,13 @@ test('a device without slices gets a large pod through a staging pod, which a la
   const encoded = encodePodSpec(spec) as SpecBytes;
 
   const first = connectModel(device);
-  await time.until(first.greeted);
+  await time.until(first.handshake);
   setTimeout(first.cut, 40_000);
   assert.ok((await time.until(delivery.put(first.link.pods!, encoded, { isRecreated: false }))).error);
   assert.equal([[...stored.keys()], cache.stagedFor('uid')?.uid], [['uid-carrier'], 'uid-carrier']);
 
   const second = connectModel(device);
-  await time.until(second.greeted);
+  await time.until(second.handshake);
   assert.not.ok((await time.until(delivery.put(second.link.pods!, encoded, { isRecreated: false }))).error);
   assert.ok(Buffer.from(stored.get('uid')!).equals(podSpecBytes(spec)));
   assert.is(cache.reports.get('uid')?.specHash, encoded.hash);

@@ -21,7 +21,7 @@ async function startCommand(context: Context, capabilities: string[]) {
   const device = modelledDevice({ streams: { [CmdKind.EXEC]: exec } }, { capabilities });
   const connect = async () => {
     const model = connectModel(device);
-    await time.until(model.greeted);
+    await time.until(model.handshake);
     return model;
   };
   const { link, cut } = await connect();

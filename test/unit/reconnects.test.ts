@@ -42,7 +42,7 @@ async function replaceOften(context: Context, isOldOneDead: boolean) {
   let snapshot = initialSnapshot(edgeDevice(), 0);
   let old = connectModel(modelledDevice());
   for (let turn = 0; turn < 4; turn++) {
-    await time.until(old.greeted);
+    await time.until(old.handshake);
     if (isOldOneDead) old.stall();
     const fresh = connectModel(modelledDevice());
     retirement(old.link, REPLACED, { session: fresh.link, address: '' }).subscribe((event) => {

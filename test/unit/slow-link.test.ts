@@ -39,13 +39,13 @@ async function startLink(
     options,
   );
   const model = connectModel(endpoint, FIELD_LINK, options.isBrokered);
-  await time.until(model.greeted);
+  await time.until(model.handshake);
   return { ...model, time, endpoint, received };
 }
 
 const put = (link: MoteletSession, payload: Uint8Array, signal?: AbortSignal) =>
   link.channel.call(
-    { kind: CmdKind.POD_PUT, payload, signal, isPatient: true },
+    { kind: CmdKind.POD_PUT, payload, signal, outlastsStall: true },
     MsgKind.POD_REPORTS,
     () => {},
   );
@@ -114,7 +114,7 @@ test('an upload that is cut again and again goes on where it was', async (contex
     arrived += model.down.arrived;
     model.cut();
     model = connectModel(endpoint);
-    await time.until(model.greeted);
+    await time.until(model.handshake);
   }
   assert.ok(connections > 4);
   assert.ok(received[0]?.equals(large));
@@ -332,7 +332,7 @@ test('readings give way while reports wait for the link, and reports keep their 
 test('a command that a device or a broker could not take is refused, with the limit', async (context) => {
   const { time, link, kinds } = await startLink(context, {}, { capabilities: [], maxPacketBytes: 256 });
   const brokered = connectModel(modelledDevice({}, { capabilities: [] }), FIELD_LINK, true);
-  await time.until(brokered.greeted);
+  await time.until(brokered.handshake);
   for (const [each, size, limit] of [
     [link, 250, 'over the 256 that the device can take'],
     [brokered.link, 70_000, 'over the 65536 that go through the broker'],

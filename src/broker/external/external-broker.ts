@@ -8,7 +8,7 @@ import type { Cause } from '../../formats/cause.ts';
 import type { Message, PresenceSign, TopicScheme } from '../topic-scheme.ts';
 
 /** For a device that neither announces itself nor sends anything unasked. */
-const PROBE_MS = { first: 1000, longest: 60_000 };
+const PROBE_MS = { first: 1000, max: 60_000 };
 const WILL: Cause = { reason: 'ConnectionLost', message: 'the broker sent its will' };
 /** One that is online has connected anew, and all that was open on its old connection is gone. */
 const CAUSES: Record<PresenceSign, Cause> = { online: REPLACED, offline: GOODBYE, will: WILL };
@@ -22,7 +22,7 @@ const STRAY_BYTES = { message: 1024, link: 256 * 1024 };
 /** Before the next probe. One that was told to sleep may not have gone yet, and a replica that is cut off refuses again. */
 const PAUSE_MS = new Map([
   [WILL, 0],
-  [GOODBYE, PROBE_MS.longest],
+  [GOODBYE, PROBE_MS.max],
   [CUT_OFF, 10_000],
 ]);
 
@@ -165,7 +165,7 @@ export class ExternalBroker {
     clearTimeout(line.timer);
     line.timer = setTimeout(
       () => this.#probe(line),
-      Math.min(delayMs, PROBE_MS.longest) * (0.8 + Math.random() / 5),
+      Math.min(delayMs, PROBE_MS.max) * (0.8 + Math.random() / 5),
     );
   }
 

@@ -1,12 +1,12 @@
+import type { Cause } from '../../formats/cause.ts';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { printable } from '../../protocol/text.ts';
 import type { FleetJobStatus } from '../../resources/fleet-job.ts';
-import type { Failure } from '../../fleet/outcome.ts';
 
 const VERSION = 1;
 /** Devices choose some of these words, so that there could be as many kinds as devices. */
 const MAX_KINDS_OF_FAILURE = 100;
-const OTHER_FAILURE: Failure = { reason: 'Error', message: 'see its pod' };
+const OTHER_FAILURE: Cause = { reason: 'Error', message: 'see its pod' };
 
 export type RunState = 'waiting' | 'running' | 'succeeded' | 'failed' | 'skipped';
 
@@ -14,7 +14,7 @@ export type RunState = 'waiting' | 'running' | 'succeeded' | 'failed' | 'skipped
 export interface Run {
   readonly state: RunState;
   readonly attempt: number;
-  readonly failure?: Failure;
+  readonly failure?: Cause;
 }
 
 export type Group = Run & { devices: string[] };
@@ -66,7 +66,7 @@ export class JobRecord {
     return { version: VERSION, data: deflateRawSync(JSON.stringify(this.groups())).toString('base64') };
   }
 
-  #bounded({ reason, message }: Failure): Failure {
+  #bounded({ reason, message }: Cause): Cause {
     const failure = { reason: printable(reason, 64), message: printable(message, 512) };
     const key = `${failure.reason} ${failure.message}`;
     if (!this.#failures.has(key) && this.#failures.size < MAX_KINDS_OF_FAILURE)

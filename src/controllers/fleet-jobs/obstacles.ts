@@ -1,3 +1,4 @@
+import type { Cause } from '../../formats/cause.ts';
 import { conditionOf } from '../../kube/conditions.ts';
 import type { Pod } from '../../kube/objects.ts';
 import { isOver } from '../../kube/pod-facts.ts';
@@ -12,11 +13,8 @@ const OF_THE_DEVICE = /^(DeviceError|ContainerEngineUnavailable|CreateContainerE
 const OF_EITHER = /^(ErrImage\w+|ImagePullBackOff|ContainerCreating)$/;
 const NO_ROOM = /^(OutOf.+|NodePorts)$/;
 
-/** Why a device has run nothing of its pod, where another device might. */
-export interface Obstacle {
-  /** For `status.waitingFor`. */
-  reason: string;
-  message: string;
+/** Why a device has run nothing of its pod, where another device might. The reason is for `status.waitingFor`. */
+export interface Obstacle extends Cause {
   /** The cause may also lie in the template. */
   mayBeEverywhere?: boolean;
 }

@@ -1,3 +1,4 @@
+import type { Cause } from '../../formats/cause.ts';
 import { conditionOf } from '../../kube/conditions.ts';
 import { latestTimeOf } from '../../kube/objects.ts';
 import { MAX_JOB_DEVICES, type FleetJob } from '../../resources/fleet-job.ts';
@@ -15,10 +16,8 @@ export const WAITING_FOR_DEVICES = 'WaitingForDevices';
 /** No pod of the job can start, and no other device would do better. */
 export const PODS_WAITING = 'PodsWaiting';
 
-export interface Verdict {
+export interface Verdict extends Cause {
   phase: 'Running' | 'Suspended' | 'Halted' | 'Succeeded' | 'Failed';
-  reason: string;
-  message: string;
   /** How many more devices may start now. */
   slots?: number;
 }

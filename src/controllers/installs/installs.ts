@@ -1,3 +1,4 @@
+import type { Cause } from '../../formats/cause.ts';
 import { storeDeviceStatus } from '../../kube/device-status.ts';
 import { isSame } from '../../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
@@ -23,7 +24,7 @@ import {
   type RunRef,
   type PodTemplate,
 } from '../../fleet/once-pod.ts';
-import { hindranceOf, isHopeless, outcomeOf, outputOf, POD_LOST, type Failure } from '../../fleet/outcome.ts';
+import { hindranceOf, isHopeless, outcomeOf, outputOf, POD_LOST } from '../../fleet/outcome.ts';
 import { isAbsent } from '../../fleet/store/entry.ts';
 
 const RETRY_MS = 10_000;
@@ -31,13 +32,13 @@ const RETRY_MS = 10_000;
 type Install = NonNullable<EdgeDevice['spec']['install']>;
 type Progress = Omit<NonNullable<EdgeDeviceStatus['install']>, 'attempt'>;
 
-const failed = ({ reason, message }: Failure): Progress => ({
+const failed = ({ reason, message }: Cause): Progress => ({
   state: 'Failed',
   reason,
   message: printable(message, 512),
 });
 
-const late = (deadline: string, why: Failure | undefined): Progress =>
+const late = (deadline: string, why: Cause | undefined): Progress =>
   failed({
     reason: 'DeadlineExceeded',
     message: `it did not finish within ${deadline}${why ? `: ${why.message}` : ''}`,
@@ -145,7 +146,7 @@ export class Installs {
     return this.#wait(device, install, refusal);
   }
 
-  #wait(device: EdgeDevice, { attempt, deadline }: Install, obstacle: Failure): Progress {
+  #wait(device: EdgeDevice, { attempt, deadline }: Install, obstacle: Cause): Progress {
     const stored = device.status?.install;
     const since = (stored?.attempt === attempt && stored.since) || timestamp();
     if (msLeft(since, deadline) <= 0) return late(deadline, obstacle);

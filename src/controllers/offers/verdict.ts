@@ -1,3 +1,4 @@
+import type { Cause } from '../../formats/cause.ts';
 import type { Advertisement } from '../../resources/advertisement.ts';
 import { hasCredentials, type EdgeDevice } from '../../resources/edge-device.ts';
 import { problemOf } from '../../resources/offer-check.ts';
@@ -10,10 +11,8 @@ export interface OfferPolicy {
   priceCaps: Record<string, number>;
 }
 
-export interface Verdict {
+export interface Verdict extends Cause {
   phase: 'Accepted' | 'Pending' | 'Refused' | 'Expired' | 'Withdrawn';
-  reason: string;
-  message: string;
 }
 
 export interface OfferFacts {

@@ -16,7 +16,7 @@ import type { PeripheralController } from './peripheral-controller.ts';
 import { NotRunError } from '../../session/errors.ts';
 import type { DeviceSession } from '../../session/device-session.ts';
 
-const RETRY_MS = { first: 500, longestInWake: 5000, longest: 600_000 };
+const RETRY_MS = { first: 500, maxInWake: 5000, max: 600_000 };
 
 type Power = NonNullable<EdgeDeviceStatus['power']>;
 
@@ -79,8 +79,8 @@ export function powerSwitches(
 
   function retryLater(device: EdgeDevice): void {
     const { state, turn } = device.status?.pool ?? {};
-    const longest = RETRY_MS[state === 'Waking' ? 'longestInWake' : 'longest'];
-    const delayMs = Math.min(2 * (retryOf(device)?.delayMs ?? 0) || RETRY_MS.first, longest);
+    const maxMs = RETRY_MS[state === 'Waking' ? 'maxInWake' : 'max'];
+    const delayMs = Math.min(2 * (retryOf(device)?.delayMs ?? 0) || RETRY_MS.first, maxMs);
     notBefore.set(keyOf(device), { at: Date.now() + delayMs, delayMs, turn });
     queue.add(keyOf(device));
   }

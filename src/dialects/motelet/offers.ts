@@ -29,19 +29,19 @@ function platformFrom({
 
 export function decodeOffer(bytes: Uint8Array): Offer {
   const received = timestamp(Date.now());
-  const longest = OFFER_LIMITS.validSeconds;
+  const maxSeconds = OFFER_LIMITS.validSeconds;
   try {
     const { platforms, prices, validSeconds, withdrawn } = decodeBody(wire.Offer, bytes);
     return {
       received,
-      validSeconds: Math.min(validSeconds || longest, longest),
+      validSeconds: Math.min(validSeconds || maxSeconds, maxSeconds),
       withdrawn,
       prices: bounded(prices),
       platforms: platforms.slice(0, OFFER_LIMITS.platforms + 1).map(platformFrom),
     };
   } catch (error) {
     const unreadable = printable(messageOf(error), 200);
-    return { received, validSeconds: longest, withdrawn: false, prices: {}, platforms: [], unreadable };
+    return { received, validSeconds: maxSeconds, withdrawn: false, prices: {}, platforms: [], unreadable };
   }
 }
 

@@ -22,11 +22,12 @@ import type { PodsFacet } from '../../session/pods.ts';
 import type { StandbyFacet, SleepFacet } from '../../session/power.ts';
 import type { ServicesFacet, ServiceDial } from '../../session/services.ts';
 import type { Faults } from '../../telemetry/faults.ts';
-import { guardMetrics, guardPeripherals } from './arhat/guards.ts';
+import { arhatQuirks } from './arhat/quirks.ts';
 import { Channel } from './channel/channel.ts';
 import type { EnvelopeConnection } from './channel/envelope-connection.ts';
 import { isStillAnswered } from './channel/last-question.ts';
 import type { Link } from './channel/link.ts';
+import type { Quirks } from './channel/quirks.ts';
 import { skewAfter } from './clock-skew.ts';
 import { decodeImages } from './engine-report.ts';
 import { MoteletExec } from './exec/exec-facet.ts';
@@ -115,6 +116,10 @@ export class MoteletSession implements DeviceSession, Link {
     return this.channel.isOpen;
   }
 
+  get quirks(): Quirks {
+    return arhatQuirks(this);
+  }
+
   get mayBeScript(): boolean {
     return this.#connection.encoding.isForScripts;
   }
@@ -161,14 +166,12 @@ export class MoteletSession implements DeviceSession, Link {
   }
 
   get peripherals(): PeripheralsFacet {
-    const facet = peripheralsFacet(this.channel, this.#peripheralNews.asObservable());
-    // arhat speaks no JSON.
-    return this.agent || this.mayBeScript ? facet : guardPeripherals(facet, this.channel);
+    return this.quirks.guardPeripherals(peripheralsFacet(this.channel, this.#peripheralNews.asObservable()));
   }
 
   get metrics(): MetricsFacet | undefined {
-    if (!this.agent) return guardMetrics(metricsFacet(this.channel), this.channel);
-    return this.can('metrics') ? metricsFacet(this.channel) : undefined;
+    if (this.agent && !this.can('metrics')) return undefined;
+    return this.quirks.guardMetrics(metricsFacet(this.channel));
   }
 
   get usage(): UsageFacet | undefined {

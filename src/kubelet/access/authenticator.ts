@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
 import { RequestError, type ClusterApi } from '../backend.ts';
 import type { Limits } from '../limits.ts';
-import { HttpError } from '../refusal.ts';
+import { HttpError } from '../error-response.ts';
 import { ReviewCache, type Decision } from './review-cache.ts';
 
 export interface Caller {

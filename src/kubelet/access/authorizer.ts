@@ -1,6 +1,6 @@
 import type { ClusterApi } from '../backend.ts';
 import type { Limits } from '../limits.ts';
-import { HttpError } from '../refusal.ts';
+import { HttpError } from '../error-response.ts';
 import type { Route } from '../route.ts';
 import type { Caller } from './authenticator.ts';
 import { ReviewCache, type Decision } from './review-cache.ts';

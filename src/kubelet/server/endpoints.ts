@@ -12,7 +12,7 @@ import {
 import type { Call } from '../call.ts';
 import { serveLogs } from './logs.ts';
 import { parseCommandQuery, parseLogQuery } from '../query.ts';
-import { HttpError } from '../refusal.ts';
+import { HttpError } from '../error-response.ts';
 import { report, type Report } from '../reports/report.ts';
 import { isStreaming, type PodRoute, type ReportName, type Route } from '../route.ts';
 import { runCommand } from '../streams/command.ts';

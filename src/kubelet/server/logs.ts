@@ -3,7 +3,7 @@ import { Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Transfer } from '../backend.ts';
 import type { Call } from '../call.ts';
-import { explain } from '../refusal.ts';
+import { explain } from '../error-response.ts';
 import { abortOnStall, linger } from '../stall.ts';
 import { unlessAborted } from '../../protocol/unless-aborted.ts';
 

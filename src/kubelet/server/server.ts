@@ -13,7 +13,7 @@ import { RequestError, type ClusterApi, type KubeletBackend } from '../backend.t
 import type { Call } from '../call.ts';
 import { Endpoints } from './endpoints.ts';
 import { LIMITS, type Limits } from '../limits.ts';
-import { asStatus, refusalFor } from '../refusal.ts';
+import { asStatus, errorResponseFor } from '../error-response.ts';
 import { routeOf } from '../route.ts';
 import { ServingCertificate, type CertificateSource } from './serving-certificate.ts';
 import { linger } from '../stall.ts';
@@ -171,7 +171,7 @@ export class KubeletServer {
     try {
       await this.#endpoints.serve(route, response, call);
     } catch (error) {
-      const { status, headers, body } = refusalFor(error, call, route.kind === 'logs');
+      const { status, headers, body } = errorResponseFor(error, call, route.kind === 'logs');
       if (status === 401) response.setHeader('connection', 'close');
       response.writeHead(status, headers).end(body);
     } finally {
@@ -183,7 +183,7 @@ export class KubeletServer {
     try {
       await this.#endpoints.serveUpgrade(routeOf(request, true), request, call);
     } catch (error) {
-      const { status, headers, body } = asStatus(refusalFor(error, call, false));
+      const { status, headers, body } = asStatus(errorResponseFor(error, call, false));
       const lines = Object.entries({ ...headers, connection: 'close' }).map(
         (pair) => `${pair.join(': ')}\r\n`,
       );

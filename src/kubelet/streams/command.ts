@@ -1,6 +1,6 @@
 import type { CommandStreams, Transfer } from '../backend.ts';
 import type { Call } from '../call.ts';
-import { explain } from '../refusal.ts';
+import { explain } from '../error-response.ts';
 import { followResizes } from './resize.ts';
 import type { CommandChannels, CommandConnection } from './transport.ts';
 import { unlessAborted } from '../../protocol/unless-aborted.ts';

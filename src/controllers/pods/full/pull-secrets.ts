@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { decodeText } from '../../../formats/decode-text.ts';
 import type { Container, DataObject } from '../../../kube/objects.ts';
 import { canonicalRegistry, parseImageName, type ImageName } from '../../../protocol/image-name.ts';
 import type { Sources } from '../spec/environment.ts';
@@ -31,7 +32,7 @@ export function loginsIn(secret: Partial<DataObject>, image: ImageName): Registr
   try {
     const modern = values.get('.dockerconfigjson');
     const legacy = values.get('.dockercfg');
-    const json = JSON.parse(new TextDecoder().decode(modern ?? legacy)) as { auths?: unknown };
+    const json = JSON.parse(decodeText(modern ?? legacy ?? new Uint8Array())) as { auths?: unknown };
     parsed = entries.parse(modern ? json.auths : json);
   } catch {
     return undefined;

@@ -45,17 +45,17 @@ export class Calls {
       throw error;
     }
     const sentAt = performance.now();
-    let { isPatient } = command;
+    let { outlastsStall } = command;
     const waitOn = (): void => {
       // The question is asked again each time, as it can be lost too.
       deadline?.refresh();
       void this.#channel.drained(LINK_LIMITS.replyMs).then(() => {
-        isPatient = false;
+        outlastsStall = false;
         deadline?.refresh();
       });
     };
     deadline = new SilenceTimer(this.#channel, LINK_LIMITS.replyMs, () => {
-      if (isPatient) waitOn();
+      if (outlastsStall) waitOn();
       else giveUp();
       if (!call.mayBeBusy)
         this.#channel.noteSilence(Math.max(sentAt, performance.now() - LINK_LIMITS.replyMs));

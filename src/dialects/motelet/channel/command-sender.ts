@@ -100,7 +100,7 @@ export class CommandSender {
     const { signal } = cancel;
     const onStall = (): void => cancel.abort(noAnswer());
     const { progress } = this.#channel;
-    const stall = command.isPatient
+    const stall = command.outlastsStall
       ? undefined
       : new SilenceTimer({ progress }, LINK_LIMITS.replyMs, onStall);
     const following = command.signal && addAbortListener(command.signal, () => this.cancel(sid));
@@ -125,14 +125,14 @@ export class CommandSender {
   }
 
   async #upload(sid: number, command: Command, signal: AbortSignal): Promise<void> {
-    const { payload = NO_BYTES, isPatient } = command;
+    const { payload = NO_BYTES, outlastsStall } = command;
     if (payload.length > MAX_UPLOAD_BYTES)
       throw new TooLargeError(
         `the command has ${payload.length} bytes, over the limit of ${MAX_UPLOAD_BYTES}`,
       );
     const bytes = payload instanceof SharedBytes ? payload : new SharedBytes(payload);
     this.#uploader ??= new Uploader(this.#channel, this.#lane);
-    await this.#uploader.send({ bytes, signal, isPatient }, (uploadSid) =>
+    await this.#uploader.send({ bytes, signal, outlastsStall }, (uploadSid) =>
       this.#confirmAndPublish(sid, { ...command, payload: NO_BYTES }, signal, uploadSid),
     );
   }

@@ -8,7 +8,7 @@ export interface Command {
   /** A person waits for it, and may repeat it after an error. */
   isInteractive?: boolean;
   /** Nobody gains by an error, so it waits for as long as the link is only stalled. */
-  isPatient?: boolean;
+  outlastsStall?: boolean;
   /** Takes it back, unless it has left. */
   signal?: AbortSignal;
 }

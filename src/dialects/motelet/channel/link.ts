@@ -1,10 +1,12 @@
 import type { Cause } from '../../../formats/cause.ts';
 import type { DeviceSession } from '../../../session/device-session.ts';
 import type { Channel } from './channel.ts';
+import type { Quirks } from './quirks.ts';
 
 /** A session as its own facets see it: the channel, and what they share of the device. */
 export interface Link extends Pick<DeviceSession, 'agent' | 'transport' | 'can' | 'refresh'> {
   readonly channel: Channel;
+  readonly quirks: Quirks;
   /** From its full status: stands for the reports of all the pods that it has. */
   readonly podsDigest: string | undefined;
   /** It may answer nothing while it runs a command. */

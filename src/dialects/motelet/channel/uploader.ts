@@ -9,7 +9,7 @@ import type { CommandLane } from './command-lane.ts';
 import { type Command } from './command.ts';
 import type { SharedBytes } from './shared-bytes.ts';
 
-type Upload = Pick<Command, 'isPatient'> & { bytes: SharedBytes; signal: AbortSignal };
+type Upload = Pick<Command, 'outlastsStall'> & { bytes: SharedBytes; signal: AbortSignal };
 
 /** Brings large payloads to a device in slices. Blocks that it has, from a broken upload or another, do not cross again. */
 export class Uploader {
@@ -48,7 +48,7 @@ export class Uploader {
   }
 
   /** Resolves to what the device lacks. */
-  #announce(sid: number, { bytes, signal, isPatient }: Upload): Promise<Uint8Array[]> {
+  #announce(sid: number, { bytes, signal, outlastsStall }: Upload): Promise<Uint8Array[]> {
     const blocks = bytes.blocks.map((block) => ({
       hash: Buffer.from(block.hash, 'hex'),
       size: block.bytes.length,
@@ -57,7 +57,7 @@ export class Uploader {
       kind: CmdKind.UPLOAD,
       payload: encodeBody(wire.UploadCmd, { blocks }),
       signal,
-      isPatient,
+      outlastsStall,
     };
     const decode = (body: Uint8Array): Uint8Array[] =>
       [...new Set(decodeBody(wire.UploadMsg, body).missing)].map((index) => {

@@ -10,8 +10,6 @@ import type {
   LogRef,
 } from '../../../session/exec.ts';
 import { nextStreamId } from '../../../session/stream-id.ts';
-import { signalByScript } from '../arhat/processes.ts';
-import { NO_OWN_LOG } from '../arhat/streams.ts';
 import type { Link } from '../channel/link.ts';
 import { carryConnection } from './port-forward.ts';
 import { runRemote } from './remote-command.ts';
@@ -43,7 +41,7 @@ export class MoteletExec implements ExecFacet {
 
   killOrphan(sid: number): void {
     // A device that can kill has done so by itself.
-    if (!this.#link.can('kill')) void signalByScript(this.#link, sid, 'KILL');
+    void this.#link.quirks.processes?.signal(sid, 'KILL');
   }
 
   attach({ podUid, container }: ContainerRef, streams: CommandStreams, signal: AbortSignal): Promise<number> {
@@ -66,7 +64,8 @@ export class MoteletExec implements ExecFacet {
     });
     const request = { sid: nextStreamId(), command: { kind: CmdKind.LOGS, payload }, mayStaySilent: follow };
     const { error } = await runStream(this.#link, { ...request, stdout: output, stderr: output }, signal);
-    if (!source.podUid && isDeviceError(error, 'NotFound')) throw new RequestError('invalid', NO_OWN_LOG);
+    if (!source.podUid && isDeviceError(error, 'NotFound'))
+      throw new RequestError('invalid', this.#link.quirks.noOwnLog);
     if (error) throw error;
   }
 

@@ -1,6 +1,6 @@
 import { START_ERROR_CODE } from '../../../protocol/vocabulary.ts';
 import type { DeviceError } from '../../../session/errors.ts';
-import { signalNamedIn } from '../arhat/streams.ts';
+import { signalNamedIn } from '../arhat/signal-names.ts';
 
 /**
  * The exit code in a stream's closing error, as a shell would give it; undefined if it holds none.

@@ -14,8 +14,6 @@ import type {
   Liveness,
   PeekListener,
 } from '../../../session/jobs.ts';
-import { pauseJob } from '../arhat/pause.ts';
-import { hasTerminal } from '../arhat/streams.ts';
 import type { Receiver } from '../channel/inbound.ts';
 import type { Link } from '../channel/link.ts';
 import { SilenceTimer } from '../channel/silence-timer.ts';
@@ -49,16 +47,17 @@ export class MoteletJobs implements JobsFacet {
   }
 
   get pause(): JobsFacet['pause'] {
-    return this.tracksJobs ? undefined : (sid) => pauseJob(this.#link, sid);
+    return this.#link.quirks.processes?.pause;
   }
 
   createInput(sid: number): JobInput {
-    return new StreamInput(sid);
+    return new StreamInput(sid, this.#link.quirks.inputRepeater());
   }
 
   start(sid: number, request: JobRequest): { bytes: number; sent: Promise<void> } {
     const { env: envs, ...rest } = request;
-    const exec = { ...rest, envs, tty: hasTerminal(request), stdout: true, stderr: true, job: true };
+    const tty = this.#link.quirks.hasTerminal(request);
+    const exec = { ...rest, envs, tty, stdout: true, stderr: true, job: true };
     const command = execCommand(this.#link, sid, exec);
     return { bytes: command.payload?.length ?? 0, sent: this.#link.channel.act(sid, command) };
   }

@@ -1,6 +1,5 @@
 import type { Duplex } from 'node:stream';
 import { nextStreamId } from '../../../session/stream-id.ts';
-import { DeferredHalfClose } from '../arhat/streams.ts';
 import { type Command } from '../channel/command.ts';
 import type { Link } from '../channel/link.ts';
 import type { StreamInput } from './stream-input.ts';
@@ -13,7 +12,7 @@ export async function carryConnection(
   signal: AbortSignal,
 ): Promise<void> {
   const sid = nextStreamId();
-  const deferred = link.can('credit') ? undefined : new DeferredHalfClose(link.channel);
+  const deferred = link.quirks.halfClose();
   const onStart = (input: StreamInput): void => {
     const endInput = (): void => void input.end();
     input.copyFrom(connection, link).then(

@@ -3,7 +3,6 @@ import { CmdKind, encodeBody, wire } from '../../../protocol/envelope.ts';
 import { NotRunError } from '../../../session/errors.ts';
 import type { ContainerRef, ExecRequest } from '../../../session/exec.ts';
 import { nextStreamId } from '../../../session/stream-id.ts';
-import { inputOf } from '../arhat/streams.ts';
 import type { Link } from '../channel/link.ts';
 import { exitCodeOf } from './exit-code.ts';
 import { execCommand } from './remote-process.ts';
@@ -26,7 +25,7 @@ export async function runRemote(
   signal: AbortSignal,
 ): Promise<number> {
   const { stdout, stderr, tty } = streams;
-  const stdin = inputOf(streams);
+  const stdin = link.quirks.inputOf(streams);
   const sid = nextStreamId();
   const terminal = tty ? await followTerminal(link, sid, streams) : undefined;
   const body = {

@@ -1,13 +1,12 @@
 import { CmdKind, encodeBody, MsgKind, wire } from '../../../protocol/envelope.ts';
 import { isDeviceError } from '../../../session/errors.ts';
 import type { JobSignal, Liveness } from '../../../session/jobs.ts';
-import { markedExec, signalByScript } from '../arhat/processes.ts';
 import type { Command } from '../channel/command.ts';
 import type { Link } from '../channel/link.ts';
 
 /** The EXEC for stream `sid`, in a form that `signalProcess` can find again on this device. */
 export function execCommand(link: Link, sid: number, exec: wire.ExecOrAttachCmd.$Properties): Command {
-  const body = link.can('kill') ? exec : markedExec(sid, exec);
+  const body = link.quirks.processes?.mark(sid, exec) ?? exec;
   return { kind: CmdKind.EXEC, payload: encodeBody(wire.ExecOrAttachCmd, body) };
 }
 
@@ -16,7 +15,8 @@ export async function signalProcess(link: Link, sid: number, signal: JobSignal):
   // It would overtake an EXEC that has yet to leave, and find nothing.
   const starting = link.channel.whenSettled(sid);
   if (starting) await starting;
-  if (!link.can('kill')) return signalByScript(link, sid, signal);
+  const { processes } = link.quirks;
+  if (processes) return processes.signal(sid, signal);
   const payload = encodeBody(wire.SignalCmd, { sid, signal: wire.SignalCmd.Signal[signal] });
   try {
     return await link.channel.call<Liveness>({ kind: CmdKind.SIGNAL, payload }, MsgKind.DONE, () => 'alive');

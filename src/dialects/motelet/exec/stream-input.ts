@@ -1,11 +1,10 @@
 import type { Readable } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Chunk } from '../../../protocol/chunk.ts';
 import { CmdKind } from '../../../protocol/envelope.ts';
 import { StreamWriter } from '../../../protocol/stream-writer.ts';
 import type { JobInput } from '../../../session/jobs.ts';
-import { NUDGE_MS } from '../arhat/streams.ts';
 import type { Link } from '../channel/link.ts';
+import type { InputRepeater } from '../channel/quirks.ts';
 
 const BASIC_CHUNK = 64 * 1024;
 
@@ -14,15 +13,15 @@ export class StreamInput implements JobInput {
   /** Resolves when the device has begun, or the stream is over. */
   readonly opened: Promise<void>;
   readonly #writer: StreamWriter;
-  readonly #closing = new AbortController();
-
+  readonly #repeater: InputRepeater;
   #open = (): void => {};
   #onProgress: (chunk: Chunk) => void = () => {};
   #link: Link | undefined;
-  #nudge: NodeJS.Timeout | undefined;
+  #isClosed = false;
   #isPaced = false;
 
-  constructor(sid: number) {
+  constructor(sid: number, repeater: InputRepeater) {
+    this.#repeater = repeater;
     const lane = {
       chunkSize: () =>
         Math.min(this.#link?.channel.outbox.chunkSize ?? Infinity, this.#isPaced ? Infinity : BASIC_CHUNK),
@@ -49,33 +48,27 @@ export class StreamInput implements JobInput {
     this.#link = link;
     this.#onProgress = ({ pieces }) => pieces.length > 0 && source.emit('progress');
     await this.opened;
-    if (!this.#closing.signal.aborted) await this.#writer.copy(CmdKind.DATA, source);
+    if (!this.#isClosed) await this.#writer.copy(CmdKind.DATA, source);
   }
 
   /** Sends the end of input, and to a device without credit goes on repeating it. */
-  async end(): Promise<void> {
-    const { signal } = this.#closing;
-    for (let pause = NUDGE_MS.first; !signal.aborted && this.#link?.channel.isOpen; pause *= 1.5) {
+  end(): Promise<void> {
+    return this.#repeater.end(async () => {
+      if (!this.#link?.channel.isOpen) return false;
       await this.#writer.mark({ kind: CmdKind.DATA, complete: true });
-      if (this.#isPaced) return;
-      await sleep(Math.min(pause, NUDGE_MS.max), undefined, { signal, ref: false }).catch(() => {});
-    }
+      return !this.#isPaced;
+    });
   }
 
   close(): void {
-    clearTimeout(this.#nudge);
+    this.#repeater.stop();
     this.#writer.abandon();
-    this.#closing.abort();
+    this.#isClosed = true;
     this.#open();
   }
 
   async #send(chunk: Chunk): Promise<void> {
     const outbox = this.#link?.channel.outbox;
-    if (this.#isPaced) return outbox?.data(chunk);
-    // A burst stalls arhat's reordering, so it gets one chunk at a time, and the last once more.
-    clearTimeout(this.#nudge);
-    await outbox?.data(chunk, 'acknowledged');
-    if (!this.#closing.signal.aborted)
-      this.#nudge = setTimeout(() => void outbox?.data(chunk), 5 * NUDGE_MS.first);
+    return this.#isPaced ? outbox?.data(chunk) : this.#repeater.chunk((when) => outbox?.data(chunk, when));
   }
 }

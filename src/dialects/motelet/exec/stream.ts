@@ -1,7 +1,6 @@
 import { CREDIT_WINDOW } from '../../../protocol/credit.ts';
 import { CmdKind, encodeBody, MsgKind, wire } from '../../../protocol/envelope.ts';
 import { type DeviceError, isDeviceError, LinkError, NotRunError } from '../../../session/errors.ts';
-import { RESIZE_REPEAT_MS } from '../arhat/streams.ts';
 import { acts, type Command } from '../channel/command.ts';
 import { noAnswer, outcomeOf, decodeError } from '../channel/errors.ts';
 import { LINK_LIMITS } from '../channel/limits.ts';
@@ -50,7 +49,7 @@ export async function runStream(link: Link, request: StreamRequest, signal: Abor
   // The link may end while the command has yet to leave.
   ended.catch(() => {});
   const hasCredit = link.can('credit');
-  const input = new StreamInput(sid);
+  const input = new StreamInput(sid, link.quirks.inputRepeater());
   const output = new StreamOutput(link, request, fail, hasCredit ? { creditFor: sid } : 'pause');
   const onAbort = (): void => fail(signal.reason);
   let deadline: SilenceTimer | undefined;
@@ -110,6 +109,7 @@ export function terminalResizer(link: Link, sid: number): (size: { columns: numb
     const send = (): void => link.channel.send(sid, { kind: CmdKind.TTY_RESIZE, payload });
     send();
     clearTimeout(repeat);
-    if (!link.agent) repeat = setTimeout(send, RESIZE_REPEAT_MS).unref();
+    const { resizeRepeatMs } = link.quirks;
+    if (resizeRepeatMs) repeat = setTimeout(send, resizeRepeatMs).unref();
   };
 }

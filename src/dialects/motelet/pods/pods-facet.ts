@@ -77,8 +77,8 @@ export class MoteletPods implements PodsFacet {
     const onReply = (body: Uint8Array): void => {
       for (const report of decodePodReports(body).reports) if (report.uid === uid) call.onReport(report);
     };
-    const patient = { ...command, signal: call.signal, isPatient: true };
-    return this.#link.channel.call(patient, MsgKind.POD_REPORTS, onReply);
+    const request = { ...command, signal: call.signal, outlastsStall: true };
+    return this.#link.channel.call(request, MsgKind.POD_REPORTS, onReply);
   }
 
   /** Fills the staging pod, and resolves to the payload that makes the real pod of it. */

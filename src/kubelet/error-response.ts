@@ -12,7 +12,7 @@ export class HttpError extends Error {
   }
 }
 
-export interface Refusal {
+export interface ErrorResponse {
   status: number;
   headers: Record<string, string | number>;
   body: string;
@@ -35,7 +35,7 @@ const FAULTS: Record<number, string> = {
 };
 
 /** The one place where an error becomes a status, and is counted or logged. */
-export function refusalFor(error: unknown, call: Call, isLogRequest: boolean): Refusal {
+export function errorResponseFor(error: unknown, call: Call, isLogRequest: boolean): ErrorResponse {
   const status = statusOf(error, isLogRequest ? LOG_STATUSES : STATUSES);
   const body = explain(error, call);
   if (status < 500) call.fault(FAULTS[status] ?? 'kubelet-request', body);
@@ -64,7 +64,7 @@ function statusOf(error: unknown, statuses: Statuses): number {
  * The same refusal for an upgrade. client-go reads that body as a Status in YAML, and shows nothing
  * of plain text that happens to parse, as any with a colon does.
  */
-export function asStatus({ status, headers, body: message }: Refusal): Refusal {
+export function asStatus({ status, headers, body: message }: ErrorResponse): ErrorResponse {
   const body = JSON.stringify({ kind: 'Status', apiVersion: 'v1', status: 'Failure', code: status, message });
   return {
     status,

@@ -8,6 +8,9 @@ import { suite } from '../support/suite.ts';
 const test = suite('the versions of Node.js');
 const read = (file: string) => JSON.parse(readFileSync(packageFile(file), 'utf8'));
 
+/** It lists only long-term releases. It decodes as it should on Node.js 23.0 too, where npm warns of it. */
+const ALSO_RUNS_ON: Record<string, string> = { 'node_modules/@exodus/bytes@1.16.0': '^23' };
+
 /** Only the forms that packages use for `engines`. */
 function allows(range: string, [major, minor]: [number, number]) {
   return range.split('||').some((part) => {
@@ -25,8 +28,10 @@ test('the check at the start agrees with engines, and no dependency asks for mor
     for (let minor = 0; minor < 30; minor++) {
       const isAllowed = allows(engines.node, [major, minor]);
       assert.is(isSupported(`${major}.${minor}.0`, PROGRAM_RANGE), isAllowed, `${major}.${minor}`);
-      for (const [name, each] of isAllowed ? packages : [])
-        assert.ok(allows(each.engines?.node ?? '*', [major, minor]), `${name} on ${major}.${minor}`);
+      for (const [name, each] of isAllowed ? packages : []) {
+        const ranges = [each.engines?.node ?? '*', ALSO_RUNS_ON[`${name}@${each.version}`] ?? []].flat();
+        assert.ok(allows(ranges.join('||'), [major, minor]), `${name} on ${major}.${minor}`);
+      }
     }
 });
 

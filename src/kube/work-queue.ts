@@ -10,6 +10,16 @@ export function backoffMs(failures: number, maxMs: number): number {
   return Math.min(maxMs, 10 * 2 ** failures) * (0.5 + Math.random() / 2);
 }
 
+/** Thrown for a key that cannot run yet. It shows as failing, but its back-off does not grow. */
+export class Postponed extends Error {
+  readonly delayMs: number;
+
+  constructor(message: string, delayMs: number) {
+    super(message);
+    this.delayMs = delayMs;
+  }
+}
+
 export interface WorkQueueOptions {
   name: string;
   concurrency: number;
@@ -114,9 +124,11 @@ export class WorkQueue {
       await this.#options.reconcile(key);
       this.#failures.delete(key);
     } catch (error) {
-      const failures = (this.#failures.get(key) ?? 0) + 1;
+      const isPostponed = error instanceof Postponed;
+      const failures = (this.#failures.get(key) ?? 0) + (isPostponed ? 0 : 1);
       this.#failures.set(key, failures);
-      this.addAfter(key, backoffMs(failures, this.#options.maxBackoffMs ?? MAX_BACKOFF_MS));
+      const { maxBackoffMs = MAX_BACKOFF_MS } = this.#options;
+      this.addAfter(key, isPostponed ? error.delayMs : backoffMs(failures, maxBackoffMs));
       // A conflict only says that the watch is a step behind.
       if (!hasStatus(error, CONFLICT) || failures > 5) this.#report(key, error);
     }

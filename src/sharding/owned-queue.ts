@@ -1,9 +1,8 @@
-import { WorkQueue } from '../kube/work-queue.ts';
+import { Postponed, WorkQueue } from '../kube/work-queue.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { admit, type Ownership, type OwnershipRule } from './ownership.ts';
 
-const FENCED_RETRY_MS = 1000;
-const FENCED = new Error("this replica's Lease has lapsed, so another may have taken its place");
+const FENCED = new Postponed("this replica's Lease has lapsed, so another may have taken its place", 1000);
 
 export interface OwnedQueueOptions<Device> extends OwnershipRule {
   name: string;
@@ -30,14 +29,9 @@ export function ownedQueue<Device extends { readonly ownership: Ownership }>(
   async function check(key: string): Promise<void> {
     const device = deviceOf(key);
     const verdict = admit(device?.ownership, replica.isFenced, options);
-    if (verdict === 'wait') {
-      queue.addAfter(key, FENCED_RETRY_MS);
-      // So that the metrics and the log show the work that is held up.
-      throw FENCED;
-    }
+    if (verdict === 'wait') throw FENCED;
     await (device && verdict === 'run' ? reconcile(device, key) : otherwise?.(device, key));
   }
 
-  const queue: WorkQueue = new WorkQueue({ name, concurrency, log, reconcile: check });
-  return queue;
+  return new WorkQueue({ name, concurrency, log, reconcile: check });
 }

@@ -195,6 +195,20 @@ test('a queue holds its keys back while the replica is fenced, and runs them wit
   assert.equal([calls, queue.stats.failing], [['reconcile ours'], 0]);
 });
 
+test('the wait for a fence to lift does not lengthen the back-off of the next failure', async (context) => {
+  const ranAt: number[] = [];
+  function reconcile() {
+    if (ranAt.push(performance.now()) === 1) throw new Error('a passing failure');
+  }
+  const { time, replica, queue } = startQueue(context, { reconcile });
+  replica.isFenced = true;
+  queue.add('ours');
+  await time.pass(60_000);
+  replica.isFenced = false;
+  await time.pass(10_000);
+  assert.ok(ranAt[1]! - ranAt[0]! <= 20, ranAt.join());
+});
+
 test('a queue that only talks to devices goes on while the API server is away', async (context) => {
   const { time, replica, calls, queue } = startQueue(context, { whileFenced: true });
   replica.isFenced = true;

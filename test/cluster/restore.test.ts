@@ -142,21 +142,6 @@ test('a watch follows a restore after which the revision has passed its own agai
   assert.match(JSON.stringify(lines), 'gone back in time');
 });
 
-test('a watch follows a restore for which nobody restarted the API server', async (context) => {
-  await fleet.createNamespace('unbroken');
-  const { holds, lines, client } = await watch(context, 'secrets', 'unbroken');
-  const backup = await backUpEtcd(fleet);
-  await addRevisions(fleet, 400);
-  await fleet.create('secrets', 'unbroken/lost');
-  await holds('lost');
-  await backup.restore({ restart: false });
-  await holds();
-  await fleet.create('secrets', 'unbroken/new');
-  await holds('new');
-  assert.match(JSON.stringify(lines), /gone back in time.*was not restarted/);
-  assert.is(client.restores.isRecovering, false);
-});
-
 test('a gateway that starts after a restore marks what may run again, and one that follows an orderly stop does not', async () => {
   await fleet.addDevice('absent');
   await fleet.runPod('unstarted', 'absent', 'true');
@@ -171,6 +156,22 @@ test('a gateway that starts after a restore marks what may run again, and one th
   await until("the backup's Leases to have run out", () => Date.now() > backedUpAt + 5000);
   await fleet.startGateway(['--failover-after=5s']);
   assert.match((await fleet.event('unstarted', 'ClusterMayBeRestored')).message, 'may run again');
+});
+
+// This is the last, as it leaves the API server's caches ahead of etcd.
+test('a watch follows a restore for which nobody restarted the API server', async (context) => {
+  await fleet.createNamespace('unbroken');
+  const { holds, lines, client } = await watch(context, 'secrets', 'unbroken');
+  const backup = await backUpEtcd(fleet);
+  await addRevisions(fleet, 400);
+  await fleet.create('secrets', 'unbroken/lost');
+  await holds('lost');
+  await backup.restore({ restart: false });
+  await holds();
+  await fleet.create('secrets', 'unbroken/new');
+  await holds('new');
+  assert.match(JSON.stringify(lines), /gone back in time.*was not restarted/);
+  assert.is(client.restores.isRecovering, false);
 });
 
 test.run();

@@ -28,7 +28,7 @@ test.before(async (context) => {
 const LIMITS = 'motelet.dev/LimitsNotEnforced';
 
 test('with no memory controller, the device and the pod name the limit and the fix, until that is done', async () => {
-  const device = await fleet.when('edgedevices', 'pi', ({ status }) => status.advice);
+  const device = await fleet.when('edgedevices', 'pi', (each) => condition(each, 'LimitsEnforced'));
   assert.is(condition(device, 'LimitsEnforced').status, 'False');
   assert.match(
     (await asOperator(fleet, 'status', 'pi')).stdout,

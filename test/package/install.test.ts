@@ -2,6 +2,7 @@
 // npm builds what it packs, so all of it happens in a copy, and the checkout's dist/ is left alone.
 import { execFile } from 'node:child_process';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -79,10 +80,13 @@ test.before(() => {
 });
 
 for (const [origin, install] of Object.entries({ 'a tarball': fromTarball, 'a git URL': fromGit }))
-  test(`installed from ${origin}, motelet dev runs the example job`, async () => {
+  test(`installed from ${origin}, motelet dev runs the example job`, async ({ defer }) => {
+    const source = await copyOfCheckout();
     const project = join(scratchDirectory(), 'my project');
     mkdirSync(project);
-    await runMainJob(await install(await copyOfCheckout(), project), project);
+    // They have too many files to be removed in the moment that a test file has for its exit.
+    for (const directory of [source, project]) defer(() => rm(directory, { recursive: true }));
+    await runMainJob(await install(source, project), project);
   });
 
 test.run();

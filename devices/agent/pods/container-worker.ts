@@ -78,6 +78,10 @@ export class ContainerWorker {
     };
   }
 
+  get isStarting(): boolean {
+    return this.#starting !== undefined;
+  }
+
   get isAboutToSave(): boolean {
     return (
       !this.run &&

@@ -36,6 +36,8 @@ export class PodWorker implements PodContext {
   #timer: { at: number; handle: NodeJS.Timeout } | undefined;
   #isReleased = false;
   #isResumed = false;
+  /** Their starts began before the spec last changed, and may yet write the earlier one's files. */
+  #outdatedStarts: ContainerWorker[] = [];
 
   constructor(record: PodRecord, host: Host) {
     this.#record = record;
@@ -95,6 +97,7 @@ export class PodWorker implements PodContext {
     if (shapeOf(spec) !== shapeOf(before)) throw new Error("a pod's containers cannot change");
     this.runtime.update(spec);
     this.spec = spec;
+    this.#outdatedStarts = this.containers.filter(({ isStarting }) => isStarting);
     this.lifecycleSpec = lifecycleSpecOf(spec);
     this.containers.forEach((container, index) => container.specChanged(before.containers[index]));
     Object.assign(this.#record, { spec: Buffer.from(encoded).toString('base64'), specHash: hash });
@@ -203,10 +206,17 @@ export class PodWorker implements PodContext {
       if (this.containers.some(({ isAboutToSave }) => isAboutToSave)) this.wake(QUICK_START_MS);
       else this.save();
       if (this.#record.finished) this.runtime.retire(this.spec.uid);
+      else this.#updateAfterOutdatedStarts();
     } catch {
       this.wake(SAVE_RETRY_MS);
     }
     this.#host.changed(this.spec.uid);
+  }
+
+  #updateAfterOutdatedStarts(): void {
+    const underWay = this.#outdatedStarts.filter(({ isStarting }) => isStarting);
+    if (underWay.length < this.#outdatedStarts.length) this.runtime.update(this.spec);
+    this.#outdatedStarts = underWay;
   }
 
   /** Its times are by performance.now(). */

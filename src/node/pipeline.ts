@@ -1,17 +1,4 @@
-import {
-  BehaviorSubject,
-  distinctUntilChanged,
-  EMPTY,
-  map,
-  merge,
-  scan,
-  Subject,
-  Subscription,
-  switchAll,
-  switchMap,
-  timer,
-  type Observable,
-} from 'rxjs';
+import { BehaviorSubject, map, scan, Subject, Subscription, timer, type Observable } from 'rxjs';
 import { REPLACED } from '../broker/connection.ts';
 import type { Cause } from '../formats/cause.ts';
 import { nodeNameOf } from '../kube/device-nodes.ts';
@@ -46,17 +33,9 @@ export interface PipelineContext {
   changed(virtual: VirtualNode, what: SnapshotChange): void;
 }
 
-function timerEvents(snapshots$: Observable<Snapshot>, clock: Clock): Observable<NodeEvent> {
-  const timerFor = (dueAt: number): Observable<NodeEvent> =>
-    dueAt === Infinity
-      ? EMPTY
-      : timer(Math.max(0, dueAt - clock.now().monotonicMs), clock.scheduler).pipe(
-          map(() => ({ type: 'timer', dueAt })),
-        );
-  return snapshots$.pipe(
-    distinctUntilChanged(Object.is, nextDeadline),
-    switchMap((snapshot) => timerFor(nextDeadline(snapshot))),
-  );
+function timerEvent(dueAt: number, clock: Clock): Observable<NodeEvent> {
+  const delayMs = Math.max(0, dueAt - clock.now().monotonicMs);
+  return timer(delayMs, clock.scheduler).pipe(map(() => ({ type: 'timer', dueAt })));
 }
 
 async function handshake(session: DeviceSession): Promise<void> {
@@ -74,10 +53,14 @@ export class NodePipeline implements VirtualNode {
   readonly nodeName: string;
   readonly #context: PipelineContext;
   readonly #snapshots: BehaviorSubject<Snapshot>;
-  readonly #dispatched = new Subject<NodeEvent>();
-  /** Each replaces the one before it. */
-  readonly #sessions = new Subject<Observable<NodeEvent>>();
-  #retirement = Subscription.EMPTY;
+  /** Every source feeds this. `merge` and `switchAll` would cost each device 8 KiB more. */
+  readonly #events = new Subject<NodeEvent>();
+  readonly #sources = {
+    session: Subscription.EMPTY,
+    retirement: Subscription.EMPTY,
+    timer: Subscription.EMPTY,
+  };
+  #dueAt = Infinity;
 
   constructor(device: EdgeDevice, context: PipelineContext) {
     this.key = keyOf(device);
@@ -89,20 +72,35 @@ export class NodePipeline implements VirtualNode {
 
   #fold(): void {
     const { clock } = this.#context;
-    merge(
-      this.#dispatched,
-      this.#sessions.pipe(switchAll()),
-
-      timerEvents(this.#snapshots, clock),
-    )
+    this.#events
       .pipe(scan((snapshot, event) => reduce(snapshot, event, clock.now()), this.snapshot))
-      .subscribe({ next: (snapshot) => this.#publish(snapshot), error: (error) => this.#recover(error) });
+      .subscribe({ next: (snapshot) => this.#publish(snapshot), error: (error) => this.#refold(error) });
+    this.#setTimer();
+  }
+
+  /** Replaces that source of events. */
+  #feed(
+    source: 'session' | 'retirement' | 'timer',
+    events$: Observable<NodeEvent>,
+    error?: (error: unknown) => void,
+  ): void {
+    this.#sources[source].unsubscribe();
+    // In place before the first event, which may already end it.
+    const subscription = (this.#sources[source] = new Subscription());
+    subscription.add(events$.subscribe({ next: (event) => this.dispatch(event), error }));
+  }
+
+  #setTimer(): void {
+    this.#dueAt = nextDeadline(this.snapshot);
+    if (this.#dueAt === Infinity) this.#sources.timer.unsubscribe();
+    else this.#feed('timer', timerEvent(this.#dueAt, this.#context.clock));
   }
 
   #publish(after: Snapshot): void {
     const before = this.snapshot;
     if (after === before) return;
     this.#snapshots.next(after);
+    if (nextDeadline(this.snapshot) !== this.#dueAt) this.#setTimer();
     const cause = after.newestSession ? undefined : before.newestSession?.cause;
     if (cause?.reason === INTERNAL_ERROR)
       this.#context.log.error(
@@ -112,23 +110,24 @@ export class NodePipeline implements VirtualNode {
     for (const what of changesBetween(before, after)) this.#context.changed(this, what);
   }
 
-  /** An error costs the device its session. The fold goes on from the last snapshot. */
+  /** The reducer has thrown. The fold goes on from the last snapshot. */
+  #refold(error: unknown): void {
+    this.#fold();
+    this.#recover(error);
+  }
+
+  /** An error costs the device its session. */
   #recover(error: unknown): void {
     const cause = internalError(error);
     const session = this.newestSession;
     this.#logFailure(error);
-    this.#fold();
+    this.#sources.session.unsubscribe();
     session?.close(cause);
     this.dispatch({ type: 'failed', cause, traffic: session?.traffic });
   }
 
-  /** Outside the merge, as few devices ever have a session to retire. */
   #retire(events$: Observable<NodeEvent>): void {
-    this.#retirement.unsubscribe();
-    this.#retirement = events$.subscribe({
-      next: (event) => this.dispatch(event),
-      error: (error) => this.#logFailure(error),
-    });
+    this.#feed('retirement', events$, (error) => this.#logFailure(error));
   }
 
   #logFailure(error: unknown): void {
@@ -136,21 +135,19 @@ export class NodePipeline implements VirtualNode {
   }
 
   dispatch(event: NodeEvent): void {
-    this.#dispatched.next(event);
+    this.#events.next(event);
   }
 
   /** Takes over from the session that it has, if any, and begins the handshake. */
   attach(session: DeviceSession): void {
     const old = this.newestSession;
     if (old) this.#retire(retirement(old, REPLACED, { session, address: session.remoteAddress }));
-    this.#sessions.next(
-      sessionEvents(session, {
-        snapshots$: this.#snapshots,
-
-        node: () => this.#context.nodeOf(this),
-        scheduler: this.#context.clock.scheduler,
-      }),
-    );
+    const events$ = sessionEvents(session, {
+      snapshots$: this.#snapshots,
+      node: () => this.#context.nodeOf(this),
+      scheduler: this.#context.clock.scheduler,
+    });
+    this.#feed('session', events$, (error) => this.#recover(error));
     void handshake(session);
   }
 
@@ -172,8 +169,8 @@ export class NodePipeline implements VirtualNode {
 
   /** Ends its timers and stops following its session, which it leaves to the caller. It still takes what is dispatched. */
   stop(): void {
-    this.#sessions.next(EMPTY);
-    this.#retirement.unsubscribe();
+    this.#sources.session.unsubscribe();
+    this.#sources.retirement.unsubscribe();
     this.dispatch({ type: 'stopped' });
   }
 

@@ -1,4 +1,4 @@
-import { merge, Subject, type Observable } from 'rxjs';
+import { Subject, type Observable } from 'rxjs';
 import { GOODBYE, type Identity, type Traffic, type Transport } from '../../broker/connection.ts';
 import type { Cause } from '../../formats/cause.ts';
 import { checksHash } from '../../protocol/device-checks.ts';
@@ -73,12 +73,15 @@ export class MoteletSession implements DeviceSession, Link {
     this.#connection = connection;
     this.nodeInfo$ = this.#nodeInfo.asObservable();
     this.extInfo$ = this.#extInfo.asObservable();
-    this.work$ = merge(this.#work, this.#podReports);
+    this.work$ = this.#work.asObservable();
     this.channel = new Channel(connection, faults, {
       unasked: {
         [MsgKind.NODE_STATUS]: (body) => this.#onStatus(body, false),
         [MsgKind.USAGE]: (body) => this.#usage.next(decodeUsageReport(body)),
-        [MsgKind.POD_REPORTS]: (body) => this.#podReports.next(decodePodReports(body).reports),
+        [MsgKind.POD_REPORTS]: (body) => {
+          this.#podReports.next(decodePodReports(body).reports);
+          this.noteWork();
+        },
         [MsgKind.POD_EVENT]: (body) => this.#podEvents.next(decodePodEvent(body)),
         [MsgKind.PERIPHERAL_STATUS]: (body) => this.#peripheralNews.next(decodePeripheralStatus(body)),
         [MsgKind.PERIPHERAL_STATUS_LIST]: (body) => this.#peripheralNews.next(decodePeripheralList(body)),

@@ -42,7 +42,7 @@ autoscaler:
 # More flags of "motelet gateway", such as --max-offers=0.
 extraArgs: []
 
-# About 120 KiB for each device that one replica may come to hold, and 100 MiB besides.
+# About 150 KiB for each device that one replica may come to hold, and 100 MiB besides.
 resources:
   requests: { cpu: 100m, memory: 256Mi }
 

@@ -175,6 +175,8 @@ test("a replica that has lost the API server leaves its successor's pods alone",
     'it to be back',
     async () => (await fleet.kubectl(['exec', 'survivor', '--', 'sleep', '1'])).code === 0,
   );
+  // On a fast machine, all of that can be over before its Lease has lapsed.
+  await until('it to be fenced', () => lonely.logText().includes('taken this one for dead'));
   api.restore();
   await until('it to recover', () => lonely.logText().includes('back in touch'));
   await until(

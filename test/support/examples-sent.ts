@@ -42,7 +42,8 @@ function contentOf(path: string) {
 subscribe('child_process', (message) => {
   const child = (message as { process: ChildProcess }).process;
   child.once('spawn', () => {
-    const line = child.spawnargs.join(' ');
+    // Tests start the command by the path that its `bin` has.
+    const line = child.spawnargs.join(' ').replace(/\S*dist\/src\/cli\/main\.js/, 'motelet');
     noteSent(line);
     if (taken.size > 0)
       for (const path of line.match(/[\w./-]+\.(yaml|sh|c)\b/g) ?? []) noteSent(contentOf(path));

@@ -176,7 +176,14 @@ test("a replica that has lost the API server leaves its successor's pods alone",
     async () => (await fleet.kubectl(['exec', 'survivor', '--', 'sleep', '1'])).code === 0,
   );
   // On a fast machine, all of that can be over before its Lease has lapsed.
-  await until('it to be fenced', () => lonely.logText().includes('taken this one for dead'));
+  await until('the leader to remove that Lease', async () => {
+    const { items } = await fleet.admin.get<any>(
+      '/apis/coordination.k8s.io/v1/namespaces/motelet-system/leases',
+    );
+    return !items.some(({ metadata }) =>
+      metadata.annotations?.['motelet.dev/replica']?.includes(`"${lonely.id}"`),
+    );
+  });
   api.restore();
   await until('it to recover', () => lonely.logText().includes('back in touch'));
   await until(

@@ -15,7 +15,9 @@ export type Capability =
   | 'host-addresses'
   | 'confinement'
   | 'ping'
-  | 'slices';
+  | 'slices'
+  /** The gateway gives it to a stock device, which runs its dialect's jobs and nothing else. */
+  | 'stock';
 
 /** What a device's owner may allow. */
 export const ALLOWED_FEATURES = [
@@ -88,7 +90,7 @@ export const AWAITING_APPROVAL = 'AwaitingApproval';
 export const NOT_ENROLLED = 'NotEnrolled';
 
 /** For one device. */
-export const MAX_DISCOVERED = 32;
+export const MAX_DISCOVERED = 1024;
 
 /** For one Offer; `resources` and `images` are for each of its platforms. */
 export const OFFER_LIMITS = { platforms: 8, resources: 32, images: 50, imageName: 255, validSeconds: 1800 };

@@ -15,6 +15,7 @@ import {
   type CustomResource,
   type ResourceDefinition,
 } from './schema.ts';
+import { STOCK_DIALECT_NAMES } from './stock-dialects.ts';
 
 export const MAX_PASSWORDS = 4;
 export const MAX_PODS = 1000;
@@ -56,6 +57,10 @@ const connectivity = z.object({
     ),
   mqtt: z
     .object({
+      dialect: z
+        .enum(['motelet', ...STOCK_DIALECT_NAMES])
+        .optional()
+        .describe('The only dialect that it speaks. By default that is recognised from its topics.'),
       topicNamespace: z
         .string()
         .max(200)

@@ -9,7 +9,8 @@ import {
   type ResourceDefinition,
 } from './schema.ts';
 
-export const MAX_PROPERTIES = 32;
+export const MAX_PROPERTIES = 512;
+export const MAX_OPERATIONS = 128;
 export const MAX_PARAM_LENGTH = 1024;
 /** With the value "true", it lets the Peripherals of a Secret's namespace take params from it. */
 export const SECRET_LABEL = 'motelet.dev/peripherals';
@@ -41,7 +42,7 @@ function interval(
 const objectName = z.string().max(253).regex(DNS_NAME_PATTERN);
 const name = z
   .string()
-  .regex(/^[A-Za-z_][\w.-]*$/)
+  .regex(/^\w[\w.-]*$/)
   .max(63);
 const params = z.record(z.string(), z.string().max(MAX_PARAM_LENGTH)).meta({ maxProperties: 32 }).default({});
 /** The API server then refuses a name that comes twice, and `kubectl apply` merges by name. */
@@ -68,6 +69,7 @@ const property = z.object({
   name,
   params: params.describe('How the driver reads and writes it.'),
   paramsFrom,
+  unit: z.string().max(32).optional().describe('Shown beside its value.'),
   desired: z
     .string()
     .max(1024)
@@ -114,7 +116,7 @@ const spec = z.object({
     params,
     paramsFrom,
   }),
-  operations: z.array(z.object({ name, params, paramsFrom })).max(32).meta(BY_NAME).default([]),
+  operations: z.array(z.object({ name, params, paramsFrom })).max(MAX_OPERATIONS).meta(BY_NAME).default([]),
   properties: z.array(property).max(MAX_PROPERTIES).meta(BY_NAME).default([]),
   metrics: z.array(metric).max(32).meta(BY_NAME).default([]),
   sampleInterval: interval(INTERVALS.sampleInterval, '1s', 'How often the device reads it'),
@@ -138,6 +140,7 @@ const status = z.object({
       z.object({
         name: z.string(),
         reported: z.string(),
+        unit: z.string().optional(),
         time: timestamp.describe('When that value was stored.'),
       }),
     )
@@ -164,6 +167,12 @@ export const peripheralDefinition: ResourceDefinition = {
     { name: 'Driver', type: 'string', jsonPath: '.spec.connector.method' },
     { name: 'State', type: 'string', jsonPath: '.status.state' },
     { name: 'Readings', type: 'string', jsonPath: '.status.readings' },
+    {
+      name: 'Description',
+      type: 'string',
+      jsonPath: '.metadata.annotations.motelet\\.dev/description',
+      priority: 1,
+    },
     { name: 'Target', type: 'string', jsonPath: '.spec.connector.target', priority: 1 },
     { name: 'Message', type: 'string', jsonPath: '.status.message', priority: 1 },
     { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },

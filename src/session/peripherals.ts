@@ -18,6 +18,8 @@ export interface PeripheralReport {
   message: string;
   /** Those left out keep their last value. One with a `problem` has no value. */
   values: { name: string; value: string; problem?: string }[];
+  /** The properties of which the device says that it has no value now. */
+  unknown?: string[];
   /** Why a part of it was left out. */
   problem?: string;
   /** That of the spec which the device has. A device that gives 0 is not relied on to retry after a failure. */
@@ -27,13 +29,22 @@ export interface PeripheralReport {
 /** Something attached to the device, for which a Peripheral is to be created. */
 export interface Discovered {
   id: string;
+  /** Empty for one that no pod can claim. */
   class: string;
   method: string;
   target: string;
+  /** Of its connector. */
+  params?: Record<string, string>;
+  /** What it is, for people. */
+  description?: string;
+  /** For one that describes itself. Its Peripheral follows these and its operations. */
+  properties?: { name: string; unit?: string }[];
+  operations?: string[];
 }
 
 export interface PeripheralNews {
   reports: PeripheralReport[];
+  /** All that it has found, or none if that is no news. */
   discovered: Discovered[];
 }
 

@@ -6,7 +6,7 @@ const LAYERS = [
   ['src/formats', 'src/package', 'src/rollout'],
   ['src/logs', 'src/protocol', 'src/telemetry'],
   ['src/lifecycle', 'src/pki', 'src/resources'],
-  ['src/command-line', 'src/input', 'src/kube'],
+  ['src/command-line', 'src/input', 'src/kube', 'src/stock'],
   ['devices/client'],
   ['devices/system'],
   ['devices/state'],
@@ -29,9 +29,16 @@ const LAYERS = [
 ];
 
 /** All of `src` that may end up in the agent's bundle. */
-const FOR_DEVICES = ['formats', 'package', 'logs', 'protocol', 'lifecycle', 'resources', 'command-line'].map(
-  (name) => `src/${name}`,
-);
+const FOR_DEVICES = [
+  'formats',
+  'package',
+  'logs',
+  'protocol',
+  'lifecycle',
+  'resources',
+  'command-line',
+  'stock',
+].map((name) => `src/${name}`);
 /** Those that play a device, or ship one. The gateway reaches devices only over MQTT. */
 const USING_DEVICES = ['share', 'admin', 'cli', 'build'].map((name) => `src/${name}`);
 

@@ -289,6 +289,16 @@ spec:
                       default: {}
                       type: object
                       properties:
+                        dialect:
+                          description: The only dialect that it speaks. By default that is recognised from its topics.
+                          type: string
+                          enum:
+                            - motelet
+                            - home-assistant
+                            - tasmota
+                            - shelly
+                            - sparkplug
+                            - plain
                         topicNamespace:
                           description: "The prefix of its topics: motelet/<namespace>/<name>, or any unclaimed one outside motelet/."
                           type: string
@@ -1137,6 +1147,10 @@ spec:
         - name: Readings
           type: string
           jsonPath: .status.readings
+        - name: Description
+          type: string
+          jsonPath: .metadata.annotations.motelet\.dev/description
+          priority: 1
         - name: Target
           type: string
           jsonPath: .spec.connector.target
@@ -1228,7 +1242,7 @@ spec:
                     - method
                 operations:
                   default: []
-                  maxItems: 32
+                  maxItems: 128
                   type: array
                   items:
                     type: object
@@ -1236,7 +1250,7 @@ spec:
                       name:
                         type: string
                         maxLength: 63
-                        pattern: ^[A-Za-z_][\w.-]*$
+                        pattern: ^\w[\w.-]*$
                       params:
                         default: {}
                         type: object
@@ -1284,7 +1298,7 @@ spec:
                     - name
                 properties:
                   default: []
-                  maxItems: 32
+                  maxItems: 512
                   type: array
                   items:
                     type: object
@@ -1292,7 +1306,7 @@ spec:
                       name:
                         type: string
                         maxLength: 63
-                        pattern: ^[A-Za-z_][\w.-]*$
+                        pattern: ^\w[\w.-]*$
                       params:
                         default: {}
                         description: How the driver reads and writes it.
@@ -1334,6 +1348,10 @@ spec:
                         x-kubernetes-list-type: map
                         x-kubernetes-list-map-keys:
                           - name
+                      unit:
+                        description: Shown beside its value.
+                        type: string
+                        maxLength: 32
                       desired:
                         description: Written when it changes, and whenever the peripheral is connected anew.
                         type: string
@@ -1515,6 +1533,8 @@ spec:
                       name:
                         type: string
                       reported:
+                        type: string
+                      unit:
                         type: string
                       time:
                         type: string

@@ -1,0 +1,82 @@
+import { valueProblem } from '../protocol/readings.ts';
+import { printable } from '../protocol/text.ts';
+import type { StockDialectName } from '../resources/stock-dialects.ts';
+import { byName } from './names.ts';
+import { Problems } from './problems.ts';
+import type { PropertyDescription, ThingDescription, Value } from './thing.ts';
+import { textOf } from './values.ts';
+
+export interface Reading {
+  /** Undefined while the device says that it has none. */
+  text: string | undefined;
+  /** The host's count of messages when it came; 0 if it is from a stored copy. */
+  at: number;
+}
+
+export interface KnownProperty {
+  readonly name: string;
+  readonly description: PropertyDescription;
+  /** Undefined until the device has reported it. */
+  reading?: Reading;
+}
+
+/** A thing as its host knows it now. */
+export class KnownThing {
+  readonly dialect: StockDialectName;
+  /** The device's own id for it, unchecked. */
+  readonly id: string;
+  readonly problems = new Problems();
+  description: ThingDescription = { properties: [] };
+  /** By name, in the order of the description. */
+  properties = new Map<string, KnownProperty>();
+  /** Their ids, by name. */
+  operations = new Map<string, string>();
+  /** Why it is not available. */
+  absence: string | undefined;
+  isRemoved = false;
+  #byId = new Map<string, KnownProperty>();
+
+  constructor(dialect: StockDialectName, id: string) {
+    this.dialect = dialect;
+    this.id = id;
+  }
+
+  /** Such as "Hall lamp (IKEA LED1545G12)". */
+  get title(): string {
+    const { name } = this.description;
+    const { product } = this;
+    return printable(name && product && name !== product ? `${name} (${product})` : name || product, 200);
+  }
+
+  get product(): string {
+    const { manufacturer = '', model = '' } = this.description;
+    return printable(model.startsWith(manufacturer) ? model : `${manufacturer} ${model}`, 128);
+  }
+
+  describe(description: ThingDescription): void {
+    const distinct = new Map(description.properties.map((each) => [each.id, each]));
+    const properties = [...byName(distinct.values(), ({ id }) => id)].map(([name, each]) => ({
+      name,
+      description: each,
+      reading: this.#byId.get(each.id)?.reading,
+    }));
+    this.description = description;
+    this.properties = new Map(properties.map((each) => [each.name, each]));
+    this.#byId = new Map(properties.map((each) => [each.description.id, each]));
+    this.operations = byName(new Set(description.operations), (id) => id);
+  }
+
+  /** Returns what has changed, if anything has. */
+  report(id: string, value: Value, at: number): 'value' | 'state' | undefined {
+    const property = this.#byId.get(id);
+    if (!property) return undefined;
+    const raw = textOf(value, property.description);
+    const problem = raw === undefined ? undefined : valueProblem(raw);
+    const hasOtherProblems = this.problems.set(property.name, problem);
+    const text = typeof value === 'string' && raw && !problem ? printable(raw, raw.length) : raw;
+    const earlier = property.reading;
+    if (!problem) property.reading = { text, at };
+    if (hasOtherProblems || (!earlier && !problem)) return 'state';
+    return earlier?.text === property.reading?.text ? undefined : 'value';
+  }
+}

@@ -1,0 +1,73 @@
+import type { HostLink } from './link.ts';
+
+/** However much else moves, an answer that takes this many times its silence will not come. */
+const MAX_SILENCES = 10;
+
+/** Why a signal has aborted, to complete "the reply did not come". */
+export function abortCause({ reason }: AbortSignal): string {
+  return reason instanceof Error ? reason.message : String(reason);
+}
+
+/** Aborts after so long in which the link makes no progress, or with `closed`. */
+export function afterSilence(link: HostLink, ms: number, closed: AbortSignal): AbortSignal {
+  const controller = new AbortController();
+  const abort = (reason: unknown): void => {
+    clearInterval(timer);
+    closed.removeEventListener('abort', onClosed);
+    controller.abort(reason);
+  };
+  const onClosed = (): void => abort(closed.reason);
+  let { progress } = link;
+  let silences = 0;
+  const timer = setInterval(() => {
+    silences++;
+    if (link.progress === progress || silences === MAX_SILENCES)
+      abort(new Error(`${(silences * ms) / 1000} s have passed`));
+    progress = link.progress;
+  }, ms).unref();
+  if (closed.aborted) onClosed();
+  else closed.addEventListener('abort', onClosed);
+  return controller.signal;
+}
+
+/** Conditions that are looked at again whenever something has happened. */
+export class Waits {
+  readonly #looks = new Set<() => void>();
+
+  get isEmpty(): boolean {
+    return this.#looks.size === 0;
+  }
+
+  /** Resolves to the first result that is neither undefined nor false. Rejects with `failure` once a signal aborts. */
+  until<T>(
+    check: () => T | undefined | false,
+    signals: AbortSignal[],
+    failure: (cause: string) => Error,
+  ): Promise<T> {
+    const signal = AbortSignal.any(signals);
+    return new Promise((resolve, reject) => {
+      const settle = <Outcome>(how: (outcome: Outcome) => void, outcome: Outcome): void => {
+        this.#looks.delete(look);
+        signal.removeEventListener('abort', abort);
+        how(outcome);
+      };
+      const abort = (): void => settle(reject, failure(abortCause(signal)));
+      const look = (): void => {
+        try {
+          const result = check();
+          if (result !== undefined && result !== false) settle(resolve, result);
+        } catch (error) {
+          settle(reject, error);
+        }
+      };
+      if (signal.aborted) return abort();
+      this.#looks.add(look);
+      signal.addEventListener('abort', abort);
+      look();
+    });
+  }
+
+  poke(): void {
+    for (const look of this.#looks) look();
+  }
+}

@@ -40,10 +40,10 @@ export class HostContext implements InterpreterContext {
     listener.thingChanged(thing, 'removed');
   }
 
-  report(id: string, property: string, value: Value): void {
-    const { things, listener, current, count } = this.#host;
+  report(id: string, property: string, value: Value, from = this.#host.current): void {
+    const { things, listener, count } = this.#host;
     const thing = things.get(this.#dialect, id);
-    const change = thing?.report(property, value, current?.isRetained ? 0 : count);
+    const change = thing?.report(property, value, from?.isRetained ? 0 : count);
     if (thing && change) listener.thingChanged(thing, change);
   }
 

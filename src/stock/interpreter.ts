@@ -99,8 +99,11 @@ export interface InterpreterContext {
   /** Creates the thing or replaces its description. Values of properties that remain are kept. Throws a LimitError. */
   describe(thing: string, description: ThingDescription): void;
   remove(thing: string): void;
-  /** Ignored for a property that is not described. A value from a retained copy proves no write. */
-  report(thing: string, property: string, value: Value): void;
+  /**
+   * Ignored for a property that is not described. A value from a retained copy proves no write, so give `from` if the
+   * value is not from the message that is being received.
+   */
+  report(thing: string, property: string, value: Value, from?: StockMessage): void;
   /** A thing is available until this says otherwise. `why` completes a status, as in "its bridge says that it is offline". */
   setAvailable(thing: string, isAvailable: boolean, why?: string): void;
   /** Shows what is wrong with `subject`, such as an entity or a topic, until it is called without a problem. */

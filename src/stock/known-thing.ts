@@ -55,7 +55,7 @@ export class KnownThing {
 
   describe(description: ThingDescription): void {
     const distinct = new Map(description.properties.map((each) => [each.id, each]));
-    const properties = [...byName(distinct.values(), ({ id }) => id)].map(([name, each]) => ({
+    const properties = [...this.#named(distinct.values(), ({ id }) => id)].map(([name, each]) => ({
       name,
       description: each,
       reading: this.#byId.get(each.id)?.reading,
@@ -63,7 +63,7 @@ export class KnownThing {
     this.description = description;
     this.properties = new Map(properties.map((each) => [each.name, each]));
     this.#byId = new Map(properties.map((each) => [each.description.id, each]));
-    this.operations = byName(new Set(description.operations), (id) => id);
+    this.operations = this.#named(new Set(description.operations), (id) => id);
   }
 
   /** Returns what has changed, if anything has. */
@@ -78,5 +78,12 @@ export class KnownThing {
     if (!problem) property.reading = { text, at };
     if (hasOtherProblems || (!earlier && !problem)) return 'state';
     return earlier?.text === property.reading?.text ? undefined : 'value';
+  }
+
+  /** An operator's ids are names already. */
+  #named<T>(items: Iterable<T>, idOf: (item: T) => string): Map<string, T> {
+    return this.dialect === 'plain'
+      ? new Map([...items].map((item) => [idOf(item), item]))
+      : byName(items, idOf);
   }
 }

@@ -1,7 +1,7 @@
 import type { HostLink } from './link.ts';
 
 /** However much else moves, an answer that takes this many times its silence will not come. */
-const MAX_SILENCES = 10;
+const MAX_SILENCES = 4;
 
 /** Why a signal has aborted, to complete "the reply did not come". */
 export function abortCause({ reason }: AbortSignal): string {
@@ -34,24 +34,20 @@ export function afterSilence(link: HostLink, ms: number, closed: AbortSignal): A
 export class Waits {
   readonly #looks = new Set<() => void>();
 
-  get isEmpty(): boolean {
-    return this.#looks.size === 0;
-  }
-
   /** Resolves to the first result that is neither undefined nor false. Rejects with `failure` once a signal aborts. */
   until<T>(
     check: () => T | undefined | false,
     signals: AbortSignal[],
     failure: (cause: string) => Error,
   ): Promise<T> {
-    const signal = AbortSignal.any(signals);
     return new Promise((resolve, reject) => {
       const settle = <Outcome>(how: (outcome: Outcome) => void, outcome: Outcome): void => {
         this.#looks.delete(look);
-        signal.removeEventListener('abort', abort);
+        for (const signal of signals) signal.removeEventListener('abort', abort);
         how(outcome);
       };
-      const abort = (): void => settle(reject, failure(abortCause(signal)));
+      const aborted = (): AbortSignal | undefined => signals.find((signal) => signal.aborted);
+      const abort = (): void => settle(reject, failure(abortCause(aborted() as AbortSignal)));
       const look = (): void => {
         try {
           const result = check();
@@ -60,9 +56,9 @@ export class Waits {
           settle(reject, error);
         }
       };
-      if (signal.aborted) return abort();
+      if (aborted()) return abort();
       this.#looks.add(look);
-      signal.addEventListener('abort', abort);
+      for (const signal of signals) signal.addEventListener('abort', abort);
       look();
     });
   }

@@ -11,7 +11,7 @@ import {
 import { abridged } from '../../../src/protocol/text.ts';
 import { ChangeReports } from './change-reports.ts';
 import { DriverSession } from './driver-session.ts';
-import { BadRequest, NoAnswer, type Connection, type Params } from './driver-kit/driver.ts';
+import { BadRequest, NoAnswer, type Connection, type Params, type Read } from './driver-kit/driver.ts';
 import { quoted } from './driver-kit/params.ts';
 import type { ReportQueue } from './report-queue.ts';
 
@@ -42,11 +42,19 @@ function asksTheSame({ properties }: Spec, { name, desired, params }: Spec['prop
   );
 }
 
-async function read(session: DriverSession, params: Params): Promise<string> {
-  const value = await session.use((connection) => connection.read(params));
-  const problem = valueProblem(value);
-  if (problem) throw new BadRequest(problem);
-  return value;
+/** Reads the values of one sample. Each is a call of its own, so an operation need not wait for the rest. */
+function readerFor(session: DriverSession, { properties, metrics }: Spec): Read {
+  const sample = [...properties.map((each) => each.params), ...metrics.map((each) => each.peripheralParams)];
+  let read: Read | undefined;
+  return async (params) => {
+    const value = await session.use((connection) => {
+      read ??= connection.readerFor?.(sample);
+      return read ? read(params) : connection.read(params);
+    });
+    const problem = valueProblem(value);
+    if (problem) throw new BadRequest(problem);
+    return value;
+  };
 }
 
 /** Looks after one peripheral, with or without a link: connects it, writes what is desired, samples it, and tries again. */
@@ -211,12 +219,13 @@ export class PeripheralWorker {
         error instanceof BadRequest ? (problem ??= `${name}: ${error.message}`) : Promise.reject(error),
       );
     await this.#writeDesired(session, spec, attempt);
+    const read = readerFor(session, spec);
     for (const { name, params } of properties)
-      await attempt(name, async () => this.#values.set(name, await read(session, params)));
+      await attempt(name, async () => this.#values.set(name, await read(params)));
     for (const { name, peripheralParams, reporterName, reporterParams } of metrics) {
       await attempt(name, async () => {
         const isProperty = Object.keys(peripheralParams).length === 0 && this.#values.has(name);
-        const text = isProperty ? (this.#values.get(name) ?? '') : await read(session, peripheralParams);
+        const text = isProperty ? (this.#values.get(name) ?? '') : await read(peripheralParams);
         const value = numberIn(text);
         if (value === undefined) throw new BadRequest(`${quoted(text)} is not a number`);
         this.#metrics.set(name, text);
@@ -248,9 +257,10 @@ export class PeripheralWorker {
     const attempt: Attempt = (_, work) =>
       work().catch((error: unknown) => isBearable(error) || Promise.reject(error));
     await this.#writeDesired(session, spec, attempt);
+    const read = readerFor(session, spec);
     for (const { name, params, desired, deadBand } of spec.properties) {
       let value: string | undefined;
-      await attempt(name, async () => (value = await read(session, params)));
+      await attempt(name, async () => (value = await read(params)));
       hasAnswered ||= value !== undefined;
       if (!isAlike(value, desired ?? undefined, deadBand)) this.#written.delete(name);
     }

@@ -38,6 +38,8 @@ export class NoAnswer extends Error {}
  */
 export type BeforeSend = () => void;
 
+export type Read = (params: Params) => Promise<string>;
+
 /**
  * An open peripheral. Calls never overlap, but for `close`. Any rejection other than BadRequest and NoAnswer means that the
  * connection is broken: the agent closes it, and later opens another. No call may block the event loop.
@@ -53,6 +55,11 @@ export interface Connection {
   check(): Promise<void>;
   /** `params` are those of a property or a metric. */
   read(params: Params, beforeSend?: BeforeSend): Promise<string>;
+  /**
+   * For a driver that gets several values with one request. It is given all that a sample will read, and sends nothing.
+   * What it returns takes the place of `read` for that sample, under the same rules, and may answer from an earlier request.
+   */
+  readerFor?(sample: readonly Params[]): Read;
   write(params: Params, value: string, beforeSend?: BeforeSend): Promise<void>;
   /** Without it, an operation writes its data or else its param `value`, and reads if it has neither. */
   operate?(params: Params, data: string, beforeSend?: BeforeSend): Promise<string[]>;

@@ -93,6 +93,10 @@ rules:
   - apiGroups: ['']
     resources: [namespaces]
     verbs: [list, watch]
+  # What stock devices have described, which they do not repeat.
+  - apiGroups: [internal.motelet.dev]
+    resources: [devicedescriptions]
+    verbs: [get, create, update]
   # The last 4 KiB of each job's log on a basic device, which outlast a gateway's disk.
   - apiGroups: [internal.motelet.dev]
     resources: [joblogs]

@@ -29,6 +29,7 @@ const GROUPS = {
   jointokens: `/apis/${API_VERSION}`,
   peripherals: `/apis/${API_VERSION}`,
   edgedevices: `/apis/${API_VERSION}`,
+  devicedescriptions: '/apis/internal.motelet.dev/v1alpha1',
   enrolmentrecords: '/apis/internal.motelet.dev/v1alpha1',
   joblogs: '/apis/internal.motelet.dev/v1alpha1',
 };

@@ -8,7 +8,7 @@ import { managedOn, setByOthers } from './managed-keys.ts';
 
 /** The latest of each thing that a device has reported. What it has not is read from its Node. */
 export interface StatusCache extends Readonly<
-  Pick<NodeInfo, 'system' | 'capacity' | 'health' | 'engine' | 'checks' | 'standby' | 'offer'>
+  Pick<NodeInfo, 'system' | 'capacity' | 'health' | 'engine' | 'checks' | 'standby' | 'offer' | 'mqtt'>
 > {
   /** Null for a device that was asked and announced nothing. */
   readonly agent?: NodeInfo['agent'] | null;
@@ -23,15 +23,17 @@ export interface StatusCache extends Readonly<
 export const NO_STATUS: StatusCache = { wakeIntervalSeconds: 0 };
 
 /** In a full report, the lack of one of these parts means that the device has none. */
-function forgetOptionalParts(status: StatusCache, { agent, reserved }: NodeInfo): StatusCache {
+function forgetOptionalParts(status: StatusCache, { agent, reserved, mqtt }: NodeInfo): StatusCache {
   const none = { engine: undefined, checks: undefined, standby: undefined, wakeIntervalSeconds: 0 };
-  return { ...status, ...none, agent: agent ?? null, reserved: reserved ?? null };
+  return { ...status, ...none, mqtt, agent: agent ?? null, reserved: reserved ?? null };
 }
 
 export function withNodeInfo(status: StatusCache, info: NodeInfo, isFull: boolean): StatusCache {
   const known = isFull ? forgetOptionalParts(status, info) : status;
   return {
     ...known,
+    agent: info.agent ?? known.agent,
+    mqtt: info.mqtt ?? known.mqtt,
     system: info.system ?? known.system,
     capacity: info.capacity ?? known.capacity,
     health: info.health ?? known.health,

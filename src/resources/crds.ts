@@ -1,6 +1,11 @@
 import { stringify } from 'yaml';
 import * as z from 'zod';
 import { advertisementDefinition } from './advertisement.ts';
+import {
+  DEVICE_DESCRIPTION_DESCRIPTION,
+  DEVICE_DESCRIPTION_SCHEMA,
+  DEVICE_DESCRIPTION_TYPE,
+} from './device-description.ts';
 import { devicePoolDefinition } from './device-pool.ts';
 import { edgeDeviceDefinition } from './edge-device.ts';
 import {
@@ -86,6 +91,11 @@ export function crdManifest(): string {
   const options = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 } as const;
   return [
     ...DEFINITIONS.map(customResourceDefinition),
+    internalDefinition(
+      DEVICE_DESCRIPTION_TYPE.kind,
+      DEVICE_DESCRIPTION_DESCRIPTION,
+      DEVICE_DESCRIPTION_SCHEMA,
+    ),
     internalDefinition(JOB_LOG_TYPE.kind, JOB_LOG_DESCRIPTION, JOB_LOG_SCHEMA),
     internalDefinition(
       ENROLMENT_RECORD_TYPE.kind,

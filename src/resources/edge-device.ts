@@ -19,6 +19,7 @@ import { STOCK_DIALECT_NAMES } from './stock-dialects.ts';
 
 export const MAX_PASSWORDS = 4;
 export const MAX_PODS = 1000;
+export const MAX_SEEN_TOPICS = 64;
 
 const auth = z.object({
   publicKeys: z
@@ -233,6 +234,19 @@ const status = z.object({
         .describe('Why a login in its name, or something that it sent, was last refused.'),
     })
     .optional(),
+  mqtt: z
+    .object({
+      problems: z.array(z.string()).optional().describe('What it has sent that could not be used.'),
+      topics: z
+        .array(z.object({ topic: z.string(), sample: z.string() }))
+        .optional()
+        .describe(
+          'The last that it has published to and no dialect explains. A sample leaves out long text.',
+        ),
+      subscriptions: z.array(z.string()).optional().describe('Those of a device that speaks no dialect.'),
+    })
+    .optional()
+    .describe('Of a stock device.'),
   agent: z
     .object({
       name: z.string().optional(),

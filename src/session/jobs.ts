@@ -16,6 +16,8 @@ export type JobEnd =
   | { kind: 'exited'; exitCode: number }
   /** The device gave an error in place of an exit code. */
   | { kind: 'failed'; message: string }
+  /** Nothing shows whether it has acted. */
+  | { kind: 'unknown'; message: string }
   /** The command came too late. It has not run, and never will. */
   | { kind: 'expired'; message: string };
 

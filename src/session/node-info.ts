@@ -33,6 +33,14 @@ export interface CheckResult {
   message: string;
 }
 
+/** What has been seen of a stock device in this session, beyond what it describes. */
+export interface MqttReport {
+  problems: string[];
+  /** Oldest first. */
+  topics: { topic: string; sample: string }[];
+  subscriptions: string[];
+}
+
 /** What a device says of itself. An undefined part was not reported. */
 export interface NodeInfo {
   system?: Record<
@@ -41,8 +49,9 @@ export interface NodeInfo {
   >;
   capacity?: { cpuCount: number; memoryBytes: number; storageBytes: number };
   health?: Record<'ready' | 'memory' | 'disk' | 'pid' | 'network', Health>;
-  /** Only in a full update. */
+  /** A later update may give another name and version, but nothing else. */
   agent?: AgentInfo;
+  mqtt?: MqttReport;
   engine?: EngineReport;
   /** `hash` is the `checksHash` of the checks that these are the results of. */
   checks?: { hash: string; results: CheckResult[] };

@@ -113,8 +113,9 @@ export class StockHost {
     this.waits.poke();
   }
 
-  afterSilence(ms: number): AbortSignal {
-    return afterSilence(this.link, ms, this.closed);
+  /** It also aborts with `signal`, and when the host closes. */
+  afterSilence(ms: number, signal?: AbortSignal): AbortSignal {
+    return afterSilence(this.link, ms, signal ? [signal, this.closed] : [this.closed]);
   }
 
   setProblem(subject: string, problem: string | undefined): void {

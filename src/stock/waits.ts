@@ -8,15 +8,15 @@ export function abortCause({ reason }: AbortSignal): string {
   return reason instanceof Error ? reason.message : String(reason);
 }
 
-/** Aborts after so long in which the link makes no progress, or with `closed`. */
-export function afterSilence(link: HostLink, ms: number, closed: AbortSignal): AbortSignal {
+/** Aborts after so long in which the link makes no progress, or with one of the others. */
+export function afterSilence(link: HostLink, ms: number, others: AbortSignal[]): AbortSignal {
   const controller = new AbortController();
   const abort = (reason: unknown): void => {
     clearInterval(timer);
-    closed.removeEventListener('abort', onClosed);
+    for (const other of others) other.removeEventListener('abort', follow);
     controller.abort(reason);
   };
-  const onClosed = (): void => abort(closed.reason);
+  const follow = (): void => abort(others.find(({ aborted }) => aborted)?.reason);
   let { progress } = link;
   let silences = 0;
   const timer = setInterval(() => {
@@ -25,8 +25,8 @@ export function afterSilence(link: HostLink, ms: number, closed: AbortSignal): A
       abort(new Error(`${(silences * ms) / 1000} s have passed`));
     progress = link.progress;
   }, ms).unref();
-  if (closed.aborted) onClosed();
-  else closed.addEventListener('abort', onClosed);
+  for (const other of others) other.addEventListener('abort', follow);
+  if (others.some(({ aborted }) => aborted)) follow();
   return controller.signal;
 }
 

@@ -79,6 +79,26 @@ function linkRows({ connection = {} }: DeviceFacts): (string[] | undefined | '')
   ];
 }
 
+function agentRow({ name, version, allow, capabilities }: NonNullable<DeviceFacts['agent']>): string[] {
+  return capabilities?.includes('stock')
+    ? ['Dialect', version ? `${name}; firmware ${version}` : `${name}`]
+    : ['Agent', `${name} ${version}; allows ${allow?.join(', ') || 'nothing'}`];
+}
+
+function mqttTables({
+  mqtt: { problems = [], topics = [], subscriptions = [] } = {},
+}: DeviceFacts): string[][] {
+  const rows = (texts: string[]): string[][] => texts.map((text) => [text]);
+  return [
+    table(['NOT UNDERSTOOD'], rows(problems)),
+    table(
+      ['TOPIC', 'SAMPLE'],
+      topics.map(({ topic, sample }) => [topic, sample]),
+    ),
+    table(['SUBSCRIBES TO'], rows(subscriptions)),
+  ];
+}
+
 export function describeDevice(facts: DeviceFacts): string {
   const { advice = [], conditions = [], agent, install, nodeName, roles, pool, power } = facts;
   const rows = [
@@ -88,7 +108,7 @@ export function describeDevice(facts: DeviceFacts): string {
       'Pool',
       `${pool.name}: ${pool.state} since ${pool.since}${power ? `; power ${power.state}` : ''}`,
     ],
-    agent && ['Agent', `${agent.name} ${agent.version}; allows ${agent.allow?.join(', ') || 'nothing'}`],
+    agent && agentRow(agent),
     agent?.rollback && ['Last upgrade', `rolled back: ${agent.rollback.reason}`],
     install && [
       'Install',
@@ -112,5 +132,6 @@ export function describeDevice(facts: DeviceFacts): string {
     usageTable(facts.resources),
     table(['POD', 'PHASE', ''], facts.pods),
     table(['PERIPHERAL', 'STATE', ''], facts.peripherals),
+    ...mqttTables(facts),
   ]);
 }

@@ -796,6 +796,33 @@ spec:
                         - time
                         - reason
                         - message
+                mqtt:
+                  description: Of a stock device.
+                  type: object
+                  properties:
+                    problems:
+                      description: What it has sent that could not be used.
+                      type: array
+                      items:
+                        type: string
+                    topics:
+                      description: The last that it has published to and no dialect explains. A sample leaves out long text.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          topic:
+                            type: string
+                          sample:
+                            type: string
+                        required:
+                          - topic
+                          - sample
+                    subscriptions:
+                      description: Those of a device that speaks no dialect.
+                      type: array
+                      items:
+                        type: string
                 agent:
                   description: What the device announced about its software.
                   type: object
@@ -2388,6 +2415,40 @@ spec:
           x-kubernetes-validations:
             - rule: self.metadata.name.size() <= 63
               message: the name must be at most 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: devicedescriptions.internal.motelet.dev
+spec:
+  group: internal.motelet.dev
+  scope: Namespaced
+  names:
+    kind: DeviceDescription
+    plural: devicedescriptions
+    singular: devicedescription
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: What a stock device has said of itself, and how far its restarts and updates have come.
+          properties:
+            spec:
+              type: object
+              properties:
+                version:
+                  type: integer
+                data:
+                  type: string
+                  format: byte
+              required:
+                - version
+                - data
+          required:
+            - spec
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -206,6 +206,14 @@ namespaced:
   - apiGroups:
       - internal.motelet.dev
     resources:
+      - devicedescriptions
+    verbs:
+      - get
+      - create
+      - update
+  - apiGroups:
+      - internal.motelet.dev
+    resources:
       - joblogs
     verbs:
       - get

@@ -8,6 +8,7 @@ import { installStateOf, phaseOf, type PhaseInputs, type Phase } from '../../res
 import type { EdgeDeviceStatus } from '../../resources/edge-device.ts';
 import { isParkedState } from '../../resources/pool-member.ts';
 import { adviceFor, PARKED, PEER } from './advice.ts';
+import { seenTopics } from './seen-topics.ts';
 import { checkConditions, isOfRemovedCheck } from '../health-checks/check-conditions.ts';
 import { engineCondition, readyCondition } from '../nodes/node-conditions.ts';
 import { unusableKeys } from '../nodes/node-metadata.ts';
@@ -109,6 +110,11 @@ function connection(virtual: VirtualNode): EdgeDeviceStatus['connection'] {
   };
 }
 
+function mqtt({ device, status }: VirtualNode): EdgeDeviceStatus['mqtt'] {
+  if (status.agent === undefined) return device.status?.mqtt;
+  return status.mqtt && seenTopics(status.mqtt, device.status?.mqtt);
+}
+
 /** The EdgeDevice's whole status. `standing` is its topic namespace, or why it may not connect. */
 export function deviceStatus(
   virtual: VirtualNode,
@@ -127,6 +133,7 @@ export function deviceStatus(
     conditions: conditions(virtual, node, standing),
     connection: connection(virtual),
     auth: virtual.auth,
+    mqtt: mqtt(virtual),
     agent: agent ?? undefined,
     reserved: reserved ?? undefined,
     install: device.spec.install && device.status?.install,

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Subscription } from 'rxjs';
 import { restartDelayMs } from '../../lifecycle/back-off.ts';
 import type { Peripheral } from '../../resources/peripheral.ts';
@@ -17,10 +18,11 @@ import { subscribeOrClose } from '../../session/internal-error.ts';
 
 /** The key of the list command among the retries. No peripheral has this name. */
 const LIST = '';
+const STEPS_PER_TURN = 32;
 
 export interface DevicePeripheralsContext {
-  /** The Peripherals that the device should have. */
-  wanted(): Peripheral[];
+  /** The Peripherals that the device should have, by name. */
+  wanted(): ReadonlyMap<string, Peripheral>;
   secrets: PeripheralSecrets;
   reported(name: string): void;
   discovered(found: Discovered[]): void;
@@ -33,6 +35,8 @@ interface Progress {
   session: DeviceSession;
   /** The revisions on the device, by name; 0 for one that it holds without saying which. Undefined until it has listed them. */
   revisions?: Map<string, number>;
+  /** Each step looks at them all, and a bridge has hundreds. */
+  wantedRevisions: WeakMap<Peripheral, number>;
   /** For those that failed on a device that may not try again by itself. */
   retries: Map<string, { failures: number; at: number }>;
   /** Those whose revision it has echoed, and which it therefore tries again by itself. */
@@ -59,6 +63,7 @@ export class DevicePeripherals {
   #subscription = Subscription.EMPTY;
   #timer: NodeJS.Timeout | undefined;
   #isBusy = false;
+  #areReportsOld = false;
 
   constructor(context: DevicePeripheralsContext) {
     this.#context = context;
@@ -73,13 +78,23 @@ export class DevicePeripherals {
     return !this.#isBusy && (this.#progress?.revisions?.size === 0 || this.#progress?.isUnable === true);
   }
 
+  /** What it said before it went offline is still to be written, but is not known to hold when it returns. */
+  wentOffline(): void {
+    this.#areReportsOld = true;
+  }
+
   /** Call with the device's session whenever that or its Peripherals may have changed. */
   follow(session: DeviceSession | undefined): void {
+    if (session && this.#areReportsOld) {
+      this.reports.clear();
+      this.#areReportsOld = false;
+    }
     if (session !== this.#progress?.session) {
       this.#subscription.unsubscribe();
       clearTimeout(this.#timer);
       this.#progress = session && {
         session,
+        wantedRevisions: new WeakMap(),
         retries: new Map(),
         ownRetries: new Set(),
         undelivered: new Map(),
@@ -99,7 +114,11 @@ export class DevicePeripherals {
 
   async #work(): Promise<void> {
     this.#isBusy = true;
-    for (let step; (step = this.#nextStep());) await step;
+    for (let step, count = 1; (step = this.#nextStep()); count++) {
+      await step;
+      // A stock device's session answers at once, and its hundreds would hold up every other device.
+      if (count % STEPS_PER_TURN === 0) await nextTurn();
+    }
     this.#isBusy = false;
     this.#context.idle();
   }
@@ -107,8 +126,9 @@ export class DevicePeripherals {
   #nextStep(): Promise<void> | undefined {
     const progress = this.#progress;
     if (!progress?.session.isOpen) return undefined;
-    const wanted = this.#context.wanted();
-    const isWanted = (name: string): boolean => wanted.some(({ metadata }) => metadata.name === name);
+    const byName = this.#context.wanted();
+    const wanted = [...byName.values()];
+    const isWanted = (name: string): boolean => byName.has(name);
     for (const known of [this.reports, progress.undelivered])
       for (const name of known.keys()) if (!isWanted(name)) known.delete(name);
     const isListDue = wanted.length > 0 && isRetryDue(progress, LIST);
@@ -135,7 +155,9 @@ export class DevicePeripherals {
 
   #isDue(progress: Progress, peripheral: Peripheral): boolean {
     const { name } = peripheral.metadata;
-    const revision = facetOf(progress).revisionOf(deviceSpecOf(peripheral));
+    const revision =
+      progress.wantedRevisions.get(peripheral) ?? facetOf(progress).revisionOf(deviceSpecOf(peripheral));
+    progress.wantedRevisions.set(peripheral, revision);
     return progress.revisions?.get(name) !== revision || isRetryDue(progress, name);
   }
 
@@ -176,10 +198,10 @@ export class DevicePeripherals {
     const failures = revisions?.get(name) === revision ? (retries.get(name)?.failures ?? 0) : 0;
     let isInHand = false;
     const onReport = (report: PeripheralReport): void => {
-      const { values, refused } = this.reports.get(name) ?? {};
-      for (const known of [values, refused])
-        for (const key of known?.keys() ?? [])
-          if (!peripheral.spec.properties.some((each) => each.name === key)) known?.delete(key);
+      const { values, unknown, refused } = this.reports.get(name) ?? {};
+      const declared = new Set(spec.properties.map((each) => each.name));
+      for (const known of [values, unknown, refused])
+        for (const key of known?.keys() ?? []) if (!declared.has(key)) known?.delete(key);
       progress.undelivered.delete(name);
       this.#take({ reports: [{ ...report, name }], discovered: [] });
       isInHand = report.revision !== 0 || report.state !== 'Errored';
@@ -221,7 +243,7 @@ export class DevicePeripherals {
   /** Nothing is sent without a list, so a later Peripheral has the device asked again. */
   #failAll(progress: Progress, message: string): void {
     progress.revisions = undefined;
-    for (const { metadata } of this.#context.wanted()) this.#fail(metadata.name, message);
+    for (const name of this.#context.wanted().keys()) this.#fail(name, message);
   }
 
   #fail(name: string, message: string): void {
@@ -248,7 +270,7 @@ export class DevicePeripherals {
     const wanted = this.#context.wanted();
     for (const report of reports) {
       const { name } = report;
-      const peripheral = wanted.find(({ metadata }) => metadata.name === name);
+      const peripheral = wanted.get(name);
       if (!peripheral) continue;
       const message = this.#progress?.undelivered.get(name);
       const shown: PeripheralReport = message ? { ...report, state: 'Errored', message } : report;

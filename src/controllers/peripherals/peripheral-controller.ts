@@ -1,7 +1,6 @@
 import { conditionOf, truth } from '../../kube/conditions.ts';
 import { hasOtherSpec, isSame } from '../../kube/difference.ts';
 import { ignoring, NOT_FOUND } from '../../kube/errors.ts';
-import { Indexer } from '../../kube/indexer.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { pathOf } from '../../kube/paths.ts';
 import type { WorkQueue } from '../../kube/work-queue.ts';
@@ -13,7 +12,7 @@ import type { Reading } from '../../protocol/readings.ts';
 import { isRetiring } from '../../resources/edge-device.ts';
 import { deviceKeyOf, type Peripheral, type PeripheralStatus } from '../../resources/peripheral.ts';
 import { DevicePeripherals } from './device-peripherals.ts';
-import { recordDiscoveries } from './discoveries.ts';
+import { isDiscovered, recordDiscoveries } from './discoveries.ts';
 import { reportIntervalMs } from './device-spec.ts';
 import { PeripheralSecrets, type WatchSecrets } from './peripheral-secrets.ts';
 import { isUrgent, peripheralStatus, stateOf } from './peripheral-status.ts';
@@ -28,6 +27,7 @@ const CONDITION = 'HasPeripherals';
 /** Writes that may skip the report interval, so that a flapping state cannot become a stream of them. */
 const URGENT_WRITES = { burst: 8, perSecond: 0.01 };
 const DISCOVERY_MS = 500;
+const NONE: ReadonlyMap<string, Peripheral> = new Map();
 
 /** Peripherals down to their devices, and their state and values up. */
 export class PeripheralController {
@@ -36,7 +36,8 @@ export class PeripheralController {
   readonly #secrets: PeripheralSecrets;
   readonly #statusQueue: WorkQueue;
   readonly #discoveryQueue: WorkQueue;
-  readonly #byDevice = new Indexer<Peripheral>();
+  /** And then by name. */
+  readonly #byDevice = new Map<string, Map<string, Peripheral>>();
   readonly #devices = new WeakMap<VirtualNode, DevicePeripherals>();
   readonly #discovered = new WeakMap<VirtualNode, Discovered[]>();
   readonly #writes = new Map<string, { at: number; urgent: TokenBucket }>();
@@ -64,7 +65,7 @@ export class PeripheralController {
     });
     this.#discoveryQueue = virtualNodes.ownedQueue({
       name: 'discoveries',
-      concurrency: 2,
+      concurrency: 8,
       whileClaiming: true,
       reconcile: (virtual) => this.#discover(virtual),
     });
@@ -107,36 +108,54 @@ export class PeripheralController {
   /** The latest values that the device has sent, whether or not they have been written yet. */
   readingsOf(virtual: VirtualNode): Reading[] {
     return [...(this.#devices.get(virtual)?.reports ?? [])]
-      .filter(([, { state }]) => state === 'Connected')
+      .filter(([, { state }]) => state === 'Connected' && virtual.isPresent)
       .flatMap(([peripheral, { values }]) =>
         [...values].map(([name, value]) => ({ peripheral, name, value })),
       );
   }
 
   #onPeripheral(current: Peripheral | undefined, previous: Peripheral | undefined): void {
-    if (previous) this.#byDevice.delete(deviceKeyOf(previous), previous);
-    if (current) this.#byDevice.add(deviceKeyOf(current), current);
+    this.#index(current, previous);
     const key = keyOf((current ?? previous) as Peripheral);
     this.#statusQueue.add(key);
     if (!current) this.#secrets.forget(key);
     if (!hasOtherSpec(current, previous)) return;
     for (const device of new Set([previous, current].flatMap((each) => (each ? deviceKeyOf(each) : [])))) {
-      this.#touch(device);
-      if (!current) this.#discoveryQueue.addAfter(device, DISCOVERY_MS);
+      this.#follow(device);
+      if (previous && isDiscovered(previous)) this.#discoveryQueue.addAfter(device, DISCOVERY_MS);
     }
   }
 
+  #index(current: Peripheral | undefined, previous: Peripheral | undefined): void {
+    if (previous && (!current || deviceKeyOf(current) !== deviceKeyOf(previous))) {
+      const byName = this.#byDevice.get(deviceKeyOf(previous));
+      byName?.delete(previous.metadata.name);
+      if (byName?.size === 0) this.#byDevice.delete(deviceKeyOf(previous));
+    }
+    if (!current) return;
+    const byName = this.#byDevice.get(deviceKeyOf(current)) ?? new Map<string, Peripheral>();
+    this.#byDevice.set(deviceKeyOf(current), byName.set(current.metadata.name, current));
+  }
+
+  #wantedBy(device: string): ReadonlyMap<string, Peripheral> {
+    return this.#byDevice.get(device) ?? NONE;
+  }
+
   #touch(device: string): void {
+    for (const peripheral of this.#wantedBy(device).values()) this.#statusQueue.add(keyOf(peripheral));
+    this.#follow(device);
+  }
+
+  #follow(device: string): void {
     const virtual = this.#virtualNodes.get(device);
-    const wanted = this.#byDevice.get(device);
-    for (const peripheral of wanted) this.#statusQueue.add(keyOf(peripheral));
+    const wanted = this.#wantedBy(device);
     if (!virtual) return;
     const hadSome = conditionOf(virtual.device.status?.conditions, CONDITION)?.status === 'True';
     const mayHoldSome = wanted.size > 0 || hadSome || virtual.session?.peripherals?.discovers;
     if (!mayHoldSome && !this.#devices.has(virtual)) return;
     const peripherals = this.#of(virtual);
-    // What it said before it went offline is not known to hold when it returns.
-    if (!virtual.isPresent || !(virtual.isOwned || virtual.session)) peripherals.reports.clear();
+    if (!virtual.isOwned && !virtual.session) peripherals.reports.clear();
+    if (!virtual.isPresent) peripherals.wentOffline();
     peripherals.follow(virtual.session);
     this.#show(virtual);
   }
@@ -146,11 +165,11 @@ export class PeripheralController {
     const peripherals =
       this.#devices.get(virtual) ??
       new DevicePeripherals({
-        wanted: () => [...this.#byDevice.get(virtual.key)],
+        wanted: () => this.#wantedBy(virtual.key),
         secrets: this.#secrets,
         reported: (name) => {
           this.#statusQueue.add(`${namespace}/${name}`);
-          this.#show(virtual);
+          if (this.#wantedBy(virtual.key).get(name)?.spec.class) this.#show(virtual);
         },
         discovered: (found) => {
           this.#discovered.set(virtual, found);
@@ -165,12 +184,13 @@ export class PeripheralController {
   /** Tells the virtual node what it has, for its Node's resources and its pods. */
   #show(virtual: VirtualNode): void {
     const peripherals = this.#of(virtual);
-    const wanted = [...this.#byDevice.get(virtual.key)];
+    const wanted = [...this.#wantedBy(virtual.key).values()];
     const attached = wanted.flatMap((peripheral) => {
       const { name } = peripheral.metadata;
       const { class: kind } = peripheral.spec;
+      if (!kind) return [];
       const { state } = stateOf(peripheral, virtual, peripherals.reports.get(name));
-      return kind ? { name, class: kind, isConnected: state === 'Connected' } : [];
+      return { name, class: kind, isConnected: state === 'Connected' };
     });
     virtual.dispatch({
       type: 'peripherals',
@@ -190,9 +210,12 @@ export class PeripheralController {
   async #discover(virtual: VirtualNode): Promise<void> {
     const found = virtual.session && this.#discovered.get(virtual);
     if (!found) return;
-    const refusal = await recordDiscoveries(this.#cluster, virtual.device, found, [
-      ...this.#byDevice.get(virtual.key),
-    ]);
+    const refusal = await recordDiscoveries(
+      this.#cluster,
+      virtual.device,
+      found,
+      this.#wantedBy(virtual.key),
+    );
     if (refusal) virtual.dispatch({ type: 'refused', cause: refusal });
   }
 

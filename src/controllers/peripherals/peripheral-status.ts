@@ -27,25 +27,25 @@ export function stateOf(
 }
 
 function valuesOf({ spec, status }: Peripheral, reported: Reported | undefined): Values {
-  const stored = status?.properties ?? [];
-  const names = new Set([
-    ...spec.properties.map(({ name }) => name),
-    ...(reported?.values.keys() ?? stored.map(({ name }) => name)),
-  ]);
+  const stored = new Map(status?.properties?.map((each) => [each.name, each]));
+  const declared = new Map(spec.properties.map((each) => [each.name, each]));
+  const names = new Set([...declared.keys(), ...(reported?.values ?? stored).keys()]);
   return [...names].flatMap((name) => {
-    const earlier = stored.find((each) => each.name === name);
+    if (reported?.unknown?.has(name)) return [];
+    const earlier = stored.get(name);
     const value = reported?.values.get(name);
-    const { deadBand, desired } = spec.properties.find((each) => each.name === name) ?? {};
+    const { deadBand, desired, unit } = declared.get(name) ?? {};
     // Reaching the desired value is news, however small the step.
     const isNews =
       value !== undefined && !isAlike(value, earlier?.reported, isAlike(value, desired) ? 0 : deadBand);
-    return isNews ? { name, reported: value, time: timestamp() } : (earlier ?? []);
+    if (isNews) return { name, reported: value, unit, time: timestamp() };
+    return earlier ? { ...earlier, unit } : [];
   });
 }
 
 /** As many whole values as fit: the start of a number is another number. */
 function readingsOf(values: Values): string {
-  const readings = values.map(({ name, reported }) => `${name}=${reported}`);
+  const readings = values.slice(0, READINGS_LENGTH).map(({ name, reported }) => `${name}=${reported}`);
   const shown = readings.filter((_, at) => readings.slice(0, at + 1).join(' ').length <= READINGS_LENGTH);
   return (shown.length < readings.length ? [...shown, '...'] : shown).join(' ');
 }

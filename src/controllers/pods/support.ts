@@ -41,7 +41,8 @@ function imageObstacle(pod: Pod, container: Container, agent: Abilities | undefi
   const { name, image, command = [], args = [] } = container;
   const reason = 'UnsupportedImage';
   if (!isHostImage(image) && !agent?.capabilities?.includes('containers')) {
-    const message = `this device runs no container images, only ${HOST_IMAGE}; container "${name}" has ${image}`;
+    const jobs = agent?.capabilities?.includes('stock') ? ' with restart, update, get or set' : '';
+    const message = `this device runs no container images, only ${HOST_IMAGE}${jobs}; container "${name}" has ${image}`;
     return { reason, message };
   }
   if (isHostImage(image) && allContainers(pod).some((other) => other.image !== image))

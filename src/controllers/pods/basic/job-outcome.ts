@@ -32,6 +32,8 @@ export function outcomeIn(last: JobMessage, wasRunning: boolean): Outcome {
       return { exitCode: end.exitCode, reason: end.exitCode === 0 ? 'Completed' : 'Error' };
     case 'expired':
       return notRun(`it did not run: ${end.message}`);
+    case 'unknown':
+      return interrupted(end.message);
     case 'failed':
       return {
         exitCode: START_ERROR_CODE,

@@ -22,7 +22,7 @@ import {
 
 /** Our agent runs a process as root only at the pod's wish. Nobody knows as whom another device runs its commands. */
 function mayBeRoot(site: Site): boolean {
-  if (site.runner === 'basic') return !site.can('pods');
+  if (site.runner === 'basic') return !site.can('pods') && !site.can('stock');
   const { runAsUser, privileged } = securityOf(site.pod, site.container as Container);
   return runAsUser === undefined ? privileged === true : runAsUser === 0;
 }
@@ -31,6 +31,9 @@ const ifRoot =
   (rule: Rule<unknown>): Rule<unknown> =>
   (value, site) =>
     mayBeRoot(site) && rule(value, site);
+
+/** A job on a stock device starts no process that could be confined. */
+const refuseIfProcess: Rule<unknown> = (value, site) => !site.can('stock') && refuse(value, site);
 
 const ifFalse =
   (rule: Rule<unknown>): Rule<boolean> =>
@@ -89,7 +92,7 @@ export const POD_SECURITY_CONTEXT: Field = object({
 
 export const SECURITY_CONTEXT: Field = object({
   ...INHERITED_SECURITY_FIELDS,
-  allowPrivilegeEscalation: by(honour, ifFalse(needsConfinement), ifFalse(refuse)),
+  allowPrivilegeEscalation: by(honour, ifFalse(needsConfinement), ifFalse(refuseIfProcess)),
   capabilities: object({
     add: by(honour, (added, site) => !mayBeRoot(site) && ignore(added, site), ignore),
     // A user other than root has none.
@@ -98,5 +101,5 @@ export const SECURITY_CONTEXT: Field = object({
   privileged: by(honour, honour, ignore),
   // Nothing is masked from a process.
   procMount: by((type: string, site) => ignore(type !== 'Default', site), honour, honour),
-  readOnlyRootFilesystem: by(honour, needsConfinement, refuse),
+  readOnlyRootFilesystem: by(honour, needsConfinement, refuseIfProcess),
 });

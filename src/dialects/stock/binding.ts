@@ -1,0 +1,133 @@
+import { isAlike, MAX_MESSAGE_LENGTH } from '../../protocol/readings.ts';
+import { abridged, printable } from '../../protocol/text.ts';
+import { TokenBucket } from '../../protocol/token-bucket.ts';
+import { isStockDialect, STOCK_DIALECT_NAMES } from '../../resources/stock-dialects.ts';
+import type { PeripheralReport, PeripheralSpec } from '../../session/peripherals.ts';
+import type { Target } from '../../stock/commands.ts';
+import { DesiredValues } from '../../stock/desired-values.ts';
+import type { StockHost, ThingChange } from '../../stock/host.ts';
+import type { KnownThing } from '../../stock/known-thing.ts';
+
+/** For the rest of what a device says at once, so that it costs one write. */
+const URGENT_MS = 50;
+/** After so many reports in a row, values that never rest are reported at every second interval. */
+const RESTLESS_AFTER = 6;
+
+/** Joins one Peripheral to its thing: desired values down, and reports up at its interval. */
+export class Binding {
+  readonly name: string;
+  readonly desiredValues = new DesiredValues(() => this.#reportWithin(URGENT_MS));
+  /** Undefined while no device describes what the Peripheral names. */
+  thing: KnownThing | undefined;
+  connector: PeripheralSpec['connector'] | undefined;
+  readonly #host: StockHost;
+  readonly #send: (report: PeripheralReport) => void;
+  #revision = 0;
+  #desired = new Map<string, string>();
+  #reportMs = 0;
+  #pace: TokenBucket | undefined;
+  #nextAt = 0;
+  #due: { at: number; timer: NodeJS.Timeout } | undefined;
+  /** Which desired values the last report had reached. */
+  #reached = '';
+
+  constructor(name: string, host: StockHost, send: (report: PeripheralReport) => void) {
+    this.name = name;
+    this.#host = host;
+    this.#send = send;
+  }
+
+  get target(): Target | undefined {
+    return this.thing && !this.thing.isRemoved ? { host: this.#host, thing: this.thing } : undefined;
+  }
+
+  follow(
+    { connector, properties, reportMs }: PeripheralSpec,
+    revision: number,
+    thing: KnownThing | undefined,
+  ): void {
+    if (connector.target !== this.connector?.target) this.desiredValues.reset();
+    this.connector = connector;
+    this.thing = thing;
+    this.#revision = revision;
+    this.#reportMs = reportMs;
+    this.#pace = new TokenBucket({ burst: RESTLESS_AFTER / 2, perSecond: 1000 / (2 * reportMs) });
+    this.#desired = new Map(
+      properties.flatMap(({ name, desired }) => (desired === undefined ? [] : [[name, desired]])),
+    );
+    this.applyDesired();
+  }
+
+  applyDesired(): void {
+    const { target } = this;
+    if (target) this.desiredValues.apply(target, this.#desired);
+    else this.desiredValues.reset();
+  }
+
+  changed(what: ThingChange): void {
+    // Not from within the interpreter that is describing it.
+    if (what !== 'value' && this.#desired.size > 0) queueMicrotask(() => this.applyDesired());
+    if (what !== 'value' || (this.#desired.size > 0 && this.#reachedNow() !== this.#reached))
+      this.#reportWithin(URGENT_MS);
+    else if (!this.#due) this.#reportWithin(Math.max(URGENT_MS, this.#nextAt - performance.now()));
+  }
+
+  /** Sends now what is waiting. */
+  flush(): void {
+    if (this.#due) this.#send(this.takeReport());
+  }
+
+  takeReport(): PeripheralReport {
+    this.#cancelReport();
+    this.#reached = this.#reachedNow();
+    const waitMs = Math.min(this.#pace?.spend() ?? 0, 2 * this.#reportMs);
+    this.#nextAt = performance.now() + Math.max(this.#reportMs, waitMs);
+    const readings = [...(this.target?.thing.properties.values() ?? [])].flatMap(({ name, reading }) =>
+      reading ? { name, value: reading.text } : [],
+    );
+    const [state, message] = this.#state();
+    return {
+      name: this.name,
+      revision: this.#revision,
+      state,
+      message: abridged(printable(message, MAX_MESSAGE_LENGTH + 1), MAX_MESSAGE_LENGTH),
+      values: readings.filter((each): each is { name: string; value: string } => each.value !== undefined),
+      unknown: readings.flatMap(({ name, value }) => (value === undefined ? name : [])),
+    };
+  }
+
+  close(): void {
+    this.#cancelReport();
+    this.thing = undefined;
+    this.desiredValues.reset();
+  }
+
+  #state(): [PeripheralReport['state'], message: string] {
+    const { method = '', target: id } = this.connector ?? {};
+    const { target } = this;
+    if (!isStockDialect(method))
+      return ['Errored', `a stock device has no driver "${method}", only ${STOCK_DIALECT_NAMES.join(', ')}`];
+    if (!target) return [this.thing ? 'Removed' : 'Errored', `the device does not describe "${id}"`];
+    const { absence, problems } = target.thing;
+    if (absence) return ['Errored', absence];
+    return ['Connected', [...this.desiredValues.problemsOf(target), ...problems.list].join('; ')];
+  }
+
+  #reachedNow(): string {
+    const isReached = ([name, text]: [string, string]): boolean =>
+      isAlike(text, this.thing?.properties.get(name)?.reading?.text);
+    return [...this.#desired].map(isReached).join();
+  }
+
+  #reportWithin(ms: number): void {
+    const at = performance.now() + ms;
+    if (this.#host.closed.aborted || (this.#due && this.#due.at <= at)) return;
+    this.#cancelReport();
+    this.#due = { at, timer: setTimeout(() => this.flush(), ms).unref() };
+  }
+
+  #cancelReport(): void {
+    clearTimeout(this.#due?.timer);
+    this.#due = undefined;
+  }
+}

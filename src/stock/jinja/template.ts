@@ -1,4 +1,9 @@
+// Home Assistant's templates are Jinja2, and here a device writes them. No library fits: nunjucks runs any code,
+// @huggingface/jinja has no limits and lacks filters that devices use, and minijinja-js prints values unlike Python.
+import { compileBarePath } from './bare-path.ts';
 import { fail } from './errors.ts';
+import { resetSteps, TEMPLATE_LIMITS } from './limits.ts';
+import { parse, type Program } from './syntax/statements.ts';
 
 export { TemplateError } from './errors.ts';
 
@@ -7,20 +12,51 @@ export interface Template {
   render(variables: Record<string, unknown>): string;
 }
 
+interface Compiled {
+  template: Template;
+  program: Program;
+}
+
+/** What an entry costs beyond its source, in characters. */
+const ENTRY_LENGTH = 32;
+
+const cache = new Map<string, Compiled>();
+let cachedLength = 0;
+
 /** Throws a TemplateError that names what is not supported. */
 export function compileTemplate(source: string): Template {
-  const path = /^\{\{ *(\w+(?:\.\w+|\["\w+"\]|\['\w+'\])*) *\}\}$/.exec(source)?.[1]?.match(/\w+/g);
-  if (!path) fail('only a path is supported');
+  return compiled(source).template;
+}
+
+function compiled(source: string): Compiled {
+  return cache.get(source) ?? remember(source, compile(source));
+}
+
+function compile(source: string): Compiled {
+  if (source.length > TEMPLATE_LIMITS.sourceLength)
+    fail(`it is longer than ${TEMPLATE_LIMITS.sourceLength} characters`);
+  const barePath = compileBarePath(source);
+  return { template: templateOf(source, barePath), program: barePath ?? parse(source) };
+}
+
+// A parsed program can be a hundred times the size of its source, so only the cache may hold one.
+function templateOf(source: string, barePath: Program | undefined): Template {
   return {
     render(variables) {
-      let value: unknown = variables;
-      for (const key of path) {
-        if (value === undefined) fail(`what should have ${key} is undefined`);
-        value = Object.getOwnPropertyDescriptor(value ?? {}, key)?.value;
-      }
-      if (value === null) return 'None';
-      if (typeof value === 'boolean') return value ? 'True' : 'False';
-      return typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
+      const program = barePath ?? compiled(source).program;
+      resetSteps();
+      return program({ variables });
     },
   };
+}
+
+function remember(source: string, entry: Compiled): Compiled {
+  cache.set(source, entry);
+  cachedLength += source.length + ENTRY_LENGTH;
+  for (const oldest of cache.keys()) {
+    if (cachedLength <= TEMPLATE_LIMITS.cachedLength) break;
+    cache.delete(oldest);
+    cachedLength -= oldest.length + ENTRY_LENGTH;
+  }
+  return entry;
 }

@@ -15,9 +15,9 @@ import { EmbeddedConnection } from './embedded-connection.ts';
 import type { RateLimiter, RateLimiters } from './rate-limiters.ts';
 import { GOODBYE, type OneReply, type LoginFailure } from './connection.ts';
 import { BROKER_LIMITS } from './limits.ts';
-import type { PendingConnection } from './pending-connections.ts';
+import { TOO_SLOW, type PendingConnection } from './pending-connections.ts';
 import type { Cause } from '../formats/cause.ts';
-import type { AuthHooks } from './auth-hooks.ts';
+import { Membership, type MembershipContext, type MembershipHandler } from './spaces/membership.ts';
 import type { TopicScheme } from './topic-scheme.ts';
 
 const TCP_KEEPALIVE_MS = 120_000;
@@ -38,19 +38,24 @@ const TOO_WASTEFUL: Cause = {
   reason: 'StrayRate',
   message: `what nobody listens to is slowed to the limit of ${BROKER_LIMITS.strayRate.perSecond} bytes a second`,
 };
+const TOO_BULKY: Cause = {
+  reason: 'ByteRate',
+  message: `it is slowed to the limit of ${BROKER_LIMITS.spaceRate.perSecond} bytes a second`,
+};
+const TOO_LARGE: Cause = {
+  reason: 'PacketTooLarge',
+  message: `a packet is larger than the limit of ${BROKER_LIMITS.packetBytes} bytes`,
+};
 const UNSUBSCRIBED: Cause = { reason: 'Unsubscribed', message: 'the device unsubscribed from its commands' };
 const ANSWERED: Cause = { reason: 'Answered', message: 'it has had its answer' };
 
-export interface HandlerContext {
-  authHooks: AuthHooks;
-  /** Of the dialects, in their order. */
-  schemes: readonly TopicScheme[];
+export interface HandlerContext extends MembershipContext {
   faults: Faults;
   rateLimiters: RateLimiters;
 }
 
 /** One socket's way from accept through login to its end: who it is, what it may do, and how fast. */
-export class ClientHandler implements PacketHandler {
+export class ClientHandler implements PacketHandler, MembershipHandler {
   connection: EmbeddedConnection | undefined;
   readonly #client: ConnectedClient;
   readonly #socket: Socket;
@@ -62,6 +67,10 @@ export class ClientHandler implements PacketHandler {
   #reply: OneReply | undefined;
   /** The one in which it has opened its connection. */
   #scheme: TopicScheme | undefined;
+  /** From the login of a device, until it uses a native topic. */
+  #membership: Membership | undefined;
+  /** Until the login is decided. */
+  #request: ConnectRequest | undefined;
   #username: string | undefined;
   /** The failure that follows a refusal is no second fault. */
   #refused = false;
@@ -74,7 +83,7 @@ export class ClientHandler implements PacketHandler {
     this.#pending = pending;
     this.#context = context;
     pending.reject = (cause) => {
-      this.#disconnect(cause);
+      this.disconnect((cause === TOO_SLOW && this.#membership?.typo) || cause);
       socket.destroy();
     };
     let early = 0;
@@ -86,7 +95,9 @@ export class ClientHandler implements PacketHandler {
     socket.on('data', countEarly);
   }
 
-  connect({ username, keepaliveSeconds, protocolVersion }: ConnectRequest): void {
+  connect(request: ConnectRequest): void {
+    const { username, keepaliveSeconds, protocolVersion } = request;
+    this.#request = request;
     this.#username = username;
     if (!keepaliveSeconds) this.#socket.setKeepAlive(true, TCP_KEEPALIVE_MS);
     if (protocolVersion === 5) {
@@ -110,7 +121,7 @@ export class ClientHandler implements PacketHandler {
       return 'notAuthorized';
     }
     if ('payload' in outcome) this.#reply = outcome;
-    if (this.#reply?.refusal) this.#report(this.#reply.refusal);
+    if (this.#reply?.refusal) this.report(this.#reply.refusal);
     const identity = 'payload' in outcome ? { topicNamespace: outcome.topicNamespace, device: '' } : outcome;
     this.#username = identity.device || undefined;
     if (identity.device && !(await this.#awaitRateLimiter(identity.device))) {
@@ -127,18 +138,20 @@ export class ClientHandler implements PacketHandler {
       { socket, address, wasted },
       this.#context.faults,
     );
-    return 'accepted';
+    return this.#beginMembership(this.connection);
   }
 
-  maySubscribe(topic: string): boolean {
-    const identity = this.connection?.identity;
-    if (identity && this.#schemes.some((scheme) => scheme.maySubscribe(identity, topic))) return true;
-    this.#report(this.#wrongTopic('subscribe', topic));
+  maySubscribe(topic: string, qos: number): boolean {
+    if (this.#isNativeFilter(topic)) return true;
+    if (this.#membership) return this.#membership.maySubscribe({ topic, qos });
+    this.report(this.wrongTopic('subscribe', topic));
     return false;
   }
 
   subscribed(subscriptions: Subscription[]): void {
     const { connection } = this;
+    if (subscriptions.some(({ topic }) => this.#isNativeFilter(topic))) this.#endMembership();
+    if (this.#membership) return connection?.isOpen ? this.#membership.subscribed(subscriptions) : undefined;
     for (const { topic, qos } of subscriptions) {
       if (!connection || this.#client.isClosed) return;
       const schemes = this.#schemes.filter((each) => each.maySubscribe(connection.identity, topic));
@@ -157,6 +170,7 @@ export class ClientHandler implements PacketHandler {
   unsubscribed(topics: string[]): void {
     const { connection } = this;
     const scheme = this.#scheme;
+    this.#membership?.unsubscribed(topics);
     if (!connection || !scheme || scheme.isBirth) return;
     if (topics.some((topic) => scheme.maySubscribe(connection.identity, topic)))
       connection.close(UNSUBSCRIBED);
@@ -165,10 +179,32 @@ export class ClientHandler implements PacketHandler {
   publish(packet: InboundPublish): boolean | Promise<void> {
     const { connection } = this;
     const { topic, payload } = packet;
+    if (this.#membership?.isStock) return this.#publishInSpace(this.#membership, packet);
     const schemes = this.#schemes.filter((each) => connection && each.mayPublish(connection.identity, topic));
+    if (this.#membership && schemes.length === 0) return this.#publishInSpace(this.#membership, packet);
+    this.#endMembership();
+    if (payload.length <= BROKER_LIMITS.packetBytes) return this.#publishNatively(packet, schemes);
+    this.disconnect(TOO_LARGE);
+    return false;
+  }
+
+  maySendLargePacket(): boolean {
+    return this.#membership?.maySendLargePackets ?? false;
+  }
+
+  #publishInSpace(membership: Membership, packet: InboundPublish): boolean {
+    const rateLimiter = this.#rateLimiter as RateLimiter;
+    this.#throttle(rateLimiter.spaceBytes.spend(packet.topic.length + packet.payload.length), TOO_BULKY);
+    return membership.publish(packet, rateLimiter);
+  }
+
+  /** `schemes` are those that have its topic. */
+  #publishNatively(packet: InboundPublish, schemes: TopicScheme[]): boolean | Promise<void> {
+    const { connection } = this;
+    const { topic, payload } = packet;
     const [scheme] = schemes;
     if (!connection || !scheme) {
-      this.#disconnect(this.#wrongTopic('publish', topic));
+      this.disconnect(this.wrongTopic('publish', topic));
       return false;
     }
     const { identity } = connection;
@@ -187,11 +223,15 @@ export class ClientHandler implements PacketHandler {
   }
 
   smallPacketsRead(count: number): void {
+    this.spendPackets(count);
+  }
+
+  spendPackets(count: number): void {
     this.#throttle(this.#rateLimiter?.packets.spend(count), TOO_FAST);
   }
 
   unacceptable(reason: string, message: string): void {
-    this.#disconnect({ reason, message });
+    this.disconnect({ reason, message });
   }
 
   failed(kind: FailureKind, error: NodeJS.ErrnoException): void {
@@ -200,11 +240,11 @@ export class ClientHandler implements PacketHandler {
     if (kind === 'keepalive') {
       this.connection?.close({ reason: 'KeepaliveTimeout', message: 'the device stopped sending pings' });
     } else if (error.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH') {
-      this.#disconnect(FRAME_TOO_LARGE);
-    } else if (isLostLink || this.#refused) {
-      this.connection?.close(CLOSED);
+      this.disconnect(FRAME_TOO_LARGE);
+    } else if (isLostLink || this.#refused || this.connection?.isOpen === false) {
+      this.connection?.close(this.#client.hasDisconnected ? GOODBYE : CLOSED);
     } else {
-      this.#disconnect({
+      this.disconnect({
         reason: 'MalformedPacket',
         message: `not valid MQTT: ${error.message.slice(0, 100)}`,
       });
@@ -213,6 +253,7 @@ export class ClientHandler implements PacketHandler {
 
   closed(isGraceful: boolean): void {
     this.connection?.close(isGraceful ? GOODBYE : CLOSED);
+    this.#membership?.end();
     this.#rateLimiter?.settle(this.#pending);
     this.#releaseRateLimiter?.();
   }
@@ -224,10 +265,37 @@ export class ClientHandler implements PacketHandler {
     return this.#reply ? schemes.filter((each) => !each.isBirth) : schemes;
   }
 
-  #open(connection: EmbeddedConnection, scheme: TopicScheme): void {
-    this.#scheme = scheme;
+  #isNativeFilter(filter: string): boolean {
+    const identity = this.#membership?.isNamed ? undefined : this.connection?.identity;
+    return identity !== undefined && this.#schemes.some((scheme) => scheme.maySubscribe(identity, filter));
+  }
+
+  #beginMembership(connection: EmbeddedConnection): LoginResult {
+    const client = this.#client;
+    const { clientId = '', will } = this.#request ?? {};
+    this.#request = undefined;
+    if (!this.#rateLimiter || client.isClosed) return 'accepted';
+    this.#membership = new Membership({ client, connection, handler: this, clientId, will }, this.#context);
+    const refusal = this.#membership.begin();
+    if (!refusal) return 'accepted';
+    this.#refuse(refusal);
+    return 'serverUnavailable';
+  }
+
+  /** It has used a native topic, so it is a native client that has yet to subscribe, whatever it was taken for. */
+  #endMembership(): void {
+    if (this.#membership?.end()) this.#rateLimiter?.admit(this.#pending);
+    this.#membership = undefined;
+  }
+
+  settle(): void {
     this.#pending.settle();
     this.#rateLimiter?.settle(this.#pending);
+  }
+
+  #open(connection: EmbeddedConnection, scheme: TopicScheme): void {
+    this.#scheme = scheme;
+    this.settle();
     this.#context.authHooks.connected(connection, scheme);
   }
 
@@ -271,11 +339,11 @@ export class ClientHandler implements PacketHandler {
 
   #throttle(waitMs: number | undefined, cause: Cause): void {
     if (!waitMs || !this.connection) return;
-    this.#report(cause);
+    this.report(cause);
     setTimeout(this.connection.pause(), waitMs).unref();
   }
 
-  #wrongTopic(verb: string, topic: string): Cause {
+  wrongTopic(verb: string, topic: string): Cause {
     const identity = this.connection?.identity;
     const own = identity ? `its topics are ${this.#schemes[0]?.describe(identity)}` : 'log in first';
     return {
@@ -286,10 +354,10 @@ export class ClientHandler implements PacketHandler {
 
   #refuse(cause: LoginFailure): void {
     this.#refused = true;
-    this.#report(cause);
+    this.report(cause);
   }
 
-  #report({ reason, message, ...refusal }: LoginFailure): void {
+  report({ reason, message, ...refusal }: LoginFailure): void {
     const device = refusal.device || this.#username;
     // What is not a device's name may be a password in the wrong field.
     const sender = device && /^[a-z0-9-]+\/[a-z0-9.-]+$/.test(device) ? device : this.#pending.address;
@@ -297,7 +365,7 @@ export class ClientHandler implements PacketHandler {
     if (device) this.#context.authHooks.refused(device, { reason, message });
   }
 
-  #disconnect(cause: Cause): void {
+  disconnect(cause: Cause): void {
     if (this.#client.isClosed) return;
     this.#refuse(cause);
     this.connection?.close(cause);

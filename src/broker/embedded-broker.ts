@@ -6,8 +6,9 @@ import { listen, type ListenAddress, type Listener, type ListenerContext } from 
 import { PendingConnections } from './pending-connections.ts';
 import { RateLimiters } from './rate-limiters.ts';
 import { ServerIdentity } from './server-identity.ts';
+import { Spaces } from './spaces/spaces.ts';
 
-/** An MQTT broker on which a device can talk to the gateway, and to nobody else. */
+/** An MQTT broker on which a device can talk to the gateway and to its own login's clients, and to nobody else. */
 export class EmbeddedBroker {
   readonly identity = new ServerIdentity();
   /** Its timeout is never reached: PendingConnections has an earlier one, and names the cause. */
@@ -15,9 +16,11 @@ export class EmbeddedBroker {
   readonly #handlers = new Set<ClientHandler>();
   readonly #listeners: Listener[] = [];
   readonly #listenerContext: ListenerContext;
+  readonly #spaces: Spaces;
 
-  constructor(options: Omit<HandlerContext, 'rateLimiters'> & Pick<ListenerContext, 'balancers'>) {
-    const context = { ...options, rateLimiters: new RateLimiters() };
+  constructor(options: Omit<HandlerContext, 'rateLimiters' | 'spaces'> & Pick<ListenerContext, 'balancers'>) {
+    this.#spaces = new Spaces((space) => options.authHooks.opened(space));
+    const context = { ...options, rateLimiters: new RateLimiters(), spaces: this.#spaces };
     this.#listenerContext = {
       ...options,
       identity: this.identity,
@@ -45,7 +48,13 @@ export class EmbeddedBroker {
     for (const listener of this.#listeners) listener.stop();
   }
 
+  /** For a device that is deleted, or another replica's. May be repeated. */
+  dropRetained(device: string): void {
+    this.#spaces.retained.forget(device);
+  }
+
   async close(): Promise<void> {
+    this.#spaces.closeAll(SHUTTING_DOWN);
     for (const { connection } of this.#handlers) connection?.close(SHUTTING_DOWN);
     await Promise.all(this.#listeners.splice(0).map((listener) => listener.close()));
     await this.#server.close();

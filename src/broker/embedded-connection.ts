@@ -23,6 +23,8 @@ export class EmbeddedConnection implements Connection {
   readonly wasted: Connection['wasted'];
   /** The lowest QoS that the device has subscribed with; undefined until it has. */
   subscribedQos: number | undefined;
+  /** For its space. A client that has one has no listener. */
+  onClose: ((cause: Cause) => void) | undefined;
   readonly #client: ConnectedClient;
   readonly #faults: Faults;
   /** [MQTT-4.6.0-2]: acknowledgements come in the order of the packets. */
@@ -99,6 +101,7 @@ export class EmbeddedConnection implements Connection {
     if (this.#closed) return;
     this.#closed = true;
     this.#listener?.closed(cause);
+    this.onClose?.(cause);
     if (this.#unsentBytes === 0) this.#client.close();
     else setTimeout(() => this.#client.close(), BROKER_LIMITS.lingerMs).unref();
   }

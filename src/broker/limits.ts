@@ -2,10 +2,14 @@ export const BROKER_LIMITS = {
   /** Checked on the length header, before the packet is buffered. */
   connectPacketBytes: 16 * 1024,
   packetBytes: 1024 * 1024,
+  /** A PUBLISH in a topic space. Zigbee2MQTT lists all its devices in one, at 3.5 KB each. */
+  largePacketBytes: 8 * 1024 * 1024,
   /** One message may carry several packets. */
   webSocketMessageBytes: 2 * 1024 * 1024,
   /** From accepting a socket until the device has logged in and subscribed. */
   loginMs: 30_000,
+  /** A client that uses no topic for this long after its login is taken for a stock device. */
+  silenceMs: 10_000,
   /** Over all listeners. */
   unauthenticatedSockets: 4096,
   /** All that a socket may send before its login has been accepted. */
@@ -23,6 +27,17 @@ export const BROKER_LIMITS = {
   earlyMessages: 16,
   /** Published to one device and not yet taken by its socket. */
   unsentBytes: 8 * 1024 * 1024,
+  /** In one topic space. The next is refused. */
+  clientsPerLogin: 8,
+  /** Of one client in a topic space. The next is refused. Each message is tried against each wildcard. */
+  subscriptions: { filters: 4096, wildcards: 128, bytes: 512 * 1024 },
+  /** Beyond these a message is delivered, and not retained. */
+  retainedByLogin: { messages: 20_000, bytes: 32 * 1024 * 1024 },
+  retainedByReplica: { messages: 500_000, bytes: 256 * 1024 * 1024 },
+  /** Published in a topic space and waiting for one of its clients. Beyond it that client misses messages. */
+  queuedBytes: 16 * 1024 * 1024,
+  /** Bytes published in one topic space. Beyond it we stop reading for a while. */
+  spaceRate: { burst: 32 * 1024 * 1024, perSecond: 2 * 1024 * 1024 },
   /** Sent through an external broker, unless that announces less. Stock brokers take at least twice this. */
   brokeredPacketBytes: 64 * 1024,
   /** Unacknowledged by an external broker that announces no Receive Maximum. */

@@ -3,7 +3,7 @@ import type { Faults } from '../telemetry/faults.ts';
 import { BROKER_LIMITS } from './limits.ts';
 import type { Cause } from '../formats/cause.ts';
 
-const TOO_SLOW: Cause = {
+export const TOO_SLOW: Cause = {
   reason: 'LoginTimeout',
   message: `the device did not log in and subscribe within ${BROKER_LIMITS.loginMs / 1000} s`,
 };

@@ -15,13 +15,14 @@ const TOO_MANY: Cause = {
 export class RateLimiter {
   readonly packets = new TokenBucket(BROKER_LIMITS.packetRate);
   readonly strayBytes = new TokenBucket(BROKER_LIMITS.strayRate);
+  readonly spaceBytes = new TokenBucket(BROKER_LIMITS.spaceRate);
   readonly resends = new Resends();
   /** Oldest first. */
   #unsubscribed: PendingConnection[] = [];
 
-  /** Until both buckets have tokens again. */
+  /** Until all its buckets have tokens again. */
   get waitMs(): number {
-    return Math.max(this.packets.spend(0), this.strayBytes.spend(0));
+    return Math.max(this.packets.spend(0), this.strayBytes.spend(0), this.spaceBytes.spend(0));
   }
 
   /** For a connection that has logged in. Each may hold large packets, and only subscribing replaces another. */

@@ -4,8 +4,9 @@ import type { InboundPublish } from './aedes/contract.ts';
 const USUAL_WINDOW = 32;
 const SAMPLED_BYTES = 256;
 
-function fingerprintOf({ messageId = 0, payload }: InboundPublish): number {
+function fingerprintOf({ messageId = 0, topic, payload }: InboundPublish): number {
   let hash = Math.imul(messageId, 0x9e3779b1) ^ payload.length;
+  for (let at = 0; at < topic.length; at++) hash = Math.imul(hash ^ topic.charCodeAt(at), 0x01000193);
   for (const byte of payload.subarray(0, SAMPLED_BYTES)) hash = Math.imul(hash ^ byte, 0x01000193);
   return hash;
 }

@@ -23,6 +23,8 @@ export interface TopicScheme {
   mayPublish(identity: Identity, topic: string): boolean;
   /** Completes "its topics are", for a device that has used a wrong one. */
   describe(identity: Identity): string;
+  /** Whether it has the form of some device's topic, so that a client which may not use it has made a typo. */
+  resembles?(topic: string): boolean;
   /** Asked of what a client publishes until it has opened a connection. The message is also delivered. */
   isBirth?(identity: Identity, message: Message): boolean;
   /** Whether a client that never opens a connection may publish here for another client of the same device. */

@@ -13,7 +13,7 @@ export interface SpaceMessage {
 export interface SpaceListener {
   /** Before anything else of that client. */
   joined(will: SpaceMessage | undefined): void;
-  /** After the SUBACK, and the retained messages that match. */
+  /** After the SUBACK. The retained messages that match have been sent, or wait for a client that reads slowly. */
   subscribed(filter: string): void;
   /** What a client has published, whether or not anybody subscribes. */
   message(message: SpaceMessage): void;

@@ -10,6 +10,7 @@ import { certificateRenewals } from '../controllers/certificates/certificate-ren
 import type { Cluster } from '../controllers/cluster.ts';
 import type { VirtualNodes } from '../registry/virtual-nodes.ts';
 import { ENROL_USER } from '../protocol/join-token.ts';
+import { isOwnedOrClaiming } from '../sharding/ownership.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { isSecure, type GatewaySettings } from './settings.ts';
 import type { Runnable } from './manager.ts';
@@ -57,6 +58,9 @@ export async function prepareBroker(
       attempt.username === ENROL_USER ? enrolment.answer(attempt) : virtualNodes.admission.login(attempt),
     refused: (device, cause) => virtualNodes.get(device)?.dispatch({ type: 'refused', cause }),
     connected: (connection, scheme) => dialects.connected(connection, scheme),
+    expectedDialect: ({ device }) => virtualNodes.admission.expectedDialect(device),
+    admit: (connection) => virtualNodes.admission.admit(connection),
+    opened: (space) => dialects.opened(space),
     relay: (publisher, payload, scheme) => dialects.relay(publisher, payload, scheme),
   };
   const broker = new EmbeddedBroker({
@@ -64,6 +68,11 @@ export async function prepareBroker(
     schemes: dialects.schemes,
     faults,
     balancers: settings.proxyProtocolFrom ?? [],
+  });
+  virtualNodes.onChange(({ virtual, what }) => {
+    // A session that has just opened has yet to claim its device.
+    const isElsewhere = !isOwnedOrClaiming(virtual.ownership) && !virtual.newestSession;
+    if (what === 'removed' || isElsewhere) broker.dropRetained(virtual.key);
   });
   await ca.sync().catch((error: unknown) => {
     // Devices with passwords can do without it, and it is tried again.

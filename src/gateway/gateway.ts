@@ -150,7 +150,11 @@ async function serve(
   const logs = new JobLogs(settings.stateDir, log);
   const replicaClient = new ReplicaClient(replicas);
   const keeper = new LogKeeper({ cluster, namespace: settings.namespace, index, logs, replicaClient, log });
-  const dialects = new Dialects(dialectFactories, virtualNodes, { faults: telemetry.faults, replicaClient });
+  const dialects = new Dialects(dialectFactories, virtualNodes, {
+    faults: telemetry.faults,
+    replicaClient,
+    client: cluster.client,
+  });
   const devicePort = { settings, telemetry, cluster, ca, virtualNodes, dialects };
   const { broker, keepers } = await prepareBroker(devicePort);
   const externalBroker = await prepareExternalBroker(devicePort);
@@ -227,6 +231,7 @@ async function serve(
   manager.onStop('leaving', () => replicas.leave());
   const startControllers = manager.reserve('controllers', [replicas, ...controllers]);
   manager.onStop('last job logs', () => keeper.passOn());
+  manager.onStop('last descriptions', () => dialects.flush());
   manager.onStop('last results', () => pods.drain());
   // Losing an external broker makes each device that is away wait anew.
   manager.onStop('timers', () => virtualNodes.dispose());

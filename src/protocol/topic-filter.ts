@@ -17,13 +17,19 @@ export function isTopicFilter(filter: string): boolean {
 }
 
 export function matchesFilter(filter: string, topic: string): boolean {
-  if (!/[+#]/.test(filter)) return filter === topic;
   // [MQTT-4.7.2-1]
-  if (topic.startsWith('$') && !filter.startsWith('$')) return false;
-  const wanted = filter.split('/');
-  const levels = topic.split('/');
-  const isOpen = wanted.at(-1) === '#';
-  if (isOpen) wanted.pop();
-  if (isOpen ? levels.length < wanted.length : levels.length !== wanted.length) return false;
-  return wanted.every((level, at) => level === '+' || level === levels[at]);
+  if (topic[0] === '$' && filter[0] !== '$') return false;
+  // In place, since the broker does this for every message.
+  let at = 0;
+  for (let index = 0; index < filter.length; index++) {
+    const character = filter[index];
+    if (character === '#') return true;
+    if (character === '+') {
+      const end = topic.indexOf('/', at);
+      at = end < 0 ? topic.length : end;
+    } else if (character === topic[at]) at++;
+    // [MQTT-4.7.1-2]: `#` includes the level above it.
+    else return at === topic.length && character === '/' && filter[index + 1] === '#';
+  }
+  return at === topic.length;
 }

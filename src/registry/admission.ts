@@ -1,3 +1,4 @@
+import type { ExpectedDialect } from '../broker/auth-hooks.ts';
 import {
   CUT_OFF,
   type Attempt,
@@ -8,13 +9,18 @@ import {
 import type { Cause } from '../formats/cause.ts';
 import type { Logins } from '../identity/logins.ts';
 import type { NodePipeline } from '../node/pipeline.ts';
+import type { EdgeDevice } from '../resources/edge-device.ts';
 import type { DeviceSession } from '../session/device-session.ts';
 import { FLOODING } from '../session/flooding.ts';
 import type { Replicas } from '../sharding/replicas.ts';
+import { dialectChange, expectedDialect, type Opening } from './expected-dialect.ts';
 import { Meter } from './meter.ts';
 
 export const DELETED: Cause = { reason: 'Deleted', message: 'its EdgeDevice was deleted' };
 const REVOKED: Cause = { reason: 'Revoked', message: 'it has no password and no key left' };
+
+/** A native connection, or a topic space. */
+type Candidate = Pick<Connection, 'identity' | 'transport' | 'close'>;
 
 export interface AdmissionOptions {
   logins: Logins;
@@ -28,6 +34,7 @@ export interface AdmissionOptions {
 export class Admission {
   readonly meter = new Meter();
   readonly #options: AdmissionOptions;
+  readonly #openings = new WeakMap<DeviceSession, Opening>();
 
   constructor(options: AdmissionOptions) {
     this.#options = options;
@@ -40,8 +47,23 @@ export class Admission {
     return hasFlooded ? { ...FLOODING, device: outcome.device } : outcome;
   }
 
+  expectedDialect(device: string): ExpectedDialect {
+    const pipeline = this.#options.pipelineOf(device);
+    const session = pipeline?.newestSession;
+    return pipeline && expectedDialect(pipeline, session?.isOpen ? this.#openings.get(session) : undefined);
+  }
+
   /** Calls `open` and attaches the session, unless it refuses the connection and closes it. */
   connected(connection: Connection, open: () => DeviceSession): void {
+    this.#attach(connection, false, open);
+  }
+
+  /** The same for a topic space. */
+  opened(space: Candidate, open: (device: EdgeDevice) => DeviceSession): void {
+    this.#attach(space, true, open);
+  }
+
+  #attach(connection: Candidate, isStock: boolean, open: (device: EdgeDevice) => DeviceSession): void {
     const { replicas, pipelineOf } = this.#options;
     const pipeline = pipelineOf(connection.identity.device);
     // Through a broker, the device may be another replica's by now, and a handshake would disturb it.
@@ -49,14 +71,15 @@ export class Admission {
       pipeline?.dispatch({ type: 'gracePeriod' });
       return connection.close(CUT_OFF);
     }
-    if (!this.admit(connection)) return;
-    const session = open();
+    if (!this.admit(connection) || !pipeline) return;
+    const session = open(pipeline.device);
+    this.#openings.set(session, { isStock, dialect: pipeline.device.spec.connectivity.mqtt.dialect });
     this.meter.count(session);
-    pipeline?.attach(session);
+    pipeline.attach(session);
   }
 
   /** Closes a connection that may no longer be here: the EdgeDevice may have changed since the login. */
-  admit(connection: Connection): boolean {
+  admit(connection: Candidate): boolean {
     const { logins, pipelineOf } = this.#options;
     const pipeline = pipelineOf(connection.identity.device);
     const objection = pipeline ? logins.objection(connection, pipeline.device) : DELETED;
@@ -65,7 +88,7 @@ export class Admission {
     return !cause;
   }
 
-  /** Disconnects a device that may not connect at all, and closes a session whose credential no longer holds. */
+  /** Disconnects a device that may not connect at all, and closes a session whose credential or dialect no longer holds. */
   review(device: string): void {
     const { logins, usesBroker, pipelineOf } = this.#options;
     const pipeline = pipelineOf(device);
@@ -75,7 +98,9 @@ export class Admission {
     if (typeof standing !== 'string') pipeline.disconnect(standing);
     else if (accepted.length === 0 && (isBarred || !usesBroker)) pipeline.disconnect(REVOKED);
     const session = pipeline.newestSession;
-    const objection = session && logins.objection(session, pipeline.device);
+    const opening = session && this.#openings.get(session);
+    if (!opening) return;
+    const objection = logins.objection(session, pipeline.device) ?? dialectChange(opening, pipeline.device);
     if (objection) session.close(objection);
   }
 }

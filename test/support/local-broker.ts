@@ -39,7 +39,7 @@ export function recordingFaults() {
 }
 
 /** Our broker in this process. It lets in any name with PASSWORD, and echoes what a device publishes. */
-export async function startLocalBroker({ defer }: Context) {
+export async function startLocalBroker({ defer }: Context, hooks: Partial<AuthHooks> = {}) {
   const { reported, faults } = recordingFaults();
   const connections = { opened: 0, closed: [] as Cause[] };
   const schemes = BUILT_IN_DIALECTS.map((create) => create({ faults } as any).topics);
@@ -49,6 +49,9 @@ export async function startLocalBroker({ defer }: Context) {
         ? { device: username, topicNamespace: username }
         : { reason: 'WrongPassword', message: 'wrong' },
     refused() {},
+    expectedDialect: () => 'motelet',
+    admit: () => true,
+    opened() {},
     relay: async () => false,
     connected(connection) {
       connections.opened++;
@@ -57,6 +60,7 @@ export async function startLocalBroker({ defer }: Context) {
         closed: (cause) => connections.closed.push(cause),
       });
     },
+    ...hooks,
   };
   const broker = new EmbeddedBroker({ authHooks, schemes, faults, balancers: [] });
   defer(() => broker.close());
@@ -87,5 +91,5 @@ export async function startLocalBroker({ defer }: Context) {
       },
     };
   }
-  return { port, reported, connections, dial };
+  return { broker, port, reported, connections, dial };
 }

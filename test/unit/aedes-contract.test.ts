@@ -12,7 +12,7 @@ import { packetHeader } from '../support/mqtt-bytes.ts';
 import { suite, type Context } from '../support/suite.ts';
 
 const test = suite('what we rely on in aedes');
-const LIMITS = { connectPacketBytes: 1024, packetBytes: 256 * 1024 };
+const LIMITS = { connectPacketBytes: 1024, packetBytes: 256 * 1024, largePacketBytes: 512 * 1024 };
 
 const encode = (...packets: object[]) =>
   Buffer.concat(packets.map((each) => mqttPacket.generate(each as Packet)));
@@ -57,6 +57,7 @@ async function startServer({ defer }: Context) {
         unsubscribed: (topics) => heard.events.push(`unsubscribed ${topics.join()}`),
         publish: (packet) => heard.published.push(packet) > 0 && packet.topic !== 'denied',
         acknowledged: () => heard.events.push('acknowledged'),
+        maySendLargePacket: () => false,
         smallPacketsRead: (count) => (heard.small += count),
         unacceptable(reason) {
           heard.events.push(reason);
@@ -105,7 +106,8 @@ test('a login gets the return code that its handler chose, and a refused one is 
       authenticate: async (password) => (seen.push(String(password)), result),
     });
     await device.send(connect({ username: 'name', password: 'secret', keepalive: 7 }));
-    assert.equal(seen, [{ username: 'name', keepaliveSeconds: 7, protocolVersion: 4 }, 'secret']);
+    const request = { username: 'name', keepaliveSeconds: 7, protocolVersion: 4, clientId: 'id' };
+    assert.equal(seen, [{ ...request, will: undefined }, 'secret']);
     assert.equal([device.received[0].returnCode, device.client.isClosed], [code, code !== 0]);
   }
 });

@@ -28,6 +28,7 @@ async function logIn(outcome: object = { device: 'a/b', topicNamespace: 'n' }) {
   const authHooks = {
     login: async () => outcome,
     refused() {},
+    expectedDialect: () => 'motelet',
     connected(connection: Connection, scheme: TopicScheme) {
       heard.push(`opened ${nameOf(scheme)}`);
       connection.listen({
@@ -51,7 +52,7 @@ async function logIn(outcome: object = { device: 'a/b', topicNamespace: 'n' }) {
   return {
     heard,
     handler,
-    subscribe: (topic: string) => handler.maySubscribe(topic) && handler.subscribed([{ topic, qos: 1 }]),
+    subscribe: (topic: string) => handler.maySubscribe(topic, 1) && handler.subscribed([{ topic, qos: 1 }]),
     publish: (topic: string, text: string) =>
       handler.publish({ topic, payload: Buffer.from(text), qos: 0 } as any),
   };

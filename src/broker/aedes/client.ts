@@ -1,10 +1,18 @@
 import type { Duplex } from 'node:stream';
 import type { Client, ConnectPacket, PublishPacket } from 'aedes';
-import type { ConnectedClient, FailureKind, LoginResult, PacketHandler, PacketLimits } from './contract.ts';
+import type {
+  ConnectedClient,
+  FailureKind,
+  LoginResult,
+  PacketHandler,
+  PacketLimits,
+  Publication,
+} from './contract.ts';
 import { PacketSizes } from './packet-sizes.ts';
 import { ReadThrottle } from './read-throttle.ts';
 
 const CONNECT = 0x10;
+const EMPTY = Buffer.alloc(0);
 
 /** All the private fields of aedes that we read. */
 interface PrivateFields {
@@ -32,8 +40,6 @@ function kindOf({ code, message }: NodeJS.ErrnoException): FailureKind {
 /** Stands between one client of aedes and its handler. */
 export class AedesClient implements ConnectedClient {
   readonly handler: PacketHandler;
-  /** aedes asks whether to forward a message within the call that gives it one, so this tells ours from a client's. */
-  isPublishing = false;
   readonly #client: Client & PrivateFields;
   readonly #stream: Duplex;
   readonly #sizes: PacketSizes;
@@ -47,7 +53,6 @@ export class AedesClient implements ConnectedClient {
   ) {
     this.#client = client as Client & PrivateFields;
     this.#stream = stream;
-    this.#sizes = new PacketSizes(limits);
     // aedes adds a listener for each write that waits, and Node's warning would land in our JSON log.
     stream.setMaxListeners(0);
     // aedes pulls with read(), which shows each chunk here before aedes gets it.
@@ -61,17 +66,25 @@ export class AedesClient implements ConnectedClient {
     socket.on('data', () => this.#client._keepaliveTimer?.refresh());
     stream.once('close', () => this.handler.closed(this.#client._disconnected));
     this.handler = createHandler(this);
+    this.#sizes = new PacketSizes(limits, this.handler);
   }
 
   get isClosed(): boolean {
     return this.#client.closed;
   }
 
+  get hasDisconnected(): boolean {
+    return this.#client._disconnected;
+  }
+
   publish(topic: string, payload: Buffer, qos: 0 | 1, onWritten: () => void): void {
-    this.isPublishing = true;
+    this.forward({ topic, payload, qos, retain: false }, onWritten);
+  }
+
+  forward({ topic, payload, qos, retain }: Publication, onWritten: () => void): void {
+    const packet = { cmd: 'publish', topic, payload, qos, retain, dup: false } as PublishPacket;
     // Past the broker's shared queue, which one stalled reader would block for all.
-    this.#client.publish({ cmd: 'publish', topic, payload, qos, retain: false, dup: false }, onWritten);
-    this.isPublishing = false;
+    this.#client.publish(packet, onWritten);
   }
 
   pause(): () => void {
@@ -83,11 +96,12 @@ export class AedesClient implements ConnectedClient {
   }
 
   onConnect(packet: ConnectPacket): void {
-    // A stored session would replay old commands, and a will can arrive after its successor connected.
+    const { username, keepalive = 0, protocolVersion = 4, clientId } = packet;
+    const will = packet.will && ({ qos: 0, retain: false, ...packet.will } as Publication);
+    // A stored session would replay old commands, and aedes can publish a will after its successor connected.
     packet.clean = true;
     packet.will = undefined;
-    const { username, keepalive = 0, protocolVersion = 4 } = packet;
-    this.handler.connect({ username, keepaliveSeconds: keepalive, protocolVersion });
+    this.handler.connect({ username, keepaliveSeconds: keepalive, protocolVersion, clientId, will });
   }
 
   async onAuthenticate(password: Buffer): Promise<LoginResult> {
@@ -101,12 +115,14 @@ export class AedesClient implements ConnectedClient {
 
   /** Handing it over in this hook, synchronously, keeps the order of the wire whatever the mix of QoS levels. */
   onPublish(packet: PublishPacket): boolean | Promise<void> {
-    packet.retain = false;
-    const { topic, qos, dup, messageId } = packet;
+    const { topic, qos, retain, dup, messageId } = packet;
     // aedes would look for a repeat only after this hook.
     const isUnreleased = qos === 2 && this.#client._inboundInflight.has(messageId);
     const payload = packet.payload as Buffer;
-    return this.handler.publish({ topic, payload, qos, dup, messageId, isUnreleased });
+    // aedes would keep all of a QoS 2 message until its PUBREL, and needs only the id.
+    packet.topic = '';
+    packet.payload = EMPTY;
+    return this.handler.publish({ topic, payload, qos, retain, dup, messageId, isUnreleased });
   }
 
   onError(error: NodeJS.ErrnoException): void {

@@ -5,6 +5,10 @@ export interface ConnectRequest {
   username: string | undefined;
   keepaliveSeconds: number;
   protocolVersion: number;
+  /** It may be empty. */
+  clientId: string;
+  /** Its topic is unchecked. */
+  will: Publication | undefined;
 }
 
 /** The CONNACK return codes that we give [MQTT-3.2.2.3]. */
@@ -16,10 +20,14 @@ export interface Subscription {
   qos: number;
 }
 
-export interface InboundPublish {
+export interface Publication {
   topic: string;
   payload: Buffer;
   qos: number;
+  retain: boolean;
+}
+
+export interface InboundPublish extends Publication {
   dup: boolean;
   messageId: number | undefined;
   /** It has QoS 2 and the id of a message that has not been released, so it repeats that one [MQTT-4.3.3-2]. */
@@ -30,16 +38,20 @@ export interface InboundPublish {
 export type FailureKind = 'keepalive' | 'transport' | 'protocol';
 
 /**
- * One client of the broker. Its session is always clean, and has no will, retained message or id that another shares.
- * It is sent only what `publish` is given, and never what a client has published, whatever it subscribes to.
+ * One client of the broker. Its session is always clean. aedes keeps no subscription, will or retained message for it,
+ * and no id that another shares. It is sent only what `publish` and `forward` are given, whatever it subscribes to.
  */
 export interface ConnectedClient {
   readonly isClosed: boolean;
+  /** It has sent DISCONNECT. */
+  readonly hasDisconnected: boolean;
   /**
    * Writes to this client alone, in the order of the calls, and buffers without limit. `onWritten` is called once,
    * when the stream has taken the packet or has closed. It is not the PUBACK.
    */
   publish(topic: string, payload: Buffer, qos: 0 | 1, onWritten: () => void): void;
+  /** The same, for any QoS and with the retain flag. Nothing is ever sent again. */
+  forward(message: Publication, onWritten: () => void): void;
   /** Reads nothing more from it until the result is called. Pauses may overlap. */
   pause(): () => void;
   /** Drops what has not been written. Safe to repeat. */
@@ -52,8 +64,8 @@ export interface PacketHandler {
   connect(request: ConnectRequest): void;
   /** No later packet is handled until this resolves. */
   authenticate(password: Buffer): Promise<LoginResult>;
-  maySubscribe(topic: string): boolean;
-  /** With what was granted. */
+  maySubscribe(topic: string, qos: number): boolean;
+  /** With what was granted, straight after `maySubscribe` has been asked of all in that packet. */
   subscribed(subscriptions: Subscription[]): void;
   /** Only for an UNSUBSCRIBE, not for the end of the connection. */
   unsubscribed(topics: string[]): void;
@@ -61,6 +73,8 @@ export interface PacketHandler {
   publish(packet: InboundPublish): boolean | Promise<void>;
   /** For each PUBACK, whether or not one was due. */
   acknowledged(): void;
+  /** Asked when a PUBLISH above `packetBytes` begins. The packets just before it may not have been handled yet. */
+  maySendLargePacket(): boolean;
   /** So many packets under 4 KiB have begun in the bytes that are about to be parsed. */
   smallPacketsRead(count: number): void;
   /** The bytes that are about to be parsed must not be, and the handler is to close the client. */
@@ -75,4 +89,5 @@ export interface PacketHandler {
 export interface PacketLimits {
   connectPacketBytes: number;
   packetBytes: number;
+  largePacketBytes: number;
 }

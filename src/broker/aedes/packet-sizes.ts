@@ -1,5 +1,6 @@
-import type { PacketLimits } from './contract.ts';
+import type { PacketHandler, PacketLimits } from './contract.ts';
 
+const PUBLISH = 3;
 const CONTINUES = 0x80;
 const MAX_LENGTH_BYTES = 4;
 const SMALL_BYTES = 4096;
@@ -9,14 +10,17 @@ export class PacketSizes {
   /** How many packets it has seen begin that are too small for their bytes to be what they cost. */
   small = 0;
   readonly #limits: PacketLimits;
+  readonly #owner: Pick<PacketHandler, 'maySendLargePacket'> | undefined;
   #seenAhead = 0;
   #limit: number;
   #bodyLeft = 0;
   /** -1 while the packet's first byte is awaited. */
   #lengthBytes = -1;
   #length = 0;
+  #isPublish = false;
 
-  constructor(limits: PacketLimits) {
+  constructor(limits: PacketLimits, owner?: Pick<PacketHandler, 'maySendLargePacket'>) {
+    this.#owner = owner;
     this.#limits = limits;
     this.#limit = limits.connectPacketBytes;
   }
@@ -43,8 +47,13 @@ export class PacketSizes {
 
   /** [MQTT-2.2.3]: seven bits of length to a byte, least significant first. */
   #takeHeaderByte(byte: number): boolean {
-    if (this.#lengthBytes++ < 0) return true;
+    if (this.#lengthBytes++ < 0) {
+      this.#isPublish = byte >> 4 === PUBLISH;
+      return true;
+    }
     this.#length += (byte & ~CONTINUES) * 128 ** (this.#lengthBytes - 1);
+    if (this.#length > this.#limit && this.#isPublish && this.#owner?.maySendLargePacket())
+      this.#limit = this.#limits.largePacketBytes;
     if (this.#length > this.#limit) return false;
     if (byte & CONTINUES) return this.#lengthBytes < MAX_LENGTH_BYTES;
     if (this.#length < SMALL_BYTES) this.small++;

@@ -1,7 +1,8 @@
-import { Aedes, type Client } from 'aedes';
+import type { Client } from 'aedes';
 import mqttPacket from 'mqtt-packet';
 import { AedesClient, type Transport } from './client.ts';
 import { RETURN_CODES, type ConnectedClient, type PacketHandler, type PacketLimits } from './contract.ts';
+import { ANY_SUBSCRIPTION, UnroutedAedes } from './unrouted.ts';
 
 /** What a SUBACK grants for a topic that is refused. */
 const SUBSCRIBE_FAILURE = 128;
@@ -13,16 +14,18 @@ Object.assign(mqttPacket.writeToStream, { cacheNumbers: false });
 export class AedesServer {
   readonly #clients = new Map<Client, AedesClient>();
   readonly #limits: PacketLimits;
-  readonly #aedes: Aedes;
+  readonly #aedes: UnroutedAedes;
 
   constructor(limits: PacketLimits, connectTimeoutMs: number) {
     this.#limits = limits;
     const clients = this.#clients;
     const handlerOf = (client: Client): PacketHandler | undefined => clients.get(client)?.handler;
-    this.#aedes = new Aedes({
+    this.#aedes = new UnroutedAedes({
       connectTimeout: connectTimeoutMs,
       // It would cut a slow reader that is making progress. We cap the unsent bytes instead.
       drainTimeout: 0,
+      // MQTT 3.1 has 23, which clients do not keep to.
+      maxClientsIdLength: Infinity,
       preConnect(client, packet, done) {
         clients.get(client)?.onConnect(packet);
         done(null, true);
@@ -36,15 +39,14 @@ export class AedesServer {
             else done(Object.assign(new Error(result), { returnCode: RETURN_CODES[result] }), false);
           });
       },
-      authorizeSubscribe(client, subscription, done) {
-        done(null, handlerOf(client)?.maySubscribe(subscription.topic) ? subscription : null);
+      authorizeSubscribe(client, { topic, qos }, done) {
+        done(null, handlerOf(client)?.maySubscribe(topic, qos) ? ANY_SUBSCRIPTION : null);
       },
       authorizePublish(client, packet, done) {
         const taken = client && clients.get(client)?.onPublish(packet);
         if (taken instanceof Promise) taken.then(() => done(null), done);
         else done(taken ? null : new Error('not authorized'));
       },
-      authorizeForward: (client, packet) => (clients.get(client)?.isPublishing ? packet : null),
     })
       .on('subscribe', (subscriptions, client) =>
         handlerOf(client)?.subscribed(subscriptions.filter(({ qos }) => Number(qos) !== SUBSCRIBE_FAILURE)),

@@ -7,6 +7,7 @@ export const PROBE_SID = 1;
 /** A STATE message is smaller than this. */
 const STATE_BYTES = 512;
 const DEVICE_TOPIC = /^(.+?)\/(json\/)?(?:msg|status)$/;
+const DEFAULT_TOPIC = /^motelet\/[^/+]+\/[^/+]+\/(?:json\/)?(?:cmd|msg|status)$/;
 
 /** A device subscribes to `cmd`, publishes to `msg`, and leaves its will on `status`. */
 export function topicOf(
@@ -40,6 +41,7 @@ export function moteletTopics(encoding: Encoding, probe: Uint8Array): TopicSchem
       topic === topicOf(encoding, topicNamespace, 'msg') ||
       topic === topicOf(encoding, topicNamespace, 'status'),
     describe: ({ topicNamespace }) => `${commandTopic(topicNamespace)}, /msg and /status`,
+    resembles: (topic) => DEFAULT_TOPIC.test(topic),
     brokered: {
       filters: (topicNamespace) => [
         topicOf(encoding, topicNamespace, 'msg'),

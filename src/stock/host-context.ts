@@ -95,8 +95,8 @@ export class HostContext implements InterpreterContext {
     return this.#host.waits.until(check, [signal, this.closed], failure);
   }
 
-  afterSilence(ms: number): AbortSignal {
-    return this.#host.afterSilence(ms);
+  afterSilence(ms: number, signal?: AbortSignal): AbortSignal {
+    return this.#host.afterSilence(ms, signal);
   }
 
   requestSleep(allow: () => void): void {

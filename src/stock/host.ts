@@ -50,6 +50,7 @@ export class StockHost {
   current: StockMessage | undefined;
   readonly #dialects: readonly StockDialect[];
   readonly #closing = new AbortController();
+  #will: StockMessage | undefined;
 
   constructor({ link, dialects, memos, listener }: HostOptions) {
     this.link = link;
@@ -86,7 +87,7 @@ export class StockHost {
   receive(message: StockMessage): boolean {
     this.count++;
     this.current = message;
-    this.#recognise((dialect) => dialect.recognises(message));
+    this.#recognise((dialect) => dialect.recognises(message, this.link.isShared));
     let isClaimed = false;
     this.#tell(message.topic, (interpreter) => (isClaimed = interpreter.receive(message) || isClaimed));
     this.current = undefined;
@@ -97,14 +98,15 @@ export class StockHost {
   }
 
   joined(will: StockMessage | undefined): void {
-    if (will) this.#recognise((dialect) => dialect.recognises(will));
+    this.#will = will ?? this.#will;
+    if (will) this.#recognise((dialect) => dialect.recognises(will, this.link.isShared));
     this.#tell('its will', (interpreter) => interpreter.joined?.(will));
     this.poke();
   }
 
   subscribed(filter: string): void {
-    this.#recognise((dialect) => dialect.recognisesFilter?.(filter));
-    this.#tell(filter, (interpreter) => interpreter.subscribed?.(filter));
+    this.#recognise((dialect) => dialect.recognisesFilter?.(filter, this.#will));
+    this.#tell(filter, (interpreter) => interpreter.subscribed?.(filter, this.#will));
     this.poke();
   }
 

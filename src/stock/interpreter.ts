@@ -9,9 +9,9 @@ export interface StockDialect {
   /** What to subscribe to on a site's broker in order to find its devices. */
   readonly filters: readonly string[];
   /** Whether a topic, be it of a message or a will, shows this dialect. Asked of every message until it does. */
-  recognises(message: StockMessage): boolean;
-  /** The same for a device's subscription. Only the gateway sees those. */
-  recognisesFilter?(filter: string): boolean;
+  recognises(message: StockMessage, isShared: boolean): boolean;
+  /** The same for a device's subscription, with the latest will. Only the gateway sees those. */
+  recognisesFilter?(filter: string, will: StockMessage | undefined): boolean;
   /** Describes the things that `context.memo` knows of, and may send nothing that acts. */
   create(context: InterpreterContext): Interpreter;
 }
@@ -31,8 +31,8 @@ export interface Interpreter {
   receive(message: StockMessage): boolean;
   /** A client has connected, with this will. Only the gateway sees that. */
   joined?(will: StockMessage | undefined): void;
-  /** Only the gateway sees subscriptions. */
-  subscribed?(filter: string): void;
+  /** Only the gateway sees subscriptions. `will` is the latest, which may be older than the interpreter. */
+  subscribed?(filter: string, will: StockMessage | undefined): void;
 
   /**
    * Sends a value that fits the property's description, and resolves after the reply if the dialect has one. The caller
@@ -122,8 +122,8 @@ export interface InterpreterContext {
    * message and each connection. Rejects with what it throws, or on abort with `Unconfirmed`: "`what` did not come".
    */
   until<T>(what: string, check: () => T | undefined | false, signal: AbortSignal): Promise<T>;
-  /** For the interpreter's own requests. It aborts after so long with no bytes moving, or when `closed` does. */
-  afterSilence(ms: number): AbortSignal;
+  /** For the interpreter's own requests. It aborts after so long with no bytes moving, or with `closed` or `signal`. */
+  afterSilence(ms: number, signal?: AbortSignal): AbortSignal;
   /** The device stays awake for requests until `allow` tells it that there are none. Only the gateway calls that. */
   requestSleep(allow: () => void): void;
 }

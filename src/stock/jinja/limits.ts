@@ -28,7 +28,7 @@ export function resetSteps(): void {
 /** Call it before the work, if that can be larger than what it starts from. */
 export function spend(count: number): void {
   steps += Math.max(count, 0);
-  if (steps > TEMPLATE_LIMITS.steps) fail(`it takes more than ${TEMPLATE_LIMITS.steps} steps`);
+  if (!(steps <= TEMPLATE_LIMITS.steps)) fail(`it takes more than ${TEMPLATE_LIMITS.steps} steps`);
 }
 
 /** At worst, a search compares all of `part` at each position. */

@@ -6,7 +6,7 @@ import { NotSent, Unconfirmed, Unsupported } from './errors.ts';
 import type { StockHost } from './host.ts';
 import type { Interpreter } from './interpreter.ts';
 import type { KnownProperty, KnownThing } from './known-thing.ts';
-import { valueFor } from './values.ts';
+import { isStoredForm, valueFor } from './values.ts';
 
 export interface Target {
   host: StockHost;
@@ -35,6 +35,7 @@ export function interpreterOf({ host, thing }: Target): Interpreter {
 export function hasValue(thing: KnownThing, name: string, text: string): boolean {
   const { reading, description } = thing.properties.get(name) ?? {};
   if (!reading?.at) return false;
+  if (description?.storedAs) return isStoredForm(text, reading.text, description);
   // Two large integers may be one double.
   return description?.type === 'text' || /^-?\d{16,}$/.test(text)
     ? reading.text === text

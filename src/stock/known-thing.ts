@@ -4,7 +4,7 @@ import type { StockDialectName } from '../resources/stock-dialects.ts';
 import { byName } from './names.ts';
 import { Problems } from './problems.ts';
 import type { PropertyDescription, ThingDescription, Value } from './thing.ts';
-import { textOf } from './values.ts';
+import { isStoredForm, textOf } from './values.ts';
 
 export interface Reading {
   /** Undefined while the device says that it has none. */
@@ -18,6 +18,17 @@ export interface KnownProperty {
   readonly description: PropertyDescription;
   /** Undefined until the device has reported it. */
   reading?: Reading;
+}
+
+/** A desired value that the device has rounded is shown as it was written, or it would never count as applied. */
+export function shownValue(
+  { reading, description }: KnownProperty,
+  desired: string | undefined,
+): string | undefined {
+  const text = reading?.text;
+  return desired !== undefined && isStoredForm(desired, text, description)
+    ? textOf(desired, description)
+    : text;
 }
 
 /** A thing as its host knows it now. */

@@ -6,6 +6,8 @@ export interface PropertyDescription {
   id: string;
   /** A number may be reported as its text. It is written as a number, or as a bigint if it is too large for that. */
   type: 'number' | 'boolean' | 'text';
+  /** The device keeps it in this form, and so may report what was written rounded, or spelt otherwise. */
+  storedAs?: 'float32' | 'float64' | 'time';
   unit?: string;
   isWritable?: boolean;
   /** The device never reports it, so no write can be confirmed. */

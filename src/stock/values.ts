@@ -1,4 +1,5 @@
 import { parseDecimal } from '../formats/decimal.ts';
+import { numberIn } from '../protocol/readings.ts';
 import { Unsupported } from './errors.ts';
 import type { PropertyDescription, Value } from './thing.ts';
 
@@ -8,6 +9,25 @@ export function textOf(value: Value, { type }: PropertyDescription): string | un
   const text = String(value);
   if (typeof value === 'number') return text.includes('e') ? parseDecimal(text)?.toFixed() : text;
   return type === 'number' && typeof value === 'string' ? parseDecimal(text.trim())?.toFixed() : text;
+}
+
+const STORED = {
+  float32: (text: string): number => Math.fround(numberIn(text) ?? NaN),
+  float64: (text: string): number => numberIn(text) ?? NaN,
+  time: (text: string): number => Date.parse(text),
+};
+
+/** Whether a property with `storedAs` reports what it would make of the written text. */
+export function isStoredForm(
+  written: string,
+  reported: string | undefined,
+  { storedAs }: PropertyDescription,
+): boolean {
+  return (
+    storedAs !== undefined &&
+    reported !== undefined &&
+    STORED[storedAs](written) === STORED[storedAs](reported)
+  );
 }
 
 function numberFor(text: string, name: string, { min, max }: PropertyDescription): number | bigint {

@@ -6,7 +6,7 @@ import type { PeripheralReport, PeripheralSpec } from '../../session/peripherals
 import type { Target } from '../../stock/commands.ts';
 import { DesiredValues } from '../../stock/desired-values.ts';
 import type { StockHost, ThingChange } from '../../stock/host.ts';
-import type { KnownThing } from '../../stock/known-thing.ts';
+import { shownValue, type KnownThing } from '../../stock/known-thing.ts';
 
 /** For the rest of what a device says at once, so that it costs one write. */
 const URGENT_MS = 50;
@@ -82,8 +82,8 @@ export class Binding {
     this.#reached = this.#reachedNow();
     const waitMs = Math.min(this.#pace?.spend() ?? 0, 2 * this.#reportMs);
     this.#nextAt = performance.now() + Math.max(this.#reportMs, waitMs);
-    const readings = [...(this.target?.thing.properties.values() ?? [])].flatMap(({ name, reading }) =>
-      reading ? { name, value: reading.text } : [],
+    const readings = [...(this.target?.thing.properties.values() ?? [])].flatMap((each) =>
+      each.reading ? { name: each.name, value: shownValue(each, this.#desired.get(each.name)) } : [],
     );
     const [state, message] = this.#state();
     return {
@@ -114,8 +114,10 @@ export class Binding {
   }
 
   #reachedNow(): string {
-    const isReached = ([name, text]: [string, string]): boolean =>
-      isAlike(text, this.thing?.properties.get(name)?.reading?.text);
+    const isReached = ([name, text]: [string, string]): boolean => {
+      const property = this.thing?.properties.get(name);
+      return isAlike(text, property && shownValue(property, text));
+    };
     return [...this.#desired].map(isReached).join();
   }
 

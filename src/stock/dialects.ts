@@ -1,4 +1,5 @@
 import type { StockDialect } from './interpreter.ts';
+import { sparkplug } from './sparkplug/dialect.ts';
 
 /** Those that are recognised from a device's topics. */
-export const STOCK_DIALECTS: readonly StockDialect[] = [];
+export const STOCK_DIALECTS: readonly StockDialect[] = [sparkplug];

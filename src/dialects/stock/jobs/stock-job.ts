@@ -105,7 +105,9 @@ export class StockJob implements Job {
     const choose = (): KnownThing => chooseThing(host, deviceName, command);
     const chooseIfAny = (): KnownThing | undefined => {
       try {
-        return choose();
+        const thing = choose();
+        // One that is only remembered may be absent until its birth.
+        return thing.absence ? undefined : thing;
       } catch {
         return undefined;
       }

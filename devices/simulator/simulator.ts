@@ -7,7 +7,7 @@ import { runUplink } from '../client/uplink.ts';
 import { simulatedDevice } from './simulated-device.ts';
 
 /** Dialling in batches keeps thousands of connections within the listener's backlog. */
-const BATCH = { size: 50, pauseMs: 25 };
+export const BATCH = { size: 50, pauseMs: 25 };
 
 export interface SimulatorOptions {
   url: string;

@@ -83,7 +83,9 @@ function describe({
   password         ${password ?? '(the one you chose)'}
   topic namespace  ${topicNamespace}
 
-Put the password in a file on the device, and what "motelet ca show" prints in another. Then run there:
+On a stock device, such as a plug or a PLC, enter that username and password with the gateway's host in its MQTT settings.
+
+For our agent, put the password in a file on the device, and what "motelet ca show" prints in another. Then run there:
 
   node motelet-agent.mjs --url URL --ca-file CA --device ${username} --password-file FILE --allow host,exec${ownTopics}
 

@@ -1,5 +1,6 @@
 import { readTextFile } from '../formats/text-file.ts';
 import { runSimulator } from '../../devices/simulator/simulator.ts';
+import { runPlugs } from '../../devices/simulator/plugs.ts';
 import { generatePassword } from '../identity/passwords.ts';
 import { registerDevice } from '../identity/registration.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -24,6 +25,7 @@ export interface SimulateFlags extends ClusterFlags {
   caFile?: string;
   keep?: boolean;
   basic?: boolean;
+  tasmota?: boolean;
   verbose?: boolean;
 }
 
@@ -60,7 +62,7 @@ async function register(
 
 async function keepConnected(
   devices: Simulated[],
-  { url, ca, basic = false, verbose }: SimulateFlags & { ca?: string },
+  { url, ca, basic = false, tasmota, verbose }: SimulateFlags & { ca?: string },
   signal: AbortSignal,
 ): Promise<void> {
   let line = '';
@@ -77,7 +79,8 @@ async function keepConnected(
     if (verbose) console.log(`${device} starts: ${printable(command.join(' '), 200)}`);
   };
   const progress = setInterval(print, PROGRESS_MS);
-  await runSimulator({ url, ca, devices, version: VERSION, isBasic: basic, onChange, onStart }, signal);
+  const run = tasmota ? runPlugs : runSimulator;
+  await run({ url, ca, devices, version: VERSION, isBasic: basic, onChange, onStart }, signal);
   clearInterval(progress);
 }
 

@@ -1,4 +1,4 @@
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import type { SimulateFlags } from '../admin/simulate.ts';
 import { invalid, count, listOf } from '../command-line/flag-values.ts';
 import { checkedMqttUrl } from '../command-line/address-values.ts';
@@ -18,6 +18,7 @@ export function simulateCommand(): Command {
     .option('--label <key=value>', 'a label for their Nodes (repeatable)', listOf(label))
     .option('--ca-file <file>', "the CA that signed the gateway's certificate")
     .option('--basic', 'make them basic devices, which leave running their pods to the gateway')
+    .addOption(new Option('--tasmota', 'make them Tasmota plugs with a power meter').conflicts('basic'))
     .option('--verbose', 'print a line whenever one starts a container')
     .option('--keep', 'leave the EdgeDevices in the cluster on exit')
     .addHelpText('after', '\nExample:\n  motelet simulate --url mqtt://127.0.0.1:1883 --devices 500')

@@ -5,6 +5,8 @@ export const API_VERSION = `${GROUP}/v1alpha1`;
 export const NAMESPACE_KEY = `${GROUP}/namespace`;
 /** On a Namespace: the namespaces whose devices may run its pods, comma-separated. */
 export const DEVICE_NAMESPACES_ANNOTATION = `${GROUP}/device-namespaces`;
+/** The label and the PreferNoSchedule taint of a stock device's Node, which runs no programs. */
+export const DIALECT_KEY = `${GROUP}/dialect`;
 export const SIMULATED_LABEL = `${GROUP}/simulated`;
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 

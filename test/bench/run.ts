@@ -16,6 +16,7 @@ import { measure, missedTargets } from './report.ts';
 import { idleFleet, mutualTls, tenThousand } from './scale.ts';
 import { sharedConfig } from './shared-config.ts';
 import { soak } from './soak.ts';
+import { stockFleet } from './stock.ts';
 import { streams } from './streams.ts';
 import { integrity, slowLink, stalledReader } from './transfers.ts';
 
@@ -46,6 +47,7 @@ const BENCHMARKS = {
   join: enrolment,
   flood,
   peripherals,
+  stock: stockFleet,
 };
 
 const wanted = process.argv.slice(2);

@@ -72,6 +72,7 @@ test("it shows Ready nodes and the job's output, its kubectl lines work, and Ctr
   const celsius = (text: string) =>
     /^simulated-thermometer .* simulated +Connected +celsius=([\d.]+)/m.exec(text)?.[1];
   assert.ok(celsius(output));
+  assert.match(output, /^plug-1 +Ready[^]*^plug-1\.\S+ .* tasmota +Connected +power=false/m);
 
   const dashboard = /^The dashboard is at (\S+)$/m.exec(output)![1]!;
   const shown = await askDashboard(dashboard, 'api/device?key=default/device-1');
@@ -84,8 +85,8 @@ test("it shows Ready nodes and the job's output, its kubectl lines work, and Ctr
   });
   assert.is(tried.code, 0, tried.stderr);
   assert.match(tried.stdout, /device-3 +Running[^]*hello +Complete[^]*Hello from device-\d/);
-  assert.match(tried.stdout, /device-3 +Ready .*\nHello from device-\d.*\n$/);
-  assert.match(tried.stdout, /Filesystem[^]*3 devices in namespace default: 3 Running/);
+  assert.match(tried.stdout, /plug-1 +Ready .*\nHello from device-\d.*\n$/);
+  assert.match(tried.stdout, /Filesystem[^]*power=true[^]*4 devices in namespace default: 4 Running/);
 
   await until('the simulated value to change', async () => {
     const now = celsius(

@@ -12,9 +12,16 @@ import {
 import type { Node, Taint } from '../../kube/objects.ts';
 import { installStateOf } from '../../resources/device-phase.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
-import { INSTALLING_TAINT, isLabelValue, PARKING_TAINT, WITHDRAWN_TAINT } from '../../resources/names.ts';
+import {
+  DIALECT_KEY,
+  INSTALLING_TAINT,
+  isLabelValue,
+  PARKING_TAINT,
+  WITHDRAWN_TAINT,
+} from '../../resources/names.ts';
 import { isTenantsKey } from '../../resources/node-keys.ts';
 import { isPinned } from '../../resources/pool-member.ts';
+import { isStockDialect } from '../../resources/stock-dialects.ts';
 import { copiesOf, evictionZoneLabel, withoutCopies } from './eviction-zone.ts';
 import type { MetadataField } from '../../node/ext-info.ts';
 import { managedOn, setByOthers, type Managed } from '../../node/managed-keys.ts';
@@ -54,6 +61,13 @@ export function platformLabels(virtual: VirtualNode, node: Node | undefined): Re
   return Object.fromEntries(Object.entries(labels).filter(([, value]) => value && isLabelValue(value)));
 }
 
+/** Of a stock device. One that speaks several names its own first. */
+function dialectOf({ status, device }: VirtualNode): string | undefined {
+  const { agent = device.status?.agent } = status;
+  const [dialect] = agent?.capabilities?.includes('stock') ? (agent.name?.split(',') ?? []) : [];
+  return isStockDialect(dialect) ? dialect : undefined;
+}
+
 function ownLabels(
   virtual: VirtualNode,
   node: Node | undefined,
@@ -61,7 +75,9 @@ function ownLabels(
 ): Record<string, string> {
   const { device, pool } = virtual;
   const { agent = device.status?.agent } = virtual.status;
-  const labels = {
+  const dialect = dialectOf(virtual);
+  const labels: Record<string, string> = {
+    ...(dialect && { [DIALECT_KEY]: dialect }),
     ...deviceLabels(device, platformLabels(virtual, node), agent?.allow ?? []),
     ...(pool && poolLabels(pool)),
   };
@@ -80,9 +96,11 @@ function ownAnnotations({ device, pool, nodeName }: VirtualNode): Record<string,
   };
 }
 
-function ownTaints(device: EdgeDevice): Taint[] {
+function ownTaints(virtual: VirtualNode): Taint[] {
+  const { device } = virtual;
   const taints: Taint[] = [
     ...deviceTaints(device),
+    ...(dialectOf(virtual) ? [{ key: DIALECT_KEY, effect: 'PreferNoSchedule' }] : []),
     ...(installStateOf(device) === 'done' ? [] : [{ key: INSTALLING_TAINT, effect: 'NoSchedule' }]),
     ...(device.status?.pool?.state === 'Parking' ? [{ key: PARKING_TAINT, effect: 'NoSchedule' }] : []),
     ...(device.spec.borrowed?.drainingSince ? [{ key: WITHDRAWN_TAINT, effect: 'NoSchedule' }] : []),
@@ -110,7 +128,7 @@ export function wantedMetadata(virtual: VirtualNode, node: Node | undefined): No
   };
   const labels = merge('labels');
   const annotations = merge('annotations');
-  const taints = ownTaints(virtual.device);
+  const taints = ownTaints(virtual);
   const managed: Managed = {
     version: 1,
     labels: Object.keys(own.labels).sort(),

@@ -61,6 +61,15 @@ function permissionObstacle(pod: Pod, kind: RunKind, { allow = [] }: Abilities):
   return message ? { reason: 'NotAllowed', message } : undefined;
 }
 
+/** Its jobs do one thing and end, so a service would do that over and over. */
+function stockObstacle(
+  { spec }: Pod,
+  { name, restartPolicy = spec.restartPolicy }: Container,
+): Cause | undefined {
+  const message = `a stock device runs only jobs, and container "${name}" has the restartPolicy Always`;
+  return restartPolicy === 'Always' ? { reason: 'UnsupportedField', message } : undefined;
+}
+
 /** Why the device cannot or will not run the pod, if so. `ofFields` is from fieldObstacle. */
 export function obstacleTo(pod: Pod, agent: Abilities | undefined, ofFields?: Cause): Cause | undefined {
   const kind = runKindOf(pod, agent);
@@ -70,6 +79,8 @@ export function obstacleTo(pod: Pod, agent: Abilities | undefined, ofFields?: Ca
     ofContainers((container) => imageObstacle(pod, container, agent)) ??
     ofFields ??
     ofContainers((container) => restartObstacle(pod, container, agent)) ??
-    (agent && permissionObstacle(pod, kind, agent))
+    (agent?.capabilities?.includes('stock')
+      ? ofContainers((container) => stockObstacle(pod, container))
+      : agent && permissionObstacle(pod, kind, agent))
   );
 }

@@ -160,7 +160,11 @@ async function walkThrough(demo: Demo, deviceCount: number, signal: AbortSignal)
     `Connecting ${deviceCount} ${deviceCount === 1 ? 'device' : 'devices'}, each an agent on this machine`,
   );
   await startDevices(demo, names, url);
-  await kubectl('wait', WAIT, '--for=condition=Ready', 'edgedevices', ...names);
+  progress('Connecting a simulated Tasmota plug');
+  const plug = ['--tasmota', '--devices=1', '--prefix=plug', '--label=kind=plug', '--keep'];
+  demo.start('plug', ['simulate', `--kubeconfig=${demo.controlPlane.kubeconfig}`, `--url=${url}`, ...plug]);
+  await kubectl('wait', WAIT, '--for=create', 'edgedevice/plug-1');
+  await kubectl('wait', WAIT, '--for=condition=Ready', 'edgedevices', '--all');
   progress('Running the example Job');
   await kubectl(
     'apply',
@@ -170,7 +174,8 @@ async function walkThrough(demo: Demo, deviceCount: number, signal: AbortSignal)
     ]),
   );
   await kubectl('wait', WAIT, '--for=condition=Complete', 'job/hello');
-  await kubectl('wait', WAIT, '--for=condition=Connected', 'peripherals', '--all');
+  await kubectl('wait', WAIT, '--for=create', 'peripherals', '--selector=motelet.dev/discovered');
+  await kubectl('wait', WAIT, '--for=jsonpath={.status.readings}', 'peripherals', '--all');
   const [dashboard, nodes, peripherals, output] = await Promise.all([
     startDashboard(demo, signal),
     kubectl('get', 'nodes'),
@@ -192,6 +197,7 @@ Try these in another terminal:
   kubectl logs job/hello
   kubectl exec device-1 -- uptime
   motelet run -l site=north -- df -h
+  motelet run -l kind=plug -- set power true
   motelet status
   kubectl get peripherals
 

@@ -11,9 +11,11 @@ const HEALTH = {
   pid: 'healthy',
   network: 'healthy',
 } as const;
+/** A device may speak Home Assistant's dialect beside its own. */
+const BY_RANK = ['tasmota', 'shelly', 'sparkplug', 'home-assistant'] as const;
 const NO_SYSTEM = { os: '', arch: '', bootId: '', machineId: '', systemUuid: '' };
 
-/** The thing that the login itself is, if just one can be. A device may speak Home Assistant's dialect beside its own. */
+/** The thing that the login itself is, if just one can be. */
 export function rootOf(host: StockHost): KnownThing | undefined {
   const direct = host.things
     .values()
@@ -25,7 +27,7 @@ export function rootOf(host: StockHost): KnownThing | undefined {
 
 export function nodeInfoOf(host: StockHost): NodeInfo {
   const root = rootOf(host);
-  const dialects = [...host.interpreters.keys()].filter((name) => name !== 'plain').sort();
+  const dialects = BY_RANK.filter((name) => host.interpreters.has(name));
   const version = printable(root?.description.version ?? '', 128);
   return {
     system: { ...NO_SYSTEM, osImage: root?.product ?? '', kernelVersion: version },
@@ -34,7 +36,7 @@ export function nodeInfoOf(host: StockHost): NodeInfo {
       name: dialects.join(', ') || 'plain',
       version,
       capabilities: ['stock'],
-      allow: ['host', 'peripherals'],
+      allow: ['peripherals'],
     },
     wakeIntervalSeconds: root?.description.wakeIntervalSeconds ?? 0,
   };

@@ -1,14 +1,18 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
-import type { Params } from '../../devices/agent/peripherals/driver-kit/driver.ts';
+import type { Connection, Params } from '../../devices/agent/peripherals/driver-kit/driver.ts';
 import { requireModbusServer, runModbusServer, startModbusServer } from '../support/modbus.ts';
 import { requirePrograms } from '../support/programs.ts';
 import { type Context, suite } from '../support/suite.ts';
 import { isBad, isBroken, open, type Options, pseudoTerminal } from './driver-bench.ts';
+import { sampleOf } from './modbus-gateway.ts';
+import { workerBench } from './worker-bench.ts';
 
 const tcp = suite('Modbus TCP');
 tcp.before(requireModbusServer);
+
+const PATIENT = { params: { responseMs: '10000' } };
 
 async function overTcp(context: Context, options?: Options) {
   const server = await runModbusServer(context, 'tcp', '0');
@@ -33,6 +37,12 @@ const VALUES: [Params, number[], string][] = [
   [{ type: 'float64', wordOrder: 'little' }, [0, 0, 0x8000, 0x4035], '21.5'],
   [{ type: 'uint64', scale: '0.001' }, [0xffff, 0xffff, 0xffff, 0xffff], '18446744073709551.615'],
   [{ type: 'int64' }, [0x8000, 0, 0, 1], '-9223372036854775807'],
+  [{ type: 'string', count: '3' }, [0x3030, 0x3700, 0], '007'],
+  [{ type: 'string', count: '2' }, [0x312e, 0x3130], '1.10'],
+  [{ type: 'string', count: '3', padding: 'space' }, [0x2041, 0x2042, 0x2020], ' A B'],
+  [{ type: 'string', count: '2', byteOrder: 'little' }, [0x4241, 0x0043], 'ABC'],
+  [{ type: 'string', count: '2' }, [0xc2b0, 0x4300], '°C'],
+  [{ type: 'string', count: '1' }, [0], ''],
 ];
 
 tcp('every type, order and scale is read and written exactly', async (context) => {
@@ -56,6 +66,138 @@ tcp('coils and discrete inputs are booleans', async (context) => {
   assert.equal(await server.get('coil', 3), 1);
   await unit.write({ table: 'coil', address: '3', writeMultiple: 'true' }, 'false');
   assert.equal(await server.get('coil', 3), 0);
+});
+
+tcp('text ends at a NUL, is Latin-1 where it is not UTF-8, and may fill a request', async (context) => {
+  const { server, unit } = await overTcp(context);
+  const text = (count: number) => ({ address: '0', type: 'string', count: String(count) });
+  await server.set('holding', 0, 0xb043, 0x2000, 0x5858);
+  assert.equal(await unit.read(text(3)), '°C');
+  await unit.write(text(123), 'x'.repeat(246));
+  assert.equal(await unit.read(text(125)), 'x'.repeat(246));
+});
+
+async function writesEachBitAlone(server: Awaited<ReturnType<typeof runModbusServer>>, unit: Connection) {
+  for (const [at, more] of [{}, { writeMultiple: 'true' }, { byteOrder: 'little' }].entries())
+    for (let bit = 0; bit < 16; bit += at + 1) {
+      const params = { address: '4', type: 'bool', bit: String(bit), ...more } as Params;
+      const mask = 1 << ('byteOrder' in more ? bit ^ 8 : bit);
+      await server.set('holding', 4, 0xa5c3);
+      await server.set('input', 4, mask);
+      assert.equal(await unit.read({ ...params, table: 'input' }), 'true');
+      await unit.write(params, 'true');
+      assert.equal(await server.get('holding', 4), 0xa5c3 | mask);
+      await unit.write(params, 'false');
+      assert.equal(await server.get('holding', 4), 0xa5c3 & ~mask);
+      assert.equal(await unit.read(params), 'false');
+    }
+}
+
+tcp('a bit is read and written, and the rest of its register stays', async (context) => {
+  const { server, unit } = await overTcp(context);
+  await writesEachBitAlone(server, unit);
+  const before = await server.count('requests');
+  await unit.write({ address: '4', type: 'bool', bit: '0' }, 'on');
+  assert.equal(await server.count('requests'), before + 1);
+});
+
+tcp('bad params for a bit or a text are named, and nothing is sent', async (context) => {
+  const { server, unit } = await overTcp(context);
+  const text = { type: 'string', count: '2' };
+  const cases: [Params, RegExp, string?][] = [
+    [{ bit: '3' }, /^param bit needs type bool$/],
+    [{ type: 'bool', bit: '16' }, /param bit must be a whole number from 0 to 15/],
+    [{ type: 'bool', bit: '0', table: 'coil' }, /unknown param "bit"/],
+    [{ type: 'bool', bit: '0', table: 'input' }, /cannot be written/],
+    [{ type: 'bool', bit: '0' }, /neither true nor false/, '2'],
+    [{ count: '2' }, /^param count needs type string$/],
+    [{ type: 'string' }, /param count is required/],
+    [{ ...text, count: '126' }, /from 1 to 125/],
+    [{ ...text, count: '124' }, /over 123 cannot be written/],
+    [{ ...text, address: '65535' }, /from 0 to 65534/],
+    [{ ...text, scale: '2' }, /neither scale nor offset/],
+    [{ ...text, wordOrder: 'little' }, /no wordOrder/],
+    [{ ...text, padding: 'tab' }, /one of nul, space/],
+    [text, /too long: it has 5 bytes, and count 2 holds 4/, '20°C'],
+    [text, /has a NUL/, 'a\0b'],
+  ];
+  for (const [params, message, value = '1'] of cases)
+    await isBad(unit.write({ address: '0', ...params }, value), message);
+  assert.equal(await server.count('requests'), 0);
+});
+
+/** The input registers of a three-phase meter, laid out as an Eastron SDM630's, each a float32. */
+const METER = [...Array(18).keys()]
+  .map((at) => 2 * at)
+  .concat(52, 56, 60, 62, 70, 72, 74, 200, 202, 204, 342, 344);
+
+async function readsAMeter(
+  context: Context,
+  server: Awaited<ReturnType<typeof runModbusServer>>,
+  target: string,
+) {
+  const sample = METER.map((address) => ({ table: 'input', type: 'float32', address: String(address) }));
+  for (const address of METER)
+    await server.set('input', address, new Uint16Array(Float32Array.of(address / 2).buffer)[1]!);
+  const requests = [];
+  for (const params of [{ maxCount: '1' }, {}, { maxGap: '20' }] as Params[]) {
+    const before = await server.count('requests');
+    const values = await sampleOf(
+      await open(context, 'modbus', target, { params: { ...PATIENT.params, ...params } }),
+      sample,
+    );
+    assert.deepEqual(
+      values,
+      METER.map((address) => String(address / 2)),
+    );
+    requests.push((await server.count('requests')) - before);
+  }
+  assert.deepEqual(requests, [30, 7, 3]);
+}
+
+tcp("a meter's 30 values take 7 requests, and its peripherals one connection", async (context) => {
+  const server = await runModbusServer(context, 'tcp', '0');
+  await readsAMeter(context, server, `tcp://127.0.0.1:${server.port}`);
+  assert.equal(await server.count('connections'), 1);
+});
+
+tcp('512 properties and a metric are sampled with 5 requests', async (context) => {
+  const server = await runModbusServer(context, 'tcp', '0');
+  const addresses = [...Array(513).keys()];
+  await server.set('holding', 0, ...addresses);
+  const bench = workerBench(context);
+  const worker = bench.start(
+    { method: 'modbus', target: `tcp://127.0.0.1:${server.port}`, params: {} },
+    {
+      sampleMs: 3_600_000,
+      properties: addresses
+        .slice(1)
+        .map((address) => ({ name: `r${address}`, params: { address: String(address) } })),
+      metrics: [{ name: 'first', peripheralParams: { address: '0' } }],
+    },
+  );
+  await bench.untilState('CONNECTED');
+  assert.deepEqual(
+    worker.readings.map(({ value }) => Number(value)),
+    [...addresses.slice(1), 0],
+  );
+  assert.equal(await server.count('requests'), 5);
+});
+
+tcp('coils are read together, and an address past the end costs only its value', async (context) => {
+  const { server, unit } = await overTcp(context);
+  const addresses = [...Array(20).keys()].map((at) => 981 + at);
+  const held = addresses.slice(0, -1).map((address) => address % 3 === 0);
+  await server.set('coil', 981, ...held.map(Number));
+  const sample = addresses.map((address) => ({ table: 'coil', address: String(address) }));
+  let before = 0;
+  for (const _ of [1, 2]) {
+    before = await server.count('requests');
+    const values = await sampleOf(unit, sample);
+    assert.match(values.pop()!, /^coil 1000: .*Illegal data address/);
+    assert.deepEqual(values, held.map(String));
+  }
+  assert.equal(await server.count('requests'), before + 2);
 });
 
 tcp('a scaled value is written as the nearest step', async (context) => {
@@ -103,10 +245,12 @@ tcp('a server that vanishes breaks the connection, and is reached again later', 
 
 tcp('a server that hangs is given up on, and closing ends the wait', async (context) => {
   const { server, unit } = await overTcp(context, { timeoutMs: 1000 });
-  const patient = await open(context, 'modbus', `tcp://127.0.0.1:${server.port}`);
   server.hang();
-  const waiting = patient.read({ address: '0' });
   await isBroken(unit.read({ address: '0' }), /no answer from tcp:.* in 900 ms/);
+  await isBroken(unit.check(), /no answer/);
+  const patient = await open(context, 'modbus', `tcp://127.0.0.1:${server.port}`);
+  const waiting = patient.read({ address: '0' });
+  await new Promise(setImmediate);
   patient.close();
   await isBroken(waiting, /was closed/);
 });
@@ -125,6 +269,10 @@ tcp('the connector is checked before anything is dialled', async (context) => {
   const target = `tcp://127.0.0.1:${(await startModbusServer(context)).port}`;
   await assert.rejects(open(context, 'modbus', target, { hosts: [] }), /--peripheral-host/);
   await assert.rejects(open(context, 'modbus', target, { params: { baudRate: '9600' } }), /"baudRate"/);
+  await assert.rejects(
+    open(context, 'modbus', target, { params: { maxCount: '0' } }),
+    /maxCount .* 1 to 2000/,
+  );
   await assert.rejects(open(context, 'modbus', `${target}/path`), /not of the form/);
   await assert.rejects(open(context, 'modbus-rtu', target), /no target for modbus-rtu/);
 });
@@ -160,6 +308,32 @@ rtu('peripherals on one port take turns, and the last to close frees it', async 
   assert.equal(await units[2]!.read({ table: 'coil', address: '0' }), 'false');
   units[2]!.close();
   await open(context, 'modbus', path, faster);
+});
+
+rtu('a bit is read and written, and the rest of its register stays', async (context) => {
+  const { path, server } = await bus(context);
+  await writesEachBitAlone(server, await open(context, 'modbus', path, PATIENT));
+});
+
+rtu("a meter's 30 values take 7 requests", async (context) => {
+  const { path, server } = await bus(context);
+  await readsAMeter(context, server, path);
+});
+
+rtu('peripherals that write bits of one register without a mask write lose none', async (context) => {
+  const { path, server } = await bus(context);
+  const params = { ...PATIENT.params, maskWrite: 'false' };
+  const units = await Promise.all([0, 1, 2].map(() => open(context, 'modbus', path, { params })));
+  await Promise.all(
+    units.map((unit, bit) => unit.write({ address: '0', type: 'bool', bit: `${bit}` }, 'on')),
+  );
+  assert.deepEqual([await server.get('holding', 0), await server.count('requests')], [7, 6]);
+});
+
+rtu('a long answer is given the time that it takes on the line', async (context) => {
+  const { path } = await pseudoTerminal(context);
+  const unit = await open(context, 'modbus', path, { params: { unit: '77', responseMs: '10' } });
+  await isBroken(unit.read({ address: '0', type: 'string', count: '125' }), /no answer .* in 296 ms/);
 });
 
 rtu('a unit that is not there does not keep the others from the bus', async (context) => {

@@ -19,7 +19,7 @@ const REGISTERS = ['1', '2'].map((address) => ({ name: `r${address}`, params: { 
 const ASKED = ['1', '2'].map((request) => ({ name: `r${request}`, params: { request } }));
 /** Terminals' names are used again, and with them what their units owe. */
 let lastUnit = 0;
-const rtuParams = () => ({ unit: String(++lastUnit), responseMs: '300' });
+const rtuParams = () => ({ unit: String(++lastUnit), responseMs: '300', maxCount: '1' });
 
 /** After its failure the peripheral is sampled some more, and no value has ever been another's. */
 async function recoversTruly(bench: ReturnType<typeof workerBench>, requests: () => number) {
@@ -74,7 +74,10 @@ test('a late Modbus TCP answer is never taken for the next', async (context) => 
   await once(server, 'listening');
   const target = `tcp://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const bench = workerBench(context);
-  bench.start({ method: 'modbus', target, params: {} }, { properties: REGISTERS, timeoutMs: 600 });
+  bench.start(
+    { method: 'modbus', target, params: { maxCount: '1' } },
+    { properties: REGISTERS, timeoutMs: 600 },
+  );
   await recoversTruly(bench, () => requests);
 });
 

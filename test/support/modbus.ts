@@ -51,6 +51,7 @@ export async function runModbusServer(context: Context, mode: 'tcp' | 'rtu', whe
     /** Leaves connections open and unanswered. */
     hang: () => void child.kill('SIGSTOP'),
     get: (table: Table, address: number) => ask(`get ${table} ${address}`),
+    count: (what: 'requests' | 'connections') => ask(`count ${what} 0`),
     async set(table: Table, address: number, ...values: number[]) {
       for (const [at, value] of values.entries()) await ask(`set ${table} ${address + at} ${value & 0xffff}`);
     },

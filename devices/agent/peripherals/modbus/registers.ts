@@ -1,16 +1,19 @@
-// KeyedMutex the bytes of registers into a value, and back.
+// Turns the bytes of registers into a value, and back.
 import { BadRequest, type Params } from '../driver-kit/driver.ts';
-import { booleanOf, choice, quoted } from '../driver-kit/params.ts';
+import { booleanOf, choice, integer, quoted } from '../driver-kit/params.ts';
 import { type Scaling, SCALING_PARAMS, scalingFrom } from '../driver-kit/scaling.ts';
+import type { Codec } from './codec.ts';
+import { textCodec } from './text.ts';
 
-export interface Codec {
-  /** How many registers a value takes. */
-  count: number;
-  decode(bytes: Buffer): string;
-  encode(value: string): Buffer;
-}
-
-export const REGISTER_PARAMS = ['type', 'byteOrder', 'wordOrder', ...SCALING_PARAMS];
+export const REGISTER_PARAMS = [
+  'type',
+  'bit',
+  'count',
+  'padding',
+  'byteOrder',
+  'wordOrder',
+  ...SCALING_PARAMS,
+];
 const TYPES = [
   'uint16',
   'int16',
@@ -21,7 +24,10 @@ const TYPES = [
   'float32',
   'float64',
   'bool',
+  'string',
 ] as const;
+/** The params that only one type takes. */
+const TYPE_OF_PARAM = { bit: 'bool', count: 'string', padding: 'string' };
 
 const BOOL: Codec = {
   count: 1,
@@ -31,12 +37,12 @@ const BOOL: Codec = {
 
 export function codecFrom(params: Params): Codec {
   const type = choice(params, 'type', TYPES);
-  const scaling = scalingFrom(params);
-  if (type === 'bool' && !scaling.isPlain) throw new BadRequest('a bool has neither scale nor offset');
-  const codec =
-    type === 'bool' ? BOOL : (type.startsWith('float') ? floatCodec : integerCodec)(type, scaling);
+  for (const [name, needed] of Object.entries(TYPE_OF_PARAM))
+    if (name in params && type !== needed) throw new BadRequest(`param ${name} needs type ${needed}`);
+  const codec = bigEndianCodec(type, params);
   const swapBytes = choice(params, 'byteOrder', ['big', 'little']) === 'little';
   const swapWords = choice(params, 'wordOrder', ['big', 'little']) === 'little';
+  if (swapWords && type === 'string') throw new BadRequest('a string has a byteOrder, and no wordOrder');
 
   /** Its own inverse. */
   function reorder(bytes: Buffer): Buffer {
@@ -46,8 +52,26 @@ export function codecFrom(params: Params): Codec {
   }
   return {
     count: codec.count,
+    mask: 'bit' in params ? reorder(codec.encode('true')).readUInt16BE() : undefined,
     decode: (bytes) => codec.decode(reorder(bytes)),
     encode: (value) => reorder(codec.encode(value)),
+  };
+}
+
+function bigEndianCodec(type: (typeof TYPES)[number], params: Params): Codec {
+  const scaling = scalingFrom(params);
+  if (type !== 'bool' && type !== 'string')
+    return (type.startsWith('float') ? floatCodec : integerCodec)(type, scaling);
+  if (!scaling.isPlain) throw new BadRequest(`a ${type} has neither scale nor offset`);
+  if (type === 'string') return textCodec(params);
+  return 'bit' in params ? bitCodec(1 << integer(params, 'bit', [0, 15])) : BOOL;
+}
+
+function bitCodec(mask: number): Codec {
+  return {
+    count: 1,
+    decode: (bytes) => String((bytes.readUInt16BE() & mask) !== 0),
+    encode: (value) => (booleanOf(value) ? Buffer.of(mask >> 8, mask & 0xff) : Buffer.alloc(2)),
   };
 }
 

@@ -3,6 +3,7 @@ import type { OwedAnswers } from '../driver-kit/owed-answers.ts';
 import type { Port } from '../driver-kit/serial-port.ts';
 
 const EXCEPTION = 0x80;
+const MASK_WRITE = 22;
 
 export interface Request {
   /** Its function code, which is all that an answer says of it. */
@@ -67,5 +68,6 @@ export class RtuFrames extends EventEmitter {
 /** Function codes up to 4 read, and their answers count their bytes. */
 function frameLength([, code = 0, byteCount = 0]: Buffer): number {
   if (code & EXCEPTION) return 5;
+  if (code === MASK_WRITE) return 10;
   return code > 4 ? 8 : 5 + byteCount;
 }

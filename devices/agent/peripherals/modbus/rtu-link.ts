@@ -7,16 +7,16 @@ import { OwedAnswers } from '../driver-kit/owed-answers.ts';
 import { integer } from '../driver-kit/params.ts';
 import { TimedOut, within } from '../driver-kit/timeout.ts';
 import { openPort, type Port, type PortSettings, portSettingsFrom } from '../driver-kit/serial-port.ts';
-import { type Client, type Link, newClient } from './link.ts';
+import { exceptionIn } from './exceptions.ts';
+import { FairQueue } from './fair-queue.ts';
+import { type Client, type Link, newClient, type Request, usable } from './link.ts';
 import { type OwedByUnit, RtuFrames } from './rtu-frames.ts';
 
 interface Bus {
   settings: PortSettings;
   opening: Promise<{ port: Port; client: Client; frames: RtuFrames }>;
   owed: OwedByUnit;
-  users: number;
-  /** Resolves when all who are in the queue have had their turn. */
-  free: Promise<unknown>;
+  queue: FairQueue;
 }
 
 /** The next request must not collide with an answer that is slightly late. */
@@ -24,6 +24,7 @@ const QUIET_AFTER_FAILURE_MS = 50;
 /** A unit that answers, and is then silent for this long, has missed the requests that it still owes. */
 const MIN_DRAIN_MS = 5000;
 const READ_DISCRETE_INPUTS = 2;
+const BITS_PER_CHARACTER = 11;
 
 /** By real path. */
 const buses = new Map<string, Bus>();
@@ -39,28 +40,45 @@ export async function openRtuLink(
   const ms = integer(params, 'responseMs', [1, 60_000], Math.min(Math.ceil(context.timeoutMs / 4), 1000));
   const settings = portSettingsFrom(params);
   const bus = busAt(target, settings, context.access);
-  bus.users += 1;
+  const closing = new AbortController();
+  bus.queue.add(closing);
   const { port, client, frames } = await bus.opening;
   const owed = bus.owed.get(unit) ?? new OwedAnswers();
   bus.owed.set(unit, owed);
   const drainMs = Math.max(2 * ms, MIN_DRAIN_MS);
-  const closing = new AbortController();
   // Modbus over serial line, 2.5.1.1: frames are 3.5 characters apart, and at least 1.75 ms.
   const gapMs = Math.max(Math.ceil(38_500 / settings.baudRate), 2) + 1;
 
-  function queue<T>(send: () => Promise<T>, isProbe = false): Promise<T> {
-    const exchange = bus.free.then(() => {
+  function unanswered(error: unknown): never {
+    if (!(error instanceof TimedOut)) throw error;
+    const doubt = owed.isAnswering ? ', but for one that may be to an earlier request' : '';
+    throw new NoAnswer(error.message + doubt);
+  }
+
+  async function takeTurn<T>(work: (request: Request) => Promise<T>, isProbe = false): Promise<T> {
+    const release = await bus.queue.take(closing);
+    let quiet = Promise.resolve();
+    const request: Request = async (send, { beforeSend, dataBytes = 0 } = {}) => {
+      await quiet;
       closing.signal.throwIfAborted();
       client.setID(unit);
       frames.isProbing = isProbe;
+      const lineMs = Math.floor((dataBytes * BITS_PER_CHARACTER * 1000) / settings.baudRate);
       // Closing does not cut a turn short, since the answer is still on its way.
-      return within({ ended: port.ended, ms, remote: `unit ${unit} on ${target}` }, send);
-    });
-    bus.free = exchange.then(
-      () => sleep(gapMs),
-      () => sleep(gapMs + QUIET_AFTER_FAILURE_MS),
-    );
-    return exchange;
+      const exchange = within(
+        { ended: port.ended, ms: ms + lineMs, remote: `unit ${unit} on ${target}` },
+        () => {
+          beforeSend?.();
+          return usable(send(client));
+        },
+      );
+      quiet = exchange.then(
+        () => sleep(gapMs),
+        (error: unknown) => sleep(exceptionIn(error) === undefined ? gapMs + QUIET_AFTER_FAILURE_MS : gapMs),
+      );
+      return exchange.catch(unanswered);
+    };
+    return work(request).finally(() => void quiet.then(release));
   }
 
   /** Harmless, and with another function than those owed. Not the diagnostic echo, whose frame libmodbus misreads. */
@@ -73,27 +91,16 @@ export async function openRtuLink(
   async function catchUp(): Promise<void> {
     const isBehind = (): boolean => owed.requests.some(({ isProbe }) => !isProbe);
     // An exception serves as well as a value. Some units ignore a function that they lack.
-    if (isBehind() && !owed.isAnswering) await queue(probe, true).catch(() => {});
+    if (isBehind() && !owed.isAnswering) await takeTurn((request) => request(probe), true).catch(() => {});
     if (isBehind()) await owed.drain(drainMs, closing.signal);
   }
 
-  const request: Link['request'] = async (send, beforeSend) => {
-    await catchUp();
-    return queue(() => {
-      beforeSend?.();
-      return send(client).catch((error: Error) => {
-        throw 'modbusCode' in error ? error : new NoAnswer(error.message);
-      });
-    }).catch((error: unknown) => {
-      if (!(error instanceof TimedOut)) throw error;
-      const doubt = owed.isAnswering ? ', but for one that may be to an earlier request' : '';
-      throw new NoAnswer(error.message + doubt);
-    });
-  };
-
   return {
-    settleMs: ms + drainMs,
-    request: (send, beforeSend) => within({ ended: closing.signal }, () => request(send, beforeSend)),
+    inTurn: (work) =>
+      within({ ended: closing.signal }, async () => {
+        await catchUp();
+        return takeTurn(work);
+      }),
     check() {
       closing.signal.throwIfAborted();
       port.check();
@@ -101,8 +108,8 @@ export async function openRtuLink(
     close() {
       if (closing.signal.aborted) return;
       closing.abort(new Error(`${target} was closed`));
-      bus.users -= 1;
-      if (bus.users === 0) port.close();
+      bus.queue.delete(closing);
+      if (bus.queue.size === 0) port.close();
     },
   };
 }
@@ -126,11 +133,10 @@ function busAt(target: string, settings: PortSettings, access: Access): Bus {
     port.ended.addEventListener('abort', forget);
     const frames = new RtuFrames(port, owed);
     const client = await newClient(frames);
-    client.open();
     port.ended.throwIfAborted();
     return { port, client, frames };
   }
-  const bus = { settings, owed, opening: open(), users: 0, free: Promise.resolve() };
+  const bus = { settings, owed, opening: open(), queue: new FairQueue() };
   buses.set(path, bus);
   bus.opening.catch(() => buses.get(path) === bus && forget());
   return bus;

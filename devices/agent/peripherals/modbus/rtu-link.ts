@@ -78,7 +78,7 @@ export async function openRtuLink(
       );
       return exchange.catch(unanswered);
     };
-    return work(request).finally(() => void quiet.then(release));
+    return work(request).finally(() => void quiet.then(() => release()));
   }
 
   /** Harmless, and with another function than those owed. Not the diagnostic echo, whose frame libmodbus misreads. */

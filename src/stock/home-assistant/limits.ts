@@ -1,0 +1,23 @@
+import { LimitError } from '../errors.ts';
+import { STOCK_LIMITS } from '../limits.ts';
+
+/** For one login, or for one site's broker. STOCK_LIMITS apply too. */
+export const DISCOVERY_LIMITS = {
+  /** Of all configs together, those with a problem included. */
+  entities: STOCK_LIMITS.properties,
+  componentsOfConfig: 1024,
+  topicLength: 512,
+  /** A compiled template is many times the size of its text. */
+  templateCharacters: 2 * 1024 * 1024,
+  /** Each may be tried on a message. */
+  wildcardTopics: 1024,
+  /** Each renders a template. */
+  readersOfMessage: 1024,
+  availabilityTopicsOfEntity: 8,
+  identifiersOfDevice: 16,
+  options: 1024,
+};
+
+export function requireWithin(count: number, limit: number, what: string): void {
+  if (count > limit) throw new LimitError(`it is over the limit of ${limit} ${what}`);
+}

@@ -1,0 +1,67 @@
+import type { AvailabilityMode, PresenceSpec } from './availability.ts';
+import { messageOf } from './discovery.ts';
+import type { Payload } from './payload.ts';
+import { NO_SIBLINGS } from './facet.ts';
+import type { Reader } from './router.ts';
+import type { Space } from './space.ts';
+
+/** Told when a presence that it uses may have changed. */
+export interface PresenceUser {
+  settle(): void;
+}
+
+/** What an availability topic has said. All the entities of a bridge share one. */
+export class Presence implements Reader {
+  readonly spec: PresenceSpec;
+  /** With the number of their entities that use it. */
+  readonly users = new Map<PresenceUser, number>();
+  /** Undefined until it has been seen. */
+  isOnline: boolean | undefined;
+  /** The greater, the later it has been seen. */
+  order = 0;
+  /** By the space's clock, when it last said `online`, said `offline` itself, and had its will say so. */
+  birthAt = 0;
+  goodbyeAt = 0;
+  willAt = 0;
+  readonly #space: Space;
+
+  constructor(space: Space, spec: PresenceSpec) {
+    this.#space = space;
+    this.spec = spec;
+  }
+
+  get topic(): string {
+    return this.spec.topic;
+  }
+
+  read(payload: Payload): void {
+    const isOnline = this.#decode(payload);
+    if (typeof isOnline !== 'boolean') return;
+    if (payload.at > 0) this[isOnline ? 'birthAt' : payload.message.isWill ? 'willAt' : 'goodbyeAt'] = payload.at;
+    if (isOnline === this.isOnline && this.order === this.#space.lastPresence) return;
+    this.isOnline = isOnline;
+    this.order = ++this.#space.lastPresence;
+    for (const user of this.users.keys()) user.settle();
+  }
+
+  #decode(payload: Payload): unknown {
+    const { context } = this.#space;
+    try {
+      const text = payload.through(this.spec.template);
+      context.setProblem(undefined, this.topic);
+      return text === undefined ? undefined : this.spec.decode(text, NO_SIBLINGS);
+    } catch (error) {
+      context.setProblem(undefined, this.topic, messageOf(error));
+      return undefined;
+    }
+  }
+}
+
+/** The presence that makes an entity unavailable, if one does. One that has not been seen does not. */
+export function absenceOf(presences: readonly Presence[], mode: AvailabilityMode): Presence | undefined {
+  const offline = presences.find(({ isOnline }) => isOnline === false);
+  if (!offline || mode === 'all') return offline;
+  if (mode === 'any') return presences.every(({ isOnline }) => isOnline === false) ? offline : undefined;
+  const latest = presences.reduce((one, other) => (other.order > one.order ? other : one));
+  return latest.isOnline ? undefined : latest;
+}

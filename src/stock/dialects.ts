@@ -1,5 +1,6 @@
+import { homeAssistant } from './home-assistant/dialect.ts';
 import type { StockDialect } from './interpreter.ts';
 import { sparkplug } from './sparkplug/dialect.ts';
 
 /** Those that are recognised from a device's topics. */
-export const STOCK_DIALECTS: readonly StockDialect[] = [sparkplug];
+export const STOCK_DIALECTS: readonly StockDialect[] = [homeAssistant, sparkplug];

@@ -45,6 +45,7 @@ const OF_ENTITY = {
   hum_cmd_tpl: 'target_humidity_command_template',
   hum_stat_t: 'target_humidity_state_topic',
   hum_state_tpl: 'target_humidity_state_template',
+  ic: 'icon',
   l_ver_t: 'latest_version_topic',
   l_ver_tpl: 'latest_version_template',
   max_hum: 'max_humidity',
@@ -168,4 +169,6 @@ const OF_DEVICE = {
 };
 
 /** Of the keys that we read. The two tables share no key, so one serves for both. */
-export const ABBREVIATIONS: ReadonlyMap<string, string> = new Map(Object.entries({ ...OF_ENTITY, ...OF_DEVICE }));
+export const ABBREVIATIONS: ReadonlyMap<string, string> = new Map(
+  Object.entries({ ...OF_ENTITY, ...OF_DEVICE }),
+);

@@ -27,7 +27,11 @@ function presenceOf(config: Config, topicKey: string, templateKey: string): Pres
   const online = config.text('payload_available') ?? 'online';
   const offline = config.text('payload_not_available') ?? 'offline';
   // They are part of the key, and the device form repeats them for each component.
-  requireWithin(online.length + offline.length, DISCOVERY_LIMITS.topicLength, 'characters in its words for availability');
+  requireWithin(
+    online.length + offline.length,
+    DISCOVERY_LIMITS.topicLength,
+    'characters in its words for availability',
+  );
   const key = JSON.stringify([topic, config.text(templateKey), online, offline]);
   return [{ key, topic, template: config.template(templateKey), decode: onOrOff(online, offline, ignored) }];
 }

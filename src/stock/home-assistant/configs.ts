@@ -2,8 +2,9 @@ import { addressOf } from './address.ts';
 import type { Cost } from './config.ts';
 import { DeviceIndex } from './device-index.ts';
 import { Device } from './device.ts';
-import { type Discovery, discoveryOf, messageOf, parseConfig } from './discovery.ts';
+import { type Discovery, discoveryOf, parseConfig } from './discovery.ts';
 import { Entity } from './entity.ts';
+import { messageOf } from './errors.ts';
 import { DISCOVERY_LIMITS, requireWithin } from './limits.ts';
 import { LEFT_OUT } from './platforms/table.ts';
 import type { Space } from './space.ts';
@@ -108,7 +109,8 @@ export class Configs {
       return;
     }
     const discovery = config.size > 0 ? discoveryOf(key, config) : undefined;
-    if (discovery && discovery.entities.length + discovery.problems.length > 0) this.#put(key, text, discovery);
+    if (discovery && discovery.entities.length + discovery.problems.length > 0)
+      this.#put(key, text, discovery);
     else this.#remove(key);
   }
 
@@ -117,7 +119,9 @@ export class Configs {
     const id = this.devices.idFor(key, discovery.device);
     const known = this.devices.get(id);
     const device = known ?? new Device(this.#space, id);
-    const migrated = [...(this.#migrating ?? [])].filter((each) => this.#entries.get(each)?.device === device);
+    const migrated = [...(this.#migrating ?? [])].filter(
+      (each) => this.#entries.get(each)?.device === device,
+    );
     const replaced = new Set([key, ...migrated]);
     this.#requireRoom(entryOf(device, discovery), replaced);
     const entities = [
@@ -165,7 +169,8 @@ export class Configs {
     this.#entries.set(key, entry);
     this.devices.add(device, discovery.device);
     for (const usage of USAGES) this.#usage[usage] += entry[usage];
-    for (const [subject, problem] of discovery.problems) this.#space.context.setProblem(device.id, subject, problem);
+    for (const [subject, problem] of discovery.problems)
+      this.#space.context.setProblem(device.id, subject, problem);
   }
 
   #leave(key: string): void {

@@ -31,7 +31,8 @@ export class DeviceIndex {
     let aliases = this.#aliases.get(device) ?? [];
     this.#byName.set(device.id, device);
     for (const name of [...identifiers, ...connections]) {
-      const fits = aliases.length < DISCOVERY_LIMITS.identifiersOfDevice && name.length <= STOCK_LIMITS.idLength;
+      const fits =
+        aliases.length < DISCOVERY_LIMITS.identifiersOfDevice && name.length <= STOCK_LIMITS.idLength;
       if (!fits || this.#byName.has(name)) continue;
       aliases = aliases.concat(name);
       this.#byName.set(name, device);

@@ -73,7 +73,9 @@ export class Device implements PresenceUser {
     const { entities } = this;
     const topics = new Set(entities.flatMap(({ presences }) => presences.map(({ topic }) => topic)));
     const counts = ({ presences, readers, platform }: Entity): boolean =>
-      presences.length > 0 || !platform.endsWith('sensor') || !readers.every(({ topic }) => topics.has(topic));
+      presences.length > 0 ||
+      !platform.endsWith('sensor') ||
+      !readers.every(({ topic }) => topics.has(topic));
     const absences = entities.filter(counts).map(({ absence }) => absence);
     const absence = absences.includes(undefined) ? undefined : absences[0];
     this.space.context.setAvailable(this.id, absence === undefined, absence);
@@ -99,7 +101,9 @@ export class Device implements PresenceUser {
   }
 
   #start(entity: Entity, replaced: Set<Entity>): void {
-    const earlier = [...replaced].find(({ id, platform }) => id === entity.id && platform === entity.platform);
+    const earlier = [...replaced].find(
+      ({ id, platform }) => id === entity.id && platform === entity.platform,
+    );
     entity.isHidden = earlier?.isHidden ?? false;
     for (const property of entity.properties) {
       const predecessor = earlier?.property(property.facet.name);

@@ -4,6 +4,7 @@ import { addressOf } from './address.ts';
 import { type AvailabilitySpec, availabilityOf } from './availability.ts';
 import { Config, type Cost, isObject } from './config.ts';
 import { type DeviceInfo, deviceInfoOf } from './device-info.ts';
+import { messageOf } from './errors.ts';
 import type { Features } from './facet.ts';
 import { DISCOVERY_LIMITS, requireWithin } from './limits.ts';
 import { LEFT_OUT, PLATFORMS } from './platforms/table.ts';
@@ -35,8 +36,6 @@ export interface Discovery {
   problems: [subject: string, problem: string][];
   cost: Cost;
 }
-
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 export function parseConfig(text: string): Config {
   let json: unknown;
@@ -93,7 +92,11 @@ export function discoveryOf(key: string, config: Config): Discovery {
   for (const [id, json] of entries) {
     add(`${key} ${id.slice(0, 100)}`, () => componentOf(config, id, json));
     // Components inherit templates, so a short config could have us compile without end.
-    requireWithin(config.cost.templateCharacters, DISCOVERY_LIMITS.templateCharacters, 'characters in templates');
+    requireWithin(
+      config.cost.templateCharacters,
+      DISCOVERY_LIMITS.templateCharacters,
+      'characters in templates',
+    );
   }
   return found;
 }

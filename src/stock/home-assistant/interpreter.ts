@@ -1,13 +1,13 @@
 import { matchesFilter } from '../../protocol/topic-filter.ts';
-import { NotSent, Unconfirmed, Unsupported } from '../errors.ts';
+import { NotSent, Unsupported } from '../errors.ts';
 import type { Checkpoint, Interpreter, InterpreterContext, Job, UpdateTarget } from '../interpreter.ts';
 import type { StockMessage } from '../message.ts';
 import type { Value } from '../thing.ts';
 import { configKeyOf, PREFIX, STATUS_TOPIC } from './address.ts';
 import { Configs } from './configs.ts';
 import type { Device } from './device.ts';
-import { messageOf } from './discovery.ts';
 import type { Entity } from './entity.ts';
+import { afterSending } from './errors.ts';
 import type { Command } from './facet.ts';
 import { restart, resumeRestart } from './restart.ts';
 import { Space } from './space.ts';
@@ -28,7 +28,8 @@ export class DiscoveryInterpreter implements Interpreter {
     this.#configs = new Configs(this.#space);
     this.#configs.load();
     context.closed.addEventListener('abort', () => {
-      for (const device of this.#configs.devices.values()) for (const each of device.properties) each.stopTimers();
+      for (const device of this.#configs.devices.values())
+        for (const each of device.properties) each.stopTimers();
     });
   }
 
@@ -81,10 +82,13 @@ export class DiscoveryInterpreter implements Interpreter {
 
   async resume(thing: string, checkpoint: Checkpoint, job: Job): Promise<void> {
     try {
-      await (checkpoint.job === 'update' ? resumeUpdate : resumeRestart)(this.#device(thing), checkpoint, job);
+      await (checkpoint.job === 'update' ? resumeUpdate : resumeRestart)(
+        this.#device(thing),
+        checkpoint,
+        job,
+      );
     } catch (error) {
-      // The command may have left.
-      throw error instanceof NotSent ? new Unconfirmed(messageOf(error)) : error;
+      afterSending(error);
     }
   }
 

@@ -7,7 +7,7 @@ export const DISCOVERY_LIMITS = {
   entities: STOCK_LIMITS.properties,
   componentsOfConfig: 1024,
   topicLength: 512,
-  /** A compiled template is many times the size of its text. */
+  /** They are compiled again in each session. */
   templateCharacters: 2 * 1024 * 1024,
   /** Each may be tried on a message. */
   wildcardTopics: 1024,

@@ -1,5 +1,5 @@
 import type { AvailabilityMode, PresenceSpec } from './availability.ts';
-import { messageOf } from './discovery.ts';
+import { messageOf } from './errors.ts';
 import type { Payload } from './payload.ts';
 import { NO_SIBLINGS } from './facet.ts';
 import type { Reader } from './router.ts';
@@ -37,7 +37,8 @@ export class Presence implements Reader {
   read(payload: Payload): void {
     const isOnline = this.#decode(payload);
     if (typeof isOnline !== 'boolean') return;
-    if (payload.at > 0) this[isOnline ? 'birthAt' : payload.message.isWill ? 'willAt' : 'goodbyeAt'] = payload.at;
+    if (payload.at > 0)
+      this[isOnline ? 'birthAt' : payload.message.isWill ? 'willAt' : 'goodbyeAt'] = payload.at;
     if (isOnline === this.isOnline && this.order === this.#space.lastPresence) return;
     this.isOnline = isOnline;
     this.order = ++this.#space.lastPresence;

@@ -2,7 +2,7 @@ import { MAX_VALUE_LENGTH } from '../../protocol/readings.ts';
 import { MAX_TIMER_MS } from '../../protocol/vocabulary.ts';
 import type { StockMessage } from '../message.ts';
 import type { PropertyDescription, Value } from '../thing.ts';
-import { messageOf } from './discovery.ts';
+import { messageOf } from './errors.ts';
 import type { Entity } from './entity.ts';
 import type { Facet, State } from './facet.ts';
 import type { Payload } from './payload.ts';
@@ -70,7 +70,8 @@ export class Property implements Reader {
   /** Takes over from the one that an earlier config made, if that read the same. */
   succeed({ facet, value, at }: Property): void {
     if (value === undefined || !this.facet.state) return;
-    if (facet.state?.topic !== this.topic || facet.type !== this.facet.type || facet.unit !== this.facet.unit) return;
+    if (facet.state?.topic !== this.topic || facet.type !== this.facet.type || facet.unit !== this.facet.unit)
+      return;
     this.value = value;
     this.at = at;
     this.#startTimers();

@@ -4,7 +4,7 @@ import type { StockMessage } from '../message.ts';
 import { Unclaimed } from '../unclaimed.ts';
 import { configKeyOf, STATUS_TOPIC } from './address.ts';
 import type { PresenceSpec } from './availability.ts';
-import { messageOf } from './discovery.ts';
+import { messageOf } from './errors.ts';
 import type { Command } from './facet.ts';
 import { DISCOVERY_LIMITS, requireWithin } from './limits.ts';
 import { Payload } from './payload.ts';
@@ -106,7 +106,9 @@ export class Space {
     try {
       command = build();
     } catch (error) {
-      throw error instanceof NotSent ? error : new Unsupported(`its command template failed: ${messageOf(error)}`);
+      throw error instanceof NotSent
+        ? error
+        : new Unsupported(`its command template failed: ${messageOf(error)}`);
     }
     const { topic } = command;
     if (topic === STATUS_TOPIC || topic.startsWith('$') || configKeyOf(topic) || !isAllowedRequest(command))

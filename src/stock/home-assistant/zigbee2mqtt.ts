@@ -38,7 +38,9 @@ export class Response implements Reader {
 
   /** Undefined for a command that is no request. */
   static to({ topic }: Command, transaction: unknown): Response | undefined {
-    return REQUEST.test(topic) ? new Response(topic.replace('bridge/request/', 'bridge/response/'), transaction) : undefined;
+    return REQUEST.test(topic)
+      ? new Response(topic.replace('bridge/request/', 'bridge/response/'), transaction)
+      : undefined;
   }
 
   private constructor(topic: string, transaction: unknown) {

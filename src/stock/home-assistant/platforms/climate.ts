@@ -1,7 +1,15 @@
 // What heats, cools or moves air.
 import type { Config } from '../config.ts';
 import type { Facet, Features } from '../facet.ts';
-import { choiceFacet, measuredFacet, numberFacet, powerFacet, type Range, type Stem, switchWords } from './facets.ts';
+import {
+  choiceFacet,
+  measuredFacet,
+  numberFacet,
+  powerFacet,
+  type Range,
+  type Stem,
+  switchWords,
+} from './facets.ts';
 import { onOrOff, stateAt } from './states.ts';
 import { asFloat, either, writeTo } from './writes.ts';
 
@@ -29,7 +37,10 @@ function thermostat(config: Config, modes: string[], range: Range): Facet[] {
   return [
     choiceFacet(config, at('mode'), config.texts('modes') ?? modes),
     numberFacet(config, at('temperature', 'target_temperature'), range, asFloat),
-    measuredFacet(config, at('current_temperature', 'current_temperature'), { type: 'number', unit: range.unit }),
+    measuredFacet(config, at('current_temperature', 'current_temperature'), {
+      type: 'number',
+      unit: range.unit,
+    }),
     { name: 'power', type: 'boolean', write: power },
   ];
 }
@@ -53,7 +64,11 @@ export function climate(config: Config): Features {
       numberFacet(config, at('temperature_low', 'target_low'), range, asFloat),
       numberFacet(config, at('temperature_high', 'target_high'), range, asFloat),
       ...humidity(config, 30, 99),
-      choiceFacet(config, at('fan_mode', 'fan_mode'), config.texts('fan_modes') ?? ['auto', 'low', 'medium', 'high']),
+      choiceFacet(
+        config,
+        at('fan_mode', 'fan_mode'),
+        config.texts('fan_modes') ?? ['auto', 'low', 'medium', 'high'],
+      ),
       choiceFacet(config, at('swing_mode', 'swing_mode'), config.texts('swing_modes') ?? ['on', 'off']),
       choiceFacet(config, at('preset_mode', 'preset'), presets && [...new Set([...presets, 'none'])]),
     ],
@@ -83,7 +98,10 @@ function oscillation(config: Config): Facet {
 
 export function fan(config: Config): Features {
   // In the device's own steps, of which the one below the first is off. A percentage would not read back as written.
-  const speeds = { min: (config.number('speed_range_min') ?? 1) - 1, max: config.number('speed_range_max') ?? 100 };
+  const speeds = {
+    min: (config.number('speed_range_min') ?? 1) - 1,
+    max: config.number('speed_range_max') ?? 100,
+  };
   return {
     facets: [
       powerFacet(config),

@@ -58,7 +58,9 @@ export function siren(config: Config): Features {
 export function button(config: Config): Features {
   config.require('command_topic');
   const actions = actionOf(undefined, mainWrite(config), config.text('payload_press') ?? 'PRESS');
-  return { actions, restart: config.text('device_class') === 'restart' ? actions[0] : undefined };
+  // ESPHome gives the class to its factory reset and its safe mode too, and marks them with this icon.
+  const isRestart = config.text('device_class') === 'restart' && config.text('icon') !== 'mdi:restart-alert';
+  return { actions, restart: isRestart ? actions[0] : undefined };
 }
 
 export function scene(config: Config): Features {

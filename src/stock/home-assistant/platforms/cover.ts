@@ -48,20 +48,32 @@ function positionFacets(config: Config): Facet[] {
     tilt_min: tilt.closed,
     tilt_max: tilt.open,
   };
-  const positionState = stateAt(config, ['position_topic', 'position_template'], inJson('position', toPercent(position)));
+  const positionState = stateAt(
+    config,
+    ['position_topic', 'position_template'],
+    inJson('position', toPercent(position)),
+  );
   const tiltState = stateAt(config, ['tilt_status_topic', 'tilt_status_template'], toPercent(tilt));
   return [
     {
       name: 'position',
       ...PERCENT,
       state: withVariables(positionState, limits),
-      write: writeTo(config, ['set_position_topic', 'set_position_template'], fromPercent(position, 'position', limits)),
+      write: writeTo(
+        config,
+        ['set_position_topic', 'set_position_template'],
+        fromPercent(position, 'position', limits),
+      ),
     },
     {
       name: 'tilt',
       ...PERCENT,
       state: withVariables(tiltState, limits),
-      write: writeTo(config, ['tilt_command_topic', 'tilt_command_template'], fromPercent(tilt, 'tilt_position', limits)),
+      write: writeTo(
+        config,
+        ['tilt_command_topic', 'tilt_command_template'],
+        fromPercent(tilt, 'tilt_position', limits),
+      ),
     },
   ];
 }

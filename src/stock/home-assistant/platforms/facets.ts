@@ -12,7 +12,12 @@ export interface Stem {
   fallback?: string;
 }
 
-function facetAt(config: Config, { stem, name, fallback }: Stem, type: 'number' | 'text', encode?: Encode): Facet {
+function facetAt(
+  config: Config,
+  { stem, name, fallback }: Stem,
+  type: 'number' | 'text',
+  encode?: Encode,
+): Facet {
   const templates = [`${stem}_state_template`, `${stem}_value_template`, ...(fallback ? [fallback] : [])];
   return {
     name,
@@ -33,7 +38,11 @@ export function choiceFacet(config: Config, stem: Stem, options: string[] | unde
 }
 
 /** One that is only read, from `<stem>_topic`. */
-export function measuredFacet(config: Config, { stem, name, fallback }: Stem, kind: Pick<Facet, 'type' | 'unit'>): Facet {
+export function measuredFacet(
+  config: Config,
+  { stem, name, fallback }: Stem,
+  kind: Pick<Facet, 'type' | 'unit'>,
+): Facet {
   const templates = [`${stem}_template`, ...(fallback ? [fallback] : [])];
   const decode = kind.type === 'number' ? asNumber : asWord;
   return { name, ...kind, state: stateAt(config, [`${stem}_topic`, ...templates], decode) };

@@ -18,7 +18,9 @@ function colorTempRange(config: Config): Range {
 
 /** Such a light takes no `payload_on`: it is turned on with its last brightness, or the full one. */
 function byBrightness({ write, max }: Facet): Write | undefined {
-  return write && ((_, siblings) => write(Number(siblings.valueNamed('brightness')) || (max as number), siblings));
+  return (
+    write && ((_, siblings) => write(Number(siblings.valueNamed('brightness')) || (max as number), siblings))
+  );
 }
 
 function basicLight(config: Config): Facet[] {
@@ -47,7 +49,10 @@ function jsonSetting(key: string): Encode {
   return (value) => ({ payload: JSON.stringify({ state: 'ON', [key]: value }) });
 }
 
-function jsonFacet(config: Config, name: Exclude<keyof typeof JSON_KEYS, 'state'>): Pick<Facet, 'name' | 'state' | 'write'> {
+function jsonFacet(
+  config: Config,
+  name: Exclude<keyof typeof JSON_KEYS, 'state'>,
+): Pick<Facet, 'name' | 'state' | 'write'> {
   const state = stateAt(config, ['state_topic'], JSON_KEYS[name]);
   return { name, state, write: writeTo(config, ['command_topic'], jsonSetting(name)) };
 }
@@ -72,10 +77,18 @@ function templateSetting(key: string): Encode {
   return (value) => ({ payload: '', variables: { state: true, [key]: value } });
 }
 
-function templateFacet(config: Config, name: string, decode: Decode): Pick<Facet, 'name' | 'state' | 'write'> {
+function templateFacet(
+  config: Config,
+  name: string,
+  decode: Decode,
+): Pick<Facet, 'name' | 'state' | 'write'> {
   if (!config.has(`${name}_template`)) return {};
   const state = stateAt(config, ['state_topic', `${name}_template`], decode);
-  return { name, state, write: writeTo(config, ['command_topic', 'command_on_template'], templateSetting(name)) };
+  return {
+    name,
+    state,
+    write: writeTo(config, ['command_topic', 'command_on_template'], templateSetting(name)),
+  };
 }
 
 function templateLight(config: Config): Facet[] {

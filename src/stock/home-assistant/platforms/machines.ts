@@ -43,7 +43,10 @@ export function vacuum(config: Config): Features {
   const actions = VACUUM_COMMANDS.filter(([feature]) => features.includes(feature)).flatMap(([, name]) =>
     actionOf(name, write, config.text(`payload_${name}`) ?? name),
   );
-  return { facets: [{ type: 'text', state: stateAt(config, ['state_topic'], inJson('state', asWord)) }], actions };
+  return {
+    facets: [{ type: 'text', state: stateAt(config, ['state_topic'], inJson('state', asWord)) }],
+    actions,
+  };
 }
 
 export function lawnMower(config: Config): Features {

@@ -44,4 +44,10 @@ export const PLATFORMS: ReadonlyMap<string, Platform> = new Map(
 );
 
 /** They have nothing that a property could hold. */
-export const LEFT_OUT: ReadonlySet<string> = new Set(['camera', 'device_automation', 'image', 'infrared', 'tag']);
+export const LEFT_OUT: ReadonlySet<string> = new Set([
+  'camera',
+  'device_automation',
+  'image',
+  'infrared',
+  'tag',
+]);

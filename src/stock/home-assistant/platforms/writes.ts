@@ -48,8 +48,6 @@ export function mainWrite(config: Config, encode?: Encode): Write | undefined {
   return writeTo(config, ['command_topic', 'command_template'], encode);
 }
 
-
-
 /** It writes `payload`, or without one the operator's data. */
 export function actionOf(name: string | undefined, write: Write | undefined, payload?: string): Action[] {
   return write ? [{ name, command: (data) => write(payload ?? data, NO_SIBLINGS) }] : [];

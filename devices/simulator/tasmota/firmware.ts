@@ -28,6 +28,8 @@ export class TasmotaFirmware implements Machine {
   readonly #timers = new Set<NodeJS.Timeout>();
   #socket: Socket | undefined;
   #isConnected = false;
+  /** A download blocks all else, and so puts off sleep. */
+  #isUpgrading = false;
 
   constructor(dial: Dial, options: Partial<FirmwareOptions> = {}) {
     this.#dial = dial;
@@ -53,6 +55,11 @@ export class TasmotaFirmware implements Machine {
   loseLink(): void {
     this.#hangUp();
     this.after(SECONDS.reconnect, () => this.#connect());
+  }
+
+  /** Before its time, as its reset pin would make it. */
+  wake(): void {
+    this.#boot('Deep-Sleep Wake', 0);
   }
 
   pressButton(): void {
@@ -81,8 +88,10 @@ export class TasmotaFirmware implements Machine {
 
   upgrade(): void {
     const { state } = this;
+    this.#isUpgrading = true;
     this.after(SECONDS.download, () => {
       const version = state.settings.versionAt(state.otaUrl);
+      this.#isUpgrading = version !== undefined;
       const Upgrade = version ? 'Successful. Restarting' : 'Failed File Not Found (404)';
       this.publish(`${state.path('stat')}UPGRADE`, { Upgrade });
       if (!version) return;
@@ -100,6 +109,7 @@ export class TasmotaFirmware implements Machine {
     state.bootReason = reason;
     state.bootedAt = Date.now();
     state.connections = 0;
+    this.#isUpgrading = false;
     this.after(wifiSeconds, () => this.#connect());
     this.after(SECONDS.bootCount, () => (state.bootCount += state.settings.deepSleepSeconds ? 0 : 1));
     if (state.isMinimal && reason !== 'Power On') this.after(wifiSeconds, () => this.upgrade());
@@ -169,6 +179,7 @@ export class TasmotaFirmware implements Machine {
   sleep(): void {
     const seconds = this.state.settings.deepSleepSeconds;
     if (!seconds) return;
+    if (this.#isUpgrading) return this.after(1, () => this.sleep());
     const now = Math.floor(Date.now() / 1000);
     const DeepSleep = { Time: timeText((now + seconds) * 1000), DeepSleep: now, Wakeup: now + seconds };
     this.publish(`${this.state.path('tele')}DEEPSLEEP`, { DeepSleep }, true);

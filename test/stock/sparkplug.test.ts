@@ -49,12 +49,15 @@ function startPlc(login: { serverUrl: string; username: string; password: string
     });
     Object.assign(state, { client, boots: state.boots + 1, setpoint: 180 });
     client.on('error', () => {});
-    client.on('birth', () => client.subscribeTopic(STATE));
+    client.on('birth', () => {
+      client.removeAllListeners('hostOnline').once('hostOnline', births);
+      client.subscribeTopic(STATE);
+    });
     // The library takes every payload for protobuf, so STATE is read before it.
     const [dispatch] = client.client.listeners('message');
     client.client.removeAllListeners('message').on('message', (topic: string, payload: Buffer) => {
       if (topic !== STATE) dispatch(topic, payload);
-      else if (JSON.parse(String(payload)).online) births();
+      else if (JSON.parse(String(payload)).online) client.emit('hostOnline');
     });
     client.on('dcmd', (_: string, { metrics: [{ alias, value }] }: any) => {
       if (Number(alias) === 2) state.setpoint = value;

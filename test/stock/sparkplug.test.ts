@@ -84,8 +84,7 @@ const reports = (property: string, value: string) =>
 test.before(async (context) => {
   fleet = await startFleet(context);
   link = await startProxy(context, fleet.ports.mqtt);
-  const { username, password } = await fleet.addDevice('plc');
-  await fleet.patch('edgedevices', 'plc', { metadata: { labels: { kind: 'plc' } } });
+  const { username, password } = await fleet.addDevice('plc', { node: { labels: { kind: 'plc' } } });
   plc = startPlc({ serverUrl: `mqtt://127.0.0.1:${link.port}`, username, password });
   context.defer(() => plc.client.client.end(true));
 });

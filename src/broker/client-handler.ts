@@ -272,10 +272,10 @@ export class ClientHandler implements PacketHandler, MembershipHandler {
 
   #beginMembership(connection: EmbeddedConnection): LoginResult {
     const client = this.#client;
-    const { clientId = '', will } = this.#request ?? {};
+    const request = this.#request;
     this.#request = undefined;
-    if (!this.#rateLimiter || client.isClosed) return 'accepted';
-    this.#membership = new Membership({ client, connection, handler: this, clientId, will }, this.#context);
+    if (!request || !this.#rateLimiter || client.isClosed) return 'accepted';
+    this.#membership = new Membership({ client, connection, handler: this, request }, this.#context);
     const refusal = this.#membership.begin();
     if (!refusal) return 'accepted';
     this.#refuse(refusal);

@@ -50,7 +50,7 @@ export class EmbeddedBroker {
 
   /** For a device that is deleted, or another replica's. May be repeated. */
   dropRetained(device: string): void {
-    this.#spaces.retained.forget(device);
+    this.#spaces.forget(device);
   }
 
   async close(): Promise<void> {

@@ -36,6 +36,8 @@ export const BROKER_LIMITS = {
   retainedByReplica: { messages: 500_000, bytes: 256 * 1024 * 1024 },
   /** Published in a topic space and waiting for one of its clients. Beyond it that client misses messages. */
   queuedBytes: 16 * 1024 * 1024,
+  /** After so many clients of a login were lost soon after so many retained bytes, the next gets none for wildcards. */
+  lostReplays: { inARow: 2, bytes: 64 * 1024 },
   /** Bytes published in one topic space. Beyond it we stop reading for a while. */
   spaceRate: { burst: 32 * 1024 * 1024, perSecond: 2 * 1024 * 1024 },
   /** Sent through an external broker, unless that announces less. Stock brokers take at least twice this. */

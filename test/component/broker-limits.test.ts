@@ -2,20 +2,14 @@ import * as assert from 'uvu/assert';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import { PasswordChecks } from '../../src/identity/password-checks.ts';
 import { hashChosenPassword } from '../../src/identity/passwords.ts';
-import { PASSWORD, startLocalBroker } from '../support/local-broker.ts';
+import { lower, PASSWORD, startLocalBroker } from '../support/local-broker.ts';
 import { connectPacket, mqttString, packet } from '../support/mqtt-bytes.ts';
-import { suite, type Context } from '../support/suite.ts';
+import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
 const test = suite('broker limits');
 const PING = Buffer.of(0xc0, 0);
 const PONG = Buffer.of(0xd0, 0);
-
-function lower({ defer }: Context, limits: Partial<typeof BROKER_LIMITS>) {
-  const usual = { ...BROKER_LIMITS };
-  Object.assign(BROKER_LIMITS, limits);
-  defer(() => Object.assign(BROKER_LIMITS, usual));
-}
 
 test('a socket that is silent, stops halfway or never subscribes runs out of time, and one that got in stays', async (context) => {
   const broker = await startLocalBroker(context);

@@ -31,6 +31,13 @@ export function announcesTooMuch(bytes: Buffer) {
   return false;
 }
 
+/** For one test. */
+export function lower({ defer }: Context, limits: Partial<typeof BROKER_LIMITS>) {
+  const usual = { ...BROKER_LIMITS };
+  Object.assign(BROKER_LIMITS, limits);
+  defer(() => Object.assign(BROKER_LIMITS, usual));
+}
+
 /** Keeps every report, where the real one logs only a few. */
 export function recordingFaults() {
   const reported: { kind: string; sender: string; detail: string }[] = [];

@@ -1,8 +1,10 @@
 import type { Cause } from '../../formats/cause.ts';
-import type { ConnectedClient, Publication, Subscription } from '../aedes/contract.ts';
+import { isTopicName } from '../../protocol/topic-filter.ts';
+import type { ConnectedClient, ConnectRequest, Publication, Subscription } from '../aedes/contract.ts';
 import type { EmbeddedConnection } from '../embedded-connection.ts';
 import { BROKER_LIMITS } from '../limits.ts';
 import { Outbox } from './outbox.ts';
+import { REPLAY_WITHHELD, type Visit } from './replay-guard.ts';
 import type { Replay } from './retained-messages.ts';
 import { Subscriptions } from './subscriptions.ts';
 
@@ -21,8 +23,7 @@ export interface MemberOptions {
   client: ConnectedClient;
   connection: EmbeddedConnection;
   handler: MemberHandler;
-  clientId: string;
-  will: Publication | undefined;
+  request: Pick<ConnectRequest, 'clientId' | 'keepaliveSeconds' | 'will'>;
 }
 
 let logins = 0;
@@ -35,22 +36,36 @@ export class Member {
   readonly #client: ConnectedClient;
   readonly #handler: MemberHandler;
   readonly #clientId: string;
+  readonly #keepaliveSeconds: number;
   readonly #loginOrder = ++logins;
+  readonly #loggedInAt = performance.now();
+  #wasReplayWithheld = false;
   /** Most devices are never sent anything but the gateway's commands. */
   #outbox: Outbox | undefined;
   #lastReason: string | undefined;
 
-  constructor({ client, connection, handler, clientId, will }: MemberOptions) {
+  constructor({ client, connection, handler, request }: MemberOptions) {
+    const { clientId, keepaliveSeconds, will } = request;
     this.#client = client;
     this.connection = connection;
     this.#handler = handler;
     this.#clientId = clientId;
-    this.will = will;
+    this.#keepaliveSeconds = keepaliveSeconds;
+    this.will = will && isTopicName(will.topic) ? will : undefined;
   }
 
   /** [MQTT-3.1.2-10] */
   get dueWill(): Publication | undefined {
     return this.#client.hasDisconnected ? undefined : this.will;
+  }
+
+  get visit(): Visit {
+    return {
+      replayedBytes: this.#outbox?.replayedBytes ?? 0,
+      wasReplayWithheld: this.#wasReplayWithheld,
+      isGraceful: this.#client.hasDisconnected,
+      keepalives: (performance.now() - this.#loggedInAt) / 1000 / this.#keepaliveSeconds,
+    };
   }
 
   /** Whether they are two connections of one program. Some programs make up a new client id at each start. */
@@ -74,6 +89,11 @@ export class Member {
 
   replay({ topic: filter, qos }: Subscription, replay: Replay): void {
     if (!this.#openOutbox().replay({ filter, qos, replay })) this.report(SLOW_READER);
+  }
+
+  withholdReplay(): void {
+    this.#wasReplayWithheld = true;
+    this.report(REPLAY_WITHHELD);
   }
 
   /** Drops what waits to be sent to it. */

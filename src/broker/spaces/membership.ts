@@ -1,5 +1,4 @@
 import type { Cause } from '../../formats/cause.ts';
-import { isTopicName } from '../../protocol/topic-filter.ts';
 import type { InboundPublish, Publication, Subscription } from '../aedes/contract.ts';
 import type { AuthHooks } from '../auth-hooks.ts';
 import { REPLACED, type Identity } from '../connection.ts';
@@ -50,8 +49,8 @@ export class Membership {
   #resends: Resends | undefined;
 
   constructor(options: MemberOptions & { handler: MembershipHandler }, context: MembershipContext) {
-    const { will, connection, handler } = options;
-    this.#member = new Member({ ...options, will: will && isTopicName(will.topic) ? will : undefined });
+    const { connection, handler } = options;
+    this.#member = new Member(options);
     this.#handler = handler;
     this.#context = context;
     this.isNamed = context.authHooks.expectedDialect(connection.identity) === 'stock';

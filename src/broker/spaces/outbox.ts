@@ -23,6 +23,7 @@ function costOf(entry: StoredMessage | WaitingReplay): number {
 
 /** What one client is sent of its own space, in order, and as fast as it reads. */
 export class Outbox {
+  replayedBytes = 0;
   readonly #client: ConnectedClient;
   readonly #subscriptions: Subscriptions;
   readonly #queue: (StoredMessage | WaitingReplay)[] = [];
@@ -92,6 +93,7 @@ export class Outbox {
     const { done = false, value: message } = entry.replay.next();
     if (message) {
       const qos = Math.min(message.qos, entry.qos);
+      this.replayedBytes += sizeOf(message);
       this.#write({ topic: message.topic, payload: payloadOf(message), qos, retain: true });
     }
     return done;

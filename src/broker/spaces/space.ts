@@ -5,6 +5,7 @@ import { REPLACED, type Identity, type Traffic } from '../connection.ts';
 import { BROKER_LIMITS } from '../limits.ts';
 import type { SpaceListener, SpaceMessage, TopicSpace } from '../topic-space.ts';
 import type { Member } from './member.ts';
+import type { ReplayGuard } from './replay-guard.ts';
 import type { RetainedMessages } from './retained-messages.ts';
 import { payloadOf } from './stored-message.ts';
 import { hasWildcard } from './subscriptions.ts';
@@ -17,6 +18,7 @@ const TOO_MANY_CLIENTS: Cause = {
 /** What all spaces share. */
 export interface SpaceContext {
   readonly retained: RetainedMessages;
+  readonly replayGuard: ReplayGuard;
   closed(space: Space): void;
 }
 
@@ -130,12 +132,14 @@ export class Space implements TopicSpace {
 
   /** Returns how many retained messages must be looked at for it. */
   subscribed(member: Member, subscription: Subscription): number {
-    const { retained } = this.#context;
+    const { retained, replayGuard } = this.#context;
     const { device } = this.identity;
     const replay = retained.replay(device, subscription.topic);
-    if (replay) member.replay(subscription, replay);
+    const isWildcard = hasWildcard(subscription.topic);
+    if (isWildcard && replayGuard.withholds(device)) member.withholdReplay();
+    else if (replay) member.replay(subscription, replay);
     this.#listener?.subscribed(subscription.topic);
-    return hasWildcard(subscription.topic) ? retained.count(device) : 1;
+    return isWildcard ? retained.count(device) : 1;
   }
 
   published(member: Member, message: Publication): void {
@@ -170,6 +174,7 @@ export class Space implements TopicSpace {
     this.#resumes?.get(member)?.();
     this.#resumes?.delete(member);
     member.connection.onClose = undefined;
+    this.#context.replayGuard.ended(this.identity.device, member.visit);
     member.clear();
     return true;
   }

@@ -2,12 +2,14 @@ import type { Cause } from '../../formats/cause.ts';
 import { REPLACED } from '../connection.ts';
 import type { TopicSpace } from '../topic-space.ts';
 import type { Member } from './member.ts';
+import { ReplayGuard } from './replay-guard.ts';
 import { RetainedMessages } from './retained-messages.ts';
 import { Space, type SpaceContext } from './space.ts';
 
 /** The open space of each login on this replica. */
 export class Spaces implements SpaceContext {
   readonly retained = new RetainedMessages();
+  readonly replayGuard = new ReplayGuard();
   readonly #byDevice = new Map<string, Space>();
   readonly #opened: (space: TopicSpace) => void;
 
@@ -30,6 +32,11 @@ export class Spaces implements SpaceContext {
 
   closed(space: Space): void {
     this.#byDevice.delete(space.identity.device);
+  }
+
+  forget(device: string): void {
+    this.retained.forget(device);
+    this.replayGuard.forget(device);
   }
 
   closeAll(cause: Cause): void {

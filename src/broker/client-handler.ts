@@ -178,12 +178,13 @@ export class ClientHandler implements PacketHandler, MembershipHandler {
 
   publish(packet: InboundPublish): boolean | Promise<void> {
     const { connection } = this;
-    const { topic, payload } = packet;
+    const { topic } = packet;
     if (this.#membership?.isStock) return this.#publishInSpace(this.#membership, packet);
     const schemes = this.#schemes.filter((each) => connection && each.mayPublish(connection.identity, topic));
     if (this.#membership && schemes.length === 0) return this.#publishInSpace(this.#membership, packet);
     this.#endMembership();
-    if (payload.length <= BROKER_LIMITS.packetBytes) return this.#publishNatively(packet, schemes);
+    // Its header may have been let through for a space.
+    if (packet.length <= BROKER_LIMITS.packetBytes) return this.#publishNatively(packet, schemes);
     this.disconnect(TOO_LARGE);
     return false;
   }
@@ -194,7 +195,7 @@ export class ClientHandler implements PacketHandler, MembershipHandler {
 
   #publishInSpace(membership: Membership, packet: InboundPublish): boolean {
     const rateLimiter = this.#rateLimiter as RateLimiter;
-    this.#throttle(rateLimiter.spaceBytes.spend(packet.topic.length + packet.payload.length), TOO_BULKY);
+    this.#throttle(rateLimiter.spaceBytes.spend(packet.length), TOO_BULKY);
     return membership.publish(packet, rateLimiter);
   }
 

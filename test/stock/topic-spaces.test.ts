@@ -92,6 +92,7 @@ test('retained messages outlast a session, and not the EdgeDevice', async (conte
 test('another replica refuses a stock client beside a native session, and a move drops retained messages', async (context) => {
   const { url } = await startReplica(context, fleet);
   const device = await online(context, fleet, 'elsewhere');
+  await fleet.when('edgedevices', 'elsewhere', ({ status }) => status.connection.connected);
   const login = await fleet.addDevice('mover');
   const left = await stockDevice(context, login);
   await stockDevice(context, { ...login, url });

@@ -186,6 +186,16 @@ test('what a client publishes reaches no subscriber, not even itself', async (co
   assert.equal([sender.commands(), listener.commands()], [['suback', 'puback'], ['suback']]);
 });
 
+test('aedes keeps none of the filters, and no payload that awaits its PUBREL', async (context) => {
+  const device = await (await startServer(context)).logIn();
+  const deep = 'level/'.repeat(200);
+  await device.send(subscribe('a', '#', deep), publish('x', { topic: deep, qos: 2 }));
+  const { client } = device.stream as any;
+  const stored = await client.broker.persistence.incomingGetPacket(client, { messageId: 1 });
+  assert.equal([Object.keys(client.subscriptions), stored.payload.length], [['\0/#'], 0]);
+  assert.equal([device.heard.subscribed.length, device.heard.published[0].length], [3, deep.length + 5]);
+});
+
 test('a command that is published as soon as a client has subscribed follows the SUBACK', async (context) => {
   const subscribed = () => device.client.publish('down', Buffer.from('x'), 1, () => {});
   const device = await (await startServer(context)).logIn({}, { subscribed });

@@ -54,7 +54,7 @@ async function logIn(outcome: object = { device: 'a/b', topicNamespace: 'n' }) {
     handler,
     subscribe: (topic: string) => handler.maySubscribe(topic, 1) && handler.subscribed([{ topic, qos: 1 }]),
     publish: (topic: string, text: string) =>
-      handler.publish({ topic, payload: Buffer.from(text), qos: 0 } as any),
+      handler.publish({ topic, payload: Buffer.from(text), qos: 0, length: 0 } as any),
   };
 }
 

@@ -115,14 +115,14 @@ export class AedesClient implements ConnectedClient {
 
   /** Handing it over in this hook, synchronously, keeps the order of the wire whatever the mix of QoS levels. */
   onPublish(packet: PublishPacket): boolean | Promise<void> {
-    const { topic, qos, retain, dup, messageId } = packet;
+    const { topic, qos, retain, length = 0, dup, messageId } = packet;
     // aedes would look for a repeat only after this hook.
     const isUnreleased = qos === 2 && this.#client._inboundInflight.has(messageId);
     const payload = packet.payload as Buffer;
     // aedes would keep all of a QoS 2 message until its PUBREL, and needs only the id.
     packet.topic = '';
     packet.payload = EMPTY;
-    return this.handler.publish({ topic, payload, qos, retain, dup, messageId, isUnreleased });
+    return this.handler.publish({ topic, payload, qos, retain, length, dup, messageId, isUnreleased });
   }
 
   onError(error: NodeJS.ErrnoException): void {

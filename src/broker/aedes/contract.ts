@@ -28,6 +28,8 @@ export interface Publication {
 }
 
 export interface InboundPublish extends Publication {
+  /** Its Remaining Length [MQTT-2.2.3]. */
+  length: number;
   dup: boolean;
   messageId: number | undefined;
   /** It has QoS 2 and the id of a message that has not been released, so it repeats that one [MQTT-4.3.3-2]. */

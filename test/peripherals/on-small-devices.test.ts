@@ -185,7 +185,7 @@ test('values that a device sends a hundred times a second cost no write before t
   assert.not.match((await peripherals.inState('gyro', 'Errored')).status.message, '\u001b');
 });
 
-test('a device can report only its own peripherals, and discover no more than the limit', async (context) => {
+test('a device can report only its own peripherals, and what it discovers adds up', async (context) => {
   const device = await jsonDevice(context, await fleet.addDevice('greedy'));
   await peripherals.add('anothers', 'elsewhere', OWN);
   await peripherals.add('own', 'greedy', OWN);
@@ -208,12 +208,8 @@ test('a device can report only its own peripherals, and discover no more than th
   });
   await until('the first thirty', async () => (await count()) === 30);
   device.send({ kind: 'PERIPHERAL_STATUS_LIST', body: { discovered: found(30) } });
-  await fleet.when(
-    'edgedevices',
-    'greedy',
-    ({ status }) => status.connection.lastRefusal?.reason === 'TooManyPeripherals',
-  );
-  assert.equal([await count(), (await fleet.get('peripherals', 'anothers')).status.state], [32, 'Pending']);
+  await until('the next thirty', async () => (await count()) === 60);
+  assert.is((await fleet.get('peripherals', 'anothers')).status.state, 'Pending');
 });
 
 test('a list that fails is asked for again, and so is a peripheral that fails later', async (context) => {

@@ -287,8 +287,8 @@ test("what is over a limit in a device's report is named, and never cut", async 
   );
   report({ ['n'.repeat(64)]: '1' });
   await says('limit of 63 characters');
-  report(Object.fromEntries(Array.from({ length: 100 }, (_, index) => [`p${index}`, '1'])));
-  await says('limit of 32 properties');
+  report(Object.fromEntries(Array.from({ length: 513 }, (_, index) => [`p${index}`, '1'])));
+  await says('limit of 512 properties');
 
   const discovered = [{ id: 'far', class: 'tty', connector: { method: 'device', target: '/'.repeat(2000) } }];
   send({ kind: 'PERIPHERAL_STATUS_LIST', body: { discovered } });

@@ -35,7 +35,7 @@ async function setUp(
     restart: () => start((job) => interpreter().restart!(model.id, job)),
     update: (target: UpdateTarget = {}) => start((job) => interpreter().update!(model.id, target, job)),
     /** In a new session, before the device has connected. */
-    resume(checkpoint: Checkpoint | undefined) {
+    resume: (checkpoint: Checkpoint | undefined) => {
       site.newSession();
       return start((job) => interpreter().resume!(model.id, checkpoint!, job));
     },

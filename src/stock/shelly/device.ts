@@ -20,8 +20,8 @@ export interface Connection {
   sys?: { boot?: string; wakeSeconds?: number; offered?: string };
   /** Its description and all its values have been read. */
   isSynced?: boolean;
-  /** A second device publishes under its prefix, and would obey its commands. */
-  hasRival?: boolean;
+  /** Says that a second device publishes under its prefix, and would obey its commands. */
+  conflict?: string;
   /** Called after each status and event. */
   onNews?: () => void;
 }

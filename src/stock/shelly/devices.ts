@@ -94,8 +94,8 @@ export class Devices implements DeviceSurroundings {
     const { prefix, connection } = device;
     if (this.at(prefix) !== device) return false;
     if (connection?.isIdentified) {
-      connection.hasRival = true;
-      device.setAbsence(`another device, ${id}, has the same topic prefix`);
+      connection.conflict ??= `another device, ${id}, has the same topic prefix`;
+      device.setAbsence(connection.conflict);
       return false;
     }
     const moved = this.withId(id);

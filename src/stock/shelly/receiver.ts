@@ -26,7 +26,7 @@ export class Receiver {
     if (suffix === 'events/rpc') return this.#notified(prefix, payload);
     if (suffix === 'announce') return isAnnouncement(payload) && !!this.#connect(devices.open(prefix));
     const device = devices.at(prefix);
-    if (device?.connection?.isIdentified && !device.connection.hasRival)
+    if (device?.connection?.isIdentified && !device.connection.conflict)
       device.takeStatus({ [suffix.slice('status/'.length)]: parseObject(payload) }, false);
     return device !== undefined;
   }

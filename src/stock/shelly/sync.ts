@@ -108,7 +108,7 @@ export async function keepInSync(device: Device, connection: Connection): Promis
       connection.isSynced = true;
       retryMs = RESYNC_MS;
       setProblem();
-      if (!connection.hasRival) device.setAbsence(undefined);
+      device.setAbsence(connection.conflict);
       if (isFirst) offerSleep(device, connection);
       else await pause(context, RESYNC_MS, signal);
       await whenChanged(device, connection, cfgRev);

@@ -24,7 +24,7 @@ export function shellySite(context: Context, { isShared = false } = {}) {
     /** Not yet connected. */
     add: (model: ShellyModel, prefix?: string) => new Shelly(model, dial, prefix),
     /** Connects it, and lets the host ask what it wants. */
-    async join(model: ShellyModel, prepare: (device: Shelly) => unknown = () => {}) {
+    join: async (model: ShellyModel, prepare: (device: Shelly) => unknown = () => {}) => {
       const device = new Shelly(model, dial, `shops/17/${model.app}`);
       prepare(device);
       device.connect();

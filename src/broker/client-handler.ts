@@ -83,7 +83,7 @@ export class ClientHandler implements PacketHandler, MembershipHandler {
     this.#pending = pending;
     this.#context = context;
     pending.reject = (cause) => {
-      this.disconnect((cause === TOO_SLOW && this.#membership?.typo) || cause);
+      this.disconnect((cause === TOO_SLOW && this.#membership?.hint) || cause);
       socket.destroy();
     };
     let early = 0;

@@ -38,8 +38,8 @@ export interface MembershipHandler extends MemberHandler {
 export class Membership {
   /** Its EdgeDevice names a stock dialect, so no topic is native. */
   readonly isNamed: boolean;
-  /** Why it is taken for a native device with a typo, and has not joined. */
-  typo: Cause | undefined;
+  /** Why it has not joined, where that says more than that its time has run out. */
+  hint: Cause | undefined;
   readonly #member: Member;
   readonly #handler: MembershipHandler;
   readonly #context: MembershipContext;
@@ -132,8 +132,8 @@ export class Membership {
   #isTypo(verb: string, topic: string): boolean {
     if (this.isStock || !this.#resemblesNative(topic)) return false;
     clearTimeout(this.#silence);
-    this.typo = this.#handler.wrongTopic(verb, topic);
-    this.#member.report(this.typo);
+    this.hint = this.#handler.wrongTopic(verb, topic);
+    this.#member.report(this.hint);
     return true;
   }
 
@@ -145,7 +145,8 @@ export class Membership {
     const cause = this.#handler.wrongTopic(verb, topic);
     if (expected === 'motelet' || this.#resemblesNative(topic)) return cause;
     const message = `${cause.message}, and it is connected on those; a stock client needs a login of its own`;
-    return { reason: 'LoginInUse', message };
+    this.hint = { reason: 'LoginInUse', message };
+    return this.hint;
   }
 
   #stayedSilent(): void {
@@ -185,7 +186,7 @@ export class Membership {
     const outcome = this.#context.spaces.join(this.#member);
     if (!(outcome instanceof Space)) return outcome;
     this.#space = outcome;
-    this.typo = undefined;
+    this.hint = undefined;
     this.#handler.settle();
     return undefined;
   }

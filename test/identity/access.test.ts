@@ -85,21 +85,21 @@ test("a device can neither read nor write another tenant's topics", async (conte
   const victim = await fleet.join(context, 'victim', await fleet.createToken('-n', 'other'));
   const agent = await enrolled(context, 'nosy');
   const flags = [...address(), ...withCertificate(agent)];
-  for (const topic of [
-    'motelet/other/victim/cmd',
-    'motelet/other/victim/msg',
-    '#',
-    'motelet/+/+/cmd',
-    '$SYS/#',
-    'motelet/enrol/cmd',
-  ])
-    assert.match((await run('mosquitto_sub', [...flags, '-t', topic, '-W', '20'])).stderr, 'denied');
-  for (const topic of ['motelet/other/victim/cmd', 'motelet/other/victim/msg'])
-    assert.is.not(
-      (await run('mosquitto_pub', [...flags, '-i', 'other/victim', '-q', '1', '-t', topic, '-m', 'x'])).code,
-      0,
-    );
+  const publish = (topic: string, ...more: string[]) =>
+    run('mosquitto_pub', [...flags, '-i', 'other/victim', '-q', '1', '-t', topic, '-m', 'x', ...more]);
+  const theirs = ['motelet/other/victim/cmd', 'motelet/other/victim/msg'];
+  const filters = [...theirs, '#', 'motelet/+/+/cmd', '$SYS/#', 'motelet/enrol/cmd'];
+  await until("its agent's session to have ended", async () => (await publish('start', '-r')).code === 0);
+  const listener = spawn('mosquitto_sub', [...flags, ...filters.flatMap((each) => ['-t', each]), '-F', '%t']);
+  context.defer(() => listener.kill());
+  let heard = '';
+  listener.stdout.on('data', (chunk) => (heard += chunk));
+  await until('its subscription', () => heard);
+  for (const topic of theirs) await publish(topic);
   assert.is((await fleet.kubectl(['exec', '-n', 'other', 'victim', '--', 'true'])).code, 0);
+  await publish('end');
+  await until('its own message', () => heard.endsWith('end\n'));
+  assert.is(heard, 'start\nend\n');
   assert.not.match(victim.logText(), /not connected|bad command/);
 });
 

@@ -130,9 +130,12 @@ test('a JSON device has the same permissions and limits: its own topics, its own
     '-P',
     other.password,
   ];
-  assert.is.not(
-    (await run('mosquitto_pub', [...flags, '-t', `${login.topicNamespace}/json/msg`, '-m', '{}'])).code,
-    0,
+  const report = JSON.stringify({ kind: 'NODE_STATUS', body: { noSuchField: 1 } });
+  await run('mosquitto_pub', [...flags, '-t', `${login.topicNamespace}/json/msg`, '-m', report]);
+  await fleet.when(
+    'edgedevices',
+    'neighbour',
+    ({ status }) => status.connection.lastRefusal.reason === 'WrongTopic',
   );
   const publisher = await mqtt.connectAsync(login.url, {
     username: login.username,

@@ -10,6 +10,7 @@ import { WireDevice } from '../support/wire-device.ts';
 import { incident, isHeard, online, rejection } from '../support/wire-fleet.ts';
 
 const test = suite("a login's topic space and its EdgeDevice");
+const GONE_AT_ONCE = { connectivity: { offlineAfter: '0s' } };
 let fleet: Fleet;
 
 test.before(async (context) => {
@@ -58,7 +59,7 @@ test('a native device with a typo in its topics gets the hint, and no session', 
 });
 
 test('a new dialect ends the session, and "motelet" or a topic namespace allows no other topics', async (context) => {
-  const login = await fleet.addDevice('named');
+  const login = await fleet.addDevice('named', GONE_AT_ONCE);
   const client = await stockDevice(context, login);
   await fleet.patch('edgedevices', 'named', { spec: { connectivity: { mqtt: { dialect: 'motelet' } } } });
   await disconnected(client);
@@ -71,7 +72,7 @@ test('a new dialect ends the session, and "motelet" or a topic namespace allows 
 });
 
 test('removing the password disconnects all its clients', async (context) => {
-  const login = await fleet.addDevice('revoked');
+  const login = await fleet.addDevice('revoked', GONE_AT_ONCE);
   const clients = [await stockDevice(context, login), await stockDevice(context, login)];
   await fleet.patch('edgedevices', 'revoked', {
     spec: { auth: { passwordHashes: [generatePassword().hash] } },
@@ -81,7 +82,7 @@ test('removing the password disconnects all its clients', async (context) => {
 });
 
 test('retained messages outlast a session, and not the EdgeDevice', async (context) => {
-  const login = await fleet.addDevice('deleted');
+  const login = await fleet.addDevice('deleted', GONE_AT_ONCE);
   await (await stockDevice(context, login)).endAsync();
   await incident(fleet, 'deleted', 'lastDisconnect', 'Goodbye');
   assert.equal(await retainedFor(context, login), ['kept']);

@@ -1,4 +1,4 @@
-import { isDecimal } from '../formats/decimal.ts';
+import { isDecimal, parseDecimal } from '../formats/decimal.ts';
 import { sampleLine, typeLine } from '../formats/prometheus-text.ts';
 
 export const MAX_VALUE_LENGTH = 1024;
@@ -22,9 +22,18 @@ export function numberIn(value: string | undefined = ''): number | undefined {
 
 /** Whether two values count as one: the same text, or numbers no further apart than the dead band. */
 export function isAlike(one: string | undefined, other: string | undefined, deadBand = 0): boolean {
+  if (one === other) return true;
   const a = numberIn(one);
   const b = numberIn(other);
-  return one === other || (a !== undefined && b !== undefined && Math.abs(a - b) <= deadBand);
+  if (a === undefined || b === undefined || !(Math.abs(a - b) <= deadBand)) return false;
+  // Two large integers may be one double.
+  const isLarge = deadBand === 0 && Math.abs(a) > Number.MAX_SAFE_INTEGER;
+  return !isLarge || (parseDecimal(one ?? '')?.eq(parseDecimal(other ?? '') ?? 0) ?? true);
+}
+
+/** Whether a value is news. Without a dead band any other text is: a version 1.10 is not 1.1. */
+export function hasMoved(value: string | undefined, earlier: string | undefined, deadBand = 0): boolean {
+  return deadBand > 0 ? !isAlike(value, earlier, deadBand) : value !== earlier;
 }
 
 export interface Reading {

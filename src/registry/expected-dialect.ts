@@ -1,5 +1,7 @@
 import type { ExpectedDialect } from '../broker/auth-hooks.ts';
 import type { Cause } from '../formats/cause.ts';
+import { keyOf } from '../kube/objects.ts';
+import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
 import { isStockDialect } from '../resources/stock-dialects.ts';
@@ -12,10 +14,12 @@ export interface Opening {
 }
 
 /** What the spec alone says. Topics of its own choosing, or a peer's, are those of our protocol. */
-function specifiedDialect({ spec }: EdgeDevice): ExpectedDialect {
+function specifiedDialect(device: EdgeDevice): ExpectedDialect {
+  const { spec } = device;
   const { dialect, topicNamespace } = spec.connectivity.mqtt;
   if (isStockDialect(dialect)) return 'stock';
-  return dialect || topicNamespace || spec.peer || spec.borrowed ? 'motelet' : undefined;
+  const hasOwnTopics = topicNamespace && topicNamespace !== defaultTopicNamespace(keyOf(device));
+  return dialect || hasOwnTopics || spec.peer || spec.borrowed ? 'motelet' : undefined;
 }
 
 /** Why a session no longer fits its EdgeDevice, if so. */

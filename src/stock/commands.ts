@@ -8,6 +8,9 @@ import type { Interpreter } from './interpreter.ts';
 import type { KnownProperty, KnownThing } from './known-thing.ts';
 import { isStoredForm, valueFor } from './values.ts';
 
+/** A thing that has been quiet for so long may be gone without a word, as a neighbour's radio sensor is. */
+const QUIET_MS = 3_600_000;
+
 export interface Target {
   host: StockHost;
   thing: KnownThing;
@@ -22,6 +25,12 @@ export function propertyOf(thing: KnownThing, name: string): KnownProperty {
   const property = thing.properties.get(name);
   if (!property) throw noSuch('property', name, thing.properties.keys());
   return property;
+}
+
+/** For a thing whose Peripheral an operator has deleted. One that is still there stays, and so is discovered again. */
+export function forgetIfGone({ host, thing }: Target): void {
+  const isQuiet = thing.properties.size > 0 && performance.now() - thing.heardAt > QUIET_MS;
+  if (thing.absence ?? isQuiet) host.interpreters.get(thing.dialect)?.forget?.(thing.id);
 }
 
 /** Of a thing that can be reached. */

@@ -46,6 +46,9 @@ export interface Interpreter {
   /** A command in the dialect's own words, which begins with a capital. Resolves to the reply. */
   passThrough?(thing: string, words: string[], signal: AbortSignal): Promise<string>;
 
+  /** Removes the thing and its memo, until the device describes it again. */
+  forget?(thing: string): void;
+
   /** Resolves once a new boot is proved. Rejects with `Unsupported` for a thing that has no way. */
   restart?(thing: string, job: Job): Promise<void>;
   /** Resolves once the new version is proved, or at once if the device says that it has it. */

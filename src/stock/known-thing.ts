@@ -45,6 +45,8 @@ export class KnownThing {
   /** Why it is not available. */
   absence: string | undefined;
   isRemoved = false;
+  /** When it last reported a value itself, by `performance.now()`. */
+  heardAt = -Infinity;
   #byId = new Map<string, KnownProperty>();
 
   constructor(dialect: StockDialectName, id: string) {
@@ -81,6 +83,7 @@ export class KnownThing {
   report(id: string, value: Value, at: number): 'value' | 'state' | undefined {
     const property = this.#byId.get(id);
     if (!property) return undefined;
+    if (at > 0) this.heardAt = performance.now();
     const raw = textOf(value, property.description);
     const problem = raw === undefined ? undefined : valueProblem(raw);
     const hasOtherProblems = this.problems.set(property.name, problem);

@@ -1,7 +1,7 @@
 import { mergeConditions, truth, type Condition } from '../../kube/conditions.ts';
 import { timestamp } from '../../kube/objects.ts';
 import type { VirtualNode } from '../../node/virtual-node.ts';
-import { isAlike } from '../../protocol/readings.ts';
+import { hasMoved, isAlike } from '../../protocol/readings.ts';
 import type { Peripheral, PeripheralStatus } from '../../resources/peripheral.ts';
 import { intervalNotice } from './device-spec.ts';
 import type { Reported } from './reported.ts';
@@ -37,7 +37,7 @@ function valuesOf({ spec, status }: Peripheral, reported: Reported | undefined):
     const { deadBand, desired, unit } = declared.get(name) ?? {};
     // Reaching the desired value is news, however small the step.
     const isNews =
-      value !== undefined && !isAlike(value, earlier?.reported, isAlike(value, desired) ? 0 : deadBand);
+      value !== undefined && hasMoved(value, earlier?.reported, isAlike(value, desired) ? 0 : deadBand);
     if (isNews) return { name, reported: value, unit, time: timestamp() };
     return earlier ? { ...earlier, unit } : [];
   });

@@ -21,7 +21,9 @@ export function rootOf(host: StockHost): KnownThing | undefined {
     .values()
     .filter((each) => each.dialect !== 'plain' && !each.description.isBridged);
   const own = direct.filter(({ dialect }) => dialect !== 'home-assistant');
-  const candidates = own.length > 0 ? own : direct;
+  const ranked = own.length > 0 ? own : direct;
+  // One that was renamed is still known by its old name.
+  const candidates = ranked.length > 1 ? ranked.filter(({ absence }) => !absence) : ranked;
   return candidates.length === 1 ? candidates[0] : undefined;
 }
 

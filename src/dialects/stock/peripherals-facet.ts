@@ -11,7 +11,7 @@ import type {
   PeripheralsFacet,
   PeripheralSpec,
 } from '../../session/peripherals.ts';
-import { operate } from '../../stock/commands.ts';
+import { forgetIfGone, operate } from '../../stock/commands.ts';
 import { NotSent, Refused } from '../../stock/errors.ts';
 import type { StockHost, ThingChange } from '../../stock/host.ts';
 import type { KnownThing } from '../../stock/known-thing.ts';
@@ -91,7 +91,9 @@ export class StockPeripherals implements PeripheralsFacet {
     if (!binding) return;
     this.#unindex(binding);
     this.#bindings.delete(name);
+    const { target } = binding;
     binding.close();
+    if (target && !this.#byThing.has(target.thing.id)) forgetIfGone(target);
     removePlain(this.#host, name);
   }
 

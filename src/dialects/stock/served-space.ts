@@ -102,7 +102,7 @@ export class ServedSpace implements HostListener, SleepFacet {
 
   thingChanged(thing: KnownThing, what: ThingChange): void {
     this.peripherals.thingChanged(thing, what);
-    if (what === 'description' || what === 'removed') this.#reporter.changed();
+    if (what !== 'value') this.#reporter.changed();
   }
 
   changed(): void {

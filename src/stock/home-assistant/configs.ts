@@ -77,6 +77,10 @@ export class Configs {
     }
   }
 
+  forget(thing: string): void {
+    for (const [key, { device }] of this.#entries) if (device.id === thing) this.#remove(key);
+  }
+
   #attempt<T>(subject: string, read: () => T): T | undefined {
     try {
       return read();

@@ -72,6 +72,10 @@ export class DiscoveryInterpreter implements Interpreter {
     return undefined;
   }
 
+  forget(thing: string): void {
+    this.#configs.forget(thing);
+  }
+
   async restart(thing: string, job: Job): Promise<void> {
     await restart(this.#device(thing), job);
   }

@@ -49,6 +49,11 @@ export class ShellyInterpreter implements Interpreter {
     return passThrough(this.#device(id), words, signal);
   }
 
+  forget(id: string): void {
+    const device = this.#devices.withId(id);
+    if (device && !device.connection) this.#devices.remove(device);
+  }
+
   async restart(id: string, job: Job): Promise<void> {
     return restart(this.#device(id), job);
   }

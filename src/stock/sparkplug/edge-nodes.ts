@@ -62,6 +62,22 @@ export class EdgeNodes {
     return node && endpoint && { node, endpoint };
   }
 
+  /** An edge node takes its devices along. One that is alive would not be born again, so it stays. */
+  forget(id: string): void {
+    const located = this.locate(id);
+    if (!located || located.endpoint.isAvailable) return;
+    const { node, endpoint } = located;
+    for (const gone of endpoint === node.own ? [...node.devices.values(), endpoint] : [endpoint]) {
+      if (gone.address.device !== undefined) node.devices.delete(gone.address.device);
+      this.#context.memo.delete(gone.id);
+      this.#context.remove(gone.id);
+    }
+    if (endpoint !== node.own) return;
+    node.stop();
+    this.#byId.delete(id);
+    this.#byDescriptor.delete(`${endpoint.address.group}/${endpoint.address.node}`);
+  }
+
   /** A login is nearly always one edge node, so its group is left out unless that name is taken. No name has a plus. */
   #idFor({ group, node }: Address): string {
     if (this.#context.isShared) return `${group}/${node}`;

@@ -95,6 +95,10 @@ export class SparkplugInterpreter implements Interpreter {
     await this.#context.until('its birth', () => endpoint.births > births, signal);
   }
 
+  forget(thing: string): void {
+    this.#nodes.forget(thing);
+  }
+
   async restart(thing: string, job: Job): Promise<void> {
     await restart(this.#context, this.#locate(thing), job);
   }

@@ -60,6 +60,11 @@ export class TasmotaInterpreter implements Interpreter {
     return textOfReplies(await this.#plug(id).queue.act(commandIn(words), signal));
   }
 
+  forget(id: string): void {
+    const plug = this.#plugs.withId(id);
+    if (plug && !plug.presence.isOnline) this.#plugs.remove(plug);
+  }
+
   async restart(id: string, job: Job): Promise<void> {
     await restart(new Watch(this.#context, this.#plug(id), job));
   }

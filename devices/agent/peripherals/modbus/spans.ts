@@ -33,9 +33,19 @@ export function spanOf(range: Range): Span {
   return { table, address, count, parts: [range] };
 }
 
+/** One value begins within another and ends after it. That makes sense only on a unit that gives each value one address. */
+function straddles(range: Range, at: number, sorted: Range[]): boolean {
+  const earlier = sorted[at - 1];
+  const beginsWithin =
+    earlier?.table === range.table && range.address > earlier.address && range.address < endOf(earlier);
+  return beginsWithin && endOf(range) > endOf(earlier);
+}
+
 export function join(ranges: readonly Range[], { maxCount, maxGap }: JoinLimits): Span[] {
+  const sorted = ranges.toSorted(inOrder);
+  if (sorted.some(straddles)) return sorted.map(spanOf);
   const spans: Span[] = [];
-  for (const range of ranges.toSorted(inOrder)) {
+  for (const range of sorted) {
     const span = spans.at(-1);
     const isNear = span?.table === range.table && range.address <= endOf(span) + maxGap;
     const count = isNear ? Math.max(span.count, endOf(range) - span.address) : Infinity;

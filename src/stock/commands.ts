@@ -45,10 +45,9 @@ export function hasValue(thing: KnownThing, name: string, text: string): boolean
   const { reading, description } = thing.properties.get(name) ?? {};
   if (!reading?.at) return false;
   if (description?.storedAs) return isStoredForm(text, reading.text, description);
-  // Two large integers may be one double.
-  return description?.type === 'text' || /^-?\d{16,}$/.test(text)
-    ? reading.text === text
-    : isAlike(reading.text, text);
+  // On plain topics, text is only what a property is when no type is given.
+  const isText = description?.type === 'text' && thing.dialect !== 'plain';
+  return isText ? reading.text === text : isAlike(reading.text, text);
 }
 
 /** Resolves once the value has left, and the device has replied if it does. */

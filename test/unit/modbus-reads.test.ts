@@ -64,6 +64,10 @@ test('only adjacent and overlapping ranges of one table are joined, unless a gap
   assert.deepEqual(shapeOf(ranges, { ...LIMITS, maxCount: 1 }), ['0+4', '1+1', '4+1', '6+1', '7+1']);
 });
 
+test('nothing is joined on a unit that gives each float one address', () => {
+  assert.deepEqual(shapeOf([holding(1, 2), holding(2, 2), holding(4, 2)]), ['1+2', '2+2', '4+2']);
+});
+
 test('a request has at most 125 registers or 2000 bits, and splits no value', () => {
   assert.deepEqual(shapeOf(row(126)), ['0+125', '125+1']);
   assert.deepEqual(shapeOf(row(63, 2)), ['0+124', '124+2']);

@@ -16,7 +16,7 @@ import type { Run } from './job-record.ts';
 import { hasDiskPressure, obstacleOf } from './obstacles.ts';
 import { Rollout } from './rollout.ts';
 import { ASLEEP, templateOf } from './targets.ts';
-import { deadlineOf, judge, type Verdict } from './verdict.ts';
+import { deadlineOf, expectedBackBy, judge, type Verdict } from './verdict.ts';
 
 /** Counts alone are stored no more often than this. */
 const STORE_INTERVAL_MS = 1000;
@@ -72,6 +72,8 @@ export class JobRunner {
     await this.#withdrawUnwanted(verdict);
     await this.#deferBlocked(verdict);
     if (Date.now() < deadlineOf(job)) this.#wake(deadlineOf(job) - Date.now());
+    const backBy = Math.min(...rollout.underway.map(expectedBackBy).filter((time) => time > Date.now()));
+    if (backBy < Infinity) this.#wake(backBy - Date.now());
     return this.#store(verdict);
   }
 

@@ -16,6 +16,9 @@ export const WAITING_FOR_DEVICES = 'WaitingForDevices';
 /** No pod of the job can start, and no other device would do better. */
 export const PODS_WAITING = 'PodsWaiting';
 
+/** For a stock device to download its firmware over a slow link, and to boot. */
+const REBOOT_MS = 15 * 60_000;
+
 export interface Verdict extends Cause {
   phase: 'Running' | 'Suspended' | 'Halted' | 'Succeeded' | 'Failed';
   /** How many more devices may start now. */
@@ -95,16 +98,25 @@ function halted({ job, record }: Rollout, reason: HaltReason): Verdict {
 interface InFlight {
   /** Connected or asleep, with a pod. */
   present: Underway[];
-  /** Those, and the devices whose pod is being created. */
+  /** Those, the devices whose pod is being created, and those that are expected back. */
   count: number;
   vanished: Underway[];
 }
 
-function inFlightOf({ record, starting, underway }: Rollout): InFlight {
+/** A stock device goes offline to restart or update. 0 for any other, and for one that is not away with its job. */
+export function expectedBackBy({ entry, pod }: Underway): number {
+  const { agent, connection } = entry?.device?.status ?? {};
+  const isAway = agent?.capabilities?.includes('stock') && isAbsent(entry) && pod && hasBegun(pod);
+  return isAway ? Date.parse(connection?.since ?? '') + REBOOT_MS : 0;
+}
+
+function inFlightOf({ record, starting, underway }: Rollout, now: number): InFlight {
+  const isExpected = (each: Underway): boolean => expectedBackBy(each) > now;
   const present = underway.filter((each) => !isAbsent(each.entry) && !isGivenUp(each));
   const creating = [...starting].filter((device) => record.runs.get(device)?.state === 'waiting');
-  const vanished = underway.filter(({ entry, pod }) => isAbsent(entry) && pod && hasBegun(pod));
-  return { present, count: present.length + creating.length, vanished };
+  const away = underway.filter(({ entry, pod }) => isAbsent(entry) && pod && hasBegun(pod));
+  const count = present.length + creating.length + away.filter(isExpected).length;
+  return { present, count, vanished: away.filter((each) => !isExpected(each)) };
 }
 
 function progress(
@@ -141,12 +153,14 @@ export function judge(rollout: Rollout, now: number): Verdict {
   const final = ending(rollout, now);
   if (final) return final;
   const { job, record } = rollout;
-  const inFlight = inFlightOf(rollout);
+  const inFlight = inFlightOf(rollout, now);
+  // Its new firmware may be what keeps a stock device away, so no other gets its slot.
+  const overdue = inFlight.vanished.filter((each) => expectedBackBy(each) > 0).length;
   const step = nextRolloutStep(job.spec.rollout, {
     succeeded: record.counts.succeeded,
     failed: record.counts.failed,
-    inFlight: inFlight.count,
-    vanished: inFlight.vanished.length,
+    inFlight: inFlight.count + overdue,
+    vanished: inFlight.vanished.length - overdue,
   });
   if (step.halt) return halted(rollout, step.halt);
   return job.spec.suspend ? SUSPENDED : progress(rollout, inFlight, step);

@@ -178,7 +178,7 @@ export async function runAgent(
     },
   };
   const endpoint: Endpoint = new Endpoint(device, log);
-  peripherals.load();
+  await peripherals.load();
   if (agent.capabilities.includes('standby')) standby.load();
   await pods.load();
   if (signal.aborted) pods.suspend();

@@ -91,6 +91,9 @@ export const NOT_ENROLLED = 'NotEnrolled';
 
 /** For one device. */
 export const MAX_DISCOVERED = 1024;
+export const MAX_PERIPHERALS = 2048;
+/** Of the descriptions of all its things, as they are encoded. */
+export const MAX_THINGS_BYTES = 2 * 1024 * 1024;
 
 /** For one Offer; `resources` and `images` are for each of its platforms. */
 export const OFFER_LIMITS = { platforms: 8, resources: 32, images: 50, imageName: 255, validSeconds: 1800 };

@@ -46,6 +46,8 @@ export interface PeripheralNews {
   reports: PeripheralReport[];
   /** All that it has found, or none if that is no news. */
   discovered: Discovered[];
+  /** That it has found none is news. */
+  hasFoundNone?: boolean;
 }
 
 export interface OperationRequest {

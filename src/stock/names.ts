@@ -11,7 +11,7 @@ export function slugOf(id: string): string {
     .replace(/^-|-$/g, '');
 }
 
-function hashedName(id: string, slug: string): string {
+export function hashedName(id: string, slug: string): string {
   const hash = createHash('sha256').update(id).digest('hex').slice(0, HASH_LENGTH);
   return slugOf(`${slug.slice(0, MAX_LENGTH - HASH_LENGTH - 1)}-${hash}`);
 }

@@ -10,7 +10,6 @@ import { Enrolment } from '../../src/identity/enrolment.ts';
 import { hashOfSecret, Joins } from '../../src/identity/joins.ts';
 import { decodeMetrics } from '../../src/dialects/motelet/metrics/metrics-facet.ts';
 import { decodeImages } from '../../src/dialects/motelet/engine-report.ts';
-import { decodePeripheralList } from '../../src/dialects/motelet/peripherals/peripheral-reports.ts';
 import { decodePodReports } from '../../src/dialects/motelet/pods/pod-reports.ts';
 import { createCa } from '../../src/pki/certificates.ts';
 import {
@@ -244,7 +243,7 @@ test('a damaged reply settles its call, with a value, a ProtocolError or a Devic
       call(MsgKind.IMAGES, decodeImages),
     ],
     [MsgKind.POD_REPORTS, POD_REPORTS, call(MsgKind.POD_REPORTS, decodePodReports)],
-    [MsgKind.PERIPHERAL_STATUS_LIST, peripherals, call(MsgKind.PERIPHERAL_STATUS_LIST, decodePeripheralList)],
+    [MsgKind.PERIPHERAL_STATUS_LIST, peripherals, () => device.link.peripherals.list(() => {})],
     [MsgKind.ERROR, encodeBody(wire.ErrorMsg, { kind: 1, description: 'gone', code: -1 }), metrics],
     [MsgKind.DATA, gzipSync('# TYPE m gauge\nm 1\n'), metrics],
     [MsgKind.DATA, zstd(families), metrics],

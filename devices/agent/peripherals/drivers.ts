@@ -6,6 +6,7 @@ import { openProgram } from './drivers/program.ts';
 import { openSerial } from './drivers/serial.ts';
 import { openSimulated } from './drivers/simulated.ts';
 import { quoted } from './driver-kit/params.ts';
+import { SITE_METHODS } from './site-methods.ts';
 
 const DRIVERS = new Map<string, Driver>([
   ['modbus', openModbus],
@@ -16,7 +17,7 @@ const DRIVERS = new Map<string, Driver>([
   ['simulated', openSimulated],
 ]);
 
-export const DRIVER_NAMES: readonly string[] = [...DRIVERS.keys()];
+export const DRIVER_NAMES: readonly string[] = [...DRIVERS.keys(), ...SITE_METHODS];
 
 const ALIASES = new Map([
   ['modbus-tcp', 'modbus'],
@@ -24,6 +25,13 @@ const ALIASES = new Map([
 ]);
 
 /** `allowed` holds the names of the drivers that the owner allows. Undefined allows all. */
+export function requireDriver(name: string, allowed: string[] | undefined): void {
+  if (allowed && !allowed.includes(name))
+    throw new Error(
+      `the ${name} driver is not allowed on this device; its owner can allow it with the agent's --peripheral-driver`,
+    );
+}
+
 export async function openPeripheral(
   connector: Connector,
   context: DriverContext,
@@ -33,9 +41,6 @@ export async function openPeripheral(
   const driver = DRIVERS.get(name);
   if (!driver)
     throw new Error(`unknown method ${quoted(connector.method)}; this agent has ${DRIVER_NAMES.join(', ')}`);
-  if (allowed && !allowed.includes(name))
-    throw new Error(
-      `the ${name} driver is not allowed on this device; its owner can allow it with the agent's --peripheral-driver`,
-    );
+  requireDriver(name, allowed);
   return driver(connector, context);
 }

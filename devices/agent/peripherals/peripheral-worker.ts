@@ -13,10 +13,10 @@ import { ChangeReports } from './change-reports.ts';
 import { DriverSession } from './driver-session.ts';
 import { BadRequest, NoAnswer, type Connection, type Params, type Read } from './driver-kit/driver.ts';
 import { quoted } from './driver-kit/params.ts';
+import { METRIC_TYPES, metricText } from './metric-text.ts';
 import type { ReportQueue } from './report-queue.ts';
 
 const { State } = wire.PeripheralStatusMsg;
-const TYPES = ['untyped', 'counter', 'gauge'] as const;
 const RETRY_MS = { first: 500, max: 10_000 };
 /** About a minute of silence, after which the port is opened again: that revives some adapters and boards. */
 const SILENCES_BEFORE_REOPENING = 8;
@@ -98,7 +98,7 @@ export class PeripheralWorker {
     const ofMetrics = metrics.map(({ name, valueType }) => ({
       peripheral,
       name,
-      type: TYPES[valueType] ?? TYPES[0],
+      type: METRIC_TYPES[valueType] ?? METRIC_TYPES[0],
       value: this.#metrics.get(name) ?? '',
     }));
     return this.isConnected
@@ -229,7 +229,7 @@ export class PeripheralWorker {
         const value = numberIn(text);
         if (value === undefined) throw new BadRequest(`${quoted(text)} is not a number`);
         this.#metrics.set(name, text);
-        const reading = JSON.stringify({ peripheral, metric: name, value, time: new Date().toISOString() });
+        const reading = metricText(peripheral, name, value);
         if (reporterName) await this.#context.publish(reporterName, reporterParams, reading);
       });
     }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../../../src/protocol/envelope.ts';
 import { readingsText } from '../../../src/protocol/readings.ts';
-import { MAX_DISCOVERED, type AllowedFeature } from '../../../src/protocol/vocabulary.ts';
+import { MAX_DISCOVERED, MAX_PERIPHERALS, type AllowedFeature } from '../../../src/protocol/vocabulary.ts';
 import {
   CommandError,
   type CallContext,
@@ -13,16 +13,26 @@ import { requireAllowed } from '../access/permissions.ts';
 import { CannotStart } from '../pods/runtime.ts';
 import { accessFor, type PeripheralRules } from './access.ts';
 import { discover } from './discovery.ts';
-import { BadRequest, type Params } from './driver-kit/driver.ts';
+import { BadRequest, type Access, type Params } from './driver-kit/driver.ts';
 import { openPeripheral } from './drivers.ts';
 import { runOperation } from './operation.ts';
+import { listMessage } from './peripheral-list.ts';
 import { loadPeripherals, savePeripherals } from './peripheral-store.ts';
 import { PeripheralWorker, type WorkerContext } from './peripheral-worker.ts';
 import { ReportQueue } from './report-queue.ts';
 import { openReporter } from './reporter.ts';
+import type { Site } from './site-broker/site.ts';
+import type { SiteWorker } from './site-broker/site-worker.ts';
+import { siteRoleOf } from './site-methods.ts';
 
-const MAX_PERIPHERALS = 256;
 const DISCOVERY_MS = 2000;
+/** Hundreds of things come one after another, and each would otherwise have the whole file written. */
+const LAZY_SAVE_MS = 30_000;
+/** Past this much, a list leaves things' values to reports of their own. A gateway takes 4 MiB. */
+const LIST_BYTES = 1024 * 1024;
+
+type Spec = wire.PeripheralEnsureCmd;
+type Worker = PeripheralWorker | SiteWorker;
 
 export interface PeripheralsOptions {
   rules: PeripheralRules;
@@ -33,10 +43,15 @@ export interface PeripheralsOptions {
   report: (message: Message) => boolean;
 }
 
+/** Whether nothing would be set, or left unset, if a power cut lost it. The gateway sends it again. */
+function mayBeSavedLate(spec: Spec | undefined): boolean {
+  return !spec || (siteRoleOf(spec) === 'thing' && spec.properties.every(({ desired }) => desired == null));
+}
+
 /** The peripherals that this device holds, and the gateway's commands about them. */
 export class Peripherals {
   readonly calls: Device['calls'] = {
-    [CmdKind.PERIPHERAL_LIST]: (body) => this.#list(decodeBody(wire.PeripheralListCmd, body).peripheralNames),
+    [CmdKind.PERIPHERAL_LIST]: (body) => this.#list(decodeBody(wire.PeripheralListCmd, body)),
     [CmdKind.PERIPHERAL_ENSURE]: (body) => this.#ensure(decodeBody(wire.PeripheralEnsureCmd, body)),
     [CmdKind.PERIPHERAL_DELETE]: (body) =>
       this.#delete(decodeBody(wire.PeripheralDeleteCmd, body).peripheralNames),
@@ -50,10 +65,13 @@ export class Peripherals {
     },
   };
   readonly #options: PeripheralsOptions;
-  readonly #workers = new Map<string, PeripheralWorker>();
+  readonly #workers = new Map<string, Worker>();
+  readonly #access: Access;
   readonly #context: WorkerContext;
   #discovered: ReturnType<typeof discover> = [];
   #scanner: NodeJS.Timeout | undefined;
+  #site: Site | undefined;
+  #lazySave: NodeJS.Timeout | undefined;
 
   constructor(options: PeripheralsOptions) {
     const { rules, report } = options;
@@ -61,6 +79,7 @@ export class Peripherals {
       discover(rules.discover).some(({ connector }) => connector.target === path),
     );
     this.#options = options;
+    this.#access = access;
     this.#context = {
       open: ({ kind, connector: given, timeoutMs }) => {
         const connector = {
@@ -81,11 +100,12 @@ export class Peripherals {
   }
 
   /** Resumes those on disk, which need no link. */
-  load(): void {
+  async load(): Promise<void> {
     const { allow, rules, stateDirectory } = this.#options;
     if (!allow.includes('peripherals')) return;
-    for (const spec of loadPeripherals(stateDirectory))
-      this.#workers.set(spec.name, new PeripheralWorker(spec, this.#context));
+    const specs = loadPeripherals(stateDirectory);
+    if (specs.some(siteRoleOf)) await this.#loadSite();
+    for (const spec of specs) this.#workers.set(spec.name, this.#workerFor(spec));
     if (rules.discover.length === 0) return;
     this.#scan();
     this.#scanner = setInterval(() => this.#scan(), DISCOVERY_MS).unref();
@@ -97,7 +117,9 @@ export class Peripherals {
 
   close(): void {
     clearInterval(this.#scanner);
+    if (this.#lazySave) this.#save();
     for (const worker of this.#workers.values()) worker.close();
+    this.#site?.close();
   }
 
   /** In the Prometheus text format. */
@@ -117,31 +139,68 @@ export class Peripherals {
     });
   }
 
-  #named(names: string[]): PeripheralWorker[] {
+  #named(names: string[]): Worker[] {
     return [...this.#workers].flatMap(([name, worker]) =>
       names.length === 0 || names.includes(name) ? worker : [],
     );
   }
 
-  #asList(workers: PeripheralWorker[]): Message {
-    const body = { peripherals: workers.map((worker) => worker.wholeStatus()), discovered: this.#discovered };
-    return { kind: MsgKind.PERIPHERAL_STATUS_LIST, payload: encodeBody(wire.PeripheralStatusListMsg, body) };
+  async #loadSite(): Promise<void> {
+    const { Site } = await import('./site-broker/site.ts');
+    const { rules, stateDirectory, log } = this.#options;
+    this.#site ??= new Site({
+      ...this.#context,
+      access: this.#access,
+      drivers: rules.drivers,
+      stateDirectory,
+      log,
+      specs: () => this.#specs(),
+      announce: () => this.#announce(),
+    });
   }
 
-  #list(names: string[]): Message {
-    requireAllowed(this.#options.allow, 'peripherals', 'peripherals');
-    return this.#asList(this.#named(names));
+  #workerFor(spec: Spec): Worker {
+    return this.#site && siteRoleOf(spec)
+      ? this.#site.workerFor(spec)
+      : new PeripheralWorker(spec, this.#context);
   }
 
-  #ensure(spec: wire.PeripheralEnsureCmd): Message {
+  #specs(): Spec[] {
+    return [...this.#workers.values()].map(({ spec }) => spec);
+  }
+
+  /** What every list has. */
+  #found(thingsSince?: Uint8Array | null): wire.PeripheralStatusListMsg.$Properties {
+    return { discovered: this.#discovered, ...this.#site?.things(thingsSince) };
+  }
+
+  #announce(): void {
+    this.#options.report(listMessage(this.#found()));
+  }
+
+  #list({ peripheralNames, thingsSince, takesDeflated }: wire.PeripheralListCmd): Message {
     requireAllowed(this.#options.allow, 'peripherals', 'peripherals');
-    const known = this.#workers.get(spec.name);
-    if (!known && this.#workers.size >= MAX_PERIPHERALS)
+    let bytes = 0;
+    const peripherals = (thingsSince ? [] : this.#named(peripheralNames)).map((worker) => {
+      const status = worker.wholeStatus(bytes > LIST_BYTES);
+      bytes += encodeBody(wire.PeripheralStatusMsg, status).length;
+      return status;
+    });
+    return listMessage({ peripherals, ...this.#found(thingsSince) }, takesDeflated);
+  }
+
+  async #ensure(spec: Spec): Promise<Message> {
+    requireAllowed(this.#options.allow, 'peripherals', 'peripherals');
+    if (siteRoleOf(spec) && !this.#site) await this.#loadSite();
+    const earlier = this.#workers.get(spec.name)?.spec;
+    if (!earlier && this.#workers.size >= MAX_PERIPHERALS)
       throw new CommandError(`the device has its limit of ${MAX_PERIPHERALS} peripherals`);
-    const worker = known ?? new PeripheralWorker(spec, this.#context);
+    if (earlier && siteRoleOf(earlier) !== siteRoleOf(spec)) this.#drop(spec.name);
+    const known = this.#workers.get(spec.name);
+    const worker = known ?? this.#workerFor(spec);
     known?.update(spec);
     this.#workers.set(spec.name, worker);
-    this.#save();
+    this.#saveAfter([earlier, spec]);
     return {
       kind: MsgKind.PERIPHERAL_STATUS,
       payload: encodeBody(wire.PeripheralStatusMsg, worker.wholeStatus()),
@@ -149,12 +208,16 @@ export class Peripherals {
   }
 
   #delete(names: string[]): Message {
-    for (const name of names) {
-      this.#workers.get(name)?.close();
-      this.#workers.delete(name);
-    }
-    this.#save();
-    return this.#asList([]);
+    const specs = names.map((name) => this.#workers.get(name)?.spec);
+    for (const name of names) this.#drop(name);
+    this.#saveAfter(specs);
+    return listMessage({ discovered: this.#discovered });
+  }
+
+  #drop(name: string): void {
+    this.#workers.get(name)?.close(true);
+    this.#workers.delete(name);
+    this.#site?.deleted(name);
   }
 
   async #operate(
@@ -165,11 +228,10 @@ export class Peripherals {
     const operation = worker?.spec.operations.find((each) => each.operationId === operationId);
     if (!worker || !operation)
       throw new CommandError('the device does not have this operation yet', { kind: ErrorKind.NOT_FOUND });
-    const results = await runOperation(worker, {
-      params: operation.params,
-      data: Buffer.from(data).toString(),
-      requireUnexpired,
-    });
+    const request = { params: operation.params, data: Buffer.from(data).toString(), requireUnexpired };
+    const results = await (worker instanceof PeripheralWorker
+      ? runOperation(worker, request)
+      : worker.operate(operationId, request));
     const payload = encodeBody(wire.PeripheralOperationResultMsg, {
       data: results.map((text) => Buffer.from(text)),
     });
@@ -179,7 +241,10 @@ export class Peripherals {
   /** A broker that is away is the reporter's trouble, not the sensor's, and those readings are dropped. */
   async #publish(name: string, params: Params, text: string): Promise<void> {
     const reporter = this.#workers.get(name);
-    if (reporter?.spec.kind !== wire.PeripheralType.METRICS_REPORTER)
+    if (
+      !(reporter instanceof PeripheralWorker) ||
+      reporter.spec.kind !== wire.PeripheralType.METRICS_REPORTER
+    )
       throw new BadRequest(`this device has no metrics reporter "${name}"`);
     if (!reporter.isConnected) return;
     await reporter
@@ -192,15 +257,19 @@ export class Peripherals {
     const found = discover(this.#options.rules.discover).slice(0, MAX_DISCOVERED + 1);
     if (isDeepStrictEqual(found, this.#discovered)) return;
     this.#discovered = found;
-    this.#options.report(this.#asList([]));
+    this.#announce();
+  }
+
+  #saveAfter(changed: (Spec | undefined)[]): void {
+    if (!changed.every(mayBeSavedLate)) return this.#save();
+    this.#lazySave ??= setTimeout(() => this.#save(), LAZY_SAVE_MS).unref();
   }
 
   #save(): void {
+    clearTimeout(this.#lazySave);
+    this.#lazySave = undefined;
     try {
-      savePeripherals(
-        this.#options.stateDirectory,
-        [...this.#workers.values()].map(({ spec }) => spec),
-      );
+      savePeripherals(this.#options.stateDirectory, this.#specs());
     } catch (error) {
       this.#options.log.warn('the peripherals were not stored, and will need the link after a restart', {
         error: (error as Error).message,

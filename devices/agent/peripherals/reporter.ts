@@ -1,5 +1,5 @@
 import mqtt, { type MqttClient } from 'mqtt';
-import { hostOf } from '../../../src/formats/url-host.ts';
+import { brokerAddressOf, brokerUrlOf } from './driver-kit/broker-address.ts';
 import {
   BadRequest,
   NoAnswer,
@@ -8,7 +8,6 @@ import {
   type DriverContext,
 } from './driver-kit/driver.ts';
 
-const PORTS: Record<string, number> = { 'mqtt:': 1883, 'mqtts:': 8883 };
 const PARAMS = ['username', 'password', 'topic'];
 /** Beyond this much that the broker has not taken, readings are dropped. */
 const MAX_UNSENT_BYTES = 1024 * 1024;
@@ -18,26 +17,16 @@ export async function openReporter(
   { method, target, params }: Connector,
   { access, timeoutMs }: DriverContext,
 ): Promise<Connection> {
-  const url = URL.canParse(target) ? new URL(target) : undefined;
-  const defaultPort = PORTS[url?.protocol ?? ''];
+  const url = brokerUrlOf(target);
   const unknown = Object.keys(params).find((name) => !PARAMS.includes(name));
-  if (method !== 'mqtt' || !url || !defaultPort)
+  if (method !== 'mqtt' || !url)
     throw new Error('a metrics reporter has the method mqtt, and a target such as mqtt://HOST:1883');
   if (unknown) throw new Error(`unknown param "${unknown}"; the params are ${PARAMS.join(', ')}`);
-  const name = hostOf(url);
-  const port = Number(url.port || defaultPort);
   const { username, password } = params;
-  const options = {
-    host: await access.host(name, port),
-    port,
-    servername: /[a-z]/i.test(name) && !name.includes(':') ? name : undefined,
-    username,
-    password,
-  };
-  const protocol = url.protocol === 'mqtts:' ? 'mqtts' : 'mqtt';
+  const options = { ...(await brokerAddressOf(url, access)), username, password };
   const client: MqttClient = await mqtt.connectAsync(
     '',
-    { ...options, protocol, reconnectPeriod: 0, connectTimeout: timeoutMs, writeCache: false },
+    { ...options, reconnectPeriod: 0, connectTimeout: timeoutMs, writeCache: false },
     false,
   );
   client.on('error', () => {});

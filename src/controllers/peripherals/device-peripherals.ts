@@ -266,7 +266,7 @@ export class DevicePeripherals {
     }
   }
 
-  #take({ reports, discovered }: PeripheralNews): void {
+  #take({ reports, discovered, hasFoundNone }: PeripheralNews): void {
     const wanted = this.#context.wanted();
     for (const report of reports) {
       const { name } = report;
@@ -278,6 +278,6 @@ export class DevicePeripherals {
       this.reports.set(name, withReport(this.reports.get(name), safe, peripheral.spec.properties));
       this.#context.reported(name);
     }
-    if (discovered.length > 0) this.#context.discovered(discovered);
+    if (discovered.length > 0 || hasFoundNone) this.#context.discovered(discovered);
   }
 }

@@ -36,7 +36,8 @@ import { decodeServiceDial } from './exec/service-dial.ts';
 import { metricsFacet } from './metrics/metrics-facet.ts';
 import { decodeUsageReport } from './metrics/usage-report.ts';
 import { offersFacet } from './offers.ts';
-import { decodePeripheralList, decodePeripheralStatus } from './peripherals/peripheral-reports.ts';
+import { PeripheralLists } from './peripherals/peripheral-lists.ts';
+import { decodePeripheralStatus } from './peripherals/peripheral-reports.ts';
 import { peripheralsFacet } from './peripherals/peripherals-facet.ts';
 import { decodePodEvent, decodePodReports } from './pods/pod-reports.ts';
 import { MoteletPods } from './pods/pods-facet.ts';
@@ -64,6 +65,7 @@ export class MoteletSession implements DeviceSession, Link {
   readonly #peripheralNews = new Subject<PeripheralNews>();
   readonly #serviceDials = new Subject<ServiceDial>();
   readonly #usage = new Subject<UsageReport>();
+  #peripheralLists: PeripheralLists | undefined;
   #isLeavingGracefully = false;
   #isSleepy = false;
   #isAskingClock = false;
@@ -84,7 +86,7 @@ export class MoteletSession implements DeviceSession, Link {
         },
         [MsgKind.POD_EVENT]: (body) => this.#podEvents.next(decodePodEvent(body)),
         [MsgKind.PERIPHERAL_STATUS]: (body) => this.#peripheralNews.next(decodePeripheralStatus(body)),
-        [MsgKind.PERIPHERAL_STATUS_LIST]: (body) => this.#peripheralNews.next(decodePeripheralList(body)),
+        [MsgKind.PERIPHERAL_STATUS_LIST]: (body) => this.#lists().takeUnasked(body),
         [MsgKind.SERVICE_DIAL]: (body) => this.#serviceDials.next(decodeServiceDial(this, body)),
         [MsgKind.STATE]: (body) => {
           const { kind } = decodeBody(wire.StateMsg, body);
@@ -169,7 +171,8 @@ export class MoteletSession implements DeviceSession, Link {
   }
 
   get peripherals(): PeripheralsFacet {
-    return this.quirks.guardPeripherals(peripheralsFacet(this.channel, this.#peripheralNews.asObservable()));
+    const news$ = this.#peripheralNews.asObservable();
+    return this.quirks.guardPeripherals(peripheralsFacet(this.channel, news$, () => this.#lists()));
   }
 
   get metrics(): MetricsFacet | undefined {
@@ -268,6 +271,12 @@ export class MoteletSession implements DeviceSession, Link {
 
   drop(cause: Cause): void {
     this.#connection.close(cause);
+  }
+
+  #lists(): PeripheralLists {
+    return (this.#peripheralLists ??= new PeripheralLists(this.channel, this.identity.device, (news) =>
+      this.#peripheralNews.next(news),
+    ));
   }
 
   #requestStatus(extent: 'ALL' | 'DYN'): Promise<void> {

@@ -18,7 +18,7 @@ import type { KnownThing } from '../../stock/known-thing.ts';
 import { definePlain, removePlain } from '../../stock/plain/define.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { Binding } from './binding.ts';
-import { MAX_REPLY_LENGTH, REPLY_SILENCE_MS, SENT } from './replies.ts';
+import { MAX_REPLY_LENGTH, REPLY_SILENCE_MS, SENT } from '../../stock/replies.ts';
 
 /** For the rest of a burst of descriptions. */
 const DISCOVERY_MS = 100;

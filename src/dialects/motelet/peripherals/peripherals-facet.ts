@@ -11,7 +11,8 @@ import type {
   PeripheralSpec,
 } from '../../../session/peripherals.ts';
 import type { Channel } from '../channel/channel.ts';
-import { decodePeripheralList, decodePeripheralStatus } from './peripheral-reports.ts';
+import type { PeripheralLists } from './peripheral-lists.ts';
+import { decodePeripheralStatus } from './peripheral-reports.ts';
 
 const { ReportMethod, ValueType } = wire.PeripheralMetric;
 const VALUE_TYPES = { gauge: ValueType.GAUGE, counter: ValueType.COUNTER, untyped: ValueType.UNTYPED };
@@ -66,15 +67,16 @@ async function operate(
   }
 }
 
-export function peripheralsFacet(channel: Channel, news$: Observable<PeripheralNews>): PeripheralsFacet {
+export function peripheralsFacet(
+  channel: Channel,
+  news$: Observable<PeripheralNews>,
+  lists: () => PeripheralLists,
+): PeripheralsFacet {
   return {
     news$,
     discovers: channel.can('discovery'),
     revisionOf,
-    list: (onList) =>
-      channel.call({ kind: CmdKind.PERIPHERAL_LIST }, MsgKind.PERIPHERAL_STATUS_LIST, (body) =>
-        onList(decodePeripheralList(body)),
-      ),
+    list: (onList) => lists().ask(onList),
     ensure: (spec, onReport) =>
       channel.call(
         { kind: CmdKind.PERIPHERAL_ENSURE, payload: ensureBody(spec, revisionOf(spec)) },

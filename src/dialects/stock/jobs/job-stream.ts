@@ -1,6 +1,6 @@
 import { printableLines } from '../../../protocol/text.ts';
 import type { JobEnd, JobMessage } from '../../../session/jobs.ts';
-import { MAX_REPLY_LENGTH } from '../replies.ts';
+import { MAX_REPLY_LENGTH } from '../../../stock/replies.ts';
 
 /** Of one job that nobody follows yet. */
 const MAX_KEPT = 64;

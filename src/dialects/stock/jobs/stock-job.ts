@@ -9,7 +9,7 @@ import type { Checkpoint, Job } from '../../../stock/interpreter.ts';
 import type { KnownThing } from '../../../stock/known-thing.ts';
 import { abortCause } from '../../../stock/waits.ts';
 import { messageOf } from '../../../telemetry/logger.ts';
-import { REPLY_SILENCE_MS } from '../replies.ts';
+import { REPLY_SILENCE_MS } from '../../../stock/replies.ts';
 import { chooseThing } from './choose-thing.ts';
 import { parseCommand, type Command } from './command.ts';
 import type { JobRecord, JobRecords } from './job-records.ts';

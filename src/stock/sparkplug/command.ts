@@ -1,7 +1,7 @@
 // The payloads of NCMD and DCMD. Each metric has its name and its datatype, against [payloads-alias-data-cmd-requirement]
 // and [payloads-metric-datatype-not-req]: Eclipse's own client reads one without a datatype as null, and programs
 // built on it go by the name.
-import { z } from 'zod';
+import * as z from 'zod';
 import { Unsupported } from '../errors.ts';
 import { slugOf } from '../names.ts';
 import type { Value } from '../thing.ts';

@@ -1,5 +1,5 @@
 // The memo of an edge node or a device, under its thing's id. It is a stored format.
-import { z } from 'zod';
+import * as z from 'zod';
 
 const label = z.string().optional();
 

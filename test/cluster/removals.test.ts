@@ -49,6 +49,8 @@ async function connect(context: Context, key: string, kind: 'agent' | 'basic', s
   return {
     node: status.nodeName,
     cut: () => link.cut(),
+    /** The link breaks when a basic device answers that its signal has found a process. */
+    cutAtKill: () => link.freezeAt((chunk) => chunk.includes('alive\n')).then(() => link.cut()),
     async registerAgain() {
       await fleet.create('edgedevices', key, {
         apiVersion: 'motelet.dev/v1alpha1',
@@ -125,11 +127,20 @@ test('a namespace goes with its offline devices, whatever pods they have, and th
   for (const { node } of [agent, basic, away]) await fleet.gone('nodes', node);
   assert.equal([service, job, brief].map(isAlive), [true, true, true]);
   await fleet.createNamespace('closing');
+  const answerLost = away.cutAtKill();
   for (const device of [agent, basic, away]) {
     await device.registerAgain();
     await device.comeBack();
   }
   await until('their pods to be stopped', () => ![service, job, brief].some(isAlive), { timeoutMs: 90_000 });
+  // A record goes only once its device has answered, which is after the process has gone.
+  await answerLost;
+  await until('only the record without an answer to be left', async () => {
+    const holders = (await abandoned()).map(({ spec }: any) => spec.holderIdentity);
+    return holders.join() === 'closing/away';
+  });
+  await away.comeBack();
+  await until('that record to go too', async () => (await abandoned()).length === 0);
 });
 
 test("a namespace with pods on another's offline devices goes, and they stop when those return to a later gateway", async (context) => {

@@ -16,7 +16,11 @@ test('the device form shares its topics, and a component with only a platform is
     relay: { p: 'switch', '~': 'box/relay', stat_t: '~/state', cmd_t: 'set/~' },
     photo: { p: 'camera', t: 'box/photo' },
   };
-  const shared = { o: { name: 'test' }, stat_t: 'box/state', avty: [{ t: 'box/status', pl_not_avail: 'gone' }] };
+  const shared = {
+    o: { name: 'test' },
+    stat_t: 'box/state',
+    avty: [{ t: 'box/status', pl_not_avail: 'gone' }],
+  };
   site.subscribe('set/#');
   site.config('device/box', { ...shared, cmps });
   site.publish('box/state', { heat: 40 });
@@ -40,7 +44,8 @@ test('entities are grouped by any shared identifier, then by connection, node id
   site.config('sensor/d', { stat_t: 'd', dev: { ids: 'two', cns: [['mac', '01']], via_device: 'one' } });
   site.config('sensor/shed/e', { stat_t: 'e', dev: null });
   site.config('sensor/f', { stat_t: 'f', dev: null });
-  const grouping = () => Object.fromEntries(site.things.map((thing) => [thing, site.properties(thing).join()]));
+  const grouping = () =>
+    Object.fromEntries(site.things.map((thing) => [thing, site.properties(thing).join()]));
   assert.equal(grouping(), { one: 'a,b,c', two: 'd', shed: 'e', entities: 'f' });
   assert.is(site.target('one').thing.description.manufacturer, 'Acme');
   assert.ok(site.target('two').thing.description.isBridged);
@@ -109,7 +114,9 @@ test('a bad config costs only its entity, and is named until it is mended', () =
   site.config('sensor/code', { stat_t: 'code', val_tpl: '{% import "os" as os %}' });
   site.config('toaster/new', { stat_t: 'toast' });
   site.config('tag/quiet', { t: 'tags' });
-  site.config('device/box', { cmps: { fine: { p: 'text', cmd_t: 't' }, wild: { p: 'text', cmd_t: 't/#' }, odd: 1 } });
+  site.config('device/box', {
+    cmps: { fine: { p: 'text', cmd_t: 't' }, wild: { p: 'text', cmd_t: 't/#' }, odd: 1 },
+  });
   site.publish('good', 'yes');
   assert.equal(site.properties(), ['good', 'fine']);
   assert.equal(site.values(), { good: 'yes' });
@@ -135,7 +142,10 @@ test('a bad config costs only its entity, and is named until it is mended', () =
 
 test("keys such as __proto__ are only a device's words", () => {
   const site = new DiscoverySite();
-  site.config('device/x', '{"dev":{"ids":"__proto__"},"cmps":{"__proto__":{"p":"sensor","stat_t":"constructor"}}}');
+  site.config(
+    'device/x',
+    '{"dev":{"ids":"__proto__"},"cmps":{"__proto__":{"p":"sensor","stat_t":"constructor"}}}',
+  );
   site.config('constructor/x', { stat_t: 'x', dev: { ids: '__proto__' } });
   site.publish('constructor', 'fine');
   assert.equal(site.values(), { proto: 'fine' });
@@ -206,7 +216,9 @@ test('the host says that it is online once for each connection that asks, and ne
     for (const filter of ['zigbee2mqtt/#', 'homeassistant/status', 'homeassistant/#']) site.subscribe(filter);
     assert.is(site.sent.length, connections);
   }
-  assert.ok(site.sent.every(({ topic, text, retain }) => topic + text === 'homeassistant/statusonline' && !retain));
+  assert.ok(
+    site.sent.every(({ topic, text, retain }) => topic + text === 'homeassistant/statusonline' && !retain),
+  );
   const shared = new DiscoverySite({ isShared: true });
   shared.interpreter.subscribed('homeassistant/status');
   assert.equal(shared.sent, []);

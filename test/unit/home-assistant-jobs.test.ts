@@ -19,10 +19,15 @@ const RECORDED = {
 const PRESS = 'boiler-room/button/restart/command PRESS';
 
 /** `outcome` is undefined while it runs. */
-function start(site: DiscoverySite, run: (thing: string, job: ReturnType<DiscoverySite['job']>) => Promise<void>) {
+function start(
+  site: DiscoverySite,
+  run: (thing: string, job: ReturnType<DiscoverySite['job']>) => Promise<void>,
+) {
   const job = site.job();
   let outcome: string | undefined;
-  void failureOf(run(site.target().thing.id, job)).then((each) => (outcome = each.replace('no failure', 'done')));
+  void failureOf(run(site.target().thing.id, job)).then(
+    (each) => (outcome = each.replace('no failure', 'done')),
+  );
   return { job, outcome: () => turn().then(() => outcome) };
 }
 
@@ -134,7 +139,10 @@ test('a restart never presses a factory reset, and is unconfirmed if nothing cou
 
 function respond(site: DiscoverySite, response: object) {
   const { topic, text } = site.sent.at(-1)!;
-  site.publish(topic.replace('request', 'response'), { transaction: JSON.parse(text).transaction, ...response });
+  site.publish(topic.replace('request', 'response'), {
+    transaction: JSON.parse(text).transaction,
+    ...response,
+  });
 }
 
 test("on a shared broker, Zigbee2MQTT's restart needs its response before it goes offline", async () => {
@@ -155,7 +163,10 @@ test("on a shared broker, Zigbee2MQTT's restart needs its response before it goe
   }
 });
 
-const versions = (installed: string, latest: string) => ({ installed_version: installed, latest_version: latest });
+const versions = (installed: string, latest: string) => ({
+  installed_version: installed,
+  latest_version: latest,
+});
 
 function updatable(state?: object, config: object = {}) {
   const site = new DiscoverySite();

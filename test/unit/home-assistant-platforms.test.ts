@@ -36,7 +36,11 @@ function platform(name: string, title: string, { config, reads = [], writes = {}
     for (const [message, values] of reads) {
       site.publish(...splitAt(message, ' '));
       for (const [property, value] of Object.entries(values))
-        assert.is(site.values()[property], value, `${property} after "${message}" is ${site.values()[property]}`);
+        assert.is(
+          site.values()[property],
+          value,
+          `${property} after "${message}" is ${site.values()[property]}`,
+        );
     }
     for (const [request, command] of Object.entries(writes)) {
       const outcome = commandFor(site, request);
@@ -68,7 +72,11 @@ platform('sensor', 'one without a unit or a numeric class is text', {
 });
 
 platform('sensor', "OpenMQTTGateway's has a wildcard, and ignores a message without its key", {
-  config: { stat_t: '+/+/BTtoMQTT/A4C138', unit_of_meas: '°C', val_tpl: '{{ value_json.tempc | is_defined }}' },
+  config: {
+    stat_t: '+/+/BTtoMQTT/A4C138',
+    unit_of_meas: '°C',
+    val_tpl: '{{ value_json.tempc | is_defined }}',
+  },
   reads: [
     ['home/gateway/BTtoMQTT/A4C138 {"tempc":19.5}', { x: '19.5' }],
     ['home/gateway/BTtoMQTT/A4C138 {"rssi":-70}', { x: '19.5' }],
@@ -237,7 +245,12 @@ platform('fan', "its speed is in the device's steps", {
   },
   properties: ['x', 'x-speed', 'x-oscillation'],
   reads: [['ps 1', { 'x-speed': '1' }]],
-  writes: { 'x=true': 'c ON', 'x-speed=2': 'pc high', 'x-speed=0': 'pc off', 'x-oscillation=true': 'oc oscillate_on' },
+  writes: {
+    'x=true': 'c ON',
+    'x-speed=2': 'pc high',
+    'x-speed=0': 'pc off',
+    'x-oscillation=true': 'oc oscillate_on',
+  },
 });
 
 platform('climate', 'its mode is its main value', {

@@ -1,6 +1,7 @@
 // Home Assistant configs for a bridge with many devices behind it, in the shape and of the size of Zigbee2MQTT's.
 export const BRIDGE_STATE = 'zigbee2mqtt/bridge/state';
-const SENSORS = 'battery current energy humidity illuminance linkquality power pressure temperature tvoc voltage';
+const SENSORS =
+  'battery current energy humidity illuminance linkquality power pressure temperature tvoc voltage';
 
 const COMMON = {
   availability: [{ topic: BRIDGE_STATE, value_template: '{{ value_json.state }}' }],
@@ -30,7 +31,10 @@ function deviceConfigs(number: number) {
   });
   const measured = { enabled_by_default: true, state_class: 'measurement', unit_of_measurement: '%' };
   return [
-    configOf('switch', node, 'switch', { ...state('state'), command_topic: `zigbee2mqtt/Plug ${number}/set` }),
+    configOf('switch', node, 'switch', {
+      ...state('state'),
+      command_topic: `zigbee2mqtt/Plug ${number}/set`,
+    }),
     ...SENSORS.split(' ').map((key) => configOf('sensor', node, key, { ...state(key), ...measured })),
   ];
 }
@@ -38,7 +42,11 @@ function deviceConfigs(number: number) {
 /** The thing `bridge` has a version and a restart button. Each of `plug-1` and so on has twelve entities. */
 export function bridgeConfigs(count: number) {
   const device = { identifiers: ['bridge'], manufacturer: 'Acme', model: 'Bridge', sw_version: '2.0.0' };
-  const restart = { device_class: 'restart', command_topic: 'zigbee2mqtt/bridge/request/restart', payload_press: '' };
+  const restart = {
+    device_class: 'restart',
+    command_topic: 'zigbee2mqtt/bridge/request/restart',
+    payload_press: '',
+  };
   return [
     configOf('sensor', 'bridge', 'version', { device, state_topic: 'zigbee2mqtt/bridge/version' }),
     configOf('button', 'bridge', 'restart', { device, ...restart }),

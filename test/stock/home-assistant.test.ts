@@ -77,6 +77,7 @@ test(
     const first = await connect();
     // Not retained, so that only the gateway's own record can bring them back.
     await Promise.all(bridgeConfigs(500).map(({ topic, payload }) => first.publishAsync(topic, payload)));
+    await fleet.when('peripherals', 'zigbee.plug-500', Boolean, 240_000);
     await until('501 Peripherals', async () => (await uids()).length === 501, { timeoutMs: 240_000 });
     const before = await uids();
     await fleet.when('nodes', 'zigbee', ({ status }) => status.nodeInfo.osImage === 'Acme Bridge');

@@ -25,6 +25,11 @@ export function resetSteps(): void {
   steps = 0;
 }
 
+/** By the latest rendering. Work that was refused does not count. */
+export function stepsTaken(): number {
+  return steps <= TEMPLATE_LIMITS.steps ? steps : TEMPLATE_LIMITS.steps;
+}
+
 /** Call it before the work, if that can be larger than what it starts from. */
 export function spend(count: number): void {
   steps += Math.max(count, 0);

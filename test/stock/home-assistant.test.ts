@@ -76,7 +76,7 @@ test(
 
     const first = await connect();
     // Not retained, so that only the gateway's own record can bring them back.
-    await Promise.all(bridgeConfigs(500).map(({ topic, payload }) => first.publishAsync(topic, payload)));
+    for (const { topic, payload } of bridgeConfigs(500)) await first.publishAsync(topic, payload);
     await fleet.when('peripherals', 'zigbee.plug-500', Boolean, 240_000);
     await until('501 Peripherals', async () => (await uids()).length === 501, { timeoutMs: 240_000 });
     const before = await uids();

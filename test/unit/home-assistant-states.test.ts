@@ -32,6 +32,36 @@ test('a template that runs away costs only its entity', () => {
   assert.match(site.problems.join(), /^sensor greedy: .*steps$/);
 });
 
+test('costly templates are held to a rate, and leave the cheap ones alone', async (context) => {
+  const time = virtualTime(context);
+  const site = new DiscoverySite();
+  site.config('sensor/costly', { stat_t: 's', val_tpl: '{{ (value * 10000) | length }}' });
+  site.config('sensor/cheap', { stat_t: 's' });
+  for (let count = 0; count < 1000; count++) site.publish('s', 'ab');
+  site.publish('s', 'c');
+  assert.equal(site.values(), { costly: null, cheap: 'c' });
+  assert.match(site.problems.join(), /^sensor costly: .*steps a second$/);
+  await time.pass(1000);
+  site.publish('s', 'c');
+  assert.equal([site.values().costly, site.problems], ['10000', []]);
+});
+
+test('many entities on one topic are held to a rate too', async (context) => {
+  const time = virtualTime(context);
+  const site = new DiscoverySite();
+  const cmps = Object.fromEntries(
+    Array.from({ length: 500 }, (_, at) => [`s${at}`, { p: 'sensor', qos: 0 }]),
+  );
+  site.config('device/box', { stat_t: 's', cmps });
+  for (let count = 0; count < 100; count++) site.publish('s', 'x'.repeat(1000));
+  assert.equal(site.problems, []);
+  for (let count = 0; count < 200; count++) site.publish('s', 'x'.repeat(1000));
+  assert.match(site.problems[0]!, 'steps a second');
+  await time.pass(1000);
+  site.publish('s', 'calm');
+  assert.equal([site.values().s499, site.problems], ['calm', []]);
+});
+
 test('a write to an entity without a state is sent, and never confirmed', async () => {
   const site = new DiscoverySite();
   site.subscribe('c');

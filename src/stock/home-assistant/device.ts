@@ -5,6 +5,7 @@ import { idsOf } from './ids.ts';
 import type { PresenceUser } from './presence.ts';
 import type { Property } from './property.ts';
 import type { Space } from './space.ts';
+import { BASE_STEPS } from './step-limiter.ts';
 
 export interface Operation {
   entity: Entity;
@@ -71,6 +72,7 @@ export class Device implements PresenceUser {
   /** It is unavailable when all its entities are. One that only shows an availability topic does not count. */
   settle(): void {
     const { entities } = this;
+    this.space.steps.spend(entities.length * BASE_STEPS);
     const topics = new Set(entities.flatMap(({ presences }) => presences.map(({ topic }) => topic)));
     const counts = ({ presences, readers, platform }: Entity): boolean =>
       presences.length > 0 ||

@@ -13,6 +13,9 @@ export const DISCOVERY_LIMITS = {
   wildcardTopics: 1024,
   /** Each renders a template. */
   readersOfMessage: 1024,
+  /** Of templates. That is about 50,000 usual values a second. */
+  stepRate: { burst: 20_000_000, perSecond: 4_000_000 },
+  costlyStepRate: { burst: 2_000_000, perSecond: 200_000 },
   availabilityTopicsOfEntity: 8,
   identifiersOfDevice: 16,
   options: 1024,

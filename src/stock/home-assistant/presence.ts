@@ -4,6 +4,7 @@ import type { Payload } from './payload.ts';
 import { NO_SIBLINGS } from './facet.ts';
 import type { Reader } from './router.ts';
 import type { Space } from './space.ts';
+import { OVER_STEP_RATE } from './step-limiter.ts';
 
 /** Told when a presence that it uses may have changed. */
 export interface PresenceUser {
@@ -24,6 +25,8 @@ export class Presence implements Reader {
   goodbyeAt = 0;
   willAt = 0;
   readonly #space: Space;
+  /** Of its last reading. */
+  #steps = 0;
 
   constructor(space: Space, spec: PresenceSpec) {
     this.#space = space;
@@ -46,7 +49,8 @@ export class Presence implements Reader {
   }
 
   #decode(payload: Payload): unknown {
-    const { context } = this.#space;
+    const { context, steps } = this.#space;
+    if (!steps.allows(this.#steps)) return context.setProblem(undefined, this.topic, OVER_STEP_RATE);
     try {
       const text = payload.through(this.spec.template);
       context.setProblem(undefined, this.topic);
@@ -54,6 +58,8 @@ export class Presence implements Reader {
     } catch (error) {
       context.setProblem(undefined, this.topic, messageOf(error));
       return undefined;
+    } finally {
+      this.#steps = steps.spendOn(payload, this.spec.template);
     }
   }
 }

@@ -7,6 +7,7 @@ import type { Entity } from './entity.ts';
 import type { Facet, State } from './facet.ts';
 import type { Payload } from './payload.ts';
 import type { Reader } from './router.ts';
+import { OVER_STEP_RATE } from './step-limiter.ts';
 
 /** Stands for the origin of a value that the device has not just reported. */
 const EARLIER: StockMessage = { topic: '', payload: Buffer.alloc(0), isRetained: true };
@@ -27,6 +28,8 @@ export class Property implements Reader {
   value: Value | undefined;
   /** When the device reported it, by the space's clock; 0 if it is from a stored copy. */
   at = 0;
+  /** Of its last reading. */
+  #steps = 0;
   #hasProblem = false;
   #expiry: NodeJS.Timeout | undefined;
   #offDelay: NodeJS.Timeout | undefined;
@@ -49,22 +52,19 @@ export class Property implements Reader {
   read(payload: Payload): void {
     const { template, decode, isEvent } = this.facet.state as State;
     if (isEvent && payload.at === 0) return;
-    let value: Value | undefined;
+    const { steps } = this.entity.device.space;
+    if (!steps.allows(this.#steps)) return this.#fail(OVER_STEP_RATE, payload);
     try {
       const text = payload.through(template);
-      value = text === undefined ? undefined : decode(text, this.entity);
+      const value = text === undefined ? undefined : decode(text, this.entity);
       if (value === undefined) return;
       if (this.#hasProblem) this.#setProblem(undefined);
+      this.#take(value, payload);
     } catch (error) {
-      this.#setProblem(messageOf(error));
-      // The earlier value is no longer what the device says.
-      if (this.value === undefined) return;
-      value = null;
+      this.#fail(messageOf(error), payload);
+    } finally {
+      this.#steps = steps.spendOn(payload, template);
     }
-    this.value = bounded(value);
-    this.at = payload.at;
-    this.#startTimers();
-    this.#report(value, payload.message);
   }
 
   /** Takes over from the one that an earlier config made, if that read the same. */
@@ -90,6 +90,19 @@ export class Property implements Reader {
   stop(): void {
     this.stopTimers();
     if (this.#hasProblem) this.#setProblem(undefined);
+  }
+
+  #take(value: Value, { at, message }: Payload): void {
+    this.value = bounded(value);
+    this.at = at;
+    this.#startTimers();
+    this.#report(value, message);
+  }
+
+  #fail(problem: string, payload: Payload): void {
+    if (!this.#hasProblem) this.#setProblem(problem);
+    // The earlier value is no longer what the device says.
+    if (this.value !== undefined && this.value !== null) this.#take(null, payload);
   }
 
   #report(value: Value, from: StockMessage): void {

@@ -10,11 +10,13 @@ import { DISCOVERY_LIMITS, requireWithin } from './limits.ts';
 import { Payload } from './payload.ts';
 import { Presence, type PresenceUser } from './presence.ts';
 import { type Reader, Router } from './router.ts';
+import { StepLimiter } from './step-limiter.ts';
 import { isAllowedRequest } from './zigbee2mqtt.ts';
 
 /** The topics that entities read and write, and the order of what has happened on them. */
 export class Space {
   readonly context: InterpreterContext;
+  readonly steps = new StepLimiter();
   /** Counts messages and connections. */
   now = 0;
   /** When a client last connected. On a shared broker none is ever seen. */

@@ -3,7 +3,7 @@ import * as assert from 'uvu/assert';
 import { FILTERS } from '../../src/stock/jinja/builtins/filters.ts';
 import { METHODS } from '../../src/stock/jinja/builtins/methods.ts';
 import { float, parseJson } from '../../src/stock/jinja/json.ts';
-import { TEMPLATE_LIMITS } from '../../src/stock/jinja/limits.ts';
+import { TEMPLATE_LIMITS } from '../../src/stock/jinja/python/limits.ts';
 import { compileTemplate, TemplateError } from '../../src/stock/jinja/template.ts';
 import { CASES, renderCase } from '../support/stock/template-cases.ts';
 import { suite } from '../support/suite.ts';

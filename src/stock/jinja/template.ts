@@ -1,11 +1,11 @@
 // Home Assistant's templates are Jinja2, and here a device writes them. No library fits: nunjucks runs any code,
 // @huggingface/jinja has no limits and lacks filters that devices use, and minijinja-js prints values unlike Python.
 import { compileBarePath } from './bare-path.ts';
-import { fail } from './errors.ts';
-import { resetSteps, TEMPLATE_LIMITS } from './limits.ts';
+import { fail } from './python/errors.ts';
+import { resetSteps, TEMPLATE_LIMITS } from './python/limits.ts';
 import { parse, type Program } from './syntax/statements.ts';
 
-export { TemplateError } from './errors.ts';
+export { TemplateError } from './python/errors.ts';
 
 export interface Template {
   /** What Jinja2 gives, unstripped. A variable that is undefined is Jinja's Undefined. Throws a TemplateError. */

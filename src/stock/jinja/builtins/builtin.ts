@@ -1,5 +1,5 @@
-import { fail, quoted } from '../errors.ts';
-import { ITEM_STEPS, spend } from '../limits.ts';
+import { fail, quoted } from '../python/errors.ts';
+import { ITEM_STEPS, spend } from '../python/limits.ts';
 import { typeName, type Value } from '../python/values.ts';
 
 export type Named = ReadonlyMap<string, Value>;

@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../python/errors.ts';
 import { contains } from '../python/compare.ts';
 import { expectText, isTruthy, iterate, type Value } from '../python/values.ts';
 import {
@@ -18,7 +18,7 @@ import { NUMBER_FILTERS, NUMBER_FUNCTIONS } from './numbers.ts';
 import { TESTS } from './tests.ts';
 import { TEXT_FILTERS } from './text.ts';
 import { now, TIME_FILTERS, TIME_FUNCTIONS } from './times.ts';
-import { nested } from '../limits.ts';
+import { nested } from '../python/limits.ts';
 
 const orDefault = builtin({ default_value: '', boolean: false }, (value, { default_value, boolean }) =>
   value === undefined || (isTruthy(boolean) && !isTruthy(value)) ? default_value : value,

@@ -1,6 +1,6 @@
-import { fail } from '../errors.ts';
-import { parseJson } from '../json.ts';
-import { ITEM_STEPS, nested, spend } from '../limits.ts';
+import { fail } from '../python/errors.ts';
+import { parseJson } from '../python/json.ts';
+import { ITEM_STEPS, nested, spend } from '../python/limits.ts';
 import { order } from '../python/compare.ts';
 import { numberOf } from '../python/numbers.ts';
 import { paid, str } from '../python/print.ts';

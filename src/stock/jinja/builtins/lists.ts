@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../python/errors.ts';
 import { OPERATORS } from '../python/arithmetic.ts';
 import { order } from '../python/compare.ts';
 import { member } from '../python/members.ts';

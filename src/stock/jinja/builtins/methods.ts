@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../python/errors.ts';
 import { equals } from '../python/compare.ts';
 import { hasKey, lookUp } from '../python/members.ts';
 import {

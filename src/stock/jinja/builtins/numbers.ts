@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../python/errors.ts';
 import { withSign } from '../python/arithmetic.ts';
 import { order } from '../python/compare.ts';
 import { roundTo } from '../python/exact.ts';

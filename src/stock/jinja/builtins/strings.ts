@@ -1,6 +1,6 @@
 // Python's methods of strings. The filters for text are made of these.
-import { fail } from '../errors.ts';
-import { ITEM_STEPS, spend, spendOnSearch } from '../limits.ts';
+import { fail } from '../python/errors.ts';
+import { ITEM_STEPS, spend, spendOnSearch } from '../python/limits.ts';
 import { braceFormat } from '../python/brace-format.ts';
 import { paid } from '../python/print.ts';
 import { charactersOf, expectInteger, expectText, iterate, Tuple, type Value } from '../python/values.ts';

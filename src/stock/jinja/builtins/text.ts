@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail } from '../python/errors.ts';
 import { percentFormat } from '../python/percent-format.ts';
 import { paid, str } from '../python/print.ts';
 import {

@@ -1,6 +1,6 @@
 import { DateTime } from '../python/date-time.ts';
 import { numberOf, toFloat } from '../python/numbers.ts';
-import { fail } from '../errors.ts';
+import { fail } from '../python/errors.ts';
 import { expectText, float, isNumeric, typeName, type Value } from '../python/values.ts';
 import { ABSENT, binary, builtin, type Builtins, defaultFor, unary } from './builtin.ts';
 

@@ -1,5 +1,5 @@
-import { fail } from '../errors.ts';
-import { ITEM_STEPS, spend, TEMPLATE_LIMITS } from '../limits.ts';
+import { fail } from './errors.ts';
+import { ITEM_STEPS, spend, TEMPLATE_LIMITS } from './limits.ts';
 import { bitLength, isNegative, magnitudeOf, nearestFloat, ratioOf } from './exact.ts';
 import { numberOf } from './numbers.ts';
 import { percentFormat } from './percent-format.ts';

@@ -1,5 +1,5 @@
-import { fail, quoted } from '../errors.ts';
-import { ITEM_STEPS, spend } from '../limits.ts';
+import { fail, quoted } from './errors.ts';
+import { ITEM_STEPS, spend } from './limits.ts';
 import { formatFloat, formatInteger, formatText, type Layout } from './format-value.ts';
 import { numberOf } from './numbers.ts';
 import { paid, str } from './print.ts';

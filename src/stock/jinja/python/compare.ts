@@ -1,5 +1,5 @@
-import { fail } from '../errors.ts';
-import { ITEM_STEPS, nested, spend, spendOnSearch } from '../limits.ts';
+import { fail } from './errors.ts';
+import { ITEM_STEPS, nested, spend, spendOnSearch } from './limits.ts';
 import { DateTime } from './date-time.ts';
 import { hasKey, lookUp } from './members.ts';
 import { numberOf } from './numbers.ts';

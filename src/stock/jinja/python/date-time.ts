@@ -1,5 +1,5 @@
-import { fail, quoted } from '../errors.ts';
-import { ITEM_STEPS, spend } from '../limits.ts';
+import { fail, quoted } from './errors.ts';
+import { ITEM_STEPS, spend } from './limits.ts';
 import { digitsOf } from './exact.ts';
 
 const ISO_TIME =

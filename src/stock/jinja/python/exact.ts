@@ -1,5 +1,5 @@
 // Python rounds the exact value of a float, and halves to even. JavaScript's toFixed, / and ** do not always agree.
-import { spend } from '../limits.ts';
+import { spend } from './limits.ts';
 
 export type Ratio = [numerator: bigint, denominator: bigint];
 

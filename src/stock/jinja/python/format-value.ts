@@ -1,6 +1,6 @@
 // Lays out one value, for both `%` and str.format.
-import { fail } from '../errors.ts';
-import { spend } from '../limits.ts';
+import { fail } from './errors.ts';
+import { spend } from './limits.ts';
 import { digitsOf, isNegative, magnitudeOf } from './exact.ts';
 import { printFloat } from './print.ts';
 import { charactersOf } from './values.ts';

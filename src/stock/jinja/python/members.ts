@@ -1,5 +1,5 @@
 // The only way into a value. It reads own data and never a property of JavaScript's, so nothing leads to code.
-import { fail, quoted } from '../errors.ts';
+import { fail, quoted } from './errors.ts';
 import { DateTime } from './date-time.ts';
 import { str } from './print.ts';
 import {

@@ -1,5 +1,5 @@
-import { fail } from '../errors.ts';
-import { TEMPLATE_LIMITS } from '../limits.ts';
+import { fail } from './errors.ts';
+import { TEMPLATE_LIMITS } from './limits.ts';
 import {
   failAsTooLarge,
   integer,

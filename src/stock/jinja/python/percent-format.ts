@@ -1,5 +1,5 @@
-import { fail, quoted } from '../errors.ts';
-import { ITEM_STEPS, spend } from '../limits.ts';
+import { fail, quoted } from './errors.ts';
+import { ITEM_STEPS, spend } from './limits.ts';
 import { formatFloat, formatInteger, formatText, type Layout } from './format-value.ts';
 import { hasKey, lookUp } from './members.ts';
 import { numberOf, toInteger } from './numbers.ts';

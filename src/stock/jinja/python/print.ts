@@ -1,4 +1,4 @@
-import { ITEM_STEPS, nested, spend } from '../limits.ts';
+import { ITEM_STEPS, nested, spend } from './limits.ts';
 import { DateTime } from './date-time.ts';
 import { entriesOf, isMapping, Tuple, type Value, WholeFloat } from './values.ts';
 

@@ -1,6 +1,6 @@
 // Python's values. Plain JavaScript stands for them wherever it can, so what JSON.parse gives needs no conversion.
-import { fail } from '../errors.ts';
-import { ITEM_STEPS, spend, TEMPLATE_LIMITS } from '../limits.ts';
+import { fail } from './errors.ts';
+import { ITEM_STEPS, spend, TEMPLATE_LIMITS } from './limits.ts';
 import { DateTime } from './date-time.ts';
 
 /** `undefined` is Jinja's Undefined. A safe integer or a bigint is an int, and any other number is a float. */

@@ -3,8 +3,8 @@ import { type Builtin, call, find, NOTHING_NAMED } from '../builtins/builtin.ts'
 import { FILTERS, FUNCTIONS } from '../builtins/filters.ts';
 import { METHODS } from '../builtins/methods.ts';
 import { TESTS } from '../builtins/tests.ts';
-import { fail } from '../errors.ts';
-import { nested } from '../limits.ts';
+import { fail } from '../python/errors.ts';
+import { nested } from '../python/limits.ts';
 import { OPERATORS, withSign } from '../python/arithmetic.ts';
 import { type Comparison, COMPARISONS } from '../python/compare.ts';
 import { member, slice } from '../python/members.ts';

@@ -1,5 +1,5 @@
-import { fail, quoted } from '../errors.ts';
-import { TEMPLATE_LIMITS } from '../limits.ts';
+import { fail, quoted } from '../python/errors.ts';
+import { TEMPLATE_LIMITS } from '../python/limits.ts';
 
 export interface Token {
   /** A symbol is an operator, a bracket or a delimiter such as `{{`. Text is what stands between tags. */

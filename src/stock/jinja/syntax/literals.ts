@@ -1,4 +1,4 @@
-import { fail, quoted } from '../errors.ts';
+import { fail, quoted } from '../python/errors.ts';
 import { parseInteger } from '../python/numbers.ts';
 import { float, type Value } from '../python/values.ts';
 import type { Tokens } from './tokens.ts';

@@ -1,5 +1,5 @@
-import { fail, quoted } from '../errors.ts';
-import { nested } from '../limits.ts';
+import { fail, quoted } from '../python/errors.ts';
+import { nested } from '../python/limits.ts';
 import { paid, str } from '../python/print.ts';
 import { isTruthy } from '../python/values.ts';
 import { readTuple } from './expressions.ts';

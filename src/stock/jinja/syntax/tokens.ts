@@ -1,4 +1,4 @@
-import { fail, quoted } from '../errors.ts';
+import { fail, quoted } from '../python/errors.ts';
 import type { Token } from './lexer.ts';
 
 const END: Token = { kind: 'end', text: '' };

@@ -1,5 +1,5 @@
 import { TokenBucket } from '../../protocol/token-bucket.ts';
-import { stepsTaken } from '../jinja/limits.ts';
+import { stepsTaken } from '../jinja/python/limits.ts';
 import { DISCOVERY_LIMITS } from './limits.ts';
 import type { Payload, StateTemplate } from './payload.ts';
 

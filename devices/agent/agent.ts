@@ -14,7 +14,7 @@ import { sendLog } from './logs.ts';
 import { Metrics } from './status/metrics.ts';
 import { NodeStatus } from './status/node-status.ts';
 import type { PeripheralRules } from './peripherals/access.ts';
-import { Peripherals } from './peripherals/peripherals.ts';
+import { Peripherals } from './peripherals/manager/peripherals.ts';
 import { Pipes } from '../system/pipes.ts';
 import { JobHistory } from './pods/job-history.ts';
 import { PodStore } from '../state/pod-store.ts';

@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { EmbeddedBroker } from '../broker/embedded-broker.ts';
+import { EmbeddedBroker } from '../broker/embedded/embedded-broker.ts';
 import { ExternalBroker, type ConnectionHandler } from '../broker/external/external-broker.ts';
 import type { CaController } from '../identity/ca-controller.ts';
 import { Enrolment } from '../identity/enrolment.ts';

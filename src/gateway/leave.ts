@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SHUTTING_DOWN } from '../broker/connection.ts';
-import type { EmbeddedBroker } from '../broker/embedded-broker.ts';
+import type { EmbeddedBroker } from '../broker/embedded/embedded-broker.ts';
 import type { Replicas } from '../sharding/replicas.ts';
 import { handOver } from './handover.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { EmbeddedBroker } from '../../src/broker/embedded-broker.ts';
+import { EmbeddedBroker } from '../../src/broker/embedded/embedded-broker.ts';
 import { BROKER_LIMITS } from '../../src/broker/limits.ts';
 import type { Faults } from '../../src/telemetry/faults.ts';
 import { connectPacket, mqttString, packet } from './mqtt-bytes.ts';

@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { hasValue, operate, set } from '../../src/stock/commands.ts';
-import { DISCOVERY_LIMITS } from '../../src/stock/home-assistant/limits.ts';
+import { DISCOVERY_LIMITS } from '../../src/stock/home-assistant/config/limits.ts';
 import { STOCK_LIMITS } from '../../src/stock/limits.ts';
 import { bridgeConfigs } from '../support/stock/bridge.ts';
 import { DEVICE, DiscoverySite, failureOf } from '../support/stock/discovery.ts';

@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { forgetIfGone } from '../../src/stock/commands.ts';
-import { STOCK_DIALECTS } from '../../src/stock/dialects.ts';
+import { STOCK_DIALECTS } from '../../src/stock/recognised/dialects.ts';
 import { Site } from '../support/stock/site.ts';
 import { suite } from '../support/suite.ts';
 import { virtualTime } from '../support/virtual-time.ts';

@@ -1,6 +1,6 @@
 import { PassThrough } from 'node:stream';
 import * as assert from 'uvu/assert';
-import { ClientHandler } from '../../src/broker/client-handler.ts';
+import { ClientHandler } from '../../src/broker/embedded/client-handler.ts';
 import type { Connection } from '../../src/broker/connection.ts';
 import { RateLimiters } from '../../src/broker/rate-limiters.ts';
 import type { TopicScheme } from '../../src/broker/topic-scheme.ts';

@@ -1,5 +1,5 @@
 import type { wire } from '../../../src/protocol/envelope.ts';
-import { isAlike } from '../../../src/protocol/readings.ts';
+import { hasMoved } from '../../../src/protocol/readings.ts';
 
 type Status = wire.PeripheralStatusMsg.$Properties;
 
@@ -37,7 +37,7 @@ export class ChangeReports {
       Object.hasOwn(sent, name) ? sent[name] : undefined;
     const changed = properties.filter(
       ({ name, deadBand }) =>
-        Object.hasOwn(values, name) && !isAlike(values[name], sentValue(name), wasWritten ? 0 : deadBand),
+        Object.hasOwn(values, name) && hasMoved(values[name], sentValue(name), wasWritten ? 0 : deadBand),
     );
     const isUrgent =
       wasWritten ||

@@ -2,7 +2,7 @@ import type { TopicSpace } from '../../broker/topic-space.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { EdgeDevice } from '../../resources/edge-device.ts';
 import type { DeviceSession } from '../../session/device-session.ts';
-import { STOCK_DIALECTS } from '../../stock/dialects.ts';
+import { STOCK_DIALECTS } from '../../stock/recognised/dialects.ts';
 import type { Faults } from '../../telemetry/faults.ts';
 import { DescriptionStore } from './description-store.ts';
 import { StockSession } from './session.ts';

@@ -1,7 +1,7 @@
-import type { Config } from './config.ts';
-import type { Decode } from './facet.ts';
-import { DISCOVERY_LIMITS, requireWithin } from './limits.ts';
-import type { StateTemplate } from './payload.ts';
+import type { Config } from './config/config.ts';
+import type { Decode } from './config/facet.ts';
+import { DISCOVERY_LIMITS, requireWithin } from './config/limits.ts';
+import type { StateTemplate } from './config/payload.ts';
 import { ignored, onOrOff } from './platforms/states.ts';
 
 /** One topic that says whether something is online. */

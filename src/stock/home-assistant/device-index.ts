@@ -2,7 +2,7 @@ import { STOCK_LIMITS } from '../limits.ts';
 import { addressOf } from './address.ts';
 import type { DeviceInfo } from './device-info.ts';
 import type { Device } from './device.ts';
-import { DISCOVERY_LIMITS } from './limits.ts';
+import { DISCOVERY_LIMITS } from './config/limits.ts';
 
 /** The thing of the entities that have neither a device nor a node id. */
 const CATCH_ALL = 'entities';

@@ -1,7 +1,7 @@
 import { STOCK_LIMITS } from '../limits.ts';
 import type { ThingDescription } from '../thing.ts';
-import { type Config, pythonText } from './config.ts';
-import { DISCOVERY_LIMITS } from './limits.ts';
+import { type Config, pythonText } from './config/config.ts';
+import { DISCOVERY_LIMITS } from './config/limits.ts';
 
 export type DeviceFacts = Pick<ThingDescription, 'name' | 'manufacturer' | 'model' | 'version' | 'isBridged'>;
 

@@ -1,6 +1,6 @@
 import type { DeviceFacts } from './device-info.ts';
 import type { Entity } from './entity.ts';
-import type { Action } from './facet.ts';
+import type { Action } from './config/facet.ts';
 import { idsOf } from './ids.ts';
 import type { PresenceUser } from './presence.ts';
 import type { Property } from './property.ts';

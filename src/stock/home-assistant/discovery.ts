@@ -2,11 +2,11 @@
 import { STOCK_LIMITS } from '../limits.ts';
 import { addressOf } from './address.ts';
 import { type AvailabilitySpec, availabilityOf } from './availability.ts';
-import { Config, type Cost, isObject } from './config.ts';
+import { Config, type Cost, isObject } from './config/config.ts';
 import { type DeviceInfo, deviceInfoOf } from './device-info.ts';
 import { messageOf } from './errors.ts';
-import type { Features } from './facet.ts';
-import { DISCOVERY_LIMITS, requireWithin } from './limits.ts';
+import type { Features } from './config/facet.ts';
+import { DISCOVERY_LIMITS, requireWithin } from './config/limits.ts';
 import { LEFT_OUT, PLATFORMS } from './platforms/table.ts';
 
 /** What a component of the device form takes from the config around it. */

@@ -3,7 +3,7 @@ import type { Value } from '../thing.ts';
 import type { AvailabilityMode, AvailabilitySpec } from './availability.ts';
 import type { Device } from './device.ts';
 import type { EntitySpec } from './discovery.ts';
-import type { Action, Siblings } from './facet.ts';
+import type { Action, Siblings } from './config/facet.ts';
 import { absenceOf, type Presence } from './presence.ts';
 import { Property } from './property.ts';
 

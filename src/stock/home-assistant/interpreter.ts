@@ -8,7 +8,7 @@ import { Configs } from './configs.ts';
 import type { Device } from './device.ts';
 import type { Entity } from './entity.ts';
 import { afterSending } from './errors.ts';
-import type { Command } from './facet.ts';
+import type { Command } from './config/facet.ts';
 import { restart, resumeRestart } from './restart.ts';
 import { Space } from './space.ts';
 import { resumeUpdate, update } from './update.ts';

@@ -1,7 +1,7 @@
 import type { AvailabilityMode, PresenceSpec } from './availability.ts';
 import { messageOf } from './errors.ts';
-import type { Payload } from './payload.ts';
-import { NO_SIBLINGS } from './facet.ts';
+import type { Payload } from './config/payload.ts';
+import { NO_SIBLINGS } from './config/facet.ts';
 import type { Reader } from './router.ts';
 import type { Space } from './space.ts';
 import { OVER_STEP_RATE } from './step-limiter.ts';

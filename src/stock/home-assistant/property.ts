@@ -4,8 +4,8 @@ import type { StockMessage } from '../message.ts';
 import type { PropertyDescription, Value } from '../thing.ts';
 import { messageOf } from './errors.ts';
 import type { Entity } from './entity.ts';
-import type { Facet, State } from './facet.ts';
-import type { Payload } from './payload.ts';
+import type { Facet, State } from './config/facet.ts';
+import type { Payload } from './config/payload.ts';
 import type { Reader } from './router.ts';
 import { OVER_STEP_RATE } from './step-limiter.ts';
 

@@ -3,7 +3,7 @@ import { NotSent, Unconfirmed, Unsupported } from '../errors.ts';
 import type { Checkpoint, Job } from '../interpreter.ts';
 import type { Device } from './device.ts';
 import { afterSending } from './errors.ts';
-import type { Action } from './facet.ts';
+import type { Action } from './config/facet.ts';
 import { type RestartCheckpoint, RestartProof, type Sending } from './restart-proof.ts';
 import { ownPresencesOf, restartButtonOf, uptimeIn, uptimeSensorOf } from './restart-signs.ts';
 import { Response, withTransaction } from './zigbee2mqtt.ts';

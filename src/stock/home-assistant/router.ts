@@ -1,5 +1,5 @@
 import { matchesFilter } from '../../protocol/topic-filter.ts';
-import type { Payload } from './payload.ts';
+import type { Payload } from './config/payload.ts';
 
 export interface Reader {
   /** A topic filter. */

@@ -1,7 +1,7 @@
 import { TokenBucket } from '../../protocol/token-bucket.ts';
 import { stepsTaken } from '../jinja/python/limits.ts';
-import { DISCOVERY_LIMITS } from './limits.ts';
-import type { Payload, StateTemplate } from './payload.ts';
+import { DISCOVERY_LIMITS } from './config/limits.ts';
+import type { Payload, StateTemplate } from './config/payload.ts';
 
 /** What any reading of a value counts as, and any look at an entity's availability. */
 export const BASE_STEPS = 50;

@@ -6,7 +6,7 @@ import type { Checkpoint, Job, UpdateTarget } from '../interpreter.ts';
 import type { Device } from './device.ts';
 import type { Entity } from './entity.ts';
 import { afterSending, messageOf } from './errors.ts';
-import type { Action, Command } from './facet.ts';
+import type { Action, Command } from './config/facet.ts';
 import { Response, withTransaction } from './zigbee2mqtt.ts';
 
 /** Four of them fit a checkpoint, at three bytes to a character. */

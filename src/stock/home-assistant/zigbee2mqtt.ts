@@ -1,9 +1,9 @@
 // Zigbee2MQTT's requests, which some of its entities have as their commands. Unlike other commands they are answered.
 import { printable } from '../../protocol/text.ts';
 import { Refused } from '../errors.ts';
-import { pythonText } from './config.ts';
-import type { Command } from './facet.ts';
-import type { Payload } from './payload.ts';
+import { pythonText } from './config/config.ts';
+import type { Command } from './config/facet.ts';
+import type { Payload } from './config/payload.ts';
 import { objectIn } from './platforms/states.ts';
 import type { Reader } from './router.ts';
 

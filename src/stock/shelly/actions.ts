@@ -4,7 +4,7 @@ import { Unsupported } from '../errors.ts';
 import type { Value } from '../thing.ts';
 import type { Component } from './components/component.ts';
 import type { Device } from './device.ts';
-import { parseObject, textAt, valueAt } from './json.ts';
+import { parseObject, textAt, valueAt } from './components/json.ts';
 import { readDynamic, readStatus } from './readings.ts';
 import { ask, command, whenPresent } from './requests.ts';
 import { asNotSent, pause, untilSilence } from './waiting.ts';

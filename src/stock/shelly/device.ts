@@ -1,7 +1,7 @@
 import type { InterpreterContext } from '../interpreter.ts';
 import { Components } from './components/components.ts';
-import { isObject, numberAt, textAt, valueAt, type Json } from './json.ts';
-import type { DeviceRecord, Facts } from './record.ts';
+import { isObject, numberAt, textAt, valueAt, type Json } from './components/json.ts';
+import type { DeviceRecord, Facts } from './components/record.ts';
 import type { Rpc } from './rpc.ts';
 
 /** A week. The longest that Shelly has is a day. */

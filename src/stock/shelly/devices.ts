@@ -2,7 +2,7 @@ import { LimitError } from '../errors.ts';
 import type { InterpreterContext } from '../interpreter.ts';
 import { STOCK_LIMITS } from '../limits.ts';
 import { Device, type Connection, type DeviceSurroundings } from './device.ts';
-import { parseRecord } from './record.ts';
+import { parseRecord } from './components/record.ts';
 import { Rpc } from './rpc.ts';
 import { keepInSync } from './sync.ts';
 

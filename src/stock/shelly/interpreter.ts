@@ -5,8 +5,8 @@ import type { Value } from '../thing.ts';
 import { operate, passThrough, refresh, write } from './actions.ts';
 import type { Device } from './device.ts';
 import { Devices } from './devices.ts';
-import { proveRestart, RESTART, restart } from './jobs/restart.ts';
-import { proveUpdate, UPDATE, update } from './jobs/update.ts';
+import { proveRestart, RESTART, restart } from './restart.ts';
+import { proveUpdate, UPDATE, update } from './update.ts';
 import { Receiver } from './receiver.ts';
 import { prefixOfSubscription, prefixOfWill } from './topics.ts';
 

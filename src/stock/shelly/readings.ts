@@ -2,7 +2,7 @@
 import { Refused } from '../errors.ts';
 import { MAX_COMPONENTS } from './components/components.ts';
 import type { Device } from './device.ts';
-import { numberAt, textAt, valueAt } from './json.ts';
+import { numberAt, textAt, valueAt } from './components/json.ts';
 import { ask } from './requests.ts';
 import { RpcError } from './rpc.ts';
 

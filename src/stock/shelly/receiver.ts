@@ -2,7 +2,7 @@ import type { StockMessage } from '../message.ts';
 import { Announcer } from './announcer.ts';
 import type { Connection, Device } from './device.ts';
 import type { Devices } from './devices.ts';
-import { parseObject, textAt, type Json } from './json.ts';
+import { parseObject, textAt, type Json } from './components/json.ts';
 import { isAnnouncement, notificationIn, SHARED_COMMAND, splitTopic } from './topics.ts';
 
 /** Takes each message to its device. */

@@ -4,7 +4,7 @@ import { Refused } from '../errors.ts';
 import type { InterpreterContext } from '../interpreter.ts';
 import type { Request } from './components/field.ts';
 import type { Device } from './device.ts';
-import { numberAt, parseObject, textAt, type Json } from './json.ts';
+import { numberAt, parseObject, textAt, type Json } from './components/json.ts';
 
 /** Of any session, here or on another host. */
 const REPLY_TOPIC = /^motelet-[0-9a-f]{12}\/rpc$/;

@@ -1,7 +1,7 @@
 // Keeps a device's description and values current for as long as one connection lasts.
 import type { Connection, Device } from './device.ts';
 import { readDynamic, readInfo, readStatus, type DeviceInfo } from './readings.ts';
-import type { Facts } from './record.ts';
+import type { Facts } from './components/record.ts';
 import { pause, untilSilence } from './waiting.ts';
 
 /** A device that wakes sends its whole status unasked, unless its notifications are off. It stays for 2 s. */

@@ -1,5 +1,5 @@
 import type { StockMessage } from '../message.ts';
-import { numberAt, parseObject, textAt, type Json } from './json.ts';
+import { numberAt, parseObject, textAt, type Json } from './components/json.ts';
 
 /** As in the device's own settings. */
 const MAX_PREFIX_LENGTH = 300;

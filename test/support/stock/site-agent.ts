@@ -1,7 +1,7 @@
 // Our agent's peripherals and the gateway's session for them, joined in memory.
 import { randomUUID } from 'node:crypto';
 import type { PeripheralRules } from '../../../devices/agent/peripherals/access.ts';
-import { Peripherals } from '../../../devices/agent/peripherals/peripherals.ts';
+import { Peripherals } from '../../../devices/agent/peripherals/manager/peripherals.ts';
 import { Endpoint, ENDPOINT_CAPABILITIES } from '../../../devices/client/endpoint.ts';
 import { withReport, type Reported } from '../../../src/controllers/peripherals/reported.ts';
 import type { EnvelopeListener } from '../../../src/dialects/motelet/channel/envelope-connection.ts';

@@ -2,7 +2,7 @@
 import type { wire } from '../../../../src/protocol/envelope.ts';
 import { TokenBucket } from '../../../../src/protocol/token-bucket.ts';
 import { MAX_DISCOVERED, MAX_THINGS_BYTES } from '../../../../src/protocol/vocabulary.ts';
-import { STOCK_DIALECTS } from '../../../../src/stock/dialects.ts';
+import { STOCK_DIALECTS } from '../../../../src/stock/recognised/dialects.ts';
 import type { ThingChange } from '../../../../src/stock/host.ts';
 import type { KnownThing } from '../../../../src/stock/known-thing.ts';
 import { CommandError } from '../../../client/device.ts';

@@ -1,7 +1,7 @@
 import { Unsupported } from '../../../stock/errors.ts';
 import type { StockHost } from '../../../stock/host.ts';
 import type { KnownThing } from '../../../stock/known-thing.ts';
-import { rootOf } from '../node-info.ts';
+import { rootOf } from '../../../stock/root-thing.ts';
 import type { Command } from './command.ts';
 
 function listed(names: Iterable<string>): string {

@@ -1,6 +1,6 @@
 // What heats, cools or moves air.
-import type { Config } from '../config.ts';
-import type { Facet, Features } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import type { Facet, Features } from '../config/facet.ts';
 import {
   choiceFacet,
   measuredFacet,

@@ -1,6 +1,6 @@
 // The platforms with one value that can be written, or one action.
-import type { Config } from '../config.ts';
-import type { Features, Write } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import type { Features, Write } from '../config/facet.ts';
 import { powerFacet, switchWords } from './facets.ts';
 import { asNumber, asText, asWord, inJson, mainState, onOrOff, resetBy, stateAt } from './states.ts';
 import { actionOf, type Encode, mainWrite, writeTo } from './writes.ts';

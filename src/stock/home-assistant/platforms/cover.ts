@@ -1,7 +1,7 @@
 // What opens and closes. A position is in percent, and 100 is open.
 import type { Value } from '../../thing.ts';
-import type { Config } from '../config.ts';
-import type { Action, Decode, Facet, Features, State } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import type { Action, Decode, Facet, Features, State } from '../config/facet.ts';
 import { asNumber, ignored, inJson, mainState, oneOf, stateAt, stateWords } from './states.ts';
 import { actionOf, type Encode, lookedUp, mainWrite, payloadOf, writeTo } from './writes.ts';
 

@@ -1,6 +1,6 @@
 // Facets that several platforms have, each under keys of its own.
-import type { Config } from '../config.ts';
-import type { Facet } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import type { Facet } from '../config/facet.ts';
 import { asNumber, asWord, onOrOff, stateAt } from './states.ts';
 import { either, type Encode, writeTo } from './writes.ts';
 

@@ -1,6 +1,6 @@
 // A light has one of three schemas. Brightness stays on the device's own scale, so that a write reads back exactly.
-import type { Config } from '../config.ts';
-import type { Decode, Facet, Features, Write } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import type { Decode, Facet, Features, Write } from '../config/facet.ts';
 import { byTruth } from './controls.ts';
 import { choiceFacet, numberFacet, powerFacet, type Range } from './facets.ts';
 import { asNumber, asWord, ignored, inJson, onOrOff, stateAt } from './states.ts';

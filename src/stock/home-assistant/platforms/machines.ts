@@ -1,6 +1,6 @@
 // The platforms whose state is a word, and whose commands are other words.
-import type { Config } from '../config.ts';
-import type { Features } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import type { Features } from '../config/facet.ts';
 import { asWord, inJson, mainState, stateAt } from './states.ts';
 import { actionOf, type Encode, mainWrite, writeTo } from './writes.ts';
 

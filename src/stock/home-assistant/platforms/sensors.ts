@@ -1,7 +1,7 @@
 // The platforms that are only read.
 import type { Value } from '../../thing.ts';
-import type { Config } from '../config.ts';
-import type { Decode, Features, State } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import type { Decode, Features, State } from '../config/facet.ts';
 import { switchWords } from './facets.ts';
 import { asNumber, asText, asWord, ignored, inJson, mainState, oneOf, onOrOff, resetBy } from './states.ts';
 

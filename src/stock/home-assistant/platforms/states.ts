@@ -2,8 +2,8 @@
 import { isDecimal } from '../../../formats/decimal.ts';
 import { printable } from '../../../protocol/text.ts';
 import type { Value } from '../../thing.ts';
-import { type Config, isObject, pythonText } from '../config.ts';
-import type { Decode, State } from '../facet.ts';
+import { type Config, isObject, pythonText } from '../config/config.ts';
+import type { Decode, State } from '../config/facet.ts';
 
 /** With the first of the templates that the config has. Undefined without the topic. */
 export function stateAt(

@@ -1,5 +1,5 @@
-import type { Config } from '../config.ts';
-import type { Features } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import type { Features } from '../config/facet.ts';
 import { climate, fan, humidifier, waterHeater } from './climate.ts';
 import { button, notify, number, scene, select, siren, switchOf, text } from './controls.ts';
 import { cover, lock, valve } from './cover.ts';

@@ -1,6 +1,6 @@
 import type { Value } from '../../thing.ts';
-import type { Config } from '../config.ts';
-import type { Features } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import type { Features } from '../config/facet.ts';
 import { asWord, ignored, inJson, mainState, stateAt } from './states.ts';
 import { actionOf, mainWrite } from './writes.ts';
 

@@ -2,8 +2,8 @@
 import { parseDecimal } from '../../../formats/decimal.ts';
 import { float } from '../../jinja/json.ts';
 import type { Value } from '../../thing.ts';
-import type { Config } from '../config.ts';
-import { type Action, NO_SIBLINGS, type Write } from '../facet.ts';
+import type { Config } from '../config/config.ts';
+import { type Action, NO_SIBLINGS, type Write } from '../config/facet.ts';
 
 /** What is sent if there is no template, and the template's variables. Its `value` is the payload, unless given. */
 export type Encode = (value: NonNullable<Value>) => {

@@ -1,5 +1,5 @@
 import type { PropertyDescription, Value } from '../../thing.ts';
-import { valueAt, type Json } from '../json.ts';
+import { valueAt, type Json } from './json.ts';
 import type { Field, Kind, Request } from './field.ts';
 import { KINDS } from './kinds.ts';
 import type { Traits } from './traits.ts';

@@ -1,5 +1,5 @@
 import type { PropertyDescription, Value } from '../../thing.ts';
-import type { Json } from '../json.ts';
+import type { Json } from './json.ts';
 
 export interface Request {
   method: string;

@@ -1,6 +1,6 @@
 import { Unsupported } from '../../errors.ts';
 import type { Value } from '../../thing.ts';
-import { textAt } from '../json.ts';
+import { textAt } from './json.ts';
 import type { Field, Kind } from './field.ts';
 
 type Fields = Record<string, Field>;

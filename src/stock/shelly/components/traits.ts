@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { numberAt, textAt, valueAt } from '../json.ts';
+import { numberAt, textAt, valueAt } from './json.ts';
 
 /** By the object ids of the BTHome format. */
 const BTHOME_UNITS = new Map(

@@ -1,6 +1,6 @@
 import { deflateRawSync } from 'node:zlib';
-import { encodeBody, MsgKind, wire } from '../../../src/protocol/envelope.ts';
-import type { Message } from '../../client/device.ts';
+import { encodeBody, MsgKind, wire } from '../../../../src/protocol/envelope.ts';
+import type { Message } from '../../../client/device.ts';
 
 /** A shorter list saves too little to pay for zlib's memory. */
 const MIN_DEFLATED_BYTES = 1024;

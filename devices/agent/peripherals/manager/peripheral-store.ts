@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { decodeBody, encodeBody, wire } from '../../../src/protocol/envelope.ts';
-import { writeDurably } from '../../state/durable-file.ts';
-import { readSystemFile } from '../../system/system-info.ts';
+import { decodeBody, encodeBody, wire } from '../../../../src/protocol/envelope.ts';
+import { writeDurably } from '../../../state/durable-file.ts';
+import { readSystemFile } from '../../../system/system-info.ts';
 
 /** `<state>/peripherals.json`: each PeripheralEnsureCmd, in base64. */
 interface Stored {

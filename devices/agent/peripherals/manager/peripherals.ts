@@ -1,29 +1,36 @@
 import { isDeepStrictEqual } from 'node:util';
-import { CmdKind, decodeBody, encodeBody, ErrorKind, MsgKind, wire } from '../../../src/protocol/envelope.ts';
-import { readingsText } from '../../../src/protocol/readings.ts';
-import { MAX_DISCOVERED, MAX_PERIPHERALS, type AllowedFeature } from '../../../src/protocol/vocabulary.ts';
+import {
+  CmdKind,
+  decodeBody,
+  encodeBody,
+  ErrorKind,
+  MsgKind,
+  wire,
+} from '../../../../src/protocol/envelope.ts';
+import { readingsText } from '../../../../src/protocol/readings.ts';
+import { MAX_DISCOVERED, MAX_PERIPHERALS, type AllowedFeature } from '../../../../src/protocol/vocabulary.ts';
 import {
   CommandError,
   type CallContext,
   type Device,
   type DeviceLog,
   type Message,
-} from '../../client/device.ts';
-import { requireAllowed } from '../access/permissions.ts';
-import { CannotStart } from '../pods/runtime.ts';
-import { accessFor, type PeripheralRules } from './access.ts';
-import { discover } from './discovery.ts';
-import { BadRequest, type Access, type Params } from './driver-kit/driver.ts';
-import { openPeripheral } from './drivers.ts';
-import { runOperation } from './operation.ts';
+} from '../../../client/device.ts';
+import { requireAllowed } from '../../access/permissions.ts';
+import { CannotStart } from '../../pods/runtime.ts';
+import { accessFor, type PeripheralRules } from '../access.ts';
+import { discover } from '../discovery.ts';
+import { BadRequest, type Access, type Params } from '../driver-kit/driver.ts';
+import { openPeripheral } from '../drivers.ts';
+import { runOperation } from '../operation.ts';
 import { listMessage } from './peripheral-list.ts';
 import { loadPeripherals, savePeripherals } from './peripheral-store.ts';
-import { PeripheralWorker, type WorkerContext } from './peripheral-worker.ts';
-import { ReportQueue } from './report-queue.ts';
-import { openReporter } from './reporter.ts';
-import type { Site } from './site-broker/site.ts';
-import type { SiteWorker } from './site-broker/site-worker.ts';
-import { siteRoleOf } from './site-methods.ts';
+import { PeripheralWorker, type WorkerContext } from '../peripheral-worker.ts';
+import { ReportQueue } from '../report-queue.ts';
+import { openReporter } from '../reporter.ts';
+import type { Site } from '../site-broker/site.ts';
+import type { SiteWorker } from '../site-broker/site-worker.ts';
+import { siteRoleOf } from '../site-methods.ts';
 
 const DISCOVERY_MS = 2000;
 /** Hundreds of things come one after another, and each would otherwise have the whole file written. */
@@ -146,7 +153,7 @@ export class Peripherals {
   }
 
   async #loadSite(): Promise<void> {
-    const { Site } = await import('./site-broker/site.ts');
+    const { Site } = await import('../site-broker/site.ts');
     const { rules, stateDirectory, log } = this.#options;
     this.#site ??= new Site({
       ...this.#context,

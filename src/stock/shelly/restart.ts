@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import type { Job } from '../../interpreter.ts';
-import type { Device } from '../device.ts';
-import { pause } from '../waiting.ts';
+import type { Job } from '../interpreter.ts';
+import type { Device } from './device.ts';
+import { pause } from './waiting.ts';
 import { BOOT, hasBooted, readBoot, type Boot } from './boot.ts';
 import { awaitProof, sendOnce } from './proof.ts';
 

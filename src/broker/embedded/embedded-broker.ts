@@ -1,12 +1,12 @@
-import { AedesServer } from './aedes/server.ts';
+import { AedesServer } from '../aedes/server.ts';
 import { ClientHandler, type HandlerContext } from './client-handler.ts';
-import { SHUTTING_DOWN } from './connection.ts';
-import { BROKER_LIMITS } from './limits.ts';
-import { listen, type ListenAddress, type Listener, type ListenerContext } from './listeners.ts';
-import { PendingConnections } from './pending-connections.ts';
-import { RateLimiters } from './rate-limiters.ts';
-import { ServerIdentity } from './server-identity.ts';
-import { Spaces } from './spaces/spaces.ts';
+import { SHUTTING_DOWN } from '../connection.ts';
+import { BROKER_LIMITS } from '../limits.ts';
+import { listen, type ListenAddress, type Listener, type ListenerContext } from '../listeners.ts';
+import { PendingConnections } from '../pending-connections.ts';
+import { RateLimiters } from '../rate-limiters.ts';
+import { ServerIdentity } from '../server-identity.ts';
+import { Spaces } from '../spaces/spaces.ts';
 
 /** An MQTT broker on which a device can talk to the gateway and to its own login's clients, and to nobody else. */
 export class EmbeddedBroker {

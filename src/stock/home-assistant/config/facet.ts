@@ -1,5 +1,5 @@
 // What a platform makes of a config. Nothing here may keep the Config, as thousands of these stay in memory.
-import type { PropertyDescription, Value } from '../thing.ts';
+import type { PropertyDescription, Value } from '../../thing.ts';
 import type { StateTemplate } from './payload.ts';
 
 export interface Command {

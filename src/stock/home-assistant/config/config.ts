@@ -1,6 +1,6 @@
-import { isDecimal } from '../../formats/decimal.ts';
-import { isTopicFilter, isTopicName } from '../../protocol/topic-filter.ts';
-import { compileTemplate, type Template, TemplateError } from '../jinja/template.ts';
+import { isDecimal } from '../../../formats/decimal.ts';
+import { isTopicFilter, isTopicName } from '../../../protocol/topic-filter.ts';
+import { compileTemplate, type Template, TemplateError } from '../../jinja/template.ts';
 import { ABBREVIATIONS } from './abbreviations.ts';
 import { DISCOVERY_LIMITS, requireWithin } from './limits.ts';
 import type { StateTemplate } from './payload.ts';

@@ -1,8 +1,8 @@
-import { NotSent, Unconfirmed } from '../../errors.ts';
-import type { Request } from '../components/field.ts';
-import type { Device } from '../device.ts';
-import { command } from '../requests.ts';
-import { untilSilence } from '../waiting.ts';
+import { NotSent, Unconfirmed } from '../errors.ts';
+import type { Request } from './components/field.ts';
+import type { Device } from './device.ts';
+import { command } from './requests.ts';
+import { untilSilence } from './waiting.ts';
 
 /** Its reconnection can go unseen on a site's broker. */
 const LOOK_AGAIN_MS = { first: 30_000, max: 600_000 };

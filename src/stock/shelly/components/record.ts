@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { TRAITS } from './components/traits.ts';
+import { TRAITS } from './traits.ts';
 import { parseObject } from './json.ts';
 
 const COMPONENT = z.object({

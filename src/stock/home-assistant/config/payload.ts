@@ -1,6 +1,6 @@
-import { parseJson } from '../jinja/json.ts';
-import { type Template, TemplateError } from '../jinja/template.ts';
-import type { StockMessage } from '../message.ts';
+import { parseJson } from '../../jinja/json.ts';
+import { type Template, TemplateError } from '../../jinja/template.ts';
+import type { StockMessage } from '../../message.ts';
 
 export interface StateTemplate {
   readonly compiled: Template;

@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import { Refused, Unsupported } from '../../errors.ts';
-import type { Job, UpdateTarget } from '../../interpreter.ts';
-import type { Device } from '../device.ts';
-import { textAt, type Json } from '../json.ts';
-import { readInfo } from '../readings.ts';
-import { ask } from '../requests.ts';
+import { Refused, Unsupported } from '../errors.ts';
+import type { Job, UpdateTarget } from '../interpreter.ts';
+import type { Device } from './device.ts';
+import { textAt, type Json } from './components/json.ts';
+import { readInfo } from './readings.ts';
+import { ask } from './requests.ts';
 import { BOOT, hasBooted, readBoot } from './boot.ts';
 import { awaitProof, sendOnce } from './proof.ts';
 

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TLSSocket } from 'node:tls';
-import type { Faults } from '../telemetry/faults.ts';
+import type { Faults } from '../../telemetry/faults.ts';
 import type {
   ConnectedClient,
   ConnectRequest,
@@ -10,15 +10,15 @@ import type {
   LoginResult,
   PacketHandler,
   Subscription,
-} from './aedes/contract.ts';
-import { EmbeddedConnection } from './embedded-connection.ts';
-import type { RateLimiter, RateLimiters } from './rate-limiters.ts';
-import { GOODBYE, type OneReply, type LoginFailure } from './connection.ts';
-import { BROKER_LIMITS } from './limits.ts';
-import { TOO_SLOW, type PendingConnection } from './pending-connections.ts';
-import type { Cause } from '../formats/cause.ts';
-import { Membership, type MembershipContext, type MembershipHandler } from './spaces/membership.ts';
-import type { TopicScheme } from './topic-scheme.ts';
+} from '../aedes/contract.ts';
+import { EmbeddedConnection } from '../embedded-connection.ts';
+import type { RateLimiter, RateLimiters } from '../rate-limiters.ts';
+import { GOODBYE, type OneReply, type LoginFailure } from '../connection.ts';
+import { BROKER_LIMITS } from '../limits.ts';
+import { TOO_SLOW, type PendingConnection } from '../pending-connections.ts';
+import type { Cause } from '../../formats/cause.ts';
+import { Membership, type MembershipContext, type MembershipHandler } from '../spaces/membership.ts';
+import type { TopicScheme } from '../topic-scheme.ts';
 
 const TCP_KEEPALIVE_MS = 120_000;
 const CLOSED: Cause = { reason: 'ConnectionLost', message: 'the connection closed without a DISCONNECT' };

@@ -1,5 +1,5 @@
-import { LimitError } from '../errors.ts';
-import { STOCK_LIMITS } from '../limits.ts';
+import { LimitError } from '../../errors.ts';
+import { STOCK_LIMITS } from '../../limits.ts';
 
 /** For one login, or for one site's broker. STOCK_LIMITS apply too. */
 export const DISCOVERY_LIMITS = {

@@ -1,10 +1,10 @@
 // Whether a device has booted since a given moment. It has no boot counter, only its uptime.
 import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
-import { Refused } from '../../errors.ts';
-import type { Device } from '../device.ts';
-import { numberAt, textAt } from '../json.ts';
-import { ask, whenPresent } from '../requests.ts';
+import { Refused } from '../errors.ts';
+import type { Device } from './device.ts';
+import { numberAt, textAt } from './components/json.ts';
+import { ask, whenPresent } from './requests.ts';
 
 /** Names this process's monotonic clock. */
 const CLOCK = randomBytes(6).toString('hex');

@@ -143,6 +143,12 @@ test('an update to the stable release is proved by the new version', async (cont
   assert.is(count('Shelly.Update'), 1);
 });
 
+test('a battery device takes the update that its status offers', async (context) => {
+  const { update, count } = await setUp(context, offer('1.5.0'), { model: thermometer() });
+  assert.match((await update().end()).log, 'updated from 1.4.4 to 1.5.0');
+  assert.is(count('Shelly.CheckForUpdate'), 0);
+});
+
 test('an update from a URL must bring the version that was asked for', async (context) => {
   const { device, update } = await setUp(context, ({ images }) => images.set(URL, '1.5.0'));
   const { error } = await update({ url: URL, version: '1.6.0' }).end();

@@ -59,11 +59,19 @@ test('a battery device is asked for nothing at an ordinary wake, and is told whe
   await time.pass(2000);
   assert.equal([sensor.isConnected, site.target().thing.absence], [false, undefined]);
 
+  assert.equal(await get(site.target(), ['temperature-0-tc'], NEVER), [['temperature-0-tc', '4.5']]);
+
   const { memoWrites } = site;
   site.newSession();
   sensor.requests.length = 0;
   sensor.statusOf('temperature:0')!.tC = 5.1;
   const got = get(site.target(), ['temperature-0-tc'], NEVER);
+  // On a slow link its first message comes long after its CONNECT.
+  site.join({ topic: `${sensor.prefix}/online`, payload: 'false' });
+  site.subscribe(`${sensor.prefix}/rpc`);
+  const { length: sent } = site.sent;
+  await time.pass(3000);
+  assert.is(site.sent.length, sent);
   sensor.wake();
   assert.equal(await got, [['temperature-0-tc', '5.1']]);
   await time.pass(10);

@@ -12,6 +12,8 @@ import { asNotSent, pause, untilSilence } from './waiting.ts';
 const METHOD = /^[A-Z]\w{0,63}(\.[A-Za-z]\w{0,63}){1,3}$/;
 /** A notification may follow the reply. */
 const NOTIFICATION_MS = 1000;
+/** A request that has waited for a wake may start only once that is over. */
+const WAKE_MS = 15_000;
 /** A cover may run for five minutes at most. */
 const MOVEMENT = { lookEveryMs: 2000, maxLooks: 150 };
 
@@ -108,7 +110,8 @@ export async function passThrough(device: Device, words: string[], signal: Abort
 export async function refresh(device: Device, signal: AbortSignal): Promise<void> {
   // It has measured as it woke, and has little time.
   if (device.isSleeper) {
-    const hasStatus = (): boolean => !!device.connection?.sys;
+    const hasStatus = (): boolean =>
+      !!device.connection?.sys || performance.now() - device.statusAt < WAKE_MS;
     await device.context.until('its next wake', hasStatus, signal).catch(asNotSent);
     return;
   }

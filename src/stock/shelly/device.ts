@@ -49,6 +49,8 @@ export class Device {
   connection: Connection | undefined;
   /** How many times its link has gone, with the replies that were due. */
   losses = 0;
+  /** When its last whole status came, by `performance.now()`. */
+  statusAt = -Infinity;
   /** What it has said of an update. */
   ota: { percent?: number; error?: string } = {};
   readonly #around: DeviceSurroundings;
@@ -100,6 +102,7 @@ export class Device {
     if (sys) this.cfgRev = numberAt(sys, 'cfg_rev') ?? this.cfgRev;
     this.connection?.onNews?.();
     if (!isWhole || !this.connection) return;
+    this.statusAt = performance.now();
     const period = Math.ceil(numberAt(sys, 'wakeup_period') ?? 0);
     this.connection.sys = {
       boot: textAt(sys, 'wakeup_reason', 'boot'),

@@ -23,6 +23,9 @@ function mayHaveNewInfo({ facts, cfgRev }: Device, { sys }: Connection): boolean
 
 async function readSleeper(device: Device, connection: Connection, signal: AbortSignal): Promise<Facts> {
   const wait = { what: 'its status', silenceMs: FULL_STATUS_MS, signal };
+  // It publishes nothing until the CONNACK has crossed the link.
+  const hasSpoken = (): boolean => !!(connection.hasBirth || connection.sys);
+  await untilSilence(device.context, { ...wait, silenceMs: UNANSWERED_MS }, hasSpoken);
   if (!(await untilSilence(device.context, wait, () => connection.sys))) await readStatus(device, signal);
   return mayHaveNewInfo(device, connection) ? readInfo(device, signal) : (device.facts as Facts);
 }

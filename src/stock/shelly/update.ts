@@ -34,7 +34,12 @@ async function chooseStage(
   to: string | undefined,
   job: Job,
 ): Promise<Json | undefined> {
-  const offers = await ask(device, { method: 'Shelly.CheckForUpdate' }, job.signal);
+  const known = device.isSleeper ? device.connection?.sys?.offered : undefined;
+  // One that sleeps has no time to check again.
+  const offers =
+    known && known === (to ?? known)
+      ? { stable: { version: known } }
+      : await ask(device, { method: 'Shelly.CheckForUpdate' }, job.signal);
   const offered = (stage: string): string | undefined => textAt(offers, stage, 'version');
   const stable = offered('stable');
   if (to !== undefined) {

@@ -16,6 +16,7 @@ export function shellyClient(
     const client = mqtt.connect(url, { ...options, will: { ...will, retain: true } });
     client.on('message', deliver).on('error', () => {});
     return {
+      accepted: new Promise((resolve) => client.once('connect', resolve)),
       subscribe: (filter) => void client.subscribe(filter, { qos: 1 }, () => {}),
       publish: (topic, payload, retain) => void client.publish(topic, payload, { qos: 1, retain }, () => {}),
       // What it has published still leaves, and nothing more is read.

@@ -5,6 +5,8 @@ import type { Json, ShellyModel } from './shelly-models.ts';
 
 /** One MQTT connection. */
 export interface Wire {
+  /** Without it, the broker accepts the connection at once. */
+  accepted?: Promise<unknown>;
   subscribe(filter: string): void;
   publish(topic: string, payload: string, retain?: boolean): void;
   /** Without DISCONNECT, so the broker sends the will. */
@@ -102,7 +104,9 @@ export class Shelly {
     if (!this.model.wakeSeconds) this.#notify('NotifyStatus', { mqtt: { connected: true } });
     else {
       this.#notify('NotifyFullStatus', this.status);
-      this.after(this.timing.awakeMs, () => this.sleep());
+      void Promise.resolve(wire.accepted).then(() => {
+        if (this.#wire === wire) this.after(this.timing.awakeMs, () => this.sleep());
+      });
     }
     return this;
   }

@@ -25,6 +25,17 @@ test('a device that does not answer, or refuses, is named and asked ever more ra
   assert.equal([problems(), site.values()['switch-0-output']], [[], 'false']);
 });
 
+test('a device that is gone can be forgotten, until it connects again', async (context) => {
+  const { site, time, join } = shellySite(context);
+  const plug = await join(relay());
+  plug.disconnect();
+  site.host.interpreters.get('shelly')!.forget!(plug.model.id);
+  assert.equal([site.host.things.values(), site.memos.entries.size], [[], 0]);
+  plug.connect();
+  await time.pass(10);
+  assert.equal([site.target().thing.properties.size, site.values()['switch-0-apower']], [10, '0']);
+});
+
 test('a device keeps its thing under a new prefix', async (context) => {
   const { site, time, join } = shellySite(context);
   const plug = await join(relay());

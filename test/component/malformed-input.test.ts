@@ -261,6 +261,8 @@ test('a damaged reply settles its call, with a value, a ProtocolError or a Devic
     for (let run = 0; run < 2500; run++) tally(await isRefused(mutate(valid)));
     assert.not(await isRefused(Buffer.from(valid)));
   }
+  // A list that has gained a digest has the gateway ask for the device's things.
+  device.link.drop({ reason: 'Ended', message: 'the test is over' });
 });
 
 const PUBLIC_KEY =

@@ -31,6 +31,23 @@ export function shownValue(
     : text;
 }
 
+/** In place: a new object for each value would live just long enough to be costly to collect. */
+function takeReading(
+  property: KnownProperty,
+  text: string | undefined,
+  at: number,
+): 'value' | 'state' | undefined {
+  const { reading } = property;
+  if (!reading) {
+    property.reading = { text, at };
+    return 'state';
+  }
+  reading.at = at;
+  if (reading.text === text) return undefined;
+  reading.text = text;
+  return 'value';
+}
+
 /** A thing as its host knows it now. */
 export class KnownThing {
   readonly dialect: StockDialectName;
@@ -88,10 +105,8 @@ export class KnownThing {
     const problem = raw === undefined ? undefined : valueProblem(raw);
     const hasOtherProblems = this.problems.set(property.name, problem);
     const text = typeof value === 'string' && raw && !problem ? printable(raw, raw.length) : raw;
-    const earlier = property.reading;
-    if (!problem) property.reading = { text, at };
-    if (hasOtherProblems || (!earlier && !problem)) return 'state';
-    return earlier?.text === property.reading?.text ? undefined : 'value';
+    const change = problem ? undefined : takeReading(property, text, at);
+    return hasOtherProblems ? 'state' : change;
   }
 
   /** An operator's ids are names already. */

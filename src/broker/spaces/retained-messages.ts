@@ -66,7 +66,10 @@ export class RetainedMessages {
     if (isDeletion || cause) login.byTopic.delete(message.topic);
     else {
       const { topic, payload, qos } = store(message);
-      login.byTopic.set(topic, { topic, payload, qos, sequence: ++this.#sequence });
+      const sequence = ++this.#sequence;
+      // A new object for each value of a sensor would live just long enough to be costly to collect.
+      if (previous) Object.assign(previous, { payload, qos, sequence });
+      else login.byTopic.set(topic, { topic, payload, qos, sequence });
       this.#account(login, 1, bytes);
     }
     return cause;

@@ -4,6 +4,7 @@ import { chmodSync, writeFileSync } from 'node:fs';
 import { build, type Plugin } from 'esbuild';
 import { FOR_NODE, withoutUnusedApi } from './bundle-options.ts';
 import { licencesOf } from './bundled-licences.ts';
+import { unparsedModule } from './unparsed-module.ts';
 import { packageFile } from '../package/package-file.ts';
 import { VERSION } from '../package/version.ts';
 
@@ -19,14 +20,18 @@ const fixedVersion: Plugin = {
 };
 
 const options = { ...FOR_NODE, absWorkingDir: packageFile('.'), metafile: true as const };
+const agent = {
+  ...options,
+  entryPoints: ['devices/agent/cli/main.ts'],
+  outfile: agentFile,
+  minify: true,
+  plugins: [fixedVersion],
+};
+const site = await unparsedModule(agent, packageFile('devices/agent/peripherals/site-broker/site.ts'), [
+  'Site',
+]);
 const results = await Promise.all([
-  build({
-    ...options,
-    entryPoints: ['devices/agent/cli/main.ts'],
-    outfile: agentFile,
-    minify: true,
-    plugins: [fixedVersion],
-  }),
+  build({ ...agent, plugins: [site.plugin, ...agent.plugins] }),
   build({
     ...options,
     entryPoints: ['src/cli/program-main.ts'],
@@ -40,5 +45,5 @@ const results = await Promise.all([
 chmodSync(agentFile, 0o755);
 writeFileSync(
   packageFile('dist/BUNDLED-LICENCES.txt'),
-  licencesOf(results.flatMap(({ metafile }) => Object.keys(metafile.inputs).map(packageFile))),
+  licencesOf([...results, site].flatMap(({ metafile }) => Object.keys(metafile.inputs).map(packageFile))),
 );

@@ -1,9 +1,12 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { newClient } from 'sparkplug-client';
 import * as assert from 'uvu/assert';
 import { NotRunError } from '../../src/session/errors.ts';
+import { shellyClient } from '../support/stock/shelly-client.ts';
+import { relay } from '../support/stock/shelly-models.ts';
 import { siteAgent } from '../support/stock/site-agent.ts';
-import { startSiteBroker } from '../support/stock/site-broker.ts';
+import { SITE_LOGIN, startSiteBroker } from '../support/stock/site-broker.ts';
 import { suite, type Context } from '../support/suite.ts';
 import { startProxy } from '../support/tcp-proxy.ts';
 import { until } from '../support/until.ts';
@@ -119,6 +122,40 @@ test("it comes back after the broker's restart, with no old value and no queued 
   await tank.say('tank/level', '8');
   await agent.reports('box.tank', 'level', '8');
   assert.equal(tank.heard, []);
+});
+
+test('a Shelly is set, and its restart is proved', async (context) => {
+  const { broker, agent } = await site(context);
+  const id = 'shellyplus1pm-a8032ab10001';
+  const shelly = shellyClient(context, { url: broker.url, ...SITE_LOGIN }, relay(id));
+  Object.assign(shelly.timing, { rebootDelayMs: 50, bootMs: 100 });
+  shelly.connect();
+  await agent.found(id, ({ properties }) => properties!.some(({ name }) => name === 'switch-0-output'));
+  await agent.adopt(id, { 'switch-0-output': 'true' });
+  await agent.reports(`box.${id}`, 'switch-0-output', 'true');
+  const { boots } = shelly;
+  await agent.operate(`box.${id}`, 'restart');
+  assert.is(shelly.boots, boots + 1);
+  await agent.reports(`box.${id}`, 'switch-0-output', 'true');
+});
+
+test("a device of Eclipse's Sparkplug client is read and written, and is Errored after its death", async (context) => {
+  const { broker, agent } = await site(context);
+  const login = { serverUrl: broker.url, ...SITE_LOGIN, clientId: 'line1' };
+  const node: any = newClient({ ...login, groupId: 'Plant', edgeNode: 'Line1' });
+  const payloadOf = (value: number) => ({ timestamp: 1, metrics: [{ name: 'Goal', type: 'Float', value }] });
+  context.defer(() => node.client.end(true));
+  node.on('birth', () => {
+    node.publishNodeBirth({ timestamp: 1, metrics: [] });
+    node.publishDeviceBirth('Oven', payloadOf(180));
+  });
+  node.on('dcmd', (_: string, { metrics }: any) =>
+    node.publishDeviceData('Oven', payloadOf(metrics[0].value)),
+  );
+  await agent.adopt('plant-line1-oven', { goal: '200.1' });
+  await agent.reports('box.plant-line1-oven', 'goal', '200.1');
+  node.client.end(true);
+  await agent.inState('box.plant-line1-oven', 'Errored');
 });
 
 test('plain topics are read and written, and are listened to only while a Peripheral names them', async (context) => {

@@ -156,6 +156,20 @@ test('a device that restarts at each write is written to once a minute, and one 
   assert.ok(site.sent.length <= 1);
 });
 
+test("a sleeper's desired value waits for its wake, however late", async (context) => {
+  const time = virtualTime(context);
+  const site = new Site([mute]);
+  site.host.use(mute);
+  site.target().thing.description.wakeIntervalSeconds = 3600;
+  const writer = new DesiredWriter(() => {});
+  writer.want(specOf({ properties: [{ name: 'on', desired: 'true' }] }));
+  writer.follow(site.target());
+  await time.pass(3_600_000);
+  site.subscribe('set');
+  await time.pass(3_600_000);
+  assert.is(site.sent.length, 1);
+});
+
 test('an operation did not run, was refused, or has an unknown outcome', async (context) => {
   const time = virtualTime(context);
   const site = muteSite();

@@ -1,5 +1,6 @@
 import { STOCK_DIALECT_NAMES } from '../../../../src/resources/stock-dialects.ts';
 import type { StockDialect } from '../../../../src/stock/interpreter.ts';
+import { STOCK_DIALECTS } from '../../../../src/stock/recognised/dialects.ts';
 import { requireDriver } from '../drivers.ts';
 import { brokerAddressOf, brokerUrlOf } from '../driver-kit/broker-address.ts';
 import { choice, refuseUnknown } from '../driver-kit/params.ts';
@@ -12,7 +13,7 @@ const PARAMS = ['username', 'password', 'dialect'];
 /** What a broker's Peripheral asks for, as far as the owner allows it. Rejects in an operator's words. */
 export async function brokerSettingsOf(
   { connector, timeoutMs }: Spec,
-  { access, drivers, dialects }: SiteContext,
+  { access, drivers }: SiteContext,
 ): Promise<{ login: BrokerLogin; dialects: StockDialect[] }> {
   const params = connector?.params ?? {};
   const url = brokerUrlOf(connector?.target ?? '');
@@ -26,6 +27,8 @@ export async function brokerSettingsOf(
   if (only) requireDriver(only, drivers);
   return {
     login: { ...(await brokerAddressOf(url, access)), username, password, timeoutMs: timeoutMs || 5000 },
-    dialects: dialects.filter(({ name }) => name === (only ?? name) && (drivers?.includes(name) ?? true)),
+    dialects: STOCK_DIALECTS.filter(
+      ({ name }) => name === (only ?? name) && (drivers?.includes(name) ?? true),
+    ),
   };
 }

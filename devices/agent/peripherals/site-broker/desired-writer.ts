@@ -8,6 +8,7 @@ const GRACE_MS = 1000;
 /** A write that makes a device restart, or one that flaps, must not become a loop. */
 const RETURNS = { burst: 8, perSecond: 1 / 60 };
 const RETRY_MS = 10_000;
+const SLEEPER_RETRY_MS = 1000;
 
 /** Writes a thing's desired values when they change, and when it comes back without them. */
 export class DesiredWriter {
@@ -47,18 +48,24 @@ export class DesiredWriter {
       this.#values?.reset();
       this.#values = undefined;
       this.#target = target;
-      this.#beginIn(GRACE_MS);
+      this.#applyIn(GRACE_MS);
     }
     // Not from within the interpreter that is describing it.
     if (this.#target) queueMicrotask(() => this.#apply());
   }
 
-  #beginIn(ms: number): void {
+  #applyIn(ms: number): void {
     const look = (): void => {
       this.#timer = undefined;
       this.#apply();
     };
     if (this.#target && !this.isEmpty) this.#timer = setTimeout(look, ms).unref();
+  }
+
+  #failed(): void {
+    this.#onProblem();
+    // A sleeper's wake changes nothing that is seen here, so a write that has not left goes on waiting for it.
+    if (this.#target?.thing.description.wakeIntervalSeconds && !this.#timer) this.#applyIn(SLEEPER_RETRY_MS);
   }
 
   #apply(): void {
@@ -72,8 +79,8 @@ export class DesiredWriter {
     if (this.isEmpty || (this.#timer && ![...this.#desired.keys()].every(hasSpoken))) return false;
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    if (this.#returns.allows()) this.#values = new DesiredValues(this.#onProblem);
-    else this.#beginIn(RETRY_MS);
+    if (this.#returns.allows()) this.#values = new DesiredValues(() => this.#failed());
+    else this.#applyIn(RETRY_MS);
     return this.#values !== undefined;
   }
 }

@@ -1,6 +1,5 @@
 import type { wire } from '../../../../src/protocol/envelope.ts';
 import type { Reading } from '../../../../src/protocol/readings.ts';
-import type { StockDialect } from '../../../../src/stock/interpreter.ts';
 import type { Access } from '../driver-kit/driver.ts';
 import type { Operation } from '../operation.ts';
 import type { WorkerContext } from '../peripheral-worker.ts';
@@ -12,8 +11,6 @@ export interface SiteContext extends Omit<WorkerContext, 'open'>, MemoFileOption
   access: Access;
   /** The drivers that the owner allows. Undefined allows all. */
   drivers: string[] | undefined;
-  /** Those that can be recognised. */
-  dialects: readonly StockDialect[];
 }
 
 /** Looks after the Peripheral of a broker or of a thing, with or without a link. It acts on events, and samples nothing. */

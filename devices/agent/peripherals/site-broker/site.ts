@@ -2,7 +2,6 @@
 import type { wire } from '../../../../src/protocol/envelope.ts';
 import { TokenBucket } from '../../../../src/protocol/token-bucket.ts';
 import { MAX_DISCOVERED, MAX_THINGS_BYTES } from '../../../../src/protocol/vocabulary.ts';
-import { STOCK_DIALECTS } from '../../../../src/stock/recognised/dialects.ts';
 import type { ThingChange } from '../../../../src/stock/host.ts';
 import type { KnownThing } from '../../../../src/stock/known-thing.ts';
 import { CommandError } from '../../../client/device.ts';
@@ -20,7 +19,10 @@ const GATHER_MS = 500;
 const ANNOUNCEMENTS = { burst: 30, perSecond: 1 / 60 };
 const EXCESS = `its devices are over the limit of ${MAX_DISCOVERED}, or of ${MAX_THINGS_BYTES} bytes of descriptions`;
 
-export interface SiteOptions extends Omit<SiteContext, 'dialects'>, Partial<Pick<SiteContext, 'dialects'>> {
+/** A discovered Peripheral's name is its device's, a dot and its id. */
+const idOf = ({ name }: Spec): string => name.slice(name.lastIndexOf('.') + 1);
+
+export interface SiteOptions extends SiteContext {
   /** Of all the device's peripherals. */
   specs(): Spec[];
   /** Tells the gateway that there is another digest. */
@@ -30,7 +32,6 @@ export interface SiteOptions extends Omit<SiteContext, 'dialects'>, Partial<Pick
 /** The brokers at a site, and the Peripherals of the things on them. */
 export class Site implements BrokerListener, ThingOwner {
   readonly #options: SiteOptions;
-  readonly #context: SiteContext;
   readonly #brokers = new Map<string, BrokerWorker>();
   /** By the keys of their things, and the reverse. */
   readonly #workers = new Map<string, ThingWorker[]>();
@@ -43,14 +44,13 @@ export class Site implements BrokerListener, ThingOwner {
 
   constructor(options: SiteOptions) {
     this.#options = options;
-    this.#context = { dialects: STOCK_DIALECTS, ...options };
   }
 
   workerFor(spec: Spec): SiteWorker {
-    if (siteRoleOf(spec) === 'thing') return new ThingWorker(spec, this.#context, this);
+    if (siteRoleOf(spec) === 'thing') return new ThingWorker(spec, this.#options, this);
     if (this.#brokers.size >= SITE_LIMITS.brokers)
       throw new CommandError(`the device has its limit of ${SITE_LIMITS.brokers} brokers`);
-    const broker = new BrokerWorker(spec, this.#context, this);
+    const broker = new BrokerWorker(spec, this.#options, this);
     this.#brokers.set(spec.name, broker);
     this.brokerChanged(broker);
     return broker;
@@ -100,7 +100,8 @@ export class Site implements BrokerListener, ThingOwner {
       this.#workers.set(key, [...(this.#workers.get(key) ?? []), worker]);
       this.#keys.set(worker, key);
     }
-    this.#reviseSoon();
+    // Most are the Peripherals that were asked for, and change no id.
+    if (key === undefined || !this.#catalogue.hasGiven(idOf(worker.spec), key)) this.#reviseSoon();
   }
 
   brokerChanged(broker: BrokerWorker): void {
@@ -152,9 +153,8 @@ export class Site implements BrokerListener, ThingOwner {
     }, this.#announcements.spend()).unref();
   }
 
-  /** A discovered Peripheral's name is its device's, a dot and its id. */
   #holders(): Map<string, string> {
     const dotted = this.#options.specs().filter(({ name }) => name.includes('.'));
-    return new Map(dotted.map((spec) => [spec.name.split('.').at(-1) ?? '', keyOf(addressOf(spec))]));
+    return new Map(dotted.map((spec) => [idOf(spec), keyOf(addressOf(spec))]));
   }
 }

@@ -1,5 +1,5 @@
 import type { wire } from '../../../../src/protocol/envelope.ts';
-import { isAlike, MAX_MESSAGE_LENGTH } from '../../../../src/protocol/readings.ts';
+import { hasMoved, isAlike, MAX_MESSAGE_LENGTH } from '../../../../src/protocol/readings.ts';
 import { abridged } from '../../../../src/protocol/text.ts';
 import { TokenBucket } from '../../../../src/protocol/token-bucket.ts';
 import type { SiteContext, Spec } from './site-worker.ts';
@@ -112,9 +112,8 @@ export class StatusReports {
       const text = values.get(name);
       // Reaching the desired value is news, however small the step.
       const band = desired != null && isAlike(text, desired) ? 0 : deadBand;
-      return this.#sentValues.has(name) && isAlike(text, this.#sentValues.get(name), band)
-        ? []
-        : [[name, text]];
+      const isNews = !this.#sentValues.has(name) || hasMoved(text, this.#sentValues.get(name), band);
+      return isNews ? [[name, text]] : [];
     });
     const isNews = changes.length > 0 || state !== this.#sent.state || message !== this.#sent.message;
     return isNews ? [snapshot, changes] : undefined;

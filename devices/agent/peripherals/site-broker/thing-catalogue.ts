@@ -48,6 +48,10 @@ export class ThingCatalogue {
     return this.#latest?.digest;
   }
 
+  hasGiven(id: string, key: string): boolean {
+    return this.#given.get(id) === key;
+  }
+
   /** `holders` is as for `thingIds`. Returns the things that there was no room for. */
   revise(found: Found[], holders: ReadonlyMap<string, string>): Found[] {
     const named = [...thingIds(found, new Map([...this.#given, ...holders]))].sort(([a], [b]) =>

@@ -1,7 +1,6 @@
 // Stock devices in a process of their own. Imported, it starts that process; forked, it is that process.
 import { fork } from 'node:child_process';
 import { EventEmitter } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { connect } from 'mqtt';
 import { TasmotaPlug } from '../../devices/simulator/tasmota/plug.ts';
@@ -73,11 +72,9 @@ function homeAssistant({ url, username, password }: Login, at: number) {
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   process.on('disconnect', () => process.exit());
-  process.on('message', async ({ url, devices }: Order) => {
-    for (const [at, device] of devices.entries()) {
-      (at % 2 === 0 ? tasmota : homeAssistant)({ ...device, url }, at);
-      // It spreads their seconds, and their joining.
-      await sleep(37);
-    }
+  process.on('message', ({ url, devices }: Order) => {
+    // It spreads their seconds, and their joining.
+    for (const [at, device] of devices.entries())
+      setTimeout(at % 2 === 0 ? tasmota : homeAssistant, 37 * at, { ...device, url }, at);
   });
 }

@@ -1,5 +1,5 @@
 import { numberIn, type Reading } from '../../../../src/protocol/readings.ts';
-import type { KnownThing, Reading as Sample } from '../../../../src/stock/known-thing.ts';
+import type { KnownThing } from '../../../../src/stock/known-thing.ts';
 import { quoted } from '../driver-kit/params.ts';
 import { METRIC_TYPES, metricText } from '../metric-text.ts';
 import type { SiteContext, Spec } from './site-worker.ts';
@@ -13,7 +13,7 @@ const propertyOf = ({ name, peripheralParams }: Metric): string => peripheralPar
 export class ThingMetrics {
   readonly #publish: SiteContext['publish'];
   readonly #onProblem: () => void;
-  readonly #published = new WeakMap<Metric, Sample>();
+  readonly #published = new WeakMap<Metric, number>();
   readonly #failures = new WeakMap<Metric, string>();
 
   constructor(publish: SiteContext['publish'], onProblem: () => void) {
@@ -46,8 +46,8 @@ export class ThingMetrics {
       const { name, reporterName, reporterParams } = metric;
       const reading = reporterName ? thing.properties.get(propertyOf(metric))?.reading : undefined;
       const value = numberIn(reading?.text);
-      if (!reading?.at || value === undefined || this.#published.get(metric) === reading) continue;
-      this.#published.set(metric, reading);
+      if (!reading?.at || value === undefined || this.#published.get(metric) === reading.at) continue;
+      this.#published.set(metric, reading.at);
       this.#publish(reporterName, reporterParams, metricText(peripheral, name, value)).then(
         () => this.#failures.delete(metric) && this.#onProblem(),
         ({ message }: Error) => {

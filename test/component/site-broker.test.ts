@@ -105,6 +105,32 @@ test('after a restart without the link, it knows a device that described itself 
   assert.equal(readdirSync(join(agent.stateDirectory, 'site-brokers')), []);
 });
 
+test('deleting a Peripheral forgets a device that is gone, and is never followed by a list that has it', async (context) => {
+  const { broker, agent } = await site(context);
+  const gone = await broker.tank('gone', { retains: false });
+  const tank = await broker.tank();
+  for (const id of ['gone', 'tank']) await agent.adopt(id);
+  await tank.say('tank/level', '7');
+  await agent.reports('box.tank', 'level', '7');
+  gone.stream.destroy();
+  await agent.inState('box.gone', 'Errored', /offline/);
+  const ids = () => agent.seen.discovered.map(({ id }) => id);
+  const deleting = agent.delete('box.gone');
+  assert.equal(ids(), [], 'the answer may take longer than the controller waits');
+  await deleting;
+  assert.not.ok(ids().includes('gone'));
+  await agent.found('tank');
+  await agent.delete('box.tank');
+  assert.equal(ids(), ['tank']);
+
+  agent.stop();
+  agent.seen.discovered = [];
+  await agent.start();
+  await agent.connect();
+  await agent.found('tank');
+  assert.equal(ids(), ['tank']);
+});
+
 test("it comes back after the broker's restart, with no old value and no queued command", async (context) => {
   const { broker, agent } = await site(context);
   const first = await broker.tank();

@@ -218,7 +218,7 @@ export class Peripherals {
     const specs = names.map((name) => this.#workers.get(name)?.spec);
     for (const name of names) this.#drop(name);
     this.#saveAfter(specs);
-    return listMessage({ discovered: this.#discovered });
+    return listMessage(this.#found());
   }
 
   #drop(name: string): void {

@@ -2,6 +2,7 @@
 import type { wire } from '../../../../src/protocol/envelope.ts';
 import { TokenBucket } from '../../../../src/protocol/token-bucket.ts';
 import { MAX_DISCOVERED, MAX_THINGS_BYTES } from '../../../../src/protocol/vocabulary.ts';
+import { forgetIfGone } from '../../../../src/stock/commands.ts';
 import type { ThingChange } from '../../../../src/stock/host.ts';
 import type { KnownThing } from '../../../../src/stock/known-thing.ts';
 import { CommandError } from '../../../client/device.ts';
@@ -9,7 +10,7 @@ import { siteRoleOf } from '../site-methods.ts';
 import { BrokerWorker, type BrokerListener } from './broker-worker.ts';
 import { SITE_LIMITS } from './limits.ts';
 import type { SiteContext, SiteWorker, Spec } from './site-worker.ts';
-import { addressOf, keyOf } from './thing-address.ts';
+import { addressOf, keyOf, type ThingAddress } from './thing-address.ts';
 import { ThingCatalogue } from './thing-catalogue.ts';
 import { ThingWorker, type ThingOwner } from './thing-worker.ts';
 
@@ -41,6 +42,7 @@ export class Site implements BrokerListener, ThingOwner {
   readonly #announcements = new TokenBucket(ANNOUNCEMENTS);
   #revising: NodeJS.Timeout | undefined;
   #announcing: NodeJS.Timeout | undefined;
+  #hasForgotten = false;
 
   constructor(options: SiteOptions) {
     this.#options = options;
@@ -70,6 +72,8 @@ export class Site implements BrokerListener, ThingOwner {
   things(
     since?: Uint8Array | null,
   ): Pick<wire.PeripheralStatusListMsg.$Properties, 'things' | 'thingsDigest'> {
+    // Or the gateway would make its Peripheral again.
+    if (this.#hasForgotten) this.#revise();
     this.#catalogue.listed();
     return {
       thingsDigest: this.#catalogue.digest,
@@ -104,6 +108,14 @@ export class Site implements BrokerListener, ThingOwner {
     if (key === undefined || !this.#catalogue.hasGiven(idOf(worker.spec), key)) this.#reviseSoon();
   }
 
+  abandoned(address: ThingAddress): void {
+    const host = this.#brokers.get(address.broker)?.session?.host;
+    const thing = host?.things.get(address.dialect, address.id);
+    if (!host || !thing || this.#workers.has(keyOf(address))) return;
+    forgetIfGone({ host, thing });
+    this.#hasForgotten ||= thing.isRemoved;
+  }
+
   brokerChanged(broker: BrokerWorker): void {
     for (const thing of broker.things) if (thing.absence !== undefined) this.#absent.add(thing);
     for (const worker of this.#keys.keys())
@@ -134,6 +146,7 @@ export class Site implements BrokerListener, ThingOwner {
   #revise(): void {
     clearTimeout(this.#revising);
     this.#revising = undefined;
+    this.#hasForgotten = false;
     const brokers = [...this.#brokers.values()];
     // After the agent's start the gateway may have all their things, and is not to be told that they are gone.
     if (brokers.some(({ session, failure }) => !session && failure === undefined)) return;

@@ -14,7 +14,7 @@ import { DesiredWriter } from './desired-writer.ts';
 import { PlainThing } from './plain-thing.ts';
 import type { SiteContext, SiteWorker, Spec } from './site-worker.ts';
 import { StatusReports, type Snapshot } from './status-reports.ts';
-import { addressOf } from './thing-address.ts';
+import { addressOf, type ThingAddress } from './thing-address.ts';
 import { ThingMetrics } from './thing-metrics.ts';
 import { operateThing } from './thing-operations.ts';
 
@@ -24,6 +24,8 @@ export interface ThingOwner {
   brokerNamed(name: string): BrokerWorker | undefined;
   /** The worker has another spec, or with `isGone` none. */
   respecified(worker: ThingWorker, isGone?: boolean): void;
+  /** A Peripheral of this thing has been deleted. */
+  abandoned(address: ThingAddress): void;
 }
 
 const errored = (message: string): Snapshot => ({ state: State.ERRORED, message });
@@ -141,12 +143,13 @@ export class ThingWorker implements SiteWorker {
     return operateThing(this.#target, name, operation, this.spec.timeoutMs || 5000);
   }
 
-  close(): void {
+  close(isDeleted = false): void {
     this.#owner.respecified(this, true);
     this.#plain.remove();
     this.#target = undefined;
     this.#desired.follow(undefined);
     this.#reports.close();
+    if (isDeleted) this.#owner.abandoned(addressOf(this.spec));
   }
 
   #take(found: Target | Snapshot): void {

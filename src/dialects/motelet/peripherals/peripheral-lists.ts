@@ -1,7 +1,7 @@
 import { inflateRawSync } from 'node:zlib';
 import { CmdKind, decodeBody, encodeBody, MsgKind, ProtocolError, wire } from '../../../protocol/envelope.ts';
 import { TokenBucket } from '../../../protocol/token-bucket.ts';
-import type { PeripheralNews } from '../../../session/peripherals.ts';
+import type { Discovered, PeripheralNews } from '../../../session/peripherals.ts';
 import type { Channel } from '../channel/channel.ts';
 import { LINK_LIMITS } from '../channel/limits.ts';
 import { newsOfList } from './peripheral-reports.ts';
@@ -36,7 +36,10 @@ export class PeripheralLists {
   #copy: ThingsCopy;
   /** The latest that the device has given. Empty while it has no things, or does not know them yet. */
   #digest: Buffer = Buffer.alloc(0);
+  /** What the latest list had beside its things. */
+  #pluggedIn: Discovered[] = [];
   #isFetching = false;
+  #deletions = 0;
 
   constructor(channel: Channel, device: string, onNews: (news: PeripheralNews) => void) {
     this.#channel = channel;
@@ -51,6 +54,23 @@ export class PeripheralLists {
 
   takeUnasked(body: Uint8Array): void {
     this.#onNews(this.#take(decodeBody(wire.PeripheralStatusListMsg, body)));
+  }
+
+  /** The device may forget the Peripheral's thing, so none counts as discovered until it has said which are left. */
+  async delete(name: string): Promise<void> {
+    // One at a time: a list of names may not fit a small device's packet.
+    const payload = encodeBody(wire.PeripheralDeleteCmd, { peripheralNames: [name] });
+    const call = (onReply: (body: Uint8Array) => void): Promise<void> =>
+      this.#channel.call({ kind: CmdKind.PERIPHERAL_DELETE, payload }, MsgKind.PERIPHERAL_STATUS_LIST, onReply);
+    if (this.#digest.length === 0) return call(() => {});
+    this.#deletions++;
+    this.#onNews({ reports: [], discovered: [], hasFoundNone: true });
+    try {
+      await call((body) => this.takeUnasked(body));
+    } finally {
+      this.#deletions--;
+      this.#onNews({ reports: [], ...this.#found() });
+    }
   }
 
   get #isBehind(): boolean {
@@ -76,14 +96,17 @@ export class PeripheralLists {
   #take(list: List): PeripheralNews {
     const news = newsOfList(list);
     this.#digest = digestOf(list);
-    if (this.#digest.length === 0) return news;
-    if (this.#isBehind) {
-      if (!this.#isFetching) this.#fetch();
-      // What is plugged in comes again with the changes.
-      return { ...news, discovered: [] };
-    }
-    const discovered = [...news.discovered, ...[...this.#copy.things.values()].map(({ found }) => found)];
-    return { ...news, discovered, hasFoundNone: discovered.length === 0 };
+    this.#pluggedIn = news.discovered;
+    if (this.#isBehind && !this.#isFetching) this.#fetch();
+    return { ...news, ...this.#found() };
+  }
+
+  #found(): Omit<PeripheralNews, 'reports'> {
+    // What is plugged in comes again with the changes.
+    if (this.#isBehind || this.#deletions > 0) return { discovered: [] };
+    if (this.#digest.length === 0) return { discovered: this.#pluggedIn };
+    const discovered = [...this.#pluggedIn, ...[...this.#copy.things.values()].map(({ found }) => found)];
+    return { discovered, hasFoundNone: discovered.length === 0 };
   }
 
   #fetch(): void {

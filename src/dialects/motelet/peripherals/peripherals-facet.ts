@@ -83,12 +83,7 @@ export function peripheralsFacet(
         MsgKind.PERIPHERAL_STATUS,
         (body) => onReport(decodePeripheralStatus(body).reports[0] as PeripheralReport),
       ),
-    delete(name) {
-      // One at a time: a list of names may not fit a small device's packet.
-      const payload = encodeBody(wire.PeripheralDeleteCmd, { peripheralNames: [name] });
-      const command = { kind: CmdKind.PERIPHERAL_DELETE, payload };
-      return channel.call(command, MsgKind.PERIPHERAL_STATUS_LIST, () => {});
-    },
+    delete: (name) => lists().delete(name),
     operate: (operation) => operate(channel, operation),
     sample: () => channel.send(0, { kind: CmdKind.PERIPHERAL_COLLECT_METRICS }),
   };

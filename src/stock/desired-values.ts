@@ -12,6 +12,13 @@ interface Attempt {
   problem?: string;
 }
 
+/** Of a Peripheral's properties, by name. */
+export function desiredIn(
+  properties: readonly { name: string; desired?: string | null }[],
+): Map<string, string> {
+  return new Map(properties.flatMap(({ name, desired }) => (desired == null ? [] : [[name, desired]])));
+}
+
 /** Writes one thing's desired values: each when it changes, and all when the thing is connected anew. */
 export class DesiredValues {
   readonly #attempts = new Map<string, Attempt>();

@@ -83,6 +83,14 @@ export class KnownThing {
     return printable(model.startsWith(manufacturer) ? model : `${manufacturer} ${model}`, 128);
   }
 
+  /** As its Peripheral lists them. */
+  get listedProperties(): { name: string; unit: string | undefined }[] {
+    return [...this.properties.values()].map(({ name, description }) => ({
+      name,
+      unit: printable(description.unit ?? '', 32) || undefined,
+    }));
+  }
+
   describe(description: ThingDescription): void {
     const distinct = new Map(description.properties.map((each) => [each.id, each]));
     const properties = [...this.#named(distinct.values(), ({ id }) => id)].map(([name, each]) => ({

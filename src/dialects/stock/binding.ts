@@ -4,7 +4,8 @@ import { TokenBucket } from '../../protocol/token-bucket.ts';
 import { isStockDialect, STOCK_DIALECT_NAMES } from '../../resources/stock-dialects.ts';
 import type { PeripheralReport, PeripheralSpec } from '../../session/peripherals.ts';
 import type { Target } from '../../stock/commands.ts';
-import { DesiredValues } from '../../stock/desired-values.ts';
+import { desiredIn, DesiredValues } from '../../stock/desired-values.ts';
+import { DueTimer } from '../../stock/due-timer.ts';
 import type { StockHost, ThingChange } from '../../stock/host.ts';
 import { shownValue, type KnownThing } from '../../stock/known-thing.ts';
 
@@ -22,12 +23,12 @@ export class Binding {
   connector: PeripheralSpec['connector'] | undefined;
   readonly #host: StockHost;
   readonly #send: (report: PeripheralReport) => void;
+  readonly #due = new DueTimer(() => this.#send(this.takeReport()));
   #revision = 0;
   #desired = new Map<string, string>();
   #reportMs = 0;
   #pace: TokenBucket | undefined;
   #nextAt = 0;
-  #due: { at: number; timer: NodeJS.Timeout } | undefined;
   /** Which desired values the last report had reached. */
   #reached = '';
 
@@ -52,9 +53,7 @@ export class Binding {
     this.#revision = revision;
     this.#reportMs = reportMs;
     this.#pace = new TokenBucket({ burst: RESTLESS_AFTER / 2, perSecond: 1000 / (2 * reportMs) });
-    this.#desired = new Map(
-      properties.flatMap(({ name, desired }) => (desired === undefined ? [] : [[name, desired]])),
-    );
+    this.#desired = desiredIn(properties);
     this.applyDesired();
   }
 
@@ -69,16 +68,16 @@ export class Binding {
     if (what !== 'value' && this.#desired.size > 0) queueMicrotask(() => this.applyDesired());
     if (what !== 'value' || (this.#desired.size > 0 && this.#reachedNow() !== this.#reached))
       this.#reportWithin(URGENT_MS);
-    else if (!this.#due) this.#reportWithin(Math.max(URGENT_MS, this.#nextAt - performance.now()));
+    else if (!this.#due.isSet) this.#reportWithin(Math.max(URGENT_MS, this.#nextAt - performance.now()));
   }
 
   /** Sends now what is waiting. */
   flush(): void {
-    if (this.#due) this.#send(this.takeReport());
+    if (this.#due.isSet) this.#send(this.takeReport());
   }
 
   takeReport(): PeripheralReport {
-    this.#cancelReport();
+    this.#due.cancel();
     this.#reached = this.#reachedNow();
     const waitMs = Math.min(this.#pace?.spend() ?? 0, 2 * this.#reportMs);
     this.#nextAt = performance.now() + Math.max(this.#reportMs, waitMs);
@@ -97,7 +96,7 @@ export class Binding {
   }
 
   close(): void {
-    this.#cancelReport();
+    this.#due.cancel();
     this.thing = undefined;
     this.desiredValues.reset();
   }
@@ -122,14 +121,6 @@ export class Binding {
   }
 
   #reportWithin(ms: number): void {
-    const at = performance.now() + ms;
-    if (this.#host.closed.aborted || (this.#due && this.#due.at <= at)) return;
-    this.#cancelReport();
-    this.#due = { at, timer: setTimeout(() => this.flush(), ms).unref() };
-  }
-
-  #cancelReport(): void {
-    clearTimeout(this.#due?.timer);
-    this.#due = undefined;
+    if (!this.#host.closed.aborted) this.#due.within(ms);
   }
 }

@@ -25,7 +25,7 @@ const DISCOVERY_MS = 100;
 
 function discoveredOf(
   id: string,
-  { dialect, id: target, title, properties, operations }: KnownThing,
+  { dialect, id: target, title, listedProperties, operations }: KnownThing,
 ): Discovered {
   return {
     id,
@@ -33,10 +33,7 @@ function discoveredOf(
     method: dialect,
     target,
     description: title,
-    properties: [...properties.values()].map(({ name, description: { unit } }) => ({
-      name,
-      unit: printable(unit ?? '', 32) || undefined,
-    })),
+    properties: listedProperties,
     operations: [...operations.keys()],
   };
 }

@@ -1,6 +1,6 @@
 import { TokenBucket } from '../../../../src/protocol/token-bucket.ts';
 import type { Target } from '../../../../src/stock/commands.ts';
-import { DesiredValues } from '../../../../src/stock/desired-values.ts';
+import { desiredIn, DesiredValues } from '../../../../src/stock/desired-values.ts';
 import type { Spec } from './site-worker.ts';
 
 /** How long a thing that has come back is given to say what it has. */
@@ -34,9 +34,7 @@ export class DesiredWriter {
 
   /** Call `follow` next. */
   want({ properties }: Spec): void {
-    this.#desired = new Map(
-      properties.flatMap(({ name, desired }) => (desired == null ? [] : [[name, desired]])),
-    );
+    this.#desired = desiredIn(properties);
     this.#returns = new TokenBucket(RETURNS);
   }
 

@@ -2,6 +2,7 @@ import type { wire } from '../../../../src/protocol/envelope.ts';
 import { hasMoved, isAlike, MAX_MESSAGE_LENGTH } from '../../../../src/protocol/readings.ts';
 import { abridged } from '../../../../src/protocol/text.ts';
 import { TokenBucket } from '../../../../src/protocol/token-bucket.ts';
+import { DueTimer } from '../../../../src/stock/due-timer.ts';
 import type { SiteContext, Spec } from './site-worker.ts';
 
 /** For the rest of what a device says at once, so that it costs one report. */
@@ -28,11 +29,11 @@ interface Subject {
 export class StatusReports {
   readonly #subject: Subject;
   readonly #context: Pick<SiteContext, 'report' | 'reportQueue'>;
+  readonly #due = new DueTimer(() => this.#look());
   #sent: Partial<Snapshot> = {};
   #sentValues = new Map<string, string | undefined>();
   #sentAt = -Infinity;
   #urgent = new TokenBucket(URGENT_REPORTS);
-  #due: { at: number; timer: NodeJS.Timeout } | undefined;
   #isQueued = false;
 
   constructor(subject: Subject, context: Pick<SiteContext, 'report' | 'reportQueue'>) {
@@ -42,8 +43,8 @@ export class StatusReports {
 
   /** Call when anything may have changed. It is cheap. With `mayBeUrgent`, that is more than a value that moves. */
   changed(mayBeUrgent: boolean): void {
-    if (this.#isQueued || (this.#due && !mayBeUrgent)) return;
-    this.#lookIn(mayBeUrgent ? GATHER_MS : Math.max(GATHER_MS, this.#waitMs));
+    if (this.#isQueued || (this.#due.isSet && !mayBeUrgent)) return;
+    this.#due.within(mayBeUrgent ? GATHER_MS : Math.max(GATHER_MS, this.#waitMs));
   }
 
   /** The next change does not wait for the interval. */
@@ -68,8 +69,7 @@ export class StatusReports {
   }
 
   close(): void {
-    clearTimeout(this.#due?.timer);
-    this.#due = undefined;
+    this.#due.cancel();
     this.#isQueued = false;
     this.#context.reportQueue.delete(this.#offer);
   }
@@ -78,19 +78,11 @@ export class StatusReports {
     return this.#sentAt + this.#subject.spec.reportMs - performance.now();
   }
 
-  #lookIn(ms: number): void {
-    const at = performance.now() + ms;
-    if (this.#due && this.#due.at <= at) return;
-    clearTimeout(this.#due?.timer);
-    this.#due = { at, timer: setTimeout(() => this.#look(), ms).unref() };
-  }
-
   #look(): void {
-    this.#due = undefined;
     const news = this.#news();
     if (!news) return;
     const waitMs = this.#waitMs;
-    if (waitMs > 0 && !(this.#isUrgent(...news) && this.#urgent.allows())) return this.#lookIn(waitMs);
+    if (waitMs > 0 && !(this.#isUrgent(...news) && this.#urgent.allows())) return this.#due.within(waitMs);
     this.#isQueued = true;
     this.#context.reportQueue.add(this.#offer);
   }

@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 import { encodeBody, wire } from '../../../../src/protocol/envelope.ts';
-import { printable } from '../../../../src/protocol/text.ts';
 import { MAX_DISCOVERED, MAX_THINGS_BYTES } from '../../../../src/protocol/vocabulary.ts';
 import type { KnownThing } from '../../../../src/stock/known-thing.ts';
 import { keyOf, type ThingAddress } from './thing-address.ts';
@@ -20,16 +19,12 @@ interface Edition {
 }
 
 function encoded(id: string, { broker, thing }: Found): Buffer {
-  const properties = [...thing.properties.values()].map(({ name, description }) => ({
-    name,
-    unit: printable(description.unit ?? '', 32) || undefined,
-  }));
   return Buffer.from(
     encodeBody(wire.Thing, {
       id,
       connector: { method: thing.dialect, target: thing.id, params: { broker } },
       description: thing.title,
-      properties,
+      properties: thing.listedProperties,
       operations: operationsOf(thing),
     }),
   );

@@ -61,7 +61,11 @@ export class PeripheralLists {
     // One at a time: a list of names may not fit a small device's packet.
     const payload = encodeBody(wire.PeripheralDeleteCmd, { peripheralNames: [name] });
     const call = (onReply: (body: Uint8Array) => void): Promise<void> =>
-      this.#channel.call({ kind: CmdKind.PERIPHERAL_DELETE, payload }, MsgKind.PERIPHERAL_STATUS_LIST, onReply);
+      this.#channel.call(
+        { kind: CmdKind.PERIPHERAL_DELETE, payload },
+        MsgKind.PERIPHERAL_STATUS_LIST,
+        onReply,
+      );
     if (this.#digest.length === 0) return call(() => {});
     this.#deletions++;
     this.#onNews({ reports: [], discovered: [], hasFoundNone: true });

@@ -226,6 +226,27 @@ test('plain topics are read and written, and are listened to only while a Periph
   assert.ok(way.bytes.down - before < 1000);
 });
 
+test('a plain topic that is listened to again has no value from before, and its desired value is written', async (context) => {
+  const { broker, agent } = await site(context);
+  const valve = await broker.client(['valve/set']);
+  const open = { name: 'open', params: { topic: 'state', commandTopic: 'set' } };
+  const barrier = async (name: string) => {
+    await valve.say(name, 'here', true);
+    await agent.ensure(name, plain(''), { properties: [{ name: 'it', params: { topic: name } }] });
+    await agent.reports(name, 'it', 'here');
+  };
+  await agent.ensure('valve', plain('valve'), { properties: [open] });
+  await barrier('subscribed');
+  await valve.say('valve/state', 'yes');
+  await agent.reports('valve', 'open', 'yes');
+  await agent.delete('valve');
+  await barrier('unsubscribed');
+  await valve.say('valve/state', 'no');
+  await agent.ensure('valve', plain('valve'), { properties: [{ ...open, desired: 'yes' }] });
+  assert.equal(agent.valuesOf('valve'), {});
+  await until('the write', () => valve.heard.includes('valve/set yes'));
+});
+
 test("the owner's rules, a wrong login and a wrong spec are each named", async (context) => {
   const broker = await startSiteBroker(context);
   const way = await startProxy(context, broker.port);

@@ -4,7 +4,7 @@ import type { StockMessage } from '../../../../src/stock/message.ts';
 import { SITE_LIMITS } from './limits.ts';
 import { RetainedMessages } from './retained-messages.ts';
 import { isSafeTopic } from './safe-topic.ts';
-import { Subscriptions } from './subscriptions.ts';
+import { Subscriptions, type SubscriptionsListener } from './subscriptions.ts';
 
 /** No Peripheral has this name. */
 const DIALECTS = '';
@@ -19,9 +19,9 @@ export class BrokerLink implements HostLink {
   readonly #retained = new RetainedMessages();
   #owner = DIALECTS;
 
-  constructor(client: MqttClient, problem: (subject: string, problem: string) => void) {
+  constructor(client: MqttClient, listener: Omit<SubscriptionsListener, 'answered'>) {
     this.#client = client;
-    this.#subscriptions = new Subscriptions(client, { problem, answered: () => this.progress++ });
+    this.#subscriptions = new Subscriptions(client, { ...listener, answered: () => this.progress++ });
   }
 
   get isSubscribed(): boolean {

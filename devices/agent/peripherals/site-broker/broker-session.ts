@@ -1,4 +1,5 @@
 import type { MqttClient } from 'mqtt';
+import { matchesFilter } from '../../../../src/protocol/topic-filter.ts';
 import { StockHost, type HostListener } from '../../../../src/stock/host.ts';
 import type { StockDialect } from '../../../../src/stock/interpreter.ts';
 import type { Memos } from '../../../../src/stock/memo.ts';
@@ -37,7 +38,10 @@ export class BrokerSession {
     const client = connectClient(login, (topic) => this.host.setProblem(topic, tooLarge));
     this.#client = client;
     this.ended = new Promise((resolve) => (this.#onEnded = resolve));
-    this.link = new BrokerLink(client, (subject, problem) => this.host.setProblem(subject, problem));
+    this.link = new BrokerLink(client, {
+      problem: (subject, problem) => this.host.setProblem(subject, problem),
+      ended: (filter) => this.#dropUnclaimed(filter),
+    });
     this.host = new StockHost({
       link: this.link,
       dialects,
@@ -69,6 +73,12 @@ export class BrokerSession {
     this.host.close('the connection to the broker has ended');
     this.#client.end(true);
     this.#onEnded(cause);
+  }
+
+  /** They would pass for the latest with whoever listens there later. */
+  #dropUnclaimed(filter: string): void {
+    const { unclaimed } = this.host;
+    for (const { topic } of unclaimed.values()) if (matchesFilter(filter, topic)) unclaimed.delete(topic);
   }
 
   #start(settled: () => void): void {

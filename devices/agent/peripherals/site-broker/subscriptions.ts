@@ -10,6 +10,8 @@ const FAILURE = 0x80;
 export interface SubscriptionsListener {
   answered(): void;
   problem(subject: string, problem: string): void;
+  /** The last message for this filter has come. */
+  ended(filter: string): void;
 }
 
 /** What one connection listens to, and for whom. All are at QoS 0, so the broker keeps nothing for us. */
@@ -64,7 +66,10 @@ export class Subscriptions {
       this.#bytes -= filter.length;
       unused.push(filter);
     }
-    if (unused.length > 0 && this.#client.connected) this.#client.unsubscribe(unused);
+    const onAnswer = (): void => {
+      for (const filter of unused) if (!this.has(filter)) this.#listener.ended(filter);
+    };
+    if (unused.length > 0 && this.#client.connected) this.#client.unsubscribe(unused, onAnswer);
     return unused;
   }
 

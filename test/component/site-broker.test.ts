@@ -208,8 +208,10 @@ test('plain topics are read and written, and are listened to only while a Periph
   await agent.reports('oven', 'celsius', '180');
   await agent.inState('oven', 'Connected', /^bad: there is no param "colour"/);
   await until('the write', () => oven.heard.includes('oven/set 200'));
-  await oven.say('oven/state', { celsius: 190 }, true);
-  await until('the metric', () => oven.heard.some((each) => /^plant\/heat .*"heat","value":190/.test(each)));
+  const metrics = () => oven.heard.flatMap((each) => /^plant\/heat .*"value":(\d+)/.exec(each)?.[1] ?? []);
+  for (const celsius of [185, 190]) await oven.say('oven/state', { celsius }, true);
+  await until('the metrics', () => metrics().includes('190'));
+  assert.equal(metrics(), ['185', '190']);
   await agent.ensure('second', plain('oven'), { properties: [celsius] });
   await agent.reports('second', 'celsius', '190');
 

@@ -17,6 +17,8 @@ export interface SpaceListener {
   subscribed(filter: string): void;
   /** What a client has published, whether or not anybody subscribes. */
   message(message: SpaceMessage): void;
+  /** A client with no will is gone without a DISCONNECT, and one that came later is here: it may be the same device. */
+  superseded(): void;
   /** Its last client has left. The space stays open, and a later client joins it, until `close` is called. */
   emptied(cause: Cause): void;
   /** Called once, and last. */

@@ -38,7 +38,10 @@ export interface MqttReport {
   problems: string[];
   /** Oldest first. */
   topics: { topic: string; sample: string }[];
-  subscriptions: string[];
+  /** Those that were reported, perhaps by an earlier session, and that a dialect has explained since. */
+  claimed?: string[];
+  /** Undefined once a dialect is recognised. */
+  subscriptions?: string[];
 }
 
 /** What a device says of itself. An undefined part was not reported. */

@@ -66,7 +66,10 @@ export class HostContext implements InterpreterContext {
   }
 
   lastOn(topic: string): StockMessage | undefined {
-    return this.#host.unclaimed.get(topic) ?? this.#host.link.retained(topic);
+    const { unclaimed, link, listener } = this.#host;
+    const message = unclaimed.get(topic) ?? link.retained(topic);
+    if (message && this.#dialect !== 'plain') listener.claimed?.(topic);
+    return message;
   }
 
   async send(topic: string, payload: string | Uint8Array, signal: AbortSignal): Promise<void> {

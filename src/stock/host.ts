@@ -19,6 +19,8 @@ export interface HostListener {
   thingChanged(thing: KnownThing, what: ThingChange): void;
   /** The host's own problems, or the dialects in use. */
   changed(): void;
+  /** A dialect has read a message that came before its description. */
+  claimed?(topic: string): void;
   requestSleep?(allow: () => void): void;
 }
 

@@ -175,7 +175,7 @@ test('a message that is sent again counts once, and at QoS 2 also on the next co
   await second.has(1, 'pubcomp');
   second.write({ ...exactly, topic: 'b', dup: true }, publish('a', 'once', { qos: 1, messageId: 1 }));
   await second.has(1, 'puback');
-  assert.equal(events, ['joined', 'a once', 'a exactly', 'joined', 'b exactly', 'a once']);
+  assert.equal(events, ['joined', 'a once', 'a exactly', 'joined', 'superseded', 'b exactly', 'a once']);
 });
 
 test('a persistent session is granted as a new one, also to clients without an id', async (context) => {
@@ -305,6 +305,23 @@ test('a space that is closed as it opens takes no message, and the broker closes
   await connect(willOn('lwt'));
   await broker.close();
   assert.equal(events, ['joined lwt', 'closed GatewayStopped']);
+});
+
+test('a client with no will is superseded by its own id at once, and by another when it is lost', async (context) => {
+  const { connect, events } = await startSpaces(context);
+  const count = () => events.filter((each) => each === 'superseded').length;
+  const joined = async (clientId: string) => {
+    const client = await connect({ clientId });
+    await client.send('a', '1');
+    return client;
+  };
+  await joined('same');
+  const second = await joined('same');
+  assert.is(count(), 1);
+  await joined('random');
+  assert.is(count(), 1);
+  second.stream.destroy();
+  await until('its loss', () => count() === 2);
 });
 
 test.run();

@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import * as assert from 'uvu/assert';
 import { TasmotaPlug } from '../../devices/simulator/tasmota/plug.ts';
 import { startFleet, type Fleet, type Login } from '../support/fleet.ts';
@@ -8,7 +7,8 @@ import { condition, hostContainer } from '../support/objects.ts';
 import { operatorOf, type Operator } from '../support/operator.ts';
 import { peripheralsOf, reported } from '../support/peripherals.ts';
 import { requirePrograms } from '../support/programs.ts';
-import { connectAs, desire, runOn } from '../support/stock/fleet.ts';
+import { desire, runOn } from '../support/stock/fleet.ts';
+import { Replay } from '../support/stock/replay.ts';
 import { suite } from '../support/suite.ts';
 import { until } from '../support/until.ts';
 
@@ -85,34 +85,51 @@ test("mosquitto_pub's one value reaches its Peripheral, and mosquitto_sub gets a
   assert.is(await heard, 'do/beep twice\ndo/fan ON\n');
 });
 
-test('Homie works from what motelet status shows', async (context) => {
-  const login = await fleet.addDevice('greenhouse');
-  const root = 'homie/5/greenhouse';
-  const will = { topic: `${root}/$state`, payload: Buffer.from('lost'), retain: true, qos: 2 as const };
-  const device = await connectAs(context, login, { will });
-  device.on('message', (topic, payload) =>
-    device.publish(topic.replace(/\/set$/, ''), payload, { retain: true }),
-  );
-  await device.subscribeAsync(`${root}/climate/setpoint/set`, { qos: 2 });
-  for (const [topic, text] of Object.entries({
-    'climate/temperature': '21.4',
-    'climate/setpoint': '20',
-    $state: 'ready',
-  }))
-    await device.publishAsync(`${root}/${topic}`, text, { retain: true, qos: 2 });
-  await fleet.when('edgedevices', 'greenhouse', ({ status }) => status.mqtt?.topics?.length === 3);
+test('the recording of Homie 5 works from what motelet status shows', async (context) => {
+  const replay = new Replay(context, await fleet.addDevice('greenhouse'), 'homie5');
+  await replay.play();
+  // A retained message of an earlier run, and then its own three.
+  await replay.skip();
+  for (let echoes = 0; echoes < 3; echoes++) await replay.receive();
+  await fleet.when('edgedevices', 'greenhouse', ({ status }) => status.mqtt?.topics?.length === 4);
   const shown = await operator.shell(example('stock-devices', 'motelet status greenhouse'));
-  assert.match(shown, /climate\/temperature +21\.4\n\nSUBSCRIBES TO\n\S+setpoint\/set/);
+  assert.match(shown, /climate\/temperature +21\.4\n\nSUBSCRIBES TO\n\S+\n\S+setpoint\/set/);
 
-  const written = once(device as any, 'message');
   await fleet.kubectl(['apply', '-f', '-'], { input: example('stock-devices', 'kind: Peripheral') });
-  assert.is(String((await written)[1]), '22');
+  await replay.receive();
   const peripheral = await fleet.when(
     'peripherals',
     'climate',
     (each) => condition(each, 'Applied')?.status === 'True',
   );
   assert.equal([reported(peripheral, 'temperature'), peripheral.status.properties[0].unit], ['21.4', '°C']);
+
+  // Its link is cut, and when it is back it gets its desired value again.
+  await desire(fleet, 'climate', 'setpoint', '99');
+  await replay.receive();
+  const isRewritten = ({ connection, text }: Replay['received'][number]) => connection === 2 && text === '99';
+  await until('the desired value', () => replay.received.some(isRewritten));
+});
+
+test('the recording of Homie 3 takes a desired value, and says goodbye', async (context) => {
+  const replay = new Replay(context, await fleet.addDevice('barn'), 'homie3');
+  const peripherals = peripheralsOf(fleet);
+  await replay.play();
+  await peripherals.add('light', 'barn', {
+    connector: { method: 'plain', target: 'homie/shed' },
+    properties: [
+      { name: 'state', params: { topic: '$state' } },
+      {
+        name: 'on',
+        desired: 'true',
+        params: { topic: 'light/on', commandTopic: 'light/on/set', type: 'boolean' },
+      },
+    ],
+  });
+  await peripherals.reports('light', 'state', 'ready');
+  await replay.receive();
+  await peripherals.reports('light', 'on', 'true');
+  await peripherals.reports('light', 'state', 'disconnected');
 });
 
 test.run();

@@ -39,6 +39,7 @@ export async function startSpaces(context: Context, hooks: Partial<AuthHooks> = 
         subscribed: (filter) => events.push(`subscribed ${filter}`),
         message: ({ topic, payload, isWill }) =>
           events.push(`${isWill ? 'will ' : ''}${topic} ${brief(payload)}`),
+        superseded: () => events.push('superseded'),
         emptied: ({ reason }) => events.push(`emptied ${reason}`),
         closed: ({ reason }) => events.push(`closed ${reason}`),
       });

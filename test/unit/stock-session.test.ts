@@ -2,9 +2,11 @@ import * as assert from 'uvu/assert';
 import { GOODBYE } from '../../src/broker/connection.ts';
 import { seenTopics } from '../../src/controllers/edge-devices/seen-topics.ts';
 import { fieldsToFollow } from '../../src/controllers/peripherals/discovered-spec.ts';
+import { DevicePeripherals } from '../../src/controllers/peripherals/device-peripherals.ts';
 import { DescriptionStore } from '../../src/dialects/stock/description-store.ts';
 import { sampleOf } from '../../src/dialects/stock/sample.ts';
 import { FLOODING } from '../../src/session/flooding.ts';
+import { STOCK_DIALECTS } from '../../src/stock/recognised/dialects.ts';
 import { byName } from '../../src/stock/names.ts';
 import { seededBytes } from '../support/seeded-bytes.ts';
 import { oneObjectApi, openSession, OWNER } from '../support/stock/session.ts';
@@ -260,6 +262,77 @@ test('a Peripheral follows its description, and keeps what an operator has added
   assert.is(fieldsToFollow({ ...known, spec: { ...known.spec, ...spec } }, found), undefined);
   const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': '{"spec":{"properties":[]}}' };
   assert.is(fieldsToFollow({ ...known, metadata: { annotations } }, found), undefined);
+});
+
+test('a topic leaves the status once a config explains it, in that session or a later one', async (context) => {
+  const time = virtualTime(context);
+  const shownTopics = ['old', 'other'];
+  let shown: any = { topics: shownTopics.map((topic) => ({ topic, sample: '1' })) };
+  const node = openSession(oneObjectApi(), undefined, { dialects: STOCK_DIALECTS, shownTopics });
+  const configure = (id: string) =>
+    node.publish(`homeassistant/sensor/${id}/config`, JSON.stringify({ stat_t: id, dev: { ids: 'n' } }));
+  const listed = async () => (await time.pass(1000), shown.topics.map(({ topic }: any) => topic));
+  node.session.nodeInfo$.subscribe(({ info }) => (shown = seenTopics(info.mqtt!, shown)));
+  node.listener.subscribed('set');
+  node.publish('early', '1');
+  await node.start();
+  assert.equal([await listed(), shown.subscriptions], [['early', 'old', 'other'], ['set']]);
+  configure('early');
+  configure('old');
+  node.publish('old', '2');
+  assert.equal([await listed(), shown.subscriptions], [['other'], undefined]);
+});
+
+test('what was discovered goes when the last thing is forgotten, and with its session', async (context) => {
+  const time = virtualTime(context);
+  const node = openSession(oneObjectApi(), undefined, { dialects: STOCK_DIALECTS });
+  const configure = (text: string) => (node.publish('homeassistant/sensor/t/config', text), time.pass(1000));
+  const unheard = { reported() {}, discovered() {}, idle() {} };
+  const peripherals = new DevicePeripherals({ wanted: () => new Map(), secrets: {} as any, ...unheard });
+  await node.start();
+  peripherals.follow(node.session);
+  await configure('{"stat_t":"t","dev":{"ids":"n"}}');
+  assert.is(peripherals.discovered?.length, 1);
+  await configure('');
+  assert.equal(peripherals.discovered, []);
+  peripherals.follow(undefined);
+  assert.is(peripherals.discovered, undefined);
+});
+
+test('plain topics get each message that came before their Peripheral, and not only the last', async (context) => {
+  const { lamp } = await startLamp(context);
+  for (const text of ['{"t":1}', '{"t":2}', '{"h":3}']) lamp.publish('air', text);
+  const properties = ['t', 'h'].map((name) => ({ name, params: { topic: 'air', path: name } }));
+  const spec: any = { name: 'air', connector: { method: 'plain', target: '' }, properties, operations: [] };
+  let values: string[] = [];
+  await lamp.session.peripherals!.ensure(
+    spec,
+    (report) => (values = report.values.map(({ value }) => value)),
+  );
+  assert.equal(values, ['2', '3']);
+});
+
+test('desired values are written again to a device that has no will, and returns before it is missed', async (context) => {
+  const { time, lamp } = await startLamp(context);
+  await lamp.ensure('a', '3');
+  lamp.listener.joined(undefined);
+  await time.pass(100);
+  assert.equal(lamp.sent, ['set/a 3']);
+  lamp.listener.superseded();
+  await time.pass(100);
+  assert.equal(lamp.sent, ['set/a 3', 'set/a 3']);
+});
+
+test('descriptions outlast a long outage of the API server, and are stored as their session ends', async (context) => {
+  const { time, api, lamp } = await startLamp(context);
+  const stored = async () => [...(await new DescriptionStore(api).load(OWNER)).keys()];
+  api.isDown = true;
+  for (let at = 0; at < 60; at++) await time.pass(10_000);
+  api.isDown = false;
+  lamp.session.close(GOODBYE);
+  // It takes its turn behind the write.
+  await lamp.store.load(OWNER);
+  assert.equal(await stored(), ['tasmota/a']);
 });
 
 test.run();

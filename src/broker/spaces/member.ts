@@ -59,6 +59,11 @@ export class Member {
     return this.#client.hasDisconnected ? undefined : this.will;
   }
 
+  /** For one that is gone: neither a will nor a DISCONNECT says so. */
+  get leftNoWord(): boolean {
+    return !this.will && !this.#client.hasDisconnected;
+  }
+
   get visit(): Visit {
     return {
       replayedBytes: this.#outbox?.replayedBytes ?? 0,

@@ -122,6 +122,7 @@ export class Space implements TopicSpace {
     this.#resumes?.set(member, member.connection.pause());
     member.connection.onClose = (cause) => this.#lose(member, cause);
     this.#listener?.joined(member.will && { topic: member.will.topic, payload: member.will.payload });
+    if (replaced.some((each) => each.leftNoWord)) this.#listener?.superseded();
     return undefined;
   }
 
@@ -164,6 +165,7 @@ export class Space implements TopicSpace {
     this.#remove(member);
     this.#publishWill(member);
     if (this.#members.length === 0) this.#listener?.emptied(cause);
+    else if (member.leftNoWord && this.hasNewerThan(member)) this.#listener?.superseded();
   }
 
   /** Returns whether it was a member. */

@@ -12,6 +12,7 @@ const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list :
  */
 export function seenTopics(report: MqttReport, stored: Shown): Shown {
   const samples = new Map(stored?.topics?.map(({ topic, sample }) => [topic, sample]));
+  for (const topic of report.claimed ?? []) samples.delete(topic);
   for (const { topic, sample } of report.topics) {
     const earlier = samples.get(topic);
     const isAlike = earlier && keysIn(earlier.slice(0, 100)) === keysIn(sample.slice(0, 100));
@@ -19,7 +20,7 @@ export function seenTopics(report: MqttReport, stored: Shown): Shown {
     samples.set(topic, isAlike ? earlier : sample);
   }
   const topics = [...samples.keys()].slice(-MAX_SEEN_TOPICS).sort();
-  const subscriptions = [...new Set([...report.subscriptions, ...(stored?.subscriptions ?? [])])];
+  const subscriptions = [...new Set(report.subscriptions?.concat(stored?.subscriptions ?? []))];
   const shown = {
     problems: unlessEmpty(report.problems),
     topics: unlessEmpty(topics.map((topic) => ({ topic, sample: samples.get(topic) as string }))),

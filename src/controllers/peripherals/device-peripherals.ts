@@ -25,7 +25,7 @@ export interface DevicePeripheralsContext {
   wanted(): ReadonlyMap<string, Peripheral>;
   secrets: PeripheralSecrets;
   reported(name: string): void;
-  discovered(found: Discovered[]): void;
+  discovered(): void;
   /** It has sent all that was due. */
   idle(): void;
 }
@@ -43,6 +43,7 @@ interface Progress {
   ownRetries: Set<string>;
   /** Why the latest spec has not reached the device. What it says of an earlier one must not hide that. */
   undelivered: Map<string, string>;
+  discovered?: Discovered[];
   isUnable?: boolean;
 }
 
@@ -71,6 +72,11 @@ export class DevicePeripherals {
 
   get isBusy(): boolean {
     return this.#isBusy;
+  }
+
+  /** What the device has found, if it has said so in this session. */
+  get discovered(): Discovered[] | undefined {
+    return this.#progress?.discovered;
   }
 
   /** Whether the device is known to hold none. */
@@ -278,6 +284,8 @@ export class DevicePeripherals {
       this.reports.set(name, withReport(this.reports.get(name), safe, peripheral.spec.properties));
       this.#context.reported(name);
     }
-    if (discovered.length > 0 || hasFoundNone) this.#context.discovered(discovered);
+    if (!this.#progress || (discovered.length === 0 && !hasFoundNone)) return;
+    this.#progress.discovered = discovered;
+    this.#context.discovered();
   }
 }

@@ -18,7 +18,7 @@ import { PeripheralSecrets, type WatchSecrets } from './peripheral-secrets.ts';
 import { isUrgent, peripheralStatus, stateOf } from './peripheral-status.ts';
 import { redactedMessage, redactedResult } from './redaction.ts';
 import type { Reported } from './reported.ts';
-import type { Discovered, OperationRequest } from '../../session/peripherals.ts';
+import type { OperationRequest } from '../../session/peripherals.ts';
 import { NotRunError } from '../../session/errors.ts';
 import type { DeviceSession } from '../../session/device-session.ts';
 
@@ -39,7 +39,6 @@ export class PeripheralController {
   /** And then by name. */
   readonly #byDevice = new Map<string, Map<string, Peripheral>>();
   readonly #devices = new WeakMap<VirtualNode, DevicePeripherals>();
-  readonly #discovered = new WeakMap<VirtualNode, Discovered[]>();
   readonly #writes = new Map<string, { at: number; urgent: TokenBucket }>();
 
   constructor(cluster: Cluster, virtualNodes: VirtualNodes, watchSecrets: WatchSecrets) {
@@ -171,10 +170,7 @@ export class PeripheralController {
           this.#statusQueue.add(`${namespace}/${name}`);
           if (this.#wantedBy(virtual.key).get(name)?.spec.class) this.#show(virtual);
         },
-        discovered: (found) => {
-          this.#discovered.set(virtual, found);
-          this.#discoveryQueue.addAfter(virtual.key, DISCOVERY_MS);
-        },
+        discovered: () => this.#discoveryQueue.addAfter(virtual.key, DISCOVERY_MS),
         idle: () => this.#show(virtual),
       });
     this.#devices.set(virtual, peripherals);
@@ -208,7 +204,7 @@ export class PeripheralController {
   }
 
   async #discover(virtual: VirtualNode): Promise<void> {
-    const found = virtual.session && this.#discovered.get(virtual);
+    const found = virtual.session && this.#devices.get(virtual)?.discovered;
     if (!found) return;
     const refusal = await recordDiscoveries(
       this.#cluster,

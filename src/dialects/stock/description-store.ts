@@ -17,7 +17,7 @@ const MAX_STORED_BYTES = 1024 * 1024;
 /** A device's descriptions come in a burst, which is to cost one write. */
 const FIRST_WRITE_MS = 1000;
 const WRITE_INTERVAL_MS = 10_000;
-/** After that, another replica may well know better. */
+/** Once the device has left. After that, another replica may well know better. */
 const MAX_FAILURES = 30;
 
 type Description = KubeObject & { spec: DeviceDescriptionSpec };
@@ -31,7 +31,8 @@ interface Unwritten {
   changes: Map<string, string | undefined>;
   failures: number;
   timer?: NodeJS.Timeout;
-  onWrite: (problem: string | undefined) => void;
+  /** Returns true while the device is connected here. */
+  onWrite: (problem: string | undefined) => unknown;
 }
 
 async function encode(entries: Entries): Promise<DeviceDescriptionSpec> {
@@ -142,8 +143,8 @@ export class DescriptionStore {
       unwritten.failures = 0;
       unwritten.onWrite(undefined);
     } catch (error) {
-      unwritten.failures++;
-      unwritten.onWrite(messageOf(error));
+      const isHere = unwritten.onWrite(messageOf(error)) === true;
+      if (!isHere || error instanceof LimitError) unwritten.failures++;
       throw error;
     } finally {
       this.#writeAfter(unwritten, WRITE_INTERVAL_MS);

@@ -20,11 +20,13 @@ export interface SpaceDialect {
 export function stockDialect({ faults, client }: { faults: Faults; client: KubeClient }): SpaceDialect {
   const store = new DescriptionStore(client);
   return {
-    open(space, { metadata: { namespace, name, uid }, spec }) {
+    open(space, { metadata: { namespace, name, uid }, spec, status }) {
       const named = spec.connectivity.mqtt.dialect;
       const dialects = STOCK_DIALECTS.filter((each) => each.name === (named ?? each.name));
       const owner = { namespace, name, uid };
-      return new StockSession({ space, owner, store, faults, dialects, isNamed: named !== undefined });
+      const isNamed = named !== undefined;
+      const shownTopics = status?.mqtt?.topics?.map(({ topic }) => topic);
+      return new StockSession({ space, owner, store, faults, dialects, isNamed, shownTopics });
     },
     forget: (device) => store.forget(device),
     flush: () => store.flushAll(),

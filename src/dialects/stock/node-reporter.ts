@@ -4,6 +4,7 @@ import { TokenBucket } from '../../protocol/token-bucket.ts';
 import { MAX_SEEN_TOPICS } from '../../resources/edge-device.ts';
 import type { NodeInfo, NodeInfoUpdate } from '../../session/node-info.ts';
 import type { StockHost } from '../../stock/host.ts';
+import { STOCK_LIMITS } from '../../stock/limits.ts';
 import { nodeInfoOf } from './node-info.ts';
 import { sampleOf } from './sample.ts';
 
@@ -13,17 +14,29 @@ const REPORT_RATE = { burst: 8, perSecond: 1 / 60 };
 const SETTLE_MS = 250;
 const MAX_TOPIC_LENGTH = 256;
 
+function addLatest(topics: Set<string>, topic: string): void {
+  topics.delete(topic);
+  topics.add(topic);
+  const [oldest = ''] = topics;
+  if (topics.size > MAX_SEEN_TOPICS + STOCK_LIMITS.unclaimed.topics) topics.delete(oldest);
+}
+
 /** Tells the gateway what a host knows of the device itself, whenever that has changed. */
 export class NodeReporter {
   readonly #host: StockHost;
   readonly #emit: (update: NodeInfoUpdate) => void;
   readonly #rate = new TokenBucket(REPORT_RATE);
   readonly #subscriptions = new Set<string>();
+  /** The topics that the status may list, oldest first. */
+  readonly #shown: Set<string>;
+  /** Those that no dialect took, until one did. */
+  readonly #claimed = new Set<string>();
   #reported: NodeInfo | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(host: StockHost, emit: (update: NodeInfoUpdate) => void) {
+  constructor(host: StockHost, emit: (update: NodeInfoUpdate) => void, shown: string[] = []) {
     this.#host = host;
+    this.#shown = new Set(shown);
     this.#emit = emit;
   }
 
@@ -31,6 +44,16 @@ export class NodeReporter {
     if (this.#subscriptions.size >= MAX_SEEN_TOPICS || !this.#isPlain) return;
     this.#subscriptions.add(printable(filter, MAX_TOPIC_LENGTH));
     this.changed();
+  }
+
+  claimed(topic: string): void {
+    if (!this.#shown.delete(topic) && !this.#host.unclaimed.get(topic)) return;
+    addLatest(this.#claimed, topic);
+    this.changed();
+  }
+
+  unclaimed(topic: string, isNew: boolean): void {
+    if (this.#claimed.delete(topic) || isNew) this.changed();
   }
 
   /** Something may have. */
@@ -55,14 +78,18 @@ export class NodeReporter {
   }
 
   #mqtt(): NodeInfo['mqtt'] {
-    const latest = [...this.#host.unclaimed.values()].slice(-MAX_SEEN_TOPICS);
+    const latest = [...this.#host.unclaimed.values()]
+      .filter(({ topic }) => !this.#claimed.has(topic))
+      .slice(-MAX_SEEN_TOPICS);
+    for (const { topic } of latest) addLatest(this.#shown, topic);
     return {
       problems: this.#host.problems.list,
       topics: latest.map(({ topic, payload }) => ({
         topic: printable(topic, MAX_TOPIC_LENGTH),
         sample: sampleOf(topic, payload),
       })),
-      subscriptions: this.#isPlain ? [...this.#subscriptions] : [],
+      claimed: [...this.#claimed].map((topic) => printable(topic, MAX_TOPIC_LENGTH)),
+      subscriptions: this.#isPlain ? [...this.#subscriptions] : undefined,
     };
   }
 }

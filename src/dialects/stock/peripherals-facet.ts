@@ -18,6 +18,7 @@ import type { KnownThing } from '../../stock/known-thing.ts';
 import { definePlain, removePlain } from '../../stock/plain/define.ts';
 import { messageOf } from '../../telemetry/logger.ts';
 import { Binding } from './binding.ts';
+import type { EarlyMessages } from './early-messages.ts';
 import { MAX_REPLY_LENGTH, REPLY_SILENCE_MS, SENT } from '../../stock/replies.ts';
 
 /** For the rest of a burst of descriptions. */
@@ -43,14 +44,16 @@ export class StockPeripherals implements PeripheralsFacet {
   readonly discovers = true;
   readonly news$ = new Subject<PeripheralNews>();
   readonly #host: StockHost;
+  readonly #early: EarlyMessages;
   readonly #bindings = new Map<string, Binding>();
   /** By the ids of their things. */
   readonly #byThing = new Map<string, Binding[]>();
   #discoveryTimer: NodeJS.Timeout | undefined;
   #isListed = false;
 
-  constructor(host: StockHost) {
+  constructor(host: StockHost, early: EarlyMessages) {
     this.#host = host;
+    this.#early = early;
   }
 
   /** Whether the gateway has taken in all that the device has described. */
@@ -66,7 +69,7 @@ export class StockPeripherals implements PeripheralsFacet {
     this.#isListed = true;
     onList({
       reports: [...this.#bindings.values()].map((each) => each.takeReport()),
-      discovered: this.#discovered(),
+      ...this.#discovered(),
     });
   }
 
@@ -148,7 +151,8 @@ export class StockPeripherals implements PeripheralsFacet {
     properties,
     operations,
   }: PeripheralSpec): KnownThing | undefined {
-    if (method === 'plain') return definePlain(this.#host, name, { target, properties, operations });
+    if (method === 'plain')
+      return definePlain(this.#host, name, { target, properties, operations }, this.#early.values());
     removePlain(this.#host, name);
     return isStockDialect(method) ? this.#host.things.get(method, target) : undefined;
   }
@@ -163,10 +167,11 @@ export class StockPeripherals implements PeripheralsFacet {
 
   #discover(): void {
     this.#discoveryTimer = undefined;
-    this.news$.next({ reports: [], discovered: this.#discovered() });
+    this.news$.next({ reports: [], ...this.#discovered() });
   }
 
-  #discovered(): Discovered[] {
-    return [...this.#host.things.discovered()].map(([id, thing]) => discoveredOf(id, thing));
+  #discovered(): Omit<PeripheralNews, 'reports'> {
+    const discovered = [...this.#host.things.discovered()].map(([id, thing]) => discoveredOf(id, thing));
+    return { discovered, hasFoundNone: discovered.length === 0 };
   }
 }

@@ -8,6 +8,7 @@ import type { StockDialect } from '../../stock/interpreter.ts';
 import type { KnownThing } from '../../stock/known-thing.ts';
 import { Memos } from '../../stock/memo.ts';
 import type { DescriptionStore, Owner } from './description-store.ts';
+import { EarlyMessages } from './early-messages.ts';
 import { JobRecords } from './jobs/job-records.ts';
 import { StockJobs } from './jobs/jobs-facet.ts';
 import { NodeReporter } from './node-reporter.ts';
@@ -26,6 +27,8 @@ export interface SpaceOptions {
   dialects: readonly StockDialect[];
   /** The EdgeDevice names them, so they need not be recognised. */
   isNamed: boolean;
+  /** Those that its status lists from earlier sessions. */
+  shownTopics?: string[];
 }
 
 export interface SpaceEvents {
@@ -42,23 +45,27 @@ export class ServedSpace implements HostListener, SleepFacet {
   readonly #link: SpaceLink;
   readonly #reporter: NodeReporter;
   readonly #events: SpaceEvents;
+  readonly #early: EarlyMessages;
   readonly #unasked = new TokenBucket(FLOOD_LIMITS.unaskedRate);
   #allowSleep: (() => void) | undefined;
 
   constructor(
-    { space, owner, store, dialects, isNamed }: SpaceOptions,
+    { space, owner, store, dialects, isNamed, shownTopics }: SpaceOptions,
     stored: Map<string, string>,
     events: SpaceEvents,
   ) {
-    const onWrite = (problem: string | undefined): void =>
+    const onWrite = (problem: string | undefined): boolean => {
       this.#host.setProblem('storing its descriptions', problem);
+      return !this.#host.closed.aborted;
+    };
     const memos = new Memos(stored, (key) => store.change(owner, key, memos.entries.get(key), onWrite));
     const records = new JobRecords(memos.of('jobs'), () => store.flush(owner));
     this.#events = events;
     this.#link = new SpaceLink(space);
     const host = (this.#host = new StockHost({ link: this.#link, dialects, memos, listener: this }));
-    this.#reporter = new NodeReporter(host, (update) => events.nodeInfo(update));
-    this.peripherals = new StockPeripherals(host);
+    this.#reporter = new NodeReporter(host, (update) => events.nodeInfo(update), shownTopics);
+    this.#early = new EarlyMessages(host.unclaimed);
+    this.peripherals = new StockPeripherals(host, this.#early);
     this.jobs = new StockJobs({ host, deviceName: owner.name, records, openedAt: performance.now() }, () =>
       events.worked(),
     );
@@ -96,8 +103,14 @@ export class ServedSpace implements HostListener, SleepFacet {
     // One packet may be larger than the whole allowance, so it is the next that counts as too much.
     if (this.#unasked.spend(0) > 0) return this.#events.flooded();
     this.#unasked.spend(Math.min(cost, FLOOD_LIMITS.unaskedRate.burst / 4) / allowances);
-    const wasSeen = host.unclaimed.get(message.topic) !== undefined;
-    if (!host.receive(message) && !wasSeen) this.#reporter.changed();
+    const earlier = host.unclaimed.get(message.topic);
+    if (earlier) this.#early.superseded(earlier);
+    if (host.receive(message)) this.#reporter.claimed(message.topic);
+    else this.#reporter.unclaimed(message.topic, !earlier);
+  }
+
+  claimed(topic: string): void {
+    this.#reporter.claimed(topic);
   }
 
   thingChanged(thing: KnownThing, what: ThingChange): void {
@@ -131,5 +144,6 @@ export class ServedSpace implements HostListener, SleepFacet {
     this.#host.close(why);
     this.jobs.stopAll();
     this.peripherals.close();
+    this.#early.close();
   }
 }

@@ -51,6 +51,7 @@ export class StockSession implements DeviceSession {
       joined: (will) => this.#joined(will),
       subscribed: (filter) => this.#serve((served) => served.subscribed(filter)),
       message: (message) => this.#serve((served) => served.message(message)),
+      superseded: () => this.#serve((served) => served.peripherals.applyDesired(true)),
       emptied: (cause) => this.#endWhenSettled(cause),
       closed: (cause) => this.#end(cause),
     });
@@ -158,6 +159,8 @@ export class StockSession implements DeviceSession {
     this.cause = cause;
     clearTimeout(this.#emptied?.timer);
     this.#served?.close(cause.message, this.agent !== undefined);
+    // Its next session may be on another replica. After a failure the store tries again by itself.
+    this.#options.store.flush(this.#options.owner).catch(() => {});
     this.work$.complete();
     this.nodeInfo$.complete();
   }

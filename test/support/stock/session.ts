@@ -1,6 +1,7 @@
 // A stock session with no broker and no cluster, and a dialect that is as small as one can be.
 import type { SpaceListener, TopicSpace } from '../../../src/broker/topic-space.ts';
 import { DescriptionStore } from '../../../src/dialects/stock/description-store.ts';
+import type { SpaceOptions } from '../../../src/dialects/stock/served-space.ts';
 import { StockSession } from '../../../src/dialects/stock/session.ts';
 import { ApiError } from '../../../src/kube/errors.ts';
 import type { JobEnd } from '../../../src/session/jobs.ts';
@@ -73,7 +74,11 @@ export function oneObjectApi() {
 }
 
 /** Each has a store of its own unless it is given one, as if on another replica. */
-export function openSession(api: ReturnType<typeof oneObjectApi>, store = new DescriptionStore(api)) {
+export function openSession(
+  api: ReturnType<typeof oneObjectApi>,
+  store = new DescriptionStore(api),
+  options: Partial<SpaceOptions> = {},
+) {
   let listener!: SpaceListener;
   const sent: string[] = [];
   const news: PeripheralNews[] = [];
@@ -89,7 +94,15 @@ export function openSession(api: ReturnType<typeof oneObjectApi>, store = new De
     retained: () => undefined,
   } as Partial<TopicSpace> as TopicSpace;
   const faults: any = { report() {} };
-  const session = new StockSession({ space, owner: OWNER, store, faults, dialects: [lamps], isNamed: false });
+  const session = new StockSession({
+    space,
+    owner: OWNER,
+    store,
+    faults,
+    dialects: [lamps],
+    isNamed: false,
+    ...options,
+  });
   return {
     session,
     store,

@@ -55,6 +55,14 @@ export class HostContext implements InterpreterContext {
     this.#host.listener.thingChanged(thing, 'state');
   }
 
+  reconnected(id: string): void {
+    // The gateway sees connections itself.
+    const thing = this.isShared ? this.#host.things.get(this.#dialect, id) : undefined;
+    if (!thing) return;
+    thing.reconnected();
+    this.#host.listener.thingChanged(thing, 'state');
+  }
+
   setProblem(id: string | undefined, subject: string, problem?: string): void {
     const thing = id === undefined ? undefined : this.#host.things.get(this.#dialect, id);
     if (!thing || problem === undefined) this.#host.setProblem(subject, problem);

@@ -109,6 +109,8 @@ export interface InterpreterContext {
   report(thing: string, property: string, value: Value, from?: StockMessage): void;
   /** A thing is available until this says otherwise. `why` completes a status, as in "its bridge says that it is offline". */
   setAvailable(thing: string, isAvailable: boolean, why?: string): void;
+  /** The device has announced a new connection. A site's broker need not send the will of the one that it replaces. */
+  reconnected(thing: string): void;
   /** Shows what is wrong with `subject`, such as an entity or a topic, until it is called without a problem. */
   setProblem(thing: string | undefined, subject: string, problem?: string): void;
 

@@ -62,6 +62,8 @@ export class KnownThing {
   /** Why it is not available. */
   absence: string | undefined;
   isRemoved = false;
+  /** How often it has announced a new connection on a site's broker. */
+  reconnects = 0;
   /** When it last reported a value itself, by `performance.now()`. */
   heardAt = -Infinity;
   #byId = new Map<string, KnownProperty>();
@@ -102,6 +104,12 @@ export class KnownThing {
     this.properties = new Map(properties.map((each) => [each.name, each]));
     this.#byId = new Map(properties.map((each) => [each.description.id, each]));
     this.operations = this.#named(new Set(description.operations), (id) => id);
+  }
+
+  /** What it has said so far is no better than a stored copy. */
+  reconnected(): void {
+    this.reconnects++;
+    for (const { reading } of this.properties.values()) if (reading) reading.at = 0;
   }
 
   /** Returns what has changed, if anything has. */

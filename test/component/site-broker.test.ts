@@ -86,6 +86,17 @@ test('a desired value is written when it changes and when the device returns wit
   assert.equal(commands.heard, ['tank/pump/set ON', 'tank/pump/set ON', 'tank/flush/set PRESS']);
 });
 
+test('a device whose new connection has replaced its old one, without a will, is given its desired value again', async (context) => {
+  const { broker, agent } = await site(context);
+  const tank = await broker.tank();
+  await agent.adopt('tank', { pump: 'true' });
+  await agent.reports('box.tank', 'pump', 'true');
+  await tank.say('tank/status', 'online', true);
+  await tank.say('tank/pump', 'OFF');
+  await until('the second write', () => tank.heard.length === 2);
+  assert.equal(tank.heard, ['tank/pump/set ON', 'tank/pump/set ON']);
+});
+
 test('after a restart without the link, it knows a device that described itself once, and sets it', async (context) => {
   const { broker, agent } = await site(context);
   await broker.tank('tank', { retains: false }).then(async (tank) => {

@@ -69,6 +69,10 @@ export class Device implements PresenceUser {
     this.space.context.remove(this.id);
   }
 
+  reconnected(): void {
+    this.space.context.reconnected(this.id);
+  }
+
   /** It is unavailable when all its entities are. One that only shows an availability topic does not count. */
   settle(): void {
     const { entities } = this;

@@ -9,6 +9,8 @@ import { OVER_STEP_RATE } from './step-limiter.ts';
 /** Told when a presence that it uses may have changed. */
 export interface PresenceUser {
   settle(): void;
+  /** It has said `online` again, with no `offline` in between. */
+  reconnected(): void;
 }
 
 /** What an availability topic has said. All the entities of a bridge share one. */
@@ -42,6 +44,7 @@ export class Presence implements Reader {
     if (typeof isOnline !== 'boolean') return;
     if (payload.at > 0)
       this[isOnline ? 'birthAt' : payload.message.isWill ? 'willAt' : 'goodbyeAt'] = payload.at;
+    if (payload.at > 0 && isOnline && this.isOnline) for (const user of this.users.keys()) user.reconnected();
     if (isOnline === this.isOnline && this.order === this.#space.lastPresence) return;
     this.isOnline = isOnline;
     this.order = ++this.#space.lastPresence;

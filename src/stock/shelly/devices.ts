@@ -59,6 +59,7 @@ export class Devices implements DeviceSurroundings {
   reconnect(device: Device): Connection {
     this.#lose(device);
     this.heard(device);
+    if (device.id) this.context.reconnected(device.id);
     device.setAbsence(undefined);
     return this.connect(device);
   }

@@ -121,6 +121,7 @@ export class Plug {
   #arrived(isNew: boolean): void {
     const { facts } = this.thing;
     if (isNew) this.queue.connectionEnded();
+    if (isNew && this.thing.id !== undefined) this.#context.reconnected(this.thing.id);
     this.#hasAskedWords = false;
     this.inquiry.reconnected();
     this.inquiry.want(

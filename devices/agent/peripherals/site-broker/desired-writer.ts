@@ -16,6 +16,7 @@ export class DesiredWriter {
   #desired = new Map<string, string>();
   #returns = new TokenBucket(RETURNS);
   #target: Target | undefined;
+  #reconnects: number | undefined;
   /** For as long as the thing stays, from the end of its grace. */
   #values: DesiredValues | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -40,12 +41,13 @@ export class DesiredWriter {
 
   /** Call with the thing, or with none while it is away, whenever it has changed in more than a value. */
   follow(target: Target | undefined): void {
-    if (target?.thing !== this.#target?.thing) {
+    if (target?.thing !== this.#target?.thing || target?.thing.reconnects !== this.#reconnects) {
       clearTimeout(this.#timer);
       this.#timer = undefined;
       this.#values?.reset();
       this.#values = undefined;
       this.#target = target;
+      this.#reconnects = target?.thing.reconnects;
       this.#applyIn(GRACE_MS);
     }
     // Not from within the interpreter that is describing it.

@@ -167,7 +167,10 @@ test('questions that got no answer are repeated when the device is heard again, 
   const linked = await plug({ name: 'Till', hasDiscovery: false, telePeriodMs: 60_000 }, 0);
   linked.isDeaf = true;
   await time.pass(3_600_000);
-  assert.is(site.sent.length, 3);
+  assert.is(site.sent.filter(({ topic }) => topic.endsWith('/DeepSleepTime')).length, 2);
+  const { length } = site.sent;
+  await time.pass(3_600_000);
+  assert.is(site.sent.length, length);
   assert.is(site.values().power, 'false');
   linked.isDeaf = false;
   linked.firmware.loseLink();

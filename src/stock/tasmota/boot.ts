@@ -34,12 +34,12 @@ export function bootIn(json: Json): Boot {
 /** A wake from deep sleep is none: it would have come without the command. */
 export function isNewBoot(before: Boot, now: Boot): boolean {
   if (now.isWake) return false;
-  const { uptimeSeconds = 0, bootCount = Infinity, startedAt } = before;
-  const ownCount = uptimeSeconds < COUNTED_AFTER_SECONDS ? bootCount + 1 : bootCount;
+  const { uptimeSeconds, bootCount = Infinity, startedAt } = before;
+  const ownCount = (uptimeSeconds ?? Infinity) < COUNTED_AFTER_SECONDS ? bootCount + 1 : bootCount;
   return (
     before.isWake === true ||
     (now.bootCount ?? 0) > ownCount ||
-    (now.uptimeSeconds ?? Infinity) < uptimeSeconds ||
+    (now.uptimeSeconds ?? Infinity) < (uptimeSeconds ?? 0) ||
     Date.parse(`${now.startedAt}Z`) > Date.parse(`${startedAt}Z`) + 1000
   );
 }

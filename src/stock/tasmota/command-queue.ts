@@ -3,13 +3,15 @@ import { NotSent, Refused, Unconfirmed, Unsupported } from '../errors.ts';
 import type { InterpreterContext } from '../interpreter.ts';
 import { Waits } from '../waits.ts';
 import { Outstanding, type Pending } from './outstanding.ts';
-import { isRefusal, isWholeStatus, type Command, type Reply } from './replies.ts';
+import { commandOf, isRefusal, isStatus, isWholeStatus, type Command, type Reply } from './replies.ts';
 
 /** Of a command's topic and payload. Older releases drop a larger packet without a word. */
 const MAX_COMMAND_BYTES = 990;
 const MAX_REPLIES = 64;
 /** Some commands answer under another name, or not at all. After so long, a barrier finds out. */
 const QUIET_MS = 2000;
+const WHOLE_STATUS = commandOf('Status 0');
+const RELAY_QUESTION = commandOf('Power');
 
 export interface Recipient {
   /** What its commands' topics begin with. */
@@ -36,6 +38,10 @@ export class CommandQueue {
   #exchange: Exchange | undefined;
   /** A device that has just booted publishes its relays, in the very form of a reply. */
   #maySpeakUnasked = false;
+  /** It has answered a `Status` with that part alone. */
+  #knowsStatusParts = false;
+  /** The last that was followed by `Status 0`, whose parts could pass for that. */
+  #followed: Command | undefined;
 
   constructor(context: InterpreterContext, recipient: Recipient) {
     this.#context = context;
@@ -47,6 +53,11 @@ export class CommandQueue {
     this.#waits.poke();
   }
 
+  settle(reply: Reply): void {
+    this.outstanding.settle(reply);
+    this.poke();
+  }
+
   /** Its sessions are clean, so nothing that was sent before will be answered. */
   connectionEnded(): void {
     this.#maySpeakUnasked = true;
@@ -56,11 +67,18 @@ export class CommandQueue {
       this.#end(exchange, new Unconfirmed('the device lost its connection before it replied'));
   }
 
-  /** For what changes nothing and has one reply under its own name. */
-  async ask(question: Command, signal: AbortSignal): Promise<Reply> {
-    const [reply] = await this.#inTurn(question, signal, () => this.#send({ command: question }, signal));
-    if (!reply) throw new Unconfirmed(`the device did not answer ${question.name}`);
-    return accepted(question, [reply])[0] as Reply;
+  /**
+   * For what changes nothing and has one reply under its own name. Resolves to undefined if the device has gone on
+   * without one.
+   */
+  async ask(question: Command, signal: AbortSignal): Promise<Reply | undefined> {
+    return this.#inTurn(question, signal, () => this.#ask(question, signal, { last: RELAY_QUESTION }));
+  }
+
+  /** The same for a question of our own, which stops waiting for its reply as soon as another command wants to leave. */
+  async inquire(question: Command, signal: AbortSignal): Promise<Reply | undefined> {
+    const isOver = (): boolean => this.#turns.size > 1;
+    return this.#inTurn(question, signal, () => this.#ask(question, signal, { isOver }));
   }
 
   /**
@@ -68,27 +86,35 @@ export class CommandQueue {
    * device has gone on without one.
    */
   async act(command: Command, signal: AbortSignal, check?: () => void): Promise<Reply[]> {
-    const replies = await this.#inTurn(command, signal, async () => {
-      if (this.#maySpeakUnasked) await this.#clear(signal);
+    return this.#inTurn(command, signal, async () => {
+      const isClear = (): boolean =>
+        isBacklog(command) ? this.outstanding.isEmpty : !this.outstanding.holdsUp(command);
+      if (!isClear()) await this.#clear(signal, isClear);
+      if (this.#maySpeakUnasked) await this.#tryToClear(signal);
       check?.();
-      if (isBacklog(command)) return this.#sendBacklog(command, signal);
-      const timer = setTimeout(() => this.#probe(), QUIET_MS).unref();
-      return this.#send({ command }, signal).finally(() => clearTimeout(timer));
+      return this.#act(command, signal);
     });
-    return accepted(command, replies);
   }
 
-  async #inTurn(command: Command, signal: AbortSignal, send: () => Promise<Reply[]>): Promise<Reply[]> {
+  /** For a value. Its report is the proof, so it also goes to a device that does not show which reply is whose. */
+  async write(command: Command, signal: AbortSignal): Promise<void> {
+    await this.#inTurn(command, signal, async () => {
+      if (this.#maySpeakUnasked || this.outstanding.holdsUp(command)) await this.#tryToClear(signal);
+      return this.#act(command, signal);
+    });
+  }
+
+  async #inTurn<T>(command: Command, signal: AbortSignal, send: () => Promise<T>): Promise<T> {
     this.#checkSize(command);
     const turn = {};
     this.#turns.add(turn);
+    this.poke();
     try {
       await this.#waits.until(
         () => this.#turns.values().next().value === turn && this.#recipient.isListening(),
         [signal, this.#context.closed],
         (cause) => new NotSent(`the device was not ready for a command: ${cause}`),
       );
-      if (!this.outstanding.isEmpty) await this.#clear(signal);
       return await send();
     } finally {
       this.#turns.delete(turn);
@@ -96,12 +122,50 @@ export class CommandQueue {
     }
   }
 
+  /** Firmware that imitates Tasmota may know only `Status 0`, or no status at all. Once it answers `last`, no reply will come. */
+  async #ask(
+    command: Command,
+    signal: AbortSignal,
+    { last, isOver }: { last?: Command; isOver?: () => boolean },
+  ): Promise<Reply | undefined> {
+    if (this.outstanding.holdsUp(command)) await this.#tryToClear(signal);
+    const followUp = (): void => {
+      if (isStatus(command) && !this.#knowsStatusParts) {
+        this.#followed = command;
+        this.#follow(WHOLE_STATUS);
+      }
+      this.#follow(last);
+    };
+    const timer = setTimeout(followUp, QUIET_MS).unref();
+    const replies = await this.#send({ command, isQuestion: true }, signal, isOver).finally(() =>
+      clearTimeout(timer),
+    );
+    return accepted(command, replies)[0];
+  }
+
+  async #act(command: Command, signal: AbortSignal): Promise<Reply[]> {
+    if (isBacklog(command)) return accepted(command, await this.#sendBacklog(command, signal));
+    const timer = setTimeout(() => this.#follow(this.outstanding.barrier()), QUIET_MS).unref();
+    return accepted(command, await this.#send({ command }, signal).finally(() => clearTimeout(timer)));
+  }
+
   /** Waits until the device is past all earlier commands, whose replies could pass for the next one's. */
-  async #clear(signal: AbortSignal): Promise<void> {
+  async #clear(signal: AbortSignal, isClear?: () => boolean): Promise<void> {
     try {
-      await this.#send({ command: this.#barrier() }, signal);
+      await this.#send({ command: this.#barrier(), isQuestion: true }, signal, isClear);
     } catch (error) {
       throw new NotSent(`the device is not answering: ${(error as Error).message}`, { cause: error });
+    }
+  }
+
+  /** Gives up on a device that ignores the barrier. */
+  async #tryToClear(signal: AbortSignal): Promise<void> {
+    const patience = this.#context.afterSilence(QUIET_MS, signal);
+    try {
+      await this.#clear(patience);
+    } catch (error) {
+      if (!patience.aborted || signal.aborted || this.#context.closed.aborted) throw error;
+      this.#maySpeakUnasked = false;
     }
   }
 
@@ -113,11 +177,10 @@ export class CommandQueue {
     return this.#send({ command, last }, signal);
   }
 
-  #probe(): void {
-    if (!this.#exchange?.isSent || this.#exchange.outcome) return;
-    const command = this.outstanding.barrier();
-    if (!command) return;
-    this.outstanding.add({ command, awaitsEcho: this.#context.isShared });
+  /** Sends a question after the command that is waiting for its reply. */
+  #follow(command: Command | undefined): void {
+    if (!command || !this.#exchange?.isSent || this.#exchange.outcome) return;
+    this.outstanding.add({ command, isQuestion: true, awaitsEcho: this.#context.isShared });
     this.#context.announce(this.#recipient.path() + command.name, command.payload);
   }
 
@@ -129,17 +192,25 @@ export class CommandQueue {
     }
   }
 
-  async #send({ command, last }: Pending, signal: AbortSignal): Promise<Reply[]> {
+  /** Once `isOver`, it resolves without the reply. */
+  async #send(
+    { command, last, isQuestion }: Pending,
+    signal: AbortSignal,
+    isOver?: () => boolean,
+  ): Promise<Reply[]> {
     const exchange: Exchange = { isSent: false, others: [] };
     const pending: Pending = {
       command,
       last,
+      isQuestion,
       awaitsEcho: this.#context.isShared,
       onOther: (reply) => {
         if (exchange.others.length < MAX_REPLIES) exchange.others.push(reply);
       },
       onEnd: (reply) => {
         this.#maySpeakUnasked = false;
+        const isAlone = exchange.others.length === 0 && (this.#followed ?? command) === command;
+        this.#knowsStatusParts ||= isAlone && /^STATUS(?!1$)\d/.test(reply?.level ?? '');
         this.#end(exchange, repliesTo(pending, exchange.others, reply));
       },
     };
@@ -149,7 +220,7 @@ export class CommandQueue {
       await this.#context.send(this.#recipient.path() + command.name, command.payload, signal);
       exchange.isSent = true;
       const outcome = await this.#waits.until(
-        () => exchange.outcome,
+        () => exchange.outcome ?? (isOver?.() ? [] : undefined),
         [signal, this.#context.closed],
         (cause) => new Unconfirmed(`the reply to ${command.name} did not come: ${cause}`),
       );
@@ -175,7 +246,8 @@ export class CommandQueue {
   }
 }
 
-function repliesTo({ command, last }: Pending, others: Reply[], own: Reply | undefined): Reply[] {
+function repliesTo({ command, last, isQuestion }: Pending, others: Reply[], own: Reply | undefined): Reply[] {
+  if (isQuestion && !own) return [];
   if (last || !own) return others;
   return isWholeStatus(command) ? [...others.filter(({ level }) => level.startsWith('STATUS')), own] : [own];
 }

@@ -20,8 +20,8 @@ export type Subject = keyof typeof QUESTIONS;
 
 const SUBJECTS = Object.keys(QUESTIONS) as Subject[];
 const SILENCE_MS = 10_000;
-/** In a row, on one connection. */
-const MAX_FAILURES = 3;
+/** Of one question, on one connection. */
+const MAX_TRIES = 2;
 
 export interface InquiryListener {
   mayAsk(subject: Subject): boolean;
@@ -38,7 +38,7 @@ export class Inquiry {
   readonly #queue: CommandQueue;
   readonly #listener: InquiryListener;
   #isRunning = false;
-  #failures = 0;
+  #failures: Map<Subject, number> | undefined;
   #connection = 0;
 
   constructor(context: InterpreterContext, queue: CommandQueue, listener: InquiryListener) {
@@ -57,44 +57,53 @@ export class Inquiry {
 
   reconnected(): void {
     this.#connection++;
-    this.#failures = 0;
+    this.#failures = undefined;
   }
 
   /** Called at each sign of life, so a question that got no answer is repeated only once the device is heard again. */
   proceed(): void {
-    if (this.#wanted.size === 0 || this.#isRunning || this.#failures >= MAX_FAILURES) return;
+    if (this.#wanted.size === 0 || this.#isRunning || !this.#next(MAX_TRIES)) return;
     this.#isRunning = true;
     void this.#run();
   }
 
-  #next(): Subject | undefined {
-    return SUBJECTS.find((subject) => this.#wanted.has(subject) && this.#listener.mayAsk(subject));
+  /** One that is ignored holds up none of the others. */
+  #next(tries: number): Subject | undefined {
+    const failuresOf = (subject: Subject): number => this.#failures?.get(subject) ?? 0;
+    return SUBJECTS.filter(
+      (subject) => this.#wanted.has(subject) && failuresOf(subject) < tries && this.#listener.mayAsk(subject),
+    ).sort((one, other) => failuresOf(one) - failuresOf(other))[0];
   }
 
   async #run(): Promise<void> {
     // What came in the same packet may make a question needless.
     await Promise.resolve();
-    let subject = this.#next();
-    while (subject && (await this.#ask(subject))) subject = this.#next();
+    let subject = this.#next(MAX_TRIES);
+    while (subject && !this.#context.closed.aborted) {
+      const isAnswered = await this.#ask(subject);
+      if (!isAnswered && !this.#context.closed.aborted) this.#listener.paused();
+      subject = this.#next(isAnswered ? MAX_TRIES : 1);
+    }
     this.#isRunning = false;
     if (!this.#context.closed.aborted) this.#listener.paused();
   }
 
-  /** Returns whether to go on. */
+  /** Returns whether it was answered. */
   async #ask(subject: Subject): Promise<boolean> {
     const connection = this.#connection;
+    const silence = this.#context.afterSilence(SILENCE_MS);
     this.#wanted.delete(subject);
     try {
-      await this.#queue.ask(commandOf(QUESTIONS[subject]), this.#context.afterSilence(SILENCE_MS));
+      if (await this.#queue.inquire(commandOf(QUESTIONS[subject]), silence)) return true;
     } catch (error) {
-      if (!(error instanceof Refused)) {
-        this.#wanted.add(subject);
-        if (connection === this.#connection) this.#failures++;
-        return connection !== this.#connection;
+      if (error instanceof Refused) {
+        this.#listener.refused(subject);
+        return true;
       }
-      this.#listener.refused(subject);
     }
-    this.#failures = 0;
-    return true;
+    this.#wanted.add(subject);
+    this.#failures ??= new Map();
+    if (connection === this.#connection) this.#failures.set(subject, (this.#failures.get(subject) ?? 0) + 1);
+    return false;
   }
 }

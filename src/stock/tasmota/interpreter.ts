@@ -38,7 +38,7 @@ export class TasmotaInterpreter implements Interpreter {
 
   async write(id: string, property: string, value: NonNullable<Value>, signal: AbortSignal): Promise<void> {
     const { queue, thing } = this.#plug(id);
-    await queue.act(writeCommand(property, value, thing.properties.colourDigits), signal);
+    await queue.write(writeCommand(property, value, thing.properties.colourDigits), signal);
   }
 
   async operate(id: string, operation: string, _data: string, signal: AbortSignal): Promise<string> {
@@ -52,8 +52,7 @@ export class TasmotaInterpreter implements Interpreter {
 
   async refresh(id: string, signal: AbortSignal): Promise<void> {
     const { queue } = this.#plug(id);
-    await queue.ask(commandOf('Status 11'), signal);
-    await queue.ask(commandOf('Status 10'), signal);
+    if (await queue.ask(commandOf('Status 11'), signal)) await queue.ask(commandOf('Status 10'), signal);
   }
 
   async passThrough(id: string, words: string[], signal: AbortSignal): Promise<string> {

@@ -42,6 +42,7 @@ function readBoot(plug: Plug, json: Json): void {
 
 function readReply(plug: Plug, level: string, json: Json): void {
   plug.hasReplied = true;
+  plug.hasRelayReplies ||= Object.keys(json).some((key) => RELAY.test(key));
   const upgrade = level === 'UPGRADE' ? textOf(json.Upgrade) : undefined;
   if (upgrade) plug.signs.upgrade = { text: upgrade };
   try {
@@ -50,8 +51,14 @@ function readReply(plug: Plug, level: string, json: Json): void {
     if (isJson(json.StatusSNS)) readSensors(plug, json.StatusSNS, 'whole');
     if (!level.startsWith('STATUS')) readState(plug, json, 'part');
   } finally {
-    plug.queue.outstanding.settle({ level, json });
+    plug.queue.settle({ level, json });
   }
+}
+
+function readRelay(plug: Plug, level: string, word: string, isRetained?: boolean): void {
+  const json = { [level]: word };
+  readState(plug, json, 'part', isRetained);
+  if (!isRetained && !plug.hasRelayReplies) plug.queue.settle({ level, json });
 }
 
 /** The owner's `SensorRetain` and the like give values of any age, and nothing else. */
@@ -66,7 +73,8 @@ function readLive(plug: Plug, level: string, json: Json, isReply: boolean): void
   else if (level === 'STATE') readState(plug, json, 'whole');
   // Only the periodic one, which follows STATE, has every sensor.
   else if (level === 'SENSOR') readSensors(plug, json, plug.previous === 'STATE' ? 'whole' : 'part');
-  else if (level === 'INFO1') readBoot(plug, json);
+  else if (level === 'INFO1' || (level === 'INFO3' && !plug.previous.startsWith('INFO')))
+    readBoot(plug, json);
 }
 
 /** A changed topic leaves an empty one behind. */
@@ -107,7 +115,7 @@ export function readMessage(
     if (json && isRetained) readStored(plug, level, json);
     else if (json) readLive(plug, level, json, path === stat && (stat !== tele || !TELEMETRY.test(level)));
     else if (RELAY.test(level) && payload.length > 0)
-      readState(plug, { [level]: payload.toString('utf8', 0, 150) }, 'part', isRetained);
+      readRelay(plug, level, payload.toString('utf8', 0, 150), isRetained);
   } finally {
     plug.previous = level;
     plug.inquiry.proceed();

@@ -1,8 +1,10 @@
-import { answers, commandOf, mayRefuse, type Command, type Reply } from './replies.ts';
+import { answers, areAlike, commandOf, isStatus, mayRefuse, type Command, type Reply } from './replies.ts';
 
 /** A command whose reply has not come. */
 export interface Pending {
   readonly command: Command;
+  /** Ours, and it changes nothing. */
+  readonly isQuestion?: boolean;
   /** Ours, on a broker that has yet to show us its place among the others'. */
   awaitsEcho?: boolean;
   /** For a backlog, the last of its commands. It is the only one that ends it. */
@@ -25,8 +27,21 @@ export class Outstanding {
     return this.#pending.length === 0;
   }
 
+  /** Whether one may yet act, or be answered in the words of this one. A question that was ignored holds up no other. */
+  holdsUp(command: Command): boolean {
+    return this.#pending.some(
+      (each) => !each.isQuestion || (areAlike(each.command, command) && !isStatus(command)),
+    );
+  }
+
   add(pending: Pending): void {
+    // A late status is as good as a new one, and one that never comes would take the reply to this.
+    if (isStatus(pending.command) && !BARRIERS.includes(pending.command))
+      this.#pending = this.#pending.filter(
+        (each) => each.onEnd ?? !(each.isQuestion && isStatus(each.command)),
+      );
     this.#pending.push(pending);
+    this.#trim();
   }
 
   remove(pending: Pending): void {
@@ -43,8 +58,7 @@ export class Outstanding {
     const ours = this.#pending.find(isEcho);
     if (ours) ours.awaitsEcho = false;
     else this.#pending.splice(at < 0 ? this.#pending.length : at, 0, { command });
-    const oldest = this.#pending.find(({ onEnd }) => !onEnd);
-    if (oldest && this.#pending.length > MAX_PENDING) this.remove(oldest);
+    this.#trim();
   }
 
   /** Gives it to the earliest command that it can answer. */
@@ -60,6 +74,9 @@ export class Outstanding {
       if (skipped.last && skipped.onEnd) this.#pending.unshift(skipped);
       else skipped.onEnd?.();
     }
+    // If that question was lost, the refusal is of a later command, which then gets no reply of its own.
+    if (answered.isQuestion && !answered.onEnd && !answers(answered.command, reply))
+      this.#pending.find(({ onOther, last }) => onOther && !last)?.onOther?.(reply);
     answered.onEnd?.(reply);
   }
 
@@ -81,5 +98,10 @@ export class Outstanding {
   /** Returns false if there was none. */
   forgetOldest(): boolean {
     return this.#pending.shift() !== undefined;
+  }
+
+  #trim(): void {
+    const oldest = this.#pending.find(({ onEnd }) => !onEnd);
+    if (oldest && this.#pending.length > MAX_PENDING) this.remove(oldest);
   }
 }

@@ -38,6 +38,8 @@ export class Plug {
   readonly inquiry: Inquiry;
   /** Its `stat` topics are known, and no guess. */
   hasReplied = false;
+  /** It gives its relays in JSON, so the bare word that follows is no second reply. */
+  hasRelayReplies = false;
   /** Only the gateway sees that. */
   hasSubscribed = false;
   /** The last level of its previous message, with its word if it was the LWT. */

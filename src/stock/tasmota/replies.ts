@@ -32,6 +32,12 @@ function isSameName(command: string, key: string): boolean {
   return asked.word === given.word && (asked.index === '0' || [asked.index || '1', ''].includes(given.index));
 }
 
+export const isStatus = ({ name }: Command): boolean => /^status$/i.test(name);
+
+/** Whether the reply to one could pass for the other's. */
+export const areAlike = (one: Command, other: Command): boolean =>
+  partsOf(one.name).word === partsOf(other.name).word;
+
 export const isWholeStatus = ({ name, payload }: Command): boolean =>
   /^status$/i.test(name) && payload === '0';
 

@@ -40,9 +40,9 @@ export class Watch {
   async gather(question: string): Promise<Json> {
     this.#known = { ...this.plug.signs };
     try {
-      const { json } = await this.plug.queue.ask(commandOf(question), this.job.signal);
+      const reply = await this.plug.queue.ask(commandOf(question), this.job.signal);
       this.#known = { ...this.plug.signs };
-      return json;
+      return reply?.json ?? {};
     } catch (error) {
       if (error instanceof Refused) return {};
       throw error instanceof NotSent ? error : new NotSent((error as Error).message, { cause: error });
@@ -95,11 +95,13 @@ export class Watch {
   async #ask(question: string): Promise<Json | undefined> {
     const signal = this.#context.afterSilence(SILENCE_MS, this.job.signal);
     try {
-      return (await this.plug.queue.ask(commandOf(question), signal)).json;
+      const reply = await this.plug.queue.ask(commandOf(question), signal);
+      if (reply) return reply.json;
     } catch (error) {
-      if (!(error instanceof Refused)) this.#unansweredAt = this.plug.signs.messages;
-      return undefined;
+      if (error instanceof Refused) return undefined;
     }
+    this.#unansweredAt = this.plug.signs.messages;
+    return undefined;
   }
 }
 

@@ -85,7 +85,8 @@ export function discoveryOf(key: string, config: Config): Discovery {
     add(key, () => entityOf(object, component, config));
     return found;
   }
-  const components = config.get('components');
+  if (config.has('child_devices')) found.problems.push([key, 'its child devices are not supported']);
+  const components = config.get('components') ?? (config.has('child_devices') ? {} : undefined);
   if (!isObject(components)) throw new Error('it has no components');
   const entries = Object.entries(components);
   requireWithin(entries.length, DISCOVERY_LIMITS.componentsOfConfig, 'components');

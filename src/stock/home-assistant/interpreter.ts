@@ -9,6 +9,7 @@ import type { Device } from './device.ts';
 import type { Entity } from './entity.ts';
 import { afterSending } from './errors.ts';
 import type { Command } from './config/facet.ts';
+import { otherConfigKeyOf } from './other-prefix.ts';
 import { restart, resumeRestart } from './restart.ts';
 import { Space } from './space.ts';
 import { resumeUpdate, update } from './update.ts';
@@ -34,7 +35,7 @@ export class DiscoveryInterpreter implements Interpreter {
   }
 
   receive(message: StockMessage): boolean {
-    const key = configKeyOf(message.topic);
+    const key = configKeyOf(message.topic) ?? this.#otherKeyOf(message);
     if (key === undefined) return this.#space.receive(message);
     this.#configs.receive(key, message.payload);
     return true;
@@ -94,6 +95,11 @@ export class DiscoveryInterpreter implements Interpreter {
     } catch (error) {
       afterSending(error);
     }
+  }
+
+  #otherKeyOf(message: StockMessage): string | undefined {
+    const { isShared, memo } = this.#space.context;
+    return isShared ? undefined : otherConfigKeyOf(message, (key) => memo.get(key) !== undefined);
   }
 
   #device(thing: string): Device {

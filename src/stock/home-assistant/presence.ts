@@ -46,9 +46,13 @@ export class Presence implements Reader {
       this[isOnline ? 'birthAt' : payload.message.isWill ? 'willAt' : 'goodbyeAt'] = payload.at;
     if (payload.at > 0 && isOnline && this.isOnline) for (const user of this.users.keys()) user.reconnected();
     if (isOnline === this.isOnline && this.order === this.#space.lastPresence) return;
+    const hasLeft = !isOnline && this.isOnline !== false;
     this.isOnline = isOnline;
     this.order = ++this.#space.lastPresence;
-    for (const user of this.users.keys()) user.settle();
+    // Its entities are hidden before they read the stand-ins that this message may give for their values.
+    for (const user of this.users.keys())
+      if (hasLeft) user.settle();
+      else this.#space.unsettled.add(user);
   }
 
   #decode(payload: Payload): unknown {

@@ -1,5 +1,7 @@
+import { isTopicName, matchesFilter } from '../../protocol/topic-filter.ts';
 import { NotSent, Unsupported } from '../errors.ts';
 import type { InterpreterContext } from '../interpreter.ts';
+import { STOCK_LIMITS } from '../limits.ts';
 import type { StockMessage } from '../message.ts';
 import { Unclaimed } from '../unclaimed.ts';
 import { configKeyOf, STATUS_TOPIC } from './address.ts';
@@ -13,6 +15,9 @@ import { type Reader, Router } from './router.ts';
 import { StepLimiter } from './step-limiter.ts';
 import { isAllowedRequest } from './zigbee2mqtt.ts';
 
+/** What trying a filter on a topic counts as. */
+const MATCH_STEPS = 10;
+
 /** The topics that entities read and write, and the order of what has happened on them. */
 export class Space {
   readonly context: InterpreterContext;
@@ -23,10 +28,14 @@ export class Space {
   joinedAt = 0;
   /** The greatest `order` of its presences. */
   lastPresence = 0;
+  /** They settle once for each message. EMS-ESP gives each of hundreds of entities a presence on one topic. */
+  readonly unsettled = new Set<PresenceUser>();
   readonly #router = new Router();
   readonly #presences = new Map<string, Presence>();
   /** A broker sends its stored copy once, and the next config may name the same topic. */
   #copies: Unclaimed | undefined;
+  /** The latest topics that nothing has read, oldest first. The host keeps their messages, and finds none by a filter. */
+  #unread: Set<string> | undefined;
   /** Our own commands on topics that we read, which a shared broker sends back. */
   #echoes: Map<string, string[]> | undefined;
 
@@ -37,13 +46,17 @@ export class Space {
   /** Returns whether anything reads its topic. */
   receive(message: StockMessage): boolean {
     const readers = this.#router.readersOf(message.topic);
-    if (readers.length === 0) return false;
+    if (readers.length === 0) {
+      this.#noteUnread(message.topic);
+      return false;
+    }
     const payload = new Payload(message, message.isRetained ? 0 : ++this.now);
     if (message.isRetained) (this.#copies ??= new Unclaimed()).put(message);
     else if (this.#isEcho(payload)) return true;
     else this.#copies?.delete(message.topic);
     const count = Math.min(readers.length, DISCOVERY_LIMITS.readersOfMessage);
     for (let at = 0; at < count; at++) readers[at]?.read(payload);
+    this.#settle();
     requireWithin(readers.length, DISCOVERY_LIMITS.readersOfMessage, 'entities on one topic');
     return true;
   }
@@ -71,14 +84,11 @@ export class Space {
   catchUp(readers: readonly Reader[]): void {
     const payloads = new Map<string, Payload | undefined>();
     for (const reader of readers) {
-      const { topic } = reader;
-      if (!payloads.has(topic)) {
-        const message = this.#copies?.get(topic) ?? this.context.lastOn(topic);
-        payloads.set(topic, message && new Payload(message, 0));
-      }
-      const payload = payloads.get(topic);
+      if (!payloads.has(reader.topic)) payloads.set(reader.topic, this.#earlier(reader.topic));
+      const payload = payloads.get(reader.topic);
       if (payload) reader.read(payload);
     }
+    this.#settle();
   }
 
   acquire(spec: PresenceSpec, user: PresenceUser): Presence {
@@ -125,6 +135,33 @@ export class Space {
     const echoes = (this.#echoes ??= new Map());
     echoes.set(topic, [...(echoes.get(topic) ?? []).slice(-7), payload]);
     return this.context.send(topic, payload, signal);
+  }
+
+  #settle(): void {
+    if (this.unsettled.size === 0) return;
+    for (const user of this.unsettled) user.settle();
+    this.unsettled.clear();
+  }
+
+  #noteUnread(topic: string): void {
+    if (topic.length > DISCOVERY_LIMITS.topicLength) return;
+    const unread = (this.#unread ??= new Set());
+    unread.delete(topic);
+    unread.add(topic);
+    if (unread.size > STOCK_LIMITS.unclaimed.topics) unread.delete(unread.values().next().value as string);
+  }
+
+  #earlier(filter: string): Payload | undefined {
+    const topic = isTopicName(filter) ? filter : this.#lastUnread(filter);
+    const message =
+      topic === undefined ? undefined : (this.#copies?.get(topic) ?? this.context.lastOn(topic));
+    return message && new Payload(message, 0);
+  }
+
+  #lastUnread(filter: string): string | undefined {
+    if (!this.#unread || !this.steps.allows(0)) return undefined;
+    this.steps.spend(this.#unread.size * MATCH_STEPS);
+    return [...this.#unread].findLast((topic) => matchesFilter(filter, topic));
   }
 
   #isEcho({ message: { topic }, text }: Payload): boolean {

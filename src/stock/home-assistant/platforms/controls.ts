@@ -2,7 +2,7 @@
 import type { Config } from '../config/config.ts';
 import type { Features, Write } from '../config/facet.ts';
 import { powerFacet, switchWords } from './facets.ts';
-import { asNumber, asText, asWord, inJson, mainState, onOrOff, resetBy, stateAt } from './states.ts';
+import { asNumber, asOption, asText, inJson, mainState, onOrOff, resetBy, stateAt } from './states.ts';
 import { actionOf, type Encode, mainWrite, writeTo } from './writes.ts';
 
 export function switchOf(config: Config): Features {
@@ -23,8 +23,7 @@ export function select(config: Config): Features {
   config.require('command_topic', 'state_topic');
   config.require('options');
   const options = config.texts('options');
-  // An option may be called None.
-  const state = mainState(config, options?.includes('None') ? String : asWord);
+  const state = mainState(config, asOption(options));
   return { facets: [{ type: 'text', options, state, write: mainWrite(config) }] };
 }
 

@@ -1,9 +1,10 @@
 // A light has one of three schemas. Brightness stays on the device's own scale, so that a write reads back exactly.
 import type { Config } from '../config/config.ts';
 import type { Decode, Facet, Features, Write } from '../config/facet.ts';
+import { basicColors, jsonColors, ofMode, templateColors } from './color.ts';
 import { byTruth } from './controls.ts';
 import { choiceFacet, numberFacet, powerFacet, type Range } from './facets.ts';
-import { asNumber, asWord, ignored, inJson, onOrOff, stateAt } from './states.ts';
+import { asNumber, asOption, asWord, ignored, inJson, onOrOff, stateAt } from './states.ts';
 import { type Encode, writeTo } from './writes.ts';
 
 function brightnessRange(config: Config): Range {
@@ -33,14 +34,14 @@ function basicLight(config: Config): Facet[] {
     brightness,
     numberFacet(config, { stem: 'color_temp', name: 'color_temp' }, colorTempRange(config)),
     choiceFacet(config, { stem: 'effect', name: 'effect' }, config.texts('effect_list')),
+    ...basicColors(config),
   ];
 }
 
 const JSON_KEYS = {
   state: inJson('state', onOrOff('ON', 'OFF')),
   brightness: inJson('brightness', asNumber, ignored),
-  color_temp: inJson('color_temp', asNumber, ignored),
-  effect: inJson('effect', asWord, ignored),
+  color_temp: ofMode(inJson('color_temp', asNumber, ignored)),
 };
 
 const jsonPower: Encode = (value) => ({ payload: JSON.stringify({ state: value ? 'ON' : 'OFF' }) });
@@ -49,11 +50,8 @@ function jsonSetting(key: string): Encode {
   return (value) => ({ payload: JSON.stringify({ state: 'ON', [key]: value }) });
 }
 
-function jsonFacet(
-  config: Config,
-  name: Exclude<keyof typeof JSON_KEYS, 'state'>,
-): Pick<Facet, 'name' | 'state' | 'write'> {
-  const state = stateAt(config, ['state_topic'], JSON_KEYS[name]);
+function jsonFacet(config: Config, name: string, decode: Decode): Pick<Facet, 'name' | 'state' | 'write'> {
+  const state = stateAt(config, ['state_topic'], decode);
   return { name, state, write: writeTo(config, ['command_topic'], jsonSetting(name)) };
 }
 
@@ -62,12 +60,25 @@ function jsonLight(config: Config): Facet[] {
   const state = stateAt(config, ['state_topic'], JSON_KEYS.state);
   const facets: Facet[] = [{ type: 'boolean', state, write: writeTo(config, ['command_topic'], jsonPower) }];
   if (config.flag('brightness') || modes.some((mode) => mode !== 'onoff'))
-    facets.push({ type: 'number', ...jsonFacet(config, 'brightness'), ...brightnessRange(config) });
+    facets.push({
+      type: 'number',
+      ...jsonFacet(config, 'brightness', JSON_KEYS.brightness),
+      ...brightnessRange(config),
+    });
   if (config.flag('color_temp') || modes.includes('color_temp'))
-    facets.push({ type: 'number', ...jsonFacet(config, 'color_temp'), ...colorTempRange(config) });
+    facets.push({
+      type: 'number',
+      ...jsonFacet(config, 'color_temp', JSON_KEYS.color_temp),
+      ...colorTempRange(config),
+    });
+  const options = config.texts('effect_list');
   if (config.flag('effect'))
-    facets.push({ type: 'text', ...jsonFacet(config, 'effect'), options: config.texts('effect_list') });
-  return facets;
+    facets.push({
+      type: 'text',
+      ...jsonFacet(config, 'effect', inJson('effect', asOption(options), ignored)),
+      options,
+    });
+  return [...facets, ...jsonColors(config, modes)];
 }
 
 const templatePower: Encode = (value) => ({ payload: '', variables: { state: value } });
@@ -103,6 +114,7 @@ function templateLight(config: Config): Facet[] {
     { type: 'number', ...templateFacet(config, 'brightness', asNumber), min: 0, max: 255 },
     { type: 'number', ...templateFacet(config, 'color_temp', asNumber), ...colorTempRange(config) },
     { type: 'text', ...templateFacet(config, 'effect', asWord), options: config.texts('effect_list') },
+    ...templateColors(config),
   ];
 }
 

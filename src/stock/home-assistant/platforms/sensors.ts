@@ -37,9 +37,19 @@ export function binarySensor(config: Config): Features {
 
 const asEventType = inJson('event_type', asWord);
 
+/** Zigbee2MQTT's template has loops that split an action such as `1_single` into attributes. We show all of it. */
+const isZigbeeAction = (template: string): boolean =>
+  template.includes('{% set action_value = value_json.action') && template.includes('namespace(');
+const ACTION = "{{ value_json.action or '' }}";
+
 export function event(config: Config): Features {
   config.require('state_topic');
-  const state = mainState(config, asEventType) as State;
+  const template = config.text('value_template');
+  const reader =
+    template && isZigbeeAction(template)
+      ? config.child({ state_topic: config.text('state_topic'), value_template: ACTION }, 'it')
+      : config;
+  const state = mainState(reader, asEventType) as State;
   return { facets: [{ type: 'text', state: { ...state, isEvent: true } }] };
 }
 

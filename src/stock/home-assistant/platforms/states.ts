@@ -19,7 +19,7 @@ export function mainState(config: Config, decode: Decode): State | undefined {
   return stateAt(config, ['state_topic', 'value_template'], decode);
 }
 
-function unexpected(text: string, expected: string): Error {
+export function unexpected(text: string, expected: string): Error {
   return new Error(`its state "${printable(text, 40)}" is not ${expected}`);
 }
 
@@ -39,6 +39,11 @@ export function asText(text: string): Value {
 /** One of a few words, of which none is empty. */
 export function asWord(text: string): Value | undefined {
   return text === '' ? undefined : asText(text);
+}
+
+/** An option may be called None, as ESPHome's lack of an effect is. */
+export function asOption(options: string[] | undefined): Decode {
+  return options?.includes('None') ? (text) => text || undefined : asWord;
 }
 
 /** `true` in a message and `True` from a template or a config are one word. */

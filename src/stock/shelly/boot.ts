@@ -3,7 +3,8 @@ import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
 import { Refused } from '../errors.ts';
 import type { Device } from './device.ts';
-import { numberAt, textAt } from './components/json.ts';
+import { numberAt, textAt, valueAt } from './components/json.ts';
+import { isNoSuchMethod } from './readings.ts';
 import { ask, whenPresent } from './requests.ts';
 
 /** Names this process's monotonic clock. */
@@ -34,10 +35,20 @@ export interface BootReading {
   tookMs: number;
 }
 
+/** The whole status has the same, for a device that only imitates a Shelly. */
+async function readSys(device: Device, signal: AbortSignal): Promise<unknown> {
+  try {
+    return await ask(device, { method: 'Sys.GetStatus' }, signal);
+  } catch (error) {
+    if (!isNoSuchMethod(error)) throw error;
+    return valueAt(await ask(device, { method: 'Shelly.GetStatus' }, signal), 'sys');
+  }
+}
+
 export async function readBoot(device: Device, signal: AbortSignal): Promise<BootReading> {
   await whenPresent(device, signal);
   const askedAt = performance.now();
-  const status = await ask(device, { method: 'Sys.GetStatus' }, signal);
+  const status = await readSys(device, signal);
   // A Wall Display's firmware is an app, which can restart alone.
   const uptime = numberAt(status, 'app_uptime') ?? numberAt(status, 'uptime');
   if (uptime === undefined) throw new Refused('the reply to Sys.GetStatus has no uptime');

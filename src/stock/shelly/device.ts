@@ -6,6 +6,8 @@ import type { Rpc } from './rpc.ts';
 
 /** A week. The longest that Shelly has is a day. */
 const MAX_WAKE_SECONDS = 604_800;
+/** What is known of a device is shown after so long, though it has not answered all requests. */
+const UNSYNCED_MS = 2000;
 
 /** What is known since a device connected or woke. */
 export interface Connection {
@@ -18,6 +20,9 @@ export interface Connection {
   doesNotify?: boolean;
   /** Of its last whole status. */
   sys?: { boot?: string; wakeSeconds?: number; offered?: string };
+  /** From its answer to `Shelly.GetDeviceInfo`. */
+  info?: Facts;
+  unsyncedTimer?: NodeJS.Timeout;
   /** Its description and all its values have been read. */
   isSynced?: boolean;
   /** Says that a second device publishes under its prefix, and would obey its commands. */
@@ -101,6 +106,7 @@ export class Device {
     this.components.mergeAll(statuses, isWhole);
     if (sys) this.cfgRev = numberAt(sys, 'cfg_rev') ?? this.cfgRev;
     this.connection?.onNews?.();
+    this.publishSoon();
     if (!isWhole || !this.connection) return;
     this.statusAt = performance.now();
     const period = Math.ceil(numberAt(sys, 'wakeup_period') ?? 0);
@@ -129,6 +135,25 @@ export class Device {
     if (this.facts && text === this.context.memo.get(id)) return;
     this.#describe(id, facts);
     this.context.memo.set(id, text);
+  }
+
+  /** For a device that ignores a request, or all of them, as it does with RPC over MQTT turned off. */
+  publishSoon(): void {
+    const { connection } = this;
+    const hasNews = (): boolean =>
+      !connection?.isSynced && (this.components.hasGrown || (!!connection?.info && !this.facts?.firmware));
+    if (!connection || connection.unsyncedTimer || !hasNews()) return;
+    connection.unsyncedTimer = setTimeout(() => {
+      connection.unsyncedTimer = undefined;
+      if (this.context.closed.aborted || !hasNews()) return;
+      try {
+        // Without a revision, so that its config is still read.
+        if (this.connection === connection)
+          this.publish({ ...this.facts, ...connection.info, cfgRev: undefined });
+      } catch (error) {
+        this.context.setProblem(this.id, `the Shelly at ${this.prefix}`, (error as Error).message);
+      }
+    }, UNSYNCED_MS).unref();
   }
 
   #describe(id: string, facts: Facts): void {

@@ -9,6 +9,9 @@ import { RpcError } from './rpc.ts';
 /** Shelly's code, and JSON-RPC's. Firmware before 1.2 has no dynamic components. */
 const NO_SUCH_METHOD = new Set<unknown>([404, -32_601]);
 
+export const isNoSuchMethod = (error: unknown): boolean =>
+  error instanceof RpcError && NO_SUCH_METHOD.has(error.code);
+
 export interface DeviceInfo {
   name?: string;
   model?: string;
@@ -22,7 +25,10 @@ export async function readInfo(device: Device, signal: AbortSignal): Promise<Dev
   if (!firmware) throw new Refused('the reply to Shelly.GetDeviceInfo has no version');
   // Such as "Plus1PM SNSW-001P16EU". Few know a device by its number alone.
   const model = [textAt(info, 'app'), textAt(info, 'model')].filter(Boolean).join(' ');
-  return { name: textAt(info, 'name'), model, firmware, build: textAt(info, 'fw_id') };
+  const name = textAt(info, 'name');
+  if (device.connection) device.connection.info = { name, model, firmware };
+  device.publishSoon();
+  return { name, model, firmware, build: textAt(info, 'fw_id') };
 }
 
 export async function readStatus(device: Device, signal: AbortSignal): Promise<void> {
@@ -54,7 +60,7 @@ export async function readDynamic(device: Device, withConfig: boolean, signal: A
       await ask(device, { method: 'Shelly.GetComponents', params, take }, signal);
     }
   } catch (error) {
-    if (!(error instanceof RpcError && NO_SUCH_METHOD.has(error.code))) throw error;
+    if (!isNoSuchMethod(error)) throw error;
   }
   components.markAbsent(({ key, traits }) => !!traits && !listed.has(key));
 }

@@ -1,5 +1,6 @@
 // The messages are written for these tests, in the shapes that Tasmota 6 to 14 give them.
 import * as assert from 'uvu/assert';
+import { unitOf } from '../../src/stock/tasmota/sensors.ts';
 import { operate, write } from '../../src/stock/commands.ts';
 import { STOCK_LIMITS } from '../../src/stock/limits.ts';
 import { NEVER } from '../support/stock/site.ts';
@@ -167,6 +168,14 @@ test('a broken or runaway message costs only itself', (context) => {
   assert.match(thing.problems.list.join(), 'SENSOR: readings over the limit');
   assert.equal([site.values().power, site.values()['proto-a']], ['true', '1']);
   assert.equal(site.host.problems.list, []);
+});
+
+test("a Zigbee device's Power is no wattage", () => {
+  const ids = ['ZbReceived.0x0856.Power', 'ZbReceived.0x0856.ActivePower', 'ENERGY.Power'];
+  assert.equal(
+    ids.map((id) => unitOf(id, {})),
+    [undefined, 'W', 'W'],
+  );
 });
 
 test.run();

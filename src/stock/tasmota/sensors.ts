@@ -55,6 +55,8 @@ export function unitOf(id: string, chosen: ChosenUnits): string | undefined {
   if (/^(\w*Temperature\d*|DewPoint|HeatIndex)$/.test(key)) return chosen.TempUnit && `°${chosen.TempUnit}`;
   if (/^(Sea)?Pressure$/.test(key)) return chosen.PressureUnit;
   if (/\.Speed(\.(Act|Avg|Min|Max))?$/.test(path)) return chosen.SpeedUnit;
+  // A Zigbee device's is 1 for on.
+  if (key === 'Power' && id.startsWith('Zb')) return undefined;
   const units = id.startsWith('ENERGY.') ? [...ENERGY_UNITS, ...UNITS] : UNITS;
   return units.find(([pattern]) => pattern.test(key))?.[1];
 }

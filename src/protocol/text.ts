@@ -15,3 +15,8 @@ export function printableLines(text: string, maxLength: number): string {
 export function abridged(text: string, maxLength: number): string {
   return text.length > maxLength ? `${text.slice(0, maxLength - 3).replace(/\p{Cs}$/u, '')}...` : text;
 }
+
+/** `printable`, with that mark where it is cut. */
+export function printableAbridged(text: string, maxLength: number): string {
+  return abridged(printable(text, maxLength + 1), maxLength);
+}

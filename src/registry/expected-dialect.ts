@@ -4,7 +4,7 @@ import { keyOf } from '../kube/objects.ts';
 import { defaultTopicNamespace } from '../protocol/vocabulary.ts';
 import type { VirtualNode } from '../node/virtual-node.ts';
 import type { EdgeDevice } from '../resources/edge-device.ts';
-import { isStockDialect } from '../resources/stock-dialects.ts';
+import { isStockDialect, isStockDevice } from '../resources/stock-dialects.ts';
 
 /** How a session came about. */
 export interface Opening {
@@ -34,7 +34,7 @@ export function dialectChange({ isStock, dialect }: Opening, device: EdgeDevice)
 function wasLastNative({ presence, isOwned, status, device }: VirtualNode): boolean {
   // What a short session has said may not be stored yet.
   const agent = isOwned && status.agent !== undefined ? status.agent : device.status?.agent;
-  return presence.state !== 'unseen' && !agent?.capabilities?.includes('stock');
+  return presence.state !== 'unseen' && !isStockDevice(agent);
 }
 
 function isConnectedElsewhere({ ownership, device }: VirtualNode): boolean {

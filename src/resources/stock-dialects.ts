@@ -5,3 +5,8 @@ export type StockDialectName = (typeof STOCK_DIALECT_NAMES)[number];
 export function isStockDialect(name: string | undefined): name is StockDialectName {
   return (STOCK_DIALECT_NAMES as readonly unknown[]).includes(name);
 }
+
+/** By what a device has announced, now or when it was last connected. */
+export function isStockDevice(agent: { capabilities?: string[] } | null | undefined): boolean {
+  return agent?.capabilities?.includes('stock') ?? false;
+}

@@ -12,3 +12,7 @@ export class Unconfirmed extends Error {}
 
 /** A description is over one of STOCK_LIMITS, which the message names. */
 export class LimitError extends Error {}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

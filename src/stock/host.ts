@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { messageOf } from './errors.ts';
 import type { StockDialectName } from '../resources/stock-dialects.ts';
 import { HostContext } from './host-context.ts';
 import type { Interpreter, StockDialect } from './interpreter.ts';
@@ -31,8 +32,6 @@ export interface HostOptions {
   memos: Memos;
   listener: HostListener;
 }
-
-const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /** Plays the host for all the stock devices in one topic space, and knows their things. */
 export class StockHost {

@@ -1,5 +1,6 @@
 import { MAX_DISCOVERED } from '../protocol/vocabulary.ts';
 import { MAX_OPERATIONS, MAX_PROPERTIES } from '../resources/peripheral.ts';
+import { LimitError } from './errors.ts';
 
 /** For one login, or for one site's broker. */
 export const STOCK_LIMITS = {
@@ -16,3 +17,7 @@ export const STOCK_LIMITS = {
   /** Kept for one thing, and for the device itself. */
   problems: 16,
 };
+
+export function requireWithin(count: number, limit: number, what: string): void {
+  if (count > limit) throw new LimitError(`it is over the limit of ${limit} ${what}`);
+}

@@ -1,8 +1,5 @@
-import { abridged, printable } from '../protocol/text.ts';
+import { printableAbridged } from '../protocol/text.ts';
 import { STOCK_LIMITS } from './limits.ts';
-
-const shown = (text: string, maxLength: number): string =>
-  abridged(printable(text, maxLength + 1), maxLength);
 
 /** What is wrong with the parts of a thing or a device. The first few are kept. */
 export class Problems {
@@ -21,7 +18,10 @@ export class Problems {
     if (problem === undefined) return this.#bySubject?.delete(subject.slice(0, 256)) ?? false;
     const known = (this.#bySubject ??= new Map());
     if (known.has(subject.slice(0, 256)) || known.size >= STOCK_LIMITS.problems) return false;
-    known.set(subject.slice(0, 256), `${shown(subject, 120)}: ${shown(problem, 200)}`);
+    known.set(
+      subject.slice(0, 256),
+      `${printableAbridged(subject, 120)}: ${printableAbridged(problem, 200)}`,
+    );
     return true;
   }
 }

@@ -1,13 +1,8 @@
 import type { StockDialectName } from '../resources/stock-dialects.ts';
-import { LimitError } from './errors.ts';
 import { KnownThing } from './known-thing.ts';
-import { STOCK_LIMITS } from './limits.ts';
+import { STOCK_LIMITS, requireWithin } from './limits.ts';
 import { byName } from './names.ts';
 import type { ThingDescription } from './thing.ts';
-
-function requireWithin(count: number, limit: number, what: string): void {
-  if (count > limit) throw new LimitError(`it is over the limit of ${limit} ${what}`);
-}
 
 /** All the things of one host, within STOCK_LIMITS. */
 export class Things {

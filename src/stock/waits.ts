@@ -1,3 +1,4 @@
+import { messageOf } from './errors.ts';
 import type { HostLink } from './link.ts';
 
 /** However much else moves, an answer that takes this many times its silence will not come. */
@@ -5,7 +6,7 @@ const MAX_SILENCES = 4;
 
 /** Why a signal has aborted, to complete "the reply did not come". */
 export function abortCause({ reason }: AbortSignal): string {
-  return reason instanceof Error ? reason.message : String(reason);
+  return messageOf(reason);
 }
 
 /** Aborts after so long in which the link makes no progress, or with one of the others. */

@@ -1,3 +1,4 @@
+import { isStockDevice } from '../resources/stock-dialects.ts';
 import { hindranceOf } from '../fleet/outcome.ts';
 import type { DeviceEntry } from '../fleet/store/entry.ts';
 import { adviceShown, isUnattended, phaseShown, usageOf, type Usage } from '../fleet/summary.ts';
@@ -79,8 +80,9 @@ function linkRows({ connection = {} }: DeviceFacts): (string[] | undefined | '')
   ];
 }
 
-function agentRow({ name, version, allow, capabilities }: NonNullable<DeviceFacts['agent']>): string[] {
-  return capabilities?.includes('stock')
+function agentRow(agent: NonNullable<DeviceFacts['agent']>): string[] {
+  const { name, version, allow } = agent;
+  return isStockDevice(agent)
     ? ['Dialect', version ? `${name}; firmware ${version}` : `${name}`]
     : ['Agent', `${name} ${version}; allows ${allow?.join(', ') || 'nothing'}`];
 }

@@ -1,3 +1,4 @@
+import { isStockDevice } from '../../resources/stock-dialects.ts';
 import type { Cause } from '../../formats/cause.ts';
 import { conditionOf } from '../../kube/conditions.ts';
 import { latestTimeOf } from '../../kube/objects.ts';
@@ -106,7 +107,7 @@ interface InFlight {
 /** A stock device goes offline to restart or update. 0 for any other, and for one that is not away with its job. */
 export function expectedBackBy({ entry, pod }: Underway): number {
   const { agent, connection } = entry?.device?.status ?? {};
-  const isAway = agent?.capabilities?.includes('stock') && isAbsent(entry) && pod && hasBegun(pod);
+  const isAway = isStockDevice(agent) && isAbsent(entry) && pod && hasBegun(pod);
   return isAway ? Date.parse(connection?.since ?? '') + REBOOT_MS : 0;
 }
 

@@ -21,7 +21,7 @@ import {
 } from '../../resources/names.ts';
 import { isTenantsKey } from '../../resources/node-keys.ts';
 import { isPinned } from '../../resources/pool-member.ts';
-import { isStockDialect } from '../../resources/stock-dialects.ts';
+import { isStockDialect, isStockDevice } from '../../resources/stock-dialects.ts';
 import { copiesOf, evictionZoneLabel, withoutCopies } from './eviction-zone.ts';
 import type { MetadataField } from '../../node/ext-info.ts';
 import { managedOn, setByOthers, type Managed } from '../../node/managed-keys.ts';
@@ -64,7 +64,7 @@ export function platformLabels(virtual: VirtualNode, node: Node | undefined): Re
 /** Of a stock device. One that speaks several names its own first. */
 function dialectOf({ status, device }: VirtualNode): string | undefined {
   const { agent = device.status?.agent } = status;
-  const [dialect] = agent?.capabilities?.includes('stock') ? (agent.name?.split(',') ?? []) : [];
+  const [dialect] = isStockDevice(agent) ? (agent?.name?.split(',') ?? []) : [];
   return isStockDialect(dialect) ? dialect : undefined;
 }
 

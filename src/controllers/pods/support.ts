@@ -1,3 +1,4 @@
+import { isStockDevice } from '../../resources/stock-dialects.ts';
 import type { Container, Pod } from '../../kube/objects.ts';
 import { allContainers } from '../../kube/pod-facts.ts';
 import { unmetNeed } from '../../protocol/pod-needs.ts';
@@ -41,7 +42,7 @@ function imageObstacle(pod: Pod, container: Container, agent: Abilities | undefi
   const { name, image, command = [], args = [] } = container;
   const reason = 'UnsupportedImage';
   if (!isHostImage(image) && !agent?.capabilities?.includes('containers')) {
-    const jobs = agent?.capabilities?.includes('stock') ? ' with restart, update, get or set' : '';
+    const jobs = isStockDevice(agent) ? ' with restart, update, get or set' : '';
     const message = `this device runs no container images, only ${HOST_IMAGE}${jobs}; container "${name}" has ${image}`;
     return { reason, message };
   }
@@ -79,7 +80,7 @@ export function obstacleTo(pod: Pod, agent: Abilities | undefined, ofFields?: Ca
     ofContainers((container) => imageObstacle(pod, container, agent)) ??
     ofFields ??
     ofContainers((container) => restartObstacle(pod, container, agent)) ??
-    (agent?.capabilities?.includes('stock')
+    (isStockDevice(agent)
       ? ofContainers((container) => stockObstacle(pod, container))
       : agent && permissionObstacle(pod, kind, agent))
   );

@@ -1,5 +1,5 @@
 import { isAlike, MAX_MESSAGE_LENGTH } from '../../protocol/readings.ts';
-import { abridged, printable } from '../../protocol/text.ts';
+import { printableAbridged } from '../../protocol/text.ts';
 import { TokenBucket } from '../../protocol/token-bucket.ts';
 import { isStockDialect, STOCK_DIALECT_NAMES } from '../../resources/stock-dialects.ts';
 import type { PeripheralReport, PeripheralSpec } from '../../session/peripherals.ts';
@@ -89,7 +89,7 @@ export class Binding {
       name: this.name,
       revision: this.#revision,
       state,
-      message: abridged(printable(message, MAX_MESSAGE_LENGTH + 1), MAX_MESSAGE_LENGTH),
+      message: printableAbridged(message, MAX_MESSAGE_LENGTH),
       values: readings.filter((each): each is { name: string; value: string } => each.value !== undefined),
       unknown: readings.flatMap(({ name, value }) => (value === undefined ? name : [])),
     };

@@ -1,6 +1,6 @@
 import { decodeText } from '../../formats/decode-text.ts';
 import { isDecimal } from '../../formats/decimal.ts';
-import { abridged, printable } from '../../protocol/text.ts';
+import { printableAbridged } from '../../protocol/text.ts';
 
 const MAX_LENGTH = 240;
 const HIDDEN = '...';
@@ -26,5 +26,5 @@ export function sampleOf(topic: string, payload: Uint8Array): string {
   } catch {
     sample = HIDDEN;
   }
-  return abridged(printable(sample, MAX_LENGTH + 1), MAX_LENGTH);
+  return printableAbridged(sample, MAX_LENGTH);
 }

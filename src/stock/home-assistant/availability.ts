@@ -1,6 +1,7 @@
+import { requireWithin } from '../limits.ts';
 import type { Config } from './config/config.ts';
 import type { Decode } from './config/facet.ts';
-import { DISCOVERY_LIMITS, requireWithin } from './config/limits.ts';
+import { DISCOVERY_LIMITS } from './config/limits.ts';
 import type { StateTemplate } from './config/payload.ts';
 import { ignored, onOrOff } from './platforms/states.ts';
 

@@ -1,11 +1,12 @@
+import { requireWithin } from '../limits.ts';
+import { messageOf } from '../errors.ts';
 import { addressOf } from './address.ts';
 import type { Cost } from './config/config.ts';
 import { DeviceIndex } from './device-index.ts';
 import { Device } from './device.ts';
 import { type Discovery, discoveryOf, parseConfig } from './discovery.ts';
 import { Entity } from './entity.ts';
-import { messageOf } from './errors.ts';
-import { DISCOVERY_LIMITS, requireWithin } from './config/limits.ts';
+import { DISCOVERY_LIMITS } from './config/limits.ts';
 import { LEFT_OUT } from './platforms/table.ts';
 import type { Space } from './space.ts';
 import { configTextIn, parseStored, type StoredConfig, storedText } from './stored-config.ts';

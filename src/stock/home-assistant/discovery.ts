@@ -1,12 +1,13 @@
 // From the text of a config, in either form, to what it describes. Nothing here has an effect.
-import { STOCK_LIMITS } from '../limits.ts';
+import { isObject } from '../json-object.ts';
+import { messageOf } from '../errors.ts';
+import { STOCK_LIMITS, requireWithin } from '../limits.ts';
 import { addressOf } from './address.ts';
 import { type AvailabilitySpec, availabilityOf } from './availability.ts';
-import { Config, type Cost, isObject } from './config/config.ts';
+import { Config, type Cost } from './config/config.ts';
 import { type DeviceInfo, deviceInfoOf } from './device-info.ts';
-import { messageOf } from './errors.ts';
 import type { Features } from './config/facet.ts';
-import { DISCOVERY_LIMITS, requireWithin } from './config/limits.ts';
+import { DISCOVERY_LIMITS } from './config/limits.ts';
 import { LEFT_OUT, PLATFORMS } from './platforms/table.ts';
 
 /** What a component of the device form takes from the config around it. */

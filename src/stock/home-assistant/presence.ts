@@ -1,5 +1,5 @@
+import { messageOf } from '../errors.ts';
 import type { AvailabilityMode, PresenceSpec } from './availability.ts';
-import { messageOf } from './errors.ts';
 import type { Payload } from './config/payload.ts';
 import { NO_SIBLINGS } from './config/facet.ts';
 import type { Reader } from './router.ts';

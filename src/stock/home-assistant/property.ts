@@ -1,8 +1,8 @@
+import { messageOf } from '../errors.ts';
 import { MAX_VALUE_LENGTH } from '../../protocol/readings.ts';
 import { MAX_TIMER_MS } from '../../protocol/vocabulary.ts';
 import type { StockMessage } from '../message.ts';
 import type { PropertyDescription, Value } from '../thing.ts';
-import { messageOf } from './errors.ts';
 import type { Entity } from './entity.ts';
 import type { Facet, State } from './config/facet.ts';
 import type { Payload } from './config/payload.ts';

@@ -1,14 +1,13 @@
 import { isTopicName, matchesFilter } from '../../protocol/topic-filter.ts';
-import { NotSent, Unsupported } from '../errors.ts';
+import { NotSent, Unsupported, messageOf } from '../errors.ts';
 import type { InterpreterContext } from '../interpreter.ts';
-import { STOCK_LIMITS } from '../limits.ts';
+import { STOCK_LIMITS, requireWithin } from '../limits.ts';
 import type { StockMessage } from '../message.ts';
 import { Unclaimed } from '../unclaimed.ts';
 import { configKeyOf, STATUS_TOPIC } from './address.ts';
 import type { PresenceSpec } from './availability.ts';
-import { messageOf } from './errors.ts';
 import type { Command } from './config/facet.ts';
-import { DISCOVERY_LIMITS, requireWithin } from './config/limits.ts';
+import { DISCOVERY_LIMITS } from './config/limits.ts';
 import { Payload } from './config/payload.ts';
 import { Presence, type PresenceUser } from './presence.ts';
 import { type Reader, Router } from './router.ts';

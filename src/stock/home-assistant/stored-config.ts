@@ -1,5 +1,6 @@
+import { isObject } from '../json-object.ts';
+
 // The memo's format. Its key is that of the config, and its text a line of JSON and then the config as it came.
-import { isObject } from './config/config.ts';
 
 export interface StoredConfig {
   /** Which thing it belongs to, as that depends on the configs before it. */

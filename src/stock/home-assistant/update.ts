@@ -1,11 +1,11 @@
 // An update entity installs what its device has found, and the version that is reported afterwards proves it.
 import { randomUUID } from 'node:crypto';
 import { printable } from '../../protocol/text.ts';
-import { NotSent, Refused, Unsupported } from '../errors.ts';
+import { NotSent, Refused, Unsupported, messageOf } from '../errors.ts';
 import type { Checkpoint, Job, UpdateTarget } from '../interpreter.ts';
 import type { Device } from './device.ts';
 import type { Entity } from './entity.ts';
-import { afterSending, messageOf } from './errors.ts';
+import { afterSending } from './errors.ts';
 import type { Action, Command } from './config/facet.ts';
 import { Response, withTransaction } from './zigbee2mqtt.ts';
 

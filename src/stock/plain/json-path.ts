@@ -1,5 +1,7 @@
 // Only paths that name one value. The libraries' filters would run an operator's regular expression in the gateway.
 
+import { isObject } from '../json-object.ts';
+
 const STEP = /\.([^.[\]*]+)|\[(-?\d+)\]|\['([^']*)'\]|\["([^"]*)"\]/gy;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 const LARGE_INTEGER = /^-?\d{16,}$/;
@@ -30,7 +32,6 @@ export function parseExactJson(text: string): unknown {
 export function valueAt(json: unknown, path: JsonPath): unknown {
   return path.reduce<unknown>((parent, step) => {
     if (typeof step === 'number') return Array.isArray(parent) ? parent.at(step) : undefined;
-    const isObject = typeof parent === 'object' && parent !== null && !Array.isArray(parent);
-    return isObject && Object.hasOwn(parent, step) ? (parent as Record<string, unknown>)[step] : undefined;
+    return isObject(parent) && Object.hasOwn(parent, step) ? parent[step] : undefined;
   }, json);
 }

@@ -1,6 +1,7 @@
+import { isObject } from '../json-object.ts';
 import type { InterpreterContext } from '../interpreter.ts';
 import { Components } from './components/components.ts';
-import { isObject, numberAt, textAt, valueAt, type Json } from './components/json.ts';
+import { numberAt, textAt, valueAt, type Json } from './components/json.ts';
 import type { DeviceRecord, Facts } from './components/record.ts';
 import type { Rpc } from './rpc.ts';
 

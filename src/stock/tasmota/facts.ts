@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { isJson, objectOf, textOf, type Json } from './json.ts';
+import { isObject } from '../json-object.ts';
+import { objectOf, textOf, type Json } from './json.ts';
 import { shownVersion } from './versions.ts';
 
 /** What a device has said of itself. It is a stored format. */
@@ -35,7 +36,9 @@ function macOf(value: unknown): string | undefined {
 
 /** `{"8":"Sonoff S2X"}`, or in older releases `"8 (Sonoff S2X)"`. */
 function modelOf(module: unknown): string | undefined {
-  return isJson(module) ? textOf(Object.values(module)[0]) : textOf(module)?.replace(/^\d+ \((.*)\)$/, '$1');
+  return isObject(module)
+    ? textOf(Object.values(module)[0])
+    : textOf(module)?.replace(/^\d+ \((.*)\)$/, '$1');
 }
 
 function nameOf({ DeviceName, FriendlyName }: Json): string {
@@ -57,7 +60,7 @@ export function factsInInfo(json: Json): Facts {
 export function factsInReply(json: Json): Facts {
   return {
     mac: macOf(objectOf(json.StatusNET).Mac),
-    name: isJson(json.Status) ? nameOf(json.Status) : textOf(json.DeviceName),
+    name: isObject(json.Status) ? nameOf(json.Status) : textOf(json.DeviceName),
     model: modelOf(json.Module),
     version: versionOf(objectOf(json.StatusFWR).Version),
     offText: textOf(json.StateText1),

@@ -1,3 +1,5 @@
+import { isObject } from '../json-object.ts';
+
 /** A JSON object from a device. */
 export type Json = Record<string, unknown>;
 
@@ -5,10 +7,7 @@ export type Json = Record<string, unknown>;
 const MAX_BYTES = 32 * 1024;
 const OPENING_BRACE = 0x7b;
 
-export const isJson = (value: unknown): value is Json =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
-export const objectOf = (value: unknown): Json => (isJson(value) ? value : {});
+export const objectOf = (value: unknown): Json => (isObject(value) ? value : {});
 
 /** No setting of Tasmota's is longer. */
 export const textOf = (value: unknown): string | undefined =>

@@ -1,9 +1,10 @@
 // What each of a device's messages means.
+import { isObject } from '../json-object.ts';
 import type { StockMessage } from '../message.ts';
 import { RELAY } from './controls.ts';
 import type { Discovered } from './discovery.ts';
 import { factsInInfo, factsInReply, sleepSecondsOf, type Facts } from './facts.ts';
-import { isJson, jsonIn, objectOf, textOf, type Json } from './json.ts';
+import { jsonIn, objectOf, textOf, type Json } from './json.ts';
 import type { Plug } from './plug.ts';
 import type { Extent } from './properties.ts';
 
@@ -47,8 +48,8 @@ function readReply(plug: Plug, level: string, json: Json): void {
   if (upgrade) plug.signs.upgrade = { text: upgrade };
   try {
     plug.learn(factsInReply(json));
-    if (isJson(json.StatusSTS)) readState(plug, json.StatusSTS, 'whole');
-    if (isJson(json.StatusSNS)) readSensors(plug, json.StatusSNS, 'whole');
+    if (isObject(json.StatusSTS)) readState(plug, json.StatusSTS, 'whole');
+    if (isObject(json.StatusSNS)) readSensors(plug, json.StatusSNS, 'whole');
     if (!level.startsWith('STATUS')) readState(plug, json, 'part');
   } finally {
     plug.queue.settle({ level, json });

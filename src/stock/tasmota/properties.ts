@@ -1,7 +1,8 @@
+import { isObject } from '../json-object.ts';
 import { STOCK_LIMITS } from '../limits.ts';
 import type { PropertyDescription, Value } from '../thing.ts';
 import { controlOf, hexOf, mayBeControl, RELAY } from './controls.ts';
-import { isJson, objectOf, type Json } from './json.ts';
+import { objectOf, type Json } from './json.ts';
 import { eachReading, noteUnits, SECRET, unitOf, type ChosenUnits } from './sensors.ts';
 
 export type Readings = [id: string, value: Value][];
@@ -35,7 +36,7 @@ export class Properties {
     const readings: Readings = [];
     for (const key of Object.keys(json)) {
       const value = json[key];
-      if (/^Shutter\d+$/.test(key) && isJson(value))
+      if (/^Shutter\d+$/.test(key) && isObject(value))
         readings.push(...this.inSensors({ [key]: value }, 'part'));
       else if (this.#isControl(key, value, extent)) readings.push([key, this.#normalised(key, value)]);
     }

@@ -1,7 +1,8 @@
+import { isObject } from '../json-object.ts';
 import type { InterpreterContext } from '../interpreter.ts';
 import type { StockMessage } from '../message.ts';
 import { discoveredIn } from './discovery.ts';
-import { isJson, jsonIn } from './json.ts';
+import { jsonIn } from './json.ts';
 import { readCommand, readDiscovery, readLwt, readMessage, readSensors } from './messages.ts';
 import type { Plug } from './plug.ts';
 import type { Plugs } from './plugs.ts';
@@ -104,7 +105,7 @@ export class Router {
     if (!json) return true;
     const owner = this.#plugs.withMac(topic.split('/')[2]);
     if (level === 'sensors') {
-      if (owner && !isRetained && isJson(json.sn)) readSensors(owner, json.sn, 'part');
+      if (owner && !isRetained && isObject(json.sn)) readSensors(owner, json.sn, 'part');
       return true;
     }
     const discovered = discoveredIn(json);

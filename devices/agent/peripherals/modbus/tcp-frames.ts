@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-// @ts-ignore It has no types.
+// @ts-expect-error It has no types.
 import crc16 from 'modbus-serial/utils/crc16.js';
 import type { TcpConnection } from './tcp-connection.ts';
 

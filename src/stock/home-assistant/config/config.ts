@@ -1,13 +1,11 @@
+import { isObject } from '../../json-object.ts';
+import { requireWithin } from '../../limits.ts';
 import { isDecimal } from '../../../formats/decimal.ts';
 import { isTopicFilter, isTopicName } from '../../../protocol/topic-filter.ts';
 import { compileTemplate, type Template, TemplateError } from '../../jinja/template.ts';
 import { ABBREVIATIONS } from './abbreviations.ts';
-import { DISCOVERY_LIMITS, requireWithin } from './limits.ts';
+import { DISCOVERY_LIMITS } from './limits.ts';
 import type { StateTemplate } from './payload.ts';
-
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
 
 /** As Python prints it, which is what a template gives and what Home Assistant sends. */
 export function pythonText(value: unknown): string | undefined {

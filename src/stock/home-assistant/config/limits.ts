@@ -1,4 +1,3 @@
-import { LimitError } from '../../errors.ts';
 import { STOCK_LIMITS } from '../../limits.ts';
 
 /** For one login, or for one site's broker. STOCK_LIMITS apply too. */
@@ -20,7 +19,3 @@ export const DISCOVERY_LIMITS = {
   identifiersOfDevice: 16,
   options: 1024,
 };
-
-export function requireWithin(count: number, limit: number, what: string): void {
-  if (count > limit) throw new LimitError(`it is over the limit of ${limit} ${what}`);
-}

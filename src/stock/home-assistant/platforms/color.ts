@@ -1,8 +1,9 @@
 // A light's colour is its channels with commas between them, in each of its own modes, so that a write reads back exactly.
+import { isObject } from '../../json-object.ts';
 import { isDecimal } from '../../../formats/decimal.ts';
 import { Unsupported } from '../../errors.ts';
 import type { Value } from '../../thing.ts';
-import { type Config, isObject } from '../config/config.ts';
+import type { Config } from '../config/config.ts';
 import type { Decode, Facet } from '../config/facet.ts';
 import { asWord, objectIn, stateAt, unexpected } from './states.ts';
 import { type Encode, writeTo } from './writes.ts';

@@ -1,8 +1,9 @@
 // How the text of a state becomes a value.
+import { isObject } from '../../json-object.ts';
 import { isDecimal } from '../../../formats/decimal.ts';
 import { printable } from '../../../protocol/text.ts';
 import type { Value } from '../../thing.ts';
-import { type Config, isObject, pythonText } from '../config/config.ts';
+import { type Config, pythonText } from '../config/config.ts';
 import type { Decode, State } from '../config/facet.ts';
 
 /** With the first of the templates that the config has. Undefined without the topic. */

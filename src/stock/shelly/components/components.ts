@@ -1,6 +1,7 @@
+import { isObject } from '../../json-object.ts';
 import { STOCK_LIMITS } from '../../limits.ts';
 import type { ThingDescription, Value } from '../../thing.ts';
-import { isObject, textAt, valueAt, type Json } from './json.ts';
+import { textAt, valueAt, type Json } from './json.ts';
 import type { StoredComponent } from './record.ts';
 import { Component } from './component.ts';
 import { traitsOf } from './traits.ts';

@@ -1,8 +1,6 @@
-export type Json = Record<string, unknown>;
+import { isObject } from '../../json-object.ts';
 
-export function isObject(value: unknown): value is Json {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
+export type Json = Record<string, unknown>;
 
 /** Undefined for anything but a JSON object. */
 export function parseObject(text: string | Buffer): Json | undefined {

@@ -1,5 +1,6 @@
 // What shows of a component whose type we do not know.
-import { isObject, type Json } from './json.ts';
+import { isObject } from '../../json-object.ts';
+import type { Json } from './json.ts';
 import type { Field } from './field.ts';
 import { KINDS } from './kinds.ts';
 
